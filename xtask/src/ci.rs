@@ -1,0 +1,23 @@
+//! The checks that every change must pass.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::{cargo, conformance};
+
+pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
+    cargo::run(&mut cargo::command("fmt --all --check"))?;
+    cargo::run(&mut cargo::command(
+        "clippy --locked --workspace --all-targets --all-features -- -D warnings",
+    ))?;
+    cargo::run(
+        cargo::command("doc --workspace --all-features --no-deps")
+            .env("RUSTDOCFLAGS", "-D warnings"),
+    )?;
+    cargo::run(&mut cargo::command(cargo::TEST))?;
+    if let Some(shared) = shared {
+        conformance::run(&shared.join("conformance"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! Development commands: `cargo xtask --help` lists them.
+
+mod cargo;
+mod ci;
+mod conformance;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Allotter's development commands.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run everything that CI runs.
+    Ci {
+        /// The folder that holds `conformance/` and `traces/`; their checks are left out without it.
+        #[arg(long, value_name = "FOLDER")]
+        shared: Option<PathBuf>,
+    },
+    /// Run the conformance cases in a folder.
+    Conformance {
+        /// A folder of `.jsonl` case files.
+        folder: PathBuf,
+    },
+    /// Rewrite the snapshots that no longer match; review them with `git diff`.
+    Snapshots,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Ci { shared } => ci::run(shared.as_deref()),
+        Task::Conformance { folder } => conformance::run(&folder),
+        Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
