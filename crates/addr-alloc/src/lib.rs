@@ -1,2 +1,25 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+
+mod allocator;
+mod by_name;
+mod by_need;
+mod catalog;
+mod device;
+#[cfg(feature = "serde")]
+mod discovery;
+mod lease;
+mod need;
+#[cfg(feature = "serde")]
+mod saved;
+mod search;
+mod stock;
+
+pub use allocator::{AddError, AddressAllocator, RemoveError, UnknownAddress};
+pub use by_name::{AcquireError, ReleaseError};
+pub use by_need::{Choice, ClaimError, FindError};
+pub use device::{Device, DeviceSpec, GroupId};
+#[cfg(feature = "serde")]
+pub use discovery::Discovery;
+pub use lease::{Lease, LeaseId, UnknownLease};
+pub use need::{Need, Strategy};
