@@ -1,0 +1,477 @@
+//! The resource vector.
+
+use std::cmp::Ordering;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::{array, fmt};
+
+use crate::{Ratio, Rounding};
+
+const INLINE: usize = 4;
+
+/// A resource type, by its position in a [`Resource`]. A [`Schema`](crate::Schema) names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(from = "u16"))]
+pub struct Kind(pub(crate) usize);
+
+impl Kind {
+    /// The first type.
+    pub const MEMORY: Self = Self(0);
+    /// The second type.
+    pub const CPU: Self = Self(1);
+
+    /// The type at `index`.
+    pub const fn new(index: u16) -> Self {
+        Self(index as usize)
+    }
+
+    /// The type's position.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0
+    }
+}
+
+impl From<u16> for Kind {
+    fn from(index: u16) -> Self {
+        Self::new(index)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::MEMORY => f.write_str("memory"),
+            Self::CPU => f.write_str("cpu"),
+            Self(index) => write!(f, "resource {index}"),
+        }
+    }
+}
+
+/// More of one type was asked for than there is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[error("{kind}: {asked} asked, {available} available")]
+pub struct Shortfall {
+    kind: Kind,
+    asked: u64,
+    available: u64,
+}
+
+impl Shortfall {
+    /// Records that `asked` of `kind` was wanted where there was `available`.
+    pub const fn new(kind: Kind, asked: u64, available: u64) -> Self {
+        Self { kind, asked, available }
+    }
+
+    /// The type that is short.
+    pub const fn kind(self) -> Kind {
+        self.kind
+    }
+
+    /// The amount wanted.
+    pub const fn asked(self) -> u64 {
+        self.asked
+    }
+
+    /// The amount there was.
+    pub const fn available(self) -> u64 {
+        self.available
+    }
+
+    /// How much more would have been enough.
+    pub const fn missing(self) -> u64 {
+        self.asked.saturating_sub(self.available)
+    }
+}
+
+/// Amounts of memory, CPU and any further types.
+///
+/// Amounts that were never set are zero. With up to four types nothing allocates.
+///
+/// There is no `Ord`, because `a <= b` would compile and not mean "fits". Use [`fits_in`](Self::fits_in)
+/// for capacity and [`Lexical`] for sorting. `+` and `-` panic on overflow in every build; their
+/// `checked_` twins do not.
+///
+/// ```
+/// use resource_types::Resource;
+///
+/// let node = Resource::new(8192, 4);
+/// let task = Resource::new(1024, 3);
+/// assert!(task.fits_in(&node));
+/// assert_eq!(&node - &task, Resource::from_amounts([7168, 1, 0, 0, 0]));
+/// assert_eq!((&node - &task).checked_sub(&task).unwrap_err().missing(), 2);
+/// ```
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Resource {
+    head: [u64; INLINE],
+    tail: Option<Box<Tail>>,
+}
+
+/// The amounts past the inline ones. Its last is never zero, so equal resources are laid out alike.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Tail(Vec<u64>);
+
+impl Tail {
+    fn trimmed(mut amounts: Vec<u64>) -> Option<Box<Self>> {
+        amounts.truncate(amounts.iter().rposition(|&amount| amount != 0)? + 1);
+        Some(Box::new(Self(amounts)))
+    }
+}
+
+impl Resource {
+    /// Nothing of any type.
+    pub const ZERO: Self = Self::new(0, 0);
+
+    /// Memory and CPU, and nothing of other types.
+    #[inline]
+    pub const fn new(memory: u64, cpu: u64) -> Self {
+        Self { head: [memory, cpu, 0, 0], tail: None }
+    }
+
+    /// Memory, CPU, then the further types in order.
+    #[inline]
+    pub fn from_amounts(amounts: impl IntoIterator<Item = u64>) -> Self {
+        let mut amounts = amounts.into_iter().fuse();
+        let head = array::from_fn(|_| amounts.next().unwrap_or(0));
+        let tail = amounts
+            .next()
+            .and_then(|fifth| Tail::trimmed([fifth].into_iter().chain(amounts).collect()));
+        Self { head, tail }
+    }
+
+    /// The amount of memory.
+    #[inline]
+    pub const fn memory(&self) -> u64 {
+        self.head[0]
+    }
+
+    /// The amount of CPU.
+    #[inline]
+    pub const fn cpu(&self) -> u64 {
+        self.head[1]
+    }
+
+    /// The amount of `kind`.
+    #[inline]
+    pub fn get(&self, kind: Kind) -> u64 {
+        self.amount_at(kind.0)
+    }
+
+    /// The amount of `kind`, cut to `i32::MAX`, for protocols with 32-bit fields.
+    #[inline]
+    pub fn get_i32(&self, kind: Kind) -> i32 {
+        i32::try_from(self.get(kind)).unwrap_or(i32::MAX)
+    }
+
+    /// The amount at a position.
+    #[inline]
+    pub fn amount_at(&self, index: usize) -> u64 {
+        match self.head.get(index) {
+            Some(&amount) => amount,
+            None => self.tail().get(index - INLINE).copied().unwrap_or(0),
+        }
+    }
+
+    /// Replaces the amount of `kind`.
+    #[inline]
+    pub fn set(&mut self, kind: Kind, amount: u64) {
+        match self.head.get_mut(kind.0) {
+            Some(slot) => *slot = amount,
+            None => self.set_in_tail(kind.0 - INLINE, amount),
+        }
+    }
+
+    /// Returns this resource with the amount of `kind` replaced.
+    #[inline]
+    #[must_use]
+    pub fn with(mut self, kind: Kind, amount: u64) -> Self {
+        self.set(kind, amount);
+        self
+    }
+
+    /// The number of types up to the last that is not zero.
+    #[inline]
+    pub fn width(&self) -> usize {
+        match &self.tail {
+            Some(tail) => INLINE + tail.0.len(),
+            None => self.head.iter().rposition(|&amount| amount != 0).map_or(0, |last| last + 1),
+        }
+    }
+
+    /// The amounts in order, without trailing zeros.
+    #[inline]
+    pub fn amounts(&self) -> impl ExactSizeIterator<Item = u64> + DoubleEndedIterator + Clone {
+        (0..self.width()).map(|index| self.amount_at(index))
+    }
+
+    /// The types whose amount is not zero, with their amounts.
+    #[inline]
+    pub fn used(&self) -> impl Iterator<Item = (Kind, u64)> + Clone {
+        (0..).map(Kind).zip(self.amounts()).filter(|&(_, amount)| amount != 0)
+    }
+
+    /// Whether every amount is zero.
+    #[inline]
+    pub fn is_zero(&self) -> bool {
+        self.head == [0; INLINE] && self.tail.is_none()
+    }
+
+    /// Whether no amount is above that of `capacity`.
+    #[inline]
+    pub fn fits_in(&self, capacity: &Self) -> bool {
+        #[expect(
+            clippy::needless_bitwise_bool,
+            reason = "which type is short is too erratic for a branch"
+        )]
+        let head_fits = (0..INLINE).fold(true, |fits, i| fits & (self.head[i] <= capacity.head[i]));
+        head_fits && (self.tail.is_none() || self.first_shortfall(capacity).is_none())
+    }
+
+    /// Like [`fits_in`](Self::fits_in), with the reason.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first type of which `available` has too little.
+    #[inline]
+    pub fn check_fit(&self, available: &Self) -> Result<(), Shortfall> {
+        if self.fits_in(available) {
+            Ok(())
+        } else {
+            self.first_shortfall(available).map_or(Ok(()), Err)
+        }
+    }
+
+    /// How many of this size fit in `capacity`; `None` if the size is zero, so that any number does.
+    pub fn count_in(&self, capacity: &Self) -> Option<u64> {
+        self.used().map(|(kind, amount)| capacity.get(kind) / amount).min()
+    }
+
+    /// The sum, or `None` if an amount overflows.
+    #[inline]
+    #[must_use]
+    pub fn checked_add(&self, other: &Self) -> Option<Self> {
+        let sum = self.combine(other, u64::wrapping_add);
+        // A sum that wrapped is smaller than its operands.
+        self.fits_in(&sum).then_some(sum)
+    }
+
+    /// The sum, with amounts stopping at `u64::MAX`.
+    #[inline]
+    #[must_use]
+    pub fn saturating_add(&self, other: &Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    /// What is left after taking `other`.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first type of which there is too little.
+    #[inline]
+    pub fn checked_sub(&self, other: &Self) -> Result<Self, Shortfall> {
+        other.check_fit(self)?;
+        Ok(self.combine(other, u64::wrapping_sub))
+    }
+
+    /// What is left after taking `other`, with amounts stopping at zero.
+    #[inline]
+    #[must_use]
+    pub fn saturating_sub(&self, other: &Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+
+    /// `count` times this, or `None` if an amount overflows.
+    #[inline]
+    #[must_use]
+    pub fn checked_mul(&self, count: u64) -> Option<Self> {
+        self.try_map(|_, amount| amount.checked_mul(count))
+    }
+
+    /// This times an exact ratio, or `None` if an amount overflows.
+    #[must_use]
+    pub fn checked_scale(&self, by: Ratio, rounding: Rounding) -> Option<Self> {
+        self.try_map(|_, amount| by.checked_scale(amount, rounding))
+    }
+
+    /// Each amount as a multiple of its `step`, or `None` if one overflows. A step of zero leaves it alone.
+    #[must_use]
+    pub fn checked_round(&self, step: &Self, rounding: Rounding) -> Option<Self> {
+        self.try_map(|index, amount| rounding.multiple(amount, step.amount_at(index)))
+    }
+
+    /// The smaller amount of each type.
+    #[inline]
+    #[must_use]
+    pub fn each_min(&self, other: &Self) -> Self {
+        self.combine(other, u64::min)
+    }
+
+    /// The larger amount of each type.
+    #[inline]
+    #[must_use]
+    pub fn each_max(&self, other: &Self) -> Self {
+        self.combine(other, u64::max)
+    }
+
+    /// YARN's order: by memory, then CPU, then the further types.
+    #[inline]
+    pub fn lexical_cmp(&self, other: &Self) -> Ordering {
+        self.head.cmp(&other.head).then_with(|| self.tail().cmp(other.tail()))
+    }
+
+    #[inline]
+    fn tail(&self) -> &[u64] {
+        self.tail.as_ref().map_or(&[], |tail| &tail.0)
+    }
+
+    #[cold]
+    fn set_in_tail(&mut self, index: usize, amount: u64) {
+        let mut amounts = self.tail.take().map_or_else(Vec::new, |tail| tail.0);
+        amounts.resize(amounts.len().max(index + 1), 0);
+        amounts[index] = amount;
+        self.tail = Tail::trimmed(amounts);
+    }
+
+    fn first_shortfall(&self, available: &Self) -> Option<Shortfall> {
+        self.used()
+            .map(|(kind, asked)| Shortfall::new(kind, asked, available.get(kind)))
+            .find(|shortfall| shortfall.missing() > 0)
+    }
+
+    /// `operation` must keep two zeros zero.
+    #[inline]
+    pub(crate) fn combine(&self, other: &Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        let head = array::from_fn(|i| operation(self.head[i], other.head[i]));
+        let wide = self.tail.is_some() || other.tail.is_some();
+        Self { head, tail: if wide { self.combine_tails(other, operation) } else { None } }
+    }
+
+    #[cold]
+    fn combine_tails(
+        &self,
+        other: &Self,
+        operation: impl Fn(u64, u64) -> u64,
+    ) -> Option<Box<Tail>> {
+        let indices = INLINE..self.width().max(other.width());
+        Tail::trimmed(indices.map(|i| operation(self.amount_at(i), other.amount_at(i))).collect())
+    }
+
+    /// `operation` must keep zero zero.
+    #[inline]
+    fn try_map(&self, operation: impl Fn(usize, u64) -> Option<u64>) -> Option<Self> {
+        let mut head = self.head;
+        for (index, amount) in head.iter_mut().enumerate() {
+            *amount = operation(index, *amount)?;
+        }
+        let Some(tail) = &self.tail else { return Some(Self { head, tail: None }) };
+        let tail = (INLINE..).zip(&tail.0).map(|(index, &amount)| operation(index, amount));
+        Some(Self { head, tail: Tail::trimmed(tail.collect::<Option<_>>()?) })
+    }
+
+    /// Memory and CPU are shown even when they are zero.
+    fn shown(&self) -> impl Iterator<Item = u64> {
+        (0..self.width().max(2)).map(|index| self.amount_at(index))
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Resource{self}")
+    }
+}
+
+/// The bare amounts, as in `[1024, 2]`. [`Schema::display`](crate::Schema::display) adds names and units.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.shown().collect::<Vec<_>>())
+    }
+}
+
+macro_rules! operator {
+    ($op:ident $method:ident, $assign:ident $assign_method:ident, $checked:ident, $message:literal) => {
+        impl $op<&Resource> for &Resource {
+            type Output = Resource;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: &Resource) -> Resource {
+                self.$checked(other).expect($message)
+            }
+        }
+
+        impl $op<&Resource> for Resource {
+            type Output = Resource;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: &Resource) -> Resource {
+                (&self).$method(other)
+            }
+        }
+
+        impl $op for Resource {
+            type Output = Resource;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: Resource) -> Resource {
+                (&self).$method(&other)
+            }
+        }
+
+        impl $assign<&Resource> for Resource {
+            #[inline]
+            #[track_caller]
+            fn $assign_method(&mut self, other: &Resource) {
+                *self = (&*self).$method(other);
+            }
+        }
+    };
+}
+
+operator!(Add add, AddAssign add_assign, checked_add, "overflow when adding resources");
+operator!(Sub sub, SubAssign sub_assign, checked_sub, "overflow when subtracting resources");
+
+impl<'a> Sum<&'a Resource> for Resource {
+    fn sum<I: Iterator<Item = &'a Resource>>(resources: I) -> Self {
+        resources.fold(Self::ZERO, Add::add)
+    }
+}
+
+impl Sum for Resource {
+    fn sum<I: Iterator<Item = Resource>>(resources: I) -> Self {
+        resources.fold(Self::ZERO, Add::add)
+    }
+}
+
+/// A list of amounts.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Resource {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.shown())
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Resource {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self::from_amounts)
+    }
+}
+
+/// A [`Resource`] ordered by [`lexical_cmp`](Resource::lexical_cmp), as a key for sorting and maps.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Lexical(pub Resource);
+
+impl Ord for Lexical {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.lexical_cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Lexical {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
