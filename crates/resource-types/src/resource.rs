@@ -11,7 +11,6 @@ const INLINE: usize = 4;
 
 /// A resource type, by its position in a [`Resource`]. A [`Schema`](crate::Schema) names it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(from = "u16"))]
 pub struct Kind(pub(crate) usize);
 
 impl Kind {
@@ -35,6 +34,21 @@ impl Kind {
 impl From<u16> for Kind {
     fn from(index: u16) -> Self {
         Self::new(index)
+    }
+}
+
+/// The position, in 16 bits, so that a stored kind cannot make [`Resource::set`] allocate without bound.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        u16::try_from(self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for Kind {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        u16::deserialize(deserializer).map(Self::new)
     }
 }
 
