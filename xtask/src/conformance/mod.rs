@@ -1,6 +1,8 @@
 //! Runs files of recorded cases through the crates' public API.
 
+mod periodic;
 mod resource;
+mod timeline;
 
 use std::fs;
 use std::panic::catch_unwind;
@@ -13,7 +15,8 @@ use serde_json::Value;
 type Check = fn(&Value) -> Result<()>;
 
 /// A file holds the kind of case that its name starts with.
-const KINDS: &[(&str, Check)] = &[("resource", resource::check)];
+const KINDS: &[(&str, Check)] =
+    &[("periodic", periodic::check), ("resource", resource::check), ("timeline", timeline::check)];
 
 pub(crate) fn run(folder: &Path) -> Result<()> {
     let mut files = Vec::new();

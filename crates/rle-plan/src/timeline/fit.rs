@@ -1,0 +1,138 @@
+//! Searching a timeline for room.
+
+use resource_types::{Interval, Resource, Span, Time};
+
+use super::row::Row;
+use super::tree::Node;
+use super::{Timeline, Toward, ends};
+
+impl Timeline {
+    /// Returns the first start at which `size` fits under `capacity`, on top of what the timeline
+    /// holds, for all of `duration` and inside `within`.
+    ///
+    /// Only the types that `size` uses are judged. A duration of zero needs room at its start. One
+    /// that reaches past [`Time::MAX`] means for ever, and fits only if `within` ends there.
+    ///
+    /// Takes O(log n) time for each gap that it rejects.
+    #[inline]
+    pub fn earliest_fit(
+        &self,
+        capacity: &Resource,
+        size: &Resource,
+        duration: Span,
+        within: Interval,
+    ) -> Option<Time> {
+        self.fit(capacity, size, duration, within, Toward::Future)
+    }
+
+    /// Like [`Self::earliest_fit`], but returns the last such start.
+    ///
+    /// Give `within` an end: if there is room for ever, the last start is the last instant of time.
+    #[inline]
+    pub fn latest_fit(
+        &self,
+        capacity: &Resource,
+        size: &Resource,
+        duration: Span,
+        within: Interval,
+    ) -> Option<Time> {
+        self.fit(capacity, size, duration, within, Toward::Past)
+    }
+
+    /// The first or last instant of `within` at which the value does not cover `size`.
+    pub(crate) fn find_short(
+        &self,
+        size: &Resource,
+        within: Interval,
+        toward: Toward,
+    ) -> Option<Time> {
+        self.find_cover(size, false, within, toward)
+    }
+
+    /// The first or last instant of `within` at which it is `covered` that the value covers `size`.
+    pub(crate) fn find_cover(
+        &self,
+        size: &Resource,
+        covered: bool,
+        within: Interval,
+        toward: Toward,
+    ) -> Option<Time> {
+        fn find<R: Row>(
+            root: &Node<R>,
+            size: &Resource,
+            covered: bool,
+            within: Interval,
+            toward: Toward,
+        ) -> Option<i64> {
+            let size = R::pack(size);
+            let covers = |amounts: &R| !amounts.any(&size, |amount, size| amount < size);
+            root.search(ends(within), 1, toward, |low, high| {
+                let all = covers(low);
+                (all || !covers(high)).then_some(all == covered)
+            })
+        }
+
+        if !self.could_hold(size) {
+            return (!covered).then(|| toward.first_of(within));
+        }
+        any_width!(&self.tree, root => find(root, size, covered, within, toward))
+            .map(Time::from_millis)
+    }
+
+    pub(super) fn find_used(&self, toward: Toward) -> Option<Time> {
+        fn find<R: Row>(root: &Node<R>, toward: Toward) -> Option<i64> {
+            root.search(ends(Interval::ALL), 1, toward, |low, high| {
+                (*low != R::ZERO || *high == R::ZERO).then_some(*high != R::ZERO)
+            })
+        }
+        any_width!(&self.tree, root => find(root, toward)).map(Time::from_millis)
+    }
+
+    fn fit(
+        &self,
+        capacity: &Resource,
+        size: &Resource,
+        duration: Span,
+        within: Interval,
+        toward: Toward,
+    ) -> Option<Time> {
+        #[inline]
+        fn find<R: Row>(
+            root: &Node<R>,
+            spare: &Resource,
+            size: &Resource,
+            duration: u64,
+            within: Interval,
+            toward: Toward,
+        ) -> Option<i64> {
+            // The least amount that is too much. Zero wraps round to leave a type unjudged.
+            let too_much = R::pack(spare).zip(&R::pack(size), |spare, size| {
+                if size == 0 { 0 } else { spare.wrapping_add(1) }
+            });
+            let fits = |amounts: &R| {
+                !amounts.any(&too_much, |amount, too_much| {
+                    amount.cast_unsigned() > too_much.cast_unsigned().wrapping_sub(1)
+                })
+            };
+            root.search(ends(within), duration, toward, |low, high| {
+                let all = fits(high);
+                (all || !fits(low)).then_some(all)
+            })
+        }
+
+        let spare = capacity.checked_sub(size).ok()?;
+        let duration = duration.as_millis().max(1);
+        any_width!(&self.tree, root => find(root, &spare, size, duration, within, toward))
+            .map(Time::from_millis)
+    }
+}
+
+impl Toward {
+    /// The instant of `interval` that a search meets first.
+    pub(crate) fn first_of(self, interval: Interval) -> Time {
+        match self {
+            Self::Future => interval.start(),
+            Self::Past => interval.end() - Span::from_millis(1),
+        }
+    }
+}
