@@ -1,12 +1,28 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod allocator;
+mod application;
+mod ask;
+mod blacklist;
+mod container;
 mod id;
 mod node_queue;
+mod nodes;
+#[cfg(feature = "tokens")]
+pub mod tokens;
+mod topology;
 
+#[cfg(feature = "rayon")]
+pub use allocator::par_heartbeat;
+pub use allocator::{Allocator, Selection};
+pub use application::{Application, Outstanding, Reason};
+pub use ask::{Ask, Key};
+pub use container::Container;
 pub use id::{Class, ContainerId, Locality, NodeId};
 pub use node_queue::{
     AdmitError, AdoptError, DemoteError, EnqueueError, EvictError, NodeQueue, PreviewError,
     PromoteError, Resident, State, UnknownContainer, Victims,
 };
+pub use nodes::{Node, NodeSpec, Nodes, UnknownNode};
 pub use resource_types::{Kind, Limits, Resource, Shortfall, Span, Time};

@@ -30,6 +30,25 @@ pub enum EnqueueError {
     #[error("container {id} finds the queue full, at its limit of {limit}")]
     #[non_exhaustive]
     Full { id: ContainerId, limit: usize },
+    /// The node [requires tokens](crate::NodeQueue::require_tokens).
+    #[cfg(feature = "tokens")]
+    #[error("container {id} has no token, and this node requires one")]
+    #[non_exhaustive]
+    TokenRequired { id: ContainerId },
+    /// The node has no keys to check a token with.
+    #[cfg(feature = "tokens")]
+    #[error("this node has no keys to check a token with")]
+    #[non_exhaustive]
+    NoKeys,
+    /// The token does not hold.
+    #[cfg(feature = "tokens")]
+    #[error(transparent)]
+    Token(#[from] crate::tokens::TokenError),
+    /// A token admits its container once.
+    #[cfg(feature = "tokens")]
+    #[error("the token of container {id} has been used before")]
+    #[non_exhaustive]
+    TokenSpent { id: ContainerId },
 }
 
 /// Why a guaranteed container was not let in to wait.

@@ -1,6 +1,8 @@
 //! The node's side: what runs, what waits, and what must make way.
 
 mod error;
+#[cfg(feature = "tokens")]
+mod gate;
 mod preempt;
 mod roster;
 
@@ -45,6 +47,8 @@ pub struct NodeQueue {
     queue_limit: usize,
     totals: Totals,
     roster: Roster,
+    #[cfg(feature = "tokens")]
+    gate: Option<Box<gate::Gate>>,
 }
 
 /// Sums over the roster.
@@ -93,7 +97,14 @@ impl NodeQueue {
     /// Does not allocate.
     pub fn new(capacity: Resource, queue_limit: usize) -> Self {
         let totals = Totals { free: capacity.clone(), ..Totals::default() };
-        Self { capacity, queue_limit, totals, roster: Roster::new() }
+        Self {
+            capacity,
+            queue_limit,
+            totals,
+            roster: Roster::new(),
+            #[cfg(feature = "tokens")]
+            gate: None,
+        }
     }
 
     /// The node's size.
@@ -172,8 +183,17 @@ impl NodeQueue {
     ///
     /// # Errors
     ///
-    /// Refuses an id in use, a size above the capacity, and an arrival at a full queue.
+    /// Refuses an id in use, a size above the capacity, and an arrival at a full queue. A node
+    /// that requires tokens refuses every call.
     pub fn enqueue(&mut self, id: ContainerId, size: Resource) -> Result<(), EnqueueError> {
+        #[cfg(feature = "tokens")]
+        if self.gate.is_some() {
+            return Err(EnqueueError::TokenRequired { id });
+        }
+        self.join_queue(id, size)
+    }
+
+    fn join_queue(&mut self, id: ContainerId, size: Resource) -> Result<(), EnqueueError> {
         if self.get(id).is_some() {
             return Err(EnqueueError::Duplicate { id });
         }

@@ -1,0 +1,256 @@
+//! An allocator's view of the cluster.
+
+use std::fmt;
+use std::sync::Arc;
+
+use resource_types::Resource;
+
+use crate::NodeId;
+use crate::topology::{Seat, Site, Topology};
+
+/// A node to [insert](Nodes::insert).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct NodeSpec {
+    pub(crate) host: String,
+    pub(crate) size: Resource,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) rack: String,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) partition: String,
+    queue_limit: Option<u32>,
+}
+
+impl NodeSpec {
+    /// A node with no queue limit, in the rack and the partition whose names are empty.
+    pub fn new(host: impl Into<String>, size: Resource) -> Self {
+        let (rack, partition) = (String::new(), String::new());
+        Self { host: host.into(), size, rack, partition, queue_limit: None }
+    }
+
+    /// Puts it in `rack`.
+    #[must_use]
+    pub fn in_rack(self, rack: impl Into<String>) -> Self {
+        Self { rack: rack.into(), ..self }
+    }
+
+    /// Puts it in `partition`, which only asks for that partition can use.
+    #[must_use]
+    pub fn in_partition(self, partition: impl Into<String>) -> Self {
+        Self { partition: partition.into(), ..self }
+    }
+
+    /// An allocator passes the node over once its reported queue, together with what that allocator
+    /// has placed there since the report, reaches `limit`.
+    #[must_use]
+    pub fn with_queue_limit(self, limit: u32) -> Self {
+        Self { queue_limit: Some(limit), ..self }
+    }
+}
+
+/// The view has no such node: it was removed, or never inserted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("node {node} is not in this view")]
+#[non_exhaustive]
+pub struct UnknownNode {
+    /// The node asked for.
+    pub node: NodeId,
+}
+
+/// All that placement reads about most nodes, kept small so that a large cluster stays in cache.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Status {
+    pub(crate) queue_len: u32,
+    pub(crate) queue_limit: u32,
+    pub(crate) load: u32,
+    /// Changes with every report, which tells an allocator to forget its own placements.
+    pub(crate) report: u32,
+}
+
+pub(crate) const NO_LIMIT: u32 = u32::MAX;
+
+/// The nodes that an allocator may use, with the load that each last reported.
+///
+/// A clone is a snapshot: it copies 16 bytes a node and shares the rest, until one of the two
+/// inserts or removes a node. Ids agree between clones for the hosts that both know from before.
+/// Calls take O(1) time, apart from that one copy.
+#[derive(Clone, Default)]
+pub struct Nodes {
+    pub(crate) topology: Arc<Topology>,
+    pub(crate) statuses: Vec<Status>,
+}
+
+impl Nodes {
+    /// No nodes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a node, or updates the one with the same host, which keeps its last report.
+    ///
+    /// A host keeps its id for good, also over a removal and a return.
+    pub fn insert(&mut self, node: &NodeSpec) -> NodeId {
+        let id = Arc::make_mut(&mut self.topology).insert(node);
+        self.statuses.resize(self.topology.sites.len(), Status::default());
+        self.statuses[id.index()].queue_limit = node.queue_limit.unwrap_or(NO_LIMIT);
+        id
+    }
+
+    /// Takes a node out of use and forgets its load.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not in the view.
+    pub fn remove(&mut self, node: NodeId) -> Result<(), UnknownNode> {
+        self.report(node, 0)?;
+        Arc::make_mut(&mut self.topology).remove(node);
+        Ok(())
+    }
+
+    /// Records how many containers wait on a node, and takes that as its load.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not in the view.
+    pub fn report(&mut self, node: NodeId, queue_len: u32) -> Result<(), UnknownNode> {
+        self.report_load(node, queue_len, queue_len)
+    }
+
+    /// Like [`report`](Self::report), with the caller's own measure of load, in containers.
+    /// Counting the running ones too tells an idle node from a full one with an empty queue.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not in the view.
+    pub fn report_load(
+        &mut self,
+        node: NodeId,
+        queue_len: u32,
+        load: u32,
+    ) -> Result<(), UnknownNode> {
+        self.get(node).ok_or(UnknownNode { node })?;
+        let status = &mut self.statuses[node.index()];
+        *status = Status { queue_len, load, report: status.report.wrapping_add(1), ..*status };
+        Ok(())
+    }
+
+    /// The number of nodes.
+    pub fn len(&self) -> usize {
+        self.topology.present
+    }
+
+    /// Whether there are no nodes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The node with this id.
+    #[inline]
+    pub fn get(&self, id: NodeId) -> Option<Node<'_>> {
+        let site = self.topology.sites.get(id.index())?;
+        Some(Node { nodes: self, id, site, seat: site.seat.as_ref()? })
+    }
+
+    /// The node at `host`.
+    pub fn find(&self, host: &str) -> Option<Node<'_>> {
+        self.get(*self.topology.by_host.get(host)?)
+    }
+
+    /// Every node, lowest id first.
+    pub fn iter(&self) -> impl Iterator<Item = Node<'_>> {
+        (0..).zip(&self.statuses).filter_map(|(index, _)| self.get(NodeId(index)))
+    }
+}
+
+impl Extend<NodeSpec> for Nodes {
+    fn extend<I: IntoIterator<Item = NodeSpec>>(&mut self, nodes: I) {
+        for node in nodes {
+            self.insert(&node);
+        }
+    }
+}
+
+impl FromIterator<NodeSpec> for Nodes {
+    fn from_iter<I: IntoIterator<Item = NodeSpec>>(specs: I) -> Self {
+        let mut nodes = Self::new();
+        nodes.extend(specs);
+        nodes
+    }
+}
+
+impl fmt::Debug for Nodes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// A view of one of the [`Nodes`].
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    nodes: &'a Nodes,
+    id: NodeId,
+    site: &'a Site,
+    seat: &'a Seat,
+}
+
+impl<'a> Node<'a> {
+    /// Its id.
+    pub fn id(self) -> NodeId {
+        self.id
+    }
+
+    /// Its name.
+    pub fn host(self) -> &'a str {
+        &self.site.host
+    }
+
+    /// The name of its rack.
+    pub fn rack(self) -> &'a str {
+        &self.nodes.topology.racks[self.seat.rack].name
+    }
+
+    /// The name of its partition.
+    pub fn partition(self) -> &'a str {
+        &self.nodes.topology.partitions[self.seat.partition].name
+    }
+
+    /// The largest container that it can run.
+    pub fn size(self) -> &'a Resource {
+        &self.site.size
+    }
+
+    /// How many containers may wait there, if there is a limit.
+    pub fn queue_limit(self) -> Option<u32> {
+        Some(self.status().queue_limit).filter(|&limit| limit != NO_LIMIT)
+    }
+
+    /// The queue length last reported.
+    pub fn queue_len(self) -> u32 {
+        self.status().queue_len
+    }
+
+    /// The load last reported.
+    pub fn load(self) -> u32 {
+        self.status().load
+    }
+
+    fn status(self) -> Status {
+        self.nodes.statuses[self.id.index()]
+    }
+}
+
+impl fmt::Debug for Node<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node")
+            .field("id", &self.id)
+            .field("host", &self.host())
+            .field("rack", &self.rack())
+            .field("partition", &self.partition())
+            .field("size", self.size())
+            .field("queue_limit", &self.queue_limit())
+            .field("queue_len", &self.queue_len())
+            .field("load", &self.load())
+            .finish()
+    }
+}

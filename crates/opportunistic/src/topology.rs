@@ -1,0 +1,142 @@
+//! Which nodes there are and where. It seldom changes, so views share it.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use resource_types::Resource;
+
+use crate::{NodeId, NodeSpec};
+
+#[derive(Clone, Default)]
+pub(crate) struct Topology {
+    /// By `NodeId`. A host keeps its place while it is away.
+    pub(crate) sites: Vec<Site>,
+    pub(crate) by_host: HashMap<Arc<str>, NodeId>,
+    pub(crate) partitions: Vec<Partition>,
+    pub(crate) by_partition: HashMap<Arc<str>, usize>,
+    /// A rack that spans partitions is here once for each.
+    pub(crate) racks: Vec<Rack>,
+    pub(crate) present: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) host: Arc<str>,
+    pub(crate) size: Resource,
+    /// `None` while the node is away.
+    pub(crate) seat: Option<Seat>,
+}
+
+/// A node's partition and rack, and its position among the members of each.
+#[derive(Clone, Copy)]
+pub(crate) struct Seat {
+    pub(crate) partition: usize,
+    pub(crate) rack: usize,
+    in_partition: usize,
+    in_rack: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Partition {
+    pub(crate) name: Arc<str>,
+    pub(crate) members: Vec<NodeId>,
+    pub(crate) by_rack: HashMap<Arc<str>, usize>,
+    /// Bounds on the members' sizes, which settle most fit tests without reading a node.
+    /// They stay valid, if loose, when a member leaves.
+    pub(crate) smallest: Resource,
+    pub(crate) largest: Resource,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rack {
+    pub(crate) name: Arc<str>,
+    pub(crate) members: Vec<NodeId>,
+}
+
+impl Topology {
+    /// Seats a node, under the id that its host has had before, if any.
+    pub(crate) fn insert(&mut self, spec: &NodeSpec) -> NodeId {
+        let id = self.by_host.get(spec.host.as_str()).copied().unwrap_or_else(|| {
+            let id = NodeId(u32::try_from(self.sites.len()).expect("fewer than 2^32 hosts"));
+            let host = Arc::<str>::from(spec.host.as_str());
+            self.by_host.insert(host.clone(), id);
+            self.sites.push(Site { host, size: Resource::ZERO, seat: None });
+            id
+        });
+        self.remove(id);
+
+        let (partition, rack) = self.find_or_add_rack(spec);
+        let Partition { members, smallest, largest, .. } = &mut self.partitions[partition];
+        if members.is_empty() {
+            (*smallest, *largest) = (spec.size.clone(), Resource::ZERO);
+        }
+        (*smallest, *largest) = (smallest.each_min(&spec.size), largest.each_max(&spec.size));
+        let rack_members = &mut self.racks[rack].members;
+        let site = &mut self.sites[id.index()];
+        site.size.clone_from(&spec.size);
+        site.seat = Some(Seat {
+            partition,
+            rack,
+            in_partition: members.len(),
+            in_rack: rack_members.len(),
+        });
+        members.push(id);
+        rack_members.push(id);
+        self.present += 1;
+        id
+    }
+
+    /// Unseats a node, unless it is away already.
+    pub(crate) fn remove(&mut self, id: NodeId) {
+        let Some(gap) = self.sites[id.index()].seat.take() else { return };
+        self.present -= 1;
+        let members = &mut self.partitions[gap.partition].members;
+        if let Some(moved) = fill_gap(members, gap.in_partition, &mut self.sites) {
+            moved.in_partition = gap.in_partition;
+        }
+        let members = &mut self.racks[gap.rack].members;
+        if let Some(moved) = fill_gap(members, gap.in_rack, &mut self.sites) {
+            moved.in_rack = gap.in_rack;
+        }
+    }
+
+    /// The node at `host`, if it is present and in `partition`.
+    pub(crate) fn host_in(&self, host: &str, partition: usize) -> Option<NodeId> {
+        let &id = self.by_host.get(host)?;
+        (self.sites[id.index()].seat?.partition == partition).then_some(id)
+    }
+
+    fn find_or_add_rack(&mut self, spec: &NodeSpec) -> (usize, usize) {
+        let known = self.by_partition.get(spec.partition.as_str()).copied();
+        let partition = known.unwrap_or_else(|| {
+            let name = Arc::<str>::from(spec.partition.as_str());
+            self.by_partition.insert(name.clone(), self.partitions.len());
+            self.partitions.push(Partition {
+                name,
+                members: Vec::new(),
+                by_rack: HashMap::new(),
+                smallest: Resource::ZERO,
+                largest: Resource::ZERO,
+            });
+            self.partitions.len() - 1
+        });
+        let by_rack = &mut self.partitions[partition].by_rack;
+        let rack = by_rack.get(spec.rack.as_str()).copied().unwrap_or_else(|| {
+            let name = Arc::<str>::from(spec.rack.as_str());
+            by_rack.insert(name.clone(), self.racks.len());
+            self.racks.push(Rack { name, members: Vec::new() });
+            self.racks.len() - 1
+        });
+        (partition, rack)
+    }
+}
+
+/// Moves the last member to `gap`, and returns its seat for correction.
+fn fill_gap<'a>(
+    members: &mut Vec<NodeId>,
+    gap: usize,
+    sites: &'a mut [Site],
+) -> Option<&'a mut Seat> {
+    members.swap_remove(gap);
+    sites[members.get(gap)?.index()].seat.as_mut()
+}
