@@ -1,0 +1,141 @@
+//! What the manager reports, and what the application must do.
+
+use std::fmt;
+
+use opportunistic::Locality;
+use resource_types::{Resource, Shortfall};
+
+/// A container that the manager has given.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Grant<Id = u64> {
+    pub(super) container: Id,
+    pub(super) host: String,
+    pub(super) rack: String,
+    pub(super) size: Resource,
+}
+
+impl<Id> Grant<Id> {
+    /// The container, where it is, and the size actually given.
+    pub fn new(
+        container: Id,
+        host: impl Into<String>,
+        rack: impl Into<String>,
+        size: Resource,
+    ) -> Self {
+        Self { container, host: host.into(), rack: rack.into(), size }
+    }
+}
+
+/// How a container ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Exit {
+    /// The application let it go, or its executor finished in good order.
+    Released,
+    /// It was taken away, for other work or with its node. Not the application's fault.
+    Preempted,
+    /// Its executor crashed or could not start. Counts towards the failure limit.
+    Failed,
+}
+
+/// An executor's number: from 1, in the order of launch, and never used again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ExecutorId(u64);
+
+impl ExecutorId {
+    /// The id of executor `number`.
+    pub const fn new(number: u64) -> Self {
+        Self(number)
+    }
+
+    /// Its number.
+    pub const fn number(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for ExecutorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// An executor and its container.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Executor<Id = u64> {
+    pub(super) id: ExecutorId,
+    pub(super) grant: Grant<Id>,
+    pub(super) locality: Locality,
+    pub(super) running: bool,
+}
+
+impl<Id> Executor<Id> {
+    /// Its number.
+    pub fn id(&self) -> ExecutorId {
+        self.id
+    }
+
+    /// The manager's id for its container.
+    pub fn container(&self) -> &Id {
+        &self.grant.container
+    }
+
+    /// The host that it is on.
+    pub fn host(&self) -> &str {
+        &self.grant.host
+    }
+
+    /// That host's rack.
+    pub fn rack(&self) -> &str {
+        &self.grant.rack
+    }
+
+    /// Its container's size, which may be more than was asked.
+    pub fn size(&self) -> &Resource {
+        &self.grant.size
+    }
+
+    /// The kind of preference that its container met.
+    pub fn locality(&self) -> Locality {
+        self.locality
+    }
+
+    /// Whether it has been [reported up](super::Executors::handle_launched).
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+}
+
+/// Something for the application to do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order<Id = u64> {
+    /// Start this executor in its container.
+    Launch(Executor<Id>),
+    /// Hand a container back to the manager.
+    #[non_exhaustive]
+    Release {
+        /// The manager's id for it.
+        container: Id,
+        /// Why it is not wanted.
+        cause: ReleaseCause,
+    },
+    /// The failure limit is reached. Live executors stay, but no more are asked for.
+    #[non_exhaustive]
+    GiveUp {
+        /// How many failures there were.
+        failures: u32,
+    },
+}
+
+/// Why a container is handed back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReleaseCause {
+    /// It is smaller than an executor with its overhead.
+    Undersized(Shortfall),
+    /// No more executors are wanted.
+    Surplus,
+    /// Its executor was [released](super::Executors::release).
+    Chosen,
+}
