@@ -1,5 +1,7 @@
 //! Runs files of recorded cases through the crates' public API.
 
+mod addresses;
+mod opportunistic;
 mod periodic;
 mod resource;
 mod timeline;
@@ -15,8 +17,13 @@ use serde_json::Value;
 type Check = fn(&Value) -> Result<()>;
 
 /// A file holds the kind of case that its name starts with.
-const KINDS: &[(&str, Check)] =
-    &[("periodic", periodic::check), ("resource", resource::check), ("timeline", timeline::check)];
+const KINDS: &[(&str, Check)] = &[
+    ("addresses", addresses::check),
+    ("opportunistic", opportunistic::check),
+    ("periodic", periodic::check),
+    ("resource", resource::check),
+    ("timeline", timeline::check),
+];
 
 pub(crate) fn run(folder: &Path) -> Result<()> {
     let mut files = Vec::new();
