@@ -1,1 +1,25 @@
-//! What the benchmarks share.
+//! Allotter's benchmarks. Each is a row: our time, a peer's time from the same run, and a target
+//! for their ratio. `cargo xtask bench` runs them and prints the table.
+//!
+//! A subject is a module with a `rows` function, listed in [`SUBJECTS`]. A row is one call:
+//!
+//! ```no_run
+//! # fn rows(suite: &mut benches::Suite) {
+//! suite.row("sort 1,000 numbers", "rust stable sort", 1.0, |timer| {
+//!     let numbers: Vec<u32> = (0..1000).rev().collect();
+//!     let ours = timer.short(|| numbers.clone().sort_unstable())?;
+//!     Ok((ours, timer.short(|| numbers.clone().sort())?))
+//! });
+//! # }
+//! ```
+
+mod heartbeat;
+mod resource;
+mod suite;
+mod timer;
+
+pub use suite::Suite;
+pub use timer::{Timer, Timing};
+
+/// Every subject, in the order of the table.
+pub const SUBJECTS: &[fn(&mut Suite)] = &[resource::rows, heartbeat::rows];

@@ -1,5 +1,6 @@
 //! Development commands: `cargo xtask --help` lists them.
 
+mod bench;
 mod cargo;
 mod ci;
 mod conformance;
@@ -13,6 +14,8 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the benchmarks and print each beside its peer and its target.
+    Bench(bench::Options),
     /// Run everything that CI runs.
     Ci {
         /// The folder that holds `conformance/` and `traces/`; their checks are left out without it.
@@ -30,6 +33,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Bench(options) => bench::run(&options),
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),

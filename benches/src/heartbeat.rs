@@ -1,0 +1,76 @@
+//! How heartbeats scale: with the cluster, and with cores.
+
+use anyhow::{Result, ensure};
+use opportunistic::tokens::Keyring;
+use opportunistic::{
+    Allocator, Application, Ask, Key, NodeSpec, Nodes, Resource, Selection, Span, Time,
+    par_heartbeat,
+};
+use rayon::ThreadPoolBuilder;
+
+use crate::{Suite, Timer, Timing};
+
+const NODES_IN_A_RACK: usize = 40;
+
+pub(crate) fn rows(suite: &mut Suite) {
+    for (label, selection) in [
+        ("even", Selection::Even),
+        ("random", Selection::Random),
+        ("least loaded", Selection::LeastLoaded { samples: 2 }),
+    ] {
+        let name = format!("heartbeat of 10, {label}, 100,000 nodes");
+        suite.row(&name, "self, 1,000 nodes", 0.5, |timer| {
+            Ok((place_ten(timer, selection, 100_000)?, place_ten(timer, selection, 1000)?))
+        });
+    }
+    suite.row("heartbeats in parallel, two cores", "self, one core", 1.7, |timer| {
+        Ok((in_parallel(timer, 2)?, in_parallel(timer, 1)?))
+    });
+}
+
+fn cluster(nodes: usize) -> Nodes {
+    let spec = |index| {
+        let rack = format!("/r{}", index / NODES_IN_A_RACK);
+        NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32)).in_rack(rack)
+    };
+    (0..nodes).map(spec).collect()
+}
+
+fn ask(count: u32) -> Ask {
+    Ask::new(Key::new(1, 0), Resource::new(1024, 1), count)
+}
+
+/// No node ever reports, which is the worst case: the allocator must remember every placement.
+fn place_ten(timer: &Timer, selection: Selection, nodes: usize) -> Result<Timing> {
+    let nodes = cluster(nodes);
+    let mut allocator = Allocator::new(0, 1).with_selection(selection);
+    let (mut application, mut containers) = (Application::new("ada"), Vec::new());
+    let timing = timer.short(|| {
+        application.ask(ask(10));
+        allocator.heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
+    })?;
+    ensure!(containers.len() == 10, "{} of 10 containers were placed", containers.len());
+    Ok(timing)
+}
+
+/// 256 applications each get 100 containers with tokens, on 5,000 nodes. One thread runs the same
+/// code, which costs it no more than a plain loop.
+fn in_parallel(timer: &Timer, threads: usize) -> Result<Timing> {
+    let nodes = cluster(5000);
+    let keys = Keyring::new(1, &[7; 32])?;
+    let scheduler = |issuer| {
+        let allocator = Allocator::new(issuer, 1).with_tokens(keys.clone(), Span::MINUTE);
+        (allocator, Application::new("ada"), Vec::new())
+    };
+    let mut schedulers: Vec<_> = (0..256).map(scheduler).collect();
+    let timing = ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| {
+        timer.short(|| {
+            for (_, application, _) in &mut schedulers {
+                application.ask(ask(100));
+            }
+            par_heartbeat(&mut schedulers, &nodes, Time::ZERO);
+        })
+    })?;
+    let placed = schedulers.iter().map(|(_, _, containers)| containers.len() as u64).sum();
+    Ok(timing.with_checksum(placed))
+}

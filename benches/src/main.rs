@@ -1,0 +1,32 @@
+//! Measures the rows and writes them to a file, since criterion has the standard output.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use benches::{SUBJECTS, Suite, Timer};
+use clap::Parser;
+
+/// The measuring half of `cargo xtask bench`.
+#[derive(Debug, Parser)]
+struct Options {
+    /// Where to write `rows.json`, and criterion's own files.
+    #[arg(long)]
+    folder: PathBuf,
+    /// Take fewer and shorter samples.
+    #[arg(long)]
+    quick: bool,
+    /// Measure only the rows whose name contains this.
+    filter: Option<String>,
+}
+
+fn main() -> Result<()> {
+    let Options { folder, quick, filter } = Options::parse();
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut suite = Suite::new(Timer::new(folder.clone(), quick), &filter.unwrap_or_default());
+    for rows in SUBJECTS {
+        rows(&mut suite);
+    }
+    let path = folder.join("rows.json");
+    fs::write(&path, suite.finish()?).with_context(|| format!("cannot write {}", path.display()))
+}
