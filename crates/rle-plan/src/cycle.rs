@@ -18,3 +18,11 @@ pub(crate) fn gcd(a: Span, b: Span) -> Span {
     }
     Span::from_millis(a)
 }
+
+/// The shortest span that both divide. They must divide some [`Span`], such as a plan's longest.
+pub(crate) fn lcm(a: Span, b: Span) -> Span {
+    Span::from_millis(a.as_millis() / gcd(a, b).as_millis() * b.as_millis())
+}
+
+/// One millisecond: the period of what never changes.
+pub(crate) const TICK: Span = Span::from_millis(1);

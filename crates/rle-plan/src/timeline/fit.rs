@@ -79,6 +79,20 @@ impl Timeline {
             .map(Time::from_millis)
     }
 
+    /// The whole step that `time` falls in.
+    pub(crate) fn step_around(&self, time: Time) -> Interval {
+        fn around<R: Row>(root: &Node<R>, time: i64) -> (i64, i64) {
+            let value = root.at(time);
+            let differs = |low: &R, high: &R| (low == high).then(|| *low != value);
+            let before = root.search((i64::MIN, time + 1), 1, Toward::Past, differs);
+            let after = root.search((time, i64::MAX), 1, Toward::Future, differs);
+            (before.map_or(i64::MIN, |before| before + 1), after.unwrap_or(i64::MAX))
+        }
+        let time = time.as_millis().min(i64::MAX - 1);
+        let (start, end) = any_width!(&self.tree, root => around(root, time));
+        Interval::from_millis(start, end).expect("the step contains `time`")
+    }
+
     pub(super) fn find_used(&self, toward: Toward) -> Option<Time> {
         fn find<R: Row>(root: &Node<R>, toward: Toward) -> Option<i64> {
             root.search(ends(Interval::ALL), 1, toward, |low, high| {

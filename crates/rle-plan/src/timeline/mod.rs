@@ -213,6 +213,13 @@ impl Timeline {
         self.shift(span, Toward::Past)
     }
 
+    /// No amount of `value` may be above [`Self::MAX_AMOUNT`].
+    pub(crate) fn constant(value: &Resource) -> Self {
+        let mut timeline = Self::new();
+        timeline.add(Interval::ALL, value).expect("it is within the limit");
+        timeline
+    }
+
     /// Returns a copy that is zero outside `interval`.
     pub(crate) fn excerpt(&self, interval: Interval) -> Self {
         let (from, to) = ends(interval);

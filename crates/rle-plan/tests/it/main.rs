@@ -1,7 +1,12 @@
 //! Tests of the public API.
 
+mod agents;
 mod divergences;
 mod periodic;
+mod plan;
+mod plan_model;
+#[cfg(feature = "serde")]
+mod stored;
 mod timeline;
 
 use proptest::test_runner::{Config, RngSeed};

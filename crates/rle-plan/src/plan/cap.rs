@@ -1,0 +1,321 @@
+//! Limits on what one owner may hold.
+//!
+//! A cap on an instant is an average over one millisecond, so both kinds are checked by sliding a
+//! window. Its total is piecewise linear in the window's start, and so peaks at a corner.
+
+use std::{fmt, iter};
+
+use resource_types::{Interval, Kind, Span, Time};
+
+use super::draft::Obstacle;
+use super::pulse::{FAR, Pulse, millis};
+use super::{CapError, Plan};
+use crate::Reservation;
+use crate::cycle::{TICK, lcm};
+use crate::reservation::Run;
+use crate::timeline::Toward;
+
+/// A limit on how much of one type an owner's reservations may hold together.
+///
+/// # Examples
+///
+/// ```
+/// use rle_plan::{Cap, Interval, Kind, Plan, Reservation, Resource, Span, Time};
+///
+/// let mut plan = Plan::new(Resource::new(0, 64));
+/// plan.set_caps("ml", [Cap::at_once(Kind::CPU, 32), Cap::average(Kind::CPU, 8, Span::DAY)])?;
+///
+/// let hours = |hours| Interval::starting(Time::ZERO, Span::from_hours(hours));
+/// let burst = |interval| Reservation::once(interval, Resource::new(0, 32)).with_owner("ml");
+/// assert!(plan.propose(burst(hours(6)?)).is_ok());
+/// assert!(plan.propose(burst(hours(7)?)).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct Cap {
+    kind: Kind,
+    amount: u64,
+    window: Span,
+}
+
+impl Cap {
+    /// At most `amount` at any instant.
+    pub fn at_once(kind: Kind, amount: u64) -> Self {
+        Self { kind, amount, window: Span::ZERO }
+    }
+
+    /// At most `amount` on average over any stretch as long as `window`.
+    pub fn average(kind: Kind, amount: u64, window: Span) -> Self {
+        Self { kind, amount, window }
+    }
+
+    /// Returns the type that is limited.
+    pub fn kind(self) -> Kind {
+        self.kind
+    }
+
+    /// Returns the limit.
+    pub fn amount(self) -> u64 {
+        self.amount
+    }
+
+    /// Returns the time over which it is averaged, which is zero for a cap on each instant.
+    pub fn window(self) -> Span {
+        self.window
+    }
+
+    /// The time covered by the windows that `reservation` falls in.
+    pub(super) fn reach(self, reservation: &Reservation) -> Interval {
+        let start = reservation.start().saturating_sub(self.window);
+        Interval::new(start, reservation.end().saturating_add(self.window)).unwrap_or(Interval::ALL)
+    }
+}
+
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.amount, self.kind)?;
+        match self.window {
+            Span::ZERO => f.write_str(" at once"),
+            window => write!(f, " on average over {window}"),
+        }
+    }
+}
+
+impl Plan {
+    /// Replaces the caps on `owner`. With none, the owner is limited by capacity alone.
+    ///
+    /// Admission for a capped owner also takes time in proportion to the bookings within a
+    /// window of the new one.
+    ///
+    /// # Errors
+    ///
+    /// If what the owner already holds breaks one of them.
+    pub fn set_caps(
+        &mut self,
+        owner: &str,
+        caps: impl IntoIterator<Item = Cap>,
+    ) -> Result<(), CapError> {
+        let caps: Vec<_> = caps.into_iter().collect();
+        for &cap in &caps {
+            let held = self.runs_of(owner, Interval::ALL);
+            Usage::new(owner, cap, self.ledger.since, [], held).check()?;
+        }
+        if caps.is_empty() {
+            self.caps.remove(owner);
+        } else {
+            self.caps.insert(owner.to_owned(), caps);
+        }
+        Ok(())
+    }
+
+    /// Returns the caps on `owner`.
+    pub fn caps(&self, owner: &str) -> &[Cap] {
+        self.caps.get(owner).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn caps_of(&self, reservation: &Reservation) -> &[Cap] {
+        reservation.owner().map_or(&[], |owner| self.caps(owner))
+    }
+
+    /// The runs of `owner` that occur in `window`.
+    pub(super) fn runs_of(&self, owner: &str, window: Interval) -> impl Iterator<Item = &Run> {
+        let theirs = self.overlapping(window).filter(move |(_, held)| held.owner() == Some(owner));
+        theirs.flat_map(|(_, held)| held.runs()).filter(move |run| run.overlaps(window))
+    }
+}
+
+/// What counts against one cap.
+pub(super) struct Usage<'a> {
+    owner: &'a str,
+    cap: Cap,
+    /// These keep to the cap by themselves.
+    booked: Vec<Pulse>,
+    added: Vec<Pulse>,
+    since: i128,
+    window: i128,
+    cycle: i128,
+}
+
+/// A window that holds too much.
+#[derive(Clone, Copy)]
+struct Excess {
+    start: i128,
+    area: i128,
+}
+
+impl<'a> Usage<'a> {
+    /// All the runs together must fit the plan's capacity, which keeps areas within `i128`.
+    pub(super) fn new<'r>(
+        owner: &'a str,
+        cap: Cap,
+        since: Time,
+        booked: impl IntoIterator<Item = &'r Run>,
+        added: impl IntoIterator<Item = &'r Run>,
+    ) -> Self {
+        let mut cycle = TICK;
+        let mut pulse = |run: &Run| {
+            cycle = if run.is_single() { cycle } else { lcm(cycle, run.every()) };
+            Some(Pulse::new(run, cap.kind)).filter(|pulse| pulse.amount > 0 && run.end() > since)
+        };
+        let booked = booked.into_iter().filter_map(&mut pulse).collect();
+        let added = added.into_iter().filter_map(&mut pulse).collect();
+        let (window, cycle) = (cap.window.max(TICK).as_millis().into(), cycle.as_millis().into());
+        Self { owner, cap, booked, added, since: millis(since), window, cycle }
+    }
+
+    pub(super) fn check(&self) -> Result<(), CapError> {
+        let Some([first, _]) = self.excesses() else { return Ok(()) };
+        Err(CapError::Exceeded {
+            owner: self.owner.to_owned(),
+            cap: self.cap,
+            at: first.start.try_into().map_or(Time::MAX, Time::from_millis),
+            held: ((first.area - 1) / self.window + 1).try_into().unwrap_or(u64::MAX),
+        })
+    }
+
+    /// How far what is added must move at least, if it breaks the cap.
+    pub(super) fn obstacle(mut self, toward: Toward) -> Option<Obstacle> {
+        let mut excesses = self.excesses()?;
+        if toward == Toward::Past {
+            for pulse in self.booked.iter_mut().chain(&mut self.added) {
+                *pulse = pulse.mirrored();
+            }
+            for excess in &mut excesses {
+                excess.start = -excess.start - self.window;
+            }
+        }
+        let obstacles =
+            excesses.into_iter().flat_map(|excess| [self.leave(excess), self.slide(excess)]);
+        obstacles.max_by_key(|obstacle| obstacle.clear_after)
+    }
+
+    /// The area that a window may hold.
+    fn allowance(&self) -> i128 {
+        i128::from(self.cap.amount).saturating_mul(self.window)
+    }
+
+    fn pulses(&self) -> impl Iterator<Item = &Pulse> {
+        self.booked.iter().chain(&self.added)
+    }
+
+    /// The first and last corners at which a window holds too much.
+    fn excesses(&self) -> Option<[Excess; 2]> {
+        let window = self.window;
+        let from = (self.added.iter().map(|pulse| pulse.start).min()? - window).max(self.since);
+        let (singles, series): (Vec<&Pulse>, Vec<_>) = self.pulses().partition(|p| p.is_single());
+
+        // Where the singles' area changes its slope, and where a series starts or ends.
+        let mut events = vec![(from, 0)];
+        for pulse in self.pulses() {
+            let amount = if pulse.is_single() { pulse.amount } else { 0 };
+            for (edge, amount) in [(pulse.start, amount), (pulse.end, -amount)] {
+                if edge < FAR / 2 {
+                    events.extend([((edge - window).max(from), amount), (edge.max(from), -amount)]);
+                }
+            }
+        }
+        events.sort_unstable();
+        let end = self.added.iter().map(|pulse| pulse.end).max()?;
+        let end = end.min(events[events.len() - 1].0 + self.cycle);
+
+        let mut found: Option<[Excess; 2]> = None;
+        let mut judge = |start, area| {
+            if area > self.allowance() {
+                let excess = Excess { start, area };
+                found = Some([found.map_or(excess, |[first, _]| first), excess]);
+            }
+        };
+        let mut area: i128 = singles.iter().map(|pulse| pulse.area(from, from + window)).sum();
+        let mut slope = 0;
+        for (index, &(start, change)) in events.iter().enumerate() {
+            slope += change;
+            let next = events.get(index + 1).map_or(end, |&(next, _)| next.min(end));
+            if start < next {
+                // From one cycle to the next the area drifts evenly, so the outer two decide.
+                let first_end = next.min(start + self.cycle);
+                for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
+                    let area = area + slope * (from - start);
+                    self.sweep(&series, from..to, area, slope, &mut judge);
+                }
+                area += slope * (next - start);
+            }
+        }
+        found
+    }
+
+    /// Shows `judge` the area at each corner in `starts`, given the singles' share at the first.
+    fn sweep(
+        &self,
+        series: &[&Pulse],
+        starts: std::ops::Range<i128>,
+        mut area: i128,
+        mut slope: i128,
+        judge: &mut impl FnMut(i128, i128),
+    ) {
+        if starts.is_empty() {
+            return;
+        }
+        let mut corners = vec![];
+        for pulse in series {
+            area += pulse.area(starts.start, starts.start + self.window);
+            for (lead, sign) in [(self.window, 1), (0, -1)] {
+                slope += sign * pulse.at(starts.start + lead);
+                let next = |&time: &i128| pulse.next_edge(time);
+                let edges = iter::successors(next(&(starts.start + lead)), next);
+                corners.extend(
+                    edges
+                        .take_while(|edge| edge - lead < starts.end)
+                        .map(|edge| (edge - lead, sign * (pulse.at(edge) - pulse.at(edge - 1)))),
+                );
+            }
+        }
+        corners.sort_unstable();
+        let mut start = starts.start;
+        judge(start, area);
+        for (corner, change) in corners {
+            area += slope * (corner - start);
+            (start, slope) = (corner, slope + change);
+            judge(start, area);
+        }
+    }
+
+    /// The shift later after which enough of what is added has left a window that stays put.
+    fn leave(&self, excess: Excess) -> Obstacle {
+        /// Stopping early understates the shift, which is safe.
+        const MAX_CORNERS: usize = 16;
+        let mirrored: Vec<_> = self.added.iter().map(|pulse| pulse.mirrored()).collect();
+        let at = |time| mirrored.iter().map(|pulse| pulse.at(time)).sum::<i128>();
+        let until_edge = |time| next_edge(&mirrored, time) - time;
+
+        // Moving it later is moving the window earlier, or later in the mirror.
+        let (mut shift, mut over) = (0, excess.area - self.allowance());
+        for _ in 0..MAX_CORNERS {
+            let (back, front) = (shift - excess.start - self.window, shift - excess.start);
+            let (step, loss) = (until_edge(back).min(until_edge(front)), at(back) - at(front));
+            if loss > 0 && (over - 1) / loss < step {
+                shift += (over - 1) / loss + 1;
+                break;
+            }
+            (shift, over) = (shift + step, over - loss * step);
+        }
+        Obstacle { clear_after: shift, repeats_for: self.steady_beyond(excess) }
+    }
+
+    /// The shift later for which the window can move along, because what is booked stays level.
+    fn slide(&self, excess: Excess) -> Obstacle {
+        let level_for = next_edge(&self.booked, excess.start) - excess.start - self.window;
+        Obstacle { clear_after: level_for + 1, repeats_for: self.steady_beyond(excess) - level_for }
+    }
+
+    /// How far the window can move before it meets the start or end of a booked run.
+    fn steady_beyond(&self, excess: Excess) -> i128 {
+        let edges = self.booked.iter().flat_map(|pulse| [pulse.start, pulse.end]);
+        edges.filter(|&edge| edge > excess.start).fold(FAR, i128::min) - excess.start - self.window
+    }
+}
+
+fn next_edge(pulses: &[Pulse], time: i128) -> i128 {
+    pulses.iter().filter_map(|pulse| pulse.next_edge(time)).fold(time + FAR, i128::min)
+}

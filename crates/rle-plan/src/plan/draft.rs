@@ -1,0 +1,172 @@
+//! Checking reservations against a plan, and searching for a start that passes.
+
+use std::borrow::Cow;
+
+use resource_types::{Interval, Resource, Time};
+
+use super::cap::Usage;
+use super::pulse::{FAR, far_or_millis, length, millis};
+use super::{Ledger, Plan, ReserveError};
+use crate::cycle::{TICK, gcd, lcm};
+use crate::reservation::Run;
+use crate::timeline::Toward;
+use crate::{Reservation, ReservationId};
+
+/// A plan, and what an agent has pencilled in on top of it for one owner.
+pub(super) struct Draft<'a> {
+    pub(super) plan: &'a Plan,
+    ledger: Cow<'a, Ledger>,
+    pencilled: Vec<Run>,
+}
+
+/// Why a reservation cannot start where it was tried, in milliseconds of shift.
+pub(super) struct Obstacle {
+    /// Every shift shorter than this fails too.
+    pub(super) clear_after: i128,
+    /// So does each of those plus whole cycles, up to this much further.
+    pub(super) repeats_for: i128,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        Self { plan, ledger: Cow::Borrowed(&plan.ledger), pencilled: Vec::new() }
+    }
+
+    /// Adds a reservation that has passed [`Self::check`].
+    pub(super) fn pencil_in(&mut self, reservation: &Reservation) {
+        for run in reservation.runs() {
+            let unused_id = ReservationId(u64::MAX - self.pencilled.len() as u64);
+            self.ledger.to_mut().insert(unused_id, run);
+            self.pencilled.push(run.clone());
+        }
+    }
+
+    pub(super) fn left_at(&self, time: Time) -> Resource {
+        self.ledger.left_at(time)
+    }
+
+    pub(super) fn check(&self, reservation: &Reservation) -> Result<(), ReserveError> {
+        self.check_periods(reservation)?;
+        let (end, since) = (reservation.end(), self.ledger.since);
+        if end <= since {
+            return Err(ReserveError::Past { end, since });
+        }
+
+        let short = |run: &Run| self.ledger.first_short(run, &run.size, Interval::ALL);
+        let single = reservation.singles().iter().find_map(short);
+        if let Some(at) = reservation.series().iter().filter_map(short).chain(single).min() {
+            reservation.held_at(at).check_fit(&self.ledger.left_at(at)).map_err(|shortfall| {
+                let in_the_way = self.plan.holders(shortfall.kind(), at);
+                ReserveError::Overcommit { at, shortfall, in_the_way }
+            })?;
+        }
+        Ok(self.usages(reservation).try_for_each(|usage| usage.check())?)
+    }
+
+    pub(super) fn check_periods(&self, reservation: &Reservation) -> Result<(), ReserveError> {
+        let (own, longest) = (reservation.periods(), self.plan.longest_period);
+        if let Some(&every) = own.iter().find(|&&every| gcd(longest, every) != every) {
+            return Err(ReserveError::PeriodDoesNotDivide { every, longest });
+        }
+        let periods = self.ledger.series.periods().chain(own.iter().copied());
+        let cycle = periods.clone().fold(TICK, lcm);
+        match periods.min() {
+            Some(shortest) if cycle.as_millis() / shortest.as_millis() > Plan::MAX_REPEATS => {
+                Err(ReserveError::PeriodsTooFarApart { shortest, cycle })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Like [`Self::find_start`], where each run's first occurrence must lie inside `window`.
+    pub(super) fn fit_inside(
+        &self,
+        reservation: &Reservation,
+        window: Interval,
+        toward: Toward,
+        headroom: &Resource,
+    ) -> Option<Time> {
+        let mut starts = window;
+        if window.end() < Time::MAX {
+            let end = reservation.runs().iter().map(|run| run.first().end()).max();
+            let length = end.filter(|&end| end < Time::MAX)? - reservation.start();
+            starts =
+                Interval::new(window.start(), window.end().checked_sub(length)? + TICK).ok()?;
+        }
+        self.find_start(reservation, starts, toward, headroom)
+    }
+
+    /// The first or last time in `starts` at which `reservation` could begin and leave `headroom`.
+    pub(super) fn find_start(
+        &self,
+        reservation: &Reservation,
+        starts: Interval,
+        toward: Toward,
+        headroom: &Resource,
+    ) -> Option<Time> {
+        self.check_periods(reservation).ok()?;
+        let last_run = reservation.runs().iter().map(Run::start).max()?;
+        let possible =
+            Interval::new(self.ledger.since, Time::MAX - (last_run - reservation.start()));
+        let starts = starts.intersection(possible.ok()?)?;
+        let cycle = i128::from(self.ledger.series.cycle().as_millis());
+        let direction = if toward == Toward::Future { 1 } else { -1 };
+
+        let (mut tried, mut cycle_start, mut repeats_for) = (0, 0, FAR);
+        while tried < i128::from(starts.duration().as_millis()) {
+            let start = millis(toward.first_of(starts)) + direction * tried;
+            let start = Time::from_millis(start.try_into().ok()?);
+            let Some(obstacle) = self.obstacle(reservation, start, toward, headroom) else {
+                return Some(start);
+            };
+            tried += obstacle.clear_after;
+            repeats_for = repeats_for.min(obstacle.repeats_for.max(0));
+            if tried - cycle_start >= cycle {
+                // A whole cycle of starts has failed, and so will the next while the causes last.
+                tried += repeats_for - repeats_for % cycle;
+                (cycle_start, repeats_for) = (tried, FAR);
+            }
+        }
+        None
+    }
+
+    fn obstacle(
+        &self,
+        reservation: &Reservation,
+        start: Time,
+        toward: Toward,
+        headroom: &Resource,
+    ) -> Option<Obstacle> {
+        let shift = millis(start) - millis(reservation.start());
+        let lack_of_room = reservation.runs().iter().find_map(|unmoved| {
+            let (run, size) = (unmoved.shifted(shift)?, unmoved.size.saturating_add(headroom));
+            let short = self.ledger.first_short(&run, &size, Interval::ALL)?;
+            let start = millis(run.holding(short)?.start());
+            let end = start + length(unmoved.first());
+            let Some(covered) = self.ledger.next_covered(&size, short, toward).map(millis) else {
+                return Some(Obstacle { clear_after: FAR, repeats_for: 0 });
+            };
+            let steady = self.ledger.steady_around(short);
+            let (clear_after, repeats_for) = match toward {
+                Toward::Future => (covered - start, far_or_millis(steady.end()) - covered),
+                Toward::Past => (end - covered - 1, covered + 1 - millis(steady.start())),
+            };
+            Some(Obstacle { clear_after, repeats_for })
+        });
+        if lack_of_room.is_some() || self.plan.caps_of(reservation).is_empty() {
+            return lack_of_room;
+        }
+        let moved = reservation.starting_at(start).ok()?;
+        self.usages(&moved).find_map(|usage| usage.obstacle(toward))
+    }
+
+    /// For each cap on the owner of `reservation`, what counts against it.
+    fn usages<'r>(&'r self, reservation: &'r Reservation) -> impl Iterator<Item = Usage<'r>> {
+        self.plan.caps_of(reservation).iter().filter_map(move |&cap| {
+            let owner = reservation.owner()?;
+            let near = cap.reach(reservation);
+            let booked = self.plan.runs_of(owner, near).chain(&self.pencilled);
+            Some(Usage::new(owner, cap, self.ledger.since, booked, reservation.runs()))
+        })
+    }
+}

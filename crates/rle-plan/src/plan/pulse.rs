@@ -1,0 +1,75 @@
+//! One type's amount in a run, on an axis of time wide enough to have no edge cases.
+
+use resource_types::{Interval, Kind, Time};
+
+use crate::reservation::Run;
+
+/// Stands for "for ever": so far beyond [`Time::MAX`] that no shift brings it into range.
+pub(super) const FAR: i128 = 1 << 70;
+
+pub(super) fn millis(time: Time) -> i128 {
+    time.as_millis().into()
+}
+
+pub(super) fn far_or_millis(end: Time) -> i128 {
+    if end == Time::MAX { FAR } else { millis(end) }
+}
+
+pub(super) fn length(interval: Interval) -> i128 {
+    far_or_millis(interval.end()) - millis(interval.start())
+}
+
+/// `amount` for `length`, once every `every`, from `start` to `end`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Pulse {
+    pub(super) start: i128,
+    pub(super) end: i128,
+    pub(super) length: i128,
+    pub(super) every: i128,
+    pub(super) amount: i128,
+}
+
+impl Pulse {
+    pub(super) fn new(run: &Run, kind: Kind) -> Self {
+        let (start, length) = (millis(run.start()), length(run.first()));
+        let every = if run.is_single() { length } else { run.every().as_millis().into() };
+        let end = match run.end() {
+            Time::MAX if !run.is_single() => start + FAR / every * every + length,
+            end => far_or_millis(end),
+        };
+        Self { start, end, length, every, amount: run.size.get(kind).into() }
+    }
+
+    pub(super) fn is_single(&self) -> bool {
+        self.start + self.length == self.end
+    }
+
+    /// The same with time running backwards.
+    pub(super) fn mirrored(self) -> Self {
+        Self { start: -self.end, end: -self.start, ..self }
+    }
+
+    pub(super) fn at(&self, time: i128) -> i128 {
+        let alive = (self.start..self.end).contains(&time);
+        if alive && (time - self.start) % self.every < self.length { self.amount } else { 0 }
+    }
+
+    /// Amount times milliseconds over `from..to`.
+    pub(super) fn area(&self, from: i128, to: i128) -> i128 {
+        let held_before = |time: i128| {
+            let since = time.clamp(self.start, self.end) - self.start;
+            since / self.every * self.length + (since % self.every).min(self.length)
+        };
+        (held_before(to) - held_before(from)) * self.amount
+    }
+
+    /// The first start or end of an occurrence after `time`.
+    pub(super) fn next_edge(&self, time: i128) -> Option<i128> {
+        if time < self.start {
+            return Some(self.start);
+        }
+        let into = (time - self.start) % self.every;
+        let edge = if into < self.length { self.length } else { self.every };
+        (time < self.end).then_some(time - into + edge)
+    }
+}

@@ -1,0 +1,218 @@
+//! Work to be planned, when its times are left to an agent.
+
+use resource_types::{Interval, Resource, Span, Time};
+
+use super::ReserveError;
+use crate::reservation::Run;
+use crate::{Reservation, ReservationError};
+
+/// Containers of one size that each run for one duration.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stage {
+    size: Resource,
+    pub(super) duration: Span,
+    count: u32,
+    gang: u32,
+}
+
+impl Stage {
+    /// One container of `size` for `duration`.
+    pub fn new(size: Resource, duration: Span) -> Self {
+        Self { size, duration, count: 1, gang: 1 }
+    }
+
+    /// Asks for `count` containers, in gangs of `gang` that start together. Different gangs may
+    /// run at different times.
+    #[must_use]
+    pub fn with_containers(self, count: u32, gang: u32) -> Self {
+        Self { count, gang, ..self }
+    }
+
+    pub(super) fn gangs(&self) -> u64 {
+        (self.count / self.gang).into()
+    }
+
+    /// An amount that saturates is more than any plan has.
+    pub(super) fn size_of(&self, gangs: u64) -> Resource {
+        let containers = gangs * u64::from(self.gang);
+        Resource::from_amounts(self.size.amounts().map(|amount| amount.saturating_mul(containers)))
+    }
+}
+
+/// How the stages of a request relate.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Order {
+    /// All of them, at any times.
+    #[default]
+    All,
+    /// Only the first in the list that fits.
+    Any,
+    /// Each starts after the one before it has ended.
+    InOrder,
+    /// Each starts just as the one before it ends.
+    InOrderWithoutGap,
+}
+
+/// Stages to be run between an arrival and a deadline, for an [`Agent`](crate::Agent) to place.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StagedRequest {
+    pub(super) window: Interval,
+    pub(super) stages: Vec<Stage>,
+    pub(super) order: Order,
+    owner: Option<String>,
+    /// The period, and the latest arrival.
+    recurrence: Option<(Span, Time)>,
+}
+
+/// Why an agent has no proposal. Stages are counted from zero, and in messages from one.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    /// The request has no stages.
+    #[error("the request has no stages")]
+    NoStages,
+    /// A stage takes no time.
+    #[error("stage {} has a duration of zero", stage + 1)]
+    #[non_exhaustive]
+    ZeroDuration {
+        /// Its position in the request.
+        stage: usize,
+    },
+    /// A stage's containers do not make one or more whole gangs.
+    #[error("stage {} has {count} containers, which do not make whole gangs of {gang}", stage + 1)]
+    #[non_exhaustive]
+    BrokenGang {
+        /// Its position in the request.
+        stage: usize,
+        /// How many containers it has.
+        count: u32,
+        /// How many make a gang.
+        gang: u32,
+    },
+    /// Even an empty plan could not meet the deadline.
+    #[error("the deadline is too early: the stages need {needed}, and have {allowed}")]
+    #[non_exhaustive]
+    DeadlineTooEarly {
+        /// The least time that the stages take.
+        needed: Span,
+        /// From the arrival to the deadline.
+        allowed: Span,
+    },
+    /// There is no latest time without a deadline.
+    #[error("planning as late as possible needs a deadline")]
+    NoDeadline,
+    /// The request would arrive again before its deadline.
+    #[error("the period, {every}, is shorter than the {allowed} from arrival to deadline")]
+    #[non_exhaustive]
+    PeriodTooShort {
+        /// The period.
+        every: Span,
+        /// From the arrival to the deadline.
+        allowed: Span,
+    },
+    /// The agent found no time for a stage.
+    #[error("stage {} finds no room before the deadline; at the first try: {refusal}", stage + 1)]
+    #[non_exhaustive]
+    NoRoom {
+        /// Its position in the request. Stages without a gap fail together, as the first.
+        stage: usize,
+        /// Why it cannot start at the beginning of the time that was left for it.
+        refusal: ReserveError,
+    },
+    /// Earlier gangs and stages left too little time before the deadline.
+    #[error("stage {} has no time left, once the rest of the request is placed", stage + 1)]
+    #[non_exhaustive]
+    NoTimeLeft {
+        /// Its position in the request.
+        stage: usize,
+    },
+    /// A stage would have to run in more than [`Agent::MAX_WAVES`](crate::Agent::MAX_WAVES) waves.
+    #[error("stage {} needs more than {} waves", stage + 1, crate::Agent::MAX_WAVES)]
+    #[non_exhaustive]
+    TooManyWaves {
+        /// Its position in the request.
+        stage: usize,
+    },
+    /// The request does not make a reservation.
+    #[error(transparent)]
+    Invalid(#[from] ReservationError),
+    /// The plan would not admit it at any time.
+    #[error(transparent)]
+    Refused(#[from] ReserveError),
+}
+
+impl StagedRequest {
+    /// All of `stages`, once, inside `window`: from the arrival to the deadline.
+    pub fn new(window: Interval, stages: impl IntoIterator<Item = Stage>) -> Self {
+        let stages = stages.into_iter().collect();
+        Self { window, stages, order: Order::All, owner: None, recurrence: None }
+    }
+
+    /// Sets how the stages relate.
+    #[must_use]
+    pub fn with_order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// Names its owner, whose caps the agent keeps to.
+    #[must_use]
+    pub fn with_owner(self, owner: impl Into<String>) -> Self {
+        Self { owner: Some(owner.into()), ..self }
+    }
+
+    /// Makes it arrive again after each period of `every`, no later than `last` or else for ever.
+    /// Every occurrence is placed at the same offset from its arrival.
+    #[must_use]
+    pub fn recurring(self, every: Span, last: Option<Time>) -> Self {
+        Self { recurrence: Some((every, last.unwrap_or(Time::MAX))), ..self }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), AgentError> {
+        for (stage, &Stage { duration, count, gang, .. }) in self.stages.iter().enumerate() {
+            if duration.is_zero() {
+                return Err(AgentError::ZeroDuration { stage });
+            }
+            if count == 0 || !count.is_multiple_of(gang) {
+                return Err(AgentError::BrokenGang { stage, count, gang });
+            }
+        }
+        let durations = self.stages.iter().map(|stage| stage.duration);
+        let needed = match self.order {
+            Order::All => durations.max(),
+            Order::Any => durations.min(),
+            Order::InOrder | Order::InOrderWithoutGap => {
+                durations.reduce(|sum, next| sum.checked_add(next).unwrap_or(Span::MAX))
+            }
+        };
+        let (needed, allowed) = (needed.ok_or(AgentError::NoStages)?, self.window.duration());
+        let start = self.window.start();
+        match self.recurrence {
+            _ if start.saturating_add(needed) > self.window.end() => {
+                Err(AgentError::DeadlineTooEarly { needed, allowed })
+            }
+            Some((every, _)) if every < allowed => {
+                Err(AgentError::PeriodTooShort { every, allowed })
+            }
+            Some((_, last)) if last < start => {
+                Err(ReservationError::EndsBeforeStart { start, last }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The reservation that holds `parts`, which lie inside the window, at each arrival.
+    pub(super) fn reservation(
+        &self,
+        parts: impl IntoIterator<Item = (Interval, Resource)>,
+    ) -> Result<Reservation, ReservationError> {
+        let once = Reservation::from_intervals(parts)?;
+        let runs = once.runs().iter().filter_map(|run| {
+            let Some((every, last)) = self.recurrence else { return Some(run.clone()) };
+            let last = last.saturating_add(run.start() - self.window.start());
+            Run::endless(run.first(), every, run.size.clone())
+                .before(last.saturating_add(crate::cycle::TICK))
+        });
+        Reservation::from_runs(self.owner.as_deref(), runs.collect())
+    }
+}

@@ -1,0 +1,126 @@
+//! All the series in a plan.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+
+use resource_types::{Interval, Resource, Span, Time};
+
+use super::index::{Index, Key};
+use crate::cycle::{TICK, lcm, phase};
+use crate::reservation::Run;
+use crate::{PeriodicTimeline, ReservationId};
+
+/// Runs that repeat, each stored once however often it occurs.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Series {
+    by_period: BTreeMap<Span, Group>,
+    /// How many runs start or end at each time. Between two of these, their sum is periodic.
+    edges: BTreeMap<Time, usize>,
+}
+
+/// The runs with one period.
+#[derive(Debug, Clone)]
+struct Group {
+    /// Their sum if all of them ran for ever: a bound that settles most checks.
+    envelope: PeriodicTimeline,
+    /// Runs that the envelope could not hold. While there are any, it bounds nothing.
+    left_out: usize,
+    by_phase: Index<Member>,
+}
+
+#[derive(Debug, Clone)]
+struct Member {
+    run: Run,
+    in_envelope: bool,
+}
+
+impl Series {
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_period.is_empty()
+    }
+
+    /// The periods in use, shortest first.
+    pub(super) fn periods(&self) -> impl Iterator<Item = Span> + Clone {
+        self.by_period.keys().copied()
+    }
+
+    /// The time after which all of them repeat.
+    pub(super) fn cycle(&self) -> Span {
+        self.periods().fold(TICK, lcm)
+    }
+
+    pub(super) fn insert(&mut self, id: ReservationId, run: &Run) {
+        let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
+            envelope: PeriodicTimeline::new(run.every()).expect("it divides the longest period"),
+            left_out: 0,
+            by_phase: Index::new(),
+        });
+        let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
+        group.left_out += usize::from(!in_envelope);
+        let member = Member { run: run.clone(), in_envelope };
+        group.by_phase.insert(key(id, run), run.first().duration(), member);
+        for edge in [run.start(), run.end()] {
+            *self.edges.entry(edge).or_default() += 1;
+        }
+    }
+
+    pub(super) fn remove(&mut self, id: ReservationId, run: &Run) {
+        let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
+        let member = group.by_phase.remove(key(id, run), run.first().duration());
+        if member.is_some_and(|member| member.in_envelope) {
+            group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
+        } else {
+            group.left_out -= 1;
+        }
+        if group.by_phase.is_empty() {
+            self.by_period.remove(&run.every());
+        }
+        for edge in [run.start(), run.end()] {
+            match self.edges.get_mut(&edge) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.edges.remove(&edge)),
+            }
+        }
+    }
+
+    /// What is certain to be left of `free` at every instant of `window`.
+    pub(super) fn surely_left(&self, free: Resource, window: Interval) -> Resource {
+        self.by_period.values().fold(free, |left, group| match group.left_out {
+            0 => left.saturating_sub(&group.envelope.max_in(window)),
+            _ => Resource::ZERO,
+        })
+    }
+
+    /// The runs with an occurrence in `window`.
+    pub(super) fn overlapping(
+        &self,
+        window: Interval,
+    ) -> impl Iterator<Item = (ReservationId, &Run)> {
+        let near = self.by_period.iter().flat_map(move |(&every, group)| {
+            group.by_phase.within(move |length| phases_reaching(window, length, every))
+        });
+        near.map(|(key, member)| (key.1, &member.run)).filter(move |(_, run)| run.overlaps(window))
+    }
+
+    /// The part of `within` around `time` in which no run starts or ends.
+    pub(super) fn steady_around(&self, time: Time, within: Interval) -> Interval {
+        let start = self.edges.range(..=time).next_back().map_or(Time::MIN, |(&edge, _)| edge);
+        let end = self.edges.range((Excluded(time), Unbounded)).next();
+        let steady = Interval::new(start, end.map_or(Time::MAX, |(&edge, _)| edge));
+        steady.ok().and_then(|steady| steady.intersection(within)).unwrap_or(within)
+    }
+}
+
+fn key(id: ReservationId, run: &Run) -> Key {
+    (phase(run.start(), run.every()).cast_signed(), id, run.start())
+}
+
+/// The phases at which an occurrence of up to `length` can start and reach into `window`.
+fn phases_reaching(window: Interval, length: u64, every: Span) -> [(i64, i64); 2] {
+    let period = i128::from(every.as_millis());
+    let count = (i128::from(window.duration().as_millis()) + i128::from(length) - 1).min(period);
+    let last = i128::from(phase(window.end() - TICK, every));
+    let first = last + 1 - count;
+    let narrow = |phase| i64::try_from(phase).unwrap_or(i64::MAX);
+    [(narrow(first), narrow(last)), (narrow(first + period), i64::MAX)]
+}

@@ -1,0 +1,330 @@
+//! What is held when.
+
+mod run;
+
+use std::collections::BTreeSet;
+use std::{fmt, iter};
+
+use resource_types::{Interval, Resource, Span, Time};
+
+pub(crate) use self::run::Run;
+use crate::{Timeline, UpdateError};
+
+/// Names a reservation in a [`Plan`](crate::Plan). Later ones are greater, and none is reused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct ReservationId(pub(crate) u64);
+
+impl fmt::Display for ReservationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{}", self.0)
+    }
+}
+
+/// What is held when, and for whom. It is a plain value until a [`Plan`](crate::Plan) admits it.
+///
+/// It has at least one occurrence, and its occurrences never overlap. A series takes the same
+/// memory however often it occurs.
+///
+/// # Examples
+///
+/// ```
+/// use rle_plan::{Interval, Reservation, Resource, Span, Time};
+///
+/// let first = Interval::from_millis(10, 20)?;
+/// let mut series = Reservation::recurring(first, Resource::new(0, 1), Span::from_millis(100))?;
+/// series.move_occurrence(first.start(), Interval::from_millis(30, 40)?)?;
+///
+/// let starts = series.occurrences(Interval::ALL).map(|(when, _)| when.start().as_millis());
+/// assert!(starts.take(3).eq([30, 110, 210]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Reservation {
+    owner: Option<Box<str>>,
+    /// The single occurrences in order of time, then the series in order of their starts.
+    runs: Box<[Run]>,
+    singles: usize,
+}
+
+/// Why a reservation could not be made or edited.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReservationError {
+    /// It would have no occurrence.
+    #[error("a reservation needs at least one occurrence")]
+    Empty,
+    /// The period is zero, or each occurrence would run into the next.
+    #[error("the period, {every}, is shorter than an occurrence, {duration}")]
+    #[non_exhaustive]
+    PeriodTooShort {
+        /// The period.
+        every: Span,
+        /// The length of one occurrence.
+        duration: Span,
+    },
+    /// The last occurrence would come before the first.
+    #[error("it is to end at time {last}, before its start at time {start}")]
+    #[non_exhaustive]
+    EndsBeforeStart {
+        /// When the first occurrence starts.
+        start: Time,
+        /// The latest start allowed.
+        last: Time,
+    },
+    /// No occurrence starts at that time.
+    #[error("no occurrence starts at time {start}")]
+    #[non_exhaustive]
+    NoSuchOccurrence {
+        /// The time asked for.
+        start: Time,
+    },
+    /// Two occurrences would overlap.
+    #[error("{interval} overlaps the occurrence {other} of the same reservation")]
+    #[non_exhaustive]
+    Overlap {
+        /// The one.
+        interval: Interval,
+        /// The other.
+        other: Interval,
+    },
+    /// A time would leave the range of [`Time`].
+    #[error("it cannot start at time {start}: an occurrence would lie past the end of time")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The start asked for.
+        start: Time,
+    },
+    /// The sizes of overlapping intervals add up to too much.
+    #[error(transparent)]
+    TooLarge(#[from] UpdateError),
+}
+
+impl Reservation {
+    /// Holds `size` during `interval`.
+    pub fn once(interval: Interval, size: Resource) -> Self {
+        Self { owner: None, runs: Box::new([Run::single(interval, size)]), singles: 1 }
+    }
+
+    /// Holds `size` during `first`, and again after each period of `every`, for ever. To end the
+    /// series, see [`Self::until`].
+    ///
+    /// # Errors
+    ///
+    /// [`ReservationError::PeriodTooShort`] if `every` is shorter than `first`.
+    pub fn recurring(
+        first: Interval,
+        size: Resource,
+        every: Span,
+    ) -> Result<Self, ReservationError> {
+        if every < first.duration() {
+            return Err(ReservationError::PeriodTooShort { every, duration: first.duration() });
+        }
+        Self::from_runs(None, vec![Run::endless(first, every, size)])
+    }
+
+    /// Holds each size during its interval, given in any order. This is how calendar rules and
+    /// clock changes come in. Intervals that overlap are cut where they meet, and summed there.
+    ///
+    /// # Errors
+    ///
+    /// If there are no intervals, or a sum is too large.
+    pub fn from_intervals(
+        intervals: impl IntoIterator<Item = (Interval, Resource)>,
+    ) -> Result<Self, ReservationError> {
+        let mut parts: Vec<_> = intervals.into_iter().collect();
+        parts.sort_by_key(|(interval, _)| *interval);
+        let mut runs = Vec::with_capacity(parts.len());
+        let mut rest = &parts[..];
+        while let Some((first, size)) = rest.first() {
+            let mut end = first.end();
+            let overlapping = rest.iter().take_while(|(interval, _)| {
+                let overlaps = interval.start() < end;
+                end = if overlaps { end.max(interval.end()) } else { end };
+                overlaps
+            });
+            let (group, later) = rest.split_at(overlapping.count());
+            if group.len() == 1 {
+                runs.push(Run::single(*first, size.clone()));
+            } else {
+                let mut sum = Timeline::new();
+                group.iter().try_for_each(|(interval, size)| sum.add(*interval, size))?;
+                let steps = sum.steps(Interval::new(first.start(), end).unwrap_or(*first));
+                runs.extend(steps.map(|(step, size)| Run::single(step, size)));
+            }
+            rest = later;
+        }
+        Self::from_runs(None, runs)
+    }
+
+    /// Keeps the occurrences that start no later than `last`.
+    ///
+    /// # Errors
+    ///
+    /// [`ReservationError::EndsBeforeStart`] if none does.
+    pub fn until(self, last: Time) -> Result<Self, ReservationError> {
+        let limit = last.saturating_add(crate::cycle::TICK);
+        self.with_runs(self.runs.iter().filter_map(|run| run.before(limit)).collect())
+            .map_err(|_| ReservationError::EndsBeforeStart { start: self.start(), last })
+    }
+
+    /// Names its owner, to whom [caps](crate::Cap) apply.
+    #[must_use]
+    pub fn with_owner(self, owner: impl Into<String>) -> Self {
+        Self { owner: Some(owner.into().into()), ..self }
+    }
+
+    /// Returns the same times and owner with `size` throughout.
+    #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "sizes are given as to the constructors")]
+    pub fn with_size(&self, size: Resource) -> Self {
+        let mut resized = self.clone();
+        resized.runs.iter_mut().for_each(|run| run.size.clone_from(&size));
+        resized
+    }
+
+    /// Returns the whole reservation moved so that it begins at `start`. What lasts for ever
+    /// still does.
+    ///
+    /// # Errors
+    ///
+    /// [`ReservationError::OutOfRange`] if that moves an occurrence past [`Time::MAX`].
+    pub fn starting_at(&self, start: Time) -> Result<Self, ReservationError> {
+        let millis = i128::from(start.as_millis()) - i128::from(self.start().as_millis());
+        let runs: Option<_> = self.runs.iter().map(|run| run.shifted(millis)).collect();
+        self.with_runs(runs.ok_or(ReservationError::OutOfRange { start })?)
+    }
+
+    /// Drops the occurrence that begins at `start`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such occurrence, or no other.
+    pub fn skip_occurrence(&mut self, start: Time) -> Result<(), ReservationError> {
+        *self = self.with_runs(self.without(start)?.0)?;
+        Ok(())
+    }
+
+    /// Moves the occurrence that begins at `start` to `to`, and leaves the others where they are.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such occurrence, or `to` overlaps another.
+    pub fn move_occurrence(&mut self, start: Time, to: Interval) -> Result<(), ReservationError> {
+        let (mut runs, size) = self.without(start)?;
+        if let Some(other) = runs.iter().filter_map(|run| run.occurrences(to).next()).min() {
+            return Err(ReservationError::Overlap { interval: to, other });
+        }
+        runs.push(Run::single(to, size));
+        *self = self.with_runs(runs)?;
+        Ok(())
+    }
+
+    /// Returns the owner's name.
+    pub fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
+    /// Returns the start of the first occurrence.
+    pub fn start(&self) -> Time {
+        let firsts = self.singles().first().into_iter().chain(self.series().first());
+        firsts.map(Run::start).fold(Time::MAX, Time::min)
+    }
+
+    /// Returns the end of the last occurrence, which is [`Time::MAX`] if there is no last.
+    pub fn end(&self) -> Time {
+        let lasts = self.singles().last().into_iter().chain(self.series());
+        lasts.map(Run::end).fold(Time::MIN, Time::max)
+    }
+
+    /// Returns the most of each type that it ever holds.
+    pub fn peak(&self) -> Resource {
+        self.runs.iter().fold(Resource::ZERO, |peak, run| peak.each_max(&run.size))
+    }
+
+    /// Returns what it holds at `time`.
+    pub fn held_at(&self, time: Time) -> Resource {
+        self.holding(time).map_or(Resource::ZERO, |(_, run)| run.size.clone())
+    }
+
+    /// Lazily lists the occurrences that overlap `window`, whole and in order.
+    pub fn occurrences(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
+        iter::successors(self.next(window.start()), |(last, _)| self.next(last.end()))
+            .take_while(move |(occurrence, _)| occurrence.start() < window.end())
+            .map(|(occurrence, run)| (occurrence, run.size.clone()))
+    }
+
+    /// The first instant from `from` on at which what it holds does not satisfy `test`, which a
+    /// gap never does.
+    pub(crate) fn holds_until(&self, from: Time, test: impl Fn(&Resource) -> bool) -> Time {
+        // Each period of its series divides the longest of them.
+        let cycle = self.series().iter().map(Run::every).max().unwrap_or(Span::MAX);
+        let (mut time, mut cycle_start) = (from, from);
+        while let Some((occurrence, _)) = self.holding(time).filter(|(_, run)| test(&run.size)) {
+            time = occurrence.end();
+            if time - cycle_start >= cycle {
+                // A whole cycle passed, and so will the next ones until a run starts or ends.
+                let edges = self.runs.iter().flat_map(|run| [run.start(), run.end()]);
+                time =
+                    time.max(edges.filter(|&edge| edge > cycle_start).fold(Time::MAX, Time::min));
+                cycle_start = time;
+            }
+        }
+        time
+    }
+
+    /// The runs must not overlap.
+    pub(crate) fn from_runs(
+        owner: Option<&str>,
+        mut runs: Vec<Run>,
+    ) -> Result<Self, ReservationError> {
+        if runs.is_empty() {
+            return Err(ReservationError::Empty);
+        }
+        runs.sort_by_key(|run| (!run.is_single(), run.start()));
+        let singles = runs.partition_point(Run::is_single);
+        Ok(Self { owner: owner.map(Box::from), runs: runs.into(), singles })
+    }
+
+    pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Result<Self, ReservationError> {
+        Self::from_runs(self.owner(), runs)
+    }
+
+    pub(crate) fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    pub(crate) fn singles(&self) -> &[Run] {
+        &self.runs[..self.singles]
+    }
+
+    pub(crate) fn series(&self) -> &[Run] {
+        &self.runs[self.singles..]
+    }
+
+    pub(crate) fn periods(&self) -> BTreeSet<Span> {
+        self.series().iter().map(Run::every).collect()
+    }
+
+    /// The first occurrence that ends after `time`.
+    fn next(&self, time: Time) -> Option<(Interval, &Run)> {
+        let singles = self.singles();
+        let single = singles.get(singles.partition_point(|run| run.end() <= time));
+        let nexts =
+            single.into_iter().chain(self.series()).filter_map(|run| Some((run.next(time)?, run)));
+        nexts.min_by_key(|&(occurrence, _)| occurrence)
+    }
+
+    fn holding(&self, time: Time) -> Option<(Interval, &Run)> {
+        self.next(time).filter(|(occurrence, _)| occurrence.start() <= time)
+    }
+
+    /// Its runs without the occurrence that begins at `start`, and that one's size.
+    fn without(&self, start: Time) -> Result<(Vec<Run>, Resource), ReservationError> {
+        let found = self.holding(start).filter(|(occurrence, _)| occurrence.start() == start);
+        let (occurrence, split) = found.ok_or(ReservationError::NoSuchOccurrence { start })?;
+        let others = self.runs.iter().filter(|&run| run != split).cloned();
+        let runs = others.chain(split.before(start)).chain(split.after(occurrence.end()));
+        Ok((runs.collect(), split.size.clone()))
+    }
+}

@@ -1,0 +1,124 @@
+//! Where the agents put things.
+
+use insta::assert_snapshot;
+use rle_plan::{Agent, Cap, Interval, Kind, Order, Plan, Reservation, Span, Stage, StagedRequest};
+
+use crate::{at, cpu, during, ms, onward};
+
+/// Four cores: all taken over 20..30, and one over 0..20 and 30..50.
+fn plan() -> Plan {
+    let mut plan = Plan::new(cpu(4));
+    plan.reserve(Reservation::once(during(0, 50), cpu(1))).unwrap();
+    plan.reserve(Reservation::once(during(20, 30), cpu(3))).unwrap();
+    plan
+}
+
+fn stage(cores: u64, duration: u64) -> Stage {
+    Stage::new(cpu(cores), ms(duration))
+}
+
+fn outcome(plan: &Plan, agent: Agent, request: &StagedRequest) -> String {
+    let proposal = match agent.propose(plan, request) {
+        Ok(proposal) => proposal,
+        Err(error) => return error.to_string(),
+    };
+    let held = proposal.reservation().occurrences(Interval::ALL).take(6);
+    held.map(|(when, size)| format!("{} in {when}", size.cpu())).collect::<Vec<_>>().join(", ")
+}
+
+fn outcomes(plan: &Plan, request: &StagedRequest) -> String {
+    let agents = [Agent::Earliest, Agent::Latest, Agent::LowestLoad];
+    agents.map(|agent| format!("{agent:?}: {}", outcome(plan, agent, request))).join("\n")
+}
+
+fn two_stages(order: Order) -> String {
+    let request = StagedRequest::new(during(0, 100), [stage(2, 15), stage(1, 10)]);
+    outcomes(&plan(), &request.with_order(order))
+}
+
+#[test]
+fn all_stages_may_run_side_by_side() {
+    assert_snapshot!(two_stages(Order::All), @"
+    Earliest: 3 in [0, 10), 2 in [10, 15)
+    Latest: 2 in [85, 90), 3 in [90, 100)
+    LowestLoad: 2 in [50, 65), 1 in [65, 75)
+    ");
+}
+
+#[test]
+fn stages_in_order_may_leave_a_gap() {
+    assert_snapshot!(two_stages(Order::InOrder), @"
+    Earliest: 2 in [0, 15), 1 in [30, 40)
+    Latest: 2 in [75, 90), 1 in [90, 100)
+    LowestLoad: 2 in [50, 65), 1 in [65, 75)
+    ");
+}
+
+#[test]
+fn stages_without_a_gap_move_together() {
+    assert_snapshot!(two_stages(Order::InOrderWithoutGap), @"
+    Earliest: 2 in [30, 45), 1 in [45, 55)
+    Latest: 2 in [75, 90), 1 in [90, 100)
+    LowestLoad: 2 in [50, 65), 1 in [65, 75)
+    ");
+}
+
+#[test]
+fn of_any_stage_the_first_that_fits_is_taken() {
+    let request = StagedRequest::new(during(0, 60), [stage(4, 11), stage(3, 25), stage(1, 1)]);
+    assert_snapshot!(outcomes(&plan(), &request.with_order(Order::Any)), @"
+    Earliest: 3 in [30, 55)
+    Latest: 3 in [35, 60)
+    LowestLoad: 3 in [30, 55)
+    ");
+}
+
+#[test]
+fn gangs_are_never_split() {
+    let request = StagedRequest::new(during(0, 70), [stage(1, 10).with_containers(8, 2)]);
+    assert_snapshot!(outcomes(&plan(), &request), @"
+    Earliest: 2 in [0, 10), 2 in [10, 20), 2 in [30, 40), 2 in [40, 50)
+    Latest: 4 in [50, 60), 4 in [60, 70)
+    LowestLoad: 2 in [0, 10), 2 in [10, 20), 2 in [50, 60), 2 in [60, 70)
+    ");
+    let request = request.with_order(Order::InOrderWithoutGap);
+    assert_snapshot!(outcome(&plan(), Agent::Earliest, &request), @"4 in [50, 70)");
+}
+
+#[test]
+fn a_recurring_request_needs_room_at_every_arrival() {
+    let request = StagedRequest::new(during(-100, 0), [stage(4, 10)]);
+    let twice = request.clone().recurring(ms(100), Some(at(0)));
+    assert_snapshot!(outcome(&plan(), Agent::Earliest, &twice), @"4 in [-50, -40), 4 in [50, 60)");
+    let once = request.recurring(ms(100), Some(at(-1)));
+    assert_snapshot!(outcome(&plan(), Agent::Earliest, &once), @"4 in [-100, -90)");
+}
+
+#[test]
+fn agents_keep_to_caps() {
+    let mut plan = Plan::new(cpu(100));
+    plan.set_caps("a", [Cap::at_once(Kind::CPU, 2), Cap::average(Kind::CPU, 1, ms(40))]).unwrap();
+    let request = StagedRequest::new(during(0, 200), [stage(1, 10).with_containers(6, 1)]);
+    assert_snapshot!(outcome(&plan, Agent::Earliest, &request.with_owner("a")), @"2 in [0, 10), 2 in [10, 20), 2 in [40, 50)");
+}
+
+#[test]
+fn failures_say_why() {
+    let why = |request: StagedRequest| outcome(&plan(), Agent::Earliest, &request);
+    let one = |stage| StagedRequest::new(during(0, 40), [stage]);
+    assert_snapshot!(why(StagedRequest::new(during(0, 40), [])), @"the request has no stages");
+    assert_snapshot!(why(one(stage(1, 0))), @"stage 1 has a duration of zero");
+    assert_snapshot!(why(one(stage(1, 5).with_containers(5, 2))), @"stage 1 has 5 containers, which do not make whole gangs of 2");
+    assert_snapshot!(why(one(stage(1, 5).with_containers(5, 0))), @"stage 1 has 5 containers, which do not make whole gangs of 0");
+    assert_snapshot!(why(one(stage(1, 41))), @"the deadline is too early: the stages need 41ms, and have 40ms");
+    assert_snapshot!(why(one(stage(1, 21))), @"stage 1 finds no room before the deadline; at the first try: short by 1 at time 20 (cpu: 1 asked, 0 available); in the way: #1, #2");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(Span::ZERO, None)), @"the period, 0s, is shorter than the 40ms from arrival to deadline");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(41), None)), @"the period, 41ms, does not divide the plan's longest period, 7d");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(40), Some(at(-1)))), @"it is to end at time -1, before its start at time 0");
+    let late = StagedRequest::new(during(15, 45), [stage(1, 10), stage(1, 10)]);
+    assert_snapshot!(why(late.with_order(Order::InOrder)), @"stage 2 has no time left, once the rest of the request is placed");
+
+    let endless = StagedRequest::new(onward(0), [stage(4, 1).with_containers(u32::MAX, 1)]);
+    assert_snapshot!(outcome(&plan(), Agent::Latest, &endless), @"planning as late as possible needs a deadline");
+    assert_snapshot!(why(endless), @"stage 1 needs more than 16384 waves");
+}
