@@ -122,14 +122,19 @@ impl AddressAllocator {
         let rank = |&(index, _): &Part| strategy.rank(self.stock[index].free);
         let mut found = 0;
         for part in suitable {
-            parts.insert(parts.partition_point(|kept| rank(kept) <= rank(&part)), part);
+            if found >= wanted && parts.last().is_some_and(|worst| rank(worst) <= rank(&part)) {
+                continue;
+            }
+            // Room is made first, so that a full inline buffer does not spill.
+            let position = parts.partition_point(|kept| rank(kept) <= rank(&part));
             found += shape.worth(part.1);
-            while let Some(&(_, taken)) = parts.last()
+            while let Some(&(_, taken)) = parts[position..].last()
                 && found - shape.worth(taken) >= wanted
             {
                 found -= shape.worth(taken);
                 parts.pop();
             }
+            parts.insert(position, part);
             if strategy == Strategy::First && found >= wanted {
                 break;
             }

@@ -1,0 +1,20 @@
+//! Tests through the public API.
+
+mod allocations;
+mod divergences;
+mod leases;
+mod model;
+mod refusals;
+#[cfg(feature = "serde")]
+mod saved;
+
+use addr_alloc::{AddressAllocator, LeaseId};
+
+/// `count` devices, whose addresses are their indices.
+fn gpus(count: usize, slots: u64) -> AddressAllocator {
+    AddressAllocator::new("gpu", (0..count).map(|index| index.to_string()), slots).unwrap()
+}
+
+fn parts(allocator: &AddressAllocator, lease: LeaseId) -> Vec<(usize, u64)> {
+    allocator.lease(lease).unwrap().parts().collect()
+}

@@ -1,0 +1,64 @@
+//! Saving and loading.
+
+use addr_alloc::{AddressAllocator, DeviceSpec, Discovery, GroupId, Need, Strategy};
+use serde_json::{Value, json};
+
+fn busy() -> AddressAllocator {
+    let devices = [DeviceSpec::new("a", 4).in_group(GroupId::new(1)), DeviceSpec::new("b", 2)];
+    let mut gpus = AddressAllocator::from_devices("gpu", devices).unwrap();
+    gpus.acquire(&["a"]).unwrap();
+    let released = gpus.allocate(Need::share(1), Strategy::First).unwrap();
+    gpus.allocate(Need::shares(2, 1), Strategy::First).unwrap();
+    gpus.allocate(Need::share(1), Strategy::First).unwrap();
+    gpus.release_lease(released).unwrap();
+    gpus.disable("b").unwrap();
+    gpus
+}
+
+#[test]
+fn the_form_is_stable() {
+    insta::assert_snapshot!(serde_json::to_string(&busy()).unwrap());
+}
+
+#[test]
+fn loading_checks_every_invariant() {
+    let messages = [
+        ("/version", json!(2)),
+        ("/devices/1/address", json!("a")),
+        ("/devices/1/slots", json!(0)),
+        ("/devices/0/acquired", json!(5)),
+        ("/devices/0/acquired", json!(3)),
+        ("/leases/1/id", json!(1)),
+        ("/leases/1/id", json!(3)),
+        ("/leases/1/slots", json!([["c", 1]])),
+        ("/leases/1/slots", json!([["a", 1], ["a", 1]])),
+        ("/leases/1/slots", json!([])),
+        ("/next_lease", json!(1_u64 << 63)),
+    ]
+    .map(|(pointer, value)| {
+        let mut saved: Value = serde_json::to_value(busy()).unwrap();
+        *saved.pointer_mut(pointer).unwrap() = value;
+        serde_json::from_value::<AddressAllocator>(saved).unwrap_err().to_string()
+    });
+    insta::assert_snapshot!(messages.join("\n"));
+}
+
+#[test]
+fn a_need_survives() {
+    let need = Need::shares(2, 250).prefer_group(GroupId::new(1));
+    let saved = json!({
+        "shape": {"shares": {"count": 2, "slots": 250}},
+        "grouping": {"group": 1, "required": false},
+    });
+    assert_eq!(serde_json::to_value(need).unwrap(), saved);
+    assert_eq!(serde_json::from_value::<Need>(saved).unwrap(), need);
+}
+
+#[test]
+fn discovery_output_is_read_and_written() {
+    let text = r#"{"name":"gpu","addresses":["1","0"]}"#;
+    let found: Discovery = serde_json::from_str(text).unwrap();
+    assert_eq!((found.name(), found.addresses().collect()), ("gpu", vec!["1", "0"]));
+    assert_eq!(serde_json::to_string(&Discovery::new("gpu", ["1", "0"])).unwrap(), text);
+    assert_eq!(found.into_allocator(2), AddressAllocator::new("gpu", ["1", "0"], 2));
+}
