@@ -145,7 +145,7 @@ impl Search<'_> {
             if wanted[entry] == 0 {
                 continue;
             }
-            let members = &topology.racks[rack].members;
+            let (members, obstacle) = (&topology.racks[rack].members, progress.obstacle);
             let lap = members.iter().map(|_| walk.next(members));
             let mut usable = lap.filter(|&node| self.is_usable(node, progress));
             let found = match self.samples() {
@@ -153,6 +153,8 @@ impl Search<'_> {
                 None => usable.next(),
             };
             if found.is_some() {
+                // The nodes passed over did not stand in its way.
+                progress.obstacle = obstacle;
                 wanted[entry] -= 1;
                 progress.racks.push_back((entry, rack, walk));
                 return found;

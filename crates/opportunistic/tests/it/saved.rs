@@ -1,0 +1,31 @@
+//! The serde forms of the values that travel.
+
+use opportunistic::{Allocator, Ask, Container, NodeSpec, Nodes};
+use serde_json::{from_value, json, to_value};
+
+use crate::{NODE, TASK, asking, beat, tasks};
+
+#[test]
+fn a_heartbeats_inputs_and_outputs_survive() {
+    let node: NodeSpec = from_value(json!({"host": "a", "size": [8192, 4]})).unwrap();
+    assert_eq!(node, NodeSpec::new("a", NODE));
+
+    let ask = tasks(2).on_host("a", 1).in_rack("/r0", 2).strict();
+    let saved = json!({
+        "key": {"priority": 1, "request_id": 0}, "size": [1024, 1], "count": 2,
+        "places": {"partition": "", "hosts": [["a", 1]], "racks": [["/r0", 2]], "strict": true},
+    });
+    assert_eq!(to_value(&ask).unwrap(), saved);
+    let loaded: Ask = from_value(saved).unwrap();
+    assert_eq!((&loaded, loaded.count(), loaded.size()), (&ask, 2, &TASK));
+
+    let mut allocator = Allocator::new(0, 0);
+    #[cfg(feature = "tokens")]
+    {
+        allocator = allocator.with_tokens(crate::tokens::keys(), opportunistic::Span::MINUTE);
+    }
+    let placed = beat(&mut allocator, &mut asking([ask]), &Nodes::from_iter([node]));
+    let saved = to_value(&placed).unwrap();
+    assert_eq!(saved[0]["locality"], "host");
+    assert_eq!(from_value::<Vec<Container>>(saved).unwrap(), placed);
+}
