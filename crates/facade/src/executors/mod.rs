@@ -28,6 +28,8 @@ mod demand;
 mod message;
 mod profile;
 mod spread;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;

@@ -1,0 +1,187 @@
+//! Executors and a real allocator, over a network that delays, repeats and reorders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use opportunistic::{Allocator, Application, ContainerId, Key, NodeSpec, Nodes};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use resource_types::Time;
+
+use super::{CONTAINER, EXECUTOR};
+use crate::executors::{Demand, Executor, Executors, Exit, Grant, Order, Profile};
+
+const PLACES: [(&str, &str); 3] = [("a", "/r0"), ("b", "/r0"), ("c", "/r1")];
+
+#[derive(Debug, Clone)]
+enum Message {
+    Demand(Demand),
+    Release(ContainerId),
+    Grant(Grant<ContainerId>),
+    Completion(ContainerId, Exit),
+}
+
+#[derive(Debug, Clone)]
+enum Event {
+    Deliver(Index),
+    Repeat(Index),
+    Heartbeat,
+    Target(u32),
+    Prefer(usize, u32),
+    End(Index, Exit),
+    Choose(Index),
+}
+
+struct World {
+    executors: Executors<ContainerId>,
+    launched: BTreeSet<ContainerId>,
+    network: Vec<Message>,
+
+    nodes: Nodes,
+    allocator: Allocator,
+    application: Application,
+    revision: u64,
+    /// The manager's truth: each container that exists, and its host.
+    alive: BTreeMap<ContainerId, String>,
+    ended: u64,
+}
+
+impl World {
+    fn new() -> Self {
+        let spec = |(host, rack)| NodeSpec::new(host, CONTAINER).in_rack(rack);
+        Self {
+            executors: Executors::new(Profile::new(EXECUTOR).with_failure_limit(u32::MAX)).unwrap(),
+            launched: BTreeSet::new(),
+            network: Vec::new(),
+            nodes: PLACES.into_iter().map(spec).collect(),
+            allocator: Allocator::new(0, 0),
+            application: Application::new("ada"),
+            revision: 0,
+            alive: BTreeMap::new(),
+            ended: 0,
+        }
+    }
+
+    fn play(&mut self, event: &Event) {
+        match *event {
+            Event::Deliver(index) if !self.network.is_empty() => {
+                let message = self.network.swap_remove(index.index(self.network.len()));
+                self.deliver(message);
+            }
+            Event::Repeat(index) if !self.network.is_empty() => {
+                self.network.push(index.get(&self.network).clone());
+            }
+            Event::Heartbeat => self.heartbeat(),
+            Event::Target(target) => self.executors.set_target(target),
+            Event::Prefer(place, count) => {
+                self.executors.prefer([(PLACES[place].0, PLACES[place].1, count)]);
+            }
+            Event::End(index, exit) if !self.alive.is_empty() => {
+                self.end(**index.get(&self.alive.keys().collect::<Vec<_>>()), exit);
+            }
+            Event::Choose(index) if self.executors.live().len() > 0 => {
+                let live: Vec<_> = self.executors.live().map(Executor::id).collect();
+                self.executors.release(*index.get(&live)).unwrap();
+            }
+            _ => {}
+        }
+        self.obey();
+    }
+
+    fn obey(&mut self) {
+        while let Some(order) = self.executors.poll_order() {
+            match order {
+                Order::Launch(executor) => {
+                    assert!(self.launched.insert(*executor.container()), "launched twice");
+                    assert!(self.executors.live().len() <= self.executors.target() as usize);
+                    self.executors.handle_launched(executor.container());
+                }
+                Order::Release { container, .. } => self.network.push(Message::Release(container)),
+                Order::GiveUp { .. } => panic!("there is no limit"),
+            }
+        }
+        self.network.extend(self.executors.poll_demand().map(Message::Demand));
+    }
+
+    fn deliver(&mut self, message: Message) {
+        match message {
+            Message::Demand(demand) if demand.revision() > self.revision => {
+                self.revision = demand.revision();
+                self.application.ask(demand.to_ask(Key::default()));
+            }
+            Message::Demand(_) => {}
+            Message::Release(container) => self.end(container, Exit::Released),
+            Message::Grant(grant) => self.executors.handle_grants([grant]),
+            Message::Completion(id, exit) => drop(self.executors.handle_completion(id, exit)),
+        }
+    }
+
+    fn heartbeat(&mut self) {
+        let mut containers = Vec::new();
+        self.allocator.heartbeat(&mut self.application, &self.nodes, Time::ZERO, &mut containers);
+        for container in containers {
+            let node = self.nodes.get(container.node()).unwrap();
+            self.alive.insert(container.id(), node.host().to_owned());
+            let grant = Grant::new(container.id(), node.host(), node.rack(), CONTAINER);
+            self.network.push(Message::Grant(grant));
+        }
+    }
+
+    fn end(&mut self, container: ContainerId, exit: Exit) {
+        if self.alive.remove(&container).is_some() {
+            self.ended += 1;
+            self.network.push(Message::Completion(container, exit));
+        }
+    }
+
+    fn settle(&mut self) {
+        for _ in 0..1000 {
+            match self.network.pop() {
+                Some(message) => self.deliver(message),
+                None if self.application.is_satisfied() => return,
+                None => self.heartbeat(),
+            }
+            self.obey();
+        }
+        panic!("it asks in circles");
+    }
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    let exit = select(&[Exit::Released, Exit::Preempted, Exit::Failed]);
+    prop_oneof![
+        10 => any::<Index>().prop_map(Event::Deliver),
+        2 => any::<Index>().prop_map(Event::Repeat),
+        3 => Just(Event::Heartbeat),
+        1 => (0..8_u32).prop_map(Event::Target),
+        1 => (0..3_usize, 0..3_u32).prop_map(|(place, count)| Event::Prefer(place, count)),
+        2 => (any::<Index>(), exit).prop_map(|(index, exit)| Event::End(index, exit)),
+        1 => any::<Index>().prop_map(Event::Choose),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_target_is_met_and_nothing_leaks_once_faults_stop(events in vec(event(), 0..120)) {
+        let mut world = World::new();
+        for event in &events {
+            world.play(event);
+        }
+        world.settle();
+
+        let World { executors, alive, ended, .. } = world;
+        let held = executors.live().map(|each| (*each.container(), each.host().to_owned()));
+        prop_assert_eq!(&held.collect::<BTreeMap<_, _>>(), &alive);
+        prop_assert!(alive.len() >= executors.target() as usize);
+        prop_assert_eq!(executors.running(), alive.len());
+        for (host, _) in PLACES {
+            let there = alive.values().filter(|&each| each == host).count();
+            prop_assert_eq!(executors.on_host(host) as usize, there);
+        }
+        let exits = [Exit::Released, Exit::Preempted, Exit::Failed];
+        prop_assert_eq!(exits.map(|exit| executors.completions(exit)).iter().sum::<u64>(), ended);
+    }
+}
