@@ -1,7 +1,8 @@
 //! Runs the benchmarks and prints their table.
 
 use std::fs;
-use std::process::Stdio;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -42,7 +43,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let folder = cargo::root().join("target/bench");
     let mut command = cargo::command("run --release --package benches -- --folder");
     command.arg(&folder).args(options.quick.then_some("--quick")).arg("--").args(&options.name);
-    cargo::run(command.stdout(Stdio::null()))?;
+    measure(&mut command)?;
 
     let path = folder.join("rows.json");
     let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -55,6 +56,24 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let failure = |row: &Row| Some(format!("{}: {}", row.name, row.error.as_ref()?));
     let failures: Vec<_> = report.rows.iter().filter_map(failure).collect();
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+/// Passes on the progress and any complaint, but not criterion's running commentary.
+fn measure(command: &mut Command) -> Result<()> {
+    command.stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+    for line in child.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).lines()) {
+        let line = line?;
+        if !(line.is_empty()
+            || line.starts_with("Benchmarking ")
+            || line.starts_with("Warning: Unable to complete"))
+        {
+            eprintln!("{line}");
+        }
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "the benchmarks did not run to their end: {status}");
     Ok(())
 }
 
