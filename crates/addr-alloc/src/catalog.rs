@@ -3,17 +3,20 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::{AddError, DeviceSpec, GroupId};
+
+/// Marks the digest of an address that does not fit in it.
+const LONG: u64 = 1 << 63;
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
     pub(crate) name: Arc<str>,
     devices: Vec<(Arc<str>, Option<GroupId>)>,
     hasher: DefaultHashBuilder,
-    by_address: HashTable<usize>,
+    /// Each address's digest, and its device.
+    by_address: HashTable<(u64, usize)>,
     /// Every device, in the string order of the addresses.
     sorted: Vec<usize>,
     /// The devices that have a group, by group and then by index.
@@ -41,25 +44,19 @@ impl Catalog {
     /// Appends a device. [`Self::sort`] must follow, once for any number of them.
     pub(crate) fn push(&mut self, spec: DeviceSpec) -> Result<(), AddError> {
         let DeviceSpec { address, slots, group } = spec;
-        let Self { name, devices, hasher, .. } = self;
-        let address = Arc::<str>::from(address);
+        let (resource, address) = (&self.name, Arc::<str>::from(address));
         if slots == 0 {
-            return Err(AddError::NoSlots { resource: name.clone(), address });
+            return Err(AddError::NoSlots { resource: resource.clone(), address });
+        } else if self.index_of(&address).is_some() {
+            return Err(AddError::Duplicate { resource: resource.clone(), address });
         }
-        let Entry::Vacant(entry) = self.by_address.entry(
-            hasher.hash_one(&*address),
-            |&index| devices[index].0 == address,
-            |&index| hasher.hash_one(&*devices[index].0),
-        ) else {
-            return Err(AddError::Duplicate { resource: name.clone(), address });
-        };
         let Some(total_slots) = self.total_slots.checked_add(slots) else {
-            return Err(AddError::TooManySlots { resource: name.clone(), address, slots });
+            return Err(AddError::TooManySlots { resource: resource.clone(), address, slots });
         };
 
-        let index = devices.len();
-        entry.insert(index);
-        devices.push((address, group));
+        let (digest, index) = (self.digest(&address), self.devices.len());
+        self.by_address.insert_unique(hash(digest), (digest, index), |&(digest, _)| hash(digest));
+        self.devices.push((address, group));
         self.total_slots = total_slots;
         self.sorted.push(index);
         self.grouped.extend(group.map(|_| index));
@@ -79,7 +76,7 @@ impl Catalog {
             kept
         };
         self.devices.remove(removed);
-        self.by_address.retain(renumber);
+        self.by_address.retain(|(_, index)| renumber(index));
         self.sorted.retain_mut(renumber);
         self.grouped.retain_mut(renumber);
         self.total_slots -= slots;
@@ -88,8 +85,22 @@ impl Catalog {
 
     #[inline]
     pub(crate) fn index_of(&self, address: &str) -> Option<usize> {
-        let hash = self.hasher.hash_one(address);
-        self.by_address.find(hash, |&index| self.address(index) == address).copied()
+        let digest = self.digest(address);
+        let is_wanted = |&(candidate, index): &(u64, usize)| {
+            candidate == digest && (digest < LONG || self.address(index) == address)
+        };
+        self.by_address.find(hash(digest), is_wanted).map(|&(_, index)| index)
+    }
+
+    /// Most addresses are a digit or two. Up to seven bytes fit in the digest with their length,
+    /// so that finding one neither hashes nor compares a string.
+    #[inline]
+    fn digest(&self, address: &str) -> u64 {
+        if address.len() < size_of::<u64>() {
+            address.bytes().fold(1, |digest, byte| digest << 8 | u64::from(byte))
+        } else {
+            self.hasher.hash_one(address) | LONG
+        }
     }
 
     #[inline]
@@ -120,4 +131,10 @@ impl Catalog {
         let groups = self.grouped.chunk_by(|&a, &b| self.group(a) == self.group(b));
         groups.filter(move |members| only.is_none() || self.group(members[0]) == only)
     }
+}
+
+/// Fibonacci hashing, turned so that the table's low bits are well mixed.
+#[inline]
+fn hash(digest: u64) -> u64 {
+    digest.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes()
 }

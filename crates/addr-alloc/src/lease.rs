@@ -104,7 +104,11 @@ impl Ledger {
     /// Where the rows of `lease` start, if it is held.
     #[inline]
     fn position(&self, lease: LeaseId) -> Option<usize> {
-        let start = self.rows.partition_point(|row| row.lease < lease);
+        let start = match &self.rows[..] {
+            // Short tasks come and go above the leases of long ones.
+            [.., older, _] if older.lease < lease => self.rows.len() - 1,
+            rows => rows.partition_point(|row| row.lease < lease),
+        };
         self.rows.get(start).is_some_and(|row| row.lease == lease && row.slots > 0).then_some(start)
     }
 

@@ -9,8 +9,8 @@ use proptest::sample::select;
 use proptest::strategy::Strategy as Generator;
 use proptest::test_runner::{Config, RngSeed};
 
-/// In string order "10" comes before "2".
-const ADDRESSES: &[&str] = &["2", "10", "b", "", "a", "é"];
+/// In string order "10" comes before "2". The others lie at the edges of the short form.
+const ADDRESSES: &[&str] = &["2", "10", "", "\0", "GPU-é1", "GPU-é12", "GPU-é13"];
 
 type Parts = Vec<(usize, u64)>;
 
