@@ -40,7 +40,6 @@ fn ask(count: u32) -> Ask {
     Ask::new(Key::new(1, 0), Resource::new(1024, 1), count)
 }
 
-/// No node ever reports, which is the worst case: the allocator must remember every placement.
 fn place_ten(timer: &Timer, selection: Selection, nodes: usize) -> Result<Timing> {
     let nodes = cluster(nodes);
     let mut allocator = Allocator::new(0, 1).with_selection(selection);

@@ -40,7 +40,7 @@ impl Key {
 /// let ask = Ask::new(Key::new(1, 0), Resource::new(1024, 1), 5).on_host("n1", 2).in_rack("/r0", 4);
 /// assert!(ask.hosts().eq([("n1", 2)]));
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct Ask {
@@ -138,5 +138,12 @@ impl Ask {
     fn placed(mut self, change: impl FnOnce(&mut Places)) -> Self {
         change(Arc::make_mut(self.places.get_or_insert_default()));
         self
+    }
+}
+
+impl PartialEq for Ask {
+    fn eq(&self, other: &Self) -> bool {
+        (self.key, &self.size, self.count, self.places())
+            == (other.key, &other.size, other.count, other.places())
     }
 }

@@ -44,7 +44,8 @@ pub enum Selection {
 /// Places applications' containers on nodes, without asking the nodes or any other allocator.
 ///
 /// Any number can work at once, each with its own issuer number and its own view of the cluster.
-/// Give one allocator the same [`Nodes`], or clones of it, throughout.
+/// Give one allocator the same [`Nodes`], or clones of it, throughout. If it goes by load, or nodes
+/// have queue limits, it keeps 8 bytes a node.
 #[derive(Clone)]
 pub struct Allocator {
     issuer: u32,
@@ -185,7 +186,7 @@ impl Allocator {
     fn start(&mut self, application: &mut Application, nodes: &Nodes) {
         application.start_heartbeat();
         application.blacklist.resolve(&nodes.topology);
-        self.placements.start_heartbeat(nodes);
+        self.placements.start_heartbeat();
         if self.walks.len() < nodes.topology.partitions.len() {
             self.walks.resize_with(nodes.topology.partitions.len(), PartitionWalk::default);
         }
@@ -233,7 +234,8 @@ impl Allocator {
                             return false;
                         }
                     };
-                    containers.push(Container {
+                    // Unlike `push`, this builds the container in place.
+                    containers.resize_with(containers.len() + 1, || Container {
                         id: ContainerId::new(self.issuer, self.placed.iter().sum()),
                         node,
                         key: ask.ask.key,

@@ -2,39 +2,22 @@
 
 use hashbrown::HashMap;
 
-use crate::nodes::Status;
 use crate::{NodeId, Nodes};
 
-/// Fewer entries than this are not worth sweeping.
-const SWEEP_FLOOR: usize = 1024;
-
-/// Sparse, so that an allocator costs nothing for the nodes that it does not use.
 #[derive(Clone, Default)]
 pub(super) struct Placements {
     /// Counts the heartbeats, from 1.
     pub(super) heartbeat: u64,
+    /// Sparse, so that it stays in cache and is quick to clear.
     in_heartbeat: HashMap<NodeId, u32>,
-    since_report: HashMap<NodeId, SinceReport>,
-    /// How many of `since_report` the last sweep left.
-    survivors: usize,
-}
-
-#[derive(Clone, Copy)]
-struct SinceReport {
-    report: u32,
-    count: u32,
+    /// By node: a report's number, and the placements since. Empty until loads or limits need it.
+    since_report: Vec<(u32, u32)>,
 }
 
 impl Placements {
-    pub(super) fn start_heartbeat(&mut self, nodes: &Nodes) {
+    pub(super) fn start_heartbeat(&mut self) {
         self.heartbeat += 1;
         self.in_heartbeat.clear();
-        if self.since_report.len() > SWEEP_FLOOR.max(2 * self.survivors) {
-            self.since_report.retain(|node, since| {
-                nodes.statuses.get(node.index()).is_some_and(|status| status.report == since.report)
-            });
-            self.survivors = self.since_report.len();
-        }
     }
 
     #[inline]
@@ -43,9 +26,9 @@ impl Placements {
     }
 
     #[inline]
-    pub(super) fn since_report(&self, node: NodeId, status: Status) -> u32 {
-        let since = self.since_report.get(&node).filter(|since| since.report == status.report);
-        since.map_or(0, |since| since.count)
+    pub(super) fn since_report(&self, node: NodeId, nodes: &Nodes) -> u32 {
+        let (report, count) = self.since_report.get(node.index()).copied().unwrap_or_default();
+        if report == nodes.statuses[node.index()].report { count } else { 0 }
     }
 
     #[inline]
@@ -54,9 +37,11 @@ impl Placements {
     }
 
     #[inline]
-    pub(super) fn count_since_report(&mut self, node: NodeId, Status { report, .. }: Status) {
-        let since = self.since_report.entry(node).or_insert(SinceReport { report, count: 0 });
-        let earlier = if since.report == report { since.count } else { 0 };
-        *since = SinceReport { report, count: earlier.saturating_add(1) };
+    pub(super) fn count_since_report(&mut self, node: NodeId, nodes: &Nodes) {
+        if node.index() >= self.since_report.len() {
+            self.since_report.resize(nodes.statuses.len(), (0, 0));
+        }
+        let count = self.since_report(node, nodes).saturating_add(1);
+        self.since_report[node.index()] = (nodes.statuses[node.index()].report, count);
     }
 }

@@ -5,6 +5,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::hint::black_box;
+use std::mem;
 
 use rand_chacha::ChaCha8Rng;
 use resource_types::{Limits, Resource};
@@ -16,6 +18,9 @@ use crate::blacklist::Blacklist;
 use crate::nodes::NO_LIMIT;
 use crate::topology::Topology;
 use crate::{Ask, Locality, NodeId, Nodes, Outstanding, Reason};
+
+/// Up to this many nodes, what placement reads of them stays in a core's own cache.
+const CACHED_NODES: usize = 8192;
 
 /// How far one ask has got in this heartbeat.
 #[derive(Clone, Default)]
@@ -32,6 +37,7 @@ pub(super) struct Progress {
     racks: VecDeque<(usize, usize, Walk)>,
     /// By load, then by the order of sampling, so that ties do not favour the same nodes everywhere.
     sample: BinaryHeap<Reverse<(u32, usize, NodeId)>>,
+    has_prefetched: bool,
     /// The reason of the node that has come closest.
     obstacle: Option<Reason>,
 }
@@ -47,6 +53,7 @@ impl Progress {
         self.hosts.clear();
         self.racks.clear();
         self.sample.clear();
+        self.has_prefetched = false;
         self.obstacle = None;
     }
 
@@ -94,7 +101,7 @@ impl Search<'_> {
         self.placements.count_in_heartbeat(node);
         let status = self.nodes.statuses[node.index()];
         if status.queue_limit != NO_LIMIT || self.samples().is_some() {
-            self.placements.count_since_report(node, status);
+            self.placements.count_since_report(node, self.nodes);
         }
         Ok((node, locality))
     }
@@ -170,7 +177,9 @@ impl Search<'_> {
         partition: usize,
         progress: &mut Progress,
     ) -> Option<NodeId> {
-        if let Some(node) = self.least_loaded(progress) {
+        if !progress.sample.is_empty()
+            && let Some(node) = self.least_loaded(progress)
+        {
             return Some(node);
         }
         let pool = &self.nodes.topology.partitions[partition];
@@ -185,6 +194,9 @@ impl Search<'_> {
             return None;
         }
 
+        if pool.members.len() > CACHED_NODES && !mem::replace(&mut progress.has_prefetched, true) {
+            self.prefetch(walk, &pool.members, batch);
+        }
         let mut lap = pool.members.iter().map(|_| walk.next(&pool.members));
         let found = if let Some(samples) = self.samples() {
             for order in 0..samples.saturating_mul(batch as usize) {
@@ -200,6 +212,12 @@ impl Search<'_> {
             self.walks[partition].closed = progress.obstacle;
         }
         found
+    }
+
+    /// Reads the nodes that a batch will visit in one tight loop, so that their cache misses overlap.
+    fn prefetch(&self, mut walk: Walk, members: &[NodeId], batch: u32) {
+        let visits = self.samples().unwrap_or(1).saturating_mul(batch as usize).min(CACHED_NODES);
+        black_box((0..visits).fold(0, |all, _| all ^ self.load(walk.next(members))));
     }
 
     /// The best node of the ask's sample. It stays in the sample if it may take another.
@@ -250,7 +268,8 @@ impl Search<'_> {
     #[inline]
     fn has_room(&self, node: NodeId, progress: &mut Progress) -> bool {
         let status = self.nodes.statuses[node.index()];
-        let queued = || status.queue_len.saturating_add(self.placements.since_report(node, status));
+        let queued =
+            || status.queue_len.saturating_add(self.placements.since_report(node, self.nodes));
         let obstacle = if self.blacklist.bars(node) {
             Reason::Blacklisted
         } else if !progress.fits_every_node
@@ -269,7 +288,7 @@ impl Search<'_> {
     #[inline]
     fn load(&self, node: NodeId) -> u32 {
         let status = self.nodes.statuses[node.index()];
-        status.load.saturating_add(self.placements.since_report(node, status))
+        status.load.saturating_add(self.placements.since_report(node, self.nodes))
     }
 
     /// How many nodes to compare for each container, if loads count at all.

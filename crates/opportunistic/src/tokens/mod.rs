@@ -227,6 +227,7 @@ impl Keyring {
 
     /// Signs a token with the newest key. An [allocator](crate::Allocator::with_tokens) does this
     /// for each container.
+    #[inline]
     pub fn issue(
         &self,
         id: ContainerId,
@@ -237,8 +238,11 @@ impl Keyring {
     ) -> Token {
         let claims = Claims { id, expiry, size: size.clone(), host, user };
         let mut bytes = wire::write(self.newest.id, &claims);
-        let signature = self.newest.mac.clone().chain_update(&bytes).finalize();
-        bytes.extend_from_slice(signature.as_bytes());
+        if let Some((signed, signature)) = bytes.split_last_chunk_mut::<SIGNATURE_LEN>() {
+            let mut mac = self.newest.mac.clone();
+            mac.update(signed);
+            *signature = mac.finalize().into_bytes().into();
+        }
         Token(bytes)
     }
 

@@ -1,39 +1,69 @@
 //! The signed part of a token. It is compact because up to 55 bytes take one SHA-256 block.
 
 use resource_types::{Resource, Time};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::Claims;
+use super::{Claims, SIGNATURE_LEN};
 use crate::ContainerId;
 
 pub(super) const VERSION: u8 = 1;
 
-pub(super) type Bytes = SmallVec<[u8; 128]>;
+const INLINE: usize = 128;
 
+pub(super) type Bytes = SmallVec<[u8; INLINE]>;
+
+/// Lays out a whole token, with zeroes for the signature.
 #[inline]
 pub(super) fn write(key: u32, claims: &Claims) -> Bytes {
     let Claims { id, expiry, size, host, user } = claims;
-    let mut bytes = Bytes::new();
-    bytes.push(VERSION);
     let expiry = expiry.as_millis().cast_unsigned();
     let head = [key.into(), id.issuer().into(), id.sequence(), expiry, size.width() as u64];
-    for number in head.into_iter().chain(size.amounts()) {
-        write_number(&mut bytes, number);
-    }
-    for text in [host, user] {
-        write_number(&mut bytes, text.len() as u64);
-        bytes.extend_from_slice(text.as_bytes());
-    }
+
+    // Measured first: pushing byte by byte costs as much as the hashing.
+    let numbers = head.into_iter().chain(size.amounts()).map(number_len).sum::<usize>();
+    let texts = [host, user].map(|text| number_len(text.len() as u64) + text.len());
+    let len = 1 + numbers + texts[0] + texts[1] + SIGNATURE_LEN;
+    let mut bytes =
+        if len <= INLINE { Bytes::from_buf_and_len([0; INLINE], len) } else { smallvec![0; len] };
+
+    let mut writer = Writer { bytes: &mut bytes, written: 0 };
+    writer.number(VERSION.into());
+    head.into_iter().chain(size.amounts()).for_each(|number| writer.number(number));
+    writer.text(host);
+    writer.text(user);
     bytes
 }
 
-#[inline]
-fn write_number(bytes: &mut Bytes, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number.to_le_bytes()[0] | 0x80);
-        number >>= 7;
+fn number_len(number: u64) -> usize {
+    number.checked_ilog2().unwrap_or(0) as usize / 7 + 1
+}
+
+struct Writer<'a> {
+    bytes: &'a mut [u8],
+    written: usize,
+}
+
+impl Writer<'_> {
+    #[inline]
+    fn number(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.put(&[number.to_le_bytes()[0] | 0x80]);
+            number >>= 7;
+        }
+        self.put(&number.to_le_bytes()[..1]);
     }
-    bytes.push(number.to_le_bytes()[0]);
+
+    #[inline]
+    fn text(&mut self, text: &str) {
+        self.number(text.len() as u64);
+        self.put(text.as_bytes());
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.bytes[self.written..][..bytes.len()].copy_from_slice(bytes);
+        self.written += bytes.len();
+    }
 }
 
 /// The bytes still to read. Every method gives `None` for a malformed field.

@@ -90,6 +90,12 @@ fn a_host_keeps_its_id_over_an_update_and_a_return() {
 }
 
 #[test]
+fn naming_the_default_partition_changes_nothing() {
+    assert_eq!(tasks(1).in_partition(""), tasks(1));
+    assert_ne!(tasks(1).in_partition("gpu"), tasks(1));
+}
+
+#[test]
 fn reasons_read_well() {
     use Reason::{
         Blacklisted, Capped, HostsUsed, New, NoLocalNodes, NoNodes, QueuesFull, TooLarge,

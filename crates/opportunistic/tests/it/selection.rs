@@ -86,11 +86,10 @@ fn asks_of_one_heartbeat_see_each_others_placements() {
 
 #[test]
 fn a_report_replaces_the_allocators_own_count() {
-    // More nodes than the allocator remembers without sweeping.
     let spec = |index| NodeSpec::new(format!("n{index}"), NODE).with_queue_limit(1);
-    let mut nodes: Nodes = (0..3000).map(spec).collect();
-    let (mut allocator, mut application) = (Allocator::new(0, 0), asking([tasks(4000)]));
-    assert_eq!(beat(&mut allocator, &mut application, &nodes).len(), 3000);
+    let mut nodes: Nodes = (0..10_000).map(spec).collect();
+    let (mut allocator, mut application) = (Allocator::new(0, 0), asking([tasks(11_000)]));
+    assert_eq!(beat(&mut allocator, &mut application, &nodes).len(), 10_000);
 
     nodes.report(NodeId::new(5), 0).unwrap();
     nodes.report(NodeId::new(6), 1).unwrap();
