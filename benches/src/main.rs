@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use benches::{SUBJECTS, Suite, Timer};
@@ -20,8 +21,12 @@ struct Options {
     filter: Option<String>,
 }
 
-fn main() -> Result<()> {
-    let Options { folder, quick, filter } = Options::parse();
+fn main() -> ExitCode {
+    let outcome = measure(Options::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn measure(Options { folder, quick, filter }: Options) -> Result<()> {
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut suite = Suite::new(Timer::new(folder.clone(), quick), &filter.unwrap_or_default());
     for rows in SUBJECTS {
