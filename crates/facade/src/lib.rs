@@ -1,4 +1,30 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+pub mod cluster;
 pub mod executors;
+pub mod node;
+pub mod placement;
+pub mod queue;
+pub mod request;
+#[cfg(feature = "sim")]
+pub mod sim;
+#[cfg(feature = "sim")]
+pub mod trace;
+
+#[doc(no_inline)]
+pub use opportunistic::{Class, NodeId};
+#[doc(no_inline)]
+pub use resource_types::{Interval, Kind, Ratio, Resource, Schema, Shortfall, Span, Time};
+#[doc(no_inline)]
+pub use rle_plan::{Reservation, ReservationId};
+pub use {addr_alloc, opportunistic, resource_types, rle_plan};
+
+#[doc(no_inline)]
+pub use crate::{
+    cluster::Cluster,
+    node::NodeSpec,
+    placement::Placement,
+    queue::Queue,
+    request::{GPU, JobId, NodeSet, Request, schema},
+};

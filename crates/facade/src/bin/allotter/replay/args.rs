@@ -1,0 +1,178 @@
+//! The flags of `allotter replay`.
+
+use std::path::PathBuf;
+
+use allotter::opportunistic::Selection;
+use allotter::queue::Policy;
+use allotter::sim::{Distribution, Faults};
+use allotter::trace::Generator;
+use allotter::{Interval, Ratio, Span, Time};
+use clap::value_parser;
+
+use crate::policies::PlacementName;
+use crate::text::parse_span;
+
+const EXAMPLES: &str = "\
+Examples:
+  allotter replay
+  allotter replay log.swf.gz --queue easy --queue conservative
+  allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
+  allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
+
+/// Play a workload through time and compare policies.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// An SWF log, plain or gzipped. Without one, a generated cluster and workload are played.
+    pub(super) trace: Option<PathBuf>,
+
+    /// fifo, greedy, easy or conservative; repeat it to compare [default: all; easy with --schedule].
+    #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
+    pub(super) queue: Vec<Policy>,
+
+    /// How to choose a node; repeat it to compare.
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "best-fit")]
+    pub(super) placement: Vec<PlacementName>,
+
+    /// How long preempted work takes to leave.
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "0")]
+    pub(super) grace: Span,
+
+    /// Seeds the generated workload, the allocators and the faults.
+    #[arg(long, default_value_t = 1)]
+    pub(super) seed: u64,
+
+    /// Print one JSON object instead of the table.
+    #[arg(long)]
+    pub(super) json: bool,
+
+    /// Write every run of every task to a CSV file. Needs one queue and one placement.
+    #[arg(long, value_name = "FILE.csv")]
+    pub(super) schedule: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) generated: Generated,
+
+    #[command(flatten)]
+    pub(super) allocators: Allocators,
+
+    #[command(flatten)]
+    pub(super) faults: FaultArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Generated workload")]
+pub(super) struct Generated {
+    /// Its number of nodes.
+    #[arg(long, value_name = "N", default_value_t = 64, conflicts_with = "trace", value_parser = value_parser!(u32).range(i64::from(Generator::MIN_NODES)..=1_000_000))]
+    pub(super) generate_nodes: u32,
+
+    /// Its number of tasks.
+    #[arg(long, value_name = "N", default_value_t = 100_000, conflicts_with = "trace", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
+    pub(super) generate_tasks: u64,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Distributed allocators")]
+pub(super) struct Allocators {
+    /// How many place the opportunistic work; 0 leaves it to the queue [default: 4 for a generated workload, else 0].
+    #[arg(long = "allocators", value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(Distribution::MAX_ALLOCATORS)))]
+    count: Option<u32>,
+
+    /// How they choose nodes.
+    #[arg(long, ignore_case = true, default_value = "least-loaded")]
+    selection: SelectionName,
+
+    /// How old their views of the nodes are.
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "1s")]
+    view_age: Span,
+
+    /// How long a message takes.
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "1ms")]
+    message_delay: Span,
+
+    /// Probe so many nodes for each task, and bind tasks to those that answer first.
+    #[arg(long, value_name = "PROBES", value_parser = value_parser!(u32).range(1..=16))]
+    late_binding: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum SelectionName {
+    /// The less loaded of two sampled nodes.
+    LeastLoaded,
+    /// Each node in turn.
+    Even,
+    /// Any node.
+    Random,
+}
+
+impl Allocators {
+    pub(super) fn distribution(&self, default_count: u32) -> Option<Distribution> {
+        let selection = match self.selection {
+            SelectionName::LeastLoaded => Selection::LeastLoaded { samples: 2 },
+            SelectionName::Even => Selection::Even,
+            SelectionName::Random => Selection::Random,
+        };
+        let count = Some(self.count.unwrap_or(default_count)).filter(|&count| count > 0)?;
+        let distribution = Distribution::new(count)
+            .with_selection(selection)
+            .with_view_age(self.view_age)
+            .with_delay(self.message_delay);
+        Some(self.late_binding.into_iter().fold(distribution, Distribution::with_late_binding))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Faults (from the first submission to the last)")]
+pub(super) struct FaultArgs {
+    /// The mean time between lost nodes, over the whole cluster.
+    #[arg(long, value_name = "DURATION", value_parser = parse_period)]
+    lose_node_every: Option<Span>,
+
+    /// The mean time between failed devices, over the whole cluster.
+    #[arg(long, value_name = "DURATION", value_parser = parse_period)]
+    fail_device_every: Option<Span>,
+
+    /// The mean time until a node or device is back.
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "10m")]
+    repair: Span,
+
+    /// The share of messages that arrive twice, from 0 to 1.
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    repeat_messages: Option<Ratio>,
+
+    /// Hold each message up by a random time up to this, which reorders them.
+    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    reorder_messages: Option<Span>,
+}
+
+impl FaultArgs {
+    /// `submissions` gives the first and last, and is called only if there are faults.
+    pub(super) fn faults(
+        &self,
+        submissions: impl FnOnce() -> Option<(Time, Time)>,
+    ) -> Option<Faults> {
+        let spans = self.lose_node_every.or(self.fail_device_every).or(self.reorder_messages);
+        let (first, last) =
+            (spans.is_some() || self.repeat_messages.is_some()).then(submissions)??;
+        let faults = Faults::new(Interval::new(first, last).ok()?)
+            .with_repair(self.repair)
+            .with_repeats(self.repeat_messages.unwrap_or(Ratio::ZERO))
+            .with_jitter(self.reorder_messages.unwrap_or_default());
+        let faults = self.lose_node_every.into_iter().fold(faults, Faults::with_node_losses);
+        Some(self.fail_device_every.into_iter().fold(faults, Faults::with_device_failures))
+    }
+}
+
+fn parse_period(text: &str) -> Result<Span, String> {
+    Some(parse_span(text)?)
+        .filter(|span| !span.is_zero())
+        .ok_or_else(|| "it must be more than zero".to_owned())
+}
+
+fn parse_share(text: &str) -> Result<Ratio, String> {
+    text.parse()
+        .ok()
+        .filter(|share| *share <= Ratio::ONE)
+        .ok_or_else(|| "it must be a number from 0 to 1".to_owned())
+}

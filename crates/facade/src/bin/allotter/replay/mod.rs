@@ -1,0 +1,137 @@
+//! `allotter replay`: plays a workload through time and compares policies.
+
+mod args;
+mod schedule;
+mod summary;
+mod workload;
+
+use std::collections::BTreeSet;
+
+use allotter::cluster::Refusal;
+use allotter::queue::Policy;
+use allotter::sim::{Faults, Job, Record, Simulation};
+use allotter::{Cluster, Queue};
+use anyhow::Result;
+pub(crate) use args::Args;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use schedule::Schedule;
+use summary::Run;
+use workload::Workload;
+
+use crate::output::{self, UsageError};
+use crate::policies::PlacementName;
+use crate::text;
+
+/// More jobs that can never start than this are only counted.
+const REFUSALS_SHOWN: usize = 5;
+
+/// Updating the bar for every job would cost more than the job.
+const PROGRESS_STEP: u64 = 1024;
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let queues = match (&*args.queue, &args.schedule) {
+        ([], None) => Policy::ALL,
+        ([], Some(_)) => &[Policy::Easy],
+        (named, _) => named,
+    };
+    let pairs: Vec<_> = queues
+        .iter()
+        .flat_map(|&queue| args.placement.iter().map(move |&placement| (queue, placement)))
+        .collect();
+    if args.schedule.is_some() && pairs.len() > 1 {
+        return Err(
+            UsageError("--schedule needs a single run: name one queue and one placement").into()
+        );
+    }
+
+    let workload = Workload::load(args)?;
+    let submissions = || Some((workload.jobs().next()?.submit(), workload.jobs().last()?.submit()));
+    let bar = output::progress(workload.tasks * pairs.len() as u64, "replaying");
+    let replay = Replay { args, workload: &workload, faults: args.faults.faults(submissions), bar };
+    let outcomes: Vec<_> = pairs
+        .par_iter()
+        .map(|&(queue, placement)| replay.play(queue, placement))
+        .collect::<Result<_>>()?;
+    drop(replay);
+
+    let (runs, warnings): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    let mut shown = BTreeSet::new();
+    warnings
+        .iter()
+        .flatten()
+        .filter(|warning| shown.insert(*warning))
+        .for_each(|warning| output::warn(warning));
+    if args.json {
+        #[derive(serde::Serialize)]
+        struct Output {
+            runs: Vec<Run>,
+        }
+        return output::print_json(&Output { runs });
+    }
+    let (cluster, name) = (&workload.cluster, text::for_terminal(&workload.name));
+    let (nodes, capacity) = (cluster.nodes().count(), cluster.schema().display(cluster.capacity()));
+    let plural = if nodes == 1 { "" } else { "s" };
+    output::print(format_args!(
+        "{name} on {nodes} node{plural} with {capacity}\n\n{}",
+        summary::table(&runs)
+    ))
+}
+
+struct Replay<'a> {
+    args: &'a Args,
+    workload: &'a Workload,
+    faults: Option<Faults>,
+    bar: ProgressBar,
+}
+
+impl Replay<'_> {
+    /// Returns the run's figures and warnings.
+    fn play(&self, queue: Policy, placement: PlacementName) -> Result<(Run, Vec<String>)> {
+        let Self { args, workload, .. } = self;
+        let placement = placement.build();
+        let placement_name = placement.name().to_owned();
+        let simulation = Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
+            .with_services(workload.services.iter().cloned())
+            .with_grace(args.grace)
+            .with_seed(args.seed);
+        let distribution =
+            args.allocators.distribution(if workload.is_generated() { 4 } else { 0 });
+        let simulation = distribution.into_iter().fold(simulation, Simulation::with_distribution);
+        let simulation = self.faults.into_iter().fold(simulation, Simulation::with_faults);
+
+        let mut schedule = args.schedule.as_deref().map(Schedule::create).transpose()?;
+        let (mut warnings, mut unreported) = (Vec::new(), 0);
+        let figures = simulation.run_with(workload.jobs(), |record, cluster| match record {
+            Record::Submitted(job) => {
+                unreported += u64::from(job.tasks());
+                if unreported >= PROGRESS_STEP {
+                    self.bar.inc(std::mem::take(&mut unreported));
+                }
+            }
+            Record::Refused(job, refusal) if warnings.len() < REFUSALS_SHOWN => {
+                warnings.push(self.refused(job, refusal, cluster))
+            }
+            Record::Ended { job, allocation, start, stopped, .. } => {
+                if let Some(schedule) = &mut schedule {
+                    schedule.add(job, allocation, start, stopped, cluster);
+                }
+            }
+            _ => {}
+        });
+        schedule.map(Schedule::finish).transpose()?;
+        Ok((Run::new(queue, placement_name, &figures, &workload.skipped), warnings))
+    }
+
+    fn refused(&self, job: &Job, refusal: &Refusal, cluster: &Cluster) -> String {
+        let line = job.line().map(|line| format!(" line {line}:")).unwrap_or_default();
+        let obstacle = refusal
+            .obstacle()
+            .display(cluster.schema(), |time| format!("{} s", time.as_secs_f64()));
+        format!(
+            "{}:{line} job {} is skipped, as it can never start: {obstacle}",
+            self.workload.name,
+            job.label()
+        )
+    }
+}

@@ -1,0 +1,209 @@
+//! The figures of each run, as JSON and as a table.
+
+use std::collections::BTreeMap;
+
+use allotter::queue::Policy;
+use allotter::sim::{Figures, Times};
+use serde::Serialize;
+
+use crate::table::Table;
+use crate::text::{approximate, percent};
+
+#[derive(Debug, Serialize)]
+pub(super) struct Run {
+    queue: &'static str,
+    placement: String,
+    jobs: u64,
+    skipped: u64,
+    skipped_by_reason: BTreeMap<&'static str, u64>,
+    total_wait_s: f64,
+    mean_wait_s: f64,
+    p50_wait_s: f64,
+    p90_wait_s: f64,
+    p99_wait_s: f64,
+    max_wait_s: f64,
+    mean_bounded_slowdown: f64,
+    makespan_s: f64,
+    utilisation: f64,
+    gpu_utilisation: f64,
+    start_checksum: u64,
+    guaranteed_waits: Waits,
+    reserved_waits: Waits,
+    opportunistic_waits: Waits,
+    recorded_waits: Waits,
+    preemptions: u64,
+    interruptions: u64,
+    work_lost_cpu_s: f64,
+    idle_won_back: f64,
+    locality: Locality,
+    executors: Executors,
+}
+
+#[derive(Debug, Serialize)]
+struct Waits {
+    jobs: u64,
+    mean_s: f64,
+    p50_s: f64,
+    p90_s: f64,
+    p99_s: f64,
+    max_s: f64,
+}
+
+#[derive(Debug, Serialize)]
+struct Locality {
+    host: u64,
+    rack: u64,
+    any: u64,
+}
+
+#[derive(Debug, Serialize)]
+struct Executors {
+    launched: u64,
+    target_met: f64,
+}
+
+impl From<Times> for Waits {
+    fn from(times: Times) -> Self {
+        let [p50_s, p90_s, p99_s, max_s] =
+            [times.p50, times.p90, times.p99, times.max].map(allotter::Span::as_secs_f64);
+        Self { jobs: times.count, mean_s: times.mean_s, p50_s, p90_s, p99_s, max_s }
+    }
+}
+
+impl Run {
+    pub(super) fn new(
+        queue: Policy,
+        placement: String,
+        figures: &Figures,
+        unread: &BTreeMap<&'static str, u64>,
+    ) -> Self {
+        let mut skipped_by_reason = unread.clone();
+        for (reason, count) in &figures.refused {
+            *skipped_by_reason.entry(reason).or_default() += count;
+        }
+        let (waits, [host, rack, any]) = (Waits::from(figures.waits), figures.locality);
+        Self {
+            queue: queue.name(),
+            placement,
+            jobs: waits.jobs,
+            skipped: skipped_by_reason.values().sum(),
+            skipped_by_reason,
+            total_wait_s: figures.waits.total_s,
+            mean_wait_s: waits.mean_s,
+            p50_wait_s: waits.p50_s,
+            p90_wait_s: waits.p90_s,
+            p99_wait_s: waits.p99_s,
+            max_wait_s: waits.max_s,
+            mean_bounded_slowdown: figures.mean_bounded_slowdown,
+            makespan_s: figures.makespan.as_secs_f64(),
+            utilisation: figures.utilisation,
+            gpu_utilisation: figures.gpu_utilisation,
+            start_checksum: figures.start_checksum,
+            guaranteed_waits: figures.guaranteed_waits.into(),
+            reserved_waits: figures.reserved_waits.into(),
+            opportunistic_waits: figures.opportunistic_waits.into(),
+            recorded_waits: figures.recorded_waits.into(),
+            preemptions: figures.preemptions,
+            interruptions: figures.interruptions,
+            work_lost_cpu_s: figures.work_lost / 1000.0,
+            idle_won_back: figures.idle_won_back,
+            locality: Locality { host, rack, any },
+            executors: Executors {
+                launched: figures.executors_launched,
+                target_met: figures.executor_target_met,
+            },
+        }
+    }
+}
+
+/// A row's label, and its cell for a run.
+type Row = (&'static str, fn(&Run) -> String);
+
+/// Rows that are shown if the test holds for some run.
+type Section = (fn(&Run) -> bool, &'static [Row]);
+
+const SECTIONS: &[Section] = &[
+    (
+        |_| true,
+        &[
+            ("jobs", |run| run.jobs.to_string()),
+            ("mean wait", |run| approximate(run.mean_wait_s)),
+            ("median wait", |run| approximate(run.p50_wait_s)),
+            ("90th percentile", |run| approximate(run.p90_wait_s)),
+            ("99th percentile", |run| approximate(run.p99_wait_s)),
+            ("longest wait", |run| approximate(run.max_wait_s)),
+            ("mean bounded slowdown", |run| format!("{:.2}", run.mean_bounded_slowdown)),
+            ("makespan", |run| approximate(run.makespan_s)),
+            ("CPUs used", |run| percent(run.utilisation)),
+        ],
+    ),
+    (|run| run.gpu_utilisation > 0.0, &[("GPUs used", |run| percent(run.gpu_utilisation))]),
+    (
+        |run| run.reserved_waits.jobs > 0,
+        &[
+            ("jobs in reservations", |run| run.reserved_waits.jobs.to_string()),
+            ("  mean wait", |run| approximate(run.reserved_waits.mean_s)),
+        ],
+    ),
+    (
+        |run| run.opportunistic_waits.jobs > 0,
+        &[
+            ("opportunistic jobs", |run| run.opportunistic_waits.jobs.to_string()),
+            ("  median wait", |run| approximate(run.opportunistic_waits.p50_s)),
+            ("  idle CPU won back", |run| percent(run.idle_won_back)),
+        ],
+    ),
+    (
+        |run| run.preemptions + run.interruptions > 0,
+        &[
+            ("preemptions", |run| run.preemptions.to_string()),
+            ("stopped by faults", |run| run.interruptions.to_string()),
+            ("work lost, CPU hours", |run| format!("{:.0}", run.work_lost_cpu_s / 3600.0)),
+        ],
+    ),
+    (
+        |run| run.locality.placed() > 0,
+        &[
+            ("on a preferred host", |run| run.locality.share(run.locality.host)),
+            ("in its rack", |run| run.locality.share(run.locality.rack)),
+        ],
+    ),
+    (
+        |run| run.executors.launched > 0,
+        &[
+            ("executors launched", |run| run.executors.launched.to_string()),
+            ("  target met", |run| percent(run.executors.target_met)),
+        ],
+    ),
+];
+
+impl Locality {
+    fn placed(&self) -> u64 {
+        self.host + self.rack + self.any
+    }
+
+    fn share(&self, count: u64) -> String {
+        percent(count as f64 / self.placed().max(1) as f64)
+    }
+}
+
+/// One column for each run.
+pub(super) fn table(runs: &[Run]) -> Table {
+    let mut table = Table::default();
+    table.row("queue", runs.iter().map(|run| run.queue.to_owned()));
+    table.row("placement", runs.iter().map(|run| run.placement.clone()));
+    table.gap();
+    for (_, rows) in SECTIONS.iter().filter(|(applies, _)| runs.iter().any(applies)) {
+        for (label, cell) in *rows {
+            table.row(label, runs.iter().map(cell));
+        }
+    }
+    let reasons: std::collections::BTreeSet<_> =
+        runs.iter().flat_map(|run| run.skipped_by_reason.keys()).collect();
+    for reason in reasons {
+        let counts =
+            runs.iter().map(|run| run.skipped_by_reason.get(reason).unwrap_or(&0).to_string());
+        table.row(&format!("skipped: {reason}"), counts);
+    }
+    table
+}

@@ -1,0 +1,63 @@
+//! Durations as people write them, and users' text made safe to show.
+
+use std::borrow::Cow;
+
+use allotter::Span;
+
+/// Reads `250ms`, `90m`, `1h30m`, `2d` or `1w`. A day is 24 hours.
+pub(crate) fn parse_span(text: &str) -> Result<Span, String> {
+    if text.trim() == "0" {
+        return Ok(Span::ZERO);
+    }
+    let span: jiff::Span = text
+        .trim()
+        .parse()
+        .map_err(|_| format!("{text:?} is not a duration such as 250ms, 90m or 1d12h"))?;
+    let exact = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
+    let exact =
+        exact.map_err(|_| format!("{text:?} has no fixed length; use weeks, days or less"))?;
+    match u64::try_from(exact.as_millis()) {
+        _ if exact.subsec_nanos() % 1_000_000 != 0 => {
+            Err(format!("{text:?} is finer than a millisecond"))
+        }
+        Ok(millis) => Ok(Span::from_millis(millis)),
+        Err(_) => Err(format!("{text:?} is negative")),
+    }
+}
+
+/// A duration to about three figures.
+pub(crate) fn approximate(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        0.0 => return "0".to_owned(),
+        ..1.0 => (seconds * 1000.0, "ms"),
+        ..120.0 => (seconds, "s"),
+        ..7200.0 => (seconds / 60.0, "min"),
+        ..172_800.0 => (seconds / 3600.0, "h"),
+        _ => (seconds / 86400.0, "d"),
+    };
+    format!("{value:.places$} {unit}", places = usize::from(value < 100.0))
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// Spells out control characters, so that a name cannot move the cursor or recolour the screen.
+pub(crate) fn for_terminal(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// Also keeps a spreadsheet from taking the text for a formula.
+pub(crate) fn for_csv(text: &str) -> Cow<'_, str> {
+    let text = for_terminal(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}").into()
+    } else {
+        text
+    }
+}

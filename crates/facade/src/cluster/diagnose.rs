@@ -1,0 +1,162 @@
+//! Working out why a job cannot start.
+
+use opportunistic::Class;
+use resource_types::{Interval, Resource, Span, Time};
+use rle_plan::{ReservationId, Timeline};
+
+use super::outlook::{Outlook, only_types_of};
+use super::{Cluster, Obstacle, Refusal};
+use crate::node::{Node, Room};
+use crate::request::Request;
+
+/// How many of a reservation's next intervals are tried for one that suits a job. An endless series
+/// repeats long before this.
+const OPENINGS_TRIED: usize = 4096;
+
+impl Cluster {
+    /// Says whether `request` could ever start: with every node open and no other work.
+    ///
+    /// It looks at nodes only until it has found enough.
+    ///
+    /// # Errors
+    ///
+    /// [`Refusal::Never`], with the reason.
+    pub fn check(&self, request: &Request) -> Result<(), Refusal> {
+        self.check_form(request)?;
+        if let Some(id) = request.reservation().filter(|&id| self.pool.plan.get(id).is_none()) {
+            return Err(Refusal::never(Obstacle::UnknownReservation(id)));
+        }
+        if !self.idle_nodes_hold(request, |_| true) {
+            let capacities = self.eligible_nodes(request).map(|node| node.spec().capacity());
+            return Err(Refusal::never(shortage(request, capacities)));
+        }
+        if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
+            return Ok(());
+        }
+        self.first_opening(request, self.now).map_err(Refusal::never)?;
+        let has_gap =
+            |node: &Node| self.pins.first_gap(node.id(), request.limit(), self.now).is_some();
+        if self.pins.nodes_of(request).is_none() && !self.idle_nodes_hold(request, has_gap) {
+            return Err(Refusal::never(Obstacle::Pinned));
+        }
+        Ok(())
+    }
+
+    /// Explains a request that found no place.
+    pub(crate) fn diagnose(&self, request: &Request) -> Refusal {
+        if let Err(never) = self.check(request) {
+            return never;
+        }
+        let room =
+            if request.class() == Class::Guaranteed { Node::reclaimable } else { Node::free };
+        let pooled_from = match (request.class(), request.reservation()) {
+            (Class::Opportunistic, _) => None,
+            (Class::Guaranteed, Some(_)) => self.first_opening(request, self.now).ok(),
+            (Class::Guaranteed, None) => {
+                self.outlook().earliest(&request.total(), request.limit(), self.now)
+            }
+        }
+        .filter(|&from| from > self.now);
+
+        let charge = match self.admissible_charge(request) {
+            Err(Obstacle::Reserved { .. }) if !self.has_amounts_for(request) => None,
+            Err(obstacle) => return Refusal::not_now(obstacle, pooled_from),
+            Ok(charge) => charge,
+        };
+        let gaps = self
+            .eligible_nodes(request)
+            .filter(|node| room(node).is_some_and(|room| room.fits(request)))
+            .filter(|node| !self.is_usable(node.id(), request, charge.as_ref()))
+            .map(|node| self.pins.first_gap(node.id(), request.limit(), self.now));
+        if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
+            return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
+        }
+        let amounts = self.eligible_nodes(request).filter_map(room).map(Room::amounts);
+        Refusal::not_now(shortage(request, amounts), pooled_from)
+    }
+
+    /// Why a reservation with `undrawn` left does not cover `request` at `time`.
+    pub(super) fn lack_of_cover(
+        &self,
+        id: ReservationId,
+        request: &Request,
+        undrawn: &Resource,
+        time: Time,
+    ) -> Obstacle {
+        match only_types_of(&self.pool.plan.held_at(id, time), &request.total()).check_fit(undrawn)
+        {
+            Err(shortfall) => Obstacle::ReservationShort(id, shortfall),
+            Ok(()) => Obstacle::ReservationClosed(id),
+        }
+    }
+
+    /// When reservations alone would first let a guaranteed job start, or why they never do.
+    fn first_opening(&self, request: &Request, from: Time) -> Result<Time, Obstacle> {
+        let idle = Outlook { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.outlook() };
+        let try_at = |start| {
+            let window =
+                Interval::starting(start, request.limit()).map_err(|_| Obstacle::NoTime)?;
+            let charge = self.pool.charge_alone(request, window);
+            if let (Some(id), None) = (request.reservation(), &charge.cover) {
+                return Err(self.lack_of_cover(
+                    id,
+                    request,
+                    &self.pool.plan.held_at(id, start),
+                    start,
+                ));
+            }
+            let conflict = charge
+                .uncovered(request.total())
+                .find_map(|(window, size)| idle.conflict(&size, window));
+            let endless = request.limit() == Span::MAX;
+            conflict.map_or(Ok(start), |(at, shortfall)| {
+                Err(Obstacle::Reserved { at, shortfall, endless })
+            })
+        };
+        let Some(id) = request.reservation() else {
+            return idle
+                .earliest(&request.total(), request.limit(), from)
+                .map_or_else(|| try_at(from), Ok);
+        };
+        let future = Interval::new(from, Time::MAX).map_err(|_| Obstacle::NoTime)?;
+        let mut verdict = Err(Obstacle::ReservationClosed(id));
+        for (occurrence, _) in self.pool.plan.occurrences(id, future).take(OPENINGS_TRIED) {
+            verdict = try_at(occurrence.start().max(from));
+            if verdict.is_ok() {
+                break;
+            }
+        }
+        verdict
+    }
+
+    fn idle_nodes_hold(&self, request: &Request, counts: impl Fn(&Node) -> bool) -> bool {
+        let mut missing = u64::from(request.gang());
+        request.size().fits_in(self.fleet.largest())
+            && self.eligible_nodes(request).filter(|node| counts(node)).any(|node| {
+                missing = missing.saturating_sub(node.could_hold(request));
+                missing == 0
+            })
+    }
+
+    fn eligible_nodes<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a Node> {
+        let listed = self.pins.nodes_of(request).or(request.eligible());
+        let all = listed.is_none().then(|| self.fleet.iter());
+        let listed =
+            listed.into_iter().flat_map(|nodes| nodes.iter().filter_map(|id| self.fleet.get(id)));
+        all.into_iter().flatten().chain(listed.filter(|node| request.allows(node.id())))
+    }
+}
+
+/// Why `request` fits on none of the nodes that have these amounts, or not on enough.
+fn shortage<'a>(request: &Request, amounts: impl Iterator<Item = &'a Resource>) -> Obstacle {
+    let sums = amounts.map(|amounts| (amounts.clone(), amounts.clone()));
+    let Some((most, all)) =
+        sums.reduce(|(most, all), (amounts, _)| (most.each_max(&amounts), all + amounts))
+    else {
+        return Obstacle::NoNodes;
+    };
+    let node_short = request.size().check_fit(&most).err().map(Obstacle::NodeShort);
+    node_short
+        .or(request.total().check_fit(&all).err().map(Obstacle::ClusterShort))
+        .unwrap_or(Obstacle::Fragmented)
+}

@@ -1,0 +1,348 @@
+//! Starting, stopping and releasing jobs.
+
+use hashbrown::HashMap;
+use opportunistic::{Class, ContainerId, EnqueueError, NodeId};
+use resource_types::{Interval, Time};
+use smallvec::smallvec;
+
+use super::pool::Charge;
+use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
+use crate::node::{Node, Room};
+use crate::placement::{Site, Sites};
+use crate::request::{JobId, Request};
+
+/// A job that a cluster holds room for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Allocation {
+    pub(super) request: Request,
+    sites: Sites,
+    /// How many of its containers have yet to start.
+    waiting: u32,
+    started: Option<Time>,
+    stopping: Option<StopCause>,
+    pub(super) charge: Option<Charge>,
+}
+
+impl Allocation {
+    /// What it asked for.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// One site for each of its containers. A job in a node's queue has no devices yet.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// When it started; `None` while it waits for victims to leave, or in a node's queue.
+    pub fn started(&self) -> Option<Time> {
+        self.started
+    }
+
+    /// Why it has been told to stop, if it has.
+    pub fn stopping(&self) -> Option<StopCause> {
+        self.stopping
+    }
+
+    fn containers(&self) -> impl Iterator<Item = (ContainerId, &Site)> {
+        containers(&self.request, &self.sites)
+    }
+}
+
+/// The cluster has no such job: it was released before, or never placed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("there is no job {job}")]
+#[non_exhaustive]
+pub struct UnknownJob {
+    /// The id asked for.
+    pub job: JobId,
+}
+
+/// Whether a committed job runs yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Start {
+    /// It runs from now.
+    Now,
+    /// Its room is kept for it. [`Event::Started`] follows when its victims have been released.
+    AfterVictims,
+}
+
+fn containers<'a>(
+    request: &Request,
+    sites: &'a [Site],
+) -> impl Iterator<Item = (ContainerId, &'a Site)> + use<'a> {
+    let job = request.job().number();
+    (0..).zip(sites).map(move |(member, site)| (ContainerId::new(member, job), site))
+}
+
+impl Cluster {
+    /// Carries out a proposal, if it still holds. Each victim gets an [`Event::Stop`], and keeps its
+    /// resources until it is [released](Self::release).
+    ///
+    /// # Errors
+    ///
+    /// Refuses an id in use, and a proposal whose room has since gone to other work or to a reservation.
+    pub fn commit(&mut self, proposal: Proposal) -> Result<Start, Refusal> {
+        let Proposal { request, sites, mut victims } = proposal;
+        self.check_new(&request)?;
+        let charge = self
+            .admissible_charge(&request)
+            .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
+        if let Some(site) =
+            sites.iter().find(|site| !self.is_usable(site.node, &request, charge.as_ref()))
+        {
+            return Err(taken(site.node));
+        }
+        let free = self.check_sites(&request, &sites, |node| node.free().cloned());
+        if free.is_ok() || request.class() == Class::Opportunistic {
+            free?;
+            self.start(request, sites, self.now, charge);
+            return Ok(Start::Now);
+        }
+
+        // A victim's id may by now be that of some other job.
+        let in_the_way = |job: &Allocation| {
+            let shares_a_node =
+                job.sites.iter().any(|theirs| sites.iter().any(|ours| ours.node == theirs.node));
+            job.request.class() == Class::Opportunistic && job.started.is_some() && shares_a_node
+        };
+        victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
+        let is_victim = |container: ContainerId| {
+            victims.binary_search(&JobId::new(container.sequence())).is_ok()
+        };
+        self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
+        Ok(self.hand_over(request, sites, &victims, charge))
+    }
+
+    /// Records a job that has been running at `sites` since `started`, whatever reservations say and
+    /// whether or not its nodes are open.
+    ///
+    /// # Errors
+    ///
+    /// Refuses an id in use, sites that do not match the request, and a node that lacks the room:
+    /// a cluster is never over-committed.
+    pub fn adopt(
+        &mut self,
+        request: Request,
+        sites: impl IntoIterator<Item = Site>,
+        started: Time,
+    ) -> Result<(), Refusal> {
+        self.check_new(&request)?;
+        let mut sites: Sites = sites.into_iter().collect();
+        let wrong_devices =
+            |site: &Site| ![0, request.devices() as usize].contains(&site.devices.len());
+        if sites.len() != request.gang() as usize || sites.iter().any(wrong_devices) {
+            return Err(Refusal::never(Obstacle::WrongSites));
+        }
+        let mut rooms = HashMap::new();
+        for site in &mut sites {
+            let node = self.fleet.get(site.node).ok_or(taken(site.node))?;
+            let room = rooms.entry(site.node).or_insert_with(|| node.untouched());
+            if site.devices.is_empty() {
+                site.devices = room.pack(&request).ok_or(taken(site.node))?;
+            } else if !room.try_take(&request, &site.devices) {
+                return Err(taken(site.node));
+            }
+        }
+        let charge = self.charge_from(&request, started);
+        self.start(request, sites, started, charge);
+        Ok(())
+    }
+
+    /// Puts one container of `request` in a node's own queue, as opportunistic work. This is the way in
+    /// for distributed allocators. [`Event::Started`] follows when it starts, which may be at once.
+    ///
+    /// # Errors
+    ///
+    /// Refuses an id in use, a gang, a node that is not open or is too small, and a full queue.
+    pub fn enqueue(&mut self, request: Request, node: NodeId) -> Result<(), Refusal> {
+        let request = request.with_class(Class::Opportunistic);
+        self.check_new(&request)?;
+        if request.gang() != 1 {
+            return Err(Refusal::never(Obstacle::WrongSites));
+        }
+        let target = self
+            .fleet
+            .get(node)
+            .filter(|target| target.reclaimable().is_some())
+            .ok_or(taken(node))?;
+        if target.could_hold(&request) == 0 {
+            let shortfall = request.size().check_fit(target.spec().capacity()).err();
+            return Err(Refusal::never(
+                shortfall.map_or(Obstacle::Fragmented, Obstacle::NodeShort),
+            ));
+        }
+        let job = request.job();
+        let queued = self
+            .fleet
+            .update(node, |target| target.enqueue(ContainerId::new(0, job.number()), &request));
+        queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull(node), None))?;
+        let sites = smallvec![Site::new(node, [])];
+        self.jobs.insert(
+            job,
+            Allocation { request, sites, waiting: 1, started: None, stopping: None, charge: None },
+        );
+        self.start_waiting(node);
+        Ok(())
+    }
+
+    /// Frees all that a job holds or waits for, and returns it. Every job that was placed needs this
+    /// once, also after an [`Event::Stop`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such job, as on a second release.
+    pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
+        let allocation = self.jobs.remove(&job).ok_or(UnknownJob { job })?;
+        if let Some(charge) = &allocation.charge {
+            self.pool.strike(charge, &allocation.request);
+            self.revision += 1;
+        }
+        for (container, site) in allocation.containers() {
+            self.fleet.update(site.node, |node| node.release(container));
+        }
+        for site in &allocation.sites {
+            self.start_waiting(site.node);
+        }
+        Ok(allocation)
+    }
+
+    /// Tells a job to stop, unless it has been told.
+    pub(super) fn stop(&mut self, job: JobId, cause: StopCause) {
+        if let Some(allocation) =
+            self.jobs.get_mut(&job).filter(|allocation| allocation.stopping.is_none())
+        {
+            allocation.stopping = Some(cause);
+            self.events.push_back(Event::Stop { job, cause });
+        }
+    }
+
+    /// Starts what can start on a node.
+    pub(super) fn start_waiting(&mut self, node: NodeId) {
+        while self.fleet.get(node).is_some_and(Node::has_waiting) {
+            let Some(container) = self.fleet.update(node, Node::poll_start) else { break };
+            let job = JobId::new(container.sequence());
+            let (Some(allocation), Some(node)) = (self.jobs.get_mut(&job), self.fleet.get(node))
+            else {
+                break;
+            };
+            allocation.sites[container.issuer() as usize].devices =
+                node.devices_of(container).into();
+            allocation.waiting -= 1;
+            if allocation.waiting == 0 {
+                allocation.started = Some(self.now);
+                if allocation.stopping.is_none() {
+                    self.events.push_back(Event::Started { job });
+                }
+                // The limit runs from the start, not from the commit.
+                self.recharge(job);
+            }
+        }
+    }
+
+    /// Charges a job afresh, as reservations and its start now stand.
+    pub(super) fn recharge(&mut self, job: JobId) {
+        let Some(allocation) = self.jobs.get_mut(&job) else { return };
+        let Some(old) = allocation.charge.take() else { return };
+        self.pool.strike(&old, &allocation.request);
+        let allocation = &self.jobs[&job];
+        let new = self.charge_from(&allocation.request, allocation.started.unwrap_or(self.now));
+        if let Some(charge) = &new {
+            self.pool.enter(charge, &allocation.request);
+        }
+        self.revision += u64::from(new.as_ref() != Some(&old));
+        self.jobs.entry(job).and_modify(|allocation| allocation.charge = new);
+    }
+
+    fn charge_from(&self, request: &Request, started: Time) -> Option<Charge> {
+        let window = Interval::new(self.now, started.saturating_add(request.limit())).ok()?;
+        (request.class() == Class::Guaranteed).then(|| self.pool.charge(request, window))
+    }
+
+    fn check_new(&self, request: &Request) -> Result<(), Refusal> {
+        if self.jobs.contains_key(&request.job()) {
+            return Err(Refusal::never(Obstacle::RepeatedJob { job: request.job() }));
+        }
+        self.check_form(request).map(drop)
+    }
+
+    /// Whether the containers fit together in the rooms that `room` gives.
+    fn check_sites(
+        &self,
+        request: &Request,
+        sites: &[Site],
+        room: impl Fn(&Node) -> Option<Room>,
+    ) -> Result<(), Refusal> {
+        let room = |site: &Site| self.fleet.get(site.node).and_then(&room);
+        let misfit = if let [site] = sites {
+            room(site).is_none_or(|mut room| !room.try_take(request, &site.devices)).then_some(site)
+        } else {
+            let mut rooms = HashMap::new();
+            sites.iter().find(|site| {
+                let room = rooms.entry(site.node).or_insert_with(|| room(site));
+                room.as_mut().is_none_or(|room| !room.try_take(request, &site.devices))
+            })
+        };
+        misfit.map_or(Ok(()), |site| Err(taken(site.node)))
+    }
+
+    fn start(&mut self, request: Request, sites: Sites, started: Time, charge: Option<Charge>) {
+        for (container, site) in containers(&request, &sites) {
+            self.fleet.update(site.node, |node| node.start(container, &request, &site.devices));
+        }
+        self.record(Allocation {
+            request,
+            sites,
+            waiting: 0,
+            started: Some(started),
+            stopping: None,
+            charge,
+        });
+    }
+
+    fn hand_over(
+        &mut self,
+        request: Request,
+        sites: Sites,
+        victims: &[JobId],
+        charge: Option<Charge>,
+    ) -> Start {
+        let mut touched: Vec<_> = sites.iter().map(Site::node).collect();
+        for &victim in victims {
+            self.stop(victim, StopCause::Preempted { by: request.job() });
+            for (container, site) in self.jobs[&victim].containers() {
+                self.fleet.update(site.node, |node| node.evict(container));
+            }
+        }
+        for (container, site) in containers(&request, &sites) {
+            self.fleet.update(site.node, |node| node.admit(container, &request, &site.devices));
+        }
+        let (job, waiting) = (request.job(), request.gang());
+        self.record(Allocation { request, sites, waiting, started: None, stopping: None, charge });
+        touched.dedup();
+        for node in touched {
+            self.start_waiting(node);
+        }
+        // It may fit beside the victims of an earlier job; then the caller hears it from us alone.
+        let started = self.events.iter().rposition(|event| *event == Event::Started { job });
+        match started
+            .filter(|_| self.jobs[&job].started.is_some())
+            .and_then(|index| self.events.remove(index))
+        {
+            Some(_) => Start::Now,
+            None => Start::AfterVictims,
+        }
+    }
+
+    fn record(&mut self, allocation: Allocation) {
+        if let Some(charge) = &allocation.charge {
+            self.pool.enter(charge, &allocation.request);
+            self.revision += 1;
+        }
+        self.jobs.insert(allocation.request.job(), allocation);
+    }
+}
+
+fn taken(node: NodeId) -> Refusal {
+    Refusal::not_now(Obstacle::NodeTaken(node), None)
+}

@@ -1,0 +1,213 @@
+//! The state: nodes, devices, reservations, and what runs where.
+
+mod diagnose;
+mod jobs;
+mod nodes;
+mod outlook;
+mod pins;
+mod pool;
+mod propose;
+mod refusal;
+mod reservations;
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+pub use jobs::{Allocation, Start, UnknownJob};
+pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode};
+use opportunistic::NodeId;
+pub(crate) use outlook::Outlook;
+use pins::Pins;
+use pool::Pool;
+pub use propose::Proposal;
+pub use refusal::{Obstacle, Refusal};
+pub use reservations::ReserveError;
+use resource_types::{Resource, Schema, Time};
+use rle_plan::Plan;
+
+use crate::node::{Fleet, Node};
+use crate::request::JobId;
+
+/// Nodes, their devices, reservations and jobs. It holds no policy and reads no clock.
+///
+/// No node, device or reserved instant is ever over-committed, and a call that fails changes nothing.
+/// A job holds its resources until it is [released](Self::release), even once it has been told to stop.
+///
+/// ```
+/// use allotter::cluster::{Event, Start};
+/// use allotter::{Class, Cluster, JobId, NodeSpec, Placement, Request, Resource};
+///
+/// let mut cluster = Cluster::new(allotter::schema());
+/// cluster.add_node(NodeSpec::new("node-1", Resource::new(8 << 30, 4000)))?;
+/// let mut placement = Placement::best_fit();
+///
+/// let [batch, service] = [1, 2].map(|id| Request::new(JobId::new(id), Resource::new(1 << 30, 3000)));
+/// let proposal = cluster.propose(&batch.with_class(Class::Opportunistic), &mut placement)?;
+/// assert_eq!(cluster.commit(proposal)?, Start::Now);
+///
+/// let proposal = cluster.propose(&service, &mut placement)?;
+/// assert_eq!(proposal.victims(), [JobId::new(1)]);
+/// assert_eq!(cluster.commit(proposal)?, Start::AfterVictims);
+/// while let Some(event) = cluster.poll_event() {
+///     if let Event::Stop { job, .. } = event {
+///         cluster.release(job)?;
+///     }
+/// }
+/// assert!(cluster.job(service.job()).is_some_and(|job| job.started().is_some()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cluster {
+    schema: Schema,
+    now: Time,
+    fleet: Fleet,
+    pool: Pool,
+    pins: Pins,
+    jobs: HashMap<JobId, Allocation>,
+    events: VecDeque<Event>,
+    /// Counts the changes to the outlook, so that a queue knows when to plan again.
+    revision: u64,
+}
+
+/// Something that the caller must act on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A job that had to wait for victims, or in a node's queue, may now run.
+    #[non_exhaustive]
+    Started {
+        /// The job.
+        job: JobId,
+    },
+    /// Stop the job, and then [release](Cluster::release) it. No job is told twice.
+    #[non_exhaustive]
+    Stop {
+        /// The job.
+        job: JobId,
+        /// Why.
+        cause: StopCause,
+    },
+}
+
+/// Why a job must stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StopCause {
+    /// Guaranteed work needs its room.
+    #[non_exhaustive]
+    Preempted {
+        /// The job that gets the room.
+        by: JobId,
+    },
+    /// One of its nodes was lost, or was drained before it could start there.
+    NodeClosed,
+    /// One of its devices failed.
+    DeviceFailed,
+}
+
+/// Time cannot go back.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the time is already {now}, which is after {asked}")]
+#[non_exhaustive]
+pub struct AdvanceError {
+    /// The cluster's time.
+    pub now: Time,
+    /// The time asked for.
+    pub asked: Time,
+}
+
+impl Cluster {
+    /// A cluster with no nodes, at time zero. The third type of `schema`, if any, is [`GPU`](crate::GPU).
+    pub fn new(schema: Schema) -> Self {
+        Self {
+            schema,
+            now: Time::ZERO,
+            fleet: Fleet::default(),
+            pool: Pool::new(),
+            pins: Pins::default(),
+            jobs: HashMap::new(),
+            events: VecDeque::new(),
+            revision: 0,
+        }
+    }
+
+    /// The names and units of its amounts.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The time it was last [advanced](Self::advance) to.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Moves the time on. It ends no job: one that outstays its limit keeps its node, but no longer counts
+    /// in plans.
+    ///
+    /// # Errors
+    ///
+    /// Refuses an earlier time.
+    pub fn advance(&mut self, time: Time) -> Result<(), AdvanceError> {
+        if time < self.now {
+            return Err(AdvanceError { now: self.now, asked: time });
+        }
+        self.now = time;
+        Ok(())
+    }
+
+    /// The oldest event that has not been polled. Call it until `None` after every change.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// The sum of the nodes' capacities, open or not.
+    pub fn capacity(&self) -> &Resource {
+        self.fleet.capacity()
+    }
+
+    /// The sum of what new containers could take at once.
+    pub fn free(&self) -> &Resource {
+        self.fleet.free()
+    }
+
+    /// The node with this id. O(1).
+    pub fn node(&self, node: NodeId) -> Option<&Node> {
+        self.fleet.get(node)
+    }
+
+    /// The node with this name. O(1).
+    pub fn node_named(&self, name: &str) -> Option<&Node> {
+        self.fleet.named(name)
+    }
+
+    /// Every node, oldest first.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.fleet.iter()
+    }
+
+    /// The job with this id, until it is released. O(1).
+    pub fn job(&self, job: JobId) -> Option<&Allocation> {
+        self.jobs.get(&job)
+    }
+
+    /// Every job, lowest id first. O(n log n).
+    pub fn jobs(&self) -> impl ExactSizeIterator<Item = &Allocation> {
+        let mut jobs: Vec<_> = self.jobs.values().collect();
+        jobs.sort_unstable_by_key(|job| job.request().job());
+        jobs.into_iter()
+    }
+
+    /// The reservations, pooled and pinned. [`Plan::next_change`] says when waiting jobs deserve another try.
+    pub fn plan(&self) -> &Plan {
+        &self.pool.plan
+    }
+
+    pub(crate) fn outlook(&self) -> Outlook<'_> {
+        let (capacity, withheld) = (self.fleet.capacity(), self.fleet.withheld());
+        Outlook { plan: &self.pool.plan, capacity, withheld, busy: &self.pool.busy }
+    }
+
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision
+    }
+}

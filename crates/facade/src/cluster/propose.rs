@@ -1,0 +1,165 @@
+//! Finding a place for a job, without changing anything.
+
+use std::collections::BTreeMap;
+
+use opportunistic::{Class, NodeId};
+use resource_types::{Interval, Resource, Span};
+
+use super::pool::Charge;
+use super::{Cluster, Obstacle, Refusal};
+use crate::node::Room;
+use crate::placement::{Placement, Reach, Site, Sites};
+use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
+
+/// Where a job would run, and who would have to go. It holds nothing until it is
+/// [committed](Cluster::commit).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use = "nothing happens until the proposal is committed"]
+pub struct Proposal {
+    pub(super) request: Request,
+    pub(super) sites: Sites,
+    pub(super) victims: Vec<JobId>,
+}
+
+impl Proposal {
+    /// The job.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// One site for each of its containers.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// The opportunistic jobs that would be preempted, lowest id first.
+    pub fn victims(&self) -> &[JobId] {
+        &self.victims
+    }
+}
+
+impl Cluster {
+    /// Says where `request` would run now, and changes nothing.
+    ///
+    /// Guaranteed work takes free room if there is any. Otherwise it preempts on the nodes that must give
+    /// up least: the newest opportunistic jobs, and no more than needed. Opportunistic work ignores
+    /// reservations and preempts nothing.
+    ///
+    /// # Errors
+    ///
+    /// Says what is in the way, and from when it may not be. Finding that out looks at every node;
+    /// [`try_propose`](Self::try_propose) does not.
+    pub fn propose(
+        &self,
+        request: &Request,
+        placement: &mut Placement,
+    ) -> Result<Proposal, Refusal> {
+        self.try_propose(request, placement).ok_or_else(|| self.diagnose(request))
+    }
+
+    /// Like [`propose`](Self::propose) without the reason, for loops that expect many refusals.
+    pub fn try_propose(&self, request: &Request, placement: &mut Placement) -> Option<Proposal> {
+        if !self.has_amounts_for(request) || self.check_form(request).is_err() {
+            return None;
+        }
+        let charge = self.admissible_charge(request).ok()?;
+        let eligible = self.pins.nodes_of(request).or(request.eligible());
+        let usable = |node| self.is_usable(node, request, charge.as_ref());
+        let mut find = |reach| placement.find(&self.fleet, request, reach, eligible, usable);
+        if let Some(sites) = find(Reach::Free) {
+            return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
+        }
+        if request.class() == Class::Opportunistic || self.fleet.free() == self.fleet.reclaimable()
+        {
+            return None;
+        }
+        self.preempting(request, &find(Reach::Reclaimable)?)
+    }
+
+    /// A quick test that rules out most jobs on a busy cluster.
+    pub(crate) fn has_amounts_for(&self, request: &Request) -> bool {
+        let within_reach = self.within_reach(request.class());
+        request.size().fits_in(within_reach)
+            && (request.gang() == 1 || request.total().fits_in(within_reach))
+    }
+
+    pub(super) fn within_reach(&self, class: Class) -> &Resource {
+        match class {
+            Class::Guaranteed => self.fleet.reclaimable(),
+            Class::Opportunistic => self.fleet.free(),
+        }
+    }
+
+    /// The faults that lie in the request alone.
+    pub(super) fn check_form(&self, request: &Request) -> Result<Interval, Refusal> {
+        let obstacle = if !(1..=Request::MAX_GANG).contains(&request.gang()) {
+            Obstacle::BadGang { gang: request.gang() }
+        } else if request.slots() > SLOTS_PER_DEVICE {
+            Obstacle::BadDevices { slots: request.size().get(crate::request::GPU) }
+        } else {
+            return Interval::starting(self.now, request.limit())
+                .map_err(|_| Refusal::never(Obstacle::NoTime));
+        };
+        Err(Refusal::never(obstacle))
+    }
+
+    /// The charge for starting now, if reservations leave room for it; opportunistic work has none.
+    pub(super) fn admissible_charge(&self, request: &Request) -> Result<Option<Charge>, Obstacle> {
+        if request.class() == Class::Opportunistic {
+            return Ok(None);
+        }
+        let window = Interval::starting(self.now, request.limit()).map_err(|_| Obstacle::NoTime)?;
+        let charge = self.pool.charge(request, window);
+        if let (Some(id), None) = (request.reservation(), &charge.cover) {
+            return Err(self.lack_of_cover(
+                id,
+                request,
+                &self.pool.undrawn(id, self.now),
+                self.now,
+            ));
+        }
+        // Without reservations the nodes are the only limit.
+        if !self.pool.plan.is_empty() {
+            for (window, size) in charge.uncovered(request.total()) {
+                if let Some((at, shortfall)) = self.outlook().conflict(&size, window) {
+                    return Err(Obstacle::Reserved {
+                        at,
+                        shortfall,
+                        endless: request.limit() == Span::MAX,
+                    });
+                }
+            }
+        }
+        Ok(Some(charge))
+    }
+
+    pub(super) fn is_usable(
+        &self,
+        node: NodeId,
+        request: &Request,
+        charge: Option<&Charge>,
+    ) -> bool {
+        request.allows(node) && charge.is_none_or(|charge| self.pins.allows(node, charge))
+    }
+
+    /// Chooses victims on the nodes of `sites`, and then devices among those that they leave.
+    fn preempting(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
+        let mut counts = BTreeMap::new();
+        for site in sites {
+            *counts.entry(site.node).or_insert(0) += 1;
+        }
+        let (mut sites, mut victims) = (Sites::new(), Vec::new());
+        for (id, count) in counts {
+            let node = self.fleet.get(id)?;
+            let chosen = node.victims(request, count)?;
+            let mut room: Room = node.room_without(|container| chosen.contains(&container))?;
+            for _ in 0..count {
+                sites.push(Site { node: id, devices: room.pack(request)? });
+            }
+            victims.extend(chosen.iter().map(|container| JobId::new(container.sequence())));
+        }
+        victims.sort_unstable();
+        victims.dedup();
+        Some(Proposal { request: request.clone(), sites, victims })
+    }
+}

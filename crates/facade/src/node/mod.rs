@@ -1,0 +1,246 @@
+//! One node's free amounts and devices.
+
+mod devices;
+mod fleet;
+mod room;
+mod spec;
+
+use addr_alloc::AddressAllocator;
+use devices::Devices;
+pub(crate) use fleet::{Fleet, Mark};
+use opportunistic::{Class, ContainerId, EnqueueError, NodeId, NodeQueue, State, Victims};
+use resource_types::Resource;
+pub(crate) use room::DeviceList;
+pub use room::Room;
+pub use spec::NodeSpec;
+
+use crate::request::{Request, SLOTS_PER_DEVICE};
+
+/// Whether a node takes new work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NodeStatus {
+    /// It does.
+    Open,
+    /// It finishes what it runs and takes no more.
+    Draining,
+    /// It is out of reach, and its jobs have been told to stop.
+    Lost,
+}
+
+/// A node of a [`Cluster`](crate::Cluster).
+#[derive(Debug, Clone, PartialEq)]
+pub struct Node {
+    id: NodeId,
+    spec: NodeSpec,
+    /// Nodes of one capacity and model have the same number.
+    make: usize,
+    status: NodeStatus,
+    queue: NodeQueue,
+    devices: Option<Box<Devices>>,
+    /// Derived from the rest after every change, so that a fit test reads only these.
+    free: Option<Room>,
+    reclaimable: Option<Room>,
+}
+
+impl Node {
+    fn new(id: NodeId, spec: NodeSpec, make: usize) -> Self {
+        let queue = NodeQueue::new(spec.capacity().clone(), spec.queue_limit());
+        let devices =
+            spec.devices().filter(|&count| count > 0).map(|count| Box::new(Devices::new(count)));
+        let mut node = Self {
+            id,
+            spec,
+            make,
+            status: NodeStatus::Open,
+            queue,
+            devices,
+            free: None,
+            reclaimable: None,
+        };
+        node.refresh();
+        node
+    }
+
+    /// Its id.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Its name, rack, model and capacity.
+    pub fn spec(&self) -> &NodeSpec {
+        &self.spec
+    }
+
+    /// Whether it takes new work.
+    pub fn status(&self) -> NodeStatus {
+        self.status
+    }
+
+    /// What a new container could take at once; `None` while the node is not open or is handing
+    /// over from victims to their successors.
+    pub fn free(&self) -> Option<&Room> {
+        self.free.as_ref()
+    }
+
+    /// What a guaranteed container could take by preempting; `None` while the node is not open.
+    pub fn reclaimable(&self) -> Option<&Room> {
+        self.reclaimable.as_ref()
+    }
+
+    /// Its containers. A container's sequence is its job's number, and its issuer its place in the gang.
+    pub fn queue(&self) -> &NodeQueue {
+        &self.queue
+    }
+
+    /// Its devices, if it has any, as they will be once the preempted have left.
+    pub fn devices(&self) -> Option<&AddressAllocator> {
+        self.devices.as_deref().map(Devices::allocator)
+    }
+
+    pub(crate) fn make(&self) -> usize {
+        self.make
+    }
+
+    /// How many containers of `request` the node would hold if it were idle and whole.
+    pub(crate) fn could_hold(&self, request: &Request) -> u64 {
+        let by_amounts = request.size().count_in(self.spec.capacity()).unwrap_or(u64::MAX);
+        let sets = u32::from(self.spec.devices().unwrap_or(0)).checked_div(request.devices());
+        let by_devices = sets.map_or(u64::MAX, |sets| {
+            u64::from(sets) * u64::from(SLOTS_PER_DEVICE / request.slots())
+        });
+        by_amounts.min(by_devices).min(if request.is_apart() { 1 } else { u64::MAX })
+    }
+
+    /// Capacity that guaranteed work neither holds nor can get: on a closed node, or a failed device.
+    pub(crate) fn withheld(&self) -> Resource {
+        let unpromised = self.spec.capacity().saturating_sub(self.queue.guaranteed());
+        self.reclaimable()
+            .map_or(unpromised.clone(), |room| unpromised.saturating_sub(room.amounts()))
+    }
+
+    /// The room there will be once the evicted, and the opportunistic containers that are `gone`, have left.
+    pub(crate) fn room_without(&self, gone: impl Fn(ContainerId) -> bool) -> Option<Room> {
+        let staying = self
+            .queue
+            .containers_in(State::Running(Class::Opportunistic))
+            .filter(|resident| !gone(resident.id()));
+        let borrowed: Resource = staying.map(opportunistic::Resident::size).sum();
+        let amounts = self.reclaimable()?.amounts().saturating_sub(&borrowed);
+        Some(
+            self.room(amounts, |container, class| class == Class::Opportunistic && gone(container)),
+        )
+    }
+
+    /// What nobody is on and nobody has been promised, whether or not the node is open.
+    pub(crate) fn untouched(&self) -> Room {
+        let amounts = self.queue.free().saturating_sub(self.queue.waiting());
+        Room::new(amounts, self.devices.as_deref().map(Devices::untouched).unwrap_or_default())
+    }
+
+    /// The fewest of the newest opportunistic containers that must go for `count` of `request` to fit.
+    pub(crate) fn victims(&self, request: &Request, count: u32) -> Option<Victims> {
+        let devices_fit = |victims: &[ContainerId]| {
+            let mut room = self
+                .room(self.spec.capacity().clone(), |container, _| victims.contains(&container));
+            (0..count).all(|_| room.pack(request).is_some())
+        };
+        let size = request.size().checked_mul(count.into())?;
+        self.queue.preview(&size, |victims| request.devices() == 0 || devices_fit(victims)).ok()
+    }
+
+    pub(crate) fn devices_of(&self, container: ContainerId) -> &[u16] {
+        self.devices.as_ref().map_or(&[], |devices| devices.of(container))
+    }
+
+    /// Starts a container that fits in [`Self::untouched`].
+    pub(crate) fn start(&mut self, container: ContainerId, request: &Request, on: &[u16]) {
+        self.queue
+            .adopt(container, request.size().clone(), request.class())
+            .expect("the room was checked");
+        if let Some(devices) = &mut self.devices {
+            devices.expect(container, request, on);
+            devices.enter(container);
+        }
+    }
+
+    /// Promises a guaranteed container room that the evicted have yet to leave.
+    pub(crate) fn admit(&mut self, container: ContainerId, request: &Request, on: &[u16]) {
+        self.queue.admit(container, request.size().clone()).expect("the room was checked");
+        if let Some(devices) = &mut self.devices {
+            devices.expect(container, request, on);
+        }
+    }
+
+    pub(crate) fn enqueue(
+        &mut self,
+        container: ContainerId,
+        request: &Request,
+    ) -> Result<(), EnqueueError> {
+        self.queue.enqueue(container, request.size().clone())?;
+        if let Some(devices) = &mut self.devices {
+            devices.expect(container, request, &[]);
+        }
+        Ok(())
+    }
+
+    /// Does nothing to a container that is not running opportunistically.
+    pub(crate) fn evict(&mut self, container: ContainerId) {
+        if let (Ok(()), Some(devices)) = (self.queue.evict(container), &mut self.devices) {
+            devices.evict(container);
+        }
+    }
+
+    pub(crate) fn release(&mut self, container: ContainerId) {
+        self.queue.release(container).expect("a job's containers are on their nodes");
+        if let Some(devices) = &mut self.devices {
+            devices.release(container);
+        }
+    }
+
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.queue.queue_len() > 0
+            || self.queue.containers_in(State::Waiting(Class::Guaranteed)).next().is_some()
+    }
+
+    pub(crate) fn poll_start(&mut self) -> Option<ContainerId> {
+        let Self { queue, devices, status, .. } = self;
+        let head = queue
+            .containers_in(State::Waiting(Class::Opportunistic))
+            .next()
+            .map(opportunistic::Resident::id);
+        queue.poll_start(|container| {
+            (*status == NodeStatus::Open || Some(container) != head)
+                && devices.as_mut().is_none_or(|devices| devices.enter(container))
+        })
+    }
+
+    pub(crate) fn set_status(&mut self, status: NodeStatus) {
+        self.status = status;
+    }
+
+    /// Whether there is such a device.
+    pub(crate) fn set_device_enabled(&mut self, index: usize, enabled: bool) -> bool {
+        self.devices.as_mut().is_some_and(|devices| devices.set_enabled(index, enabled))
+    }
+
+    fn room(&self, amounts: Resource, gone: impl Fn(ContainerId, Class) -> bool) -> Room {
+        Room::new(
+            amounts,
+            self.devices.as_ref().map(|devices| devices.free_without(gone)).unwrap_or_default(),
+        )
+    }
+
+    fn refresh(&mut self) {
+        let open = self.status == NodeStatus::Open;
+        let handing_over = [State::Evicted, State::Waiting(Class::Guaranteed)]
+            .into_iter()
+            .any(|state| self.queue.containers_in(state).next().is_some());
+        self.free =
+            (open && !handing_over).then(|| self.room(self.queue.free().clone(), |_, _| false));
+        self.reclaimable = open.then(|| {
+            let unpromised = self.spec.capacity().saturating_sub(self.queue.guaranteed());
+            self.room(unpromised, |_, class| class == Class::Opportunistic)
+        });
+    }
+}

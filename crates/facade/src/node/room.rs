@@ -1,0 +1,93 @@
+//! Free amounts and devices as a plain value, on which placements can be tried.
+
+use std::cmp::Reverse;
+
+use addr_alloc::Strategy;
+use resource_types::Resource;
+use smallvec::SmallVec;
+
+use crate::request::{GPU, Request};
+
+/// Indices of devices on one node, lowest first.
+pub(crate) type DeviceList = SmallVec<[u16; 8]>;
+
+/// What is free on a node, as it is or as it would be after a placement.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Room {
+    amounts: Resource,
+    devices: SmallVec<[u16; 8]>,
+}
+
+impl Room {
+    pub(super) fn new(amounts: Resource, devices: SmallVec<[u16; 8]>) -> Self {
+        let slots = devices.iter().copied().map(u64::from).sum();
+        Self { amounts: amounts.with(GPU, slots), devices }
+    }
+
+    /// The free amounts. That of [`GPU`] is the sum over the devices.
+    pub fn amounts(&self) -> &Resource {
+        &self.amounts
+    }
+
+    /// The free slots of each device, by index. A failed device has none.
+    pub fn devices(&self) -> &[u16] {
+        &self.devices
+    }
+
+    /// Whether one container of `request` fits.
+    pub fn fits(&self, request: &Request) -> bool {
+        request.size().fits_in(&self.amounts)
+            && (request.devices() == 0
+                || self.suitable(request).count() >= request.devices() as usize)
+    }
+
+    /// The devices that could be one of the request's.
+    pub(crate) fn suitable(&self, request: &Request) -> impl Iterator<Item = u16> + use<'_> {
+        let slots = request.slots();
+        (0..).zip(&self.devices).filter(move |&(_, &free)| free >= slots).map(|(index, _)| index)
+    }
+
+    /// Chooses devices for a container that fits.
+    pub(crate) fn pick(&self, request: &Request, strategy: Strategy) -> DeviceList {
+        if request.devices() == 0 {
+            return DeviceList::new();
+        }
+        let mut chosen: DeviceList = self.suitable(request).collect();
+        let free = |index: &u16| self.devices[usize::from(*index)];
+        match strategy {
+            Strategy::Pack => chosen.sort_by_key(free),
+            Strategy::Spread => chosen.sort_by_key(|index| Reverse(free(index))),
+            _ => {}
+        }
+        chosen.truncate(request.devices() as usize);
+        chosen.sort_unstable();
+        chosen
+    }
+
+    /// Takes the room of a container if it fits on just these devices.
+    pub(crate) fn try_take(&mut self, request: &Request, devices: &[u16]) -> bool {
+        let has_slots = |&index: &u16| {
+            self.devices.get(usize::from(index)).is_some_and(|&free| free >= request.slots())
+        };
+        let fits = request.size().fits_in(&self.amounts) && devices.iter().all(has_slots);
+        if fits {
+            self.take(request, devices);
+        }
+        fits
+    }
+
+    /// Takes the room of a container that fits on `devices`.
+    pub(crate) fn take(&mut self, request: &Request, devices: &[u16]) {
+        self.amounts -= request.size();
+        for &index in devices {
+            self.devices[usize::from(index)] -= request.slots();
+        }
+    }
+
+    /// Takes the room of one container on the tightest devices, if it fits.
+    pub(crate) fn pack(&mut self, request: &Request) -> Option<DeviceList> {
+        let devices = self.fits(request).then(|| self.pick(request, Strategy::Pack))?;
+        self.take(request, &devices);
+        Some(devices)
+    }
+}

@@ -1,0 +1,58 @@
+//! Requests in queue order.
+
+use std::collections::VecDeque;
+
+use resource_types::Time;
+
+use crate::request::{JobId, Request};
+
+#[derive(Debug, Clone)]
+pub(super) struct Waiting {
+    pub(super) request: Request,
+    rank: i64,
+    /// The start that conservative backfilling has promised.
+    pub(super) booked: Option<Time>,
+}
+
+/// Lowest rank first, and among equals the first to arrive.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Line {
+    pub(super) waiting: VecDeque<Waiting>,
+}
+
+impl Line {
+    pub(super) fn push(&mut self, request: Request, rank: i64) {
+        let waiting = Waiting { request, rank, booked: None };
+        if self.waiting.back().is_none_or(|last| last.rank <= rank) {
+            self.waiting.push_back(waiting);
+        } else {
+            self.waiting.insert(self.waiting.partition_point(|ahead| ahead.rank <= rank), waiting);
+        }
+    }
+
+    pub(super) fn position(&self, job: JobId) -> Option<usize> {
+        self.waiting.iter().position(|waiting| waiting.request.job() == job)
+    }
+
+    /// Removes requests from the head for as long as `leaves` says so.
+    pub(super) fn serve_head(&mut self, mut leaves: impl FnMut(&Request) -> bool) {
+        while self.waiting.front().is_some_and(|head| leaves(&head.request)) {
+            self.waiting.pop_front();
+        }
+    }
+
+    /// Removes each request, from position `first` on, for which `leaves` says so.
+    pub(super) fn serve_from(
+        &mut self,
+        first: usize,
+        mut leaves: impl FnMut(&mut Waiting) -> bool,
+    ) {
+        let mut next = first;
+        while let Some(offset) =
+            self.waiting.range_mut(next.min(self.waiting.len())..).position(&mut leaves)
+        {
+            next += offset;
+            self.waiting.remove(next);
+        }
+    }
+}

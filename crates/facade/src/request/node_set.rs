@@ -1,0 +1,54 @@
+//! Sets of nodes.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use opportunistic::NodeId;
+
+/// A fixed set of nodes. Build it once with `collect`; clones share it and cost O(1).
+#[derive(Clone, PartialEq, Eq)]
+pub struct NodeSet(Arc<Members>);
+
+#[derive(PartialEq, Eq)]
+struct Members {
+    /// Hashed once, because a set is part of the key of every decision on a request that has one.
+    digest: u64,
+    /// A list and not bits, because traces give millions of jobs one preferred host each.
+    sorted: Box<[NodeId]>,
+}
+
+impl NodeSet {
+    /// Whether `node` is in the set. O(log n).
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.0.sorted.binary_search(&node).is_ok()
+    }
+
+    /// The nodes, lowest first.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
+        self.0.sorted.iter().copied()
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut sorted: Vec<_> = nodes.into_iter().collect();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let mut hasher = DefaultHasher::new();
+        sorted.hash(&mut hasher);
+        Self(Arc::new(Members { digest: hasher.finish(), sorted: sorted.into() }))
+    }
+}
+
+impl Hash for NodeSet {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.digest);
+    }
+}
+
+impl fmt::Debug for NodeSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(NodeId::index)).finish()
+    }
+}

@@ -1,0 +1,386 @@
+//! The event loop, and the jobs that the central queue places.
+
+use opportunistic::Class;
+use resource_types::{Span, Time};
+use slotmap::{Key, KeyData, SlotMap};
+
+use super::agenda::Agenda;
+use super::faults::Fault;
+use super::figures::Tally;
+use super::network::{Message, Network, Remote};
+use super::services::{Running, ServiceEvent};
+use super::tasks::Tasks;
+use super::{Chance, Faults, Figures, Job, Record, Simulation};
+use crate::cluster::{Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
+use crate::placement::Placement;
+use crate::queue::{Decision, Queue, Wait};
+use crate::request::JobId;
+
+/// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
+/// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
+const MOST_IDLE_WAKES: u32 = 100_000;
+
+slotmap::new_key_type! {
+    pub(super) struct JobKey;
+    /// Never names a later container, so a message about one that has gone finds nothing.
+    pub(super) struct ContainerKey;
+}
+
+impl ContainerKey {
+    pub(super) fn id(self) -> JobId {
+        JobId::new(self.data().as_ffi())
+    }
+
+    fn of(id: JobId) -> Self {
+        KeyData::from_ffi(id.number()).into()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    Job(JobKey),
+    Service(usize),
+}
+
+#[derive(Debug)]
+pub(super) struct Active {
+    pub(super) job: Job,
+    unfinished: u32,
+    /// The latest start of a task that finished.
+    last_start: Time,
+    /// `None` for a job of the central queue.
+    pub(super) tasks: Option<Box<Tasks>>,
+}
+
+/// One attempt at a task, or one executor. The cluster and the queue know it by its key.
+#[derive(Debug)]
+pub(super) struct Container {
+    pub(super) owner: Owner,
+    /// When its work began.
+    pub(super) start: Option<Time>,
+    pub(super) remote: Option<Remote>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Event {
+    Finish(ContainerKey),
+    Halt(ContainerKey, StopCause),
+    Deliver(Message),
+    Ask(Owner),
+    Review(Owner),
+    Service(usize, ServiceEvent),
+    Fault(Fault),
+}
+
+pub(super) struct Engine<'a> {
+    pub(super) cluster: Cluster,
+    queue: Queue,
+    placement: Placement,
+    pub(super) agenda: Agenda<Event>,
+    pub(super) jobs: SlotMap<JobKey, Active>,
+    pub(super) containers: SlotMap<ContainerKey, Container>,
+    pub(super) services: Vec<Running>,
+    pub(super) network: Network,
+    pub(super) faults: Option<Faults>,
+    pub(super) chance: Chance,
+    pub(super) tally: Tally,
+    distributes: bool,
+    grace: Span,
+    /// Whether anything has happened that could let a waiting job start.
+    pub(super) stirred: bool,
+    pub(super) arrivals_left: bool,
+    explained: Option<String>,
+    watched: Vec<(ContainerKey, Option<Wait>)>,
+    decisions: Vec<Decision>,
+    observe: &'a mut dyn FnMut(Record<'_>, &Cluster),
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn new(setup: Simulation, observe: &'a mut dyn FnMut(Record<'_>, &Cluster)) -> Self {
+        let needs_view = setup.distribution.is_some() || !setup.services.is_empty();
+        let mut engine = Self {
+            network: Network::new(
+                setup.distribution.unwrap_or_default(),
+                needs_view.then_some(&setup.cluster),
+                setup.seed,
+            ),
+            cluster: setup.cluster,
+            queue: setup.queue,
+            placement: setup.placement,
+            agenda: Agenda::new(),
+            jobs: SlotMap::default(),
+            containers: SlotMap::default(),
+            services: Vec::new(),
+            faults: setup.faults,
+            chance: Chance::new(setup.seed),
+            tally: Tally::default(),
+            distributes: setup.distribution.is_some(),
+            grace: setup.grace,
+            stirred: false,
+            arrivals_left: true,
+            explained: setup.explained,
+            watched: Vec::new(),
+            decisions: Vec::new(),
+            observe,
+        };
+        for service in &setup.services {
+            engine.add_service(service);
+        }
+        engine.start_faults();
+        engine
+    }
+
+    pub(super) fn run(mut self, jobs: &mut dyn Iterator<Item = Job>) -> Figures {
+        let mut jobs = jobs.peekable();
+        let mut idle_wakes = 0;
+        loop {
+            let event =
+                self.agenda.next_time().into_iter().chain(jobs.peek().map(Job::submit)).min();
+            idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
+            let wake =
+                self.queue.next_wake(&self.cluster).filter(|_| idle_wakes <= MOST_IDLE_WAKES);
+            match event.into_iter().chain(wake).min() {
+                // A job that comes out of order leaves the time as it is.
+                Some(time) => {
+                    self.stirred |= self.cluster.advance(time).is_ok() && wake == Some(time);
+                }
+                None if self.drop_stuck_job() => idle_wakes = 0,
+                None => break,
+            }
+            let now = self.cluster.now();
+            while let Some(event) = self.agenda.pop_due(now) {
+                self.handle(event);
+                self.heed_cluster();
+            }
+            while let Some(job) = jobs.next_if(|job| job.submit() <= now) {
+                self.arrive(job);
+            }
+            self.arrivals_left = jobs.peek().is_some();
+            if std::mem::take(&mut self.stirred) && !self.queue.is_empty() {
+                self.schedule();
+            }
+        }
+        (self.observe)(Record::Done, &self.cluster);
+        self.tally.into_figures(self.cluster.capacity())
+    }
+
+    pub(super) fn after(&mut self, delay: Span, event: Event) {
+        self.agenda.push(self.cluster.now().saturating_add(delay), event);
+    }
+
+    /// Starts the work in a container that the cluster has started.
+    pub(super) fn begin(&mut self, key: ContainerKey) {
+        let container = &mut self.containers[key];
+        container.start = Some(self.cluster.now());
+        let job = job_of(&self.jobs, container.owner);
+        if let Some(allocation) = self.cluster.job(key.id()) {
+            (self.observe)(Record::Started { job, allocation }, &self.cluster);
+        }
+        if let Some(run) = job.map(Job::run) {
+            self.after(run, Event::Finish(key));
+        }
+    }
+
+    /// Releases a container, if it is still there, and accounts for its work.
+    pub(super) fn close(
+        &mut self,
+        key: ContainerKey,
+        stopped: Option<StopCause>,
+    ) -> Option<Container> {
+        let container = self.containers.remove(key)?;
+        let Ok(allocation) = self.cluster.release(key.id()) else { return Some(container) };
+        self.stirred = true;
+        self.network.report(&self.cluster, allocation.sites());
+        if let Some(start) = container.start {
+            let job = job_of(&self.jobs, container.owner);
+            // What an executor did before it was stopped is not known to be lost.
+            self.tally.work(
+                allocation.request(),
+                self.cluster.now() - start,
+                stopped.is_none() || job.is_none(),
+            );
+            match stopped {
+                Some(StopCause::Preempted { .. }) => self.tally.preemptions += 1,
+                Some(_) => self.tally.interruptions += 1,
+                None => {}
+            }
+            (self.observe)(
+                Record::Ended { job, allocation: &allocation, start, stopped },
+                &self.cluster,
+            );
+        }
+        Some(container)
+    }
+
+    pub(super) fn finish_task(&mut self, key: JobKey, start: Time) {
+        let Some(active) = self.jobs.get_mut(key) else { return };
+        active.unfinished -= 1;
+        active.last_start = active.last_start.max(start);
+        if active.unfinished == 0 {
+            self.tally.finish(&active.job, active.last_start, self.cluster.now());
+            self.jobs.remove(key);
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Finish(key) => self.end(key, None),
+            Event::Halt(key, cause) => self.end(key, Some(cause)),
+            Event::Deliver(message) => self.deliver(message),
+            Event::Ask(Owner::Job(key)) => self.ask_for_tasks(key),
+            Event::Ask(Owner::Service(index)) => self.ask_for_executors(index),
+            Event::Review(owner) => self.review(owner),
+            Event::Service(index, event) => self.handle_service(index, event),
+            Event::Fault(fault) => self.handle_fault(fault),
+        }
+    }
+
+    fn heed_cluster(&mut self) {
+        while let Some(event) = self.cluster.poll_event() {
+            match event {
+                ClusterEvent::Started { job } => match self.containers.get(ContainerKey::of(job)) {
+                    Some(Container { remote: Some(_), .. }) => {
+                        self.remote_started(ContainerKey::of(job));
+                    }
+                    Some(_) => self.begin(ContainerKey::of(job)),
+                    None => {}
+                },
+                ClusterEvent::Stop { job, cause } => {
+                    let grace = if matches!(cause, StopCause::Preempted { .. }) {
+                        self.grace
+                    } else {
+                        Span::ZERO
+                    };
+                    self.after(grace, Event::Halt(ContainerKey::of(job), cause));
+                }
+            }
+        }
+    }
+
+    fn arrive(&mut self, job: Job) {
+        (self.observe)(Record::Submitted(&job), &self.cluster);
+        let request = job.request();
+        let distributed = self.distributes
+            && request.class() == Class::Opportunistic
+            && request.gang() == 1
+            && request.eligible().is_none();
+        let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
+        let tasks =
+            distributed.then(|| Box::new(Tasks::new(job.tasks(), self.network.next_allocator())));
+        let count = job.tasks();
+        let key = self.jobs.insert(Active { job, unfinished: count, last_start: Time::MIN, tasks });
+        match refusal {
+            Some(refusal) => self.refuse(key, &refusal),
+            None if distributed => self.ask_for_tasks(key),
+            None => (0..count).for_each(|_| self.submit(key)),
+        }
+    }
+
+    /// Puts one task in the central queue.
+    fn submit(&mut self, owner: JobKey) {
+        let Some(Active { job, .. }) = self.jobs.get(owner) else { return };
+        let key = self.containers.insert(Container {
+            owner: Owner::Job(owner),
+            start: None,
+            remote: None,
+        });
+        if self.explained.as_ref().is_some_and(|label| job.label().to_string() == *label) {
+            self.watched.push((key, None));
+        }
+        match self.queue.push(job.request().clone().with_job(key.id()), &self.cluster) {
+            Ok(()) => self.stirred = true,
+            Err(refusal) => self.refuse_task(key, &refusal),
+        }
+    }
+
+    fn end(&mut self, key: ContainerKey, stopped: Option<StopCause>) {
+        match self.close(key, stopped) {
+            Some(Container { owner, start, remote: Some(_) }) => {
+                self.send(Message::Ended {
+                    key,
+                    owner,
+                    finished: start.filter(|_| stopped.is_none()),
+                });
+            }
+            Some(Container { owner: Owner::Job(owner), start: Some(start), .. })
+                if stopped.is_none() =>
+            {
+                self.finish_task(owner, start);
+            }
+            Some(Container { owner: Owner::Job(owner), .. }) => self.submit(owner),
+            _ => {}
+        }
+    }
+
+    fn schedule(&mut self) {
+        let mut decisions = std::mem::take(&mut self.decisions);
+        decisions.extend(self.queue.schedule(&mut self.cluster, &mut self.placement));
+        for decision in decisions.drain(..) {
+            match decision {
+                Decision::Placed { job, start } => {
+                    if self.network.has_view()
+                        && let Some(allocation) = self.cluster.job(job)
+                    {
+                        self.network.report(&self.cluster, allocation.sites());
+                    }
+                    if start == Start::Now {
+                        self.begin(ContainerKey::of(job));
+                    }
+                }
+                Decision::Refused { job, refusal } => {
+                    self.refuse_task(ContainerKey::of(job), &refusal);
+                }
+            }
+        }
+        self.decisions = decisions;
+        self.heed_cluster();
+        self.explain();
+    }
+
+    fn explain(&mut self) {
+        let job = |id| job_of(&self.jobs, self.containers.get(ContainerKey::of(id))?.owner);
+        self.watched.retain_mut(|(key, last)| {
+            let wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
+            let (Some(wait), Some(waiting)) = (wait, job(key.id())) else { return false };
+            if last.as_ref() != Some(&wait) {
+                let other = match wait {
+                    Wait::Behind(head) | Wait::WouldDelay { head, .. } => job(head),
+                    _ => None,
+                };
+                (self.observe)(Record::Waiting { job: waiting, wait: &wait, other }, &self.cluster);
+                *last = Some(wait);
+            }
+            true
+        });
+    }
+
+    /// With nothing left to wait for, gives up on the first job in the queue, if there is one.
+    fn drop_stuck_job(&mut self) -> bool {
+        let Some(request) = self.queue.requests().next() else { return false };
+        let (job, obstacle) = (request.job(), self.cluster.diagnose(request).obstacle().clone());
+        self.queue.remove(job);
+        self.refuse_task(ContainerKey::of(job), &Refusal::Never { obstacle });
+        self.stirred = true;
+        true
+    }
+
+    fn refuse_task(&mut self, key: ContainerKey, refusal: &Refusal) {
+        if let Some(Container { owner: Owner::Job(owner), .. }) = self.containers.remove(key) {
+            self.refuse(owner, refusal);
+        }
+    }
+
+    fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
+        if let Some(Active { job, .. }) = self.jobs.remove(key) {
+            *self.tally.refused.entry(super::figures::reason(refusal)).or_default() += 1;
+            (self.observe)(Record::Refused(&job, refusal), &self.cluster);
+        }
+    }
+}
+
+fn job_of(jobs: &SlotMap<JobKey, Active>, owner: Owner) -> Option<&Job> {
+    match owner {
+        Owner::Job(key) => jobs.get(key).map(|active| &active.job),
+        Owner::Service(_) => None,
+    }
+}

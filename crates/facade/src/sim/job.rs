@@ -1,0 +1,135 @@
+//! The work that a simulation plays.
+
+use std::fmt;
+
+use opportunistic::NodeId;
+use resource_types::{Interval, Span, Time};
+
+use crate::executors::Profile;
+use crate::request::Request;
+
+/// A request, when it arrives, and how long it really runs, which no policy sees.
+///
+/// Jobs may share an id: it only labels them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Job {
+    request: Request,
+    submit: Time,
+    run: Span,
+    tasks: u32,
+    name: Option<Box<str>>,
+    line: Option<u64>,
+    recorded_wait: Option<Span>,
+}
+
+impl Job {
+    /// A job that runs for `run`, or until its limit if that is shorter.
+    pub fn new(request: Request, submit: Time, run: Span) -> Self {
+        Self { request, submit, run, tasks: 1, name: None, line: None, recorded_wait: None }
+    }
+
+    /// Makes it so many copies of its request, which start independently; it ends with the last.
+    /// The count is brought within 1 and [`Request::MAX_GANG`].
+    #[must_use]
+    pub fn with_tasks(self, tasks: u32) -> Self {
+        Self { tasks: tasks.clamp(1, Request::MAX_GANG), ..self }
+    }
+
+    /// Labels it with a name instead of its id.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<Box<str>>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Notes the line of the file that it came from, for messages.
+    #[must_use]
+    pub fn with_line(self, line: u64) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    /// Notes how long it waited on the real machine.
+    #[must_use]
+    pub fn with_recorded_wait(self, wait: Span) -> Self {
+        Self { recorded_wait: Some(wait), ..self }
+    }
+
+    /// The same job arriving at another time.
+    #[must_use]
+    pub fn with_submit(self, submit: Time) -> Self {
+        Self { submit, ..self }
+    }
+
+    /// The same job with its request changed.
+    #[must_use]
+    pub fn map_request(self, change: impl FnOnce(Request) -> Request) -> Self {
+        Self { request: change(self.request), ..self }
+    }
+
+    /// What each of its tasks needs.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// When it arrives.
+    pub fn submit(&self) -> Time {
+        self.submit
+    }
+
+    /// How long each task runs: the time given, cut to the limit.
+    pub fn run(&self) -> Span {
+        self.run.min(self.request.limit())
+    }
+
+    /// How many tasks it has.
+    pub fn tasks(&self) -> u32 {
+        self.tasks
+    }
+
+    /// Its name, or else its id.
+    pub fn label(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| match &self.name {
+            Some(name) => f.write_str(name),
+            None => write!(f, "{}", self.request.job()),
+        })
+    }
+
+    /// The line of the file that it came from, if it came from one.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+
+    /// How long it waited on the real machine, if that is known.
+    pub fn recorded_wait(&self) -> Option<Span> {
+        self.recorded_wait
+    }
+}
+
+/// An application that keeps [executors](crate::executors) at a target, in opportunistic containers.
+#[derive(Debug, Clone)]
+pub struct Service {
+    pub(super) profile: Profile,
+    pub(super) life: Interval,
+    pub(super) targets: Vec<(Time, u32)>,
+    pub(super) hosts: Vec<(NodeId, u32)>,
+}
+
+impl Service {
+    /// Wants `target` executors from the start of `life`, and lets them all go at its end.
+    pub fn new(profile: Profile, life: Interval, target: u32) -> Self {
+        Self { profile, life, targets: vec![(life.start(), target)], hosts: Vec::new() }
+    }
+
+    /// Changes the target at `time`, if that is within its life. A lower one releases the newest executors.
+    #[must_use]
+    pub fn with_target(mut self, time: Time, target: u32) -> Self {
+        self.targets.extend(self.life.contains(time).then_some((time, target)));
+        self
+    }
+
+    /// Prefers `count` executors on `node`, or else in its rack.
+    #[must_use]
+    pub fn with_host(mut self, node: NodeId, count: u32) -> Self {
+        self.hosts.push((node, count));
+        self
+    }
+}

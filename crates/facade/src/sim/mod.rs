@@ -1,0 +1,178 @@
+//! Plays work through time on a [`Cluster`].
+//!
+//! ```
+//! use allotter::queue::Policy;
+//! use allotter::sim::{Job, Simulation};
+//! use allotter::{Cluster, JobId, NodeSpec, Placement, Queue, Request, Resource, Span, Time};
+//!
+//! let mut cluster = Cluster::new(allotter::schema());
+//! cluster.add_node(NodeSpec::new("machine", Resource::new(0, 4000)))?;
+//! let jobs = [1, 2].map(|id| {
+//!     Job::new(Request::new(JobId::new(id), Resource::new(0, 3000)), Time::ZERO, Span::HOUR)
+//! });
+//! let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
+//! assert_eq!((figures.waits.max, figures.utilisation), (Span::HOUR, 0.75));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod agenda;
+mod chance;
+mod engine;
+mod faults;
+mod figures;
+mod job;
+mod network;
+mod options;
+mod services;
+mod tasks;
+
+pub(crate) use chance::Chance;
+use engine::Engine;
+pub use figures::{Figures, Times};
+pub use job::{Job, Service};
+pub use options::{Distribution, Faults};
+use resource_types::{Span, Time};
+
+use crate::cluster::{Allocation, Cluster, Refusal, StopCause};
+use crate::placement::Placement;
+use crate::queue::{Queue, Wait};
+
+/// A cluster, its policies, and what else happens to it beside the jobs.
+///
+/// At one instant, completions come first, then arrivals, then scheduling. A task that is stopped starts
+/// over, from the back of the queue. The same inputs and seed give the same run.
+#[derive(Debug, Clone)]
+pub struct Simulation {
+    cluster: Cluster,
+    queue: Queue,
+    placement: Placement,
+    distribution: Option<Distribution>,
+    faults: Option<Faults>,
+    services: Vec<Service>,
+    grace: Span,
+    seed: u64,
+    explained: Option<String>,
+}
+
+/// One step of a simulation, for [`Simulation::run_with`]. It happens at the cluster's present time.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Record<'a> {
+    /// A job has arrived.
+    Submitted(&'a Job),
+    /// A job can never start, and is dropped.
+    Refused(&'a Job, &'a Refusal),
+    /// The job being [explained](Simulation::with_explained) waits, for another reason than before.
+    #[non_exhaustive]
+    Waiting {
+        /// The job.
+        job: &'a Job,
+        /// What it waits for.
+        wait: &'a Wait,
+        /// The job that `wait` names, if it names one.
+        other: Option<&'a Job>,
+    },
+    /// A task or an executor has started.
+    #[non_exhaustive]
+    Started {
+        /// The task's job; `None` for an executor.
+        job: Option<&'a Job>,
+        /// What it holds, and where.
+        allocation: &'a Allocation,
+    },
+    /// A task or an executor has ended, and is released.
+    #[non_exhaustive]
+    Ended {
+        /// The task's job; `None` for an executor.
+        job: Option<&'a Job>,
+        /// What it held, and where.
+        allocation: &'a Allocation,
+        /// When it started.
+        start: Time,
+        /// Why it was cut short, if it was.
+        stopped: Option<StopCause>,
+    },
+    /// Nothing more will happen.
+    Done,
+}
+
+impl Simulation {
+    /// A simulation in which `queue` places all jobs, knowing everything and taking no time.
+    ///
+    /// Jobs and waiting requests that `cluster` and `queue` already hold are dropped.
+    pub fn new(mut cluster: Cluster, mut queue: Queue, placement: Placement) -> Self {
+        for job in cluster.jobs().map(|job| job.request().job()).collect::<Vec<_>>() {
+            cluster.release(job).ok();
+        }
+        while cluster.poll_event().is_some() {}
+        for job in queue.requests().map(crate::Request::job).collect::<Vec<_>>() {
+            queue.remove(job);
+        }
+        Self {
+            cluster,
+            queue,
+            placement,
+            distribution: None,
+            faults: None,
+            services: Vec::new(),
+            grace: Span::ZERO,
+            seed: 0,
+            explained: None,
+        }
+    }
+
+    /// Hands opportunistic jobs to distributed allocators. Gangs and jobs confined to some nodes stay
+    /// with the queue. Services use allocators in any case.
+    #[must_use]
+    pub fn with_distribution(self, distribution: Distribution) -> Self {
+        Self { distribution: Some(distribution), ..self }
+    }
+
+    /// Makes things go wrong.
+    #[must_use]
+    pub fn with_faults(self, faults: Faults) -> Self {
+        Self { faults: Some(faults), ..self }
+    }
+
+    /// Adds applications that keep executors at a target.
+    #[must_use]
+    pub fn with_services(mut self, services: impl IntoIterator<Item = Service>) -> Self {
+        self.services.extend(services);
+        self
+    }
+
+    /// How long preempted work takes to leave. The default is no time.
+    #[must_use]
+    pub fn with_grace(self, grace: Span) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Seeds the allocators and the faults. The default is 0.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Records what jobs with this [label](Job::label) wait for in the queue.
+    #[must_use]
+    pub fn with_explained(self, label: impl Into<String>) -> Self {
+        Self { explained: Some(label.into()), ..self }
+    }
+
+    /// Plays `jobs` until all have ended or been refused.
+    ///
+    /// They are read lazily and must come in order of submission; one that comes late arrives when it is
+    /// read. Memory grows with the jobs in progress, and by 24 bytes at most for each that has ended.
+    pub fn run(self, jobs: impl IntoIterator<Item = Job>) -> Figures {
+        self.run_with(jobs, |_, _| {})
+    }
+
+    /// Like [`run`](Self::run), and shows `observe` every step with the cluster as it then is.
+    pub fn run_with(
+        self,
+        jobs: impl IntoIterator<Item = Job>,
+        mut observe: impl FnMut(Record<'_>, &Cluster),
+    ) -> Figures {
+        Engine::new(self, &mut observe).run(&mut jobs.into_iter())
+    }
+}
