@@ -13,14 +13,17 @@ use crate::{Suite, Timer, Timing};
 const NODES_IN_A_RACK: usize = 40;
 
 pub(crate) fn rows(suite: &mut Suite) {
-    for (label, selection) in [
-        ("even", Selection::Even),
-        ("random", Selection::Random),
-        ("least loaded", Selection::LeastLoaded { samples: 2 }),
+    for (label, selection, queue_limit) in [
+        ("even", Selection::Even, None),
+        ("random", Selection::Random, None),
+        // A limit that is checked every time and never reached.
+        ("random with queue limits", Selection::Random, Some(1 << 30)),
+        ("least loaded", Selection::LeastLoaded { samples: 2 }, None),
     ] {
         let name = format!("heartbeat of 10, {label}, 100,000 nodes");
         suite.row(&name, "self, 1,000 nodes", 0.5, |timer| {
-            Ok((place_ten(timer, selection, 100_000)?, place_ten(timer, selection, 1000)?))
+            let on = |nodes| place_ten(timer, selection, &cluster(nodes, queue_limit));
+            Ok((on(100_000)?, on(1000)?))
         });
     }
     suite.row("heartbeats in parallel, two cores", "self, one core", 1.7, |timer| {
@@ -28,10 +31,11 @@ pub(crate) fn rows(suite: &mut Suite) {
     });
 }
 
-fn cluster(nodes: usize) -> Nodes {
+fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
     let spec = |index| {
         let rack = format!("/r{}", index / NODES_IN_A_RACK);
-        NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32)).in_rack(rack)
+        let spec = NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32)).in_rack(rack);
+        queue_limit.into_iter().fold(spec, NodeSpec::with_queue_limit)
     };
     (0..nodes).map(spec).collect()
 }
@@ -40,13 +44,12 @@ fn ask(count: u32) -> Ask {
     Ask::new(Key::new(1, 0), Resource::new(1024, 1), count)
 }
 
-fn place_ten(timer: &Timer, selection: Selection, nodes: usize) -> Result<Timing> {
-    let nodes = cluster(nodes);
+fn place_ten(timer: &Timer, selection: Selection, nodes: &Nodes) -> Result<Timing> {
     let mut allocator = Allocator::new(0, 1).with_selection(selection);
     let (mut application, mut containers) = (Application::new("ada"), Vec::new());
     let timing = timer.short(|| {
         application.ask(ask(10));
-        allocator.heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
+        allocator.heartbeat(&mut application, nodes, Time::ZERO, &mut containers);
     })?;
     ensure!(containers.len() == 10, "{} of 10 containers were placed", containers.len());
     Ok(timing)
@@ -55,7 +58,7 @@ fn place_ten(timer: &Timer, selection: Selection, nodes: usize) -> Result<Timing
 /// 256 applications each get 100 containers with tokens, on 5,000 nodes. One thread runs the same
 /// code, which costs it no more than a plain loop.
 fn in_parallel(timer: &Timer, threads: usize) -> Result<Timing> {
-    let nodes = cluster(5000);
+    let nodes = cluster(5000, None);
     let keys = Keyring::new(1, &[7; 32])?;
     let scheduler = |issuer| {
         let allocator = Allocator::new(issuer, 1).with_tokens(keys.clone(), Span::MINUTE);

@@ -68,7 +68,15 @@ pub(crate) struct Status {
     pub(crate) report: u32,
 }
 
-pub(crate) const NO_LIMIT: u32 = u32::MAX;
+impl Status {
+    /// Whether the queue is at its limit once `placed` more containers have joined it.
+    #[inline]
+    pub(crate) fn is_full(self, placed: u32) -> bool {
+        self.queue_limit != NO_LIMIT && self.queue_len.saturating_add(placed) >= self.queue_limit
+    }
+}
+
+const NO_LIMIT: u32 = u32::MAX;
 
 /// The nodes that an allocator may use, with the load that each last reported.
 ///
@@ -79,6 +87,8 @@ pub(crate) const NO_LIMIT: u32 = u32::MAX;
 pub struct Nodes {
     pub(crate) topology: Arc<Topology>,
     pub(crate) statuses: Vec<Status>,
+    /// Until some node has had one, placement that ignores load need not read `statuses`.
+    pub(crate) has_queue_limits: bool,
 }
 
 impl Nodes {
@@ -94,6 +104,7 @@ impl Nodes {
         let id = Arc::make_mut(&mut self.topology).insert(node);
         self.statuses.resize(self.topology.sites.len(), Status::default());
         self.statuses[id.index()].queue_limit = node.queue_limit.unwrap_or(NO_LIMIT);
+        self.has_queue_limits |= node.queue_limit.is_some();
         id
     }
 

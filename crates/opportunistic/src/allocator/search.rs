@@ -15,7 +15,6 @@ use super::Selection;
 use super::placements::Placements;
 use super::walk::{PartitionWalk, Walk};
 use crate::blacklist::Blacklist;
-use crate::nodes::NO_LIMIT;
 use crate::topology::Topology;
 use crate::{Ask, Locality, NodeId, Nodes, Outstanding, Reason};
 
@@ -99,8 +98,7 @@ impl Search<'_> {
         ask.left -= 1;
         self.budget -= 1;
         self.placements.count_in_heartbeat(node);
-        let status = self.nodes.statuses[node.index()];
-        if status.queue_limit != NO_LIMIT || self.samples().is_some() {
+        if self.reads_statuses() {
             self.placements.count_since_report(node, self.nodes);
         }
         Ok((node, locality))
@@ -217,7 +215,8 @@ impl Search<'_> {
     /// Reads the nodes that a batch will visit in one tight loop, so that their cache misses overlap.
     fn prefetch(&self, mut walk: Walk, members: &[NodeId], batch: u32) {
         let visits = self.samples().unwrap_or(1).saturating_mul(batch as usize).min(CACHED_NODES);
-        black_box((0..visits).fold(0, |all, _| all ^ self.load(walk.next(members))));
+        let read = |node: NodeId| if self.reads_statuses() { self.load(node) } else { node.0 };
+        black_box((0..visits).fold(0, |all, _| all ^ read(walk.next(members))));
     }
 
     /// The best node of the ask's sample. It stays in the sample if it may take another.
@@ -267,22 +266,29 @@ impl Search<'_> {
 
     #[inline]
     fn has_room(&self, node: NodeId, progress: &mut Progress) -> bool {
-        let status = self.nodes.statuses[node.index()];
-        let queued =
-            || status.queue_len.saturating_add(self.placements.since_report(node, self.nodes));
         let obstacle = if self.blacklist.bars(node) {
             Reason::Blacklisted
         } else if !progress.fits_every_node
             && !progress.size.fits_in(&self.nodes.topology.sites[node.index()].size)
         {
             Reason::TooLarge
-        } else if status.queue_limit != NO_LIMIT && queued() >= status.queue_limit {
+        } else if self.nodes.has_queue_limits && self.is_full(node) {
             Reason::QueuesFull
         } else {
             return true;
         };
         progress.note(obstacle);
         false
+    }
+
+    #[inline]
+    fn is_full(&self, node: NodeId) -> bool {
+        self.nodes.statuses[node.index()].is_full(self.placements.since_report(node, self.nodes))
+    }
+
+    #[inline]
+    fn reads_statuses(&self) -> bool {
+        self.nodes.has_queue_limits || self.samples().is_some()
     }
 
     #[inline]
