@@ -14,12 +14,16 @@
 //! ```
 
 mod heartbeat;
+mod mix;
+mod plan;
 mod resource;
 mod suite;
+mod timeline;
 mod timer;
 
 pub use suite::Suite;
 pub use timer::{Timer, Timing};
 
 /// Every subject, in the order of the table.
-pub const SUBJECTS: &[fn(&mut Suite)] = &[resource::rows, heartbeat::rows];
+pub const SUBJECTS: &[fn(&mut Suite)] =
+    &[resource::rows, timeline::rows, plan::rows, heartbeat::rows];

@@ -1,0 +1,83 @@
+//! How admission to a `Plan` scales with what it holds.
+//!
+//! A plan has one one-off booking an hour, and one new series every hundred hours, so a tenth of
+//! each at equal density is a tenth of the time.
+
+use anyhow::{Context, Result};
+use rle_plan::{Interval, Plan, Reservation, Resource, Span, Time};
+
+use crate::mix::mix;
+use crate::{Suite, Timer, Timing};
+
+const MINUTES_IN_A_WEEK: u64 = 7 * 24 * 60;
+
+#[derive(Clone, Copy)]
+enum Room {
+    /// Series never end, and capacity is twice the peak.
+    Ample,
+    /// Series last a year, and capacity is just enough for the peak and one more booking. A bound
+    /// on all series together then settles few checks.
+    Tight,
+}
+
+pub(crate) fn rows(suite: &mut Suite) {
+    for (label, room) in [("ample", Room::Ample), ("tight", Room::Tight)] {
+        for (what, every, most) in [("one hour", None, 3.0), ("a series", Some(Span::DAY), 12.0)] {
+            let name = format!("plan admits {what}, {label} room, 100,000 + 1,000 held");
+            suite.row(&name, "self, a tenth of each", 1.0 / most, |timer| {
+                Ok((admit(timer, room, every, 100_000)?, admit(timer, room, every, 10_000)?))
+            });
+        }
+    }
+}
+
+/// Times admitting a booking and cancelling it again. A series starts in the first week and never ends.
+fn admit(timer: &Timer, room: Room, every: Option<Span>, one_offs: u64) -> Result<Timing> {
+    let mut plan = filled(room, one_offs)?;
+    let minutes = if every.is_some() { MINUTES_IN_A_WEEK } else { 60 * one_offs };
+    let bookings = (0..4096).map(|index| booking(mix(index << 32, minutes), every));
+    let bookings: Vec<_> = bookings.collect::<Result<_>>()?;
+    let mut bookings = bookings.iter().cycle();
+    let mut refused = 0;
+    let timing = timer.short(|| match bookings.next().map(|next| plan.reserve(next.clone())) {
+        Some(Ok(id)) => drop(plan.cancel(id)),
+        _ => refused += 1,
+    })?;
+    (refused == 0).then_some(timing).context("a booking was refused")
+}
+
+fn filled(room: Room, one_offs: u64) -> Result<Plan> {
+    let unlimited = Resource::new(1 << 40, 1 << 30);
+    let mut plan = Plan::new(unlimited.clone());
+    for index in 0..one_offs {
+        plan.reserve(booking(mix(index, 60 * one_offs), None)?)?;
+    }
+    for index in 0..one_offs / 100 {
+        let every = if index % 2 == 0 { Span::DAY } else { Span::WEEK };
+        let series = booking(mix(one_offs + index, 60 * one_offs), Some(every))?;
+        let last = match room {
+            Room::Ample => Time::MAX,
+            Room::Tight => series.start() + Span::from_hours(365 * 24),
+        };
+        plan.reserve(series.until(last)?)?;
+    }
+    let peak = unlimited - plan.available_in(Interval::ALL);
+    let capacity = match room {
+        Room::Ample => &peak + &peak,
+        Room::Tight => peak + size(),
+    };
+    plan.set_capacity(Interval::ALL, capacity)?;
+    Ok(plan)
+}
+
+fn size() -> Resource {
+    Resource::new(1024, 1)
+}
+
+fn booking(minute: u64, every: Option<Span>) -> Result<Reservation> {
+    let hour = Interval::starting(Time::ZERO + Span::from_mins(minute.try_into()?), Span::HOUR)?;
+    Ok(match every {
+        Some(every) => Reservation::recurring(hour, size(), every)?,
+        None => Reservation::once(hour, size()),
+    })
+}
