@@ -15,7 +15,7 @@ const MINUTES_IN_A_WEEK: u64 = 7 * 24 * 60;
 enum Room {
     /// Series never end, and capacity is twice the peak.
     Ample,
-    /// Series last a year, and capacity is just enough for the peak and one more booking. A bound
+    /// Series last eight weeks, and capacity is just enough for the peak and one more booking. A bound
     /// on all series together then settles few checks.
     Tight,
 }
@@ -57,7 +57,7 @@ fn filled(room: Room, one_offs: u64) -> Result<Plan> {
         let series = booking(mix(one_offs + index, 60 * one_offs), Some(every))?;
         let last = match room {
             Room::Ample => Time::MAX,
-            Room::Tight => series.start() + Span::from_hours(365 * 24),
+            Room::Tight => series.start() + Span::from_hours(8 * 7 * 24),
         };
         plan.reserve(series.until(last)?)?;
     }

@@ -77,7 +77,11 @@ impl Ledger {
         let window = self.remembered(window)?.intersection(run.lifetime())?;
         let during = Some(run).filter(|run| !run.is_single());
         let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
-        self.find(Search { size, covered: false, toward: Toward::Future, during, cycle }, window)
+        self.find(
+            Search { size, covered: false, toward: Toward::Future, during, cycle },
+            window,
+            None,
+        )
     }
 
     /// The nearest instant after or before `time` at which at least `size` is left.
@@ -87,7 +91,7 @@ impl Ledger {
             Toward::Past => Interval::new(self.since, time),
         };
         let cycle = self.series.cycle();
-        self.find(Search { size, covered: true, toward, during: None, cycle }, window.ok()?)
+        self.find(Search { size, covered: true, toward, during: None, cycle }, window.ok()?, None)
     }
 
     /// The stretch around `time` in which what is left repeats with the cycle of the series.
@@ -95,7 +99,8 @@ impl Ledger {
         self.series.steady_around(time, self.free.step_around(time))
     }
 
-    fn find(&self, search: Search<'_>, window: Interval) -> Option<Time> {
+    /// `near`, once known, has every series that can matter to the search in `window`.
+    fn find(&self, search: Search<'_>, window: Interval, near: Option<&[&Run]>) -> Option<Time> {
         let Search { size, covered, toward, during, cycle } = search;
         let window = during.map_or(Some(window), |run| run.trim(window))?;
         let during = during.filter(|run| {
@@ -104,25 +109,39 @@ impl Ledger {
         if during.is_none() && self.series.is_empty() {
             return self.free.find_cover(size, covered, window, toward);
         }
-        if size.fits_in(&self.surely_left(window)) {
-            return covered.then(|| toward.first_of(window));
+        let (free, all_covered) =
+            (self.free.min_in(window), covered.then(|| toward.first_of(window)));
+        if size.fits_in(&self.series.surely_left(free.clone(), window)) {
+            return all_covered;
         }
         if covered {
             self.free.find_cover(size, covered, window, toward)?;
         }
+
+        let near: Vec<_> = match near {
+            Some(near) => near.iter().copied().filter(|run| run.overlaps(window)).collect(),
+            None => self
+                .series_in(window)
+                .filter(|run| during.is_none_or(|own| own.may_meet(run)))
+                .collect(),
+        };
+        // The first bound counts series that have ended or not begun; this one does not.
+        if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
+            return all_covered;
+        }
         if during.is_none() && self.is_short(window) {
-            return self.work_out(window).find_cover(size, covered, window, toward);
+            return self.work_out(window, near).find_cover(size, covered, window, toward);
         }
         let mut parts = self.divide(window, cycle, toward);
-        parts.find_map(|part| self.find(Search { during, ..search }, part))
+        parts.find_map(|part| self.find(Search { during, ..search }, part, Some(&near)))
     }
 
     fn lower_to_least(&self, window: Interval, cycle: Span, least: &mut Resource) {
-        if least.fits_in(&self.surely_left(window)) {
+        if least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
             return;
         }
         if self.is_short(window) {
-            *least = least.each_min(&self.work_out(window).min_in(window));
+            *least = least.each_min(&self.work_out(window, self.series_in(window)).min_in(window));
         } else {
             for part in self.divide(window, cycle, Toward::Future) {
                 self.lower_to_least(part, cycle, least);
@@ -130,8 +149,8 @@ impl Ledger {
         }
     }
 
-    fn surely_left(&self, window: Interval) -> Resource {
-        self.series.surely_left(self.free.min_in(window), window)
+    fn series_in(&self, window: Interval) -> impl Iterator<Item = &Run> {
+        self.series.overlapping(window).map(|(_, run)| run)
     }
 
     /// Whether no series occurs more than twice in `window`.
@@ -139,10 +158,14 @@ impl Ledger {
         self.series.periods().next().is_none_or(|shortest| window.duration() <= shortest)
     }
 
-    /// Exactly what is left in `window`.
-    fn work_out(&self, window: Interval) -> Timeline {
+    /// Exactly what is left in `window`, given the series that occur in it.
+    fn work_out<'a>(
+        &self,
+        window: Interval,
+        series: impl IntoIterator<Item = &'a Run>,
+    ) -> Timeline {
         let mut left = self.free.excerpt(window);
-        for (_, run) in self.series.overlapping(window) {
+        for run in series {
             for part in run.occurrences(window).filter_map(|whole| whole.intersection(window)) {
                 left.remove(part, &run.size).expect("the plan is never over-committed");
             }

@@ -14,7 +14,7 @@ mod series;
 #[cfg(feature = "serde")]
 mod stored;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use resource_types::{Interval, Resource, Span, Time};
@@ -68,7 +68,6 @@ pub struct Plan {
     ledger: Ledger,
     /// The end of each single occurrence, by its start.
     singles: Index<Time>,
-    endings: BTreeSet<(Time, ReservationId)>,
 }
 
 /// A reservation that a plan would have admitted when asked. It holds nothing until committed.
@@ -108,7 +107,6 @@ impl Plan {
             reservations: BTreeMap::new(),
             next_id: ReservationId(1),
             singles: Index::new(),
-            endings: BTreeSet::new(),
         }
     }
 
@@ -162,7 +160,6 @@ impl Plan {
         for run in reservation.singles() {
             self.singles.remove(single_key(id, run), run.first().duration());
         }
-        self.endings.remove(&(reservation.end(), id));
         Some(reservation)
     }
 
@@ -214,13 +211,13 @@ impl Plan {
     /// that lies there is not judged. Nor does it count towards an average [`Cap`], so keep the
     /// longest window of one.
     pub fn forget_before(&mut self, time: Time) {
-        if time <= self.ledger.since {
-            return;
-        }
+        let Ok(past) = Interval::new(self.ledger.since, time) else { return };
+        let ended = self.overlapping(past).filter(|(_, reservation)| reservation.end() <= time);
+        let ended: Vec<_> = ended.map(|(id, _)| id).collect();
         self.ledger.since = time;
         self.ledger.free.forget_before(time);
         self.capacity.forget_before(time);
-        while let Some(&(_, id)) = self.endings.first().filter(|&&(end, _)| end <= time) {
+        for id in ended {
             self.cancel(id);
         }
     }
@@ -243,7 +240,6 @@ impl Plan {
         for run in reservation.singles() {
             self.singles.insert(single_key(id, run), run.first().duration(), run.end());
         }
-        self.endings.insert((reservation.end(), id));
         self.reservations.insert(id, reservation);
     }
 }

@@ -328,11 +328,18 @@ impl Iterator for Steps<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        any_width!(&mut self.0, cursor => {
-            let (start, end, amounts) = cursor.next()?;
-            Some((Interval::from_millis(start, end).ok()?, amounts.unpack()))
-        })
+        any_width!(&mut self.0, cursor => cursor.next().map(|step| unpack_step(&step)))
     }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, first: B, mut visit: F) -> B {
+        any_width!(self.0, cursor => cursor.fold(first, |folded, step| visit(folded, unpack_step(&step))))
+    }
+}
+
+#[inline]
+fn unpack_step((start, end, amounts): &(i64, i64, impl Row)) -> (Interval, Resource) {
+    (Interval::from_millis(*start, *end).expect("no step is empty"), amounts.unpack())
 }
 
 #[inline]
@@ -342,5 +349,5 @@ fn ends(interval: Interval) -> (i64, i64) {
 
 #[inline]
 pub(crate) fn largest_amount(resource: &Resource) -> u64 {
-    resource.amounts().max().unwrap_or(0)
+    resource.amounts().fold(0, u64::max)
 }

@@ -1,6 +1,7 @@
 //! Reading the tree.
 
-use std::slice;
+use std::hint::select_unpredictable;
+use std::{mem, slice};
 
 use super::row::Row;
 use super::tree::{Child, Entry, Node, Step};
@@ -77,14 +78,12 @@ impl<R: Row> Node<R> {
         if toward == Toward::Future {
             let mut start = from;
             self.walk::<true>(i64::MAX, &R::ZERO, from, to, &mut |_, end, low, high| {
-                match suits(low, high) {
-                    None => return Next::Open,
-                    Some(false) => start = end,
-                    Some(true) if start.saturating_add_unsigned(duration) <= end.min(to) => {
-                        found = Some(start);
-                        return Next::Stop;
-                    }
-                    Some(true) => {}
+                let Some(suits) = suits(low, high) else { return Next::Open };
+                // Gaps come and go too erratically for a branch.
+                start = select_unpredictable(suits, start, end);
+                if start.saturating_add_unsigned(duration) <= end.min(to) && start < end {
+                    found = Some(start);
+                    return Next::Stop;
                 }
                 Next::Pass
             });
@@ -287,6 +286,24 @@ impl<R: Row> Iterator for Cursor<'_, R> {
         }
         let (end, next) = self.next_change();
         self.start = end;
-        Some((start, end.min(self.to), std::mem::replace(&mut self.amounts, next)))
+        Some((start, end.min(self.to), mem::replace(&mut self.amounts, next)))
+    }
+
+    /// Runs through each leaf in a plain loop.
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, mut folded: B, mut visit: F) -> B {
+        while let Some(step) = self.next() {
+            folded = visit(folded, step);
+            let (mut start, mut amounts, mut rest) =
+                (self.start, self.amounts, self.rest.as_slice());
+            while let [step, later @ ..] = rest
+                && step.start < self.to
+            {
+                folded = visit(folded, (start, step.start, amounts));
+                (start, amounts, rest) = (step.start, step.amounts.plus(&self.offset), later);
+            }
+            (self.start, self.amounts, self.rest) = (start, amounts, rest.iter());
+        }
+        folded
     }
 }

@@ -58,7 +58,7 @@ impl<const N: usize> Row for [i64; N] {
 
     #[inline]
     fn unpack(&self) -> Resource {
-        Resource::from_amounts(self.iter().map(|amount| amount.cast_unsigned()))
+        Resource::from_amounts(self.map(i64::cast_unsigned))
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use std::mem;
 use super::row::Row;
 
 const MAX_STEPS: usize = 64;
-const MAX_CHILDREN: usize = 16;
+const MAX_CHILDREN: usize = 32;
 /// Leaves grow by this many steps and not by doubling, which bounds the memory per step.
 const SPARE_STEPS: usize = 8;
 
@@ -39,6 +39,12 @@ pub(super) enum Node<R> {
     Branch(Vec<Child<R>>),
 }
 
+/// What an update did to a node.
+struct Outcome {
+    negative: bool,
+    bounds_may_differ: bool,
+}
+
 /// What a node lists in order of time. Each lasts until the next one starts.
 pub(super) trait Entry: Sized {
     fn start(&self) -> i64;
@@ -46,7 +52,13 @@ pub(super) trait Entry: Sized {
     /// The index of the entry in force at `time`, or of the first.
     #[inline]
     fn find(entries: &[Self], time: i64) -> usize {
-        entries[1..].partition_point(|entry| entry.start() <= time)
+        // Counting, unlike bisecting, lets all the loads of a pass wait for memory together.
+        const STRIDE: usize = 8;
+        let blocks = (1..entries.len().div_ceil(STRIDE))
+            .filter(|block| entries[block * STRIDE].start() <= time);
+        let first = STRIDE * blocks.count();
+        let block = &entries[first + 1..entries.len().min(first + STRIDE)];
+        first + block.iter().filter(|entry| entry.start() <= time).count()
     }
 
     /// Where the entry at `index` ends, in a node that ends at `end`.
@@ -100,9 +112,12 @@ impl<R: Row> Child<R> {
         &mut self.node
     }
 
-    /// Brings the bounds up to date after the opened node has changed.
-    fn close(&mut self) {
-        (self.low, self.high) = self.node.bounds();
+    /// Brings the bounds up to date after the opened node has changed, and says if they moved.
+    fn close(&mut self) -> bool {
+        let (low, high) = self.node.bounds();
+        let moved = low != self.low || high != self.high;
+        (self.low, self.high) = (low, high);
+        moved
     }
 }
 
@@ -130,7 +145,7 @@ impl<R: Row> Node<R> {
     /// Adds `delta` over `from..to` of a root, and returns whether an amount there became negative.
     #[inline]
     pub(super) fn add(&mut self, from: i64, to: i64, delta: &R) -> bool {
-        let negative = self.add_below(i64::MAX, from, to, delta);
+        let negative = self.add_below(i64::MAX, from, to, delta).negative;
         self.mend_root();
         negative
     }
@@ -184,9 +199,12 @@ impl<R: Row> Node<R> {
     }
 
     #[inline]
-    fn add_below(&mut self, end: i64, from: i64, to: i64, delta: &R) -> bool {
+    fn add_below(&mut self, end: i64, from: i64, to: i64, delta: &R) -> Outcome {
         match self {
-            Self::Leaf(steps) => add_to_leaf(steps, end, from, to, delta),
+            Self::Leaf(steps) => Outcome {
+                negative: add_to_leaf(steps, end, from, to, delta),
+                bounds_may_differ: true,
+            },
             Self::Branch(children) => add_to_branch(children, end, from, to, delta),
         }
     }
@@ -288,18 +306,18 @@ fn add_to_branch<R: Row>(
     from: i64,
     to: i64,
     delta: &R,
-) -> bool {
+) -> Outcome {
     let first = Child::find(children, from);
     let mut last = first;
-    let mut negative = false;
+    let (mut negative, mut bounds_may_differ) = (false, false);
     loop {
         let child_end = Child::end(children, last, end);
         let child = &mut children[last];
         if from <= child.start && child_end <= to {
             child.raise(delta);
-        } else {
-            child.open().add_below(child_end, from, to, delta);
-            child.close();
+            bounds_may_differ = true;
+        } else if child.open().add_below(child_end, from, to, delta).bounds_may_differ {
+            bounds_may_differ |= child.close();
         }
         negative |= child.low.is_negative();
         if child_end >= to.min(end) {
@@ -312,7 +330,7 @@ fn add_to_branch<R: Row>(
     }
     // Mending the last may have joined the first to its neighbour.
     mend(children, first.min(children.len() - 1));
-    negative
+    Outcome { negative, bounds_may_differ }
 }
 
 /// Splits the child at `index` if it is too full, and joins it to a neighbour if it is too empty.

@@ -1,13 +1,14 @@
 //! Tests of the public API.
 
 mod agents;
+mod allocations;
 mod divergences;
 mod periodic;
 mod plan;
-mod plan_model;
 #[cfg(feature = "serde")]
 mod stored;
 mod timeline;
+mod unrolled;
 
 use proptest::test_runner::{Config, RngSeed};
 use rle_plan::{Interval, Resource, Span, Time};

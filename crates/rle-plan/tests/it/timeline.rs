@@ -55,6 +55,9 @@ impl Pair {
     fn check_steps(&self, within: Interval) {
         let steps: Vec<_> = self.timeline.steps(within).collect();
         assert_eq!(steps, steps_of(within, |tick| self.value(tick)));
+        let mut folded = Vec::new();
+        self.timeline.steps(within).for_each(|step| folded.push(step));
+        assert_eq!(folded, steps);
     }
 
     fn check_queries(&self, within: Interval, size: &Resource, duration: u16) {
@@ -182,8 +185,8 @@ proptest! {
     #![proptest_config(seeded(2))]
 
     #[test]
-    fn deep_timelines_agree(parts in parts(4000, 2, 2400)) {
-        grow_and_shrink(4000, &parts);
+    fn deep_timelines_agree(parts in parts(5000, 2, 3000)) {
+        grow_and_shrink(5000, &parts);
     }
 
     #[test]
