@@ -265,9 +265,12 @@ impl Resource {
     #[inline]
     #[must_use]
     pub fn checked_add(&self, other: &Self) -> Option<Self> {
-        let sum = self.combine(other, u64::wrapping_add);
-        // A sum that wrapped is smaller than its operands.
-        self.fits_in(&sum).then_some(sum)
+        let mut head = self.head;
+        for (sum, amount) in head.iter_mut().zip(other.head) {
+            *sum = sum.checked_add(amount)?;
+        }
+        let wide = self.tail.is_some() || other.tail.is_some();
+        Some(Self { head, tail: if wide { self.add_tails(other)? } else { None } })
     }
 
     /// The sum, with amounts stopping at `u64::MAX`.
@@ -284,8 +287,15 @@ impl Resource {
     /// Reports the first type of which there is too little.
     #[inline]
     pub fn checked_sub(&self, other: &Self) -> Result<Self, Shortfall> {
+        let mut head = self.head;
+        for (index, (left, asked)) in head.iter_mut().zip(other.head).enumerate() {
+            *left = left.checked_sub(asked).ok_or(Shortfall::new(Kind(index), asked, *left))?;
+        }
+        if self.tail.is_none() && other.tail.is_none() {
+            return Ok(Self { head, tail: None });
+        }
         other.check_fit(self)?;
-        Ok(self.combine(other, u64::wrapping_sub))
+        Ok(Self { head, tail: self.combine_tails(other, u64::wrapping_sub) })
     }
 
     /// What is left after taking `other`, with amounts stopping at zero.
@@ -331,12 +341,23 @@ impl Resource {
     /// YARN's order: by memory, then CPU, then the further types.
     #[inline]
     pub fn lexical_cmp(&self, other: &Self) -> Ordering {
-        self.head.cmp(&other.head).then_with(|| self.tail().cmp(other.tail()))
+        match self.head.iter().zip(&other.head).find(|(a, b)| a != b) {
+            Some((a, b)) => a.cmp(b),
+            None => self.tail().cmp(other.tail()),
+        }
     }
 
     #[inline]
     fn tail(&self) -> &[u64] {
         self.tail.as_ref().map_or(&[], |tail| &tail.0)
+    }
+
+    #[cold]
+    #[expect(clippy::option_option, reason = "the outer one is for overflow")]
+    fn add_tails(&self, other: &Self) -> Option<Option<Box<Tail>>> {
+        let indices = INLINE..self.width().max(other.width());
+        let sums = indices.map(|i| self.amount_at(i).checked_add(other.amount_at(i)));
+        sums.collect::<Option<_>>().map(Tail::trimmed)
     }
 
     #[cold]
