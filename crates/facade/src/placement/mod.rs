@@ -1,5 +1,8 @@
 //! Which node and devices a container gets.
 
+mod fgd;
+mod frag;
+mod mix;
 mod ranking;
 mod scorer;
 mod search;
@@ -8,6 +11,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+pub(crate) use mix::Mix;
+#[cfg(feature = "sim")]
+pub(crate) use mix::slivers;
 use opportunistic::NodeId;
 use ranking::{Ranking, Rebuild};
 use resource_types::Resource;
@@ -90,6 +96,31 @@ impl Placement {
     /// The node left with the largest free share of its scarcest needed type, and its emptiest devices.
     pub fn spread() -> Self {
         Self::new("spread", scorer::Spread)
+    }
+
+    /// The place that least raises the devices which the node is expected to waste in the end: as slivers
+    /// on cards, for lack of CPU or memory, and by taking a model that other requests depend on.
+    ///
+    /// It learns from `sample` how often each shape occurs; the order plays no part. With no devices in
+    /// the sample it is [best fit](Self::best_fit). Setting it up takes some milliseconds.
+    pub fn frag<'a>(
+        nodes: impl IntoIterator<Item = &'a Node>,
+        sample: impl IntoIterator<Item = &'a Request>,
+    ) -> Self {
+        let mix = Mix::new(nodes, sample);
+        if mix.shapes.iter().all(|shape| shape.devices == 0) {
+            return Self::new("frag", scorer::BestFit);
+        }
+        Self::new("frag", frag::Frag::new(mix))
+    }
+
+    /// Fragmentation gradient descent (Weng et al., USENIX ATC 2023): the place that least raises the free
+    /// devices which the next request, drawn from the common shapes of `sample`, could not use.
+    pub fn fgd<'a>(
+        nodes: impl IntoIterator<Item = &'a Node>,
+        sample: impl IntoIterator<Item = &'a Request>,
+    ) -> Self {
+        Self::new("fgd", fgd::Fgd::new(Mix::new(nodes, sample)))
     }
 
     /// Scores every node for every decision and keeps no index: slower, with the same answers.

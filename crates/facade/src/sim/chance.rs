@@ -1,5 +1,6 @@
 //! Seeded random draws.
 
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use resource_types::{Ratio, Span};
@@ -15,6 +16,10 @@ impl Chance {
     /// An index into `len` things, of which there must be some.
     pub(crate) fn below(&mut self, len: usize) -> usize {
         self.0.random_range(0..len)
+    }
+
+    pub(crate) fn shuffle<T>(&mut self, items: &mut [T]) {
+        items.shuffle(&mut self.0);
     }
 
     pub(crate) fn happens(&mut self, probability: Ratio) -> bool {

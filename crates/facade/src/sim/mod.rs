@@ -23,6 +23,7 @@ mod figures;
 mod job;
 mod network;
 mod options;
+mod pack;
 mod services;
 mod tasks;
 
@@ -31,6 +32,7 @@ use engine::Engine;
 pub use figures::{Figures, Times};
 pub use job::{Job, Service};
 pub use options::{Distribution, Faults};
+pub use pack::{Leftover, Packed, Packing, PackingError};
 use resource_types::{Span, Time};
 
 use crate::cluster::{Allocation, Cluster, Refusal, StopCause};

@@ -68,9 +68,9 @@ impl Generator {
     /// The fewest nodes, which hold the widest gang with room to spare.
     pub const MIN_NODES: u32 = 16;
 
-    /// 64 nodes and 100,000 tasks, which is about a week.
+    /// 64 nodes and 40,000 tasks, which is about three days.
     pub fn new(seed: u64) -> Self {
-        Self { seed, nodes: 64, tasks: 100_000 }
+        Self { seed, nodes: 64, tasks: 40_000 }
     }
 
     /// So many nodes, and [`Self::MIN_NODES`] at least.

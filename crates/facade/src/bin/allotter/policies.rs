@@ -1,6 +1,6 @@
 //! The policies that flags can name.
 
-use allotter::Placement;
+use allotter::{Cluster, Placement, Request};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum PlacementName {
@@ -10,14 +10,25 @@ pub(crate) enum PlacementName {
     BestFit,
     /// The node left with the most.
     Spread,
+    /// Fragmentation gradient descent, the published baseline.
+    Fgd,
+    /// The node and GPU that will waste the least.
+    Frag,
 }
 
 impl PlacementName {
-    pub(crate) fn build(self) -> Placement {
+    /// `sample` tells `fgd` and `frag` how often each shape of request occurs.
+    pub(crate) fn build<'a>(
+        self,
+        cluster: &'a Cluster,
+        sample: impl IntoIterator<Item = &'a Request>,
+    ) -> Placement {
         match self {
             Self::FirstFit => Placement::first_fit(),
             Self::BestFit => Placement::best_fit(),
             Self::Spread => Placement::spread(),
+            Self::Fgd => Placement::fgd(cluster.nodes(), sample),
+            Self::Frag => Placement::frag(cluster.nodes(), sample),
         }
     }
 }

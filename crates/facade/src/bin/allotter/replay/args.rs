@@ -68,7 +68,7 @@ pub(super) struct Generated {
     pub(super) generate_nodes: u32,
 
     /// Its number of tasks.
-    #[arg(long, value_name = "N", default_value_t = 100_000, conflicts_with = "trace", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 40_000, conflicts_with = "trace", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     pub(super) generate_tasks: u64,
 }
 

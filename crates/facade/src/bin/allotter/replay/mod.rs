@@ -89,7 +89,7 @@ impl Replay<'_> {
     /// Returns the run's figures and warnings.
     fn play(&self, queue: Policy, placement: PlacementName) -> Result<(Run, Vec<String>)> {
         let Self { args, workload, .. } = self;
-        let placement = placement.build();
+        let placement = workload.placement(placement);
         let placement_name = placement.name().to_owned();
         let simulation = Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
             .with_services(workload.services.iter().cloned())
@@ -110,7 +110,7 @@ impl Replay<'_> {
                 }
             }
             Record::Refused(job, refusal) if warnings.len() < REFUSALS_SHOWN => {
-                warnings.push(self.refused(job, refusal, cluster))
+                warnings.push(self.refused(job, refusal, cluster));
             }
             Record::Ended { job, allocation, start, stopped, .. } => {
                 if let Some(schedule) = &mut schedule {

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use allotter::Cluster;
 use allotter::sim::{Job, Service};
 use allotter::trace::{Generator, read_swf};
+use allotter::{Cluster, Placement};
 use anyhow::{Context, Result, ensure};
 
 use super::Args;
+use crate::policies::PlacementName;
+
+/// Enough generated jobs to show their mix.
+const GENERATED_SAMPLE: usize = 2000;
 
 pub(super) struct Workload {
     pub(super) name: String,
@@ -51,6 +55,16 @@ impl Workload {
         match &self.source {
             Source::Read(jobs) => Box::new(jobs.iter().cloned()),
             Source::Generated(generator) => Box::new(generator.jobs()),
+        }
+    }
+
+    pub(super) fn placement(&self, name: PlacementName) -> Placement {
+        match &self.source {
+            Source::Read(jobs) => name.build(&self.cluster, jobs.iter().map(Job::request)),
+            Source::Generated(generator) => {
+                let sample: Vec<_> = generator.jobs().take(GENERATED_SAMPLE).collect();
+                name.build(&self.cluster, sample.iter().map(Job::request))
+            }
         }
     }
 

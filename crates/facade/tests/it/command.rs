@@ -1,0 +1,56 @@
+//! Running the binary in a folder of its own.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+pub(crate) struct Folder(TempDir);
+
+pub(crate) struct Outcome {
+    pub(crate) status: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::write(self.0.path().join(name), contents).unwrap();
+        self
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// `arguments` are split at spaces.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_allotter"));
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Outcome {
+        let output = self.command(arguments).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Outcome { status: output.status.code(), stdout, stderr }
+    }
+
+    /// The JSON of a run that must succeed.
+    pub(crate) fn json(&self, arguments: &str) -> serde_json::Value {
+        let outcome = self.run(&format!("{arguments} --json"));
+        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+        serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
+    /// The arguments, both outputs and the status, for a snapshot.
+    pub(crate) fn transcript(&self, arguments: &str) -> String {
+        let Outcome { status, stdout, stderr } = self.run(arguments);
+        format!("$ allotter {arguments}\n{stdout}{stderr}[status {}]\n", status.unwrap_or(-1))
+    }
+}

@@ -1,0 +1,14 @@
+//! Tests through the public API and the command.
+
+mod cluster;
+mod cluster_model;
+#[cfg(feature = "cli")]
+mod command;
+mod fixtures;
+mod placement;
+mod queue;
+#[cfg(feature = "cli")]
+mod replay;
+mod reservations;
+#[cfg(feature = "sim")]
+mod sim;
