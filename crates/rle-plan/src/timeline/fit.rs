@@ -123,14 +123,14 @@ impl Timeline {
             let too_much = R::pack(spare).zip(&R::pack(size), |spare, size| {
                 if size == 0 { 0 } else { spare.wrapping_add(1) }
             });
-            let fits = |amounts: &R| {
+            let fits = move |amounts: &R| {
                 !amounts.any(&too_much, |amount, too_much| {
                     amount.cast_unsigned() > too_much.cast_unsigned().wrapping_sub(1)
                 })
             };
-            root.search(ends(within), duration, toward, |low, high| {
+            root.search(ends(within), duration, toward, move |low, high| {
                 let all = fits(high);
-                (all || !fits(low)).then_some(all)
+                (all | !fits(low)).then_some(all)
             })
         }
 

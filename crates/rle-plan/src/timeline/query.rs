@@ -18,7 +18,7 @@ enum Next {
     Pass,
     /// Visit its parts. A single step has none and is passed.
     Open,
-    Stop,
+    Found(i64),
 }
 
 impl<R: Row> Node<R> {
@@ -74,35 +74,35 @@ impl<R: Row> Node<R> {
         toward: Toward,
         suits: impl Fn(&R, &R) -> Option<bool>,
     ) -> Option<i64> {
-        let mut found = None;
+        // The visitors own their state, so that it can stay in registers.
         if toward == Toward::Future {
             let mut start = from;
-            self.walk::<true>(i64::MAX, &R::ZERO, from, to, &mut |_, end, low, high| {
+            self.walk::<true>(i64::MAX, &R::ZERO, from, to, &mut move |_, end, low, high| {
                 let Some(suits) = suits(low, high) else { return Next::Open };
                 // Gaps come and go too erratically for a branch.
                 start = select_unpredictable(suits, start, end);
                 if start.saturating_add_unsigned(duration) <= end.min(to) && start < end {
-                    found = Some(start);
-                    return Next::Stop;
+                    return Next::Found(start);
                 }
                 Next::Pass
-            });
+            })
         } else {
             let mut end = to;
-            self.walk::<false>(i64::MAX, &R::ZERO, from, to, &mut |start, _, low, high| {
+            self.walk::<false>(i64::MAX, &R::ZERO, from, to, &mut move |start, _, low, high| {
                 match suits(low, high) {
-                    None => return Next::Open,
-                    Some(false) => end = start,
-                    Some(true) if end == i64::MAX => found = Some(end - 1),
-                    Some(true) => {
-                        found =
-                            end.checked_sub_unsigned(duration).filter(|&t| t >= start.max(from));
+                    None => Next::Open,
+                    Some(false) => {
+                        end = start;
+                        Next::Pass
                     }
+                    Some(true) if end == i64::MAX => Next::Found(end - 1),
+                    Some(true) => match end.checked_sub_unsigned(duration) {
+                        Some(latest) if latest >= start.max(from) => Next::Found(latest),
+                        _ => Next::Pass,
+                    },
                 }
-                if found.is_some() { Next::Stop } else { Next::Pass }
-            });
+            })
         }
-        found
     }
 
     /// The first and last times that a root stores, apart from the beginning of time.
@@ -144,7 +144,7 @@ impl<R: Row> Node<R> {
     }
 
     /// Shows `visit` the start, end and bounds of each entry that overlaps `from..to`, and returns
-    /// whether it stopped.
+    /// what it finds.
     fn walk<const FORWARD: bool>(
         &self,
         end: i64,
@@ -152,15 +152,18 @@ impl<R: Row> Node<R> {
         from: i64,
         to: i64,
         visit: &mut impl FnMut(i64, i64, &R, &R) -> Next,
-    ) -> bool {
+    ) -> Option<i64> {
         match self {
             Self::Leaf(steps) => scan::<FORWARD, _>(steps, end, from, to, |step, end| {
                 let amounts = step.amounts.plus(offset);
-                matches!(visit(step.start, end, &amounts, &amounts), Next::Stop)
+                match visit(step.start, end, &amounts, &amounts) {
+                    Next::Found(time) => Some(time),
+                    Next::Pass | Next::Open => None,
+                }
             }),
             Self::Branch(children) => scan::<FORWARD, _>(children, end, from, to, |child, end| {
                 match visit(child.start, end, &child.low.plus(offset), &child.high.plus(offset)) {
-                    Next::Pass => false,
+                    Next::Pass => None,
                     Next::Open => child.node.walk::<FORWARD>(
                         end,
                         &offset.plus(&child.offset),
@@ -168,7 +171,7 @@ impl<R: Row> Node<R> {
                         to,
                         visit,
                     ),
-                    Next::Stop => true,
+                    Next::Found(time) => Some(time),
                 }
             }),
         }
@@ -209,27 +212,27 @@ fn extreme_of_branch<const HIGH: bool, R: Row>(
     best
 }
 
-/// Calls `stop` with each entry that overlaps `from..to` and its end, until it says so.
+/// Calls `look` with each entry that overlaps `from..to` and its end, until it finds a time.
 #[inline]
 fn scan<const FORWARD: bool, T: Entry>(
     entries: &[T],
     end: i64,
     from: i64,
     to: i64,
-    mut stop: impl FnMut(&T, i64) -> bool,
-) -> bool {
+    mut look: impl FnMut(&T, i64) -> Option<i64>,
+) -> Option<i64> {
     let mut index = T::find(entries, if FORWARD { from } else { to - 1 });
     loop {
         let entry_end = T::end(entries, index, end);
-        if stop(&entries[index], entry_end) {
-            return true;
+        if let Some(time) = look(&entries[index], entry_end) {
+            return Some(time);
         }
         if FORWARD && entry_end < to && index + 1 < entries.len() {
             index += 1;
         } else if !FORWARD && entries[index].start() > from && index > 0 {
             index -= 1;
         } else {
-            return false;
+            return None;
         }
     }
 }
