@@ -6,6 +6,8 @@ mod cluster_model;
 mod command;
 mod fixtures;
 mod placement;
+#[cfg(feature = "cli")]
+mod plan;
 mod queue;
 #[cfg(feature = "cli")]
 mod replay;

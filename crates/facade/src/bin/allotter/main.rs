@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod output;
+mod plan;
 mod policies;
 mod replay;
+mod reservations;
 mod table;
 mod text;
 
@@ -17,12 +19,14 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(name = "allotter", version, propagate_version = true)]
 enum Command {
-    Replay(replay::Args),
+    Replay(Box<replay::Args>),
+    Plan(plan::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Replay(args) => replay::run(&args),
+        Command::Plan(args) => plan::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -25,6 +25,19 @@ pub(crate) fn parse_span(text: &str) -> Result<Span, String> {
     }
 }
 
+/// A duration as [`parse_span`] reads it, such as `1d12h`.
+pub(crate) fn exact(span: Span) -> String {
+    let units = [("d", Span::DAY), ("h", Span::HOUR), ("m", Span::MINUTE), ("s", Span::SECOND)];
+    let units = units.map(|(name, unit)| (name, unit.as_millis())).into_iter().chain([("ms", 1)]);
+    let mut left = span.as_millis();
+    let parts = units.filter_map(|(name, unit)| {
+        let count = left / unit;
+        left %= unit;
+        (count > 0).then(|| format!("{count}{name}"))
+    });
+    if span.is_zero() { "0".to_owned() } else { parts.collect() }
+}
+
 /// A duration to about three figures.
 pub(crate) fn approximate(seconds: f64) -> String {
     let (value, unit) = match seconds {

@@ -34,6 +34,14 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "best-fit")]
     pub(super) placement: Vec<PlacementName>,
 
+    /// Hold the bookings in this file, as `allotter plan` reads it, while the workload plays.
+    #[arg(long, value_name = "FILE.toml")]
+    pub(super) reservations: Option<PathBuf>,
+
+    /// The time at which a workload with no `UnixStartTime` starts, in the bookings' time zone.
+    #[arg(long, value_name = "TIME", requires = "reservations")]
+    pub(super) trace_start: Option<String>,
+
     /// How long preempted work takes to leave.
     #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "0")]
     pub(super) grace: Span,

@@ -1,6 +1,7 @@
 //! `allotter replay`: plays a workload through time and compares policies.
 
 mod args;
+mod bookings;
 mod schedule;
 mod summary;
 mod workload;
@@ -45,7 +46,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
 
-    let workload = Workload::load(args)?;
+    let mut workload = Workload::load(args)?;
+    if let Some(path) = &args.reservations {
+        bookings::book(&mut workload, path, args.trace_start.as_deref())?;
+    }
     let submissions = || Some((workload.jobs().next()?.submit(), workload.jobs().last()?.submit()));
     let bar = output::progress(workload.tasks * pairs.len() as u64, "replaying");
     let replay = Replay { args, workload: &workload, faults: args.faults.faults(submissions), bar };

@@ -21,6 +21,8 @@ pub(super) struct Workload {
     pub(super) services: Vec<Service>,
     pub(super) skipped: BTreeMap<&'static str, u64>,
     pub(super) tasks: u64,
+    /// The Unix time of its time zero, in seconds.
+    pub(super) unix_start: Option<i64>,
     source: Source,
 }
 
@@ -43,6 +45,7 @@ impl Workload {
             services: generator.services().collect(),
             skipped: BTreeMap::new(),
             tasks,
+            unix_start: None,
             source: Source::Generated(generator),
         })
     }
@@ -81,6 +84,7 @@ impl Workload {
             services: Vec::new(),
             skipped: trace.skipped,
             tasks: trace.jobs.iter().map(|job| u64::from(job.tasks())).sum(),
+            unix_start: trace.unix_start,
             source: Source::Read(trace.jobs),
         })
     }

@@ -1,0 +1,191 @@
+//! TOML values that know where they stand, so that every error names its line, entry and key.
+
+use std::fmt;
+
+use allotter::resource_types::Dialect;
+use allotter::rle_plan::Timeline;
+use allotter::{Kind, Resource, Schema};
+use anyhow::{Error, Result, anyhow};
+use toml::de::{DeTable, DeValue};
+
+/// The offsets of a text's line ends.
+pub(super) struct Lines(Vec<usize>);
+
+impl Lines {
+    pub(super) fn new(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    pub(super) fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|&end| end < offset) + 1
+    }
+}
+
+/// A line, and the entry and keys that lead to it.
+#[derive(Debug, Clone)]
+pub(super) struct Place {
+    line: usize,
+    path: String,
+}
+
+impl Place {
+    pub(super) fn line(&self) -> usize {
+        self.line
+    }
+
+    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+        anyhow!("line {}: {}{cause}", self.line, self.path)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Field<'a, T = DeValue<'a>> {
+    lines: &'a Lines,
+    value: &'a T,
+    pub(super) place: Place,
+}
+
+pub(super) type Fields<'a> = Field<'a, DeTable<'a>>;
+
+impl<'a, T> Field<'a, T> {
+    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+        self.place.error(cause)
+    }
+
+    /// The same value, called `name` in errors.
+    pub(super) fn named(mut self, name: impl fmt::Display) -> Self {
+        self.place.path = format!("{name}: ");
+        self
+    }
+
+    fn inner(&self, name: &str, offset: usize, value: &'a DeValue<'a>) -> Field<'a> {
+        let path = format!("{}{name}: ", self.place.path);
+        Field { lines: self.lines, value, place: Place { line: self.lines.at(offset), path } }
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn root(lines: &'a Lines, value: &'a DeTable<'a>) -> Self {
+        Self { lines, value, place: Place { line: 1, path: String::new() } }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&'a str, Field<'a>)> {
+        self.value.iter().map(|(key, value)| {
+            let name: &str = key.get_ref();
+            (name, self.inner(name, key.span().start, value.get_ref()))
+        })
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<Field<'a>> {
+        let (name, value) = self.value.get_key_value(key)?;
+        Some(self.inner(key, name.span().start, value.get_ref()))
+    }
+
+    pub(super) fn require(&self, key: &str) -> Result<Field<'a>> {
+        self.get(key).ok_or_else(|| self.error(format_args!("`{key}` is missing")))
+    }
+
+    /// The items under `key`, of which there are none if it is absent.
+    pub(super) fn list(&self, key: &str) -> Vec<Field<'a>> {
+        self.get(key).map(|field| field.items()).unwrap_or_default()
+    }
+
+    /// Refuses any key but these.
+    pub(super) fn allow(&self, keys: &[&str]) -> Result<()> {
+        let Some((_, field)) = self.iter().find(|(key, _)| !keys.contains(key)) else {
+            return Ok(());
+        };
+        Err(field.error(format_args!("unknown key; the keys here are {}", keys.join(", "))))
+    }
+
+    /// Refuses these keys, which make no sense `when`.
+    pub(super) fn forbid(&self, keys: &[&str], when: &str) -> Result<()> {
+        let found = keys.iter().find_map(|key| self.get(key));
+        found.map_or(Ok(()), |field| Err(field.error(format_args!("it cannot be used {when}"))))
+    }
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn table(&self) -> Result<Fields<'a>> {
+        let value = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
+        Ok(Field { lines: self.lines, value, place: self.place.clone() })
+    }
+
+    /// A lone value stands for a list of one.
+    fn items(&self) -> Vec<Self> {
+        let Some(items) = self.value.as_array() else { return vec![self.clone()] };
+        let item = |value: &'a toml::Spanned<DeValue<'a>>| Self {
+            lines: self.lines,
+            value: value.get_ref(),
+            place: Place { line: self.lines.at(value.span().start), path: self.place.path.clone() },
+        };
+        items.iter().map(item).collect()
+    }
+
+    /// A string, or a number or date written without quotes.
+    pub(super) fn text(&self) -> Result<String> {
+        match self.value {
+            DeValue::String(text) => Ok(text.to_string()),
+            DeValue::Integer(number) => Ok(i128::from_str_radix(number.as_str(), number.radix())
+                .map_or_else(|_| number.to_string(), |number| number.to_string())),
+            DeValue::Float(number) => Ok(number.as_str().to_owned()),
+            DeValue::Datetime(time) => Ok(time.to_string()),
+            _ => Err(self.expected("a string or a number")),
+        }
+    }
+
+    pub(super) fn parse<T, E: fmt::Display>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T> {
+        parse(self.text()?.trim()).map_err(|cause| self.error(cause))
+    }
+
+    pub(super) fn name(&self) -> Result<String> {
+        self.parse(|text| if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) })
+    }
+
+    pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+        self.parse(|text| {
+            let spelled = text.to_lowercase().replace(['_', ' '], "-");
+            let found = choices.iter().find(|(name, _)| *name == spelled);
+            found.map(|&(_, choice)| choice).ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+                format!("{text:?} is not one of {}", names.join(", "))
+            })
+        })
+    }
+
+    /// The amounts that a table names, zeros included.
+    pub(super) fn amounts(&self, schema: &Schema) -> Result<Vec<(Kind, u64)>> {
+        let amount = |(name, field): (&str, Self)| {
+            let kind = schema.kind(name).ok_or_else(|| {
+                let known: Vec<_> = schema.types().map(|(_, name, _)| name).collect();
+                field.error(format_args!(
+                    "unknown resource; there are {}, and [capacity] may declare others",
+                    known.join(", ")
+                ))
+            })?;
+            match field.parse(|text| schema.parse_amount(kind, text, Dialect::Kubernetes))? {
+                amount @ ..=Timeline::MAX_AMOUNT => Ok((kind, amount)),
+                _ => Err(field.error(format_args!("{:?} is too large", field.text()?))),
+            }
+        };
+        self.table()?.iter().map(amount).collect()
+    }
+
+    /// Amounts of which at least one is more than zero.
+    pub(super) fn size(&self, schema: &Schema) -> Result<Resource> {
+        let size = overlay(Resource::ZERO, &self.amounts(schema)?);
+        if size.is_zero() { Err(self.error("it asks for nothing")) } else { Ok(size) }
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        self.error(format_args!("expected {what}, not this {}", self.value.type_str()))
+    }
+}
+
+/// `base` with these amounts in place of its own.
+pub(super) fn overlay(base: Resource, amounts: &[(Kind, u64)]) -> Resource {
+    amounts.iter().fold(base, |base, &(kind, amount)| base.with(kind, amount))
+}
