@@ -16,6 +16,7 @@
 mod heartbeat;
 mod mix;
 mod plan;
+mod replay;
 mod resource;
 mod suite;
 mod timeline;
@@ -26,4 +27,4 @@ pub use timer::{Timer, Timing};
 
 /// Every subject, in the order of the table.
 pub const SUBJECTS: &[fn(&mut Suite)] =
-    &[resource::rows, timeline::rows, plan::rows, heartbeat::rows];
+    &[resource::rows, timeline::rows, plan::rows, heartbeat::rows, replay::rows];

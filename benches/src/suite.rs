@@ -21,6 +21,11 @@ impl Suite {
         Self { timer, filter: filter.to_lowercase(), rows: Vec::new() }
     }
 
+    /// Whether the run is meant to be short.
+    pub fn is_quick(&self) -> bool {
+        self.timer.is_quick()
+    }
+
     /// Adds a row, which is met when the peer's time over ours reaches `target`.
     ///
     /// `peer` begins with `hadoop`, `spark`, `rust`, `array` or `self`. `measure` does any setting

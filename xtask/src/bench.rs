@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,9 @@ pub(crate) struct Options {
     /// Print one JSON object instead of the table.
     #[arg(long)]
     json: bool,
+    /// The folder that holds `swf/` and `openb/`. Rows that need a trace are missing without it.
+    #[arg(long, value_name = "FOLDER", default_value = "../shared/traces")]
+    traces: PathBuf,
     /// Measure only the rows whose name contains this.
     name: Option<String>,
 }
@@ -41,8 +45,16 @@ struct Row {
 /// A missed target is a result; only a row that could not be measured is a failure.
 pub(crate) fn run(options: &Options) -> Result<()> {
     let folder = cargo::root().join("target/bench");
-    let mut command = cargo::command("run --release --package benches -- --folder");
-    command.arg(&folder).args(options.quick.then_some("--quick")).arg("--").args(&options.name);
+    // Built together, because the replay rows run the command that lies beside `measure`.
+    cargo::run(&mut cargo::command("build --release --package benches --package allotter"))?;
+    let mut command = Command::new(cargo::target()?.join("release/measure"));
+    command.env("ALLOTTER_TRACES", &options.traces);
+    command
+        .arg("--folder")
+        .arg(&folder)
+        .args(options.quick.then_some("--quick"))
+        .arg("--")
+        .args(&options.name);
     measure(&mut command)?;
 
     let path = folder.join("rows.json");

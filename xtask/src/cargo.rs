@@ -1,7 +1,7 @@
 //! Running cargo in the workspace.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,15 @@ pub(crate) const TEST: &str = "test --workspace --all-features";
 /// The workspace's top folder.
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+/// Cargo's build folder, which holds this program two levels down.
+pub(crate) fn target() -> Result<PathBuf> {
+    env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .map(Path::to_owned)
+        .context("xtask is not in a build folder")
 }
 
 /// Cargo with `arguments`, which are split at spaces.

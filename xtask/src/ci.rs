@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{cargo, conformance};
+use crate::{cargo, conformance, logs};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -18,6 +18,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command(cargo::TEST))?;
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
+        logs::run(&shared.join("traces/swf"))?;
     }
     Ok(())
 }

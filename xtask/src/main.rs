@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod ci;
 mod conformance;
+mod logs;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,6 +28,11 @@ enum Task {
         /// A folder of `.jsonl` case files.
         folder: PathBuf,
     },
+    /// Replay SWF logs and compare the figures with those in the folder's `expected.csv`.
+    Logs {
+        /// A folder of logs.
+        folder: PathBuf,
+    },
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
     Snapshots,
 }
@@ -36,6 +42,7 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
+        Task::Logs { folder } => logs::run(&folder),
         Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),
     };
     match outcome {

@@ -218,6 +218,7 @@ impl<'a> Engine<'a> {
         active.last_start = active.last_start.max(start);
         if active.unfinished == 0 {
             self.tally.finish(&active.job, active.last_start, self.cluster.now());
+            (self.observe)(Record::Finished(&active.job), &self.cluster);
             self.jobs.remove(key);
         }
     }

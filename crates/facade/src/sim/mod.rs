@@ -94,6 +94,8 @@ pub enum Record<'a> {
         /// Why it was cut short, if it was.
         stopped: Option<StopCause>,
     },
+    /// A job's scheduler has heard that its last task has finished.
+    Finished(&'a Job),
     /// Nothing more will happen.
     Done,
 }

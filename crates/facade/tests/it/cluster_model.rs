@@ -228,7 +228,9 @@ proptest! {
         events(&mut cluster);
         assert_empty(&cluster);
         // No charge is left behind either: all of it can be reserved for ever.
-        reservations.into_iter().for_each(|id| drop(cluster.cancel(id)));
+        for id in reservations {
+            cluster.cancel(id);
+        }
         let for_ever = Interval::new(cluster.now(), Time::MAX).unwrap();
         prop_assert!(cluster.reserve(Reservation::once(for_ever, cluster.capacity().clone())).is_ok());
     }

@@ -68,7 +68,9 @@ fn slow_starts(jobs: &[Plain], policy: Policy) -> Vec<usize> {
         let ended: Vec<_> = (0..jobs.len())
             .filter(|&i| starts[i].is_some_and(|start| start + jobs[i].run == now))
             .collect();
-        ended.iter().for_each(|&i| ticks.lift(jobs[i], starts[i].unwrap()));
+        for &i in &ended {
+            ticks.lift(jobs[i], starts[i].unwrap());
+        }
         let waiting: Vec<_> =
             (0..jobs.len()).filter(|&i| jobs[i].submit <= now && starts[i].is_none()).collect();
         let mut head = None;
@@ -95,7 +97,9 @@ fn slow_starts(jobs: &[Plain], policy: Policy) -> Vec<usize> {
                 head = Some((jobs[i], start));
             }
         }
-        head.into_iter().for_each(|(job, start)| ticks.lift(job, start));
+        if let Some((job, start)) = head {
+            ticks.lift(job, start);
+        }
     }
     starts.into_iter().flatten().collect()
 }
@@ -245,7 +249,7 @@ fn faults_leak_nothing_and_targets_are_met_again() {
 }
 
 #[test]
-#[ignore = "slow: `cargo xtask faults` runs it"]
+#[ignore = "slow; run it with `--release -- --ignored`"]
 fn a_thousand_fault_runs() {
     (0..1000).for_each(run_with_faults);
 }
