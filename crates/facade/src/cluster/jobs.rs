@@ -196,8 +196,8 @@ impl Cluster {
         let allocation = self.jobs.remove(&job).ok_or(UnknownJob { job })?;
         if let Some(charge) = &allocation.charge {
             self.pool.strike(charge, &allocation.request);
-            self.revision += 1;
         }
+        self.revision += u64::from(allocation.request.class() == Class::Guaranteed);
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| node.release(container));
         }

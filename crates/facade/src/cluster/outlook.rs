@@ -29,6 +29,11 @@ impl<'a> Outlook<'a> {
         self.crowded_stretch(size, window).is_none()
     }
 
+    /// What is neither reserved nor held throughout `window`, or less.
+    pub(crate) fn spare(self, window: Interval) -> Resource {
+        self.unreserved(window).saturating_sub(&self.busy.max_in(window))
+    }
+
     /// The first instant of `window` at which `size` does not fit.
     pub(crate) fn conflict(self, size: &Resource, window: Interval) -> Option<(Time, Shortfall)> {
         let stretch = self.crowded_stretch(size, window)?;
@@ -88,11 +93,12 @@ impl<'a> Outlook<'a> {
 
     /// The first stretch of `window` in which the plan is steady and `size` does not always fit.
     fn crowded_stretch(self, size: &Resource, window: Interval) -> Option<Interval> {
-        let crowded = |part: &Interval| {
-            !size.fits_in(&self.unreserved(*part).saturating_sub(&self.busy.max_in(*part)))
-        };
+        let crowded = |part: &Interval| !size.fits_in(&self.spare(*part));
         if !crowded(&window) {
             return None;
+        }
+        if self.plan.is_empty() {
+            return Some(window);
         }
         // The least unreserved and the most held may not coincide. Halving what follows the first
         // stretch finds a near conflict at once and a distant one in logarithmic time.

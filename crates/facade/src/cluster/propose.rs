@@ -77,13 +77,15 @@ impl Cluster {
     }
 
     /// A quick test that rules out most jobs on a busy cluster.
+    #[inline]
     pub(crate) fn has_amounts_for(&self, request: &Request) -> bool {
         let within_reach = self.within_reach(request.class());
         request.size().fits_in(within_reach)
             && (request.gang() == 1 || request.total().fits_in(within_reach))
     }
 
-    pub(super) fn within_reach(&self, class: Class) -> &Resource {
+    #[inline]
+    fn within_reach(&self, class: Class) -> &Resource {
         match class {
             Class::Guaranteed => self.fleet.reclaimable(),
             Class::Opportunistic => self.fleet.free(),

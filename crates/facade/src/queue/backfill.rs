@@ -1,6 +1,6 @@
 //! Letting small jobs pass without delaying those ahead. Both kinds plan on pooled amounts.
 
-use resource_types::{Interval, Resource, Time};
+use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::Timeline;
 
 use super::line::{Line, Waiting};
@@ -12,6 +12,8 @@ use crate::request::Request;
 pub(super) struct Shadow {
     pub(super) window: Interval,
     size: Resource,
+    /// What is left beside the head as it starts, at most. It settles most jobs without a search.
+    spare: Resource,
 }
 
 impl Shadow {
@@ -19,14 +21,19 @@ impl Shadow {
     pub(super) fn of(head: &Request, cluster: &Cluster) -> Option<Self> {
         let size = head.total();
         let start = cluster.outlook().earliest(&size, head.limit(), cluster.now())?;
-        Some(Self { window: Interval::starting(start, head.limit()).ok()?, size })
+        let spare = cluster
+            .outlook()
+            .spare(Interval::starting(start, Span::from_millis(1)).ok()?)
+            .saturating_sub(&size);
+        Some(Self { window: Interval::starting(start, head.limit()).ok()?, size, spare })
     }
 
     pub(super) fn is_delayed_by(&self, request: &Request, cluster: &Cluster) -> bool {
         let window = Interval::starting(cluster.now(), request.limit()).ok();
         let shared = window.and_then(|window| window.intersection(self.window));
         shared.is_some_and(|shared| {
-            !cluster.outlook().fits(&self.size.saturating_add(&request.total()), shared)
+            !request.size().fits_in(&self.spare)
+                || !cluster.outlook().fits(&self.size.saturating_add(&request.total()), shared)
         })
     }
 }
@@ -35,7 +42,7 @@ pub(super) fn easy(line: &mut Line, pass: &mut Pass<'_>) {
     // The shadow is worked out only once some job could pass; until then no start has moved it.
     let mut shadow = None;
     let Some(head) = line.waiting.front().map(|head| head.request.clone()) else { return };
-    line.serve_from(1, |Waiting { request, .. }| {
+    line.serve_unseen(1, pass, |pass, request| {
         pass.cluster.has_amounts_for(request)
             && shadow
                 .get_or_insert_with(|| Shadow::of(&head, pass.cluster))

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use resource_types::Time;
 
+use super::pass::Pass;
 use crate::request::{JobId, Request};
 
 #[derive(Debug, Clone)]
@@ -18,6 +19,8 @@ pub(super) struct Waiting {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Line {
     pub(super) waiting: VecDeque<Waiting>,
+    /// So many from the front could not start at this revision of the cluster.
+    seen: (usize, u64),
 }
 
 impl Line {
@@ -26,6 +29,7 @@ impl Line {
         if self.waiting.back().is_none_or(|last| last.rank <= rank) {
             self.waiting.push_back(waiting);
         } else {
+            self.seen.0 = 0;
             self.waiting.insert(self.waiting.partition_point(|ahead| ahead.rank <= rank), waiting);
         }
     }
@@ -34,10 +38,31 @@ impl Line {
         self.waiting.iter().position(|waiting| waiting.request.job() == job)
     }
 
+    pub(super) fn take(&mut self, position: usize) -> Option<Request> {
+        self.seen.0 = 0;
+        self.waiting.remove(position).map(|waiting| waiting.request)
+    }
+
+    /// Like [`Self::serve_from`] for guaranteed work. Until the cluster changes, or a reservation makes
+    /// time matter, it asks only about those that have arrived since.
+    pub(super) fn serve_unseen(
+        &mut self,
+        first: usize,
+        pass: &mut Pass<'_>,
+        mut leaves: impl FnMut(&mut Pass<'_>, &Request) -> bool,
+    ) {
+        let (seen, revision) = self.seen;
+        let unchanged = revision == pass.cluster.revision() && pass.cluster.plan().is_empty();
+        self.serve_from(if unchanged { first.max(seen) } else { first }, |waiting| {
+            leaves(pass, &waiting.request)
+        });
+        self.seen = (self.waiting.len(), pass.cluster.revision());
+    }
+
     /// Removes requests from the head for as long as `leaves` says so.
     pub(super) fn serve_head(&mut self, mut leaves: impl FnMut(&Request) -> bool) {
         while self.waiting.front().is_some_and(|head| leaves(&head.request)) {
-            self.waiting.pop_front();
+            self.take(0);
         }
     }
 
@@ -52,7 +77,7 @@ impl Line {
             self.waiting.range_mut(next.min(self.waiting.len())..).position(&mut leaves)
         {
             next += offset;
-            self.waiting.remove(next);
+            self.take(next);
         }
     }
 }

@@ -111,7 +111,7 @@ pub enum Wait {
     Booked(Option<Time>),
 }
 
-/// Jobs that wait for a [`Cluster`], and the policy that decides who goes next.
+/// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
 ///
 /// There are three lines, served in turn: jobs with a reservation, each as soon as it fits; other
 /// guaranteed jobs, under the policy; and opportunistic jobs, in order under [`Policy::Fifo`] and
@@ -207,10 +207,7 @@ impl Queue {
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
         self.bookings.invalidate();
         let lines = [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic];
-        lines
-            .into_iter()
-            .find_map(|line| line.waiting.remove(line.position(job)?))
-            .map(|waiting| waiting.request)
+        lines.into_iter().find_map(|line| line.take(line.position(job)?))
     }
 
     /// Commits every job that may start now, and returns the decisions in the order made.
@@ -230,7 +227,7 @@ impl Queue {
 
         let line = &mut self.guaranteed;
         match self.policy {
-            Policy::Greedy => line.serve_from(0, |waiting| pass.place(&waiting.request)),
+            Policy::Greedy => line.serve_unseen(0, pass, |pass, request| pass.place(request)),
             Policy::Conservative => self.bookings.serve(line, pass),
             Policy::Fifo | Policy::Easy => line.serve_head(|request| pass.place(request)),
         }
@@ -271,7 +268,8 @@ impl Queue {
             .iter()
             .filter_map(|waiting| waiting.booked)
             .filter(|&booked| booked > cluster.now());
-        let change = cluster.plan().next_change(cluster.now());
+        let plan = Some(cluster.plan()).filter(|plan| !plan.is_empty());
+        let change = plan.and_then(|plan| plan.next_change(cluster.now()));
         if self.policy == Policy::Conservative { booked.chain(change).min() } else { change }
     }
 

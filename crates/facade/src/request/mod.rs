@@ -170,6 +170,7 @@ impl Request {
     }
 
     /// The size of all its containers together. Amounts stop at `u64::MAX`.
+    #[inline]
     pub fn total(&self) -> Resource {
         if self.gang == 1 {
             return self.size.clone();
