@@ -10,7 +10,7 @@ use rayon::ThreadPoolBuilder;
 
 use crate::{Suite, Timer, Timing};
 
-const NODES_IN_A_RACK: usize = 40;
+pub(crate) const NODES_IN_A_RACK: usize = 40;
 
 pub(crate) fn rows(suite: &mut Suite) {
     for (label, selection, queue_limit) in [
@@ -31,7 +31,7 @@ pub(crate) fn rows(suite: &mut Suite) {
     });
 }
 
-fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
+pub(crate) fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
     let spec = |index| {
         let rack = format!("/r{}", index / NODES_IN_A_RACK);
         let spec = NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32)).in_rack(rack);
@@ -40,7 +40,7 @@ fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
     (0..nodes).map(spec).collect()
 }
 
-fn ask(count: u32) -> Ask {
+pub(crate) fn ask(count: u32) -> Ask {
     Ask::new(Key::new(1, 0), Resource::new(1024, 1), count)
 }
 

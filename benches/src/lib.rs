@@ -15,6 +15,7 @@
 
 mod heartbeat;
 mod mix;
+mod peers;
 mod plan;
 mod replay;
 mod resource;
@@ -27,4 +28,4 @@ pub use timer::{Timer, Timing};
 
 /// Every subject, in the order of the table.
 pub const SUBJECTS: &[fn(&mut Suite)] =
-    &[resource::rows, timeline::rows, plan::rows, heartbeat::rows, replay::rows];
+    &[peers::rows, resource::rows, timeline::rows, plan::rows, heartbeat::rows, replay::rows];

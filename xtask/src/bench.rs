@@ -8,13 +8,16 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::cargo;
+use crate::{cargo, peers};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// Take fewer and shorter samples.
     #[arg(long)]
     quick: bool,
+    /// Also run the real Hadoop and Spark classes. Needs Java 17 and Maven.
+    #[arg(long)]
+    peers: bool,
     /// Print one JSON object instead of the table.
     #[arg(long)]
     json: bool,
@@ -49,6 +52,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     cargo::run(&mut cargo::command("build --release --package benches --package allotter"))?;
     let mut command = Command::new(cargo::target()?.join("release/measure"));
     command.env("ALLOTTER_TRACES", &options.traces);
+    if options.peers {
+        let classpath = peers::build()
+            .inspect_err(|error| eprintln!("warning: the peers are missing: {error:#}"));
+        command.env("ALLOTTER_PEERS", classpath.unwrap_or_default());
+    }
     command
         .arg("--folder")
         .arg(&folder)

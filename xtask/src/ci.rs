@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{cargo, conformance, logs};
+use crate::{cargo, conformance, logs, peers};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -16,6 +16,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
             .env("RUSTDOCFLAGS", "-D warnings"),
     )?;
     cargo::run(&mut cargo::command(cargo::TEST))?;
+    peers::build()?;
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;

@@ -5,6 +5,7 @@ mod cargo;
 mod ci;
 mod conformance;
 mod logs;
+mod peers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +29,11 @@ enum Task {
         /// A folder of `.jsonl` case files.
         folder: PathBuf,
     },
+    /// Give recorded inputs to the real Hadoop and Spark classes, and compare their answers.
+    Divergences {
+        /// A `divergences.jsonl`.
+        file: PathBuf,
+    },
     /// Replay SWF logs and compare the figures with those in the folder's `expected.csv`.
     Logs {
         /// A folder of logs.
@@ -42,6 +48,7 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
+        Task::Divergences { file } => peers::confirm(&file),
         Task::Logs { folder } => logs::run(&folder),
         Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),
     };

@@ -227,7 +227,7 @@ impl Queue {
 
         let line = &mut self.guaranteed;
         match self.policy {
-            Policy::Greedy => line.serve_unseen(0, pass, |pass, request| pass.place(request)),
+            Policy::Greedy => line.serve_unseen(0, pass, Pass::place),
             Policy::Conservative => self.bookings.serve(line, pass),
             Policy::Fifo | Policy::Easy => line.serve_head(|request| pass.place(request)),
         }
