@@ -45,11 +45,11 @@ impl Line {
 
     /// Like [`Self::serve_from`] for guaranteed work. Until the cluster changes, or a reservation makes
     /// time matter, it asks only about those that have arrived since.
-    pub(super) fn serve_unseen(
+    pub(super) fn serve_unseen<'a>(
         &mut self,
         first: usize,
-        pass: &mut Pass<'_>,
-        mut leaves: impl FnMut(&mut Pass<'_>, &Request) -> bool,
+        pass: &mut Pass<'a>,
+        mut leaves: impl FnMut(&mut Pass<'a>, &Request) -> bool,
     ) {
         let (seen, revision) = self.seen;
         let unchanged = revision == pass.cluster.revision() && pass.cluster.plan().is_empty();
