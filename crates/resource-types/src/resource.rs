@@ -127,6 +127,22 @@ pub struct Resource {
 struct Tail(Vec<u64>);
 
 impl Tail {
+    /// Takes slices and not resources, so that a caller's inline amounts can stay in registers.
+    #[cold]
+    #[inline(never)]
+    fn combine(a: &[u64], b: &[u64], operation: impl Fn(u64, u64) -> u64) -> Option<Box<Self>> {
+        let at = |amounts: &[u64], index| amounts.get(index).copied().unwrap_or(0);
+        Self::trimmed(
+            (0..a.len().max(b.len())).map(|index| operation(at(a, index), at(b, index))).collect(),
+        )
+    }
+
+    #[cold]
+    fn fits_in(&self, capacity: &[u64]) -> bool {
+        self.0.len() <= capacity.len()
+            && self.0.iter().zip(capacity).all(|(amount, most)| amount <= most)
+    }
+
     fn trimmed(mut amounts: Vec<u64>) -> Option<Box<Self>> {
         amounts.truncate(amounts.iter().rposition(|&amount| amount != 0)? + 1);
         Some(Box::new(Self(amounts)))
@@ -239,7 +255,7 @@ impl Resource {
             reason = "which type is short is too erratic for a branch"
         )]
         let head_fits = (0..INLINE).fold(true, |fits, i| fits & (self.head[i] <= capacity.head[i]));
-        head_fits && (self.tail.is_none() || self.first_shortfall(capacity).is_none())
+        head_fits && self.tail.as_ref().is_none_or(|tail| tail.fits_in(capacity.tail()))
     }
 
     /// Like [`fits_in`](Self::fits_in), with the reason.
@@ -265,12 +281,8 @@ impl Resource {
     #[inline]
     #[must_use]
     pub fn checked_add(&self, other: &Self) -> Option<Self> {
-        let mut head = self.head;
-        for (sum, amount) in head.iter_mut().zip(other.head) {
-            *sum = sum.checked_add(amount)?;
-        }
-        let wide = self.tail.is_some() || other.tail.is_some();
-        Some(Self { head, tail: if wide { self.add_tails(other)? } else { None } })
+        // A sum that wrapped is smaller than its operands.
+        Some(self.combine(other, u64::wrapping_add)).filter(|sum| self.fits_in(sum))
     }
 
     /// The sum, with amounts stopping at `u64::MAX`.
@@ -287,15 +299,8 @@ impl Resource {
     /// Reports the first type of which there is too little.
     #[inline]
     pub fn checked_sub(&self, other: &Self) -> Result<Self, Shortfall> {
-        let mut head = self.head;
-        for (index, (left, asked)) in head.iter_mut().zip(other.head).enumerate() {
-            *left = left.checked_sub(asked).ok_or(Shortfall::new(Kind(index), asked, *left))?;
-        }
-        if self.tail.is_none() && other.tail.is_none() {
-            return Ok(Self { head, tail: None });
-        }
         other.check_fit(self)?;
-        Ok(Self { head, tail: self.combine_tails(other, u64::wrapping_sub) })
+        Ok(self.combine(other, u64::wrapping_sub))
     }
 
     /// What is left after taking `other`, with amounts stopping at zero.
@@ -353,14 +358,6 @@ impl Resource {
     }
 
     #[cold]
-    #[expect(clippy::option_option, reason = "the outer one is for overflow")]
-    fn add_tails(&self, other: &Self) -> Option<Option<Box<Tail>>> {
-        let indices = INLINE..self.width().max(other.width());
-        let sums = indices.map(|i| self.amount_at(i).checked_add(other.amount_at(i)));
-        sums.collect::<Option<_>>().map(Tail::trimmed)
-    }
-
-    #[cold]
     fn set_in_tail(&mut self, index: usize, amount: u64) {
         let mut amounts = self.tail.take().map_or_else(Vec::new, |tail| tail.0);
         amounts.resize(amounts.len().max(index + 1), 0);
@@ -379,17 +376,10 @@ impl Resource {
     pub(crate) fn combine(&self, other: &Self, operation: impl Fn(u64, u64) -> u64) -> Self {
         let head = array::from_fn(|i| operation(self.head[i], other.head[i]));
         let wide = self.tail.is_some() || other.tail.is_some();
-        Self { head, tail: if wide { self.combine_tails(other, operation) } else { None } }
-    }
-
-    #[cold]
-    fn combine_tails(
-        &self,
-        other: &Self,
-        operation: impl Fn(u64, u64) -> u64,
-    ) -> Option<Box<Tail>> {
-        let indices = INLINE..self.width().max(other.width());
-        Tail::trimmed(indices.map(|i| operation(self.amount_at(i), other.amount_at(i))).collect())
+        Self {
+            head,
+            tail: if wide { Tail::combine(self.tail(), other.tail(), operation) } else { None },
+        }
     }
 
     /// `operation` must keep zero zero.
@@ -430,7 +420,15 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $method(self, other: &Resource) -> Resource {
-                self.$checked(other).expect($message)
+                let head =
+                    array::from_fn(|i| self.head[i].$checked(other.head[i]).expect($message));
+                let wide = self.tail.is_some() || other.tail.is_some();
+                let tail = if wide {
+                    Tail::combine(self.tail(), other.tail(), |a, b| a.$checked(b).expect($message))
+                } else {
+                    None
+                };
+                Resource { head, tail }
             }
         }
 
@@ -456,7 +454,13 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $assign_method(&mut self, other: &Resource) {
-                *self = (&*self).$method(other);
+                let head =
+                    array::from_fn(|i| self.head[i].$checked(other.head[i]).expect($message));
+                if let Some(tail) = &other.tail {
+                    self.tail =
+                        Tail::combine(self.tail(), &tail.0, |a, b| a.$checked(b).expect($message));
+                }
+                self.head = head;
             }
         }
     };
