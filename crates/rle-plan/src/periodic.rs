@@ -183,29 +183,28 @@ impl PeriodicTimeline {
     /// Lazily lists the steps that cover `interval`, cut to it and joined across periods.
     #[inline]
     pub fn steps(&self, interval: Interval) -> impl Iterator<Item = (Interval, Resource)> + Clone {
-        let from = self.wrap(interval.start());
-        let mut rest =
-            self.pattern.cursor(Interval::new(from, self.first.end()).unwrap_or(self.first));
-        let mut next_period = self.pattern.cursor(self.first);
-        let opening = next_period.next();
-        let mut start = interval.start();
-        iter::from_fn(move || {
-            let (opening, opening_value) = opening.as_ref()?;
-            let (step, value) = rest.next()?;
-            let mut end = start.saturating_add(step.duration());
-            if step.end() == self.first.end() {
-                if *opening == self.first {
-                    end = Time::MAX;
-                } else if *opening_value == value {
-                    end = end.saturating_add(opening.duration());
-                    rest = next_period.clone();
-                } else {
-                    rest = self.pattern.cursor(self.first);
-                }
-            }
-            let step = Interval::new(start, end.min(interval.end())).ok()?;
-            start = end;
-            Some((step, value))
+        let wide = |time: Time| i128::from(time.as_millis());
+        let (start, end, period) =
+            (wide(interval.start()), wide(interval.end()), wide(self.first.end()));
+        // An opening step that carries on the closing one is listed with that, in the period before.
+        let closing = self.pattern.at(self.first.end() - Span::from_millis(1));
+        let opening = self.pattern.cursor(self.first).next().filter(|(_, value)| *value == closing);
+        let (skipped, overhang) = match opening.map_or(0, |(step, _)| wide(step.end())) {
+            whole if whole == period => (0, end - start),
+            part => (part, part),
+        };
+        let first = start - skipped - (start - skipped).rem_euclid(period);
+        let bases = iter::successors(Some(first), move |base| {
+            Some(base + period).filter(|next| next + overhang < end)
+        });
+        bases.flat_map(move |base| {
+            let within =
+                between((start - base).clamp(skipped, period - 1), (end - base).min(period));
+            self.pattern.cursor(within).map(move |(step, value)| {
+                let until =
+                    wide(step.end()) + if step.end() == self.first.end() { overhang } else { 0 };
+                (between((base + wide(step.start())).max(start), (base + until).min(end)), value)
+            })
         })
     }
 
@@ -264,4 +263,11 @@ impl Default for PeriodicTimeline {
     fn default() -> Self {
         Self::new(Span::DAY).expect("a day is a valid period")
     }
+}
+
+/// The caller knows that these are times, in order.
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "both lie within an interval")]
+fn between(start: i128, end: i128) -> Interval {
+    Interval::from_millis(start as i64, end as i64).unwrap_or(Interval::ALL)
 }
