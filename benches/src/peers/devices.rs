@@ -10,9 +10,8 @@ const COUNT: usize = 64;
 pub(super) fn rows(peers: &mut Peers<'_>) {
     for (devices, size) in [(8, "8"), (1024, "1,024")] {
         let mut names: Vec<_> = (0..devices).map(|index: u64| index.to_string()).collect();
+        let mut gpus = allocator(&names);
         names.sort();
-        let mut gpus =
-            AddressAllocator::new("gpu", names.clone(), 1).expect("the names are distinct");
         let row = |what, operation, target| Row {
             name: format!("{what}, {size} addresses"),
             peer: "spark ResourceAllocator",
@@ -37,6 +36,8 @@ pub(super) fn rows(peers: &mut Peers<'_>) {
             Ok(checksum)
         });
 
+        // In string order, so that the first that is free is the one that Spark lists first.
+        let mut gpus = allocator(&names);
         gpus.acquire(&names[..names.len() / 2]).expect("all are free");
         peers.row(&row("pick a device, take it, give it back", "pick", 30.0), |verify| {
             let mut checksum = 0;
@@ -56,4 +57,8 @@ pub(super) fn rows(peers: &mut Peers<'_>) {
 
 fn number(address: Option<&str>) -> Result<u64> {
     Ok(address.context("nothing is held")?.parse()?)
+}
+
+fn allocator(names: &[String]) -> AddressAllocator {
+    AddressAllocator::new("gpu", names, 1).expect("the names are distinct")
 }

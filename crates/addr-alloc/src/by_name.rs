@@ -54,14 +54,16 @@ impl AddressAllocator {
     /// # Errors
     ///
     /// Reports the first entry that is unknown, disabled or has no slot left.
+    #[inline]
     pub fn acquire(&mut self, addresses: &[impl AsRef<str>]) -> Result<(), AcquireError> {
-        let Err(address) =
-            self.change_each(addresses, |slots| slots.available() > 0, take, give_back)
-        else {
-            return Ok(());
-        };
+        self.change_each(addresses, |slots| slots.available() > 0, take, give_back)
+            .or_else(|address| self.refuse_acquire(address, count(addresses, address)))
+    }
+
+    #[cold]
+    fn refuse_acquire(&self, address: &str, asked: u64) -> Result<(), AcquireError> {
         let index = self.look_up(address)?;
-        let (asked, slots) = (count(addresses, address), &self.stock[index]);
+        let slots = &self.stock[index];
         let (resource, address) = self.names(index);
         Err(if slots.enabled {
             AcquireError::NotAvailable { resource, address, asked, available: slots.free }
@@ -77,13 +79,16 @@ impl AddressAllocator {
     /// # Errors
     ///
     /// Reports the first entry that is unknown or has no acquired slot left.
+    #[inline]
     pub fn release(&mut self, addresses: &[impl AsRef<str>]) -> Result<(), ReleaseError> {
-        let Err(address) = self.change_each(addresses, |slots| slots.acquired > 0, give_back, take)
-        else {
-            return Ok(());
-        };
+        self.change_each(addresses, |slots| slots.acquired > 0, give_back, take)
+            .or_else(|address| self.refuse_release(address, count(addresses, address)))
+    }
+
+    #[cold]
+    fn refuse_release(&self, address: &str, asked: u64) -> Result<(), ReleaseError> {
         let index = self.look_up(address)?;
-        let (asked, acquired) = (count(addresses, address), self.stock[index].acquired);
+        let acquired = self.stock[index].acquired;
         let (resource, address) = self.names(index);
         Err(ReleaseError::NotAssigned { resource, address, asked, acquired })
     }
@@ -106,6 +111,7 @@ impl AddressAllocator {
 
     /// Changes each device in turn; at the first that is unknown or not `allowed`, undoes them all
     /// and returns its address. Judging repeats in advance would need a table of counts.
+    #[inline]
     fn change_each<'a>(
         &mut self,
         addresses: &'a [impl AsRef<str>],

@@ -17,6 +17,8 @@ pub(crate) struct Catalog {
     hasher: DefaultHashBuilder,
     /// Each address's digest, and its device.
     by_address: HashTable<(u64, usize)>,
+    /// So many devices from the first have their own index as their address, as GPUs usually do.
+    numbered: usize,
     /// Every device, in the string order of the addresses.
     sorted: Vec<usize>,
     /// The devices that have a group, by group and then by index.
@@ -34,6 +36,7 @@ impl Catalog {
             devices: Vec::new(),
             hasher: DefaultHashBuilder::default(),
             by_address: HashTable::new(),
+            numbered: 0,
             sorted: Vec::new(),
             grouped: Vec::new(),
             total_slots: 0,
@@ -56,6 +59,7 @@ impl Catalog {
 
         let (digest, index) = (self.digest(&address), self.devices.len());
         self.by_address.insert_unique(hash(digest), (digest, index), |&(digest, _)| hash(digest));
+        self.numbered += usize::from(self.numbered == index && number(&address) == Some(index));
         self.devices.push((address, group));
         self.total_slots = total_slots;
         self.sorted.push(index);
@@ -76,6 +80,7 @@ impl Catalog {
             kept
         };
         self.devices.remove(removed);
+        self.numbered = self.numbered.min(removed);
         self.by_address.retain(|(_, index)| renumber(index));
         self.sorted.retain_mut(renumber);
         self.grouped.retain_mut(renumber);
@@ -85,6 +90,10 @@ impl Catalog {
 
     #[inline]
     pub(crate) fn index_of(&self, address: &str) -> Option<usize> {
+        number(address).filter(|&index| index < self.numbered).or_else(|| self.search(address))
+    }
+
+    fn search(&self, address: &str) -> Option<usize> {
         let digest = self.digest(address);
         let is_wanted = |&(candidate, index): &(u64, usize)| {
             candidate == digest && (digest < LONG || self.address(index) == address)
@@ -92,7 +101,7 @@ impl Catalog {
         self.by_address.find(hash(digest), is_wanted).map(|&(_, index)| index)
     }
 
-    /// Most addresses are a digit or two. Up to seven bytes fit in the digest with their length,
+    /// Up to seven bytes fit in the digest with their length,
     /// so that finding one neither hashes nor compares a string.
     #[inline]
     fn digest(&self, address: &str) -> u64 {
@@ -137,4 +146,17 @@ impl Catalog {
 #[inline]
 fn hash(digest: u64) -> u64 {
     digest.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes()
+}
+
+/// The number below 10,000 that prints as just `address`, if there is one.
+#[inline]
+fn number(address: &str) -> Option<usize> {
+    let digit = |byte: u8| Some(usize::from(byte.wrapping_sub(b'0'))).filter(|&digit| digit < 10);
+    match *address.as_bytes() {
+        [only] => digit(only),
+        [b'1'..=b'9', ref rest @ ..] if rest.len() < 4 => {
+            address.bytes().try_fold(0, |number, byte| Some(number * 10 + digit(byte)?))
+        }
+        _ => None,
+    }
 }
