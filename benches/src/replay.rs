@@ -7,9 +7,9 @@ use std::process::Command;
 
 use allotter::queue::Policy;
 use allotter::sim::Simulation;
-use allotter::trace::read_swf;
-use allotter::{Cluster, Placement, Queue, Time};
-use anyhow::Result;
+use allotter::trace::Reader;
+use allotter::{Placement, Queue, Time};
+use anyhow::{Context, Result};
 
 use crate::{Suite, Timing};
 
@@ -31,16 +31,14 @@ pub(crate) fn rows(suite: &mut Suite) {
 
     suite.row("replay SDSC-BLUE ten times over", "self: once", 1.0 / 12.0, |timer| {
         let Some(log) = trace(LOG) else { return Ok((Timing::MISSING, Timing::MISSING)) };
-        let log = read_swf(File::open(log)?)?;
-        let mut cluster = Cluster::new(allotter::schema());
-        for node in log.nodes {
-            cluster.add_node(node)?;
-        }
-        let length = log.jobs.last().map_or(Time::ZERO, allotter::sim::Job::submit) - Time::ZERO;
+        let log = Reader::new().read_jobs(File::open(log)?)?;
+        let machine = log.machine().context("the log has no machine")?;
+        let (cluster, log) = (machine.cluster(allotter::schema())?, log.jobs(machine, |_| None)?);
+        let length = log.last().map_or(Time::ZERO, allotter::sim::Job::submit) - Time::ZERO;
         let play = |copies| {
             let shifts = (0..copies).filter_map(|copy| length.checked_mul(copy));
             let jobs = shifts.flat_map(|shift| {
-                log.jobs.iter().map(move |job| job.clone().with_submit(job.submit() + shift))
+                log.iter().map(move |job| job.clone().with_submit(job.submit() + shift))
             });
             Ok(Simulation::new(cluster.clone(), Queue::new(Policy::Easy), Placement::best_fit())
                 .run(jobs))

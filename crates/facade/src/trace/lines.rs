@@ -1,49 +1,113 @@
-//! Numbered lines from plain or gzipped bytes.
+//! Numbered lines, which end in LF, CRLF or CR.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, ErrorKind, Read};
 
-use flate2::bufread::MultiGzDecoder;
+use super::{ReadError, bytes};
 
-use super::ReadError;
-
-const LONGEST_LINE: usize = 1 << 20;
-const BUFFER: usize = 1 << 16;
+pub(super) const LONGEST_LINE: usize = 16 << 20;
+const MOST_LINES: u64 = 200_000_000;
+const BUFFER: usize = 1 << 18;
 
 pub(super) struct Lines<'a> {
-    input: Box<dyn BufRead + 'a>,
-    line: Vec<u8>,
+    input: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    /// The part of the buffer that has yet to be handed out.
+    start: usize,
+    end: usize,
+    /// Where the last line began.
+    previous: usize,
+    is_drained: bool,
+    /// Kept until the lines before it are read, so that it gets the right number.
+    failure: Option<io::Error>,
     number: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub(super) number: u64,
+    pub(super) bytes: &'a [u8],
+    /// Whether the file ends within it.
+    pub(super) is_open: bool,
+}
+
+impl Line<'_> {
+    /// What to add to a complaint that the line holds too little.
+    pub(super) fn hint(self) -> &'static str {
+        if self.is_open { "; the file seems to be cut short" } else { "" }
+    }
 }
 
 impl<'a> Lines<'a> {
     pub(super) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
-        let mut input = BufReader::with_capacity(BUFFER, input);
-        let start = input.fill_buf().map_err(|cause| ReadError::Io { line: 1, cause })?;
-        let input: Box<dyn BufRead> = match start {
-            [0x1f, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(input))),
-            _ => Box::new(input),
+        let mut lines = Self {
+            input: bytes::open(input).map_err(|cause| ReadError::Io { line: 1, cause })?,
+            buffer: vec![0; BUFFER],
+            start: 0,
+            end: 0,
+            previous: 0,
+            is_drained: false,
+            failure: None,
+            number: 0,
         };
-        Ok(Self { input, line: Vec::new(), number: 0 })
+        lines.fill();
+        Ok(lines)
     }
 
-    /// The next line's number, and its bytes without the spaces around them.
-    pub(super) fn next(&mut self) -> Result<Option<(u64, &[u8])>, ReadError> {
-        self.line.clear();
-        self.number += 1;
-        let line = self.number;
-        let mut bounded = self.input.by_ref().take(LONGEST_LINE as u64);
-        match bounded
-            .read_until(b'\n', &mut self.line)
-            .map_err(|cause| ReadError::Io { line, cause })?
-        {
-            0 => Ok(None),
-            LONGEST_LINE => {
-                Err(ReadError::Malformed { line, cause: "it is longer than 1 MiB".to_owned() })
+    /// What comes next: at first, up to 256 KiB.
+    pub(super) fn head(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Line<'_>>, ReadError> {
+        let line = self.number + 1;
+        let (length, ending) = loop {
+            let head = self.head();
+            match memchr::memchr2(b'\n', b'\r', head).map(|length| (length, &head[length..])) {
+                Some((length, [b'\r', b'\n', ..])) => break (length, 2),
+                Some((_, [b'\r'])) if !self.is_drained => {}
+                Some((length, _)) => break (length, 1),
+                None => {}
             }
-            _ => Ok(Some((
-                line,
-                self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii(),
-            ))),
+            if let Some(cause) = self.failure.take() {
+                return Err(ReadError::Io { line, cause });
+            }
+            match self.end - self.start {
+                0 if self.is_drained => return Ok(None),
+                length if self.is_drained => break (length, 0),
+                LONGEST_LINE.. => {
+                    let most = (LONGEST_LINE >> 20) as u64;
+                    return Err(ReadError::TooLarge { line, what: "MiB in a line", most });
+                }
+                _ => self.fill(),
+            }
+        };
+        if line > MOST_LINES {
+            return Err(ReadError::TooLarge { line, what: "lines", most: MOST_LINES });
+        }
+        (self.number, self.previous) = (line, self.start);
+        self.start += length + ending;
+        let bytes = &self.buffer[self.previous..][..length];
+        Ok(Some(Line { number: line, bytes, is_open: ending == 0 }))
+    }
+
+    /// Makes the line that was just read the next again.
+    pub(super) fn unread(&mut self) {
+        (self.number, self.start) = (self.number - 1, self.previous);
+    }
+
+    fn fill(&mut self) {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        if self.end == self.buffer.len() {
+            self.buffer.resize(2 * self.end, 0);
+        }
+        while self.end < self.buffer.len() && !self.is_drained {
+            match self.input.read(&mut self.buffer[self.end..]) {
+                Ok(0) => self.is_drained = true,
+                Ok(count) => self.end += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => (self.failure, self.is_drained) = (Some(error), true),
+            }
         }
     }
 }

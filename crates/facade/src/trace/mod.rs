@@ -1,55 +1,154 @@
-//! Workloads: read from logs, or generated.
+//! Workloads and machines: read from logs, or generated.
+//!
+//! ```
+//! use allotter::queue::Policy;
+//! use allotter::sim::Simulation;
+//! use allotter::trace::Reader;
+//! use allotter::{Placement, Queue, Span};
+//!
+//! let trace = Reader::new().read_jobs("id,submit,duration,cpus\na,0,1h,3\nb,0,1h,3".as_bytes())?;
+//! let machine = Reader::new().read_nodes("name,cpus\nonly,4".as_bytes())?;
+//! let (cluster, jobs) = (machine.cluster(allotter::schema())?, trace.jobs(&machine, |_| None)?);
+//! let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
+//! assert_eq!(figures.waits.max, Span::HOUR);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod bytes;
+mod calendar;
+mod detect;
+mod error;
 mod generate;
+mod header;
+mod job_table;
 mod lines;
+mod log;
+mod machine;
+mod node_table;
+mod number;
+mod objects;
+mod sacct;
+mod sls;
 mod swf;
+mod table;
 
-use std::collections::BTreeMap;
-use std::io;
+use std::io::Read;
 
+use calendar::Calendar;
+pub use calendar::DateOrder;
+pub use error::{ReadError, Remarks, UnknownReservation, UnknownTimeZone};
 pub use generate::Generator;
-pub use swf::read_swf;
+use jiff::tz::TimeZone;
+use lines::Lines;
+pub use log::Trace;
+pub use machine::{Machine, ScaleError};
+use resource_types::Span;
 
-use crate::node::NodeSpec;
-use crate::sim::Job;
+/// The latest time and the longest duration in a file: 10<sup>10</sup> seconds, or 317 years.
+pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 
-/// The jobs of a log, in the units of [`schema`](crate::schema).
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// A way of writing jobs down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Trace {
-    /// In order of submission, ties in the order of the file.
-    pub jobs: Vec<Job>,
-    /// The machine, if the log describes it.
-    pub nodes: Vec<NodeSpec>,
-    /// How many records are not jobs that can be played, by reason.
-    pub skipped: BTreeMap<&'static str, u64>,
-    /// The Unix time, in seconds, of the log's time zero.
-    pub unix_start: Option<i64>,
+pub enum Format {
+    /// The Standard Workload Format of the Parallel Workloads Archive.
+    Swf,
+    /// The output of Slurm's `sacct -P`.
+    Sacct,
+    /// The JSON of Hadoop's Scheduler Load Simulator.
+    Sls,
+    /// A table with a header of common column names. Alibaba's openb pod lists are such tables.
+    Csv,
 }
 
-/// Why a log could not be read. The caller knows the file's name.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReadError {
-    /// The bytes could not be read or unpacked.
-    #[error("line {line}: {cause}")]
-    #[non_exhaustive]
-    Io {
-        /// The line being read.
-        line: u64,
-        /// What went wrong.
-        cause: io::Error,
-    },
-    /// A line is not what the format says.
-    #[error("line {line}: {cause}")]
-    #[non_exhaustive]
-    Malformed {
-        /// The line, from 1.
-        line: u64,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// There are no records.
-    #[error("it holds no jobs")]
-    Empty,
+/// Reads files of jobs and of nodes, plain or gzipped, in one pass and in the units of
+/// [`schema`](crate::schema).
+#[derive(Debug, Clone, Default)]
+pub struct Reader {
+    format: Option<Format>,
+    skips_bad: bool,
+    ignores_times: bool,
+    zone: Option<TimeZone>,
+    date_order: Option<DateOrder>,
+}
+
+impl Reader {
+    /// Tells the format by the content, stops at the first bad row, and takes dates to be in UTC.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads jobs in this format, whatever they look like.
+    #[must_use]
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Whether to go on past a bad row, and count it in the [`Remarks`].
+    #[must_use]
+    pub fn with_skip_bad(self, skips_bad: bool) -> Self {
+        Self { skips_bad, ..self }
+    }
+
+    /// Passes over the time columns of a [`Format::Csv`] table, as [packing](crate::sim::Packing) needs
+    /// none. Every job then arrives at zero and never ends.
+    #[must_use]
+    pub fn without_times(self) -> Self {
+        Self { ignores_times: true, ..self }
+    }
+
+    /// Says what `01/02/2024` means, for a file whose other dates do not tell.
+    #[must_use]
+    pub fn with_date_order(self, order: DateOrder) -> Self {
+        Self { date_order: Some(order), ..self }
+    }
+
+    /// The zone of dates that have no offset.
+    ///
+    /// # Errors
+    ///
+    /// Refuses a name that the IANA database lacks.
+    pub fn with_time_zone(self, name: &str) -> Result<Self, UnknownTimeZone> {
+        match TimeZone::get(name) {
+            Ok(zone) if !zone.is_unknown() => Ok(Self { zone: Some(zone), ..self }),
+            _ => Err(UnknownTimeZone { name: name.to_owned() }),
+        }
+    }
+
+    /// Reads a log of jobs. Memory grows by about 120 bytes for each.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first line that is bad, cut short or past a limit, and a file with no records.
+    pub fn read_jobs(&self, input: impl Read) -> Result<Trace, ReadError> {
+        let mut lines = Lines::new(input)?;
+        let mut trace = Trace::new(Remarks::new(self.skips_bad));
+        let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
+        let calendar = Calendar::new(zone, self.date_order, lines.head());
+        match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {
+            detect::Jobs::Swf => swf::read(&mut lines, &mut trace)?,
+            detect::Jobs::Sls => sls::read_jobs(&mut lines, &mut trace)?,
+            detect::Jobs::Sacct(header) => sacct::read(&mut lines, &header, calendar, &mut trace)?,
+            detect::Jobs::Csv(header) => {
+                let calendar = (!self.ignores_times).then_some(calendar);
+                job_table::read(&mut lines, &header, calendar, &mut trace)?;
+            }
+        }
+        trace.finish()
+    }
+
+    /// Reads a table of nodes, the output of `sinfo`, or an SLS topology.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first line that is bad, cut short or past a limit, and a file with no nodes.
+    pub fn read_nodes(&self, input: impl Read) -> Result<Machine, ReadError> {
+        let mut lines = Lines::new(input)?;
+        let mut nodes = machine::Draft::new(Remarks::new(self.skips_bad));
+        match detect::nodes(&mut lines, &mut nodes.remarks)? {
+            Some(header) => node_table::read(&mut lines, &header, &mut nodes)?,
+            None => sls::read_nodes(&mut lines, &mut nodes)?,
+        }
+        nodes.finish()
+    }
 }

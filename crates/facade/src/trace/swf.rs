@@ -1,110 +1,214 @@
 //! The Standard Workload Format of the Parallel Workloads Archive.
 
-use std::io::Read;
-
 use resource_types::{Resource, Span, Time};
 
-use super::lines::Lines;
-use super::{ReadError, Trace};
-use crate::node::NodeSpec;
-use crate::request::{JobId, Request};
-use crate::sim::Job;
+use super::error::{Flaw, quote};
+use super::lines::{Line, Lines};
+use super::log::{Entry, Outcome};
+use super::machine::MILLICORES;
+use super::{HORIZON, Machine, ReadError, Trace, bytes, number};
 
-const FIELDS: usize = 18;
-const MILLICORES: u64 = 1000;
+const FIELDS: [&str; 18] = [
+    "job number",
+    "submit time",
+    "wait time",
+    "run time",
+    "allocated processors",
+    "CPU time",
+    "used memory",
+    "requested processors",
+    "requested time",
+    "requested memory",
+    "status",
+    "user",
+    "group",
+    "executable",
+    "queue",
+    "partition",
+    "preceding job",
+    "think time",
+];
 
-/// Keeps milliseconds and millicores far from overflow.
-const LARGEST: i64 = 1 << 40;
+/// The positions of the fields that a replay needs.
+const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 
-/// Reads an SWF log, plain or gzipped. The machine is one node with `MaxProcs` CPUs.
-///
-/// # Errors
-///
-/// Reports the first line that is cut short or malformed, and a log with no records.
-pub fn read_swf(input: impl Read) -> Result<Trace, ReadError> {
-    let (mut lines, mut trace) = (Lines::new(input)?, Trace::default());
-    while let Some((line, text)) = lines.next()? {
-        let outcome = match text {
-            [] => Ok(()),
-            [b';', comment @ ..] => read_header(&String::from_utf8_lossy(comment), &mut trace),
-            _ => read_record(text, line, &mut trace),
-        };
-        outcome.map_err(|cause| ReadError::Malformed { line, cause })?;
+/// Each field in thousandths, which are milliseconds and millicores. Negative means unknown.
+type Record = [i64; FIELDS.len()];
+
+/// Whether a line looks like a comment or a record, sound or not.
+pub(super) fn opens(text: &str) -> bool {
+    let text = text.trim().trim_start_matches('"');
+    let words = text.split([' ', '\t', ',', ';', '|']).filter(|word| !word.is_empty());
+    match text.strip_prefix(';') {
+        // A table with semicolons may start with an empty cell.
+        Some(comment) => {
+            comment.trim_end_matches(';').split_once(':').is_some_and(|(key, _)| !key.contains(';'))
+        }
+        None => {
+            words.take(8).filter(|word| number::is_decimal(word)).count() >= 7
+                && text.contains("-1")
+        }
     }
-    if trace.jobs.is_empty() && trace.skipped.is_empty() {
-        return Err(ReadError::Empty);
-    }
-    if !trace.jobs.is_sorted_by_key(Job::submit) {
-        trace.jobs.sort_by_key(Job::submit);
-    }
-    Ok(trace)
 }
 
-fn read_header(comment: &str, trace: &mut Trace) -> Result<(), String> {
-    let Some((key, value)) = comment.split_once(':') else { return Ok(()) };
-    let (key, value) = (key.trim(), value.split_whitespace().next().unwrap_or_default());
-    let number = || {
-        integer(value.as_bytes())
-            .ok_or_else(|| format!("{key} is {value:?}, not a whole number in range"))
-    };
-    if key.eq_ignore_ascii_case("MaxProcs") {
-        let machine = positive(number()?)
-            .map(|cpus| NodeSpec::new("machine", Resource::new(0, cpus * MILLICORES)));
-        trace.nodes = machine.into_iter().collect();
-    } else if key.eq_ignore_ascii_case("UnixStartTime") {
-        trace.unix_start = Some(number()?);
+pub(super) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
+    trace.counts_processors = true;
+    let (mut records, mut promised) = (0, None);
+    while let Some(line) = lines.next()? {
+        match line.bytes.trim_ascii_start() {
+            [] => {}
+            [b';' | b'#', comment @ ..]
+            | [b'"', b';', comment @ ..]
+            | [0xef, 0xbb, 0xbf, b';', comment @ ..] => {
+                read_comment(&bytes::text(comment), trace, &mut promised)
+                    .map_err(|cause| ReadError::Malformed { line: line.number, cause })?;
+            }
+            text if text.iter().all(|byte| b", \t|".contains(byte)) => {}
+            text => {
+                records += 1;
+                let record = usual_record(text).map_or_else(|| any_record(line), Ok);
+                let outcome = record.and_then(|record| entry(&record, line.number));
+                if let Some(outcome) = trace.remarks.judge(line.number, outcome)? {
+                    trace.add(outcome)?;
+                }
+            }
+        }
+    }
+    if let Some(promised) = promised.filter(|&promised| promised > records) {
+        trace.remarks.note(format_args!(
+            "it has {records} records and its header says {promised}, so it may be cut short"
+        ));
     }
     Ok(())
 }
 
-fn read_record(text: &[u8], line: u64, trace: &mut Trace) -> Result<(), String> {
-    let (mut fields, mut count) = ([&[][..]; FIELDS], 0);
-    for field in text.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty()) {
-        fields[count.min(FIELDS - 1)] = field;
-        count += 1;
-    }
-    if count != FIELDS {
-        return Err(format!("an SWF record has {FIELDS} fields, and this has {count}"));
-    }
-    let field = |number: usize| {
-        let text = fields[number - 1];
-        integer(text).ok_or_else(|| {
-            format!(
-                "field {number} is {:?}, not a whole number in range",
-                String::from_utf8_lossy(text)
-            )
-        })
-    };
-    let seconds = |number| {
-        Ok::<_, String>(
-            u64::try_from(field(number)?).ok().map(|seconds| Span::from_millis(seconds * 1000)),
-        )
-    };
-    let id = u64::try_from(field(1)?).map_err(|_| "the job number is negative")?;
-    let (submit, wait, cpus) =
-        (field(2)?, seconds(3)?, positive(field(8)?).or(positive(field(5)?)));
-    let [run, limit] = [seconds(4)?, seconds(9)?].map(|span| span.filter(|span| !span.is_zero()));
-
-    let reason = match (run, cpus) {
-        _ if submit < 0 => "negative submit time",
-        (None, _) => "no run time",
-        (_, None) => "no size",
-        (Some(run), Some(cpus)) => {
-            let request = Request::new(JobId::new(id), Resource::new(0, cpus * MILLICORES))
-                .with_limit(limit.unwrap_or(run));
-            let job = Job::new(request, Time::from_millis(submit * 1000), run).with_line(line);
-            trace.jobs.push(wait.into_iter().fold(job, Job::with_recorded_wait));
-            return Ok(());
+fn read_comment(comment: &str, trace: &mut Trace, records: &mut Option<u64>) -> Result<(), String> {
+    let Some((key, value)) = comment.split_once(':') else { return Ok(()) };
+    let is_padding = |c: char| c.is_whitespace() || ",;|\"".contains(c);
+    let key = key.trim_matches(is_padding);
+    let value = value.trim_matches(is_padding).split_whitespace().next().unwrap_or_default();
+    let whole = || {
+        if value.is_empty() || value == "-1" {
+            return Ok(None);
+        }
+        let thousandths = thousandths(value).ok().and_then(|number| u64::try_from(number).ok());
+        match thousandths.filter(|number| number % 1000 == 0) {
+            Some(thousandths) => Ok(Some(thousandths / 1000)),
+            None => Err(format!("{key} is {}, not a whole number in range", quote(value))),
         }
     };
-    *trace.skipped.entry(reason).or_default() += 1;
+    match &*key.to_ascii_lowercase() {
+        "maxprocs" => {
+            let cpus = whole()?.filter(|&cpus| cpus > 0);
+            trace.machine = cpus.map(|cpus| Machine::pooled(Resource::new(0, cpus * MILLICORES)));
+        }
+        "unixstarttime" => trace.unix_start = whole()?.map(u64::cast_signed),
+        "maxrecords" => *records = whole().unwrap_or_default(),
+        _ => {}
+    }
     Ok(())
 }
 
-fn positive(number: i64) -> Option<u64> {
-    u64::try_from(number).ok().filter(|&number| number > 0)
+/// Reads in one pass a record as the archive writes it: whole numbers in range wherever they matter,
+/// with spaces between. Nearly all the time spent on a log is spent here.
+fn usual_record(mut text: &[u8]) -> Option<Record> {
+    const MOST_DIGITS: usize = 10;
+    let mut record = [0; FIELDS.len()];
+    for (position, field) in record.iter_mut().enumerate() {
+        while let [b' ' | b'\t', rest @ ..] = text {
+            text = rest;
+        }
+        let sign = if let [b'-', rest @ ..] = text {
+            text = rest;
+            -1000
+        } else {
+            1000
+        };
+        let (before, mut value) = (text.len(), 0_i64);
+        while let [digit @ b'0'..=b'9', rest @ ..] = text {
+            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
+            text = rest;
+        }
+        if !(1..=MOST_DIGITS).contains(&(before - text.len())) {
+            return None;
+        }
+        *field = sign * value;
+        if let [b'.', rest @ ..] = text
+            && !USED.contains(&position)
+        {
+            text = &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+        }
+        match text {
+            [b' ' | b'\t', rest @ ..] => text = rest,
+            [] => {}
+            _ => return None,
+        }
+    }
+    text.trim_ascii_start().is_empty().then_some(record)
 }
 
-fn integer(text: &[u8]) -> Option<i64> {
-    str::from_utf8(text).ok()?.parse().ok().filter(|number| (-LARGEST..=LARGEST).contains(number))
+/// Also reads decimals and other separators, and says what is wrong.
+fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
+    let text = bytes::text(line.bytes);
+    let by_spaces: Vec<_> = text.split_whitespace().collect();
+    let by =
+        |separator| text.trim().trim_end_matches(separator).split(separator).collect::<Vec<_>>();
+    let mut splits = [by(';'), by('|'), by(','), by_spaces];
+    splits.sort_by_key(|fields| fields.len().abs_diff(FIELDS.len()));
+    let (found, expected) = (splits[0].len(), FIELDS.len());
+    if found != expected {
+        let hint = if found < expected { line.hint() } else { "" };
+        let cause = format!("an SWF record has {expected} fields, and this has {found}{hint}");
+        return Err(Flaw::new("wrong number of fields", "", cause));
+    }
+    let mut record = [0; FIELDS.len()];
+    for (position, text) in splits[0].iter().enumerate() {
+        let text = text.trim().trim_matches('"');
+        if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
+            record[position] = thousandths(text)
+                .map_err(|complaint| flaw(position, &format!("{} {complaint}", quote(text))))?;
+        }
+    }
+    Ok(record)
+}
+
+fn thousandths(text: &str) -> Result<i64, String> {
+    let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
+    let size = number::plain(size, ' ')?;
+    if !number::is_decimal(&size) {
+        return Err("is not a number".to_owned());
+    }
+    let size = number::span(&size, Span::SECOND)
+        .map_err(|_| format!("is out of range; the most is {}", HORIZON.as_secs_f64()))?;
+    Ok(sign * size.as_millis().cast_signed())
+}
+
+fn flaw(position: usize, cause: &str) -> Flaw {
+    let name = FIELDS[position];
+    Flaw::new(format_args!("bad {name}"), format_args!("field {} ({name})", position + 1), cause)
+}
+
+fn entry(record: &Record, line: u64) -> Result<Outcome, Flaw> {
+    let [id, submit, wait, run, allocated, requested, limit] =
+        USED.map(|position| u64::try_from(record[position]).ok());
+    let positive = |field: Option<u64>| field.filter(|&number| number > 0);
+    let Some(id) = id.filter(|id| id % 1000 == 0) else {
+        return Err(flaw(0, "it is negative or has a fraction"));
+    };
+    Ok(match (submit, positive(run), positive(requested).or(positive(allocated))) {
+        (None, ..) => Err("negative submit time"),
+        (_, None, _) => Err("no run time"),
+        (.., None) => Err("no size"),
+        (Some(submit), Some(run), Some(cpu)) => Ok(Entry {
+            cpu: cpu.next_multiple_of(MILLICORES),
+            limit: Span::from_millis(positive(limit).unwrap_or(run)),
+            wait: wait.map(Span::from_millis),
+            ..Entry::new(
+                line,
+                id / 1000,
+                Time::from_millis(submit.cast_signed()),
+                Span::from_millis(run),
+            )
+        }),
+    })
 }

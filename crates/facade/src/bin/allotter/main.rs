@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod input;
 mod output;
+mod pack;
 mod plan;
 mod policies;
 mod replay;
@@ -13,20 +15,52 @@ mod text;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+const EXAMPLES: &str = "\
+Examples:
+  allotter replay                                   a generated cluster, under every queue policy
+  allotter replay sacct.txt --nodes sinfo.txt       your own log on your own nodes
+  allotter pack pods.csv --nodes nodes.csv          how much of a GPU cluster can be used
+  allotter plan reservations.toml                   which bookings fit, and when
+
+Exit status: 0 done, 1 bad input or failure, 2 bad usage.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  source <(allotter completions bash)
+  allotter completions fish > ~/.config/fish/completions/allotter.fish";
 
 /// Schedules workloads on a cluster, exactly, and says why.
 #[derive(Debug, Parser)]
-#[command(name = "allotter", version, propagate_version = true)]
+#[command(name = "allotter", version, propagate_version = true, after_help = EXAMPLES)]
 enum Command {
     Replay(Box<replay::Args>),
+    Pack(pack::Args),
     Plan(plan::Args),
+    /// Print a script that completes commands and flags in a shell.
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions {
+        /// The shell to write it for.
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if it cannot write, as on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "allotter", &mut script);
+    output::print(String::from_utf8_lossy(&script).trim_end())
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Replay(args) => replay::run(&args),
+        Command::Pack(args) => pack::run(&args),
         Command::Plan(args) => plan::run(&args),
+        Command::Completions { shell } => print_completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

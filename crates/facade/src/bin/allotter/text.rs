@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use allotter::Span;
+use allotter::placement::Site;
+use allotter::{Cluster, Ratio, Span};
 
 /// Reads `250ms`, `90m`, `1h30m`, `2d` or `1w`. A day is 24 hours.
 pub(crate) fn parse_span(text: &str) -> Result<Span, String> {
@@ -23,6 +24,18 @@ pub(crate) fn parse_span(text: &str) -> Result<Span, String> {
         Ok(millis) => Ok(Span::from_millis(millis)),
         Err(_) => Err(format!("{text:?} is negative")),
     }
+}
+
+/// Reads `1.25`, `5/4` or `125%`.
+pub(crate) fn parse_factor(text: &str) -> Result<Ratio, String> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1), |number| (number, 100));
+    let factor = number
+        .parse::<Ratio>()
+        .ok()
+        .and_then(|ratio| Ratio::new(ratio.numerator(), ratio.denominator().checked_mul(whole)?));
+    factor
+        .filter(|&factor| factor > Ratio::ZERO)
+        .ok_or_else(|| "it must be a number above zero, such as 1.25".into())
 }
 
 /// A duration as [`parse_span`] reads it, such as `1d12h`.
@@ -55,13 +68,36 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
+/// Such as `1 node` or `3 nodes`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `3 nodes with memory=24Gi,cpu=12`.
+pub(crate) fn cluster(cluster: &Cluster) -> String {
+    let capacity = cluster.schema().display(cluster.capacity());
+    format!("{} with {capacity}", counted(cluster.nodes().count(), "node"))
+}
+
+/// The name of each site's node.
+pub(crate) fn nodes<'a>(sites: &[Site], cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
+    sites.iter().map(|site| cluster.node(site.node()).map_or("", |node| node.spec().name()))
+}
+
+/// A site's card indices, with `|` between.
+pub(crate) fn cards(site: &Site) -> String {
+    site.devices().iter().map(u16::to_string).collect::<Vec<_>>().join("|")
+}
+
 /// Spells out control characters, so that a name cannot move the cursor or recolour the screen.
 pub(crate) fn for_terminal(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_control = |c: char| c.is_control() || reorders(c);
+    if !text.contains(is_control) {
         return text.into();
     }
     text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
 }
 

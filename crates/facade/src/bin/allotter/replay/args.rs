@@ -9,7 +9,10 @@ use allotter::trace::Generator;
 use allotter::{Interval, Ratio, Span, Time};
 use clap::value_parser;
 
+use super::what_if::WhatIf;
+use crate::input::Input;
 use crate::policies::PlacementName;
+use crate::reservations::Clock;
 use crate::text::parse_span;
 
 const EXAMPLES: &str = "\
@@ -17,14 +20,21 @@ Examples:
   allotter replay
   allotter replay log.swf.gz --queue easy --queue conservative
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
+  allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
+  allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
   allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
 
 /// Play a workload through time and compare policies.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// An SWF log, plain or gzipped. Without one, a generated cluster and workload are played.
+    /// SWF, sacct, SLS, openb or CSV jobs, plain or gzipped; - is standard input. Without it, a generated
+    /// cluster and workload are played.
     pub(super) trace: Option<PathBuf>,
+
+    /// The nodes: CSV, sinfo output or an SLS topology [default: the trace's own machine].
+    #[arg(long, value_name = "FILE", requires = "trace")]
+    pub(super) nodes: Option<PathBuf>,
 
     /// fifo, greedy, easy or conservative; repeat it to compare [default: all; easy with --schedule].
     #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
@@ -38,9 +48,17 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE.toml")]
     pub(super) reservations: Option<PathBuf>,
 
-    /// The time at which a workload with no `UnixStartTime` starts, in the bookings' time zone.
-    #[arg(long, value_name = "TIME", requires = "reservations")]
+    /// The date and time of time zero, for a workload that does not say.
+    #[arg(long, value_name = "TIME")]
     pub(super) trace_start: Option<String>,
+
+    /// The zone of dates with no offset, such as Europe/Helsinki [default: the bookings', or UTC].
+    #[arg(long, value_name = "ZONE", value_parser = Clock::named)]
+    pub(super) time_zone: Option<Clock>,
+
+    /// Say what this job waited for, and until when.
+    #[arg(long, value_name = "JOB")]
+    pub(super) explain: Option<String>,
 
     /// How long preempted work takes to leave.
     #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "0")]
@@ -57,6 +75,12 @@ pub(crate) struct Args {
     /// Write every run of every task to a CSV file. Needs one queue and one placement.
     #[arg(long, value_name = "FILE.csv")]
     pub(super) schedule: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) what_if: WhatIf,
+
+    #[command(flatten)]
+    pub(super) input: Input,
 
     #[command(flatten)]
     pub(super) generated: Generated,

@@ -1,48 +1,59 @@
 //! `--reservations`: puts the bookings of a file on the cluster before the replay.
 
-use std::path::Path;
+use std::collections::HashMap;
 
-use allotter::{Interval, Span, Time};
+use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
 use anyhow::{Context, Result};
 
 use super::workload::Workload;
 use crate::output;
 use crate::reservations::{Decision, Reservations, Verdict};
 
-pub(super) fn book(workload: &mut Workload, path: &Path, trace_start: Option<&str>) -> Result<()> {
-    let (file, name) = (Reservations::read(path)?, path.display());
-    let given = trace_start.map(|text| file.clock.parse(text).map_err(anyhow::Error::msg));
-    let given = given.transpose().context("--trace-start")?;
-    let logged = workload.unix_start.map(|seconds| Time::from_millis(seconds.saturating_mul(1000)));
-    let origin = logged.or(given).with_context(|| {
-        format!("{} has no UnixStartTime; say when it starts with --trace-start", workload.name)
-    })?;
-    if given.is_some_and(|given| given != origin) {
-        let start = file.clock.show(origin);
-        output::warn(&format!("--trace-start is ignored: the log's UnixStartTime is {start}"));
-    }
+/// The entries of a file that were admitted.
+#[derive(Default)]
+pub(super) struct Bookings(HashMap<String, (ReservationId, Reservation)>);
 
-    let unix = |time: Time| Time::from_millis(time.as_millis().saturating_add(origin.as_millis()));
-    let first = workload.jobs().next().map_or(Time::ZERO, |job| job.submit());
-    let last = workload.jobs().map(|job| job.submit().saturating_add(job.run())).max();
-    let (first, last) = (unix(first), unix(last.unwrap_or(first)));
-    let trace = Interval::new(first, last).or(Interval::starting(first, Span::SECOND)).ok();
-
-    let decisions = file.reserve_on(&mut workload.cluster, origin);
-    let mut overlaps = false;
-    for Decision { entry, verdict } in decisions.with_context(|| name.to_string())? {
-        match verdict {
-            Verdict::Admitted { reservation, .. } => {
-                overlaps |= trace.is_some_and(|all| reservation.occurrences(all).next().is_some());
-            }
-            Verdict::Refused(refusal) => {
-                output::warn(&format!("{name}: {}", entry.refused(&refusal)));
+impl Bookings {
+    /// `origin` is the Unix time of the cluster's time zero, and `name` is the file's.
+    pub(super) fn new(
+        file: &Reservations,
+        name: &str,
+        cluster: &mut Cluster,
+        origin: Time,
+    ) -> Result<Self> {
+        let mut admitted = HashMap::new();
+        for Decision { entry, verdict } in
+            file.reserve_on(cluster, origin).context(name.to_owned())?
+        {
+            match verdict {
+                Verdict::Admitted { id, reservation } => {
+                    admitted.insert(entry.id.clone(), (id, reservation));
+                }
+                Verdict::Refused(refusal) => {
+                    output::warn(&format!("{name}: {}", entry.refused(&refusal)));
+                }
             }
         }
+        Ok(Self(admitted))
     }
-    if !overlaps {
-        let [first, last] = [first, last].map(|time| file.clock.show(time));
-        output::warn(&format!("no booking in {name} overlaps the trace, from {first} to {last}"));
+
+    pub(super) fn id(&self, name: &str) -> Option<ReservationId> {
+        self.0.get(name).map(|&(id, _)| id)
     }
-    Ok(())
+
+    pub(super) fn warn_if_elsewhere(&self, name: &str, workload: &Workload) {
+        let first = workload.jobs().next().map_or(Time::ZERO, |job| job.submit());
+        let last = workload.jobs().map(|job| job.submit().saturating_add(job.run())).max();
+        let times = [first, last.unwrap_or(first)];
+        let [first, last] = times.map(|time| workload.dates.unix(time).unwrap_or(time));
+        let trace = Interval::new(first, last).or(Interval::starting(first, Span::SECOND));
+        let overlaps =
+            |all| self.0.values().any(|(_, held)| held.occurrences(all).next().is_some());
+        if !trace.is_ok_and(overlaps) {
+            let [first, last] = times.map(|time| workload.dates.show(time));
+            output::warn(&format!(
+                "no booking in {name} overlaps the trace, from {first} to {last}"
+            ));
+        }
+    }
 }

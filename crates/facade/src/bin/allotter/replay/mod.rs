@@ -2,8 +2,11 @@
 
 mod args;
 mod bookings;
+mod dates;
+mod explain;
 mod schedule;
 mod summary;
+mod what_if;
 mod workload;
 
 use std::collections::BTreeSet;
@@ -12,8 +15,9 @@ use allotter::cluster::Refusal;
 use allotter::queue::Policy;
 use allotter::sim::{Faults, Job, Record, Simulation};
 use allotter::{Cluster, Queue};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub(crate) use args::Args;
+use explain::Explanation;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use schedule::Schedule;
@@ -46,9 +50,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
 
-    let mut workload = Workload::load(args)?;
-    if let Some(path) = &args.reservations {
-        bookings::book(&mut workload, path, args.trace_start.as_deref())?;
+    let inputs = [&args.trace, &args.nodes, &args.reservations].map(Option::as_deref);
+    output::require_distinct(&inputs, &[args.schedule.as_deref()])?;
+
+    let workload = Workload::load(args)?;
+    if let Some(label) = &args.explain {
+        let is_known = workload.jobs().any(|job| job.label().to_string() == *label);
+        ensure!(
+            is_known,
+            "{}: no job {label:?} is played, so it cannot be explained",
+            workload.name
+        );
     }
     let submissions = || Some((workload.jobs().next()?.submit(), workload.jobs().last()?.submit()));
     let bar = output::progress(workload.tasks * pairs.len() as u64, "replaying");
@@ -67,19 +79,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         .filter(|warning| shown.insert(*warning))
         .for_each(|warning| output::warn(warning));
     if args.json {
-        #[derive(serde::Serialize)]
-        struct Output {
-            runs: Vec<Run>,
-        }
-        return output::print_json(&Output { runs });
+        return output::print_runs(&runs);
     }
-    let (cluster, name) = (&workload.cluster, text::for_terminal(&workload.name));
-    let (nodes, capacity) = (cluster.nodes().count(), cluster.schema().display(cluster.capacity()));
-    let plural = if nodes == 1 { "" } else { "s" };
-    output::print(format_args!(
-        "{name} on {nodes} node{plural} with {capacity}\n\n{}",
-        summary::table(&runs)
-    ))
+    let title = text::for_terminal(&workload.title()).into_owned();
+    output::print(format_args!("{title}\n\n{}", summary::table(&runs)))?;
+    if let Some(label) = &args.explain {
+        for run in &runs {
+            let steps = run.explanation.as_deref().unwrap_or_default();
+            output::print(explain::text(label, &run.name(), steps, &workload.dates))?;
+        }
+    }
+    Ok(())
 }
 
 struct Replay<'a> {
@@ -103,35 +113,44 @@ impl Replay<'_> {
             args.allocators.distribution(if workload.is_generated() { 4 } else { 0 });
         let simulation = distribution.into_iter().fold(simulation, Simulation::with_distribution);
         let simulation = self.faults.into_iter().fold(simulation, Simulation::with_faults);
+        let simulation = args.explain.iter().fold(simulation, Simulation::with_explained);
 
+        let mut explanation =
+            args.explain.as_deref().map(|label| Explanation::new(label, &workload.dates));
         let mut schedule = args.schedule.as_deref().map(Schedule::create).transpose()?;
         let (mut warnings, mut unreported) = (Vec::new(), 0);
-        let figures = simulation.run_with(workload.jobs(), |record, cluster| match record {
-            Record::Submitted(job) => {
-                unreported += u64::from(job.tasks());
-                if unreported >= PROGRESS_STEP {
-                    self.bar.inc(std::mem::take(&mut unreported));
+        let figures = simulation.run_with(workload.jobs(), |record, cluster| {
+            if let Some(explanation) = &mut explanation {
+                explanation.observe(record, cluster);
+            }
+            match record {
+                Record::Submitted(job) => {
+                    unreported += u64::from(job.tasks());
+                    if unreported >= PROGRESS_STEP {
+                        self.bar.inc(std::mem::take(&mut unreported));
+                    }
                 }
-            }
-            Record::Refused(job, refusal) if warnings.len() < REFUSALS_SHOWN => {
-                warnings.push(self.refused(job, refusal, cluster));
-            }
-            Record::Ended { job, allocation, start, stopped, .. } => {
-                if let Some(schedule) = &mut schedule {
-                    schedule.add(job, allocation, start, stopped, cluster);
+                Record::Refused(job, refusal) if warnings.len() < REFUSALS_SHOWN => {
+                    warnings.push(self.refused(job, refusal, cluster));
                 }
+                Record::Ended { job, allocation, start, stopped, .. } => {
+                    if let Some(schedule) = &mut schedule {
+                        schedule.add(job, allocation, start, stopped, cluster);
+                    }
+                }
+                _ => {}
             }
-            _ => {}
         });
         schedule.map(Schedule::finish).transpose()?;
-        Ok((Run::new(queue, placement_name, &figures, &workload.skipped), warnings))
+        let mut run = Run::new(queue, placement_name, &figures, &workload.skipped);
+        run.explanation = explanation.map(Explanation::finish);
+        Ok((run, warnings))
     }
 
     fn refused(&self, job: &Job, refusal: &Refusal, cluster: &Cluster) -> String {
         let line = job.line().map(|line| format!(" line {line}:")).unwrap_or_default();
-        let obstacle = refusal
-            .obstacle()
-            .display(cluster.schema(), |time| format!("{} s", time.as_secs_f64()));
+        let obstacle =
+            refusal.obstacle().display(cluster.schema(), |time| self.workload.dates.show(time));
         format!(
             "{}:{line} job {} is skipped, as it can never start: {obstacle}",
             self.workload.name,

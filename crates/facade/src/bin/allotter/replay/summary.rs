@@ -6,6 +6,7 @@ use allotter::queue::Policy;
 use allotter::sim::{Figures, Times};
 use serde::Serialize;
 
+use super::explain::Step;
 use crate::table::Table;
 use crate::text::{approximate, percent};
 
@@ -15,7 +16,7 @@ pub(super) struct Run {
     placement: String,
     jobs: u64,
     skipped: u64,
-    skipped_by_reason: BTreeMap<&'static str, u64>,
+    skipped_by_reason: BTreeMap<String, u64>,
     total_wait_s: f64,
     mean_wait_s: f64,
     p50_wait_s: f64,
@@ -37,6 +38,8 @@ pub(super) struct Run {
     idle_won_back: f64,
     locality: Locality,
     executors: Executors,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) explanation: Option<Vec<Step>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -75,11 +78,11 @@ impl Run {
         queue: Policy,
         placement: String,
         figures: &Figures,
-        unread: &BTreeMap<&'static str, u64>,
+        unread: &BTreeMap<String, u64>,
     ) -> Self {
         let mut skipped_by_reason = unread.clone();
-        for (reason, count) in &figures.refused {
-            *skipped_by_reason.entry(reason).or_default() += count;
+        for (&reason, count) in &figures.refused {
+            *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
         }
         let (waits, [host, rack, any]) = (Waits::from(figures.waits), figures.locality);
         Self {
@@ -112,7 +115,12 @@ impl Run {
                 launched: figures.executors_launched,
                 target_met: figures.executor_target_met,
             },
+            explanation: None,
         }
+    }
+
+    pub(super) fn name(&self) -> String {
+        format!("{}, {}", self.queue, self.placement)
     }
 }
 
@@ -187,15 +195,34 @@ impl Locality {
     }
 }
 
-/// One column for each run.
+/// The real machine's cell for a row, if the trace tells it.
+fn recorded(label: &str, waits: &Waits) -> Option<String> {
+    let seconds = match label {
+        "jobs" => return Some(waits.jobs.to_string()),
+        "mean wait" => waits.mean_s,
+        "median wait" => waits.p50_s,
+        "90th percentile" => waits.p90_s,
+        "99th percentile" => waits.p99_s,
+        "longest wait" => waits.max_s,
+        _ => return None,
+    };
+    Some(approximate(seconds))
+}
+
+/// One column for each run, and one for the waits on the real machine.
 pub(super) fn table(runs: &[Run]) -> Table {
     let mut table = Table::default();
-    table.row("queue", runs.iter().map(|run| run.queue.to_owned()));
+    let real = runs.first().map(|run| &run.recorded_waits).filter(|waits| waits.jobs > 0);
+    let queues = runs.iter().map(|run| run.queue).chain(real.map(|_| "recorded"));
+    table.row("queue", queues.map(str::to_owned));
     table.row("placement", runs.iter().map(|run| run.placement.clone()));
     table.gap();
     for (_, rows) in SECTIONS.iter().filter(|(applies, _)| runs.iter().any(applies)) {
         for (label, cell) in *rows {
-            table.row(label, runs.iter().map(cell));
+            table.row(
+                label,
+                runs.iter().map(cell).chain(real.and_then(|real| recorded(label, real))),
+            );
         }
     }
     let reasons: std::collections::BTreeSet<_> =

@@ -27,7 +27,6 @@ pub(crate) struct Decision<'a> {
 pub(crate) enum Verdict {
     /// `id` is the plan's or the cluster's. The times of `reservation` count from the Unix epoch.
     Admitted {
-        #[expect(dead_code, reason = "for commands whose jobs name a reservation")]
         id: ReservationId,
         reservation: Reservation,
     },

@@ -51,7 +51,7 @@ impl Clock {
     /// The start of the year 9999. Nothing is looked for later, as it could not be written down.
     pub(super) const LAST: Time = Time::from_millis(253_370_764_800_000);
 
-    pub(super) fn named(name: &str) -> Result<Self, String> {
+    pub(crate) fn named(name: &str) -> Result<Self, String> {
         let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
         zone.map(|zone| Self { zone }).ok_or_else(|| {
             format!("unknown time zone {name:?}; use an IANA name such as America/New_York")

@@ -1,0 +1,122 @@
+//! Files of jobs and nodes, and the flags that say how to read them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use allotter::trace::{DateOrder, Format, Machine, ReadError, Reader, Remarks, Trace};
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::output::{self, UsageError};
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub(crate) enum FormatName {
+    /// The Standard Workload Format.
+    Swf,
+    /// The output of Slurm's `sacct -P`.
+    Sacct,
+    /// Hadoop SLS JSON.
+    Sls,
+    /// An openb pod list.
+    Openb,
+    /// A table with common column names.
+    Csv,
+}
+
+impl From<FormatName> for Format {
+    fn from(name: FormatName) -> Self {
+        match name {
+            FormatName::Swf => Self::Swf,
+            FormatName::Sacct => Self::Sacct,
+            FormatName::Sls => Self::Sls,
+            FormatName::Openb | FormatName::Csv => Self::Csv,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum DateOrderName {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Input")]
+pub(crate) struct Input {
+    /// The format of the jobs [default: told by the content].
+    #[arg(long, ignore_case = true)]
+    format: Option<FormatName>,
+
+    /// Go on past bad rows, and count them by reason.
+    #[arg(long)]
+    skip_bad: bool,
+
+    /// What 01/02/2024 means, if the file's other dates do not tell.
+    #[arg(long, value_name = "ORDER", ignore_case = true)]
+    date_order: Option<DateOrderName>,
+}
+
+impl Input {
+    pub(crate) fn reader(&self) -> Reader {
+        let order = self.date_order.map(|order| match order {
+            DateOrderName::Dmy => DateOrder::DayFirst,
+            DateOrderName::Mdy => DateOrder::MonthFirst,
+        });
+        let reader = order.into_iter().fold(Reader::new(), Reader::with_date_order);
+        let reader = self.format.map(Format::from).into_iter().fold(reader, Reader::with_format);
+        reader.with_skip_bad(self.skip_bad)
+    }
+}
+
+/// What messages call the file.
+pub(crate) fn name(path: &Path) -> String {
+    if is_standard_input(path) { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// Warns of what was assumed, and of what jobs ask for that `machine` does not describe.
+pub(crate) fn read_jobs(reader: &Reader, path: &Path, machine: Option<&Machine>) -> Result<Trace> {
+    let trace = open(path, |input| reader.read_jobs(input))?;
+    warn(path, trace.remarks());
+    for what in machine.iter().flat_map(|machine| trace.unknown_to(machine)) {
+        output::warn(&format!("the nodes have no {what}, so that part of each request is ignored"));
+    }
+    let reasons = trace.remarks().skipped().map(|(reason, count)| format!("{reason}: {count}"));
+    let reasons = reasons.collect::<Vec<_>>().join(", ");
+    ensure!(!trace.is_empty(), "{}: every record is skipped ({reasons})", name(path));
+    Ok(trace)
+}
+
+/// `jobs` is the file that will be read next.
+pub(crate) fn read_nodes(reader: &Reader, path: &Path, jobs: &Path) -> Result<Machine> {
+    if is_standard_input(path) && is_standard_input(jobs) {
+        return Err(UsageError("only one file can come from standard input").into());
+    }
+    let machine = open(path, |input| reader.read_nodes(input))?;
+    warn(path, machine.remarks());
+    for (reason, count) in machine.remarks().skipped() {
+        output::warn(&format!("{}: rows skipped for {reason}: {count}", name(path)));
+    }
+    Ok(machine)
+}
+
+fn is_standard_input(path: &Path) -> bool {
+    path == "-"
+}
+
+fn open<T>(path: &Path, read: impl FnOnce(&mut dyn Read) -> Result<T, ReadError>) -> Result<T> {
+    let outcome = if is_standard_input(path) {
+        read(&mut io::stdin().lock())
+    } else {
+        read(&mut File::open(path).with_context(|| name(path))?)
+    };
+    outcome.map_err(|error| match error {
+        ReadError::BadRow { .. } => anyhow!("{}: {error} (--skip-bad goes on)", name(path)),
+        _ => anyhow!("{}: {error}", name(path)),
+    })
+}
+
+fn warn(path: &Path, remarks: &Remarks) {
+    remarks.notes().for_each(|note| output::warn(&format!("{}: {note}", name(path))));
+}

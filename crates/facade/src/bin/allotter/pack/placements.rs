@@ -1,0 +1,48 @@
+//! `--placements`: one CSV row for each pod offered.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use allotter::placement::Site;
+use allotter::sim::Job;
+use allotter::trace::Trace;
+use allotter::{Cluster, GPU};
+use anyhow::Result;
+
+use crate::output::CsvFile;
+use crate::text;
+
+const COLUMNS: [&str; 8] =
+    ["pod", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec", "node", "gpus"];
+
+pub(super) struct Placements<'a> {
+    file: CsvFile,
+    /// By the pod's line.
+    models: HashMap<Option<u64>, &'a str>,
+}
+
+impl<'a> Placements<'a> {
+    pub(super) fn create(path: &Path, pods: &[Job], trace: &'a Trace) -> Result<Self> {
+        let models = pods.iter().map(Job::line).zip(trace.models()).collect();
+        Ok(Self { file: CsvFile::create(path, &COLUMNS)?, models })
+    }
+
+    pub(super) fn add(&mut self, pod: &Job, sites: &[Site], cluster: &Cluster) {
+        let (size, cards) = (pod.request().size(), u64::from(pod.request().devices()));
+        let row: [&str; COLUMNS.len()] = [
+            &pod.label().to_string(),
+            &size.cpu().to_string(),
+            &size.memory().div_ceil(1 << 20).to_string(),
+            &cards.to_string(),
+            &size.get(GPU).checked_div(cards).unwrap_or(0).to_string(),
+            self.models.get(&pod.line()).unwrap_or(&""),
+            &text::nodes(sites, cluster).collect::<Vec<_>>().join(" "),
+            &sites.iter().filter(|_| cards > 0).map(text::cards).collect::<Vec<_>>().join(" "),
+        ];
+        self.file.row(&row);
+    }
+
+    pub(super) fn finish(self) -> Result<()> {
+        self.file.finish()
+    }
+}

@@ -1,0 +1,51 @@
+//! Where a workload's times lie on the calendar.
+
+use allotter::Time;
+use anyhow::{Context, Result};
+
+use crate::output;
+use crate::reservations::Clock;
+use crate::text;
+
+#[derive(Debug, Clone)]
+pub(super) struct Dates {
+    pub(super) clock: Clock,
+    /// The Unix time of the workload's time zero.
+    pub(super) origin: Option<Time>,
+}
+
+impl Dates {
+    /// `logged` is in seconds, and overrules `given`.
+    pub(super) fn new(clock: Clock, logged: Option<i64>, given: Option<&str>) -> Result<Self> {
+        let given = given.map(|text| clock.parse(text).map_err(anyhow::Error::msg));
+        let given = given.transpose().context("--trace-start")?;
+        let logged = logged.map(|seconds| Time::from_millis(seconds.saturating_mul(1000)));
+        if let Some(logged) = logged.filter(|&logged| given.is_some_and(|given| given != logged)) {
+            let start = clock.show(logged);
+            output::warn(&format!("--trace-start is ignored: the log's UnixStartTime is {start}"));
+        }
+        Ok(Self { clock, origin: logged.or(given) })
+    }
+
+    pub(super) fn unix(&self, time: Time) -> Option<Time> {
+        Some(Time::from_millis(time.as_millis().saturating_add(self.origin?.as_millis())))
+    }
+
+    /// A duration from time zero, or a date.
+    pub(super) fn parse(&self, text: &str) -> Result<Time> {
+        let not_a_span = match text::parse_span(text) {
+            Ok(span) => return Ok(Time::ZERO.saturating_add(span)),
+            Err(cause) => cause,
+        };
+        let date = self.clock.parse(text).ok();
+        let date = date.with_context(|| format!("{not_a_span}, nor a date such as 2024-03-01"))?;
+        let origin =
+            self.origin.context("the trace has no dates; give a duration, or --trace-start")?;
+        Ok(Time::from_millis(date.as_millis().saturating_sub(origin.as_millis())))
+    }
+
+    pub(super) fn show(&self, time: Time) -> String {
+        self.unix(time)
+            .map_or_else(|| format!("{} s", time.as_secs_f64()), |unix| self.clock.show(unix))
+    }
+}

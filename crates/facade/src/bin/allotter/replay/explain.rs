@@ -1,0 +1,179 @@
+//! `--explain`: what one job waited for, and until when.
+
+use std::fmt::Write;
+use std::mem::{Discriminant, discriminant};
+
+use allotter::cluster::{Allocation, Obstacle, Refusal, StopCause};
+use allotter::queue::Wait;
+use allotter::sim::{Job, Record};
+use allotter::{Cluster, JobId, Span, Time};
+use serde::Serialize;
+
+use super::dates::Dates;
+use crate::text::{self, exact, for_terminal};
+
+/// Of a longer story, the start and the end are told.
+const MOST_STEPS: usize = 200;
+const NODES_NAMED: usize = 4;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Step {
+    time_s: f64,
+    /// For a wait, when it ended or its cause changed.
+    until_s: Option<f64>,
+    event: &'static str,
+    detail: String,
+    #[serde(skip)]
+    time: Time,
+    #[serde(skip)]
+    until: Option<Time>,
+}
+
+/// What a wait is for, apart from amounts and forecasts, which change with every other job.
+type Cause = (Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>);
+
+pub(super) struct Explanation<'a> {
+    label: &'a str,
+    dates: &'a Dates,
+    steps: Vec<Step>,
+    cause: Option<Cause>,
+    omitted: usize,
+}
+
+impl<'a> Explanation<'a> {
+    pub(super) fn new(label: &'a str, dates: &'a Dates) -> Self {
+        Self { label, dates, steps: Vec::new(), cause: None, omitted: 0 }
+    }
+
+    pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
+        let is_ours = |job: &Job| job.label().to_string() == self.label;
+        let (mut cause, now) = (None, cluster.now());
+        let (event, detail) = match record {
+            Record::Submitted(job) if is_ours(job) => ("submitted", needs(job, cluster)),
+            Record::Waiting { wait, other, .. } => {
+                cause = Some(match wait {
+                    Wait::Room(refusal) => {
+                        (discriminant(wait), Some(discriminant(refusal.obstacle())), None)
+                    }
+                    Wait::Behind(head) | Wait::WouldDelay { head, .. } => {
+                        (discriminant(wait), None, Some(*head))
+                    }
+                    _ => (discriminant(wait), None, None),
+                });
+                if cause == self.cause {
+                    return;
+                }
+                ("waiting", self.wait(wait, other, cluster))
+            }
+            Record::Refused(job, refusal) if is_ours(job) => {
+                ("refused", format!("it can never start: {}", self.obstacle(refusal, cluster)))
+            }
+            Record::Started { job: Some(job), allocation, .. } if is_ours(job) => {
+                let real = job
+                    .recorded_wait()
+                    .map(|wait| format!("; the recorded wait is {}", exact(wait)));
+                let (wait, place) =
+                    (exact(now.saturating_since(job.submit())), place(allocation, cluster));
+                (
+                    "started",
+                    format!("on {place}, after a wait of {wait}{}", real.unwrap_or_default()),
+                )
+            }
+            Record::Ended { job: Some(job), start, stopped, .. } if is_ours(job) => {
+                let event = match stopped {
+                    None => "finished",
+                    Some(StopCause::Preempted { .. }) => "preempted",
+                    Some(_) => "interrupted",
+                };
+                (event, format!("after running for {}", exact(now - start)))
+            }
+            _ => return,
+        };
+        if let Some(last) = self.steps.last_mut().filter(|_| self.cause.is_some()) {
+            (last.until, last.until_s) = (Some(now), Some(now.as_secs_f64()));
+        }
+        if self.steps.len() == MOST_STEPS {
+            self.steps.remove(MOST_STEPS / 2);
+            self.omitted += 1;
+        }
+        self.cause = cause;
+        self.steps.push(Step::new(now, event, detail));
+    }
+
+    pub(super) fn finish(mut self) -> Vec<Step> {
+        if self.omitted > 0 {
+            let time = self.steps[MOST_STEPS / 2 - 1].time;
+            let gap = Step::new(time, "omitted", text::counted(self.omitted, "more step"));
+            self.steps.insert(MOST_STEPS / 2, gap);
+        }
+        self.steps
+    }
+
+    fn wait(&self, wait: &Wait, other: Option<&Job>, cluster: &Cluster) -> String {
+        let other = other.map_or("another job".to_owned(), |job| format!("job {}", job.label()));
+        let show = |time| self.dates.show(time);
+        match *wait {
+            Wait::Room(ref refusal @ Refusal::NotNow { from: Some(from), .. }) => {
+                format!(
+                    "{}; time limits leave room from {}",
+                    self.obstacle(refusal, cluster),
+                    show(from)
+                )
+            }
+            Wait::Room(ref refusal) => self.obstacle(refusal, cluster),
+            Wait::Behind(_) => format!("it fits, but may not pass {other}"),
+            Wait::WouldDelay { due, .. } => {
+                format!("it fits, but would delay {other}, which is due at {}", show(due))
+            }
+            Wait::Booked(Some(own)) => {
+                format!("it fits, but would delay earlier jobs; it is booked for {}", show(own))
+            }
+            _ => "it fits, but would delay earlier jobs".to_owned(),
+        }
+    }
+
+    fn obstacle(&self, refusal: &Refusal, cluster: &Cluster) -> String {
+        refusal.obstacle().display(cluster.schema(), |time| self.dates.show(time)).to_string()
+    }
+}
+
+impl Step {
+    fn new(time: Time, event: &'static str, detail: String) -> Self {
+        Self { time_s: time.as_secs_f64(), until_s: None, event, detail, time, until: None }
+    }
+}
+
+fn needs(job: &Job, cluster: &Cluster) -> String {
+    let request = job.request();
+    let copies = match u64::from(request.gang()) * u64::from(job.tasks()) {
+        1 => String::new(),
+        count => format!("{count} times "),
+    };
+    let limit = match request.limit() {
+        Span::MAX => "with no time limit".to_owned(),
+        limit => format!("for up to {}", exact(limit)),
+    };
+    format!("it needs {copies}{} {limit}", cluster.schema().display(request.size()))
+}
+
+fn place(allocation: &Allocation, cluster: &Cluster) -> String {
+    let mut nodes: Vec<_> = text::nodes(allocation.sites(), cluster).collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    match nodes.split_at_checked(NODES_NAMED) {
+        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => nodes.join(", "),
+    }
+}
+
+pub(super) fn text(label: &str, run: &str, steps: &[Step], dates: &Dates) -> String {
+    let times: Vec<_> = steps.iter().map(|step| dates.show(step.time)).collect();
+    let width = times.iter().map(String::len).max().unwrap_or(0);
+    let mut text = format!("\njob {} under {run}", for_terminal(label));
+    for (step, time) in steps.iter().zip(times) {
+        let until = step.until.map(|until| format!(" until {}", dates.show(until)));
+        let (event, detail) = (step.event, for_terminal(&step.detail));
+        write!(text, "\n  {time:width$}  {event}{}: {detail}", until.unwrap_or_default()).ok();
+    }
+    text
+}

@@ -1,0 +1,132 @@
+//! The flags that change the machine or the workload before it is played.
+
+use allotter::resource_types::Rounding;
+use allotter::sim::Job;
+use allotter::trace::{HORIZON, Machine};
+use allotter::{Ratio, Span, Time};
+use anyhow::{Context, Result, ensure};
+
+use super::dates::Dates;
+use crate::output::UsageError;
+use crate::text::parse_factor;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "What if")]
+pub(super) struct WhatIf {
+    /// Multiply the machine (1.25), or add or remove nodes (+20, -5), keeping their mix.
+    #[arg(long, value_name = "FACTOR", value_parser = parse_growth, allow_negative_numbers = true)]
+    scale_nodes: Option<Growth>,
+
+    /// Make jobs arrive so many times as fast.
+    #[arg(long, value_name = "FACTOR", value_parser = parse_factor)]
+    scale_load: Option<Ratio>,
+
+    /// Play only jobs submitted from then on: a date, or a duration from time zero.
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+
+    /// Play only jobs submitted before then.
+    #[arg(long, value_name = "TIME", alias = "to")]
+    until: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Growth {
+    Times(Ratio),
+    Nodes(i32),
+}
+
+fn parse_growth(text: &str) -> Result<Growth, String> {
+    if text.trim_start().starts_with(['+', '-']) {
+        let nodes = text.trim().parse();
+        return nodes
+            .map(Growth::Nodes)
+            .map_err(|_| "a sign goes with a whole number of nodes".into());
+    }
+    parse_factor(text).map(Growth::Times)
+}
+
+/// Which jobs are played, and when they arrive.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Arrivals {
+    from: Time,
+    until: Time,
+    /// What the time since the first arrival is multiplied by.
+    stretch: Option<(Time, Ratio)>,
+}
+
+impl WhatIf {
+    pub(super) fn machine(&self, machine: Machine) -> Result<Machine> {
+        if machine.is_pooled() && matches!(self.scale_nodes, Some(Growth::Nodes(_))) {
+            let cause =
+                "this machine is one pool, so --scale-nodes takes a factor; or give --nodes";
+            return Err(UsageError(cause).into());
+        }
+        let nodes = machine.nodes().len() as u64;
+        match self.factor(nodes) {
+            Some(factor) => machine.scaled(factor).context("--scale-nodes"),
+            None => Ok(machine),
+        }
+    }
+
+    /// What to multiply so many nodes by.
+    pub(super) fn factor(&self, nodes: u64) -> Option<Ratio> {
+        match self.scale_nodes? {
+            Growth::Times(factor) => Some(factor),
+            Growth::Nodes(more) => Ratio::new(nodes.saturating_add_signed(more.into()), nodes),
+        }
+    }
+
+    /// `None` if nothing changes. `submissions` are in order.
+    pub(super) fn arrivals(
+        &self,
+        dates: &Dates,
+        submissions: impl Iterator<Item = Time>,
+    ) -> Result<Option<Arrivals>> {
+        if self.from.is_none() && self.until.is_none() && self.scale_load.is_none() {
+            return Ok(None);
+        }
+        let time =
+            |text: &Option<String>| text.as_deref().map(|text| dates.parse(text)).transpose();
+        let from = time(&self.from).context("--from")?.unwrap_or(Time::MIN);
+        let until = time(&self.until).context("--until")?.unwrap_or(Time::MAX);
+        if from >= until {
+            return Err(UsageError("--from must be before --until").into());
+        }
+        let widen = |range: Option<(Time, Time)>, time| {
+            Some((range.map_or(time, |(first, _)| first), time))
+        };
+        let (all, played) = submissions.fold((None, None), |(all, played), time| {
+            (
+                widen(all, time),
+                if (from..until).contains(&time) { widen(played, time) } else { played },
+            )
+        });
+        let (first, last) = played.with_context(|| {
+            let range = all.map(|(first, last)| {
+                format!("; they are submitted from {} to {}", dates.show(first), dates.show(last))
+            });
+            format!("no job is left to play{}", range.unwrap_or_default())
+        })?;
+        let stretch =
+            self.scale_load.and_then(|load| Ratio::new(load.denominator(), load.numerator()));
+        ensure!(
+            stretch.is_none_or(|by| stretched(last - first, by) <= HORIZON),
+            "--scale-load spreads the jobs past the limit of {} seconds",
+            HORIZON.as_secs_f64()
+        );
+        Ok(Some(Arrivals { from, until, stretch: stretch.map(|by| (first, by)) }))
+    }
+}
+
+impl Arrivals {
+    pub(super) fn apply(self, job: Job) -> Option<Job> {
+        let submit = Some(job.submit()).filter(|time| (self.from..self.until).contains(time))?;
+        let moved = self.stretch.map(|(first, by)| first + stretched(submit - first, by));
+        Some(job.with_submit(moved.unwrap_or(submit)))
+    }
+}
+
+fn stretched(span: Span, by: Ratio) -> Span {
+    by.checked_scale(span.as_millis(), Rounding::Down).map_or(Span::MAX, Span::from_millis)
+}

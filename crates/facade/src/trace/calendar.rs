@@ -1,0 +1,233 @@
+//! Times and durations in their common spellings. Each complaint continues a sentence that begins with the text.
+
+use jiff::civil::{self, Date};
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SpanRelativeTo, Timestamp};
+use resource_types::{Dialect, Span, Time};
+
+use super::{bytes, number};
+
+/// A number of seconds from here on is a Unix time: it is September 2001, or 31 years into a log.
+const FIRST_UNIX_TIME: Span = Span::from_millis(1_000_000_000_000);
+
+/// The years 2000 to 2099, as spreadsheets count days.
+const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// Which number comes first in a date such as `01/02/2024`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DateOrder {
+    /// It is the first of February.
+    DayFirst,
+    /// It is the second of January.
+    MonthFirst,
+}
+
+/// Reads the times of one file, and holds them to one way of counting.
+pub(super) struct Calendar {
+    zone: TimeZone,
+    order: Option<DateOrder>,
+    is_dated: Option<bool>,
+    all_like_days: bool,
+    has_fractions: bool,
+}
+
+impl Calendar {
+    /// Unless `order` is given, a day above 12 in `head` settles it.
+    pub(super) fn new(zone: TimeZone, order: Option<DateOrder>, head: &[u8]) -> Self {
+        let order = order.or_else(|| {
+            let head = bytes::text(head);
+            let words = head.split(|c: char| !c.is_ascii_alphanumeric() && !"/-".contains(c));
+            let mut orders =
+                words.filter(|word| (8..=10).contains(&word.len())).filter_map(|word| match *word
+                    .split(['/', '-'])
+                    .collect::<Vec<_>>()
+                {
+                    [first, second, year] if year.len() == 4 && year.parse::<u16>().is_ok() => {
+                        evident_order(first.parse().ok()?, second.parse().ok()?)
+                    }
+                    _ => None,
+                });
+            orders.next().filter(|&first| orders.all(|order| order == first))
+        });
+        Self { zone, order, is_dated: None, all_like_days: true, has_fractions: false }
+    }
+
+    /// Whether its times count from the Unix epoch.
+    pub(super) fn is_dated(&self) -> bool {
+        self.is_dated == Some(true)
+    }
+
+    /// Whether every time may be a date that a spreadsheet saved as a number.
+    pub(super) fn saw_serial_days(&self) -> bool {
+        self.all_like_days && self.has_fractions
+    }
+
+    /// A date, or a number of `unit`, which is seconds if none is named.
+    pub(super) fn time(&mut self, text: &str, unit: Option<Span>) -> Result<Time, String> {
+        let is_number = number::is_decimal(text);
+        let since_zero = if is_number {
+            let is_unix_millis = text.len() == 13 && text.bytes().all(|byte| byte.is_ascii_digit());
+            let bare = if is_unix_millis { Span::from_millis(1) } else { Span::SECOND };
+            number::span(text, unit.unwrap_or(bare))?
+        } else if let Some(date) = self.date(text)? {
+            let millis = u128::try_from(date.as_millisecond()).ok();
+            let span = millis.and_then(|millis| number::within_horizon(millis).ok());
+            span.ok_or("is not in the years 1970 to 2285")?
+        } else if let Some(span) = spelled_span(text) {
+            span?
+        } else {
+            return Err("is not a number of seconds or a date such as 2024-03-01 22:00:00".into());
+        };
+        let is_dated =
+            since_zero >= FIRST_UNIX_TIME || (!is_number && spelled_span(text).is_none());
+        if *self.is_dated.get_or_insert(is_dated) != is_dated {
+            let [this, others] = if is_dated { ["", " not"] } else { [" not", ""] };
+            return Err(format!("is{this} a date, and the times before it are{others}"));
+        }
+        let days = text.parse::<f64>().ok().filter(|days| SERIAL_DAYS.contains(days));
+        self.all_like_days &= unit.is_none() && days.is_some();
+        self.has_fractions |= days.is_some_and(|days| days.fract() > 0.0);
+        Ok(Time::ZERO.saturating_add(since_zero))
+    }
+
+    /// `None` if it does not look like a date.
+    fn date(&self, text: &str) -> Result<Option<Timestamp>, String> {
+        if text.as_bytes().get(4) == Some(&b'-') {
+            if let Ok(exact) = text.parse() {
+                return Ok(Some(exact));
+            }
+            if let Some(local) = text.parse().ok().filter(|_| !text.contains('[')) {
+                return Ok(self.zone.to_timestamp(local).ok());
+            }
+        }
+        let hour = text
+            .find(':')
+            .map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()));
+        let (day, clock) = text.split_at(hour.map_or(text.len(), str::len));
+        let (Some(day), Some((clock, offset))) =
+            (self.day(day.strip_suffix(['T', 't']).unwrap_or(day))?, time_of_day(clock))
+        else {
+            return Ok(None);
+        };
+        let zone = offset.map_or_else(|| self.zone.clone(), TimeZone::fixed);
+        Ok(zone.to_timestamp(day.to_datetime(clock)).ok())
+    }
+
+    fn day(&self, text: &str) -> Result<Option<Date>, String> {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let [first, second, third] = *words.take(4).collect::<Vec<_>>() else { return Ok(None) };
+        let (year, month, day) = match (first.parse(), second.parse()) {
+            _ if first.len() == 4 && month_named(first).is_none() => (first, second, third),
+            (Err(_), _) => (third, first, second),
+            (_, Err(_)) => (third, second, first),
+            (Ok(one), Ok(other)) => {
+                let settled = (one == other || text.contains('.')).then_some(DateOrder::DayFirst);
+                match self.order.or(settled).or(evident_order(one, other)) {
+                    Some(DateOrder::DayFirst) => (third, second, first),
+                    Some(DateOrder::MonthFirst) => (third, first, second),
+                    None => {
+                        return Err("is ambiguous: the day or the month may come first; \
+                                    say which with --date-order"
+                            .into());
+                    }
+                }
+            }
+        };
+        let month = month.parse().ok().or_else(|| month_named(month));
+        let (Ok(number), Some(month), Ok(day)) = (year.parse(), month, day.parse()) else {
+            return Ok(None);
+        };
+        if year.len() != 4 {
+            return Err("is ambiguous: write the year with four digits".into());
+        }
+        Date::new(number, month, day).map(Some).map_err(|_| "is not a day of the calendar".into())
+    }
+}
+
+fn evident_order(first: u8, second: u8) -> Option<DateOrder> {
+    match (first, second) {
+        (13..=31, 1..=12) => Some(DateOrder::DayFirst),
+        (1..=12, 13..=31) => Some(DateOrder::MonthFirst),
+        _ => None,
+    }
+}
+
+fn month_named(word: &str) -> Option<i8> {
+    let word = word.to_ascii_lowercase();
+    let mut months = MONTHS.iter().zip(1..).filter(|_| word.len() >= 3);
+    months.find(|(name, _)| name.starts_with(&word)).map(|(_, number)| number)
+}
+
+/// Such as `22:00`, `9:05:07.5 PM` or `22:00:00 +0100`. No text is midnight.
+fn time_of_day(text: &str) -> Option<(civil::Time, Option<Offset>)> {
+    if text.is_empty() {
+        return Some((civil::Time::midnight(), None));
+    }
+    let text = text.to_ascii_uppercase().replace(char::is_whitespace, "");
+    let utc = ["Z", "UTC", "GMT"].iter().find_map(|name| text.strip_suffix(name));
+    let clocks = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
+    let mut formats =
+        ["", "%:z", "%z"].into_iter().flat_map(|zone| clocks.map(|clock| [clock, zone].concat()));
+    let parsed =
+        formats.find_map(|format| jiff::fmt::strtime::parse(format, utc.unwrap_or(&text)).ok())?;
+    Some((parsed.to_time().ok()?, parsed.offset().or(utc.map(|_| Offset::UTC))))
+}
+
+/// A number of `unit`, `[days-]hours:minutes:seconds`, or the like of `1h30m`.
+/// Slurm also writes `minutes:seconds`.
+pub(super) fn span(text: &str, unit: Span, dialect: Dialect) -> Result<Span, String> {
+    const NOT_A_SPAN: &str = "is not a duration such as 90, 1h30m or 1-12:00:00";
+    if number::is_decimal(text) {
+        return number::span(text, unit);
+    }
+    if !text.contains(':') {
+        return spelled_span(text).ok_or(NOT_A_SPAN)?;
+    }
+    let (days, clock) =
+        text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    let parts = match (days, &*clock.splitn(4, ':').collect::<Vec<_>>()) {
+        (_, &[hours, minutes, seconds]) => [days.unwrap_or("0"), hours, minutes, seconds],
+        (Some(days), &[hours, minutes]) => [days, hours, minutes, "0"],
+        (None, &[minutes, seconds]) if dialect == Dialect::Slurm => ["0", "0", minutes, seconds],
+        (None, [_, _]) => {
+            return Err("is ambiguous: write hours, minutes and seconds, as in 1:30:00".into());
+        }
+        _ => return Err(NOT_A_SPAN.into()),
+    };
+    let mut millis = 0;
+    for (part, unit) in parts.into_iter().zip([Span::DAY, Span::HOUR, Span::MINUTE, Span::SECOND]) {
+        if !number::is_decimal(part) {
+            return Err(NOT_A_SPAN.into());
+        }
+        millis += u128::from(number::span(part, unit)?.as_millis());
+    }
+    number::within_horizon(millis)
+}
+
+/// `None` unless it is the like of `1h30m`, `2 days` or `PT5M`.
+fn spelled_span(text: &str) -> Option<Result<Span, String>> {
+    if text.contains(':') {
+        return None;
+    }
+    let span: jiff::Span = text.to_ascii_lowercase().parse().ok()?;
+    Some(match span.to_duration(SpanRelativeTo::days_are_24_hours()) {
+        Ok(exact) => u128::try_from(exact.as_millis())
+            .map_or(Err("is negative".into()), number::within_horizon),
+        Err(_) => Err("has no fixed length; use weeks, days or less".into()),
+    })
+}

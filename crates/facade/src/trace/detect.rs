@@ -1,0 +1,98 @@
+//! Tells a file's format by its first lines, and passes over any title.
+
+use super::error::quote;
+use super::header::Header;
+use super::lines::Lines;
+use super::{Format, ReadError, Remarks, bytes, job_table, node_table, objects, sacct, swf};
+
+/// How many lines that are not blank may come before the first that is recognised.
+const LONGEST_TITLE: usize = 30;
+
+pub(super) enum Jobs {
+    Swf,
+    Sls,
+    Sacct(Header),
+    Csv(Header),
+}
+
+pub(super) fn jobs(
+    lines: &mut Lines<'_>,
+    format: Option<Format>,
+    remarks: &mut Remarks,
+) -> Result<Jobs, ReadError> {
+    let expected = match format {
+        Some(Format::Swf) => return Ok(Jobs::Swf),
+        Some(Format::Sls) => return Ok(Jobs::Sls),
+        Some(Format::Sacct) => "a sacct header such as JobID|Submit|Start|End|AllocTRES",
+        Some(Format::Csv) => "a header such as id,submit,duration,cpus",
+        None => "SWF, SLS JSON, a sacct header, or a CSV header such as id,submit,duration,cpus",
+    };
+    first(lines, "jobs", expected, remarks, |line, text| {
+        let sacct = || Header::find(line, text, sacct::COLUMNS);
+        let csv = || Header::find(line, text, job_table::COLUMNS);
+        match format {
+            Some(Format::Sacct) => sacct().map(Jobs::Sacct),
+            Some(_) => csv().map(Jobs::Csv),
+            None if objects::opens(text) => Some(Jobs::Sls),
+            None if swf::opens(text) => Some(Jobs::Swf),
+            None => match (sacct(), csv()) {
+                (Some(sacct), csv) if sacct::claims(&sacct, csv.as_ref()) => {
+                    Some(Jobs::Sacct(sacct))
+                }
+                (_, csv) => csv.map(Jobs::Csv),
+            },
+        }
+    })
+}
+
+/// The header of a table, or `None` for JSON.
+pub(super) fn nodes(
+    lines: &mut Lines<'_>,
+    remarks: &mut Remarks,
+) -> Result<Option<Header>, ReadError> {
+    let expected = "an SLS topology, or a header such as name,cpus,memory,gpus";
+    first(lines, "nodes", expected, remarks, |line, text| {
+        if objects::opens(text) {
+            Some(None)
+        } else {
+            Header::find(line, text, node_table::COLUMNS).map(Some)
+        }
+    })
+}
+
+/// Leaves `lines` before the first line that is recognised.
+fn first<T>(
+    lines: &mut Lines<'_>,
+    what: &'static str,
+    expected: &str,
+    remarks: &mut Remarks,
+    recognise: impl Fn(u64, &str) -> Option<T>,
+) -> Result<T, ReadError> {
+    let mut title: Vec<(u64, String)> = Vec::new();
+    while title.len() <= LONGEST_TITLE
+        && let Some(line) = lines.next()?
+    {
+        let text = bytes::text(line.bytes);
+        if text.trim().is_empty() {
+            continue;
+        }
+        let Some(found) = recognise(line.number, &text) else {
+            title.push((line.number, quote(text.trim())));
+            continue;
+        };
+        if let Some((first, text)) = title.first() {
+            let line = line.number;
+            remarks.note(format_args!(
+                "line {first}: {text} is taken as a title; the {what} start at line {line}"
+            ));
+        }
+        lines.unread();
+        return Ok(found);
+    }
+    Err(match title.first() {
+        Some((line, text)) => {
+            ReadError::Malformed { line: *line, cause: format!("{text} is not {expected}") }
+        }
+        None => ReadError::Empty { what },
+    })
+}

@@ -1,0 +1,169 @@
+//! What stops the reading of a file, and what is only worth knowing.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+
+/// Why a file could not be read. The caller knows its name. Lines count from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The bytes could not be read or unpacked.
+    #[error("line {line}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// The line being read.
+        line: u64,
+        /// What went wrong.
+        cause: io::Error,
+    },
+    /// One record is wrong. [`Reader::with_skip_bad`](super::Reader::with_skip_bad) would go on.
+    #[error("line {line}{}{place}: {cause}", if place.is_empty() { "" } else { ", " })]
+    #[non_exhaustive]
+    BadRow {
+        /// The line on which the record starts.
+        line: u64,
+        /// The column, field or key; empty if the record as a whole is wrong.
+        place: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The file is not laid out as its format says, so that no later record can be trusted.
+    #[error("line {line}: {cause}")]
+    #[non_exhaustive]
+    Malformed {
+        /// The line at fault.
+        line: u64,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The file is past one of the limits.
+    #[error("line {line}: past the limit of {most} {what}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The line that passes the limit.
+        line: u64,
+        /// What there is too much of.
+        what: &'static str,
+        /// The limit.
+        most: u64,
+    },
+    /// There are no records.
+    #[error("it holds no {what}")]
+    #[non_exhaustive]
+    Empty {
+        /// Jobs or nodes.
+        what: &'static str,
+    },
+}
+
+/// The name is not that of a time zone.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("unknown time zone {name:?}; use an IANA name such as America/New_York")]
+#[non_exhaustive]
+pub struct UnknownTimeZone {
+    /// The name as given.
+    pub name: String,
+}
+
+/// A job names a reservation that the caller does not know.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: there is no reservation {name:?}")]
+#[non_exhaustive]
+pub struct UnknownReservation {
+    /// The job's line.
+    pub line: u64,
+    /// The name as written.
+    pub name: String,
+}
+
+/// What is wrong with one record.
+#[derive(Debug)]
+pub(super) struct Flaw {
+    /// The heading under which it is counted.
+    pub(super) reason: String,
+    pub(super) place: String,
+    pub(super) cause: String,
+}
+
+impl Flaw {
+    pub(super) fn new(reason: impl Display, place: impl Display, cause: impl Display) -> Self {
+        Self { reason: reason.to_string(), place: place.to_string(), cause: cause.to_string() }
+    }
+}
+
+/// Enough of a user's text to find it by.
+pub(super) fn quote(text: &str) -> String {
+    const SHOWN: usize = 60;
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// What was left out of a file or assumed about it.
+#[derive(Debug, Clone, Default)]
+pub struct Remarks {
+    skips_bad: bool,
+    skipped: BTreeMap<String, u64>,
+    notes: Vec<String>,
+}
+
+impl Remarks {
+    const MOST_NOTES: usize = 20;
+
+    /// How many records were left out, by reason.
+    pub fn skipped(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.skipped.iter().map(|(reason, &count)| (reason.as_str(), count))
+    }
+
+    /// Up to twenty sentences for the user, such as the first bad row of each kind that was skipped.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
+    }
+
+    pub(super) fn new(skips_bad: bool) -> Self {
+        Self { skips_bad, ..Self::default() }
+    }
+
+    pub(super) fn note(&mut self, note: impl Display) {
+        if self.notes.len() < Self::MOST_NOTES {
+            self.notes.push(note.to_string());
+        }
+    }
+
+    pub(super) fn note_any(&mut self, note: Option<String>) {
+        if let Some(note) = note {
+            self.note(note);
+        }
+    }
+
+    /// Counts a record that is well formed, but not a job that can be played.
+    pub(super) fn skip(&mut self, reason: &str) {
+        match self.skipped.get_mut(reason) {
+            Some(count) => *count += 1,
+            None => drop(self.skipped.insert(reason.to_owned(), 1)),
+        }
+    }
+
+    /// The value of a good record; for a bad one, an error or a count.
+    pub(super) fn judge<T>(
+        &mut self,
+        line: u64,
+        record: Result<T, Flaw>,
+    ) -> Result<Option<T>, ReadError> {
+        let Flaw { reason, place, cause } = match record {
+            Ok(value) => return Ok(Some(value)),
+            Err(flaw) => flaw,
+        };
+        let error = ReadError::BadRow { line, place, cause };
+        if !self.skips_bad {
+            return Err(error);
+        }
+        if !self.skipped.contains_key(&reason) {
+            self.note(format_args!("skipped {error}"));
+        }
+        self.skip(&reason);
+        Ok(None)
+    }
+}

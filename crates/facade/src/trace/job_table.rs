@@ -1,0 +1,228 @@
+//! Jobs in a table with common column names, of which the openb pod lists are a case.
+
+use opportunistic::Class;
+use resource_types::Dialect::Kubernetes;
+use resource_types::{Span, Time, Unit};
+
+use super::calendar::Calendar;
+use super::error::Flaw;
+use super::header::{Column, Header, Measure, UNUSED};
+use super::lines::Lines;
+use super::log::{Entry, Outcome, Wish};
+use super::table::{Cell, Row, for_each_row};
+use super::{Machine, ReadError, Trace};
+use crate::request::SLOTS_PER_DEVICE;
+
+static ID: Column = Column::plain("id job jobid jobnumber jobno pod");
+static NAME: Column = Column::plain("name jobname podname");
+static SUBMIT: Column = Column::of(
+    Measure::Time,
+    "submit submittime submitted submittedat submission submissiontime arrival arrivaltime \
+     creationtime created createdat queued",
+);
+static START: Column =
+    Column::of(Measure::Time, "start starttime started startedat begin scheduledtime");
+static END: Column = Column::of(
+    Measure::Time,
+    "end endtime ended endedat finish finishtime finished finishedat deletiontime",
+);
+static DURATION: Column = Column::of(Measure::Time, "duration runtime run elapsed length");
+static WALLTIME: Column = Column::of(Measure::Time, "walltime");
+static LIMIT: Column = Column::of(Measure::Time, "limit timelimit requestedtime reqtime estimate");
+static WAIT: Column = Column::of(Measure::Time, "wait waittime waited");
+pub(super) static CPUS: Column =
+    Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs");
+pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
+pub(super) static GPUS: Column = Column::plain("gpus gpu numgpu numgpus ngpus gpucount");
+static SHARE: Column = Column::plain("gpumilli");
+pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
+pub(super) static PARTITION: Column = Column::plain("partition partitions");
+static NODES: Column = Column::plain("nodes nnodes numnodes nodecount");
+static TASKS: Column = Column::plain("tasks count copies");
+static PRIORITY: Column = Column::plain("priority");
+static CLASS: Column = Column::plain("class");
+static RESERVATION: Column = Column::plain("reservation");
+static HOSTS: Column = Column::plain("prefer preferredhost preferredhosts");
+
+pub(super) static COLUMNS: &[&Column] = &[
+    &ID,
+    &NAME,
+    &SUBMIT,
+    &START,
+    &END,
+    &DURATION,
+    &WALLTIME,
+    &LIMIT,
+    &WAIT,
+    &CPUS,
+    &MEMORY,
+    &GPUS,
+    &SHARE,
+    &MODEL,
+    &PARTITION,
+    &NODES,
+    &TASKS,
+    &PRIORITY,
+    &CLASS,
+    &RESERVATION,
+    &HOSTS,
+    &UNUSED,
+];
+
+/// With no calendar, times are passed over.
+pub(super) fn read(
+    lines: &mut Lines<'_>,
+    header: &Header,
+    mut calendar: Option<Calendar>,
+    trace: &mut Trace,
+) -> Result<(), ReadError> {
+    header.require_distinct()?;
+    if calendar.is_some() {
+        let advice = ", and a replay needs times; `allotter pack` needs none";
+        header.require(&[&DURATION, &END, &WALLTIME], advice)?;
+        header.require(&[&SUBMIT, &START], "")?;
+    } else {
+        header.require(&[&GPUS, &SHARE], "")?;
+    }
+    trace.remarks.note_any(header.unknown());
+    if !header.has(&CPUS) {
+        trace.remarks.note("there is no column for cpus, so each job takes one CPU on each node");
+    }
+    let mut doubt = None;
+    for_each_row(lines, header, |line, row| {
+        let outcome = row.and_then(|row| {
+            doubt = doubt.take().or_else(|| doubtful_memory(&row, line));
+            entry(&row, line, calendar.as_mut(), trace)
+        });
+        trace.remarks.judge(line, outcome)?.map_or(Ok(()), |outcome| trace.add(outcome))
+    })?;
+    trace.remarks.note_any(doubt);
+    calendar.map_or(Ok(()), |calendar| trace.settle(&calendar, header))
+}
+
+/// A note on a bare number that is unlikely to be meant as bytes.
+pub(super) fn doubtful_memory(row: &Row<'_>, line: u64) -> Option<String> {
+    let cell = row.get(&MEMORY).filter(|cell| !cell.has_unit())?;
+    let bytes = cell.text.parse::<u32>().ok().filter(|bytes| (1..1 << 22).contains(bytes))?;
+    Some(format!(
+        "line {line}: a memory of {bytes} is read as bytes; \
+         write 4Gi, or name the column like memory_gib, for another unit"
+    ))
+}
+
+fn entry(
+    row: &Row<'_>,
+    line: u64,
+    calendar: Option<&mut Calendar>,
+    trace: &mut Trace,
+) -> Result<Outcome, Flaw> {
+    let name = row.name(&ID)?.map_or_else(|| row.name(&NAME), |id| Ok(Some(id)))?;
+    let count = |column, most| row.get(column).map_or(Ok(1), |cell| cell.count(Kubernetes, most));
+    let amount = |cell: Cell<'_>, unit| cell.amount(Kubernetes, Unit::One, unit);
+    let (nodes, (cards, slots)) = (count(&NODES, Machine::MAX_NODES)?.max(1), devices(row)?);
+    let wish = Wish {
+        models: row.words(&MODEL).to_owned(),
+        partitions: row.words(&PARTITION).to_owned(),
+        hosts: row.words(&HOSTS).to_owned(),
+        reservation: row.words(&RESERVATION).to_owned(),
+    };
+    let mut entry = Entry {
+        cpu: row
+            .filled(&CPUS)?
+            .map_or(Ok(u64::from(nodes) * 1000), |cell| amount(cell, Unit::Milli))?,
+        memory: row.get(&MEMORY).map_or(Ok(0), |cell| amount(cell, Unit::One))?,
+        cards,
+        slots,
+        nodes,
+        tasks: count(&TASKS, Trace::MAX_COPIES)?,
+        priority: row.get(&PRIORITY).map_or(Ok(0), |cell| {
+            cell.text.parse().map_err(|_| cell.flaw("is not a whole number in range"))
+        })?,
+        class: row.get(&CLASS).map_or(Ok(Class::Guaranteed), |cell| {
+            class_named(cell.text).map_err(|complaint| cell.flaw(complaint))
+        })?,
+        wish: trace.wish(wish),
+        ..Entry::new(line, trace.next_id(), Time::ZERO, Span::MAX)
+    };
+    if let Some(name) = name {
+        entry = entry.named(name.text);
+    }
+    match calendar {
+        Some(calendar) => timed(entry, row, calendar),
+        None => Ok(Ok(entry)),
+    }
+}
+
+pub(super) fn class_named(name: &str) -> Result<Class, &'static str> {
+    match &*name.to_ascii_lowercase() {
+        "guaranteed" => Ok(Class::Guaranteed),
+        "opportunistic" => Ok(Class::Opportunistic),
+        _ => Err("is neither guaranteed nor opportunistic"),
+    }
+}
+
+/// How many cards, and how many slots of each.
+fn devices(row: &Row<'_>) -> Result<(u32, u16), Flaw> {
+    let whole = u64::from(SLOTS_PER_DEVICE);
+    let split = |cell: Cell<'_>, slots: u64| match (u32::try_from(slots / whole), slots % whole) {
+        (Ok(cards), 0) if cards <= Machine::MAX_DEVICES => Ok((cards, SLOTS_PER_DEVICE)),
+        (Ok(0), share) => Ok((1, u16::try_from(share).unwrap_or_default())),
+        (_, 0) => {
+            Err(cell.flaw(format_args!("is past the limit of {} GPUs", Machine::MAX_DEVICES)))
+        }
+        _ => Err(cell.flaw("is neither a share of one GPU nor a whole number of them")),
+    };
+    match (row.get(&GPUS), row.get(&SHARE)) {
+        (None, None) => Ok((0, 0)),
+        (Some(gpus), None) => split(gpus, gpus.amount(Kubernetes, Unit::One, Unit::Milli)?),
+        (None, Some(share)) => split(share, share.count(Kubernetes, u32::MAX)?.into()),
+        (Some(gpus), Some(share)) => {
+            let cards = gpus.count(Kubernetes, Machine::MAX_DEVICES)?;
+            match (cards, u16::try_from(share.count(Kubernetes, SLOTS_PER_DEVICE.into())?)) {
+                (0, Ok(0)) => Ok((0, 0)),
+                (1.., Ok(slots @ 1..)) => Ok((cards, slots)),
+                _ => Err(share.flaw(format_args!("does not go with {cards} GPUs"))),
+            }
+        }
+    }
+}
+
+fn timed(entry: Entry, row: &Row<'_>, calendar: &mut Calendar) -> Result<Outcome, Flaw> {
+    let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
+    let mut time = |column| known(column).map(|cell| cell.time(calendar)).transpose();
+    let (submit, start, end) = (time(&SUBMIT)?, time(&START)?, time(&END)?);
+    let span =
+        |cell: Option<Cell<'_>>| cell.map(|cell| cell.span(Kubernetes, Span::SECOND)).transpose();
+    let since = |column, time: Time, earlier: Time, other: &str| {
+        time.checked_since(earlier).ok_or_else(|| match row.get(column) {
+            Some(cell) => cell.flaw_as(
+                format_args!("{} before {other}", column.name()),
+                format_args!("is before the {other}"),
+            ),
+            None => row.lacks(column),
+        })
+    };
+
+    let wait = submit.zip(start).map(|(submit, start)| since(&START, start, submit, "submit"));
+    let wait = wait.transpose()?.or(span(known(&WAIT))?);
+    let first = if row.has(&SUBMIT) { (submit, &SUBMIT) } else { (start, &START) };
+    let submit = first.0.ok_or_else(|| row.lacks(first.1))?;
+    let began =
+        if row.has(&START) { start } else { Some(submit.saturating_add(wait.unwrap_or_default())) };
+    let between =
+        began.zip(end).map(|(began, end)| since(&END, end, began, "start")).transpose()?;
+
+    // A wall time is the run time unless something else gives that; then it is the limit.
+    let gives_run = row.has(&DURATION) || row.has(&END);
+    let run = match span(known(if gives_run { &DURATION } else { &WALLTIME }))?.or(between) {
+        Some(run) => run,
+        None if began.is_none() => return Ok(Err("never started")),
+        None if row.has(&END) => return Ok(Err("never ended")),
+        None => return Err(row.lacks(if gives_run { &DURATION } else { &WALLTIME })),
+    };
+    let limit = match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
+        Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
+        cell => span(cell)?.filter(|limit| !limit.is_zero()).unwrap_or(run),
+    };
+    Ok(Ok(Entry { submit, run, limit, wait, ..entry }))
+}

@@ -1,0 +1,100 @@
+//! Numbers as spreadsheets write them. Each complaint continues a sentence that begins with the text.
+
+use std::borrow::Cow;
+
+use resource_types::{Dialect, Quantity, QuantityError, Rounding, Span, Unit};
+
+use super::HORIZON;
+
+/// No sum over a cluster may be larger.
+const MOST_AMOUNT: u64 = 1 << 62;
+
+/// Takes out digit grouping and turns a decimal comma into a point. Other text is left as it is.
+pub(super) fn plain(text: &str, separator: char) -> Result<Cow<'_, str>, &'static str> {
+    const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
+    let is_mark = |c: char| c == ',' || c == '.' || SPACES.contains(&c);
+    let (digits, suffix) =
+        text.split_at(text.trim_end_matches(char::is_alphabetic).trim_end().len());
+    if !digits.contains(is_mark) || !digits.chars().all(|c| c.is_ascii_digit() || is_mark(c)) {
+        return Ok(text.into());
+    }
+    let marks: Vec<_> = digits.chars().filter(|&c| is_mark(c)).collect();
+    let groups: Vec<_> = digits.split(is_mark).collect();
+    let are_thousands = |groups: &[&str]| {
+        (1..=3).contains(&groups[0].len())
+            && !groups[0].starts_with('0')
+            && groups[1..].iter().all(|group| group.len() == 3)
+    };
+    let (first, last) = (marks[0], marks[marks.len() - 1]);
+    let has_fraction = match marks.len() {
+        _ if SPACES.contains(&last) => false,
+        // Semicolons are the separator where the comma is the decimal mark.
+        1 if are_thousands(&groups) && (last == ',' || separator == ';') => {
+            return Err("is ambiguous: the mark may set off thousands or decimals; \
+                        write it without grouping, or with another number of decimals");
+        }
+        1 => true,
+        _ => first != last,
+    };
+    let (whole, fraction) = groups.split_at(groups.len() - usize::from(has_fraction));
+    let is_regular = marks[..whole.len() - 1].iter().all(|&mark| mark == first);
+    Ok(match fraction {
+        _ if whole.len() > 1 && !(is_regular && are_thousands(whole)) => text.into(),
+        [fraction] => format!("{}.{fraction}{suffix}", whole.concat()).into(),
+        _ => format!("{}{suffix}", whole.concat()).into(),
+    })
+}
+
+/// So many of `unit`, rounded up. A number with no suffix counts `bare`.
+pub(super) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, String> {
+    let quantity = Quantity::parse(text, dialect).map_err(|error| complaint(&error))?;
+    let amount = quantity.with_default_unit(bare).rounded_amount(unit, Rounding::Up).ok();
+    amount
+        .filter(|&amount| amount <= MOST_AMOUNT)
+        .ok_or_else(|| format!("is out of range; the most is {MOST_AMOUNT}{unit}"))
+}
+
+/// A whole number from 0 to `most`.
+pub(super) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, String> {
+    let quantity = Quantity::parse(text, dialect).map_err(|error| complaint(&error))?;
+    match quantity.amount(Unit::One).map(u32::try_from) {
+        Ok(Ok(count)) if count <= most => Ok(count),
+        Err(QuantityError::TooFine { .. }) => Err("is not a whole number".to_owned()),
+        _ => Err(format!("is past the limit of {most}")),
+    }
+}
+
+/// Whether it is digits, with perhaps a sign, a point and an exponent.
+pub(super) fn is_decimal(text: &str) -> bool {
+    text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok()
+}
+
+/// So many of `unit`, to the nearest millisecond, and within the horizon.
+pub(super) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
+    const MICRO: u128 = 1_000_000;
+    let quantity =
+        Quantity::parse(decimal, Dialect::Kubernetes).map_err(|error| complaint(&error))?;
+    let micros = quantity.rounded_amount(Unit::Micro, Rounding::Up).unwrap_or(u64::MAX);
+    within_horizon((u128::from(micros) * u128::from(unit.as_millis()) + MICRO / 2) / MICRO)
+}
+
+pub(super) fn within_horizon(millis: u128) -> Result<Span, String> {
+    let span = u64::try_from(millis).ok().map(Span::from_millis).filter(|&span| span <= HORIZON);
+    span.ok_or_else(|| format!("is past the limit of {} seconds", HORIZON.as_secs_f64()))
+}
+
+fn complaint(error: &QuantityError) -> String {
+    match error {
+        QuantityError::Negative { .. } => "is negative".to_owned(),
+        QuantityError::UnknownSuffix { suffix, dialect, .. }
+            if suffix.len() < 8 && suffix.chars().all(char::is_alphabetic) =>
+        {
+            let examples = match dialect {
+                Dialect::Kubernetes => "m k M G T P E Ki Mi Gi Ti Pi Ei",
+                _ => "K M G T P",
+            };
+            format!("has the unknown suffix {suffix:?}; use one of {examples}")
+        }
+        _ => "is not a number".to_owned(),
+    }
+}

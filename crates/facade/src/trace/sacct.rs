@@ -1,0 +1,236 @@
+//! Slurm's accounting records, as `sacct -P` prints them.
+
+use resource_types::Dialect::Slurm;
+use resource_types::{Span, Unit};
+
+use super::calendar::Calendar;
+use super::error::Flaw;
+use super::header::{Column, Header};
+use super::job_table::PARTITION;
+use super::lines::Lines;
+use super::log::{Entry, Outcome, Wish};
+use super::machine::MILLICORES;
+use super::table::{Cell, Row, for_each_row};
+use super::{Machine, ReadError, Trace};
+
+static ID: Column = Column::plain("jobid");
+static RAW_ID: Column = Column::plain("jobidraw");
+static SUBMIT: Column = Column::plain("submit");
+static ELIGIBLE: Column = Column::plain("eligible");
+static START: Column = Column::plain("start");
+static END: Column = Column::plain("end");
+static ELAPSED: Column = Column::plain("elapsed elapsedraw");
+static LIMIT: Column = Column::plain("timelimit timelimitraw");
+static GIVEN: Column = Column::plain("alloctres");
+static ASKED: Column = Column::plain("reqtres");
+static CPUS: Column = Column::plain("alloccpus ncpus");
+static ASKED_CPUS: Column = Column::plain("reqcpus");
+static NODES: Column = Column::plain("nnodes allocnodes");
+static ASKED_NODES: Column = Column::plain("reqnodes");
+static MEMORY: Column = Column::plain("reqmem");
+static GIVEN_GRES: Column = Column::plain("allocgres");
+static ASKED_GRES: Column = Column::plain("reqgres");
+static OTHER: Column = Column::plain(
+    "jobname user group account state qos exitcode priority reservation comment nodelist",
+);
+
+pub(super) static COLUMNS: &[&Column] = &[
+    &ID,
+    &RAW_ID,
+    &SUBMIT,
+    &ELIGIBLE,
+    &START,
+    &END,
+    &ELAPSED,
+    &LIMIT,
+    &GIVEN,
+    &ASKED,
+    &CPUS,
+    &ASKED_CPUS,
+    &NODES,
+    &ASKED_NODES,
+    &MEMORY,
+    &GIVEN_GRES,
+    &ASKED_GRES,
+    &PARTITION,
+    &OTHER,
+];
+
+static SIZES: [&Column; 4] = [&GIVEN, &ASKED, &CPUS, &ASKED_CPUS];
+
+/// Whether a header is sacct's, given how it reads as a plain table's.
+pub(super) fn claims(header: &Header, plain: Option<&Header>) -> bool {
+    let has_id = header.has(&ID) || header.has(&RAW_ID);
+    let has_size = SIZES.iter().any(|size| header.has(size));
+    header.has(&GIVEN)
+        || header.has(&ASKED)
+        || (has_id
+            && (has_size || header.separator == '|')
+            && header.known() >= plain.map_or(0, Header::known))
+}
+
+pub(super) fn read(
+    lines: &mut Lines<'_>,
+    header: &Header,
+    mut calendar: Calendar,
+    trace: &mut Trace,
+) -> Result<(), ReadError> {
+    let advice = "; run sacct with -P -o JobID,Submit,Start,Elapsed,Timelimit,AllocTRES";
+    for columns in [&[&ID, &RAW_ID][..], &[&SUBMIT, &START], &[&ELAPSED, &END], &SIZES] {
+        header.require(columns, advice)?;
+    }
+    if !header.has(&ELAPSED) {
+        header.require(&[&START], advice)?;
+    }
+    for_each_row(lines, header, |line, row| {
+        let outcome = row.and_then(|row| {
+            let id = row.filled(&ID)?.or(row.filled(&RAW_ID)?).ok_or_else(|| row.lacks(&ID))?;
+            let is_step = id.text.contains('.');
+            (!is_step).then(|| entry(&row, id.text, line, &mut calendar, trace)).transpose()
+        });
+        trace.remarks.judge(line, outcome)?.flatten().map_or(Ok(()), |outcome| trace.add(outcome))
+    })?;
+    trace.settle(&calendar, header)
+}
+
+fn entry(
+    row: &Row<'_>,
+    name: &str,
+    line: u64,
+    calendar: &mut Calendar,
+    trace: &mut Trace,
+) -> Result<Outcome, Flaw> {
+    let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
+    let mut time = |column| known(column).map(|cell| cell.time(calendar)).transpose();
+    let (submit, eligible, start, end) =
+        (time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?);
+    if start.is_none() && row.has(&START) {
+        return Ok(Err("never started"));
+    }
+    let submit = if row.has(&SUBMIT) { submit } else { start };
+    // Until it is eligible, a job waits for a dependency or a hold, and not for the scheduler.
+    let submit =
+        submit.ok_or_else(|| row.lacks(&SUBMIT))?.max(eligible.or(submit).unwrap_or_default());
+    let run = match (known(&ELAPSED), start.zip(end).zip(known(&END))) {
+        (Some(elapsed), _) => elapsed.span(Slurm, Span::SECOND)?,
+        (None, Some(((start, end), cell))) => (end.checked_since(start))
+            .ok_or_else(|| cell.flaw_as("end before start", "is before the start"))?,
+        (None, None) => return Ok(Err("never ended")),
+    };
+    let limit = match known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit invalid")) {
+        Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
+        Some(cell) => cell.span(Slurm, Span::MINUTE)?,
+        None => run,
+    };
+
+    let tres = |column| known(column).map(Size::of_tres).transpose().map(Option::unwrap_or_default);
+    let (given, asked) = (tres(&GIVEN)?, tres(&ASKED)?);
+    let count = |columns: [_; 2], most| {
+        let cell = columns.into_iter().find_map(known);
+        cell.map(|cell| cell.count(Slurm, most)).transpose()
+    };
+    let cpus = given.cpus.or(count([&CPUS, &ASKED_CPUS], u32::MAX)?).or(asked.cpus);
+    let Some(cpus) = cpus.filter(|&cpus| cpus > 0) else { return Ok(Err("no size")) };
+    let nodes = given.nodes.or(count([&NODES, &ASKED_NODES], Machine::MAX_NODES)?).or(asked.nodes);
+    let nodes = nodes.unwrap_or(1).max(1);
+    let memory = match (given.memory.or(asked.memory), known(&MEMORY)) {
+        (None, Some(cell)) => requested_memory(cell, cpus, nodes)?,
+        (memory, _) => memory.unwrap_or(0),
+    };
+    let gres = |column| known(column).map(gpus_in_gres).transpose();
+    let (given_gres, asked_gres) = (gres(&GIVEN_GRES)?, gres(&ASKED_GRES)?);
+    let cards = (given.cards.or(asked.cards).or(given_gres.map(|(cards, _)| cards)))
+        .or(asked_gres.map(|(on_each, _)| on_each.saturating_mul(nodes)));
+    // The model that a job was given is not one that it insisted on.
+    let model = asked.model.or(asked_gres.map(|(_, model)| model)).unwrap_or_default();
+
+    let wish = Wish {
+        models: model.to_owned(),
+        partitions: row.words(&PARTITION).to_owned(),
+        ..Wish::default()
+    };
+    let id = row.words(&RAW_ID).parse().unwrap_or(trace.next_id());
+    Ok(Ok(Entry {
+        limit: if limit.is_zero() { run } else { limit },
+        wait: start.filter(|_| row.has(&SUBMIT)).and_then(|start| start.checked_since(submit)),
+        cpu: u64::from(cpus) * MILLICORES,
+        memory,
+        cards: cards.unwrap_or(0),
+        nodes,
+        wish: trace.wish(wish),
+        ..Entry::new(line, id, submit, run).named(name)
+    }))
+}
+
+#[derive(Default)]
+struct Size<'a> {
+    cpus: Option<u32>,
+    memory: Option<u64>,
+    nodes: Option<u32>,
+    cards: Option<u32>,
+    model: Option<&'a str>,
+}
+
+impl<'a> Size<'a> {
+    /// Such as `billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`.
+    fn of_tres(cell: Cell<'a>) -> Result<Self, Flaw> {
+        let (mut size, mut by_model) = (Self::default(), None);
+        for entry in cell.text.split(',') {
+            let (name, amount) = entry
+                .split_once('=')
+                .ok_or_else(|| cell.flaw("is not a list such as cpu=2,mem=4G"))?;
+            let (name, model) = name
+                .trim()
+                .split_once(':')
+                .map_or((name.trim(), None), |(name, model)| (name, Some(model)));
+            let amount = cell.part(amount.trim());
+            match (&*name.to_ascii_lowercase(), model) {
+                ("cpu", _) => size.cpus = Some(amount.count(Slurm, u32::MAX)?),
+                ("mem", _) => size.memory = Some(amount.amount(Slurm, Unit::Mebi, Unit::One)?),
+                ("node", _) => size.nodes = Some(amount.count(Slurm, Machine::MAX_NODES)?),
+                ("gres/gpu", None) => size.cards = Some(amount.count(Slurm, Machine::MAX_DEVICES)?),
+                ("gres/gpu", model) => {
+                    let cards = amount.count(Slurm, Machine::MAX_DEVICES)?;
+                    size.model = model.filter(|_| by_model.is_none());
+                    by_model = Some(cards.saturating_add(by_model.unwrap_or(0)));
+                }
+                _ => {}
+            }
+        }
+        Ok(Self { cards: size.cards.or(by_model), ..size })
+    }
+}
+
+/// Before Slurm 21.08, a last `c` means for each CPU and `n` for each node.
+fn requested_memory(cell: Cell<'_>, cpus: u32, nodes: u32) -> Result<u64, Flaw> {
+    let text = cell.text.trim_end_matches('?');
+    let (text, times) = match (text.strip_suffix(['c', 'C']), text.strip_suffix(['n', 'N'])) {
+        (Some(text), _) => (text, cpus),
+        (_, Some(text)) => (text, nodes),
+        _ => (text, 1),
+    };
+    let each = cell.part(text).amount(Slurm, Unit::Mebi, Unit::One)?;
+    each.checked_mul(times.into()).ok_or_else(|| cell.flaw("is out of range"))
+}
+
+/// The GPUs, and the first model, in a list such as `gpu:a100:4(S:0-1),tmp:100G`.
+pub(super) fn gpus_in_gres(cell: Cell<'_>) -> Result<(u32, &str), Flaw> {
+    let (mut cards, mut first_model) = (0_u32, "");
+    for entry in cell.text.split(',') {
+        let entry = entry.split('(').next().unwrap_or_default().trim();
+        let mut words = entry.split(':').filter(|word| !word.eq_ignore_ascii_case("no_consume"));
+        if !words.next().is_some_and(|name| cell.part(name).is_any_of("gpu gres/gpu")) {
+            continue;
+        }
+        let (model, count) = match (words.next(), words.next()) {
+            (Some(model), Some(count)) => (model, count),
+            (Some(count), None) if count.bytes().all(|byte| byte.is_ascii_digit()) => ("", count),
+            (model, _) => (model.unwrap_or_default(), "1"),
+        };
+        cards = cards.saturating_add(cell.part(count).count(Slurm, Machine::MAX_DEVICES)?);
+        if first_model.is_empty() {
+            first_model = model;
+        }
+    }
+    Ok((cards, first_model))
+}

@@ -1,0 +1,157 @@
+//! The jobs and topologies of Hadoop's Scheduler Load Simulator. Defaults are that simulator's.
+
+use opportunistic::Class;
+use resource_types::{Resource, Span, Time, Unit};
+
+use super::error::Flaw;
+use super::job_table::class_named;
+use super::lines::Lines;
+use super::log::{Entry, Wish};
+use super::machine::{Draft, MILLICORES};
+use super::node_table::LONGEST_NAME;
+use super::objects::{Object, for_each_object};
+use super::{Machine, ReadError, Remarks, Trace};
+use crate::node::NodeSpec;
+use crate::request::{GPU, SLOTS_PER_DEVICE};
+
+const NODE: Resource = Resource::new(10 << 30, 10 * MILLICORES);
+const CONTAINER: Resource = Resource::new(1 << 30, MILLICORES);
+const PRIORITY: i32 = 20;
+
+/// Each entry of a job's tasks is played as a job of its own, because each has its own length.
+pub(super) fn read_jobs(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
+    let mut number = 0;
+    for_each_object(lines, |line, object| {
+        if object.has("num.nodes") {
+            return read_cluster(&object, line, trace);
+        }
+        let job = || {
+            let start =
+                object.millis("job.start.ms")?.ok_or_else(|| object.lacks("job.start.ms"))?;
+            let copies = object.count("job.count", Trace::MAX_COPIES)?.unwrap_or(1).max(1);
+            Ok((start, copies, name(&object, "job.id")?, object.list("job.tasks", "task")?))
+        };
+        let Some((start, copies, name, tasks)) = trace.remarks.judge(line, job())? else {
+            return Ok(());
+        };
+        if tasks.is_empty() {
+            return trace.add(Err("no tasks"));
+        }
+        trace.copy(line, u64::from(copies - 1) * tasks.len() as u64)?;
+        let mut entries = Vec::new();
+        for task in &tasks {
+            let entry = entry(task, line, start, trace);
+            entries.extend(trace.remarks.judge(line, entry)?);
+        }
+        for _ in 0..copies {
+            for entry in &entries {
+                let entry = Entry { id: number, ..entry.clone() };
+                trace.add(Ok(name
+                    .iter()
+                    .filter(|_| copies == 1)
+                    .fold(entry, |entry, name| entry.named(name))))?;
+            }
+            number += 1;
+        }
+        Ok(())
+    })
+}
+
+fn entry(task: &Object<'_>, line: u64, job_start: Span, trace: &mut Trace) -> Result<Entry, Flaw> {
+    const END: &str = "container.end.ms";
+    const DURATION: &str = "container.duration.ms";
+    let start = task.millis("container.start.ms")?;
+    let run = match (
+        task.millis(DURATION)?.or(task.millis("duration.ms")?),
+        start.zip(task.millis(END)?),
+    ) {
+        (Some(run), _) => run,
+        (None, Some((start, end))) => {
+            end.checked_sub(start).ok_or_else(|| task.flaw(END, "it is before the start"))?
+        }
+        (None, None) => {
+            return Err(task.flaw(DURATION, "it is missing, and so is a start or an end"));
+        }
+    };
+    let submit = job_start + task.millis("container.request.delay")?.unwrap_or_default();
+    let (size, cards) = size(task, "container.", &CONTAINER)?;
+    let host = name(task, "container.host")?.unwrap_or_default();
+    let hosts = host.rsplit('/').next().unwrap_or_default().to_owned();
+    let priority = task.get("container.priority", |text| {
+        text.strip_suffix(".0")
+            .unwrap_or(text)
+            .parse()
+            .map_err(|_| "is not a whole number in range")
+    });
+    Ok(Entry {
+        wait: start.and_then(|start| start.checked_sub(submit)),
+        memory: size.memory(),
+        cpu: size.cpu(),
+        cards,
+        tasks: task.count("count", Trace::MAX_COPIES)?.unwrap_or(1).max(1),
+        priority: priority?.unwrap_or(PRIORITY),
+        class: task.get("container.execution.type", class_named)?.unwrap_or(Class::Guaranteed),
+        wish: trace.wish(Wish { hosts, ..Wish::default() }),
+        ..Entry::new(line, 0, Time::ZERO + submit, run)
+    })
+}
+
+/// `{"num.nodes": 3, "num.racks": 1}` among the jobs.
+fn read_cluster(object: &Object<'_>, line: u64, trace: &mut Trace) -> Result<(), ReadError> {
+    if trace.machine.is_some() {
+        return Err(ReadError::Malformed { line, cause: "num.nodes is given twice".to_owned() });
+    }
+    let count = |key| Ok(object.count(key, Machine::MAX_NODES)?.unwrap_or(1));
+    let counts = count("num.nodes").and_then(|nodes| Ok((nodes, count("num.racks")?.max(1))));
+    let Some((nodes, racks)) = trace.remarks.judge(line, counts)? else { return Ok(()) };
+    let mut draft = Draft::new(Remarks::default());
+    for node in 0..nodes {
+        let spec =
+            NodeSpec::new(format!("node{node}"), NODE).with_rack(format!("rack{}", node % racks));
+        draft.add(line, spec, "")?;
+    }
+    trace.machine = Some(draft.finish()?);
+    Ok(())
+}
+
+pub(super) fn read_nodes(lines: &mut Lines<'_>, draft: &mut Draft) -> Result<(), ReadError> {
+    for_each_object(lines, |line, object| {
+        let rack = name(&object, "rack")
+            .and_then(|rack| Ok((rack.unwrap_or_default(), object.list("nodes", "node")?)));
+        let Some((rack, nodes)) = draft.remarks.judge(line, rack)? else { return Ok(()) };
+        for (node, position) in nodes.iter().zip(1..) {
+            let described = name(node, "node").and_then(|name| Ok((name, size(node, "", &NODE)?)));
+            let Some((name, (size, cards))) = draft.remarks.judge(line, described)? else {
+                continue;
+            };
+            let name = name.unwrap_or_else(|| {
+                let name = format!("{rack}-{position}");
+                draft.remarks.note(format_args!(
+                    "line {line}: node {position} has no name, so it is called {name:?}"
+                ));
+                name
+            });
+            let size = size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE));
+            draft.add(line, NodeSpec::new(name, size).with_rack(&*rack), "")?;
+        }
+        Ok(())
+    })
+}
+
+fn name(object: &Object<'_>, key: &str) -> Result<Option<String>, Flaw> {
+    let name = object.get(key, |text| match text.len() {
+        ..=LONGEST_NAME => Ok(text.to_owned()),
+        _ => Err(format!("is past the limit of {LONGEST_NAME} bytes in a name")),
+    });
+    Ok(name?.filter(|name| !name.is_empty()))
+}
+
+/// The memory and CPU, and the number of GPUs.
+fn size(object: &Object<'_>, prefix: &str, default: &Resource) -> Result<(Resource, u32), Flaw> {
+    let memory = object.amount(&format!("{prefix}memory-mb"), Unit::Mebi, Unit::One)?;
+    let memory = memory.or(object.amount(&format!("{prefix}memory"), Unit::Mebi, Unit::One)?);
+    let cpu = object.amount(&format!("{prefix}vcores"), Unit::One, Unit::Milli)?;
+    let cards = object.count(&format!("{prefix}yarn.io/gpu"), NodeSpec::MAX_DEVICES.into())?;
+    let size = Resource::new(memory.unwrap_or(default.memory()), cpu.unwrap_or(default.cpu()));
+    Ok((size, cards.unwrap_or(0)))
+}
