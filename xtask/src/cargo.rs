@@ -27,6 +27,13 @@ pub(crate) fn target() -> Result<PathBuf> {
 pub(crate) fn command(arguments: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root()).args(arguments.split(' '));
+    // `cargo run` set these for xtask. Build scripts that watch them, such as ring's, would run again.
+    for (name, _) in env::vars_os() {
+        let own = ["CARGO_PKG_", "CARGO_MANIFEST_"];
+        if own.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
     command
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{cargo, conformance, logs, peers};
+use crate::{cargo, conformance, e2e, logs, peers};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -21,5 +21,5 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
     }
-    Ok(())
+    e2e::run(&e2e::Options::default())
 }

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod ci;
 mod conformance;
+mod e2e;
 mod logs;
 mod peers;
 
@@ -39,6 +40,8 @@ enum Task {
         /// A folder of logs.
         folder: PathBuf,
     },
+    /// Run `allotter kube` against a real API server on loopback.
+    E2e(e2e::Options),
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
     Snapshots,
 }
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Divergences { file } => peers::confirm(&file),
         Task::Logs { folder } => logs::run(&folder),
+        Task::E2e(options) => e2e::run(&options),
         Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),
     };
     match outcome {

@@ -5,6 +5,8 @@ mod cluster_model;
 #[cfg(feature = "cli")]
 mod command;
 mod fixtures;
+#[cfg(feature = "kube")]
+mod kube;
 mod placement;
 #[cfg(feature = "cli")]
 mod plan;

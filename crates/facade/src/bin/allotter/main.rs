@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod input;
+#[cfg(feature = "kube")]
+mod kube;
 mod output;
 mod pack;
 mod plan;
@@ -39,6 +41,8 @@ enum Command {
     Replay(Box<replay::Args>),
     Pack(pack::Args),
     Plan(plan::Args),
+    #[cfg(feature = "kube")]
+    Kube(kube::Args),
     /// Print a script that completes commands and flags in a shell.
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -60,6 +64,8 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(&args),
         Command::Pack(args) => pack::run(&args),
         Command::Plan(args) => plan::run(&args),
+        #[cfg(feature = "kube")]
+        Command::Kube(args) => kube::run(&args),
         Command::Completions { shell } => print_completions(shell),
     };
     match outcome {

@@ -1,0 +1,108 @@
+# Allotter as a secondary scheduler. docs/kubernetes.md says how to build the image.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: allotter
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: allotter
+  namespace: allotter
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: allotter
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction, events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: allotter
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: allotter }
+subjects:
+  - { kind: ServiceAccount, name: allotter, namespace: allotter }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: allotter
+  namespace: allotter
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [allotter]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: allotter
+  namespace: allotter
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: allotter }
+subjects:
+  - { kind: ServiceAccount, name: allotter, namespace: allotter }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: allotter
+  namespace: allotter
+data:
+  # It is read at the start: after a change, run `kubectl -n allotter rollout restart deployment allotter`.
+  reservations.toml: |
+    time_zone = "UTC"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: allotter
+  namespace: allotter
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: allotter }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: allotter }
+    spec:
+      serviceAccountName: allotter
+      containers:
+        - name: allotter
+          image: allotter:0.1.0
+          args: [kube, --reservations=/etc/allotter/reservations.toml, "--listen=0.0.0.0:8080"]
+          ports:
+            - { name: http, containerPort: 8080 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+          resources:
+            requests: { cpu: 100m, memory: 128Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: reservations, mountPath: /etc/allotter, readOnly: true }
+      volumes:
+        - name: reservations
+          configMap: { name: allotter }

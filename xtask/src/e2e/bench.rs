@@ -1,0 +1,125 @@
+//! Binds one backlog three times, each on a new control plane: by kube-scheduler, by `allotter kube`,
+//! and by a client that decides nothing, which shows what the API server can take.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
+
+use super::Setup;
+use super::client::Client;
+use super::control_plane::ControlPlane;
+use super::objects::{NODES, PODS, node, pod};
+use super::process::Process;
+
+const NODE_COUNT: usize = 1500;
+const POD_COUNT: usize = 4000;
+
+struct Figures {
+    pods_per_second: f64,
+    cpu_ms_per_pod: f64,
+    memory_mib: f64,
+}
+
+pub(super) fn run(setup: &Setup) -> Result<()> {
+    let load = fs::read_to_string("/proc/loadavg").context("the benchmark needs Linux")?;
+    let theirs = measure(setup, |plane| kube_scheduler(setup, plane))?;
+    let ours = measure(setup, |plane| plane.scheduler(""))?;
+    let ceiling = bare_binds(setup)?;
+
+    let load = load.split(' ').next().unwrap_or_default();
+    let cores = thread::available_parallelism()?;
+    println!(
+        "{POD_COUNT} pods on {NODE_COUNT} nodes; {cores} cores, with a load of {load} at the start\n"
+    );
+    println!("{:18}{:>10}{:>16}{:>8}   target", "", "allotter", "kube-scheduler", "ratio");
+    let rows = [
+        ("pods a second", ours.pods_per_second, theirs.pods_per_second, "at least 1"),
+        ("CPU ms a pod", ours.cpu_ms_per_pod, theirs.cpu_ms_per_pod, "at most 0.10"),
+        ("peak memory, MiB", ours.memory_mib, theirs.memory_mib, "at most 0.33"),
+    ];
+    for (name, ours, theirs, target) in rows {
+        println!("{name:18}{ours:10.2}{theirs:16.2}{:8.3}   {target}", ours / theirs);
+    }
+    let share = 100.0 * ours.pods_per_second / ceiling;
+    println!(
+        "\nThe API server takes {ceiling:.0} bare binds a second; allotter reaches {share:.0}% of that."
+    );
+    Ok(())
+}
+
+/// A control plane with every node there, and every pod pending.
+fn backlog(setup: &Setup) -> Result<ControlPlane> {
+    let plane = ControlPlane::start(setup)?;
+    let nth_node = |number| (NODES.to_owned(), node(&format!("node-{number}"), "32"));
+    plane.admin.create_many(0..NODE_COUNT, nth_node)?;
+    let nth_pod = |number| pod(&format!("pod-{number}"), ["500m", "1", "2", "4"][number % 4]);
+    plane.admin.create_many(0..POD_COUNT, |number| (PODS.to_owned(), nth_pod(number)))?;
+    Ok(plane)
+}
+
+/// Gives an item for each pod as it is bound.
+fn binds(admin: &Client) -> Result<impl Iterator<Item = std::io::Result<String>> + use<>> {
+    let path = format!("{PODS}?watch=true&fieldSelector=spec.nodeName!%3D");
+    Ok(BufReader::new(admin.send("GET", &path, "json", "")?.into_body().into_reader()).lines())
+}
+
+/// Waits for the binds after the first, and returns how many came a second.
+fn rate(binds: impl Iterator<Item = std::io::Result<String>>) -> Result<f64> {
+    let (began, mut count) = (Instant::now(), 0);
+    for event in binds.take(POD_COUNT - 1) {
+        count += usize::from(event?.starts_with(r#"{"type":"ADDED""#));
+    }
+    ensure!(count == POD_COUNT - 1, "only {} pods were seen to be bound", count + 1);
+    Ok(count as f64 / began.elapsed().as_secs_f64())
+}
+
+/// Time and CPU count from the first bind, which leaves out the scheduler's start.
+fn measure(setup: &Setup, start: impl Fn(&mut ControlPlane) -> Result<Process>) -> Result<Figures> {
+    let mut plane = backlog(setup)?;
+    let mut binds = binds(&plane.admin)?;
+    let scheduler = start(&mut plane)?;
+    binds.next().context("nothing was bound")??;
+    let cpu_before = scheduler.cpu_time()?;
+    let pods_per_second = rate(binds)?;
+    let cpu = scheduler.cpu_time()?.saturating_sub(cpu_before);
+    let cpu_ms_per_pod = 1000.0 * cpu.as_secs_f64() / (POD_COUNT - 1) as f64;
+    Ok(Figures { pods_per_second, cpu_ms_per_pod, memory_mib: scheduler.peak_memory()? })
+}
+
+/// With its default plugins, no client limits to speak of, and credentials that are never throttled.
+fn kube_scheduler(setup: &Setup, plane: &ControlPlane) -> Result<Process> {
+    plane.write_kubeconfig("admin.kubeconfig", &plane.admin.token)?;
+    let config = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": "admin.kubeconfig", "qps": 5000, "burst": 5000},
+        "leaderElection": {"leaderElect": false},
+        "profiles": [{"schedulerName": "allotter"}],
+    });
+    fs::write(plane.folder.join("scheduler.json"), config.to_string())?;
+    let mut command = Command::new(setup.tools.join("kube-scheduler"));
+    command.current_dir(&plane.folder).args(["--config=scheduler.json", "--secure-port=0"]);
+    Process::start(&mut command, plane.folder.join("kube-scheduler.log"))
+}
+
+fn bare_binds(setup: &Setup) -> Result<f64> {
+    let plane = backlog(setup)?;
+    let mut binds = binds(&plane.admin)?;
+    let nth = |number| {
+        let (name, node) = (format!("pod-{number}"), format!("node-{}", number % NODE_COUNT));
+        (
+            format!("{PODS}/{name}/binding"),
+            json!({"metadata": {"name": name}, "target": {"name": node}}),
+        )
+    };
+    thread::scope(|scope| {
+        let sender = scope.spawn(|| plane.admin.create_many(0..POD_COUNT, nth));
+        binds.next().context("nothing was bound")??;
+        let rate = rate(binds);
+        sender.join().map_err(|_| anyhow!("a thread panicked"))?.and(rate)
+    })
+}

@@ -1,0 +1,98 @@
+//! `allotter kube` against a real kube-apiserver and etcd on loopback, under the shipped RBAC.
+//! There is no kubelet: nodes are plain objects, and the tests finish deletions themselves.
+
+mod bench;
+mod client;
+mod control_plane;
+mod faults;
+mod objects;
+mod process;
+mod rules;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use control_plane::ControlPlane;
+
+use crate::cargo;
+
+const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
+
+type Scenario = fn(&mut ControlPlane) -> Result<()>;
+
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("requests", rules::requests),
+    ("constraints", rules::constraints),
+    ("dry-run", rules::dry_run),
+    ("gang", rules::gang),
+    ("reservation", rules::reservation),
+    ("disruption-budget", rules::disruption_budget),
+    ("killed", faults::killed),
+    ("two-replicas", faults::two_replicas),
+    ("server-restart", faults::server_restart),
+];
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Options {
+    /// Instead of the tests, measure a release build beside kube-scheduler.
+    #[arg(long, conflicts_with = "name")]
+    bench: bool,
+    /// Run only the tests whose name contains this.
+    name: Option<String>,
+}
+
+/// Where things are.
+struct Setup {
+    tools: PathBuf,
+    allotter: PathBuf,
+    /// For one run's state and logs. It is removed after a success.
+    folder: PathBuf,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let target = cargo::target()?;
+    let tools = install(&target.join("e2e/tools"))?;
+    let (flag, profile) = if options.bench { (" --release", "release") } else { ("", "debug") };
+    cargo::run(&mut cargo::command(&format!("build --package allotter --all-features{flag}")))?;
+    let folder = target.join(format!("e2e/run-{}", std::process::id()));
+    let setup = Setup { tools, allotter: target.join(profile).join("allotter"), folder };
+
+    let outcome = if options.bench { bench::run(&setup) } else { test(&setup, options) };
+    outcome.with_context(|| format!("failed, with logs in {}", setup.folder.display()))?;
+    Ok(fs::remove_dir_all(&setup.folder)?)
+}
+
+fn test(setup: &Setup, options: &Options) -> Result<()> {
+    let wanted = options.name.as_deref().unwrap_or_default();
+    let chosen: Vec<_> = SCENARIOS.iter().filter(|(name, _)| name.contains(wanted)).collect();
+    ensure!(!chosen.is_empty(), "no test's name contains {wanted:?}");
+    let mut plane = ControlPlane::start(setup)?;
+    for &(name, scenario) in chosen {
+        let began = Instant::now();
+        scenario(&mut plane).and_then(|()| plane.clear()).context(name)?;
+        println!("e2e {name} ... ok ({:.1} s)", began.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+/// Returns the folder of the programs.
+fn install(prefix: &Path) -> Result<PathBuf> {
+    let (receipt, packages) = (prefix.join("packages.txt"), PACKAGES.join("\n"));
+    if fs::read_to_string(&receipt).ok().as_ref() != Some(&packages) {
+        let mut command = Command::new("micromamba");
+        command.args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel=conda-forge",
+        ]);
+        cargo::run(command.arg("--prefix").arg(prefix).args(PACKAGES))
+            .context("the end-to-end tests need micromamba, to install Kubernetes and etcd")?;
+        fs::write(receipt, packages)?;
+    }
+    Ok(prefix.join("bin"))
+}
