@@ -73,8 +73,8 @@ impl Client {
         json(self.send("POST", path, "json", &object.to_string())?)
     }
 
-    pub(super) fn patch(&self, path: &str, patch: &Value) -> Result<Value> {
-        json(self.send("PATCH", path, "merge-patch+json", &patch.to_string())?)
+    pub(super) fn patch(&self, path: &str, change: &Value) -> Result<Value> {
+        json(self.send("PATCH", path, "merge-patch+json", &change.to_string())?)
     }
 
     /// Deletes at once, as a kubelet does when a pod has stopped.

@@ -201,11 +201,11 @@ pub(super) fn reservation(plane: &mut ControlPlane) -> Result<()> {
     admin.expect_waiting("owner-1", "once opportunistic pods have left")?;
     admin.expect_waiting("owner-2", "once opportunistic pods have left")?;
 
-    let promised = |name| {
+    let nominee = |name| {
         let node = admin.pod(name)?["status"]["nominatedNodeName"].as_str().map(str::to_owned);
         node.context("no node is nominated").map(|node| (name, node))
     };
-    let promises = [promised("owner-1")?, promised("owner-2")?];
+    let promises = [nominee("owner-1")?, nominee("owner-2")?];
     victims.iter().try_for_each(|name| admin.delete(&format!("{PODS}/{name}")))?;
     promises.iter().try_for_each(|(name, node)| admin.expect_bound(name, node))?;
     scheduler.stop()?;

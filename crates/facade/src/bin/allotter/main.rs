@@ -43,6 +43,12 @@ enum Command {
     Plan(plan::Args),
     #[cfg(feature = "kube")]
     Kube(kube::Args),
+    #[cfg(not(feature = "kube"))]
+    #[command(hide = true, disable_help_flag = true)]
+    Kube {
+        #[arg(allow_hyphen_values = true)]
+        _flags: Vec<String>,
+    },
     /// Print a script that completes commands and flags in a shell.
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -66,6 +72,11 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&args),
         #[cfg(feature = "kube")]
         Command::Kube(args) => kube::run(&args),
+        #[cfg(not(feature = "kube"))]
+        Command::Kube { .. } => {
+            Err(output::UsageError("this build lacks `kube`; install it with --features kube")
+                .into())
+        }
         Command::Completions { shell } => print_completions(shell),
     };
     match outcome {

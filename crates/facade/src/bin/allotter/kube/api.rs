@@ -123,11 +123,11 @@ impl Api {
                 if *is_first {
                     condition["lastTransitionTime"] = now.as_str().into();
                 }
-                let patch = json!({
+                let update = json!({
                     "metadata": {"resourceVersion": version},
                     "status": {"conditions": [condition], "nominatedNodeName": nominated},
                 });
-                let patched = self.call(Method::PATCH, &path("status"), Some(&patch)).await?;
+                let patched = self.call(Method::PATCH, &path("status"), Some(&update)).await?;
                 if !is_news {
                     return Ok(patched);
                 }

@@ -43,7 +43,7 @@ impl Lease {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(failure) => {
-                    output::warn(&format!("cannot get the lease, and will try again: {failure}"))
+                    output::warn(&format!("cannot get the lease, and will try again: {failure}"));
                 }
             }
             sleep(self.pause()).await;

@@ -124,13 +124,13 @@ impl Pod {
             flaw,
         };
 
-        let scheduled = status.condition("PodScheduled");
-        let bound = scheduled.filter(|one| one.status == "True");
+        let condition = status.condition("PodScheduled");
+        let bound = condition.filter(|one| one.status == "True");
         let bound_at = bound.and_then(|one| one.last_transition_time.as_ref());
         Some(Self {
             created: metadata.creation_timestamp.as_deref().and_then(time).unwrap_or(Time::ZERO),
             started: status.start_time.as_ref().or(bound_at).and_then(|text| time(text)),
-            explained: scheduled.filter(|one| one.status == "False").map(|one| one.message.clone()),
+            explained: condition.filter(|one| one.status == "False").map(|one| one.message.clone()),
             labels: if spec.node_name.is_none() { metadata.labels } else { Labels::new() },
             uid: metadata.uid,
             namespace: metadata.namespace,

@@ -73,6 +73,7 @@ lenient! {
         pub(super) topology_spread_constraints: Vec<Spread>,
         pub(super) resource_claims: Vec<IgnoredAny>,
         pub(super) scheduling_group: Option<IgnoredAny>,
+        #[expect(clippy::zero_sized_map_values, reason = "it is a JSON object, of which only the keys matter")]
         pub(super) volumes: Vec<std::collections::BTreeMap<String, IgnoredAny>>,
     }
 
