@@ -1,0 +1,50 @@
+//! Stored values. Whatever loads must save and load again unchanged, and must bear being used.
+
+#![no_main]
+
+use allotter::addr_alloc::{AddressAllocator, Discovery};
+use allotter::rle_plan::{PeriodicTimeline, Plan, Timeline};
+use allotter::{Interval, Reservation, Resource, Schema, Span, Time};
+use opportunistic::tokens::Token;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (size, hour) = (Resource::new(1, 1), Interval::starting(Time::ZERO, Span::HOUR).unwrap());
+    load::<Schema>(bytes);
+    load::<Token>(bytes);
+    load::<Discovery>(bytes).map(|discovery| discovery.into_allocator(1000));
+    if let Some(mut timeline) = load::<Timeline>(bytes) {
+        assert!(timeline.min_in(hour).fits_in(&timeline.max_in(Interval::ALL)));
+        PeriodicTimeline::fold(&timeline, Span::DAY).ok();
+        timeline.add(hour, &size).ok();
+    }
+    if let Some(mut periodic) = load::<PeriodicTimeline>(bytes) {
+        assert!(periodic.max_periodic(Time::ZERO, Span::HOUR).fits_in(&periodic.max_in(Interval::ALL)));
+        periodic.steps(Interval::ALL).take(10).count();
+        periodic.add_wrapping(hour, &size).ok();
+    }
+    if let Some(reservation) = load::<Reservation>(bytes) {
+        assert!(reservation.occurrences(Interval::ALL).next().is_some());
+    }
+    if let Some(mut plan) = load::<Plan>(bytes) {
+        plan.earliest_fit(&size, Span::HOUR, Interval::ALL);
+        plan.next_change(Time::ZERO);
+        plan.reserve(Reservation::once(hour, size)).ok();
+        for id in plan.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            plan.cancel(id).unwrap();
+        }
+    }
+    if let Some(mut allocator) = load::<AddressAllocator>(bytes) {
+        for id in allocator.leases().map(|lease| lease.id()).collect::<Vec<_>>() {
+            allocator.release_lease(id).unwrap();
+        }
+        assert!(allocator.available_slots() <= allocator.total_slots());
+    }
+});
+
+fn load<T: serde::Serialize + serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let value = serde_json::from_slice(bytes).ok()?;
+    let saved = serde_json::to_string(&value).unwrap();
+    let again: T = serde_json::from_str(&saved).unwrap();
+    assert_eq!(serde_json::to_string(&again).unwrap(), saved);
+    Some(value)
+}
