@@ -48,7 +48,8 @@ fn token(bytes: &[u8]) {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(&SECRET).unwrap().chain_update(bytes);
     let signed = [bytes, &mac.finalize().into_bytes()].concat();
     if let Ok(claims) = keys.verify(&signed, "n0", Time::ZERO) {
-        let again = keys.issue(claims.id(), claims.host(), claims.size(), claims.user(), claims.expiry());
+        let again =
+            keys.issue(claims.id(), claims.host(), claims.size(), claims.user(), claims.expiry());
         assert_eq!(keys.verify(again.as_bytes(), "n0", Time::ZERO), Ok(claims));
     }
 }

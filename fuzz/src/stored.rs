@@ -18,7 +18,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         timeline.add(hour, &size).ok();
     }
     if let Some(mut periodic) = load::<PeriodicTimeline>(bytes) {
-        assert!(periodic.max_periodic(Time::ZERO, Span::HOUR).fits_in(&periodic.max_in(Interval::ALL)));
+        assert!(
+            periodic.max_periodic(Time::ZERO, Span::HOUR).fits_in(&periodic.max_in(Interval::ALL))
+        );
         periodic.steps(Interval::ALL).take(10).count();
         periodic.add_wrapping(hour, &size).ok();
     }

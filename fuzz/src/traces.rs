@@ -20,7 +20,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     } else if let Ok(machine) = lenient.read_nodes(bytes) {
         // A million nodes are allowed, and would slow the search for nothing.
-        if machine.nodes().map(|node| node.capacity().get(allotter::GPU) + 1000).sum::<u64>() < 1_000_000 {
+        if machine.nodes().map(|node| node.capacity().get(allotter::GPU) + 1000).sum::<u64>()
+            < 1_000_000
+        {
             machine.cluster(allotter::schema()).ok();
             let doubled = machine.scaled(Ratio::whole(2)).unwrap();
             assert_eq!(doubled.nodes().len(), 2 * machine.nodes().len());

@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 /// Real logs unpack to between 5 and 40 times their size.
 const MOST_EXPANSION: u64 = 100;
-const FREE_EXPANSION: u64 = 32 << 20;
+const FREE_EXPANSION: u64 = 4 << 20;
 
 const FOREIGN: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "it is a zip file or a workbook; unpack it, or save it as CSV"),

@@ -6,7 +6,7 @@ use super::lines::Lines;
 use super::{Format, ReadError, Remarks, bytes, job_table, node_table, objects, sacct, swf};
 
 /// How many lines that are not blank may come before the first that is recognised.
-const LONGEST_TITLE: usize = 30;
+const LONGEST_TITLE: usize = 200;
 
 pub(super) enum Jobs {
     Swf,
@@ -80,7 +80,9 @@ fn first<T>(
             title.push((line.number, quote(text.trim())));
             continue;
         };
-        if let Some((first, text)) = title.first() {
+        if let Some((first, text)) =
+            title.iter().find(|(_, text)| !text[1..].starts_with(['#', ';']))
+        {
             let line = line.number;
             remarks.note(format_args!(
                 "line {first}: {text} is taken as a title; the {what} start at line {line}"

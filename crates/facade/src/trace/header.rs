@@ -71,6 +71,10 @@ impl Column {
         self.names.split(' ').next().unwrap_or_default()
     }
 
+    pub(super) fn is_amount(&self) -> bool {
+        matches!(self.measure, Measure::Bytes | Measure::Cores)
+    }
+
     fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }

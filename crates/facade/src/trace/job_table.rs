@@ -124,7 +124,8 @@ fn entry(
         models: row.words(&MODEL).to_owned(),
         partitions: row.words(&PARTITION).to_owned(),
         hosts: row.words(&HOSTS).to_owned(),
-        reservation: row.words(&RESERVATION).to_owned(),
+        // A reservation is a matter of time.
+        reservation: if calendar.is_some() { row.words(&RESERVATION) } else { "" }.to_owned(),
     };
     let mut entry = Entry {
         cpu: row

@@ -4,7 +4,11 @@ use std::io::{self, ErrorKind, Read};
 
 use super::{ReadError, bytes};
 
-pub(super) const LONGEST_LINE: usize = 16 << 20;
+const LONGEST_LINE: usize = 1 << 20;
+
+/// JSON is often saved as one line.
+const LONGEST_JSON_LINE: usize = 64 << 20;
+
 const MOST_LINES: u64 = 200_000_000;
 const BUFFER: usize = 1 << 18;
 
@@ -20,6 +24,7 @@ pub(super) struct Lines<'a> {
     /// Kept until the lines before it are read, so that it gets the right number.
     failure: Option<io::Error>,
     number: u64,
+    longest: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -48,8 +53,12 @@ impl<'a> Lines<'a> {
             is_drained: false,
             failure: None,
             number: 0,
+            longest: LONGEST_LINE,
         };
         lines.fill();
+        if let [b'{' | b'[', ..] = lines.head().trim_ascii_start() {
+            lines.longest = LONGEST_JSON_LINE;
+        }
         Ok(lines)
     }
 
@@ -74,8 +83,8 @@ impl<'a> Lines<'a> {
             match self.end - self.start {
                 0 if self.is_drained => return Ok(None),
                 length if self.is_drained => break (length, 0),
-                LONGEST_LINE.. => {
-                    let most = (LONGEST_LINE >> 20) as u64;
+                length if length >= self.longest => {
+                    let most = (self.longest >> 20) as u64;
                     return Err(ReadError::TooLarge { line, what: "MiB in a line", most });
                 }
                 _ => self.fill(),

@@ -10,7 +10,8 @@ use super::HORIZON;
 const MOST_AMOUNT: u64 = 1 << 62;
 
 /// Takes out digit grouping and turns a decimal comma into a point. Other text is left as it is.
-pub(super) fn plain(text: &str, separator: char) -> Result<Cow<'_, str>, &'static str> {
+/// `doubts_point` is for files in which a point may set off thousands.
+pub(super) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'static str> {
     const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
     let is_mark = |c: char| c == ',' || c == '.' || SPACES.contains(&c);
     let (digits, suffix) =
@@ -28,8 +29,7 @@ pub(super) fn plain(text: &str, separator: char) -> Result<Cow<'_, str>, &'stati
     let (first, last) = (marks[0], marks[marks.len() - 1]);
     let has_fraction = match marks.len() {
         _ if SPACES.contains(&last) => false,
-        // Semicolons are the separator where the comma is the decimal mark.
-        1 if are_thousands(&groups) && (last == ',' || separator == ';') => {
+        1 if are_thousands(&groups) && (last == ',' || doubts_point) => {
             return Err("is ambiguous: the mark may set off thousands or decimals; \
                         write it without grouping, or with another number of decimals");
         }
@@ -47,7 +47,7 @@ pub(super) fn plain(text: &str, separator: char) -> Result<Cow<'_, str>, &'stati
 
 /// So many of `unit`, rounded up. A number with no suffix counts `bare`.
 pub(super) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, String> {
-    let quantity = Quantity::parse(text, dialect).map_err(|error| complaint(&error))?;
+    let quantity = quantity(text, dialect)?;
     let amount = quantity.with_default_unit(bare).rounded_amount(unit, Rounding::Up).ok();
     amount
         .filter(|&amount| amount <= MOST_AMOUNT)
@@ -56,7 +56,7 @@ pub(super) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Re
 
 /// A whole number from 0 to `most`.
 pub(super) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, String> {
-    let quantity = Quantity::parse(text, dialect).map_err(|error| complaint(&error))?;
+    let quantity = quantity(text, dialect)?;
     match quantity.amount(Unit::One).map(u32::try_from) {
         Ok(Ok(count)) if count <= most => Ok(count),
         Err(QuantityError::TooFine { .. }) => Err("is not a whole number".to_owned()),
@@ -72,8 +72,7 @@ pub(super) fn is_decimal(text: &str) -> bool {
 /// So many of `unit`, to the nearest millisecond, and within the horizon.
 pub(super) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
     const MICRO: u128 = 1_000_000;
-    let quantity =
-        Quantity::parse(decimal, Dialect::Kubernetes).map_err(|error| complaint(&error))?;
+    let quantity = quantity(decimal, Dialect::Kubernetes)?;
     let micros = quantity.rounded_amount(Unit::Micro, Rounding::Up).unwrap_or(u64::MAX);
     within_horizon((u128::from(micros) * u128::from(unit.as_millis()) + MICRO / 2) / MICRO)
 }
@@ -81,6 +80,12 @@ pub(super) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
 pub(super) fn within_horizon(millis: u128) -> Result<Span, String> {
     let span = u64::try_from(millis).ok().map(Span::from_millis).filter(|&span| span <= HORIZON);
     span.ok_or_else(|| format!("is past the limit of {} seconds", HORIZON.as_secs_f64()))
+}
+
+/// A spreadsheet writes `3.2E+01` whatever the dialect.
+fn quantity(text: &str, dialect: Dialect) -> Result<Quantity, String> {
+    let dialect = if is_decimal(text) { Dialect::Kubernetes } else { dialect };
+    Quantity::parse(text, dialect).map_err(|error| complaint(&error))
 }
 
 fn complaint(error: &QuantityError) -> String {

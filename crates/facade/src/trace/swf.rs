@@ -45,8 +45,8 @@ pub(super) fn opens(text: &str) -> bool {
             comment.trim_end_matches(';').split_once(':').is_some_and(|(key, _)| !key.contains(';'))
         }
         None => {
-            words.take(8).filter(|word| number::is_decimal(word)).count() >= 7
-                && text.contains("-1")
+            words.filter(|word| number::is_decimal(word)).take(FIELDS.len()).count()
+                > FIELDS.len() / 2
         }
     }
 }
@@ -174,7 +174,7 @@ fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
 
 fn thousandths(text: &str) -> Result<i64, String> {
     let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
-    let size = number::plain(size, ' ')?;
+    let size = number::plain(size, false)?;
     if !number::is_decimal(&size) {
         return Err("is not a number".to_owned());
     }

@@ -218,7 +218,15 @@ impl<'a> Cell<'a> {
     }
 
     fn number(self) -> Result<Cow<'a, str>, Flaw> {
-        number::plain(self.text, self.header.separator).map_err(|cause| self.flaw(cause))
+        // Where the comma is the decimal mark, semicolons or tabs separate the cells. Times often have
+        // three decimals, and so do amounts with a suffix.
+        let is_bare = !self.text.ends_with(char::is_alphabetic);
+        let doubts_point = match self.header.separator {
+            ',' => false,
+            ';' => true,
+            _ => is_bare && self.column.is_amount(),
+        };
+        number::plain(self.text, doubts_point).map_err(|cause| self.flaw(cause))
     }
 
     fn place(self) -> String {

@@ -1,6 +1,7 @@
 //! Running the binary in a folder of its own.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -18,13 +19,26 @@ impl Folder {
         Self(TempDir::new().unwrap())
     }
 
+    /// A folder with the sample traces.
+    pub(crate) fn with_samples() -> Self {
+        let samples =
+            fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/traces")).unwrap();
+        samples.map(Result::unwrap).fold(Self::new(), |folder, sample| {
+            folder.with(sample.file_name().to_str().unwrap(), fs::read(sample.path()).unwrap())
+        })
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub(crate) fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        fs::write(self.0.path().join(name), contents).unwrap();
+        fs::write(self.path(name), contents).unwrap();
         self
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// `arguments` are split at spaces.

@@ -4,15 +4,25 @@ mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod files;
 mod fixtures;
 #[cfg(feature = "kube")]
 mod kube;
+#[cfg(feature = "cli")]
+mod pack;
 mod placement;
 #[cfg(feature = "cli")]
 mod plan;
 mod queue;
 #[cfg(feature = "cli")]
 mod replay;
+#[cfg(feature = "cli")]
+mod report;
 mod reservations;
 #[cfg(feature = "sim")]
 mod sim;
+#[cfg(feature = "sim")]
+mod trace;
+#[cfg(feature = "cli")]
+mod what_if;

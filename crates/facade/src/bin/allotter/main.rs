@@ -10,6 +10,7 @@ mod pack;
 mod plan;
 mod policies;
 mod replay;
+mod report;
 mod reservations;
 mod table;
 mod text;

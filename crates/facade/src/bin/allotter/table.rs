@@ -16,6 +16,10 @@ impl Table {
         self.rows.push(cells.map(|cell| text::for_terminal(&cell).into_owned()).collect());
     }
 
+    pub(crate) fn rows(&self) -> &[Vec<String>] {
+        &self.rows
+    }
+
     pub(crate) fn gap(&mut self) {
         self.rows.push(Vec::new());
     }

@@ -110,3 +110,10 @@ pub(crate) fn for_csv(text: &str) -> Cow<'_, str> {
         text
     }
 }
+
+/// Also keeps a browser from taking the text for markup, in an element or an attribute.
+pub(crate) fn for_html(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    let text = for_terminal(text).into_owned();
+    entities.into_iter().fold(text, |text, (mark, entity)| text.replace(mark, entity))
+}

@@ -1,9 +1,11 @@
 //! `allotter pack`: fills a GPU cluster, and reports how much of it each placement gets used.
 
+mod page;
 mod placements;
 mod summary;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::iter;
 use std::path::PathBuf;
 
 use allotter::sim::{Job, Packed, Packing};
@@ -14,14 +16,14 @@ use rayon::prelude::*;
 use summary::Run;
 
 use crate::input::{self, Input};
-use crate::output::{self, UsageError};
+use crate::output::{self, OutputFile, UsageError};
 use crate::policies::PlacementName;
 use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:
   allotter pack pods.csv --nodes nodes.csv
-  allotter pack pods.csv --nodes nodes.csv --placement best-fit,fgd,frag --json
+  allotter pack pods.csv --nodes nodes.csv --placement best-fit,fgd,frag --report pack.html
   allotter pack pods.csv --nodes nodes.csv --seed 7 --placements placements.csv";
 
 /// Fill a GPU cluster, and report how much of it each placement gets used.
@@ -59,6 +61,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE.csv")]
     placements: Option<PathBuf>,
 
+    /// Write a page with charts, which needs no other file.
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+
     #[command(flatten)]
     input: Input,
 }
@@ -69,23 +75,25 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let cause = "--placements needs a single run: name one placement and one seed";
         return Err(UsageError(cause).into());
     }
-    output::require_distinct(
-        &[Some(&args.pods), Some(&args.nodes)],
-        &[args.placements.as_deref()],
-    )?;
+    let outputs = [&args.placements, &args.report].map(Option::as_deref);
+    output::require_distinct(&[Some(&args.pods), Some(&args.nodes)], &outputs)?;
+    let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
     let (name, reader) = (input::name(&args.pods), args.input.reader().without_times());
     let machine = input::read_nodes(&reader, &args.nodes, &args.pods)?;
     let trace = input::read_jobs(&reader, &args.pods, Some(&machine))?;
     let cluster = machine.cluster(allotter::schema()).with_context(|| input::name(&args.nodes))?;
     let pods = trace.jobs(&machine, |_| None).with_context(|| name.clone())?;
+    let models: HashMap<_, _> = pods.iter().map(Job::line).zip(trace.models()).collect();
+    let copies = |pod: Job| iter::repeat_n(pod.clone(), pod.tasks() as usize);
+    let pods: Vec<_> = pods.into_iter().flat_map(copies).collect();
     let skipped: BTreeMap<_, _> = trace.remarks().skipped().collect();
 
     let bar = output::progress(u64::from(seeds) * args.placement.len() as u64, "packing");
     let pack = |placement: &allotter::Placement, seed: u32| -> Result<Packed> {
         let packing = Packing::new(&cluster, &pods, args.load, args.seed.wrapping_add(seed.into()))
             .with_context(|| format!("{name} on {}", input::name(&args.nodes)))?;
-        let file = args.placements.as_deref().map(|path| Placements::create(path, &pods, &trace));
+        let file = args.placements.as_deref().map(|path| Placements::create(path, &models));
         let mut file = file.transpose()?;
         let packed = packing.run(placement.clone(), |pod, sites| {
             if let Some(file) = &mut file {
@@ -105,14 +113,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     drop(bar);
 
+    let setting = setting(pods.len(), &cluster, seeds);
+    report.map(|file| page::page(&name, &setting, &runs).write(file)).transpose()?;
     if args.json {
         return output::print_runs(&runs);
     }
-    let title = title(&name, pods.len(), &cluster, seeds);
-    output::print(format_args!("{}\n\n{}", text::for_terminal(&title), summary::table(&runs)))
+    output::print(format_args!(
+        "{}: {setting}\n\n{}",
+        text::for_terminal(&name),
+        summary::table(&runs)
+    ))
 }
 
-fn title(name: &str, pods: usize, cluster: &Cluster, seeds: u32) -> String {
+fn setting(pods: usize, cluster: &Cluster, seeds: u32) -> String {
     let (pods, seeds) = (text::counted(pods, "pod"), text::counted(seeds as usize, "seed"));
-    format!("{name} ({pods}, {seeds}) on {}", text::cluster(cluster))
+    format!("{pods} on {}; {seeds}", text::cluster(cluster))
 }

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use allotter::placement::Site;
 use allotter::sim::Job;
-use allotter::trace::Trace;
 use allotter::{Cluster, GPU};
 use anyhow::Result;
 
@@ -18,12 +17,11 @@ const COLUMNS: [&str; 8] =
 pub(super) struct Placements<'a> {
     file: CsvFile,
     /// By the pod's line.
-    models: HashMap<Option<u64>, &'a str>,
+    models: &'a HashMap<Option<u64>, &'a str>,
 }
 
 impl<'a> Placements<'a> {
-    pub(super) fn create(path: &Path, pods: &[Job], trace: &'a Trace) -> Result<Self> {
-        let models = pods.iter().map(Job::line).zip(trace.models()).collect();
+    pub(super) fn create(path: &Path, models: &'a HashMap<Option<u64>, &'a str>) -> Result<Self> {
         Ok(Self { file: CsvFile::create(path, &COLUMNS)?, models })
     }
 

@@ -21,6 +21,9 @@ pub(super) struct Run<'a> {
     pods_placed: f64,
     pods_dropped: f64,
     pub(super) free_pct: Free,
+    /// What was allocated at a load of 0%, 1%, 2% and so on.
+    #[serde(skip)]
+    pub(super) curve: Vec<f64>,
     skipped: u64,
     skipped_by_reason: &'a BTreeMap<&'a str, u64>,
 }
@@ -52,6 +55,13 @@ impl<'a> Run<'a> {
         let mean =
             |figure: fn(&Packed) -> f64| seeds.iter().map(figure).sum::<f64>() / seeds.len() as f64;
         let allocated = || seeds.iter().map(|packed| 100.0 * packed.allocated);
+        let loads = seeds.iter().map(|packed| packed.curve.len()).max().unwrap_or(0);
+        let at = |load| {
+            seeds
+                .iter()
+                .map(|packed| packed.curve.get(load).unwrap_or(&packed.allocated))
+                .sum::<f64>()
+        };
         Self {
             placement: placement.to_owned(),
             seeds: seeds.len(),
@@ -68,6 +78,7 @@ impl<'a> Run<'a> {
                 model: mean(|packed| 100.0 * packed.left.model),
                 usable: mean(|packed| 100.0 * packed.left.usable),
             },
+            curve: (0..loads).map(|load| 100.0 * at(load) / seeds.len() as f64).collect(),
             skipped: skipped.values().sum(),
             skipped_by_reason: skipped,
         }

@@ -1,18 +1,20 @@
 //! `allotter plan`: admits the reservations in a file and says when each runs, or why it cannot.
 
 mod json;
+mod page;
 mod summary;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::output;
+use crate::output::{self, OutputFile};
 use crate::reservations::{Reservations, Verdict};
 
 const EXAMPLES: &str = r#"Examples:
   allotter plan reservations.toml
   allotter plan reservations.toml --json --occurrences 30
+  allotter plan reservations.toml --report calendar.html
 
 The smallest file:
   time_zone = "America/New_York"
@@ -38,12 +40,17 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Write a page with charts, which needs no other file.
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+
     /// How many occurrences of each reservation to list [default: 3; 400 with --json].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     occurrences: Option<u32>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    output::require_distinct(&[Some(&args.file)], &[args.report.as_deref()])?;
     let file = Reservations::read(&args.file)?;
     let name = args.file.display().to_string();
     let decisions = file.plan().with_context(|| name.clone())?;
@@ -59,10 +66,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             ));
         }
     }
-    let listed = args.occurrences.unwrap_or(if args.json { 400 } else { 3 }) as usize;
+    let listed = |default| args.occurrences.unwrap_or(default) as usize;
+    let answer = || summary::text(&name, &file, &decisions, listed(3));
+    if let Some(path) = &args.report {
+        page::page(&name, &file, &decisions, &answer()).write(OutputFile::create(path)?)?;
+    }
     if args.json {
-        output::print_json(&json::Output::new(&file, &decisions, listed))
+        output::print_json(&json::Output::new(&file, &decisions, listed(400)))
     } else {
-        output::print(summary::text(&name, &file, &decisions, listed))
+        output::print(answer())
     }
 }

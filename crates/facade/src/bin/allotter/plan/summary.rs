@@ -48,7 +48,7 @@ fn held(
 ) -> Vec<String> {
     let mut all = reservation.occurrences(Interval::ALL);
     let line = |(interval, size): (Interval, allotter::Resource)| {
-        let times = between(&file.clock, interval);
+        let times = file.clock.between(interval);
         if size.is_zero() { times } else { format!("{times}   {}", file.schema.display(&size)) }
     };
     let mut lines: Vec<_> = all.by_ref().take(listed).map(line).collect();
@@ -68,12 +68,8 @@ fn held(
 
 fn refused(clock: &Clock, refusal: &Refusal) -> Vec<String> {
     let advice = match refusal.nearest {
-        Some(nearest) => format!("nearest fit: {}", between(clock, nearest)),
+        Some(nearest) => format!("nearest fit: {}", clock.between(nearest)),
         None => "no other time was found".to_owned(),
     };
     refusal.reason.split("; ").map(str::to_owned).chain([advice]).collect()
-}
-
-fn between(clock: &Clock, interval: Interval) -> String {
-    format!("{} to {}", clock.show(interval.start()), clock.show(interval.end()))
 }

@@ -18,7 +18,7 @@ use crate::text::parse_span;
 const EXAMPLES: &str = "\
 Examples:
   allotter replay
-  allotter replay log.swf.gz --queue easy --queue conservative
+  allotter replay log.swf.gz --queue easy --queue conservative --report report.html
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
   allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
@@ -75,6 +75,10 @@ pub(crate) struct Args {
     /// Write every run of every task to a CSV file. Needs one queue and one placement.
     #[arg(long, value_name = "FILE.csv")]
     pub(super) schedule: Option<PathBuf>,
+
+    /// Write a page with charts, which needs no other file.
+    #[arg(long, value_name = "FILE.html")]
+    pub(super) report: Option<PathBuf>,
 
     #[command(flatten)]
     pub(super) what_if: WhatIf,

@@ -1,17 +1,18 @@
 //! `--reservations`: puts the bookings of a file on the cluster before the replay.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
 use anyhow::{Context, Result};
 
 use super::workload::Workload;
 use crate::output;
+use crate::report::Booking;
 use crate::reservations::{Decision, Reservations, Verdict};
 
 /// The entries of a file that were admitted.
 #[derive(Default)]
-pub(super) struct Bookings(HashMap<String, (ReservationId, Reservation)>);
+pub(super) struct Bookings(BTreeMap<String, (ReservationId, Reservation)>);
 
 impl Bookings {
     /// `origin` is the Unix time of the cluster's time zero, and `name` is the file's.
@@ -21,7 +22,7 @@ impl Bookings {
         cluster: &mut Cluster,
         origin: Time,
     ) -> Result<Self> {
-        let mut admitted = HashMap::new();
+        let mut admitted = BTreeMap::new();
         for Decision { entry, verdict } in
             file.reserve_on(cluster, origin).context(name.to_owned())?
         {
@@ -39,6 +40,10 @@ impl Bookings {
 
     pub(super) fn id(&self, name: &str) -> Option<ReservationId> {
         self.0.get(name).map(|&(id, _)| id)
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = Booking<'_>> {
+        self.0.iter().map(|(name, (_, held))| Booking { name, held: Some(held), nearest: None })
     }
 
     pub(super) fn warn_if_elsewhere(&self, name: &str, workload: &Workload) {

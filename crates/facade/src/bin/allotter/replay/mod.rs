@@ -4,6 +4,8 @@ mod args;
 mod bookings;
 mod dates;
 mod explain;
+mod history;
+mod page;
 mod schedule;
 mod summary;
 mod what_if;
@@ -18,13 +20,14 @@ use allotter::{Cluster, Queue};
 use anyhow::{Result, ensure};
 pub(crate) use args::Args;
 use explain::Explanation;
+use history::History;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use schedule::Schedule;
 use summary::Run;
 use workload::Workload;
 
-use crate::output::{self, UsageError};
+use crate::output::{self, OutputFile, UsageError};
 use crate::policies::PlacementName;
 use crate::text;
 
@@ -51,7 +54,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
 
     let inputs = [&args.trace, &args.nodes, &args.reservations].map(Option::as_deref);
-    output::require_distinct(&inputs, &[args.schedule.as_deref()])?;
+    output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
+    let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
     let workload = Workload::load(args)?;
     if let Some(label) = &args.explain {
@@ -78,18 +82,20 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         .flatten()
         .filter(|warning| shown.insert(*warning))
         .for_each(|warning| output::warn(warning));
+    let story = args.explain.as_ref().map(|label| {
+        let text = |run: &Run| {
+            let steps = run.explanation.as_deref().unwrap_or_default();
+            explain::text(label, &run.name(), steps, &workload.dates)
+        };
+        runs.iter().map(text).collect::<Vec<_>>().join("\n")
+    });
+    report.map(|file| page::page(&workload, &runs, story.as_deref()).write(file)).transpose()?;
     if args.json {
         return output::print_runs(&runs);
     }
-    let title = text::for_terminal(&workload.title()).into_owned();
-    output::print(format_args!("{title}\n\n{}", summary::table(&runs)))?;
-    if let Some(label) = &args.explain {
-        for run in &runs {
-            let steps = run.explanation.as_deref().unwrap_or_default();
-            output::print(explain::text(label, &run.name(), steps, &workload.dates))?;
-        }
-    }
-    Ok(())
+    let title = workload.title();
+    output::print(format_args!("{}\n\n{}", text::for_terminal(&title), summary::table(&runs)))?;
+    story.map_or(Ok(()), output::print)
 }
 
 struct Replay<'a> {
@@ -117,11 +123,15 @@ impl Replay<'_> {
 
         let mut explanation =
             args.explain.as_deref().map(|label| Explanation::new(label, &workload.dates));
+        let mut history = args.report.is_some().then(History::new);
         let mut schedule = args.schedule.as_deref().map(Schedule::create).transpose()?;
         let (mut warnings, mut unreported) = (Vec::new(), 0);
         let figures = simulation.run_with(workload.jobs(), |record, cluster| {
             if let Some(explanation) = &mut explanation {
                 explanation.observe(record, cluster);
+            }
+            if let Some(history) = &mut history {
+                history.observe(record, cluster);
             }
             match record {
                 Record::Submitted(job) => {
@@ -144,6 +154,7 @@ impl Replay<'_> {
         schedule.map(Schedule::finish).transpose()?;
         let mut run = Run::new(queue, placement_name, &figures, &workload.skipped);
         run.explanation = explanation.map(Explanation::finish);
+        run.history = history;
         Ok((run, warnings))
     }
 

@@ -7,13 +7,14 @@ use allotter::sim::{Figures, Times};
 use serde::Serialize;
 
 use super::explain::Step;
+use super::history::History;
 use crate::table::Table;
 use crate::text::{approximate, percent};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Run {
-    queue: &'static str,
-    placement: String,
+    pub(super) queue: &'static str,
+    pub(super) placement: String,
     jobs: u64,
     skipped: u64,
     skipped_by_reason: BTreeMap<String, u64>,
@@ -40,16 +41,20 @@ pub(super) struct Run {
     executors: Executors,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) explanation: Option<Vec<Step>>,
+    #[serde(skip)]
+    pub(super) history: Option<History>,
+    #[serde(skip)]
+    pub(super) waits: Waits,
 }
 
 #[derive(Debug, Serialize)]
-struct Waits {
+pub(super) struct Waits {
     jobs: u64,
-    mean_s: f64,
+    pub(super) mean_s: f64,
     p50_s: f64,
-    p90_s: f64,
+    pub(super) p90_s: f64,
     p99_s: f64,
-    max_s: f64,
+    pub(super) max_s: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -116,7 +121,14 @@ impl Run {
                 target_met: figures.executor_target_met,
             },
             explanation: None,
+            history: None,
+            waits,
         }
+    }
+
+    /// The waits on the real machine, if the trace tells them.
+    pub(super) fn recorded(&self) -> Option<&Waits> {
+        Some(&self.recorded_waits).filter(|waits| waits.jobs > 0)
     }
 
     pub(super) fn name(&self) -> String {
@@ -212,7 +224,7 @@ fn recorded(label: &str, waits: &Waits) -> Option<String> {
 /// One column for each run, and one for the waits on the real machine.
 pub(super) fn table(runs: &[Run]) -> Table {
     let mut table = Table::default();
-    let real = runs.first().map(|run| &run.recorded_waits).filter(|waits| waits.jobs > 0);
+    let real = runs.first().and_then(Run::recorded);
     let queues = runs.iter().map(|run| run.queue).chain(real.map(|_| "recorded"));
     table.row("queue", queues.map(str::to_owned));
     table.row("placement", runs.iter().map(|run| run.placement.clone()));

@@ -27,6 +27,7 @@ pub(super) struct Workload {
     pub(super) skipped: BTreeMap<String, u64>,
     pub(super) tasks: u64,
     pub(super) dates: Dates,
+    pub(super) bookings: Bookings,
     source: Source,
 }
 
@@ -73,7 +74,7 @@ impl Workload {
         if let Some((_, name)) = &file {
             bookings.warn_if_elsewhere(name, &workload);
         }
-        Ok(workload)
+        Ok(Self { bookings, ..workload })
     }
 
     pub(super) fn title(&self) -> String {
@@ -125,6 +126,7 @@ impl Workload {
             skipped: BTreeMap::new(),
             tasks,
             dates,
+            bookings: Bookings::default(),
             source: Source::Generated(generator, arrivals),
         })
     }
@@ -159,8 +161,16 @@ impl Workload {
         })?;
         let dates = Dates::new(clock, trace.unix_start(), args.trace_start.as_deref())?;
         let source = Source::Read(Vec::new());
-        let workload =
-            Self { name, cluster, services: Vec::new(), skipped, tasks: 0, dates, source };
+        let workload = Self {
+            name,
+            cluster,
+            services: Vec::new(),
+            skipped,
+            tasks: 0,
+            dates,
+            bookings: Bookings::default(),
+            source,
+        };
         Ok((workload, (trace, machine)))
     }
 }

@@ -114,6 +114,10 @@ impl Clock {
         local.strftime(if is_round { "%F %R %Z" } else { "%F %T%.f %Z" }).to_string()
     }
 
+    pub(crate) fn between(&self, interval: Interval) -> String {
+        format!("{} to {}", self.show(interval.start()), self.show(interval.end()))
+    }
+
     pub(super) fn changes_after(&self, time: Time) -> bool {
         timestamp(time).is_some_and(|time| self.zone.following(time).next().is_some())
     }

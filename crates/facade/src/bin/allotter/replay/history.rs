@@ -1,0 +1,119 @@
+//! What a run looked like through time, in a fixed amount of memory.
+
+use allotter::sim::{Job, Record};
+use allotter::{Cluster, GPU, Span, Time};
+
+/// When the periods run out, each pair becomes one.
+const MOST_PERIODS: usize = 128;
+
+/// Waits are counted in steps of this part of a power of ten.
+const STEPS_IN_DECADE: f64 = 16.0;
+
+/// The CPU in use, the GPU in use, and the tasks that wait.
+pub(super) type Levels = [f64; 3];
+
+#[derive(Debug)]
+pub(super) struct History {
+    first: Option<Time>,
+    /// The time accounted for, from `first`.
+    elapsed: u64,
+    period: u64,
+    /// Each level times milliseconds, for each period.
+    sums: Vec<Levels>,
+    levels: Levels,
+    pub(super) waits: WaitCounts,
+    pub(super) recorded_waits: WaitCounts,
+}
+
+impl History {
+    pub(super) fn new() -> Self {
+        Self {
+            first: None,
+            elapsed: 0,
+            period: 1,
+            sums: Vec::new(),
+            levels: [0.0; 3],
+            waits: WaitCounts::default(),
+            recorded_waits: WaitCounts::default(),
+        }
+    }
+
+    pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
+        let tasks = |job: &Job| f64::from(job.tasks());
+        let (allocation, sign, waiting) = match record {
+            Record::Submitted(job) => (None, 0.0, tasks(job)),
+            Record::Refused(job, _) => (None, 0.0, -tasks(job)),
+            Record::Started { job, allocation, .. } => {
+                (Some(allocation), 1.0, -f64::from(job.is_some()))
+            }
+            Record::Ended { job, allocation, start, stopped, .. } => {
+                if let Some(job) = job.filter(|_| stopped.is_none()) {
+                    self.waits.add(start.saturating_since(job.submit()));
+                    job.recorded_wait().into_iter().for_each(|wait| self.recorded_waits.add(wait));
+                }
+                (Some(allocation), -1.0, f64::from(job.is_some() && stopped.is_some()))
+            }
+            _ => return,
+        };
+        self.advance(cluster.now());
+        let total = allocation.map(|allocation| allocation.request().total()).unwrap_or_default();
+        let changes = [sign * total.cpu() as f64, sign * total.get(GPU) as f64, waiting];
+        self.levels = std::array::from_fn(|index| self.levels[index] + changes[index]);
+    }
+
+    /// The start and end of each period, and its mean levels.
+    pub(super) fn periods(&self) -> impl Iterator<Item = (Time, Time, Levels)> {
+        let at = |millis| self.first.unwrap_or_default().saturating_add(Span::from_millis(millis));
+        self.sums.iter().zip(0..).map(move |(sums, index)| {
+            let start = index * self.period;
+            let length = self.period.min(self.elapsed - start);
+            (at(start), at(start + length), sums.map(|sum| sum / length as f64))
+        })
+    }
+
+    fn advance(&mut self, now: Time) {
+        let until = now.saturating_since(*self.first.get_or_insert(now)).as_millis();
+        while until.div_ceil(self.period) > MOST_PERIODS as u64 {
+            let merged = |pair: &[Levels]| {
+                std::array::from_fn(|index| pair.iter().map(|sums| sums[index]).sum())
+            };
+            self.sums = self.sums.chunks(2).map(merged).collect();
+            self.period *= 2;
+        }
+        while self.elapsed < until {
+            let into = self.elapsed % self.period;
+            self.sums.extend((into == 0).then_some([0.0; 3]));
+            let length = (self.period - into).min(until - self.elapsed);
+            for (sum, level) in self.sums.last_mut().into_iter().flatten().zip(self.levels) {
+                *sum += level * length as f64;
+            }
+            self.elapsed += length;
+        }
+    }
+}
+
+/// How many waits fell in each step of a logarithmic scale that starts at a second.
+#[derive(Debug, Default)]
+pub(super) struct WaitCounts(Vec<u64>);
+
+impl WaitCounts {
+    /// The logarithm of a number of seconds, and the percentage of waits that are no longer.
+    pub(super) fn shares(&self) -> impl Iterator<Item = (f64, f64)> {
+        let total = self.0.iter().sum::<u64>() as f64;
+        self.0.iter().enumerate().scan(0, move |sum, (step, count)| {
+            *sum += count;
+            Some((step as f64 / STEPS_IN_DECADE, 100.0 * *sum as f64 / total))
+        })
+    }
+
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "it is from 0 to 300"
+    )]
+    fn add(&mut self, wait: Span) {
+        let step = (wait.as_secs_f64().max(1.0).log10() * STEPS_IN_DECADE).ceil() as usize;
+        self.0.resize(self.0.len().max(step + 1), 0);
+        self.0[step] += 1;
+    }
+}

@@ -1,0 +1,107 @@
+//! `--report`: one page with inline charts. It has no scripts and loads nothing, and its size does not
+//! grow with the workload.
+
+mod axis;
+mod bars;
+mod calendar;
+mod lines;
+mod svg;
+
+use std::io::Write;
+
+use anyhow::Result;
+pub(crate) use axis::Axis;
+pub(crate) use bars::{Panel, panels, stacks};
+pub(crate) use calendar::{Booking, calendar};
+pub(crate) use lines::{Series, lines};
+pub(crate) use svg::{Chart, Colour};
+
+use crate::output::OutputFile;
+use crate::table::Table;
+use crate::text::for_html;
+
+/// A path without its folders, for a title.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit(std::path::is_separator).next().unwrap_or(path)
+}
+
+pub(crate) struct Page {
+    title: String,
+    body: Vec<String>,
+}
+
+impl Page {
+    pub(crate) fn new(title: &str, subtitle: &str) -> Self {
+        let title = for_html(title);
+        Self { body: vec![format!("<h1>{title}</h1>\n<p>{}</p>", for_html(subtitle))], title }
+    }
+
+    pub(crate) fn chart(&mut self, heading: &str, caption: &str, chart: &Chart) {
+        self.section(heading, &format!("<p>{}</p>\n{}", for_html(caption), chart.html(heading)));
+    }
+
+    /// The rows before the table's first gap are its head.
+    pub(crate) fn table(&mut self, heading: &str, table: &Table) {
+        let columns = table.rows().iter().map(Vec::len).max().unwrap_or(0);
+        let html = |rows: &[Vec<String>], tag: &str| {
+            let rows = rows.iter().filter(|row| !row.is_empty()).map(|row| {
+                let cells =
+                    row.iter().map(String::as_str).chain(std::iter::repeat("")).take(columns);
+                let cells: Vec<_> =
+                    cells.map(|cell| format!("<{tag}>{}</{tag}>", for_html(cell))).collect();
+                format!("<tr>{}</tr>", cells.concat())
+            });
+            rows.collect::<Vec<_>>().join("\n")
+        };
+        let (head, body) =
+            table.rows().split_at(table.rows().iter().position(Vec::is_empty).unwrap_or(0));
+        let (head, body) = (html(head, "th"), html(body, "td"));
+        self.section(
+            heading,
+            &format!("<table><thead>{head}</thead>\n<tbody>{body}</tbody></table>"),
+        );
+    }
+
+    /// Text as a terminal shows it.
+    pub(crate) fn text(&mut self, heading: &str, text: &str) {
+        const MOST_LINES: usize = 2000;
+        let mut lines = text.trim_matches('\n').lines();
+        let mut shown: Vec<_> = lines.by_ref().take(MOST_LINES).map(for_html).collect();
+        shown.extend(
+            Some(lines.count())
+                .filter(|&rest| rest > 0)
+                .map(|rest| format!("and {rest} more lines")),
+        );
+        self.section(heading, &format!("<pre>{}</pre>", shown.join("\n")));
+    }
+
+    pub(crate) fn write(self, mut file: OutputFile) -> Result<()> {
+        writeln!(
+            file,
+            r#"<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{}</title>
+<style>
+{}</style>
+</head>
+<body><main>
+{}
+<footer>Made by allotter {}</footer>
+</main></body>
+</html>"#,
+            self.title,
+            include_str!("style.css"),
+            self.body.join("\n"),
+            env!("CARGO_PKG_VERSION"),
+        )?;
+        file.finish()
+    }
+
+    fn section(&mut self, heading: &str, html: &str) {
+        self.body.push(format!("<section><h2>{}</h2>\n{html}</section>", for_html(heading)));
+    }
+}

@@ -1,0 +1,122 @@
+//! The marks that charts are drawn with. All text is escaped here.
+
+use std::fmt;
+
+use crate::text::for_html;
+
+pub(super) const WIDTH: f64 = 960.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Colour(&'static str);
+
+impl Colour {
+    /// For what is not the result of a policy.
+    pub(crate) const GREY: Self = Self("#8b94a3");
+
+    /// Distinct on light and dark pages, and to most colour-blind readers.
+    pub(crate) fn nth(index: usize) -> Self {
+        const ALL: [&str; 8] = [
+            "#2f7ed8", "#e8890c", "#10a37f", "#c9539b", "#7b61d9", "#d1493f", "#4db8dc", "#a69b1f",
+        ];
+        Self(ALL[index % ALL.len()])
+    }
+}
+
+impl fmt::Display for Colour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+/// Where text stands against its point.
+#[derive(Clone, Copy)]
+pub(super) enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+pub(crate) struct Chart {
+    height: f64,
+    marks: Vec<String>,
+    legend: Vec<String>,
+}
+
+impl Chart {
+    pub(super) fn new(height: f64) -> Self {
+        Self { height, marks: Vec::new(), legend: Vec::new() }
+    }
+
+    pub(super) fn key(&mut self, colour: Colour, name: &str) {
+        self.legend
+            .push(format!(r#"<li><i style="background:{colour}"></i>{}</li>"#, for_html(name)));
+    }
+
+    pub(super) fn rule(&mut self, (x1, y1): (f64, f64), (x2, y2): (f64, f64)) {
+        self.marks.push(format!(r#"<line x1="{x1:.1}" y1="{y1:.1}" x2="{x2:.1}" y2="{y2:.1}"/>"#));
+    }
+
+    pub(super) fn label(&mut self, at: (f64, f64), anchor: Anchor, text: &str) {
+        self.text(at, anchor, "", text);
+    }
+
+    /// A name or a value. A long one is cut short.
+    pub(super) fn strong(&mut self, at: (f64, f64), anchor: Anchor, text: &str) {
+        const LONGEST: usize = 26;
+        let text = match text.chars().nth(LONGEST) {
+            Some(_) => format!("{text:.kept$}…", kept = LONGEST - 1),
+            None => text.to_owned(),
+        };
+        self.text(at, anchor, r#" class="strong""#, &text);
+    }
+
+    /// A bar whose middle is at `y`. `tip` shows under the pointer.
+    pub(super) fn bar(&mut self, (left, right): (f64, f64), y: f64, colour: Colour, tip: &str) {
+        const THICKNESS: f64 = 16.0;
+        let (top, width, tip) = (y - THICKNESS / 2.0, (right - left).max(1.0), for_html(tip));
+        self.marks.push(format!(
+            r#"<rect x="{left:.1}" y="{top:.1}" width="{width:.1}" height="{THICKNESS}" rx="2" fill="{colour}"><title>{tip}</title></rect>"#
+        ));
+    }
+
+    /// A line through `points`, shaded down to `floor` if there is one.
+    pub(super) fn curve(&mut self, points: &[(f64, f64)], colour: Colour, floor: Option<f64>) {
+        let path: Vec<_> = points.iter().map(|(x, y)| format!("{x:.1},{y:.1}")).collect();
+        let path = path.join(" ");
+        if let (Some(floor), Some((left, _)), Some((right, _))) =
+            (floor, points.first(), points.last())
+        {
+            self.marks.push(format!(
+                r#"<polygon points="{left:.1},{floor} {path} {right:.1},{floor}" fill="{colour}" opacity=".14"/>"#
+            ));
+        }
+        let dashes = if colour == Colour::GREY { r#" stroke-dasharray="5 4""# } else { "" };
+        self.marks.push(format!(
+            r#"<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.8" stroke-linejoin="round"{dashes}/>"#
+        ));
+    }
+
+    pub(super) fn html(&self, description: &str) -> String {
+        let legend = (self.legend.len() > 1)
+            .then(|| format!("<ul class=\"legend\">{}</ul>\n", self.legend.concat()));
+        format!(
+            "{}<svg viewBox=\"0 0 {WIDTH} {}\" role=\"img\" aria-label=\"{}\">\n{}\n</svg>",
+            legend.unwrap_or_default(),
+            self.height,
+            for_html(description),
+            self.marks.join("\n")
+        )
+    }
+
+    fn text(&mut self, (x, y): (f64, f64), anchor: Anchor, class: &str, text: &str) {
+        let anchor = match anchor {
+            Anchor::Start => "start",
+            Anchor::Middle => "middle",
+            Anchor::End => "end",
+        };
+        self.marks.push(format!(
+            r#"<text x="{x:.1}" y="{y:.1}" dy=".35em" text-anchor="{anchor}"{class}>{}</text>"#,
+            for_html(text)
+        ));
+    }
+}
