@@ -174,6 +174,7 @@ impl<'a> Engine<'a> {
         container.start = Some(self.cluster.now());
         let job = job_of(&self.jobs, container.owner);
         if let Some(allocation) = self.cluster.job(key.id()) {
+            self.tally.place(allocation, &self.cluster);
             (self.observe)(Record::Started { job, allocation }, &self.cluster);
         }
         if let Some(run) = job.map(Job::run) {

@@ -6,7 +6,8 @@ use opportunistic::{Class, Locality};
 use resource_types::{Interval, Resource, Span, Time};
 
 use super::Job;
-use crate::cluster::{Obstacle, Refusal};
+use crate::cluster::{Allocation, Cluster, Obstacle, Refusal};
+use crate::placement::Site;
 use crate::request::{GPU, Request};
 
 const CHECKSUM_MODULUS: i128 = 1_000_000_007;
@@ -48,7 +49,7 @@ pub struct Figures {
     pub interruptions: u64,
     /// The CPU time of tasks that were stopped and had to start over, in the schema's units times seconds.
     pub work_lost: f64,
-    /// How many containers with preferred hosts were placed on one, in its rack, and elsewhere.
+    /// How many tasks with preferred nodes started on one, in its rack, and elsewhere.
     pub locality: [u64; 3],
     /// How many executors were launched.
     pub executors_launched: u64,
@@ -155,8 +156,24 @@ impl Tally {
         }
     }
 
-    pub(super) fn place(&mut self, locality: Locality) {
-        self.locality[locality as usize] += 1;
+    /// Counts where a task has started, if it preferred some nodes.
+    pub(super) fn place(&mut self, allocation: &Allocation, cluster: &Cluster) {
+        let Some(preferred) = allocation.request().preferred() else { return };
+        let rack = |node| {
+            cluster.node(node).map(|node| node.spec().rack()).filter(|rack| !rack.is_empty())
+        };
+        for node in allocation.sites().iter().map(Site::node) {
+            let locality = if preferred.contains(node) {
+                Locality::Host
+            } else if rack(node).is_some()
+                && preferred.iter().any(|wanted| rack(wanted) == rack(node))
+            {
+                Locality::Rack
+            } else {
+                Locality::Any
+            };
+            self.locality[locality as usize] += 1;
+        }
     }
 
     pub(super) fn into_figures(mut self, capacity: &Resource) -> Figures {

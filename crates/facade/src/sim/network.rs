@@ -218,7 +218,6 @@ impl Engine<'_> {
             return keys;
         };
         let (network, now) = (&mut self.network, self.cluster.now());
-        let has_preferences = application.outstanding().any(|rest| rest.ask().hosts().len() > 0);
         network.catch_up(now);
         // A heartbeat gives a host one container, so a large ask on a small cluster takes several.
         while !application.is_satisfied() {
@@ -242,9 +241,6 @@ impl Engine<'_> {
                     start: None,
                     remote: Some(remote),
                 }));
-                if has_preferences {
-                    self.tally.place(container.locality());
-                }
             }
         }
         if !application.is_satisfied() {

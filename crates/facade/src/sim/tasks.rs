@@ -56,10 +56,12 @@ impl Engine<'_> {
         let mut ask = Ask::new(Key::new(0, 0), job.request().size().clone(), count);
         // Preferred hosts get the first try only; after a setback anywhere will do.
         let preferred = job.request().preferred().filter(|_| tasks.containers.is_empty());
+        let hosts = preferred.map_or(1, |nodes| nodes.iter().len().try_into().unwrap_or(u32::MAX));
+        let each = count.div_ceil(hosts.max(1));
         for node in
             preferred.into_iter().flat_map(NodeSet::iter).filter_map(|node| self.cluster.node(node))
         {
-            ask = ask.on_host(node.spec().name(), 1).in_rack(node.spec().rack(), count);
+            ask = ask.on_host(node.spec().name(), each).in_rack(node.spec().rack(), count);
         }
         let mut application = Application::new("");
         application.ask(ask);

@@ -13,6 +13,7 @@ use crate::request::{GPU, JobId, Request, schema};
 use crate::sim::{Chance, Job, Service};
 
 const NODES_PER_RACK: u32 = 8;
+const PREFERRED_HOSTS: u32 = 8;
 const NIGHT_START: Span = Span::HOUR;
 const NIGHT: Span = Span::from_hours(4);
 
@@ -55,7 +56,7 @@ fn size((gib, cpus, gpu): (u64, u64, u64)) -> Resource {
 ///
 /// Nodes have 32 CPUs and 256 GiB, in racks of eight, and every second one has four GPUs. A quarter of the
 /// GPUs is reserved from 01:00 to 05:00 each night. The jobs are guaranteed ones, some sharing GPUs and
-/// some in gangs; the reservation's own; and opportunistic ones that prefer a host. A few services keep
+/// some in gangs; the reservation's own; and opportunistic ones that prefer some hosts. A few services keep
 /// executors at a changing target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Generator {
@@ -185,8 +186,8 @@ impl Generator {
             // Users ask for more time than they need.
             request = request.with_limit(whole_seconds(run + chance.up_to(run)));
         } else if breed.tasks > 1 {
-            let host = u32::try_from(chance.below(self.nodes as usize)).ok().map(NodeId::new);
-            request = request.with_preferred(host.into_iter().collect());
+            let host = |_| u32::try_from(chance.below(self.nodes as usize)).ok().map(NodeId::new);
+            request = request.with_preferred((0..PREFERRED_HOSTS).filter_map(host).collect());
         }
         Job::new(request, submit, run).with_tasks(breed.tasks)
     }
