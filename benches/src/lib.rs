@@ -15,6 +15,7 @@
 
 mod heartbeat;
 mod mix;
+mod pack;
 mod peers;
 mod plan;
 mod replay;
@@ -27,5 +28,12 @@ pub use suite::Suite;
 pub use timer::{Timer, Timing};
 
 /// Every subject, in the order of the table.
-pub const SUBJECTS: &[fn(&mut Suite)] =
-    &[peers::rows, resource::rows, timeline::rows, plan::rows, heartbeat::rows, replay::rows];
+pub const SUBJECTS: &[fn(&mut Suite)] = &[
+    peers::rows,
+    resource::rows,
+    timeline::rows,
+    plan::rows,
+    heartbeat::rows,
+    pack::rows,
+    replay::rows,
+];
