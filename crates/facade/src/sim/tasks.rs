@@ -16,6 +16,8 @@ pub(super) struct Tasks {
     unbound: u32,
     /// How many containers are [`Use::Open`].
     open: u32,
+    /// How often it has asked.
+    tries: u8,
     /// Every container heard of, which is how a repeated or overtaken message is known.
     containers: BTreeMap<ContainerKey, Use>,
 }
@@ -33,6 +35,7 @@ impl Tasks {
             client: Client::new(allocator),
             unbound: count,
             open: 0,
+            tries: 0,
             containers: BTreeMap::new(),
         }
     }
@@ -54,10 +57,11 @@ impl Engine<'_> {
         tasks.client.ask_due = false;
         let count = (tasks.unbound * probes.unwrap_or(1)).saturating_sub(tasks.open);
         let mut ask = Ask::new(Key::new(0, 0), job.request().size().clone(), count);
-        // Preferred hosts get the first try only; after a setback anywhere will do.
-        let preferred = job.request().preferred().filter(|_| tasks.containers.is_empty());
+        // The first try is for the preferred hosts, the second for their racks, and then anywhere will do.
+        let preferred = job.request().preferred().filter(|_| tasks.tries < 2);
         let hosts = preferred.map_or(1, |nodes| nodes.iter().len().try_into().unwrap_or(u32::MAX));
-        let each = count.div_ceil(hosts.max(1));
+        let each = if tasks.tries == 0 { count.div_ceil(hosts.max(1)) } else { 0 };
+        tasks.tries = tasks.tries.saturating_add(1);
         for node in
             preferred.into_iter().flat_map(NodeSet::iter).filter_map(|node| self.cluster.node(node))
         {
