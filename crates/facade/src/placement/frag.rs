@@ -1,6 +1,6 @@
 //! Our fragmentation-aware scorer: the slots that a node is expected to waste in the end.
 //!
-//! The weights were chosen together on Alibaba's 2023 GPU traces and on a variant that is short of CPU.
+//! The weights were chosen together on Alibaba's 2023 GPU traces and on variants of them.
 
 use resource_types::{Kind, Resource};
 
@@ -48,7 +48,12 @@ struct Appetite {
 
 impl Frag {
     pub(super) fn new(mix: Mix) -> Self {
-        let next_container = Fragmentation::new(mix.without_memory(false), 100);
+        // Turning away a container of many devices loses more, so it counts by the root of their number.
+        let mut shapes = mix.without_memory(false);
+        for shape in &mut shapes {
+            shape.count *= (u64::from(shape.devices.clamp(1, 64)) << 8).isqrt();
+        }
+        let next_container = Fragmentation::new(shapes, 100);
         Self {
             next_container,
             card_waste: card_waste(&mix),

@@ -29,7 +29,7 @@ fn json_and_the_schedule_give_every_decision() {
 #[test]
 fn the_generated_workload_uses_every_part() {
     let arguments =
-        "replay --queue easy --generate-nodes 16 --generate-tasks 1500 --lose-node-every 2h";
+        "replay --queue easy --generate-nodes 32 --generate-tasks 3000 --lose-node-every 2h";
     insta::assert_snapshot!(Folder::new().transcript(arguments));
 }
 
