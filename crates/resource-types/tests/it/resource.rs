@@ -149,3 +149,17 @@ fn messages_name_the_type_and_amounts() {
     insta::assert_snapshot!(limits.normalize(&Resource::new(9, 1)).unwrap_err(), @"memory: 9 asked, but the maximum is 8");
     insta::assert_snapshot!(limits.normalize(&Resource::new(1, 5)).unwrap_err(), @"cpu: 5 asked, but the maximum is 4");
 }
+
+#[test]
+fn arithmetic_on_four_types_does_not_allocate() {
+    let counted = allocation_counter::measure(|| {
+        let (a, b) = (Resource::from_amounts([9, 8, 7, 6]), Resource::from_amounts([1, 2, 3, 4]));
+        let mut sum = (&a + &b - &b).each_max(&b).each_min(&a).with(Kind::new(3), 5);
+        sum += &b;
+        let scaled = sum.checked_scale(Ratio::percent(150), Rounding::Up).unwrap();
+        assert_eq!(Limits::new().with_increment(b.clone()).clamp(&scaled).memory(), 15);
+        assert!(b.checked_sub(&a).is_err() && b.fits_in(&a) && b.count_in(&a) == Some(1));
+        assert!(Calculator::Dominant.compare(&a, &b, &scaled).is_gt());
+    });
+    assert_eq!(counted.count_total, 0);
+}
