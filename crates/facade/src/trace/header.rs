@@ -80,7 +80,8 @@ impl Column {
     }
 
     fn matches(&self, key: &str) -> Option<Scale> {
-        let mut suffixes = self.names.split(' ').filter_map(|name| key.strip_prefix(name));
+        let mut suffixes =
+            self.names.split_ascii_whitespace().filter_map(|name| key.strip_prefix(name));
         suffixes.find_map(|suffix| {
             let mut units = UNITS.iter().filter(|(measure, ..)| *measure == self.measure);
             let unit = units.find(|(_, names, _)| names.split(' ').any(|name| name == suffix));
@@ -112,7 +113,7 @@ impl Header {
                 Err(Unclosed) => return None,
             };
             let known = |(index, name): (usize, &String)| {
-                let key = key(name);
+                let key = key(name)?;
                 columns.iter().find_map(|&column| Some((column, index, column.matches(&key)?)))
             };
             let found: Vec<_> = names.iter().enumerate().filter_map(known).collect();
@@ -176,7 +177,11 @@ impl Header {
     }
 }
 
-/// `Memory (GiB)`, `memory_gib` and `memoryGiB` are one name.
-fn key(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+/// `Memory (GiB)`, `memory_gib` and `memoryGiB` are one name. `None` if it cannot be a known one.
+fn key(name: &str) -> Option<String> {
+    let letters = name.chars().filter(|c| c.is_alphanumeric());
+    letters
+        .map(|c| c.is_ascii_alphabetic().then_some(c.to_ascii_lowercase()))
+        .collect::<Option<String>>()
+        .filter(|key| (2..32).contains(&key.len()))
 }

@@ -135,7 +135,7 @@ fn entry(
         cards,
         slots,
         nodes,
-        tasks: count(&TASKS, Trace::MAX_COPIES)?,
+        tasks: count(&TASKS, Trace::MAX_COUNT)?,
         priority: row.get(&PRIORITY).map_or(Ok(0), |cell| {
             cell.text.parse().map_err(|_| cell.flaw("is not a whole number in range"))
         })?,

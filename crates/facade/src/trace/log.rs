@@ -1,15 +1,16 @@
-//! The jobs of a file, and how they become requests on a machine.
+//! The jobs of a file.
 
 use hashbrown::HashMap;
 use opportunistic::Class;
 use resource_types::{Resource, Span, Time};
 use rle_plan::ReservationId;
 
+use super::binding::Binding;
 use super::calendar::Calendar;
 use super::header::Header;
 use super::machine::{MILLICORES, Machine};
 use super::{ReadError, Remarks, UnknownReservation};
-use crate::request::{GPU, JobId, Request, SLOTS_PER_DEVICE};
+use crate::request::{GPU, SLOTS_PER_DEVICE};
 use crate::sim::Job;
 
 /// The jobs of a log, in order of submission, ties in the order of the file.
@@ -97,6 +98,10 @@ impl Trace {
     /// The most jobs in a file.
     pub const MAX_JOBS: usize = 20_000_000;
 
+    /// The most tasks that one count may stand for. They all queue at once, and backfilling takes time
+    /// that is quadratic in the queue's length.
+    pub const MAX_COUNT: u32 = 10_000;
+
     /// The most tasks that the counts in a file may add to those that it spells out.
     pub const MAX_COPIES: u32 = 1_000_000;
 
@@ -174,57 +179,23 @@ impl Trace {
         machine: &Machine,
         reservation: impl Fn(&str) -> Option<ReservationId>,
     ) -> Result<Vec<Job>, UnknownReservation> {
-        let mut index = machine.index();
-        let places: Vec<_> = (self.wishes.iter())
-            .map(|wish| (index.eligible(&wish.models, &wish.partitions), index.named(&wish.hosts)))
-            .collect();
-        let (is_pooled, has_memory) = (machine.nodes().len() == 1, machine.has_memory());
-        let piece = (self.counts_processors && !is_pooled).then(|| {
-            let nodes = machine.nodes().map(|node| node.capacity().cpu() / MILLICORES * MILLICORES);
-            nodes.chain(self.entries.iter().map(|entry| entry.cpu)).fold(0, gcd)
-        });
+        Ok(self.stream(machine, reservation)?.collect())
+    }
 
-        let mut jobs = Vec::with_capacity(self.entries.len());
-        for entry in &self.entries {
-            let (id, memory) = (JobId::new(entry.id), if has_memory { entry.memory } else { 0 });
-            let mut request = if let Some(piece) = piece {
-                let pieces = u32::try_from(entry.cpu / piece).unwrap_or(u32::MAX);
-                Request::new(id, Resource::new(0, piece)).with_gang(pieces)
-            } else if entry.nodes > 1 && !is_pooled {
-                let nodes = u64::from(entry.nodes);
-                Request::new(id, Resource::new(memory / nodes, entry.cpu / nodes))
-                    .with_devices(entry.cards.div_ceil(entry.nodes), entry.slots)
-                    .with_gang_apart(entry.nodes)
-            } else {
-                Request::new(id, Resource::new(memory, entry.cpu))
-                    .with_devices(entry.cards, entry.slots)
-            };
-            request = request
-                .with_limit(entry.limit)
-                .with_priority(entry.priority)
-                .with_class(entry.class);
-            if entry.wish != 0 {
-                let (eligible, preferred) = places[entry.wish as usize].clone();
-                request = eligible.into_iter().fold(request, Request::with_eligible);
-                request = preferred.into_iter().fold(request, Request::with_preferred);
-                let name = &self.wishes[entry.wish as usize].reservation;
-                if !name.is_empty() {
-                    let unknown = || UnknownReservation { line: entry.line, name: name.clone() };
-                    request = request.with_reservation(reservation(name).ok_or_else(unknown)?);
-                }
-            }
-            let mut job = Job::new(request, entry.submit, entry.run)
-                .with_tasks(entry.tasks)
-                .with_line(entry.line);
-            if let Some(name) = &entry.name {
-                job = job.with_name(name.clone());
-            }
-            if let Some(wait) = entry.wait {
-                job = job.with_recorded_wait(wait);
-            }
-            jobs.push(job);
-        }
-        Ok(jobs)
+    /// Like [`Self::jobs`], but makes each job as it is asked for, so that a long log is not held twice.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::jobs`].
+    pub fn stream<R: Fn(&str) -> Option<ReservationId>>(
+        &self,
+        machine: &Machine,
+        reservation: R,
+    ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
+        let sizes = self.counts_processors.then(|| self.entries.iter().map(|entry| entry.cpu));
+        let binding = Binding::new(machine, &self.wishes, sizes, reservation);
+        binding.check(&self.entries, &self.wishes)?;
+        Ok(self.entries.iter().map(move |entry| binding.job(entry)))
     }
 
     pub(super) fn new(remarks: Remarks) -> Self {
@@ -312,8 +283,4 @@ impl Trace {
         }
         Ok(self)
     }
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -28,7 +28,7 @@ pub(super) fn read_jobs(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), 
         let job = || {
             let start =
                 object.millis("job.start.ms")?.ok_or_else(|| object.lacks("job.start.ms"))?;
-            let copies = object.count("job.count", Trace::MAX_COPIES)?.unwrap_or(1).max(1);
+            let copies = object.count("job.count", Trace::MAX_COUNT)?.unwrap_or(1).max(1);
             Ok((start, copies, name(&object, "job.id")?, object.list("job.tasks", "task")?))
         };
         let Some((start, copies, name, tasks)) = trace.remarks.judge(line, job())? else {
@@ -38,10 +38,15 @@ pub(super) fn read_jobs(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), 
             return trace.add(Err("no tasks"));
         }
         trace.copy(line, u64::from(copies - 1) * tasks.len() as u64)?;
-        let mut entries = Vec::new();
+        let mut entries: Vec<Entry> = Vec::new();
         for task in &tasks {
             let entry = entry(task, line, start, trace);
             entries.extend(trace.remarks.judge(line, entry)?);
+        }
+        let (most, each) =
+            (Trace::MAX_COUNT.into(), entries.iter().map(|entry| u64::from(entry.tasks)));
+        if copies > 1 && each.sum::<u64>() * u64::from(copies) > most {
+            return Err(ReadError::TooLarge { line, what: "tasks in the copies of a job", most });
         }
         for _ in 0..copies {
             for entry in &entries {
@@ -88,7 +93,7 @@ fn entry(task: &Object<'_>, line: u64, job_start: Span, trace: &mut Trace) -> Re
         memory: size.memory(),
         cpu: size.cpu(),
         cards,
-        tasks: task.count("count", Trace::MAX_COPIES)?.unwrap_or(1).max(1),
+        tasks: task.count("count", Trace::MAX_COUNT)?.unwrap_or(1).max(1),
         priority: priority?.unwrap_or(PRIORITY),
         class: task.get("container.execution.type", class_named)?.unwrap_or(Class::Guaranteed),
         wish: trace.wish(Wish { hosts, ..Wish::default() }),

@@ -109,42 +109,58 @@ fn read_comment(comment: &str, trace: &mut Trace, records: &mut Option<u64>) -> 
     Ok(())
 }
 
-/// Reads in one pass a record as the archive writes it: whole numbers in range wherever they matter,
-/// with spaces between. Nearly all the time spent on a log is spent here.
-fn usual_record(mut text: &[u8]) -> Option<Record> {
-    const MOST_DIGITS: usize = 10;
-    let mut record = [0; FIELDS.len()];
-    for (position, field) in record.iter_mut().enumerate() {
-        while let [b' ' | b'\t', rest @ ..] = text {
-            text = rest;
-        }
-        let sign = if let [b'-', rest @ ..] = text {
-            text = rest;
-            -1000
-        } else {
-            1000
-        };
-        let (before, mut value) = (text.len(), 0_i64);
-        while let [digit @ b'0'..=b'9', rest @ ..] = text {
-            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-            text = rest;
-        }
-        if !(1..=MOST_DIGITS).contains(&(before - text.len())) {
-            return None;
-        }
-        *field = sign * value;
-        if let [b'.', rest @ ..] = text
-            && !USED.contains(&position)
-        {
-            text = &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
-        }
-        match text {
-            [b' ' | b'\t', rest @ ..] => text = rest,
-            [] => {}
-            _ => return None,
-        }
+/// Reads a record as the archive writes it: whole numbers in range wherever they matter, with spaces
+/// between. Most of the time spent on a log is spent here, so it takes eight bytes at a step, and the
+/// length of a field costs no branch.
+fn usual_record(text: &[u8]) -> Option<Record> {
+    const LONGEST: usize = u8::MAX as usize;
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+
+    // The zeros after the text end every run of spaces or digits.
+    let mut padded = [0; LONGEST + 9];
+    for (to, &byte) in padded[..LONGEST].get_mut(..text.len())?.iter_mut().zip(text) {
+        *to = if byte == b'\t' { b' ' } else { byte };
     }
-    text.trim_ascii_start().is_empty().then_some(record)
+    let byte = |at: usize| padded[at & LONGEST];
+    let word =
+        |at: usize| u64::from_le_bytes(std::array::from_fn(|index| padded[(at & LONGEST) + index]));
+    let zero_bytes = |word: u64| word.trailing_zeros() as usize / 8;
+
+    let (mut record, mut at) = ([0; FIELDS.len()], 0);
+    for (position, field) in record.iter_mut().enumerate() {
+        while word(at) == EACH * u64::from(b' ') {
+            at += 8;
+        }
+        at += zero_bytes(word(at) ^ (EACH * u64::from(b' ')));
+        let is_negative = byte(at) == b'-';
+        at += usize::from(is_negative);
+
+        let digits = word(at) ^ (EACH * u64::from(b'0'));
+        let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
+        let mut value = decimal(digits.checked_shl(u32::try_from(64 - 8 * length).ok()?)?);
+        at += length;
+        if byte(at) != b' ' {
+            let mut more = 0;
+            while byte(at).is_ascii_digit() && more < 2 {
+                (value, at, more) = (value * 10 + u64::from(byte(at) - b'0'), at + 1, more + 1);
+            }
+            if byte(at) == b'.' && !USED.contains(&position) {
+                at += 1 + padded[at + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            }
+            if byte(at) != b' ' && at != text.len() {
+                return None;
+            }
+        }
+        *field = value.cast_signed() * if is_negative { -1000 } else { 1000 };
+    }
+    text[at..].trim_ascii_start().is_empty().then_some(record)
+}
+
+/// The number whose eight digits are the bytes of `digits`, from the lowest.
+fn decimal(digits: u64) -> u64 {
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
 }
 
 /// Also reads decimals and other separators, and says what is wrong.

@@ -414,7 +414,7 @@ fn bad_jobs_are_named_by_line_column_and_cause() {
             ),
             cells("duration", &["1:30", "1:2:3:4", "1y", "-5m", "1e11", ""]),
             cells("gpus", &["1.5", "1e7"]),
-            cells("tasks", &["1.5", "1000001"]),
+            cells("tasks", &["1.5", "10001"]),
             cells("class", &["best"]),
             cells("priority", &["high"]),
             cells("start", &["0", "2024-03-15"]),
@@ -438,7 +438,6 @@ fn bad_files_are_named_by_line_and_cause() {
             "id,start,end\n\"a,0,1\nb,0,1",
             "id,start,end\na,0,1\nb,0",
             "start,end,num_gpu,gpu_milli\n0,1,0,500",
-            "start,end,tasks\n0,1,600000\n0,1,600000",
             "JobID|Submit|AllocTRES\n1|0|cpu=1",
             "JobID|JobName|Start|Elapsed|AllocTRES|Comment\n1|a|b|0|5|cpu=1|",
             "JobID|Start|Elapsed|AllocTRES\n1|0|5|cpu=1,mem=4Q",
@@ -455,7 +454,7 @@ fn bad_files_are_named_by_line_and_cause() {
             "{\"job.tasks\": []}",
             "{\"job.start.ms\": 0, \"job.tasks\": [{\"container.duration.ms\": 1}, {}]}",
             "{\"job.start.ms\": 0, \"job.tasks\": [{\"container.start.ms\": 2, \"container.end.ms\": 1}]}",
-            "{\"job.start.ms\": 0, \"job.count\": 1e6, \"job.tasks\": [{}, {}]}",
+            "{\"job.start.ms\": 0, \"job.count\": 101, \"job.tasks\": [{\"count\": 100, \"duration.ms\": 1}]}",
             "{\"num.nodes\": 1e9}",
             "{\"num.nodes\": 1} oops",
         ],
@@ -512,6 +511,8 @@ fn a_damaged_or_endless_file_is_refused() {
     let error =
         |input: &mut dyn Read| Reader::new().with_skip_bad(true).read_jobs(input).unwrap_err();
     assert_eq!(error(&mut io::repeat(0)).to_string(), "line 1: past the limit of 1 MiB in a line");
+    let counts = format!("start,end,tasks\n{}", "0,1,10000\n".repeat(101));
+    assert_eq!(jobs(counts), "error: line 102: past the limit of 1000000 tasks added by counts");
     let comment = gzip(format!(";{}\n", "x".repeat(1 << 19)).as_bytes());
     let bomb = error(&mut &[packed, comment.repeat(100)].concat()[..]);
     assert!(matches!(bomb, ReadError::Io { line: ..30, .. }), "{bomb}");
@@ -527,12 +528,12 @@ proptest! {
 
     /// Commas take a record past the one-pass reader, to the general one.
     #[test]
-    fn both_readers_of_swf_records_agree(fields in prop::collection::vec(-2..10_000_000_000_i64, 18), small in -1..2_i64, at in 1..9_usize) {
+    fn both_readers_of_swf_records_agree(fields in prop::collection::vec((0..=10_u32).prop_flat_map(|digits| 0..10_i64.pow(digits)), 18), gap in "[ \t]{1,10}", small in -1..2_i64, at in 1..9_usize) {
         let mut fields = fields;
         fields[at] = small;
-        let record = |separator| fields.iter().map(i64::to_string).collect::<Vec<_>>().join(separator);
-        let read = |separator| jobs_with(&Reader::new(), record(separator), "cpus,name\n4,pool");
-        prop_assert_eq!(read("  "), read(","));
+        let record = |separator: &str| fields.iter().map(i64::to_string).collect::<Vec<_>>().join(separator);
+        let read = |separator: &str| jobs_with(&Reader::new(), record(separator), "cpus,name\n4,pool");
+        prop_assert_eq!(read(&gap), read(","));
     }
 
     #[test]

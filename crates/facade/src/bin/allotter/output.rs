@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -44,11 +44,14 @@ pub(crate) fn warn(message: &str) {
     writeln!(io::stderr(), "warning: {}", text::for_terminal(message)).ok();
 }
 
-/// A bar on standard error, if that is a terminal.
-pub(crate) fn progress(steps: u64, what: &'static str) -> ProgressBar {
+/// A bar on standard error, if that is a terminal. Only then are the steps counted.
+pub(crate) fn progress(steps: impl FnOnce() -> u64, what: &'static str) -> ProgressBar {
+    if !io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%")
         .expect("the template is valid");
-    ProgressBar::new(steps)
+    ProgressBar::new(steps())
         .with_style(style)
         .with_message(what)
         .with_finish(indicatif::ProgressFinish::AndClear)

@@ -89,7 +89,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let pods: Vec<_> = pods.into_iter().flat_map(copies).collect();
     let skipped: BTreeMap<_, _> = trace.remarks().skipped().collect();
 
-    let bar = output::progress(u64::from(seeds) * args.placement.len() as u64, "packing");
+    let bar = output::progress(|| u64::from(seeds) * args.placement.len() as u64, "packing");
     let pack = |placement: &allotter::Placement, seed: u32| -> Result<Packed> {
         let packing = Packing::new(&cluster, &pods, args.load, args.seed.wrapping_add(seed.into()))
             .with_context(|| format!("{name} on {}", input::name(&args.nodes)))?;

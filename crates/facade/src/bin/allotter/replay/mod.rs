@@ -67,7 +67,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
     let submissions = || Some((workload.jobs().next()?.submit(), workload.jobs().last()?.submit()));
-    let bar = output::progress(workload.tasks * pairs.len() as u64, "replaying");
+    let tasks = || match args.trace {
+        Some(_) => workload.jobs().map(|job| u64::from(job.tasks())).sum(),
+        None => args.generated.generate_tasks,
+    };
+    let bar = output::progress(|| tasks() * pairs.len() as u64, "replaying");
     let replay = Replay { args, workload: &workload, faults: args.faults.faults(submissions), bar };
     let outcomes: Vec<_> = pairs
         .par_iter()
@@ -112,7 +116,7 @@ impl Replay<'_> {
         let placement = workload.placement(placement);
         let placement_name = placement.name().to_owned();
         let simulation = Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
-            .with_services(workload.services.iter().cloned())
+            .with_services(workload.services())
             .with_grace(args.grace)
             .with_seed(args.seed);
         let distribution =
@@ -152,7 +156,7 @@ impl Replay<'_> {
             }
         });
         schedule.map(Schedule::finish).transpose()?;
-        let mut run = Run::new(queue, placement_name, &figures, &workload.skipped);
+        let mut run = Run::new(queue, placement_name, &figures, workload.skipped());
         run.explanation = explanation.map(Explanation::finish);
         run.history = history;
         Ok((run, warnings))

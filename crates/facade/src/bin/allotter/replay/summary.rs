@@ -83,9 +83,8 @@ impl Run {
         queue: Policy,
         placement: String,
         figures: &Figures,
-        unread: &BTreeMap<String, u64>,
+        mut skipped_by_reason: BTreeMap<String, u64>,
     ) -> Self {
-        let mut skipped_by_reason = unread.clone();
         for (&reason, count) in &figures.refused {
             *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use allotter::resource_types::Rounding;
 use allotter::sim::{Job, Service};
-use allotter::trace::{Generator, Machine, Trace};
+use allotter::trace::{Generator, Machine, Trace, UnknownReservation};
 use allotter::{Cluster, Placement};
 use anyhow::{Context, Result, anyhow};
 
@@ -23,17 +23,15 @@ const GENERATED_SAMPLE: usize = 2000;
 pub(super) struct Workload {
     pub(super) name: String,
     pub(super) cluster: Cluster,
-    pub(super) services: Vec<Service>,
-    pub(super) skipped: BTreeMap<String, u64>,
-    pub(super) tasks: u64,
     pub(super) dates: Dates,
     pub(super) bookings: Bookings,
     source: Source,
+    arrivals: Option<Arrivals>,
 }
 
 enum Source {
-    Read(Vec<Job>),
-    Generated(Generator, Option<Arrivals>),
+    Read(Box<Trace>, Machine),
+    Generated(Generator),
 }
 
 impl Workload {
@@ -41,40 +39,31 @@ impl Workload {
         let file = args.reservations.as_deref().map(Reservations::read).transpose()?;
         let clock = args.time_zone.as_ref().or(file.as_ref().map(|file| &file.clock));
         let clock = clock.cloned().unwrap_or(Clock::UTC);
-        let (mut workload, log) = match &args.trace {
-            Some(path) => {
-                Self::read(args, path, clock).map(|(workload, log)| (workload, Some(log)))?
-            }
-            None => (Self::generate(args, clock)?, None),
+        let (name, source, mut cluster) = match &args.trace {
+            Some(path) => read(args, path, &clock)?,
+            None => generate(args)?,
         };
+        let logged = if let Source::Read(trace, _) = &source { trace.unix_start() } else { None };
+        let dates = Dates::new(clock, logged, args.trace_start.as_deref())?;
 
         let file = file.zip(args.reservations.as_deref().map(input::name));
-        let bookings = file.as_ref().map(|(file, name)| {
-            let origin = workload.dates.origin.with_context(|| {
-                format!(
-                    "{} has no UnixStartTime; say when it starts with --trace-start",
-                    workload.name
-                )
+        let bookings = file.as_ref().map(|(file, file_name)| {
+            let origin = dates.origin.with_context(|| {
+                format!("{name} has no UnixStartTime; say when it starts with --trace-start")
             })?;
-            Bookings::new(file, name, &mut workload.cluster, origin)
+            Bookings::new(file, file_name, &mut cluster, origin)
         });
         let bookings = bookings.transpose()?.unwrap_or_default();
-        if let Some((trace, machine)) = log {
-            let mut jobs = trace.jobs(&machine, |name| bookings.id(name)).map_err(|error| {
-                anyhow!("{}: {error} among those admitted from --reservations", workload.name)
-            })?;
-            drop(trace);
-            let arrivals = args.what_if.arrivals(&workload.dates, jobs.iter().map(Job::submit))?;
-            if let Some(arrivals) = arrivals {
-                jobs = jobs.into_iter().filter_map(|job| arrivals.apply(job)).collect();
-            }
-            workload.tasks = jobs.iter().map(|job| u64::from(job.tasks())).sum();
-            workload.source = Source::Read(jobs);
-        }
+        let jobs = source
+            .jobs(&bookings)
+            .map_err(|error| anyhow!("{name}: {error} among those admitted from --reservations"))?;
+        let arrivals = args.what_if.arrivals(&dates, jobs.map(|job| job.submit()))?;
+
+        let workload = Self { name, cluster, dates, bookings, source, arrivals };
         if let Some((_, name)) = &file {
-            bookings.warn_if_elsewhere(name, &workload);
+            workload.bookings.warn_if_elsewhere(name, &workload);
         }
-        Ok(Self { bookings, ..workload })
+        Ok(workload)
     }
 
     pub(super) fn title(&self) -> String {
@@ -82,95 +71,95 @@ impl Workload {
     }
 
     pub(super) fn is_generated(&self) -> bool {
-        matches!(self.source, Source::Generated(..))
+        matches!(self.source, Source::Generated(_))
     }
 
     pub(super) fn jobs(&self) -> Box<dyn Iterator<Item = Job> + '_> {
-        match &self.source {
-            Source::Read(jobs) => Box::new(jobs.iter().cloned()),
-            Source::Generated(generator, None) => Box::new(generator.jobs()),
-            Source::Generated(generator, Some(arrivals)) => {
-                Box::new(generator.jobs().filter_map(|job| arrivals.apply(job)))
-            }
+        let jobs = self.source.jobs(&self.bookings).expect("loading found every reservation");
+        match self.arrivals {
+            Some(arrivals) => Box::new(jobs.filter_map(move |job| arrivals.apply(job))),
+            None => jobs,
         }
+    }
+
+    pub(super) fn services(&self) -> Vec<Service> {
+        match (&self.source, self.arrivals) {
+            // Their lives are made to match the whole workload's.
+            (Source::Generated(generator), None) => generator.services().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// How many records of the trace are not played, by reason.
+    pub(super) fn skipped(&self) -> BTreeMap<String, u64> {
+        let Source::Read(trace, _) = &self.source else { return BTreeMap::new() };
+        trace.remarks().skipped().map(|(reason, count)| (reason.to_owned(), count)).collect()
     }
 
     pub(super) fn placement(&self, name: PlacementName) -> Placement {
-        match &self.source {
-            Source::Read(jobs) => name.build(&self.cluster, jobs.iter().map(Job::request)),
-            Source::Generated(generator, _) => {
-                let sample: Vec<_> = generator.jobs().take(GENERATED_SAMPLE).collect();
-                name.build(&self.cluster, sample.iter().map(Job::request))
-            }
-        }
+        let count = match name {
+            PlacementName::Fgd | PlacementName::Frag if self.is_generated() => GENERATED_SAMPLE,
+            PlacementName::Fgd | PlacementName::Frag => usize::MAX,
+            _ => 0,
+        };
+        let sample: Vec<_> = self.jobs().take(count).collect();
+        name.build(&self.cluster, sample.iter().map(Job::request))
     }
+}
 
-    fn generate(args: &Args, clock: Clock) -> Result<Self> {
-        let (nodes, tasks) = (args.generated.generate_nodes, args.generated.generate_tasks);
-        let generator = Generator::new(args.seed).with_nodes(nodes).with_tasks(tasks);
-        let scaled = args.what_if.factor(nodes.into()).map_or(Some(nodes), |factor| {
-            factor.checked_scale(nodes.into(), Rounding::Up)?.try_into().ok()
-        });
-        let (least, most) = (Generator::MIN_NODES, Machine::MAX_NODES);
-        let scaled = scaled.filter(|nodes| (least..=most).contains(nodes));
-        let scaled = scaled.with_context(|| {
-            format!("--scale-nodes: a generated cluster has {least} to {most} nodes")
-        })?;
-        let dates = Dates::new(clock, None, args.trace_start.as_deref())?;
-        let arrivals = args.what_if.arrivals(&dates, generator.jobs().map(|job| job.submit()))?;
-        Ok(Self {
-            name: format!("generated workload (seed {})", args.seed),
-            cluster: generator.with_nodes(scaled).cluster(),
-            // Their lives are made to match the whole workload's.
-            services: generator.services().filter(|_| arrivals.is_none()).collect(),
-            skipped: BTreeMap::new(),
-            tasks,
-            dates,
-            bookings: Bookings::default(),
-            source: Source::Generated(generator, arrivals),
+impl Source {
+    fn jobs<'a>(
+        &'a self,
+        bookings: &'a Bookings,
+    ) -> Result<Box<dyn Iterator<Item = Job> + 'a>, UnknownReservation> {
+        Ok(match self {
+            Self::Read(trace, machine) => {
+                Box::new(trace.stream(machine, |name| bookings.id(name))?)
+            }
+            Self::Generated(generator) => Box::new(generator.jobs()),
         })
     }
+}
 
-    /// The jobs come later, because they may name bookings, which need the cluster.
-    fn read(args: &Args, path: &Path, clock: Clock) -> Result<(Self, (Trace, Machine))> {
-        let (name, mut reader) = (input::name(path), args.input.reader());
-        if clock.name() != Clock::UTC.name() {
-            reader = reader.with_time_zone(clock.name())?;
-        }
-        let machine = args.nodes.as_deref().map(|nodes| input::read_nodes(&reader, nodes, path));
-        let machine = machine.transpose()?;
-        let trace = input::read_jobs(&reader, path, machine.as_ref())?;
-        let skipped = trace.remarks().skipped().map(|(reason, count)| (reason.to_owned(), count));
-        let skipped = skipped.collect();
+/// Returns what messages call the workload, its jobs and its cluster.
+fn generate(args: &Args) -> Result<(String, Source, Cluster)> {
+    let (nodes, tasks) = (args.generated.generate_nodes, args.generated.generate_tasks);
+    let generator = Generator::new(args.seed).with_nodes(nodes).with_tasks(tasks);
+    let scaled = args.what_if.factor(nodes.into()).map_or(Some(nodes), |factor| {
+        factor.checked_scale(nodes.into(), Rounding::Up)?.try_into().ok()
+    });
+    let (least, most) = (Generator::MIN_NODES, Machine::MAX_NODES);
+    let scaled = (scaled.filter(|nodes| (least..=most).contains(nodes))).with_context(|| {
+        format!("--scale-nodes: a generated cluster has {least} to {most} nodes")
+    })?;
+    let name = format!("generated workload (seed {})", args.seed);
+    Ok((name, Source::Generated(generator), generator.with_nodes(scaled).cluster()))
+}
 
-        let machine = machine.or_else(|| trace.machine().cloned()).or_else(|| {
-            trace.peak_machine().inspect(|_| {
-                output::warn(
-                    "with no --nodes, the machine is one node the size of the trace's peak use",
-                );
-            })
-        });
-        let machine = machine.with_context(|| {
-            format!("{name}: it has no `; MaxProcs:` line to give the machine's size; give --nodes")
-        })?;
-        let machine = args.what_if.machine(machine)?;
-        let cluster = machine.cluster(allotter::schema()).with_context(|| {
-            args.nodes
-                .as_deref()
-                .map_or("one node cannot stand for this machine; give --nodes".into(), input::name)
-        })?;
-        let dates = Dates::new(clock, trace.unix_start(), args.trace_start.as_deref())?;
-        let source = Source::Read(Vec::new());
-        let workload = Self {
-            name,
-            cluster,
-            services: Vec::new(),
-            skipped,
-            tasks: 0,
-            dates,
-            bookings: Bookings::default(),
-            source,
-        };
-        Ok((workload, (trace, machine)))
+/// Returns the same as [`generate`].
+fn read(args: &Args, path: &Path, clock: &Clock) -> Result<(String, Source, Cluster)> {
+    let (name, mut reader) = (input::name(path), args.input.reader());
+    if clock.name() != Clock::UTC.name() {
+        reader = reader.with_time_zone(clock.name())?;
     }
+    let machine = args.nodes.as_deref().map(|nodes| input::read_nodes(&reader, nodes, path));
+    let machine = machine.transpose()?;
+    let trace = input::read_jobs(&reader, path, machine.as_ref())?;
+    let machine = machine.or_else(|| trace.machine().cloned()).or_else(|| {
+        trace.peak_machine().inspect(|_| {
+            output::warn(
+                "with no --nodes, the machine is one node the size of the trace's peak use",
+            );
+        })
+    });
+    let machine = machine.with_context(|| {
+        format!("{name}: it has no `; MaxProcs:` line to give the machine's size; give --nodes")
+    })?;
+    let machine = args.what_if.machine(machine)?;
+    let cluster = machine.cluster(allotter::schema()).with_context(|| {
+        args.nodes
+            .as_deref()
+            .map_or("one node cannot stand for this machine; give --nodes".into(), input::name)
+    })?;
+    Ok((name, Source::Read(Box::new(trace), machine), cluster))
 }
