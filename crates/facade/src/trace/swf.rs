@@ -32,7 +32,7 @@ const FIELDS: [&str; 18] = [
 /// The positions of the fields that a replay needs.
 const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 
-/// Each field in thousandths, which are milliseconds and millicores. Negative means unknown.
+/// Each field that is used, in thousandths, which are milliseconds and millicores. Negative means unknown.
 type Record = [i64; FIELDS.len()];
 
 /// Whether a line looks like a comment or a record, sound or not.
@@ -114,6 +114,7 @@ fn read_comment(comment: &str, trace: &mut Trace, records: &mut Option<u64>) -> 
 /// length of a field costs no branch.
 fn usual_record(text: &[u8]) -> Option<Record> {
     const LONGEST: usize = u8::MAX as usize;
+    const MOST_DIGITS: usize = 10;
     const EACH: u64 = u64::from_le_bytes([1; 8]);
 
     // The zeros after the text end every run of spaces or digits.
@@ -122,8 +123,11 @@ fn usual_record(text: &[u8]) -> Option<Record> {
         *to = if byte == b'\t' { b' ' } else { byte };
     }
     let byte = |at: usize| padded[at & LONGEST];
-    let word =
-        |at: usize| u64::from_le_bytes(std::array::from_fn(|index| padded[(at & LONGEST) + index]));
+    let word = |at: usize| {
+        padded[at & LONGEST..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
+    };
+    let run_of_digits =
+        |at: usize| padded[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
     let zero_bytes = |word: u64| word.trailing_zeros() as usize / 8;
 
     let (mut record, mut at) = ([0; FIELDS.len()], 0);
@@ -137,21 +141,26 @@ fn usual_record(text: &[u8]) -> Option<Record> {
 
         let digits = word(at) ^ (EACH * u64::from(b'0'));
         let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
-        let mut value = decimal(digits.checked_shl(u32::try_from(64 - 8 * length).ok()?)?);
+        let (start, is_used) = (at, USED.contains(&position));
         at += length;
+        if length == 0 {
+            return None;
+        }
         if byte(at) != b' ' {
-            let mut more = 0;
-            while byte(at).is_ascii_digit() && more < 2 {
-                (value, at, more) = (value * 10 + u64::from(byte(at) - b'0'), at + 1, more + 1);
+            at += run_of_digits(at);
+            if byte(at) == b'.' && !is_used {
+                at += 1 + run_of_digits(at + 1);
             }
-            if byte(at) == b'.' && !USED.contains(&position) {
-                at += 1 + padded[at + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            }
-            if byte(at) != b' ' && at != text.len() {
+            if (byte(at) != b' ' && at != text.len()) || (is_used && at - start > MOST_DIGITS) {
                 return None;
             }
         }
-        *field = value.cast_signed() * if is_negative { -1000 } else { 1000 };
+        if is_used {
+            let more = padded[start + length..at].iter().map(|digit| u64::from(digit - b'0'));
+            let value =
+                more.fold(decimal(digits << (64 - 8 * length)), |value, digit| value * 10 + digit);
+            *field = value.cast_signed() * if is_negative { -1000 } else { 1000 };
+        }
     }
     text[at..].trim_ascii_start().is_empty().then_some(record)
 }
