@@ -22,6 +22,8 @@ pub(super) struct Client {
 
 /// For loopback, so with no proxy.
 pub(super) fn agent(tls: TlsConfig) -> Agent {
+    // Fails only if it is installed already.
+    rustls::crypto::ring::default_provider().install_default().ok();
     let config = Config::builder().proxy(None).http_status_as_error(false).tls_config(tls);
     let config =
         config.max_idle_connections(CONNECTIONS).max_idle_connections_per_host(CONNECTIONS);

@@ -92,8 +92,7 @@ fn an_expired_watch_and_throttling_are_routine() {
     });
     let folder = Folder::new().with("config", config.to_string());
     let mut command = folder.command("kube --kubeconfig config");
-    let mut child =
-        command.env_clear().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command.env_clear().stdout(Stdio::null()).spawn().unwrap();
     let seen: Vec<_> =
         (0..3).map_while(|_| binds.recv_timeout(Duration::from_mins(2)).ok()).collect();
     child.kill().and_then(|()| child.wait()).unwrap();
