@@ -187,7 +187,12 @@ impl Scheduler {
             self.next_job += 1;
             JobId::new(self.next_job)
         });
+        // A borrower that leaves by itself is entered again, which makes it the first victim on its node.
+        let is_first_to_go = pod.is_terminating
+            && pod.needs.class == Class::Opportunistic
+            && self.promises.is_empty();
         if let Some(old) = self.pods.get_mut(&job)
+            && (old.is_leaving() || !is_first_to_go)
             && Rc::ptr_eq(&old.pod.needs, &pod.needs)
             && old.pod.gang == pod.gang
             && pod.node.as_deref().is_none_or(|node| old.node() == Some(node))

@@ -308,6 +308,45 @@ fn a_borrower_that_cannot_be_evicted_is_passed_over() {
 }
 
 #[test]
+fn a_borrower_that_is_leaving_anyway_saves_an_eviction() {
+    let mut world = borrowed();
+    world.pod("spot-0", &json!({"metadata": {"deletionTimestamp": "2027-03-01T22:00:00Z"}}));
+    assert_eq!(world.pass(), ["evict spot-3", PROMISED]);
+}
+
+#[test]
+fn a_pinned_reservation_keeps_its_node_and_goes_with_it() {
+    let mut world =
+        World::new(&["a", "b"], Some(&NIGHTLY.replace("resources.gpu = 6", "nodes = 'a'")));
+    world.pod("other", &gpus(1, "time-limit=2h"));
+    assert_eq!(world.pass(), ["other -> b"]);
+    world.wait(3600);
+    world.pod("owner", &gpus(1, "reservation=nightly time-limit=1h"));
+    assert_eq!(world.pass(), ["owner -> a"]);
+
+    let node = serde_json::from_value(json!({"metadata": {"name": "a"}})).unwrap();
+    world.scheduler.handle_node(Change::Gone(node));
+    world.pod("late", &gpus(1, "reservation=nightly time-limit=1h"));
+    let cause = "refused: the cluster has no node \"a\"";
+    assert_eq!(world.pass(), [format!("late: its reservation was {cause}")]);
+    let notices: Vec<_> = std::iter::from_fn(|| world.scheduler.poll_notice()).collect();
+    assert_eq!(
+        notices,
+        ["held", cause].map(|verdict| format!("reservation \"nightly\" is {verdict}"))
+    );
+}
+
+#[test]
+fn a_cordoned_node_does_not_count_towards_a_reservation() {
+    let mut world = World::new(&["a", "b"], Some(NIGHTLY));
+    world.node("b", &json!({"spec": {"unschedulable": true}}));
+    world.pod("long", &gpus(1, "time-limit=2h"));
+    assert!(world.pass()[0].contains("reservations leave too little gpu: 1 asked, 0 available"));
+    world.node("b", &json!({}));
+    assert_eq!(world.pass(), ["long -> a"]);
+}
+
+#[test]
 fn guaranteed_pods_keep_out_of_a_coming_reservation() {
     let mut world = World::new(&["a", "b"], Some(NIGHTLY));
     world.pod("long", &gpus(4, "time-limit=2h"));
