@@ -21,6 +21,7 @@ pub(super) struct Client {
 }
 
 /// For loopback, so with no proxy.
+#[expect(deprecated, reason = "kube uses ring too, and loopback needs no post-quantum exchange")]
 pub(super) fn agent(tls: TlsConfig) -> Agent {
     // Fails only if it is installed already.
     rustls::crypto::ring::default_provider().install_default().ok();
