@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use opportunistic::tokens::Keyring;
 use opportunistic::{
-    Allocator, Application, Ask, Key, NodeSpec, Nodes, Resource, Selection, Span, Time,
+    Allocator, Application, Ask, AskKey, NodeSpec, Nodes, Resource, Selection, Span, Time,
     par_heartbeat,
 };
 use rayon::ThreadPoolBuilder;
@@ -31,7 +31,7 @@ pub(crate) fn rows(suite: &mut Suite) {
     });
 }
 
-pub(crate) fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
+pub(crate) fn cluster(nodes: usize, queue_limit: Option<usize>) -> Nodes {
     let spec = |index| {
         let rack = format!("/r{}", index / NODES_IN_A_RACK);
         let spec = NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32)).in_rack(rack);
@@ -41,7 +41,7 @@ pub(crate) fn cluster(nodes: usize, queue_limit: Option<u32>) -> Nodes {
 }
 
 pub(crate) fn ask(count: u32) -> Ask {
-    Ask::new(Key::new(1, 0), Resource::new(1024, 1), count)
+    Ask::new(AskKey::new(1, 0), Resource::new(1024, 1), count)
 }
 
 fn place_ten(timer: &Timer, selection: Selection, nodes: &Nodes) -> Result<Timing> {

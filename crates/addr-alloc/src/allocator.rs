@@ -26,20 +26,36 @@ pub struct AddressAllocator {
 /// Why a device could not join an allocator.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum AddError {
     /// Addresses must be distinct.
     #[error("{resource} address {address:?} is given twice")]
     #[non_exhaustive]
-    Duplicate { resource: Arc<str>, address: Arc<str> },
+    Duplicate {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
     /// A device needs at least one slot.
     #[error("{resource} address {address:?} has no slots")]
     #[non_exhaustive]
-    NoSlots { resource: Arc<str>, address: Arc<str> },
+    NoSlots {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
     /// The slots of all devices must add up to a `u64`.
     #[error("the {slots} slots of {resource} address {address:?} take the total past 64 bits")]
     #[non_exhaustive]
-    TooManySlots { resource: Arc<str>, address: Arc<str>, slots: u64 },
+    TooManySlots {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The device's size.
+        slots: u64,
+    },
 }
 
 /// The allocator has no device with this address.
@@ -56,7 +72,6 @@ pub struct UnknownAddress {
 /// Why a device could not be removed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum RemoveError {
     /// There is no such device.
     #[error(transparent)]
@@ -64,7 +79,14 @@ pub enum RemoveError {
     /// Disable the device, and remove it once its holders have left.
     #[error("{resource} address {address:?} is in use: {held} of its slots are held")]
     #[non_exhaustive]
-    InUse { resource: Arc<str>, address: Arc<str>, held: u64 },
+    InUse {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The slots in use.
+        held: u64,
+    },
 }
 
 impl AddressAllocator {

@@ -8,7 +8,6 @@ use crate::{AddressAllocator, UnknownAddress};
 /// Why [`AddressAllocator::acquire`] took nothing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum AcquireError {
     /// There is no such device.
     #[error(transparent)]
@@ -16,17 +15,30 @@ pub enum AcquireError {
     /// The list names the device more often than it has slots free.
     #[error("{resource} address {address:?} is not available: {asked} asked, {available} free")]
     #[non_exhaustive]
-    NotAvailable { resource: Arc<str>, address: Arc<str>, asked: u64, available: u64 },
+    NotAvailable {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The slots asked for.
+        asked: u64,
+        /// The slots that are free.
+        available: u64,
+    },
     /// The device takes no new work.
     #[error("{resource} address {address:?} is disabled")]
     #[non_exhaustive]
-    Disabled { resource: Arc<str>, address: Arc<str> },
+    Disabled {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
 }
 
 /// Why [`AddressAllocator::release`] returned nothing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum ReleaseError {
     /// There is no such device.
     #[error(transparent)]
@@ -36,7 +48,16 @@ pub enum ReleaseError {
         "{resource} address {address:?} is not assigned: {asked} given back, {acquired} held by name"
     )]
     #[non_exhaustive]
-    NotAssigned { resource: Arc<str>, address: Arc<str>, asked: u64, acquired: u64 },
+    NotAssigned {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The slots given back.
+        asked: u64,
+        /// The slots held by name.
+        acquired: u64,
+    },
 }
 
 impl AddressAllocator {

@@ -29,51 +29,100 @@ impl Choice {
 /// group is required they are those of the best group.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum FindError {
     /// It would fit if enough slots were released or devices enabled.
     #[error("{resource}: {need} asked, {available} available now")]
     #[non_exhaustive]
-    NotNow { resource: Arc<str>, need: Need, available: u64 },
+    NotNow {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// What was asked for.
+        need: Need,
+        /// How many devices or slots would do now.
+        available: u64,
+    },
     /// It would not fit even if every device were idle and enabled.
     #[error("{resource}: {need} asked, but there can never be more than {capacity}")]
     #[non_exhaustive]
-    Never { resource: Arc<str>, need: Need, capacity: u64 },
+    Never {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// What was asked for.
+        need: Need,
+        /// The most there could be.
+        capacity: u64,
+    },
     /// A lease holds at least one slot.
     #[error("{resource}: a need for {need} asks for nothing")]
     #[non_exhaustive]
-    Empty { resource: Arc<str>, need: Need },
+    Empty {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// What was asked for.
+        need: Need,
+    },
 }
 
 /// Why chosen slots could not be leased.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum ClaimError {
     /// The index is past the last device.
     #[error("{resource} device {index} does not exist; there are {devices}")]
     #[non_exhaustive]
-    UnknownDevice { resource: Arc<str>, index: usize, devices: usize },
+    UnknownDevice {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The index given.
+        index: usize,
+        /// How many devices there are.
+        devices: usize,
+    },
     /// The device is short of slots.
     #[error("{resource} address {address:?} is not available: {asked} asked, {available} free")]
     #[non_exhaustive]
-    NotAvailable { resource: Arc<str>, address: Arc<str>, asked: u64, available: u64 },
+    NotAvailable {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The slots asked for.
+        asked: u64,
+        /// The slots that are free.
+        available: u64,
+    },
     /// The device takes no new work.
     #[error("{resource} address {address:?} is disabled")]
     #[non_exhaustive]
-    Disabled { resource: Arc<str>, address: Arc<str> },
+    Disabled {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
     /// A lease has one part for each device.
     #[error("{resource} address {address:?} is claimed twice")]
     #[non_exhaustive]
-    Repeated { resource: Arc<str>, address: Arc<str> },
+    Duplicate {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
     /// A lease holds at least one slot, on each of at least one device.
     #[error("{resource}: the claim, or a part of it, has no slots")]
     #[non_exhaustive]
-    Empty { resource: Arc<str> },
+    Empty {
+        /// The allocator's name.
+        resource: Arc<str>,
+    },
     /// The choice's indices may now mean other devices; find again.
     #[error("{resource}: a device was removed after the choice was made")]
     #[non_exhaustive]
-    Stale { resource: Arc<str> },
+    Stale {
+        /// The allocator's name.
+        resource: Arc<str>,
+    },
 }
 
 impl AddressAllocator {
@@ -165,7 +214,7 @@ impl AddressAllocator {
             };
             let address = || self.catalog.shared_address(index);
             if previous.replace(index) == Some(index) {
-                return Err(ClaimError::Repeated { resource: resource(), address: address() });
+                return Err(ClaimError::Duplicate { resource: resource(), address: address() });
             } else if asked == 0 {
                 return Err(ClaimError::Empty { resource: resource() });
             } else if !enabled {

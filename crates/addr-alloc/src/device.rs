@@ -29,7 +29,7 @@ impl fmt::Display for GroupId {
 }
 
 /// A device to give to [`AddressAllocator::from_devices`] or [`AddressAllocator::add`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct DeviceSpec {
     pub(crate) address: String,
     pub(crate) slots: u64,

@@ -10,10 +10,10 @@ mod device;
 mod discovery;
 mod lease;
 mod need;
-#[cfg(feature = "serde")]
-mod saved;
 mod search;
 mod stock;
+#[cfg(feature = "serde")]
+mod stored;
 
 pub use allocator::{AddError, AddressAllocator, RemoveError, UnknownAddress};
 pub use by_name::{AcquireError, ReleaseError};

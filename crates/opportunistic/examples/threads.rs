@@ -9,16 +9,17 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use opportunistic::resource_types::Rounding;
 use opportunistic::tokens::Keyring;
 use opportunistic::{
-    Allocator, Application, Ask, Container, ContainerId, Key, NodeId, NodeQueue, NodeSpec, Nodes,
-    Resource, Selection, Span, Time,
+    Allocator, Application, Ask, AskKey, Container, ContainerId, NodeId, NodeQueue, NodeSpec,
+    Nodes, Resource, Selection, Span, Time,
 };
 
 const ALLOCATORS: u32 = 3;
 const NODES: u32 = 6;
 const TASKS_EACH: u32 = 100;
-const QUEUE_LIMIT: u16 = 4;
+const QUEUE_LIMIT: usize = 4;
 const CAPACITY: Resource = Resource::new(4096, 4);
 const TASK: Resource = Resource::new(1024, 1);
 const TASK_TIME: Duration = Duration::from_millis(20);
@@ -33,7 +34,7 @@ enum ToNode {
 
 #[derive(Clone, Copy)]
 enum ToAllocator {
-    Load { node: NodeId, queued: u32, all: u32 },
+    Load { node: NodeId, queued: usize, all: usize },
     Done,
     Refused,
     Evicted,
@@ -41,7 +42,7 @@ enum ToAllocator {
 
 /// The shared clock; the library itself reads none.
 fn now(epoch: Instant) -> Time {
-    Time::from_millis(epoch.elapsed().as_millis().try_into().unwrap_or(i64::MAX))
+    Span::from_duration(epoch.elapsed(), Rounding::Down).map_or(Time::MAX, |span| Time::ZERO + span)
 }
 
 /// Runs until every sender to it has gone.
@@ -80,7 +81,7 @@ fn run_node(
         while let Some(id) = queue.poll_start(|_| true) {
             running.push((id, Instant::now()));
         }
-        let (queued, all) = (queue.queue_len().try_into()?, queue.len().try_into()?);
+        let (queued, all) = (queue.queue_len(), queue.len());
         for issuer in 0..ALLOCATORS {
             tell(issuer, ToAllocator::Load { node, queued, all });
         }
@@ -98,7 +99,7 @@ fn run_allocator(
     let (mut application, mut containers) = (Application::new("ada"), Vec::new());
     let (mut sent, mut done, mut refused, mut evicted) = (0, 0, 0, 0);
     while done < TASKS_EACH {
-        application.ask(Ask::new(Key::default(), TASK, TASKS_EACH + refused + evicted - sent));
+        application.ask(Ask::new(AskKey::default(), TASK, TASKS_EACH + refused + evicted - sent));
         allocator.heartbeat(&mut application, &view, now(epoch), &mut containers);
         for container in containers.drain(..) {
             nodes[container.node().index()].send(ToNode::Queue(container.into()))?;
@@ -121,8 +122,7 @@ fn run_allocator(
 
 fn main() -> Result<(), Failure> {
     let keys = Keyring::new(1, b"a real secret is 32 random bytes")?;
-    let spec =
-        |index| NodeSpec::new(format!("n{index}"), CAPACITY).with_queue_limit(QUEUE_LIMIT.into());
+    let spec = |index| NodeSpec::new(format!("n{index}"), CAPACITY).with_queue_limit(QUEUE_LIMIT);
     let view: Nodes = (0..NODES).map(spec).collect();
     let (to_nodes, node_inboxes): (Vec<_>, Vec<_>) = (0..NODES).map(|_| mpsc::channel()).unzip();
     let (to_allocators, inboxes): (Vec<_>, Vec<_>) =
@@ -131,7 +131,7 @@ fn main() -> Result<(), Failure> {
 
     let mut threads = Vec::new();
     for (node, inbox) in view.iter().zip(node_inboxes) {
-        let mut queue = NodeQueue::new(CAPACITY, QUEUE_LIMIT.into());
+        let mut queue = NodeQueue::new(CAPACITY, QUEUE_LIMIT);
         queue.require_tokens(node.host(), keys.clone());
         let (node, allocators) = (node.id(), to_allocators.clone());
         threads.push(thread::spawn(move || run_node(node, queue, &inbox, &allocators, epoch)));

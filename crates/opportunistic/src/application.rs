@@ -8,7 +8,7 @@ use resource_types::Resource;
 use smallvec::SmallVec;
 
 use crate::blacklist::Blacklist;
-use crate::{Ask, Key};
+use crate::{Ask, AskKey};
 
 /// Room for this many asks is kept for reuse; more is given back once it is mostly unused.
 const KEPT_CAPACITY: usize = 256;
@@ -19,7 +19,7 @@ const KEPT_CAPACITY: usize = 256;
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
-pub enum Reason {
+pub enum WaitReason {
     /// No heartbeat has seen it yet.
     New,
     /// Its partition has no nodes.
@@ -38,7 +38,7 @@ pub enum Reason {
     Capped,
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::New => "no heartbeat has seen it yet",
@@ -60,13 +60,13 @@ pub struct Outstanding {
     pub(crate) left: u32,
     /// The count left for each wanted host, then for each wanted rack.
     pub(crate) wanted: SmallVec<[u32; 16]>,
-    pub(crate) reason: Reason,
+    pub(crate) reason: WaitReason,
 }
 
 impl Outstanding {
     fn new(ask: Ask) -> Self {
         let wanted = ask.hosts().chain(ask.racks()).map(|(_, count)| count).collect();
-        Self { left: ask.count, ask, wanted, reason: Reason::New }
+        Self { left: ask.count, ask, wanted, reason: WaitReason::New }
     }
 
     /// The ask as it was made.
@@ -80,11 +80,11 @@ impl Outstanding {
     }
 
     /// Why the last heartbeat did not place them.
-    pub fn reason(&self) -> Reason {
+    pub fn reason(&self) -> WaitReason {
         self.reason
     }
 
-    fn identity(&self) -> (Key, &Resource) {
+    fn identity(&self) -> (AskKey, &Resource) {
         (self.ask.key, &self.ask.size)
     }
 }
@@ -125,7 +125,7 @@ impl Application {
     }
 
     /// Drops the ask with this key and size, and returns what was left of it. Amortised O(1).
-    pub fn cancel(&mut self, key: Key, size: &Resource) -> Option<Outstanding> {
+    pub fn cancel(&mut self, key: AskKey, size: &Resource) -> Option<Outstanding> {
         let is_wanted = |&position: &usize| self.asks[position].identity() == (key, size);
         let entry = self.positions.find_entry(self.hasher.hash_one((key, size)), is_wanted).ok()?;
         let (gap, _) = entry.remove();
@@ -141,7 +141,7 @@ impl Application {
     }
 
     /// What is left of the ask with this key and size. O(1).
-    pub fn get(&self, key: Key, size: &Resource) -> Option<&Outstanding> {
+    pub fn get(&self, key: AskKey, size: &Resource) -> Option<&Outstanding> {
         let is_wanted = |&position: &usize| self.asks[position].identity() == (key, size);
         Some(&self.asks[*self.positions.find(self.hasher.hash_one((key, size)), is_wanted)?])
     }

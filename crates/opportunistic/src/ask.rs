@@ -7,12 +7,12 @@ use resource_types::Resource;
 /// Orders an application's asks: lowest priority number first, then lowest request id.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Key {
+pub struct AskKey {
     priority: i32,
     request_id: u64,
 }
 
-impl Key {
+impl AskKey {
     /// The key of request `request_id` at `priority`.
     pub const fn new(priority: i32, request_id: u64) -> Self {
         Self { priority, request_id }
@@ -34,17 +34,17 @@ impl Key {
 /// Clones share the names, so an ask that is kept and sent again allocates nothing.
 ///
 /// ```
-/// use opportunistic::{Ask, Key, Resource};
+/// use opportunistic::{Ask, AskKey, Resource};
 ///
 /// // Five containers: two on n1 if it can be, else up to four in its rack, else anywhere.
-/// let ask = Ask::new(Key::new(1, 0), Resource::new(1024, 1), 5).on_host("n1", 2).in_rack("/r0", 4);
+/// let ask = Ask::new(AskKey::new(1, 0), Resource::new(1024, 1), 5).on_host("n1", 2).in_rack("/r0", 4);
 /// assert!(ask.hosts().eq([("n1", 2)]));
 /// ```
 #[derive(Debug, Clone, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct Ask {
-    pub(crate) key: Key,
+    pub(crate) key: AskKey,
     pub(crate) size: Resource,
     pub(crate) count: u32,
     #[cfg_attr(feature = "serde", serde(default))]
@@ -67,7 +67,7 @@ static ANYWHERE: Places =
 impl Ask {
     /// `count` containers of `size`, anywhere in the default partition. A count of 0 cancels.
     #[inline]
-    pub fn new(key: Key, size: Resource, count: u32) -> Self {
+    pub fn new(key: AskKey, size: Resource, count: u32) -> Self {
         Self { key, size, count, places: None }
     }
 
@@ -96,7 +96,7 @@ impl Ask {
     }
 
     /// Its place in the order of service.
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> AskKey {
         self.key
     }
 

@@ -2,9 +2,9 @@
 
 use resource_types::Resource;
 
-#[cfg(feature = "tokens")]
-use crate::tokens::Token;
-use crate::{ContainerId, Key, Locality, NodeId};
+#[cfg(any(feature = "tokens", feature = "serde"))]
+use crate::token::Token;
+use crate::{AskKey, ContainerId, Locality, NodeId};
 
 /// Leave to queue one container on one node.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,11 +12,11 @@ use crate::{ContainerId, Key, Locality, NodeId};
 pub struct Container {
     pub(crate) id: ContainerId,
     pub(crate) node: NodeId,
-    pub(crate) key: Key,
+    pub(crate) key: AskKey,
     pub(crate) asked: Resource,
     pub(crate) size: Resource,
     pub(crate) locality: Locality,
-    #[cfg(feature = "tokens")]
+    #[cfg(any(feature = "tokens", feature = "serde"))]
     pub(crate) token: Option<Token>,
 }
 
@@ -32,7 +32,7 @@ impl Container {
     }
 
     /// The key of the ask that it answers.
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> AskKey {
         self.key
     }
 

@@ -9,6 +9,8 @@ mod container;
 mod id;
 mod node_queue;
 mod nodes;
+#[cfg(any(feature = "tokens", feature = "serde"))]
+mod token;
 #[cfg(feature = "tokens")]
 pub mod tokens;
 mod topology;
@@ -16,13 +18,15 @@ mod topology;
 #[cfg(feature = "rayon")]
 pub use allocator::par_heartbeat;
 pub use allocator::{Allocator, Selection};
-pub use application::{Application, Outstanding, Reason};
-pub use ask::{Ask, Key};
+pub use application::{Application, Outstanding, WaitReason};
+pub use ask::{Ask, AskKey};
 pub use container::Container;
 pub use id::{Class, ContainerId, Locality, NodeId};
 pub use node_queue::{
-    AdmitError, AdoptError, DemoteError, EnqueueError, EvictError, NodeQueue, PreviewError,
-    PromoteError, Resident, State, UnknownContainer, Victims,
+    AdmitError, AdoptError, ContainerState, DemoteError, EnqueueError, EvictError, NodeQueue,
+    PreviewError, PromoteError, Resident, UnknownContainer, Victims,
 };
 pub use nodes::{Node, NodeSpec, Nodes, UnknownNode};
+pub use resource_types;
+#[doc(no_inline)]
 pub use resource_types::{Kind, Limits, Resource, Shortfall, Span, Time};

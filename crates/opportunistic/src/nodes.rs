@@ -9,24 +9,24 @@ use crate::NodeId;
 use crate::topology::{Seat, Site, Topology};
 
 /// A node to [insert](Nodes::insert).
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct NodeSpec {
     pub(crate) host: String,
-    pub(crate) size: Resource,
+    pub(crate) capacity: Resource,
     #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) rack: String,
     #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) partition: String,
-    queue_limit: Option<u32>,
+    queue_limit: Option<usize>,
 }
 
 impl NodeSpec {
     /// A node with no queue limit, in the rack and the partition whose names are empty.
-    pub fn new(host: impl Into<String>, size: Resource) -> Self {
+    pub fn new(host: impl Into<String>, capacity: Resource) -> Self {
         let (rack, partition) = (String::new(), String::new());
-        Self { host: host.into(), size, rack, partition, queue_limit: None }
+        Self { host: host.into(), capacity, rack, partition, queue_limit: None }
     }
 
     /// Puts it in `rack`.
@@ -44,7 +44,7 @@ impl NodeSpec {
     /// An allocator passes the node over once its reported queue, together with what that allocator
     /// has placed there since the report, reaches `limit`.
     #[must_use]
-    pub fn with_queue_limit(self, limit: u32) -> Self {
+    pub fn with_queue_limit(self, limit: usize) -> Self {
         Self { queue_limit: Some(limit), ..self }
     }
 }
@@ -78,11 +78,16 @@ impl Status {
 
 const NO_LIMIT: u32 = u32::MAX;
 
+fn narrow(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
 /// The nodes that an allocator may use, with the load that each last reported.
 ///
 /// A clone is a snapshot: it copies 16 bytes a node and shares the rest, until one of the two
 /// inserts or removes a node. Ids agree between clones for the hosts that both know from before.
-/// Calls take O(1) time, apart from that one copy.
+/// Calls take O(1) time, apart from that one copy. Queue lengths and loads stop at `u32::MAX`, and a
+/// limit that high is no limit.
 #[derive(Clone, Default)]
 pub struct Nodes {
     pub(crate) topology: Arc<Topology>,
@@ -103,8 +108,9 @@ impl Nodes {
     pub fn insert(&mut self, node: &NodeSpec) -> NodeId {
         let id = Arc::make_mut(&mut self.topology).insert(node);
         self.statuses.resize(self.topology.sites.len(), Status::default());
-        self.statuses[id.index()].queue_limit = node.queue_limit.unwrap_or(NO_LIMIT);
-        self.has_queue_limits |= node.queue_limit.is_some();
+        let queue_limit = node.queue_limit.map_or(NO_LIMIT, narrow);
+        self.statuses[id.index()].queue_limit = queue_limit;
+        self.has_queue_limits |= queue_limit != NO_LIMIT;
         id
     }
 
@@ -124,7 +130,7 @@ impl Nodes {
     /// # Errors
     ///
     /// Fails if it is not in the view.
-    pub fn report(&mut self, node: NodeId, queue_len: u32) -> Result<(), UnknownNode> {
+    pub fn report(&mut self, node: NodeId, queue_len: usize) -> Result<(), UnknownNode> {
         self.report_load(node, queue_len, queue_len)
     }
 
@@ -137,11 +143,12 @@ impl Nodes {
     pub fn report_load(
         &mut self,
         node: NodeId,
-        queue_len: u32,
-        load: u32,
+        queue_len: usize,
+        load: usize,
     ) -> Result<(), UnknownNode> {
         self.get(node).ok_or(UnknownNode { node })?;
         let status = &mut self.statuses[node.index()];
+        let (queue_len, load) = (narrow(queue_len), narrow(load));
         *status = Status { queue_len, load, report: status.report.wrapping_add(1), ..*status };
         Ok(())
     }
@@ -227,23 +234,24 @@ impl<'a> Node<'a> {
     }
 
     /// The largest container that it can run.
-    pub fn size(self) -> &'a Resource {
-        &self.site.size
+    pub fn capacity(self) -> &'a Resource {
+        &self.site.capacity
     }
 
     /// How many containers may wait there, if there is a limit.
-    pub fn queue_limit(self) -> Option<u32> {
-        Some(self.status().queue_limit).filter(|&limit| limit != NO_LIMIT)
+    pub fn queue_limit(self) -> Option<usize> {
+        let limit = self.status().queue_limit;
+        (limit != NO_LIMIT).then_some(limit as usize)
     }
 
     /// The queue length last reported.
-    pub fn queue_len(self) -> u32 {
-        self.status().queue_len
+    pub fn queue_len(self) -> usize {
+        self.status().queue_len as usize
     }
 
     /// The load last reported.
-    pub fn load(self) -> u32 {
-        self.status().load
+    pub fn load(self) -> usize {
+        self.status().load as usize
     }
 
     fn status(self) -> Status {
@@ -258,7 +266,7 @@ impl fmt::Debug for Node<'_> {
             .field("host", &self.host())
             .field("rack", &self.rack())
             .field("partition", &self.partition())
-            .field("size", self.size())
+            .field("capacity", self.capacity())
             .field("queue_limit", &self.queue_limit())
             .field("queue_len", &self.queue_len())
             .field("load", &self.load())

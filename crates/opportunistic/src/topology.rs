@@ -22,7 +22,7 @@ pub(crate) struct Topology {
 #[derive(Clone)]
 pub(crate) struct Site {
     pub(crate) host: Arc<str>,
-    pub(crate) size: Resource,
+    pub(crate) capacity: Resource,
     /// `None` while the node is away.
     pub(crate) seat: Option<Seat>,
 }
@@ -60,7 +60,7 @@ impl Topology {
             let id = NodeId(u32::try_from(self.sites.len()).expect("fewer than 2^32 hosts"));
             let host = Arc::<str>::from(spec.host.as_str());
             self.by_host.insert(host.clone(), id);
-            self.sites.push(Site { host, size: Resource::ZERO, seat: None });
+            self.sites.push(Site { host, capacity: Resource::ZERO, seat: None });
             id
         });
         self.remove(id);
@@ -68,12 +68,13 @@ impl Topology {
         let (partition, rack) = self.find_or_add_rack(spec);
         let Partition { members, smallest, largest, .. } = &mut self.partitions[partition];
         if members.is_empty() {
-            (*smallest, *largest) = (spec.size.clone(), Resource::ZERO);
+            (*smallest, *largest) = (spec.capacity.clone(), Resource::ZERO);
         }
-        (*smallest, *largest) = (smallest.each_min(&spec.size), largest.each_max(&spec.size));
+        (*smallest, *largest) =
+            (smallest.each_min(&spec.capacity), largest.each_max(&spec.capacity));
         let rack_members = &mut self.racks[rack].members;
         let site = &mut self.sites[id.index()];
-        site.size.clone_from(&spec.size);
+        site.capacity.clone_from(&spec.capacity);
         site.seat = Some(Seat {
             partition,
             rack,

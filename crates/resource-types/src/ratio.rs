@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
@@ -14,6 +15,7 @@ use crate::{Dialect, Quantity};
     derive(serde::Serialize, serde::Deserialize),
     serde(rename_all = "snake_case")
 )]
+#[non_exhaustive]
 pub enum Rounding {
     /// To the smaller amount.
     Down,
@@ -22,6 +24,13 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    pub(crate) fn divide(self, dividend: u128, divisor: u128) -> u128 {
+        match self {
+            Self::Down => dividend / divisor,
+            Self::Up => dividend.div_ceil(divisor),
+        }
+    }
+
     /// Rounds to a multiple of `step`, unless that is zero. `None` on overflow.
     pub(crate) fn multiple(self, amount: u64, step: u64) -> Option<u64> {
         match self {
@@ -88,12 +97,7 @@ impl Ratio {
     /// `amount` times this, or `None` on overflow.
     pub fn checked_scale(self, amount: u64, rounding: Rounding) -> Option<u64> {
         let product = u128::from(amount) * u128::from(self.numerator);
-        let denominator = u128::from(self.denominator());
-        u64::try_from(match rounding {
-            Rounding::Down => product / denominator,
-            Rounding::Up => product.div_ceil(denominator),
-        })
-        .ok()
+        rounding.divide(product, self.denominator().into()).try_into().ok()
     }
 
     /// The approximate value, for showing.
@@ -125,6 +129,20 @@ impl PartialEq for Ratio {
 }
 
 impl Eq for Ratio {}
+
+impl Hash for Ratio {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // Equal fractions have equal quotients, whatever their terms.
+        ((u128::from(self.numerator) << u64::BITS) / u128::from(self.denominator())).hash(state);
+    }
+}
+
+/// Zero.
+impl Default for Ratio {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
 
 impl fmt::Display for Ratio {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -46,7 +46,7 @@ pub enum SchemaError {
     /// Another type has the name.
     #[error("there is already a resource named {name:?}")]
     #[non_exhaustive]
-    RepeatedName {
+    DuplicateName {
         /// The name as given.
         name: String,
     },
@@ -75,7 +75,7 @@ pub enum ParseResourceError {
     /// A type is given twice.
     #[error("{name} is given twice")]
     #[non_exhaustive]
-    RepeatedName {
+    DuplicateName {
         /// The type's name.
         name: String,
     },
@@ -120,7 +120,7 @@ impl Schema {
             return Err(SchemaError::BadName { name });
         }
         if self.kind(&name).is_some() {
-            return Err(SchemaError::RepeatedName { name });
+            return Err(SchemaError::DuplicateName { name });
         }
         self.types.push(Type { name, unit });
         Ok(self)
@@ -163,7 +163,7 @@ impl Schema {
                 return Err(ParseResourceError::UnknownName { name, known });
             };
             if amounts[kind.0].is_some() {
-                return Err(ParseResourceError::RepeatedName { name });
+                return Err(ParseResourceError::DuplicateName { name });
             }
             let amount = self.parse_amount(kind, amount, dialect);
             amounts[kind.0] =

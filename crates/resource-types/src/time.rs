@@ -1,7 +1,10 @@
-//! Instants, lengths of time and intervals, in milliseconds.
+//! Instants and lengths of time, in milliseconds.
 
-use std::fmt;
-use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::fmt::{self, Write};
+use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
+use std::time::Duration;
+
+use crate::Rounding;
 
 /// An instant, in milliseconds from an origin of the caller's choosing, such as the Unix epoch.
 ///
@@ -127,6 +130,12 @@ impl Span {
         Self(hours as u64 * Self::HOUR.0)
     }
 
+    /// `duration` in whole milliseconds, or `None` if that is above [`Span::MAX`].
+    pub fn from_duration(duration: Duration, rounding: Rounding) -> Option<Self> {
+        let millis = rounding.divide(duration.as_nanos(), Duration::from_millis(1).as_nanos());
+        millis.try_into().ok().map(Self)
+    }
+
     /// The length in milliseconds.
     #[inline]
     pub const fn as_millis(self) -> u64 {
@@ -166,13 +175,19 @@ impl Span {
     }
 }
 
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        Self::from_millis(span.0)
+    }
+}
+
 /// The exact length, as in `1d2h30m` or `250ms`.
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_zero() {
-            return f.write_str("0s");
+            return f.pad("0s");
         }
-        let mut left = self.0;
+        let (mut left, mut text) = (self.0, String::new());
         for (unit, symbol) in [
             (Self::DAY, "d"),
             (Self::HOUR, "h"),
@@ -181,11 +196,11 @@ impl fmt::Display for Span {
             (Self(1), "ms"),
         ] {
             if left >= unit.0 {
-                write!(f, "{}{symbol}", left / unit.0)?;
+                write!(text, "{}{symbol}", left / unit.0)?;
                 left %= unit.0;
             }
         }
-        Ok(())
+        f.pad(&text)
     }
 }
 
@@ -215,148 +230,20 @@ operator!(Time, Sub sub, SubAssign sub_assign, checked_sub);
 operator!(Span, Add add, AddAssign add_assign, checked_add);
 operator!(Span, Sub sub, SubAssign sub_assign, checked_sub);
 
+impl Mul<u64> for Span {
+    type Output = Self;
+    #[inline]
+    #[track_caller]
+    fn mul(self, count: u64) -> Self {
+        self.checked_mul(count).expect("overflow in arithmetic on time")
+    }
+}
+
 impl Sub for Time {
     type Output = Span;
     #[inline]
     #[track_caller]
     fn sub(self, earlier: Self) -> Span {
         self.checked_since(earlier).expect("subtracted a later time from an earlier one")
-    }
-}
-
-/// The time from a start up to, but without, an end. It is never empty.
-///
-/// ```
-/// use resource_types::{Interval, Span, Time};
-///
-/// let first = Interval::starting(Time::ZERO, Span::HOUR)?;
-/// let second = Interval::starting(first.end(), Span::HOUR)?;
-/// assert!(!first.overlaps(second));
-/// assert!(Interval::starting(Time::ZERO, Span::ZERO).is_err());
-/// # Ok::<(), resource_types::IntervalError>(())
-/// ```
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Interval {
-    start: Time,
-    end: Time,
-}
-
-/// Why two instants make no interval.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum IntervalError {
-    /// It would hold no instant.
-    #[error("the end, {end}, is not after the start, {start}")]
-    #[non_exhaustive]
-    Empty {
-        /// The start as given.
-        start: Time,
-        /// The end as given.
-        end: Time,
-    },
-}
-
-impl Interval {
-    /// All of time.
-    pub const ALL: Self = Self { start: Time::MIN, end: Time::MAX };
-
-    /// From `start` up to `end`.
-    ///
-    /// # Errors
-    ///
-    /// Refuses an end that is not after the start.
-    #[inline]
-    pub const fn new(start: Time, end: Time) -> Result<Self, IntervalError> {
-        if start.0 < end.0 {
-            Ok(Self { start, end })
-        } else {
-            Err(IntervalError::Empty { start, end })
-        }
-    }
-
-    /// From `start` up to `end`, both in milliseconds.
-    ///
-    /// # Errors
-    ///
-    /// Refuses an end that is not after the start.
-    #[inline]
-    pub const fn from_millis(start: i64, end: i64) -> Result<Self, IntervalError> {
-        Self::new(Time(start), Time(end))
-    }
-
-    /// From `start` for `duration`, or for ever if that reaches the end of time.
-    ///
-    /// # Errors
-    ///
-    /// Refuses a duration of zero, and a start at the end of time.
-    #[inline]
-    pub const fn starting(start: Time, duration: Span) -> Result<Self, IntervalError> {
-        Self::new(start, start.saturating_add(duration))
-    }
-
-    /// The first instant inside.
-    #[inline]
-    pub const fn start(self) -> Time {
-        self.start
-    }
-
-    /// The first instant after.
-    #[inline]
-    pub const fn end(self) -> Time {
-        self.end
-    }
-
-    /// Its length.
-    #[inline]
-    pub const fn duration(self) -> Span {
-        Span(self.end.0.abs_diff(self.start.0))
-    }
-
-    /// Whether `time` is inside.
-    #[inline]
-    pub fn contains(self, time: Time) -> bool {
-        self.start <= time && time < self.end
-    }
-
-    /// Whether the two share an instant.
-    #[inline]
-    pub fn overlaps(self, other: Self) -> bool {
-        self.intersection(other).is_some()
-    }
-
-    /// The instants that the two share, if any.
-    #[inline]
-    #[must_use]
-    pub fn intersection(self, other: Self) -> Option<Self> {
-        Self::new(self.start.max(other.start), self.end.min(other.end)).ok()
-    }
-}
-
-impl fmt::Debug for Interval {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-/// In milliseconds, as in `[0, 10)`.
-impl fmt::Display for Interval {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}, {})", self.start, self.end)
-    }
-}
-
-#[cfg(feature = "serde")]
-impl<'de> serde::Deserialize<'de> for Interval {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(serde::Deserialize)]
-        #[serde(rename = "Interval", deny_unknown_fields)]
-        struct Unchecked {
-            start: Time,
-            end: Time,
-        }
-
-        let Unchecked { start, end } = Unchecked::deserialize(deserializer)?;
-        Self::new(start, end).map_err(serde::de::Error::custom)
     }
 }

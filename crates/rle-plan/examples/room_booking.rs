@@ -48,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     agenda.sort_unstable();
     for (when, owner) in agenda {
-        println!("{}  {:>2}  {owner}", clock(when.start()), when.duration().to_string());
+        println!("{}  {:>2}  {owner}", clock(when.start()), when.duration());
     }
     Ok(())
 }

@@ -15,5 +15,7 @@ pub use plan::{
     Plan, Proposal, ReserveError, Stage, StagedRequest,
 };
 pub use reservation::{Reservation, ReservationError, ReservationId};
+pub use resource_types;
+#[doc(no_inline)]
 pub use resource_types::{Interval, IntervalError, Kind, Resource, Shortfall, Span, Time};
 pub use timeline::{Combine, ShiftError, Timeline, UpdateError};

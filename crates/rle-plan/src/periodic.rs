@@ -242,8 +242,7 @@ impl PeriodicTimeline {
         }
         let (length, period) = (interval.duration().as_millis(), self.period().as_millis());
         // An amount that saturates is too large for any timeline, which then says so.
-        let whole =
-            Resource::from_amounts(size.amounts().map(|a| a.saturating_mul(length / period)));
+        let whole = size.saturating_mul(length / period);
         let arcs = self.arcs(interval.start(), Span::from_millis(length % period));
         let parts = iter::once((self.first, &whole)).chain(arcs.map(|arc| (arc, size)));
         for (done, (part, size)) in parts.clone().enumerate() {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use opportunistic::{
-    Allocator, Application, Ask, Container, Key, Limits, NodeSpec, Nodes, Resource, Selection, Time,
+    Allocator, Application, Ask, AskKey, Container, Limits, NodeSpec, Nodes, Resource, Selection,
+    Time,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -94,8 +95,8 @@ impl Case {
         let mut allocator = Allocator::new(0, 0)
             .with_limits(limits)
             .with_selection(selection)
-            .with_per_round(self.per_round.unwrap_or(u32::MAX))
-            .with_per_heartbeat(self.per_heartbeat.unwrap_or(u32::MAX));
+            .with_max_per_round(self.per_round.unwrap_or(u32::MAX))
+            .with_max_per_heartbeat(self.per_heartbeat.unwrap_or(u32::MAX));
         let (mut application, mut containers) = (Application::new("user"), Vec::new());
         for (number, heartbeat) in (1..).zip(&self.heartbeats) {
             heartbeat.send(&mut application);
@@ -117,7 +118,7 @@ impl Heartbeat {
             application.blacklist(host);
         }
         for given in &self.asks {
-            let key = Key::new(given.priority, given.request_id);
+            let key = AskKey::new(given.priority, given.request_id);
             let ask = Ask::new(key, resource(&given.size), given.count);
             let ask = ask.in_partition(&given.partition);
             let ask = given.hosts.iter().fold(ask, |ask, (host, &count)| ask.on_host(host, count));
@@ -127,7 +128,7 @@ impl Heartbeat {
     }
 
     fn check(&self, application: &Application, containers: &[Container]) -> Result<()> {
-        let mut outcomes = BTreeMap::<Key, Outcome>::new();
+        let mut outcomes = BTreeMap::<AskKey, Outcome>::new();
         for container in containers {
             let outcome = outcomes.entry(container.key()).or_default();
             outcome.host_rack_any[container.locality() as usize] += 1;
@@ -137,7 +138,7 @@ impl Heartbeat {
         }
 
         for &Expected { priority, request_id, host, rack, any, left, ref size } in &self.expect {
-            let key = Key::new(priority, request_id);
+            let key = AskKey::new(priority, request_id);
             let expected = Outcome { host_rack_any: [host, rack, any], left };
             let got = outcomes.remove(&key).unwrap_or_default();
             ensure!(got == expected, "{key:?}: expected {expected:?}, got {got:?}");

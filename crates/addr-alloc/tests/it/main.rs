@@ -6,7 +6,7 @@ mod leases;
 mod model;
 mod refusals;
 #[cfg(feature = "serde")]
-mod saved;
+mod stored;
 
 use addr_alloc::{AddressAllocator, LeaseId};
 

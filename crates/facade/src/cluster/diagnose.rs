@@ -4,7 +4,7 @@ use opportunistic::Class;
 use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::{ReservationId, Timeline};
 
-use super::outlook::{Outlook, only_types_of};
+use super::outlook::Outlook;
 use super::{Cluster, Obstacle, Refusal};
 use crate::node::{Node, Room};
 use crate::request::Request;
@@ -83,8 +83,7 @@ impl Cluster {
         undrawn: &Resource,
         time: Time,
     ) -> Obstacle {
-        match only_types_of(&self.pool.plan.held_at(id, time), &request.total()).check_fit(undrawn)
-        {
+        match request.total().in_types_of(&self.pool.plan.held_at(id, time)).check_fit(undrawn) {
             Err(shortfall) => Obstacle::ReservationShort(id, shortfall),
             Ok(()) => Obstacle::ReservationClosed(id),
         }

@@ -1,6 +1,6 @@
 //! Nodes and devices joining, failing and leaving.
 
-use opportunistic::{Class, NodeId, Resident, State};
+use opportunistic::{Class, ContainerState, NodeId, Resident};
 use resource_types::{Interval, Kind, Time};
 use rle_plan::Eviction;
 
@@ -18,7 +18,7 @@ pub enum AddNodeError {
     /// Names must be distinct.
     #[error("there is already a node named {name:?}")]
     #[non_exhaustive]
-    RepeatedName {
+    DuplicateName {
         /// The node's name.
         name: String,
     },
@@ -107,7 +107,7 @@ impl Cluster {
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId, AddNodeError> {
         let name = || spec.name().to_owned();
         if self.fleet.named(spec.name()).is_some() {
-            return Err(AddNodeError::RepeatedName { name: name() });
+            return Err(AddNodeError::DuplicateName { name: name() });
         }
         if spec.devices().is_none() {
             return Err(AddNodeError::BadDevices { name: name(), slots: spec.capacity().get(GPU) });
@@ -153,7 +153,7 @@ impl Cluster {
     pub fn drain_node(&mut self, node: NodeId) -> Result<(), UnknownNode> {
         self.set_status(node, NodeStatus::Draining)?;
         self.stop_where(node, StopCause::NodeClosed, |_, resident| {
-            resident.state() == State::Waiting(Class::Opportunistic)
+            resident.state() == ContainerState::Waiting(Class::Opportunistic)
         });
         Ok(())
     }

@@ -82,7 +82,7 @@ impl<'a> Outlook<'a> {
     /// No start between `blocked` and the answer fits, going by the plan while the work stays as it is.
     fn past_plan(self, size: &Resource, duration: Span, blocked: Time) -> Option<Time> {
         let (steady, held) = self.busy.steps(Interval::new(blocked, Time::MAX).ok()?).next()?;
-        let needed = only_types_of(size, &size.saturating_add(&held).saturating_add(self.withheld));
+        let needed = size.saturating_add(&held).saturating_add(self.withheld).in_types_of(size);
         let inside = self.plan.earliest_fit(&needed, duration, steady);
         if inside.is_some() || steady.end() == Time::MAX {
             return inside;
@@ -122,9 +122,4 @@ impl<'a> Outlook<'a> {
         }
         self.plan.available_in(window).saturating_sub(self.withheld)
     }
-}
-
-/// `amounts` in the types that `pattern` uses, and nothing in the others.
-pub(super) fn only_types_of(pattern: &Resource, amounts: &Resource) -> Resource {
-    pattern.used().fold(Resource::ZERO, |kept, (kind, _)| kept.with(kind, amounts.get(kind)))
 }

@@ -68,7 +68,7 @@ impl Pins {
     ) -> Result<Calendar, ReserveError> {
         let empty = || Calendar { plan: Plan::new(WHOLE_NODE), ids: BTreeMap::new() };
         let mut calendar = self.by_node.get(&node).cloned().unwrap_or_else(empty);
-        let own = calendar.plan.reserve(reservation.with_size(WHOLE_NODE));
+        let own = calendar.plan.reserve(reservation.resized(WHOLE_NODE));
         calendar.ids.insert(id, own.map_err(|_| ReserveError::AlreadyPinned { node })?);
         Ok(calendar)
     }

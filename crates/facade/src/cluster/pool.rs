@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use resource_types::{Interval, Resource, Time};
 use rle_plan::{Plan, ReservationId, Timeline};
 
-use super::outlook::only_types_of;
 use crate::request::Request;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -121,7 +120,7 @@ impl Pool {
         window: Interval,
     ) -> Option<Box<Cover>> {
         let held = self.plan.held_at(id, window.start());
-        let amounts = only_types_of(&held, total);
+        let amounts = total.in_types_of(&held);
         // All work on a reservation has started, so what is drawn only falls: a reservation that
         // shrinks may still be enough once others have ended.
         let mut until = window.start();
@@ -130,7 +129,7 @@ impl Pool {
             let reached = self.plan.held_until(
                 id,
                 until,
-                &only_types_of(&amounts, &others.saturating_add(&amounts)),
+                &others.saturating_add(&amounts).in_types_of(&amounts),
             );
             if reached == until {
                 break;

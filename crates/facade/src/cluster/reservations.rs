@@ -78,7 +78,7 @@ impl Cluster {
             .iter()
             .map(|node| Ok(self.known(node)?.spec().capacity()))
             .sum::<Result<Resource, UnknownNode>>()?;
-        let (plan, id) = self.plan_with(reservation.with_size(size))?;
+        let (plan, id) = self.plan_with(reservation.resized(size))?;
         let mut calendars = Vec::new();
         for node in nodes.iter() {
             let calendar = self.pins.with(node, id, reservation)?;

@@ -1,6 +1,6 @@
 //! What an application tells its resource manager.
 
-use opportunistic::{Ask, Key};
+use opportunistic::{Ask, AskKey};
 use resource_types::Resource;
 
 use super::spread::Counts;
@@ -54,7 +54,7 @@ impl Demand {
     }
 
     /// The demand as an ask to an [`opportunistic::Application`]. Use the same `key` every time.
-    pub fn to_ask(&self, key: Key) -> Ask {
+    pub fn to_ask(&self, key: AskKey) -> Ask {
         let ask = Ask::new(key, self.size.clone(), self.count);
         let ask = self.hosts().fold(ask, |ask, (host, count)| ask.on_host(host, count));
         self.racks().fold(ask, |ask, (rack, count)| ask.in_rack(rack, count))

@@ -8,7 +8,7 @@ mod spec;
 use addr_alloc::AddressAllocator;
 use devices::Devices;
 pub(crate) use fleet::{Fleet, Mark};
-use opportunistic::{Class, ContainerId, EnqueueError, NodeId, NodeQueue, State, Victims};
+use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue, Victims};
 use resource_types::Resource;
 pub(crate) use room::DeviceList;
 pub use room::Room;
@@ -123,7 +123,7 @@ impl Node {
     pub(crate) fn room_without(&self, gone: impl Fn(ContainerId) -> bool) -> Option<Room> {
         let staying = self
             .queue
-            .containers_in(State::Running(Class::Opportunistic))
+            .containers_in(ContainerState::Running(Class::Opportunistic))
             .filter(|resident| !gone(resident.id()));
         let borrowed: Resource = staying.map(opportunistic::Resident::size).sum();
         let amounts = self.reclaimable()?.amounts().saturating_sub(&borrowed);
@@ -200,13 +200,13 @@ impl Node {
 
     pub(crate) fn has_waiting(&self) -> bool {
         self.queue.queue_len() > 0
-            || self.queue.containers_in(State::Waiting(Class::Guaranteed)).next().is_some()
+            || self.queue.containers_in(ContainerState::Waiting(Class::Guaranteed)).next().is_some()
     }
 
     pub(crate) fn poll_start(&mut self) -> Option<ContainerId> {
         let Self { queue, devices, status, .. } = self;
         let head = queue
-            .containers_in(State::Waiting(Class::Opportunistic))
+            .containers_in(ContainerState::Waiting(Class::Opportunistic))
             .next()
             .map(opportunistic::Resident::id);
         queue.poll_start(|container| {
@@ -233,7 +233,7 @@ impl Node {
 
     fn refresh(&mut self) {
         let open = self.status == NodeStatus::Open;
-        let handing_over = [State::Evicted, State::Waiting(Class::Guaranteed)]
+        let handing_over = [ContainerState::Evicted, ContainerState::Waiting(Class::Guaranteed)]
             .into_iter()
             .any(|state| self.queue.containers_in(state).next().is_some());
         self.free =

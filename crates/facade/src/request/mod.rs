@@ -175,9 +175,7 @@ impl Request {
         if self.gang == 1 {
             return self.size.clone();
         }
-        Resource::from_amounts(
-            self.size.amounts().map(|amount| amount.saturating_mul(self.gang.into())),
-        )
+        self.size.saturating_mul(self.gang.into())
     }
 
     /// How many devices one container uses.

@@ -83,7 +83,7 @@ struct Report {
     due: Time,
     node: NodeId,
     /// The queue's length and the load; `None` for a node that is not open.
-    load: Option<(u32, u32)>,
+    load: Option<(usize, usize)>,
 }
 
 #[derive(Debug)]
@@ -104,7 +104,9 @@ impl Network {
     /// Without a cluster to view, it costs nothing and places nothing.
     pub(super) fn new(options: Distribution, cluster: Option<&Cluster>, seed: u64) -> Self {
         let allocator = |issuer| {
-            Allocator::new(issuer, seed).with_selection(options.selection).with_per_round(u32::MAX)
+            Allocator::new(issuer, seed)
+                .with_selection(options.selection)
+                .with_max_per_round(u32::MAX)
         };
         let (mut view, mut members, mut in_view) = (Nodes::new(), Vec::new(), Vec::new());
         for node in cluster
@@ -113,11 +115,9 @@ impl Network {
             .filter(|node| node.status() == NodeStatus::Open)
         {
             let spec = node.spec();
-            let mut member = opportunistic::NodeSpec::new(spec.name(), spec.capacity().clone())
-                .in_rack(spec.rack());
-            if let Ok(limit) = u32::try_from(spec.queue_limit()) {
-                member = member.with_queue_limit(limit);
-            }
+            let member = opportunistic::NodeSpec::new(spec.name(), spec.capacity().clone())
+                .in_rack(spec.rack())
+                .with_queue_limit(spec.queue_limit());
             in_view.resize(node.id().index(), None);
             in_view.push(Some(view.insert(&member)));
             members.push((node.id(), member));
@@ -183,13 +183,13 @@ impl Network {
 
 /// A count of containers would make a node that is full of large ones look idle. So the load is how full
 /// the node is, in sixteenths, and one more for each container that waits.
-fn load(queue: &NodeQueue) -> (u32, u32) {
+fn load(queue: &NodeQueue) -> (usize, usize) {
     let used = queue.capacity().saturating_sub(queue.free());
     let fullness =
         Calculator::Dominant.ratio(&Resource::new(used.memory(), used.cpu()), queue.capacity());
     let sixteenths =
         fullness.and_then(|share| share.checked_scale(16, Rounding::Down)?.try_into().ok());
-    let waiting = u32::try_from(queue.queue_len()).unwrap_or(u32::MAX);
+    let waiting = queue.queue_len();
     (waiting, waiting.saturating_add(sixteenths.unwrap_or(0)))
 }
 

@@ -1,6 +1,6 @@
 //! Services: [`Executors`] at one end of the network, and an allocator's [`Application`] at the other.
 
-use opportunistic::{Application, Key};
+use opportunistic::{Application, AskKey};
 use resource_types::{Resource, Time};
 
 use super::Service;
@@ -120,7 +120,7 @@ impl Engine<'_> {
         let service = &mut self.services[index];
         if demand.revision() > service.revision {
             service.revision = demand.revision();
-            service.application.ask(demand.to_ask(Key::new(0, 0)));
+            service.application.ask(demand.to_ask(AskKey::new(0, 0)));
             self.ask_later(Owner::Service(index));
         }
     }

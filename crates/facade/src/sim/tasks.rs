@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use opportunistic::{Application, Ask, Key};
+use opportunistic::{Application, Ask, AskKey};
 use resource_types::Time;
 
 use super::engine::{Active, ContainerKey, Engine, JobKey, Owner};
@@ -56,7 +56,7 @@ impl Engine<'_> {
         let Some(Active { job, tasks: Some(tasks), .. }) = self.jobs.get_mut(key) else { return };
         tasks.client.ask_due = false;
         let count = (tasks.unbound * probes.unwrap_or(1)).saturating_sub(tasks.open);
-        let mut ask = Ask::new(Key::new(0, 0), job.request().size().clone(), count);
+        let mut ask = Ask::new(AskKey::new(0, 0), job.request().size().clone(), count);
         // The first try is for the preferred hosts, the second for their racks, and then anywhere will do.
         let preferred = job.request().preferred().filter(|_| tasks.tries < 2);
         let hosts = preferred.map_or(1, |nodes| nodes.iter().len().try_into().unwrap_or(u32::MAX));

@@ -17,7 +17,7 @@ use self::search::{Progress, Search};
 use self::walk::PartitionWalk;
 #[cfg(feature = "tokens")]
 use crate::tokens::Keyring;
-use crate::{Application, Container, ContainerId, Locality, Nodes, Reason};
+use crate::{Application, Container, ContainerId, Locality, Nodes, WaitReason};
 
 /// How to choose among the nodes of a rack or a partition.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -108,20 +108,20 @@ impl Allocator {
 
     /// Places at most `cap` containers in a heartbeat. By default there is no cap.
     #[must_use]
-    pub fn with_per_heartbeat(self, cap: u32) -> Self {
+    pub fn with_max_per_heartbeat(self, cap: u32) -> Self {
         Self { per_heartbeat: cap, ..self }
     }
 
     /// Places at most `cap` containers for a key before the next key's turn. The default is 1.
     #[must_use]
-    pub fn with_per_round(self, cap: u32) -> Self {
+    pub fn with_max_per_round(self, cap: u32) -> Self {
         Self { per_round: cap, ..self }
     }
 
     /// Once a host has had `cap` containers in a heartbeat, it gets more only as a wanted host.
     /// The default is 1, which is what spreads them.
     #[must_use]
-    pub fn with_per_host(self, cap: u32) -> Self {
+    pub fn with_max_per_host(self, cap: u32) -> Self {
         Self { per_host: cap, ..self }
     }
 
@@ -196,7 +196,7 @@ impl Allocator {
         for (ask, progress) in application.asks.iter_mut().zip(&mut self.progress) {
             progress.restart(&ask.ask, &self.limits, &nodes.topology);
             // Stands unless the ask runs out of nodes first.
-            ask.reason = Reason::Capped;
+            ask.reason = WaitReason::Capped;
         }
         self.unfinished.clear();
         self.unfinished.extend(0..application.asks.len());
@@ -242,7 +242,7 @@ impl Allocator {
                         asked: ask.ask.size.clone(),
                         size: progress.size.clone(),
                         locality,
-                        #[cfg(feature = "tokens")]
+                        #[cfg(any(feature = "tokens", feature = "serde"))]
                         token: None,
                     });
                     self.placed[locality as usize] += 1;

@@ -16,7 +16,7 @@ use super::placements::Placements;
 use super::walk::{PartitionWalk, Walk};
 use crate::blacklist::Blacklist;
 use crate::topology::Topology;
-use crate::{Ask, Locality, NodeId, Nodes, Outstanding, Reason};
+use crate::{Ask, Locality, NodeId, Nodes, Outstanding, WaitReason};
 
 /// Up to this many nodes, what placement reads of them stays in a core's own cache.
 const CACHED_NODES: usize = 8192;
@@ -38,7 +38,7 @@ pub(super) struct Progress {
     sample: BinaryHeap<Reverse<(u32, usize, NodeId)>>,
     has_prefetched: bool,
     /// The reason of the node that has come closest.
-    obstacle: Option<Reason>,
+    obstacle: Option<WaitReason>,
 }
 
 impl Progress {
@@ -56,7 +56,7 @@ impl Progress {
         self.obstacle = None;
     }
 
-    fn note(&mut self, obstacle: Reason) {
+    fn note(&mut self, obstacle: WaitReason) {
         self.obstacle = self.obstacle.max(Some(obstacle));
     }
 }
@@ -81,8 +81,8 @@ impl Search<'_> {
         &mut self,
         ask: &mut Outstanding,
         progress: &mut Progress,
-    ) -> Result<(NodeId, Locality), Reason> {
-        let partition = progress.partition.ok_or(Reason::NoNodes)?;
+    ) -> Result<(NodeId, Locality), WaitReason> {
+        let partition = progress.partition.ok_or(WaitReason::NoNodes)?;
         let (node, locality) = if let Some(node) = self.on_host(ask, partition, progress) {
             (node, Locality::Host)
         } else if let Some(node) = self.in_rack(ask, partition, progress) {
@@ -92,7 +92,7 @@ impl Search<'_> {
         {
             (node, Locality::Any)
         } else {
-            return Err(progress.obstacle.unwrap_or(Reason::NoLocalNodes));
+            return Err(progress.obstacle.unwrap_or(WaitReason::NoLocalNodes));
         };
 
         ask.left -= 1;
@@ -188,7 +188,7 @@ impl Search<'_> {
                 return None;
             }
         } else if !progress.size.fits_in(&pool.largest) {
-            progress.note(Reason::TooLarge);
+            progress.note(WaitReason::TooLarge);
             return None;
         }
 
@@ -259,7 +259,7 @@ impl Search<'_> {
         }
         let is_used_up = self.placements.in_heartbeat(node) >= self.per_host;
         if is_used_up {
-            progress.note(Reason::HostsUsed);
+            progress.note(WaitReason::HostsUsed);
         }
         !is_used_up
     }
@@ -267,13 +267,13 @@ impl Search<'_> {
     #[inline]
     fn has_room(&self, node: NodeId, progress: &mut Progress) -> bool {
         let obstacle = if self.blacklist.bars(node) {
-            Reason::Blacklisted
+            WaitReason::Blacklisted
         } else if !progress.fits_every_node
-            && !progress.size.fits_in(&self.nodes.topology.sites[node.index()].size)
+            && !progress.size.fits_in(&self.nodes.topology.sites[node.index()].capacity)
         {
-            Reason::TooLarge
+            WaitReason::TooLarge
         } else if self.nodes.has_queue_limits && self.is_full(node) {
-            Reason::QueuesFull
+            WaitReason::QueuesFull
         } else {
             return true;
         };

@@ -3,7 +3,7 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::Rng;
 
-use crate::{NodeId, Reason};
+use crate::{NodeId, WaitReason};
 
 /// Steps round a list. The stride shares no factor with the length, so any `len` steps in a row
 /// visit every node once: a search that finds nothing has proved that there is nothing.
@@ -55,7 +55,7 @@ pub(super) struct PartitionWalk {
     /// The heartbeat that last used it; 0 for none.
     pub(super) heartbeat: u64,
     /// Why, in that heartbeat, no node can take a container of any size.
-    pub(super) closed: Option<Reason>,
+    pub(super) closed: Option<WaitReason>,
 }
 
 /// Lists are shorter than 2^32, and the bias of at most `bound` in 2^32 does no harm.

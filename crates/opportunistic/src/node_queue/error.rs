@@ -1,16 +1,15 @@
 //! Why a node refuses.
 
-#![expect(missing_docs, reason = "the messages explain the fields")]
-
 use resource_types::Shortfall;
 
-use crate::{ContainerId, State};
+use crate::{ContainerId, ContainerState};
 
 /// The node has no such container: it was released before, or never arrived.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("container {id} is not on this node")]
 #[non_exhaustive]
 pub struct UnknownContainer {
+    /// The container asked for.
     pub id: ContainerId,
 }
 
@@ -21,20 +20,36 @@ pub enum EnqueueError {
     /// The id is in use.
     #[error("container {id} is already on this node")]
     #[non_exhaustive]
-    Duplicate { id: ContainerId },
+    Duplicate {
+        /// The container.
+        id: ContainerId,
+    },
     /// It would not fit even on the idle node.
     #[error("container {id} is larger than the node: {shortfall}")]
     #[non_exhaustive]
-    TooLarge { id: ContainerId, shortfall: Shortfall },
+    TooLarge {
+        /// The container.
+        id: ContainerId,
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
     /// Try later, or elsewhere.
     #[error("container {id} finds the queue full, at its limit of {limit}")]
     #[non_exhaustive]
-    Full { id: ContainerId, limit: usize },
+    Full {
+        /// The container.
+        id: ContainerId,
+        /// How many containers may wait.
+        limit: usize,
+    },
     /// The node [requires tokens](crate::NodeQueue::require_tokens).
     #[cfg(feature = "tokens")]
     #[error("container {id} has no token, and this node requires one")]
     #[non_exhaustive]
-    TokenRequired { id: ContainerId },
+    TokenRequired {
+        /// The container.
+        id: ContainerId,
+    },
     /// The node has no keys to check a token with.
     #[cfg(feature = "tokens")]
     #[error("this node has no keys to check a token with")]
@@ -48,7 +63,10 @@ pub enum EnqueueError {
     #[cfg(feature = "tokens")]
     #[error("the token of container {id} has been used before")]
     #[non_exhaustive]
-    TokenSpent { id: ContainerId },
+    TokenSpent {
+        /// The container.
+        id: ContainerId,
+    },
 }
 
 /// Why a guaranteed container was not let in to wait.
@@ -58,15 +76,26 @@ pub enum AdmitError {
     /// The id is in use.
     #[error("container {id} is already on this node")]
     #[non_exhaustive]
-    Duplicate { id: ContainerId },
+    Duplicate {
+        /// The container.
+        id: ContainerId,
+    },
     /// It would not fit even on the idle node.
     #[error("container {id} is larger than the node: {shortfall}")]
     #[non_exhaustive]
-    TooLarge { id: ContainerId, shortfall: Shortfall },
+    TooLarge {
+        /// The container.
+        id: ContainerId,
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
     /// The guaranteed containers must add up to a `Resource`.
     #[error("container {id} takes the node's guaranteed total past 64 bits")]
     #[non_exhaustive]
-    Overflow { id: ContainerId },
+    Overflow {
+        /// The container.
+        id: ContainerId,
+    },
 }
 
 /// Why a container could not be recorded as running.
@@ -79,7 +108,12 @@ pub enum AdoptError {
     /// The resources are in use.
     #[error("container {id} does not fit now: {shortfall}")]
     #[non_exhaustive]
-    NoRoom { id: ContainerId, shortfall: Shortfall },
+    NoRoom {
+        /// The container.
+        id: ContainerId,
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
 }
 
 /// Why no set of victims makes room for a guaranteed container.
@@ -89,11 +123,17 @@ pub enum PreviewError {
     /// It would not fit even on the idle node.
     #[error("larger than the node: {shortfall}")]
     #[non_exhaustive]
-    TooLarge { shortfall: Shortfall },
+    TooLarge {
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
     /// It must wait for guaranteed containers to end.
     #[error("guaranteed containers leave too little: {shortfall}")]
     #[non_exhaustive]
-    Guaranteed { shortfall: Shortfall },
+    Guaranteed {
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
     /// The amounts would fit, but the caller's test says no.
     #[error("the fit test fails even with every opportunistic container evicted")]
     #[non_exhaustive]
@@ -110,7 +150,12 @@ pub enum EvictError {
     /// It is guaranteed, has not started, or was evicted before.
     #[error("container {id} is {state}; only a running opportunistic one can be evicted")]
     #[non_exhaustive]
-    NotEvictable { id: ContainerId, state: State },
+    NotEvictable {
+        /// The container.
+        id: ContainerId,
+        /// Where it stands.
+        state: ContainerState,
+    },
 }
 
 /// Why a container could not become guaranteed.
@@ -123,11 +168,19 @@ pub enum PromoteError {
     /// It has been told to stop.
     #[error("container {id} has been evicted")]
     #[non_exhaustive]
-    Evicted { id: ContainerId },
+    Evicted {
+        /// The container.
+        id: ContainerId,
+    },
     /// The room is promised to others.
     #[error("guaranteed containers leave too little for container {id}: {shortfall}")]
     #[non_exhaustive]
-    Guaranteed { id: ContainerId, shortfall: Shortfall },
+    Guaranteed {
+        /// The container.
+        id: ContainerId,
+        /// The first type that is short.
+        shortfall: Shortfall,
+    },
 }
 
 /// Why a container could not become opportunistic.
@@ -140,5 +193,10 @@ pub enum DemoteError {
     /// It has not started, and the queue has no place for it.
     #[error("container {id} finds the queue full, at its limit of {limit}")]
     #[non_exhaustive]
-    Full { id: ContainerId, limit: usize },
+    Full {
+        /// The container.
+        id: ContainerId,
+        /// How many containers may wait.
+        limit: usize,
+    },
 }

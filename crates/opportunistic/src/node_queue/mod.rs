@@ -15,7 +15,7 @@ pub use self::error::{
     UnknownContainer,
 };
 pub use self::preempt::Victims;
-pub use self::roster::{Resident, State};
+pub use self::roster::{ContainerState, Resident};
 use self::roster::{Roster, Slot};
 use crate::Class::{Guaranteed, Opportunistic};
 use crate::{Class, ContainerId};
@@ -65,28 +65,32 @@ struct Totals {
 }
 
 impl Totals {
-    fn count(&mut self, size: &Resource, state: State) {
+    fn count(&mut self, size: &Resource, state: ContainerState) {
         match state {
-            State::Waiting(Opportunistic) => self.queued += 1,
-            State::Waiting(Guaranteed) => self.waiting += size,
-            State::Running(_) | State::Evicted => self.free -= size,
+            ContainerState::Waiting(Opportunistic) => self.queued += 1,
+            ContainerState::Waiting(Guaranteed) => self.waiting += size,
+            ContainerState::Running(_) | ContainerState::Evicted => self.free -= size,
         }
         match state {
-            State::Waiting(Guaranteed) | State::Running(Guaranteed) => self.guaranteed += size,
-            State::Running(Opportunistic) => self.borrowed += size,
+            ContainerState::Waiting(Guaranteed) | ContainerState::Running(Guaranteed) => {
+                self.guaranteed += size;
+            }
+            ContainerState::Running(Opportunistic) => self.borrowed += size,
             _ => {}
         }
     }
 
-    fn discount(&mut self, size: &Resource, state: State) {
+    fn discount(&mut self, size: &Resource, state: ContainerState) {
         match state {
-            State::Waiting(Opportunistic) => self.queued -= 1,
-            State::Waiting(Guaranteed) => self.waiting -= size,
-            State::Running(_) | State::Evicted => self.free += size,
+            ContainerState::Waiting(Opportunistic) => self.queued -= 1,
+            ContainerState::Waiting(Guaranteed) => self.waiting -= size,
+            ContainerState::Running(_) | ContainerState::Evicted => self.free += size,
         }
         match state {
-            State::Waiting(Guaranteed) | State::Running(Guaranteed) => self.guaranteed -= size,
-            State::Running(Opportunistic) => self.borrowed -= size,
+            ContainerState::Waiting(Guaranteed) | ContainerState::Running(Guaranteed) => {
+                self.guaranteed -= size;
+            }
+            ContainerState::Running(Opportunistic) => self.borrowed -= size,
             _ => {}
         }
     }
@@ -171,11 +175,11 @@ impl NodeQueue {
 
     /// Every container: running, then evicted, then waiting; guaranteed first, then oldest first.
     pub fn containers(&self) -> impl Iterator<Item = &Resident> {
-        State::ALL.into_iter().flat_map(|state| self.containers_in(state))
+        ContainerState::ALL.into_iter().flat_map(|state| self.containers_in(state))
     }
 
     /// The containers in `state`, in the order in which they entered it.
-    pub fn containers_in(&self, state: State) -> impl Iterator<Item = &Resident> {
+    pub fn containers_in(&self, state: ContainerState) -> impl Iterator<Item = &Resident> {
         self.roster.oldest_first(state).map(|(_, resident)| resident)
     }
 
@@ -202,7 +206,7 @@ impl NodeQueue {
         if self.queue_len() >= self.queue_limit {
             return Err(EnqueueError::Full { id, limit: self.queue_limit });
         }
-        self.insert(id, size, State::Waiting(Opportunistic));
+        self.insert(id, size, ContainerState::Waiting(Opportunistic));
         Ok(())
     }
 
@@ -214,7 +218,7 @@ impl NodeQueue {
     /// Refuses an id in use and a size above the capacity.
     pub fn admit(&mut self, id: ContainerId, size: Resource) -> Result<(), AdmitError> {
         self.check_arrival(id, &size, Guaranteed)?;
-        self.insert(id, size, State::Waiting(Guaranteed));
+        self.insert(id, size, ContainerState::Waiting(Guaranteed));
         Ok(())
     }
 
@@ -231,7 +235,7 @@ impl NodeQueue {
     ) -> Result<(), AdoptError> {
         self.check_arrival(id, &size, class)?;
         size.check_fit(self.free()).map_err(|shortfall| AdoptError::NoRoom { id, shortfall })?;
-        self.insert(id, size, State::Running(class));
+        self.insert(id, size, ContainerState::Running(class));
         Ok(())
     }
 
@@ -242,13 +246,14 @@ impl NodeQueue {
     /// test, of devices for example. It is asked only about containers that have room, and the
     /// first that it accepts starts. O(w) for w waiting guaranteed containers.
     pub fn poll_start(&mut self, mut fits: impl FnMut(ContainerId) -> bool) -> Option<ContainerId> {
-        let mut guaranteed = self.roster.oldest_first(State::Waiting(Guaranteed));
+        let mut guaranteed = self.roster.oldest_first(ContainerState::Waiting(Guaranteed));
         let found = guaranteed.find(|(_, next)| next.size.fits_in(self.free()) && fits(next.id));
         drop(guaranteed);
         let (slot, id, class) = if let Some((slot, next)) = found {
             (slot, next.id, Guaranteed)
         } else {
-            let (slot, head) = self.roster.oldest_first(State::Waiting(Opportunistic)).next()?;
+            let (slot, head) =
+                self.roster.oldest_first(ContainerState::Waiting(Opportunistic)).next()?;
             let spare = self.free().saturating_sub(self.waiting());
             (head.size.fits_in(&spare) && fits(head.id)).then_some((
                 slot,
@@ -256,7 +261,7 @@ impl NodeQueue {
                 Opportunistic,
             ))?
         };
-        self.change(slot, State::Running(class));
+        self.change(slot, ContainerState::Running(class));
         Some(id)
     }
 
@@ -281,10 +286,12 @@ impl NodeQueue {
     pub fn promote(&mut self, id: ContainerId) -> Result<(), PromoteError> {
         let (slot, resident) = self.look_up(id)?;
         let state = match resident.state {
-            State::Waiting(Opportunistic) => State::Waiting(Guaranteed),
-            State::Running(Opportunistic) => State::Running(Guaranteed),
-            State::Waiting(Guaranteed) | State::Running(Guaranteed) => return Ok(()),
-            State::Evicted => return Err(PromoteError::Evicted { id }),
+            ContainerState::Waiting(Opportunistic) => ContainerState::Waiting(Guaranteed),
+            ContainerState::Running(Opportunistic) => ContainerState::Running(Guaranteed),
+            ContainerState::Waiting(Guaranteed) | ContainerState::Running(Guaranteed) => {
+                return Ok(());
+            }
+            ContainerState::Evicted => return Err(PromoteError::Evicted { id }),
         };
         let fit = resident.size.check_fit(&self.unpromised());
         fit.map_err(|shortfall| PromoteError::Guaranteed { id, shortfall })?;
@@ -301,11 +308,15 @@ impl NodeQueue {
     pub fn demote(&mut self, id: ContainerId) -> Result<(), DemoteError> {
         let (slot, resident) = self.look_up(id)?;
         match resident.state {
-            State::Waiting(Guaranteed) if self.queue_len() >= self.queue_limit => {
+            ContainerState::Waiting(Guaranteed) if self.queue_len() >= self.queue_limit => {
                 return Err(DemoteError::Full { id, limit: self.queue_limit });
             }
-            State::Waiting(Guaranteed) => self.change(slot, State::Waiting(Opportunistic)),
-            State::Running(Guaranteed) => self.change(slot, State::Running(Opportunistic)),
+            ContainerState::Waiting(Guaranteed) => {
+                self.change(slot, ContainerState::Waiting(Opportunistic));
+            }
+            ContainerState::Running(Guaranteed) => {
+                self.change(slot, ContainerState::Running(Opportunistic));
+            }
             _ => {}
         }
         Ok(())
@@ -337,12 +348,12 @@ impl NodeQueue {
         self.roster.find(id).ok_or(UnknownContainer { id })
     }
 
-    fn insert(&mut self, id: ContainerId, size: Resource, state: State) {
+    fn insert(&mut self, id: ContainerId, size: Resource, state: ContainerState) {
         self.totals.count(&size, state);
         self.roster.push(Resident { id, size, state });
     }
 
-    fn change(&mut self, slot: Slot, state: State) {
+    fn change(&mut self, slot: Slot, state: ContainerState) {
         let (size, before) = self.roster.relist(slot, state);
         self.totals.discount(size, before);
         self.totals.count(size, state);

@@ -6,7 +6,7 @@ use std::slice;
 use resource_types::Resource;
 use smallvec::SmallVec;
 
-use super::{AdmitError, EvictError, NodeQueue, PreviewError, State};
+use super::{AdmitError, ContainerState, EvictError, NodeQueue, PreviewError};
 use crate::Class::{Guaranteed, Opportunistic};
 use crate::ContainerId;
 
@@ -62,10 +62,10 @@ impl NodeQueue {
     /// Fails if it is unknown or in any other state.
     pub fn evict(&mut self, id: ContainerId) -> Result<(), EvictError> {
         let (slot, resident) = self.look_up(id)?;
-        if resident.state != State::Running(Opportunistic) {
+        if resident.state != ContainerState::Running(Opportunistic) {
             return Err(EvictError::NotEvictable { id, state: resident.state });
         }
-        self.change(slot, State::Evicted);
+        self.change(slot, ContainerState::Evicted);
         Ok(())
     }
 
@@ -87,7 +87,7 @@ impl NodeQueue {
         self.check_arrival(id, &size, Guaranteed)?;
         let victims = self.preview(&size, fits).unwrap_or_default();
         self.evict_all(&victims);
-        self.insert(id, size, State::Waiting(Guaranteed));
+        self.insert(id, size, ContainerState::Waiting(Guaranteed));
         Ok(victims)
     }
 
@@ -100,7 +100,7 @@ impl NodeQueue {
         &mut self,
         mut fits: impl FnMut(ContainerId, &[ContainerId]) -> bool,
     ) -> Victims {
-        let waiting = self.containers_in(State::Waiting(Guaranteed));
+        let waiting = self.containers_in(ContainerState::Waiting(Guaranteed));
         let waiting: SmallVec<[_; 4]> = waiting.map(|next| (next.id, next.size.clone())).collect();
         let mut room = &self.capacity - &(self.guaranteed() - self.waiting());
         let mut all = Victims::default();
@@ -132,7 +132,7 @@ impl NodeQueue {
         let mut enough = |staying: &Resource, victims: &[ContainerId]| {
             size.fits_in(&room.saturating_sub(staying)) && fits(victims)
         };
-        let mut candidates = self.roster.newest_first(State::Running(Opportunistic));
+        let mut candidates = self.roster.newest_first(ContainerState::Running(Opportunistic));
         let mut staying = self.borrowed().clone();
         let mut victims = SmallVec::new();
         let mut sizes = SmallVec::<[_; 4]>::new();
@@ -159,7 +159,7 @@ impl NodeQueue {
     fn evict_all(&mut self, victims: &Victims) {
         for &id in victims {
             if let Some((slot, _)) = self.roster.find(id) {
-                self.change(slot, State::Evicted);
+                self.change(slot, ContainerState::Evicted);
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::{Class, ContainerId};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
-pub enum State {
+pub enum ContainerState {
     /// Not started; it holds nothing yet.
     Waiting(Class),
     /// Started.
@@ -22,7 +22,7 @@ pub enum State {
     Evicted,
 }
 
-impl State {
+impl ContainerState {
     pub(super) const ALL: [Self; 5] = [
         Self::Running(Class::Guaranteed),
         Self::Running(Class::Opportunistic),
@@ -40,7 +40,7 @@ impl State {
     }
 }
 
-impl fmt::Display for State {
+impl fmt::Display for ContainerState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Waiting(Class::Guaranteed) => "guaranteed and waiting",
@@ -57,7 +57,7 @@ impl fmt::Display for State {
 pub struct Resident {
     pub(super) id: ContainerId,
     pub(super) size: Resource,
-    pub(super) state: State,
+    pub(super) state: ContainerState,
 }
 
 impl Resident {
@@ -72,7 +72,7 @@ impl Resident {
     }
 
     /// Where it stands.
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> ContainerState {
         self.state
     }
 }
@@ -100,7 +100,7 @@ struct Entry {
 pub(super) struct Roster {
     entries: Vec<Entry>,
     /// Each list is a ring through these: `newer` is its oldest entry, and `older` its newest.
-    ends: [Links; State::ALL.len()],
+    ends: [Links; ContainerState::ALL.len()],
     by_id: HashTable<Slot>,
     hasher: DefaultHashBuilder,
 }
@@ -109,7 +109,7 @@ impl Roster {
     pub(super) fn new() -> Self {
         Self {
             entries: Vec::new(),
-            ends: [Links { older: END, newer: END }; State::ALL.len()],
+            ends: [Links { older: END, newer: END }; ContainerState::ALL.len()],
             by_id: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
         }
@@ -125,17 +125,23 @@ impl Roster {
         Some((slot, &self.entries[slot].resident))
     }
 
-    pub(super) fn oldest_first(&self, state: State) -> impl Iterator<Item = (Slot, &Resident)> {
+    pub(super) fn oldest_first(
+        &self,
+        state: ContainerState,
+    ) -> impl Iterator<Item = (Slot, &Resident)> {
         self.walk(state, |links| links.newer)
     }
 
-    pub(super) fn newest_first(&self, state: State) -> impl Iterator<Item = (Slot, &Resident)> {
+    pub(super) fn newest_first(
+        &self,
+        state: ContainerState,
+    ) -> impl Iterator<Item = (Slot, &Resident)> {
         self.walk(state, |links| links.older)
     }
 
     fn walk(
         &self,
-        state: State,
+        state: ContainerState,
         step: impl Fn(Links) -> Slot,
     ) -> impl Iterator<Item = (Slot, &Resident)> {
         let mut next = step(self.ends[state.list()]);
@@ -156,7 +162,11 @@ impl Roster {
     }
 
     /// Makes a container the newest of `state`, and returns its size and former state.
-    pub(super) fn relist(&mut self, slot: Slot, state: State) -> (&Resource, State) {
+    pub(super) fn relist(
+        &mut self,
+        slot: Slot,
+        state: ContainerState,
+    ) -> (&Resource, ContainerState) {
         self.unlink(slot);
         let before = mem::replace(&mut self.entries[slot].resident.state, state);
         self.link(slot);

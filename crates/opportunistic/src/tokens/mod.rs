@@ -40,44 +40,12 @@ use hmac::{Hmac, KeyInit, Mac};
 use resource_types::{Resource, Time};
 use sha2::Sha256;
 
-use self::wire::{Bytes, Reader, VERSION};
+use self::wire::{Reader, VERSION};
 use crate::ContainerId;
+pub use crate::token::Token;
 
 const SIGNATURE_LEN: usize = 32;
 const SHORTEST_SECRET: usize = 16;
-
-/// A signed token. It lies inline unless the host and user names together pass about 70 bytes.
-///
-/// `Debug` leaves out the bytes, since they are enough to use it.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Token(Bytes);
-
-impl Token {
-    /// The form to send to the node.
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Token({} bytes)", self.0.len())
-    }
-}
-
-#[cfg(feature = "serde")]
-impl serde::Serialize for Token {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.as_bytes().serialize(serializer)
-    }
-}
-
-#[cfg(feature = "serde")]
-impl<'de> serde::Deserialize<'de> for Token {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Vec::deserialize(deserializer).map(|bytes| Self(Bytes::from_vec(bytes)))
-    }
-}
 
 /// What a verified token says.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -119,51 +87,92 @@ impl<'a> Claims<'a> {
 /// Why a token was refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum TokenError {
     /// The bytes are not a token.
     #[error("the token's {len} bytes are cut short or malformed")]
     #[non_exhaustive]
-    Malformed { len: usize },
+    Malformed {
+        /// The length in bytes.
+        len: usize,
+    },
     /// It is in a form that this build does not read.
     #[error("the token has version {version}; this build reads version {VERSION}")]
     #[non_exhaustive]
-    UnknownVersion { version: u8 },
+    UnknownVersion {
+        /// The token's first byte.
+        version: u8,
+    },
     /// Its key has not reached this keyring.
     #[error("the token's key {key} is not known; the newest is {newest}")]
     #[non_exhaustive]
-    UnknownKey { key: u32, newest: u32 },
+    UnknownKey {
+        /// The key's id.
+        key: u32,
+        /// The newest key on this keyring.
+        newest: u32,
+    },
     /// Its key is older than all on this keyring.
     #[error("the token's key {key} is retired; the oldest in use is {oldest}")]
     #[non_exhaustive]
-    RetiredKey { key: u32, oldest: u32 },
+    RetiredKey {
+        /// The key's id.
+        key: u32,
+        /// The oldest key on this keyring.
+        oldest: u32,
+    },
     /// It was changed, or signed with another secret.
     #[error("the token's signature does not match under key {key}")]
     #[non_exhaustive]
-    BadSignature { key: u32 },
+    BadSignature {
+        /// The key's id.
+        key: u32,
+    },
     /// It is genuine, but for another node.
     #[error("the token of container {id} is for host {granted:?}, not {host:?}")]
     #[non_exhaustive]
-    WrongHost { id: ContainerId, granted: String, host: String },
+    WrongHost {
+        /// The container.
+        id: ContainerId,
+        /// The host in the token.
+        granted: String,
+        /// The host that checked it.
+        host: String,
+    },
     /// It is genuine, but too old.
     #[error("the token of container {id} expired at {expiry}; it is now {now}")]
     #[non_exhaustive]
-    Expired { id: ContainerId, expiry: Time, now: Time },
+    Expired {
+        /// The container.
+        id: ContainerId,
+        /// The first instant at which it is refused.
+        expiry: Time,
+        /// The time of the check.
+        now: Time,
+    },
 }
 
 /// Why a key was refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum KeyError {
     /// A short secret can be guessed.
     #[error("the secret of key {key} has {len} bytes; it needs at least {SHORTEST_SECRET}")]
     #[non_exhaustive]
-    ShortSecret { key: u32, len: usize },
+    ShortSecret {
+        /// The key's id.
+        key: u32,
+        /// The secret's length in bytes.
+        len: usize,
+    },
     /// Key ids must rise, so that a retired one cannot return.
     #[error("key {key} is not newer than key {newest}")]
     #[non_exhaustive]
-    NotNewer { key: u32, newest: u32 },
+    NotNewer {
+        /// The key's id.
+        key: u32,
+        /// The newest key on this keyring.
+        newest: u32,
+    },
 }
 
 #[derive(Clone)]

@@ -5,12 +5,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Claims, SIGNATURE_LEN};
 use crate::ContainerId;
+use crate::token::{Bytes, INLINE};
 
 pub(super) const VERSION: u8 = 1;
-
-const INLINE: usize = 128;
-
-pub(super) type Bytes = SmallVec<[u8; INLINE]>;
 
 /// Lays out a whole token, with zeroes for the signature.
 #[inline]

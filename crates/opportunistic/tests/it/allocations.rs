@@ -1,14 +1,14 @@
 //! What touches the heap, and what stays on it.
 
 use allocation_counter::measure;
-use opportunistic::{Allocator, Application, Ask, Key, NodeId, NodeQueue, Time};
+use opportunistic::{Allocator, Application, Ask, AskKey, NodeId, NodeQueue, Time};
 
 use crate::{NODE, SELECTIONS, TASK, beat, cluster, id, tasks};
 
 #[test]
 fn heartbeats_do_not_allocate() {
     let local = tasks(20).on_host("n1", 2).on_host("n2", 2).in_rack("/r3", 5);
-    let hopeless = Ask::new(Key::new(0, 0), TASK, 1).in_partition("gpu");
+    let hopeless = Ask::new(AskKey::new(0, 0), TASK, 1).in_partition("gpu");
     for &selection in SELECTIONS {
         let mut nodes = cluster(200, 20);
         let mut allocator = Allocator::new(0, 0).with_selection(selection);
@@ -21,10 +21,10 @@ fn heartbeats_do_not_allocate() {
         application.ask(hopeless.clone());
         let mut run = || {
             for round in 0..100 {
-                nodes.report(NodeId::new(round), round % 3).unwrap();
+                nodes.report(NodeId::new(round), round as usize % 3).unwrap();
                 application.ask(local.clone());
                 for request in 0..30 {
-                    application.ask(Ask::new(Key::new(2, request), TASK, 2));
+                    application.ask(Ask::new(AskKey::new(2, request), TASK, 2));
                 }
                 allocator.heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
                 assert_eq!(containers.len(), 80);
@@ -57,7 +57,7 @@ fn cancelled_asks_leave_nothing_behind() {
     let heap = measure(|| {
         for count in [1, 0] {
             for request in 0..100_000 {
-                application.ask(Ask::new(Key::new(1, request), TASK, count));
+                application.ask(Ask::new(AskKey::new(1, request), TASK, count));
             }
             assert_eq!(application.outstanding().len(), count as usize * 100_000);
         }
@@ -71,9 +71,9 @@ fn finished_asks_leave_nothing_behind() {
     let (nodes, mut application) = (cluster(10, 10), Application::new("ada"));
     let heap = measure(|| {
         for request in 0..10_000 {
-            application.ask(Ask::new(Key::new(1, request), TASK, 1));
+            application.ask(Ask::new(AskKey::new(1, request), TASK, 1));
         }
-        let mut allocator = Allocator::new(0, 0).with_per_host(u32::MAX);
+        let mut allocator = Allocator::new(0, 0).with_max_per_host(u32::MAX);
         assert_eq!(beat(&mut allocator, &mut application, &nodes).len(), 10_000);
     });
     assert_eq!(heap.bytes_current, 0);

@@ -1,21 +1,21 @@
 //! Inputs on which Hadoop's distributed allocator goes wrong, or chooses otherwise.
 
-use opportunistic::{Allocator, Ask, Key, Locality, NodeSpec, Nodes, Reason, Resource};
+use opportunistic::{Allocator, Ask, AskKey, Locality, NodeSpec, Nodes, Resource, WaitReason};
 
 use crate::{NODE, TASK, asking, beat, cluster, hosts, left, tasks};
 
 #[test]
 fn a_round_that_is_partly_placed_ends() {
     let (nodes, mut application) = (cluster(1, 1), asking([tasks(2)]));
-    let placed = beat(&mut Allocator::new(0, 0).with_per_round(2), &mut application, &nodes);
+    let placed = beat(&mut Allocator::new(0, 0).with_max_per_round(2), &mut application, &nodes);
     assert_eq!(hosts(&placed, &nodes), ["n0"]);
-    assert_eq!(left(&application), [(1, Reason::HostsUsed)]);
+    assert_eq!(left(&application), [(1, WaitReason::HostsUsed)]);
 }
 
 #[test]
 fn one_key_may_have_two_sizes() {
     let (nodes, large) = (cluster(2, 1), Resource::new(2048, 1));
-    let mut application = asking([Ask::new(Key::new(1, 0), large.clone(), 1), tasks(1)]);
+    let mut application = asking([Ask::new(AskKey::new(1, 0), large.clone(), 1), tasks(1)]);
     let placed = beat(&mut Allocator::new(0, 0), &mut application, &nodes);
     assert_eq!([placed[0].size(), placed[1].size()], [&TASK, &large]);
     let mut hosts = hosts(&placed, &nodes);
@@ -25,7 +25,7 @@ fn one_key_may_have_two_sizes() {
 
 #[test]
 fn the_lowest_priority_number_is_served_first() {
-    let mut application = asking([Ask::new(Key::new(2, 0), TASK, 1), tasks(1)]);
+    let mut application = asking([Ask::new(AskKey::new(2, 0), TASK, 1), tasks(1)]);
     let placed = beat(&mut Allocator::new(0, 0), &mut application, &cluster(1, 1));
     assert!(
         placed.iter().map(|each| (each.key().priority(), each.key().request_id())).eq([(1, 0)])
@@ -42,7 +42,7 @@ fn a_rack_preference_counts_without_a_host() {
 #[test]
 fn a_host_gets_no_more_than_its_count() {
     let (nodes, mut application) = (cluster(2, 1), asking([tasks(2).on_host("n0", 1)]));
-    let placed = beat(&mut Allocator::new(0, 0).with_per_round(2), &mut application, &nodes);
+    let placed = beat(&mut Allocator::new(0, 0).with_max_per_round(2), &mut application, &nodes);
     assert_eq!(hosts(&placed, &nodes), ["n0", "n1"]);
 }
 
@@ -60,5 +60,5 @@ fn a_blacklisted_host_does_not_hide_the_next() {
 fn a_strict_ask_is_not_placed_elsewhere() {
     let mut application = asking([tasks(1).on_host("n9", 1).strict()]);
     assert_eq!(beat(&mut Allocator::new(0, 0), &mut application, &cluster(1, 1)), []);
-    assert_eq!(left(&application), [(1, Reason::NoLocalNodes)]);
+    assert_eq!(left(&application), [(1, WaitReason::NoLocalNodes)]);
 }

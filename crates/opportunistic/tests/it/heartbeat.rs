@@ -1,8 +1,8 @@
 //! Heartbeats, applications and views, by example.
 
 use opportunistic::{
-    Allocator, Application, Ask, Container, Key, Limits, Locality, NodeId, NodeQueue, NodeSpec,
-    Nodes, Reason, Resource, Time,
+    Allocator, Application, Ask, AskKey, Container, Limits, Locality, NodeId, NodeQueue, NodeSpec,
+    Nodes, Resource, Time, WaitReason,
 };
 
 use crate::{NODE, TASK, asking, beat, cluster, hosts, left, message, tasks};
@@ -24,7 +24,7 @@ fn a_blacklist_of_every_node_is_the_reason() {
     assert_eq!(["n1", "n0", "n1"].map(|host| application.blacklist(host)), [true, true, false]);
     assert!(application.blacklisted().eq(["n0", "n1"]));
     assert_eq!(beat(&mut allocator, &mut application, &nodes), []);
-    assert_eq!(left(&application), [(2, Reason::Blacklisted)]);
+    assert_eq!(left(&application), [(2, WaitReason::Blacklisted)]);
 
     assert_eq!(["n1", "n1"].map(|host| application.unblacklist(host)), [true, false]);
     assert_eq!(hosts(&beat(&mut allocator, &mut application, &nodes), &nodes), ["n1"]);
@@ -34,9 +34,9 @@ fn a_blacklist_of_every_node_is_the_reason() {
 fn with_no_nodes_the_ask_waits_for_one() {
     let (mut nodes, mut allocator, mut application) =
         (Nodes::new(), Allocator::new(0, 0), asking([tasks(1)]));
-    assert_eq!(left(&application), [(1, Reason::New)]);
+    assert_eq!(left(&application), [(1, WaitReason::New)]);
     assert_eq!(beat(&mut allocator, &mut application, &nodes), []);
-    assert_eq!(left(&application), [(1, Reason::NoNodes)]);
+    assert_eq!(left(&application), [(1, WaitReason::NoNodes)]);
     assert!(nodes.is_empty() && !application.is_satisfied());
 
     nodes.insert(&NodeSpec::new("a", NODE));
@@ -48,10 +48,10 @@ fn sizes_are_clamped_and_ids_count_up() {
     let limits = Limits::new().with_increment(TASK).with_maximum(NODE);
     let mut allocator = Allocator::new(7, 0).with_limits(limits);
     let asked = Resource::new(1500, 9);
-    let mut application = asking([Ask::new(Key::default(), asked.clone(), 3).on_host("n0", 1)]);
+    let mut application = asking([Ask::new(AskKey::default(), asked.clone(), 3).on_host("n0", 1)]);
     let (nodes, mut containers) = (cluster(2, 2), Vec::new());
     allocator.heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
-    assert_eq!(application.get(Key::default(), &asked).unwrap().left(), 1);
+    assert_eq!(application.get(AskKey::default(), &asked).unwrap().left(), 1);
     allocator.heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
 
     let [last] = &containers[..] else { panic!("the buffer is cleared first") };
@@ -97,7 +97,7 @@ fn naming_the_default_partition_changes_nothing() {
 
 #[test]
 fn reasons_read_well() {
-    use Reason::{
+    use WaitReason::{
         Blacklisted, Capped, HostsUsed, New, NoLocalNodes, NoNodes, QueuesFull, TooLarge,
     };
     let all = [New, NoNodes, NoLocalNodes, Blacklisted, TooLarge, QueuesFull, HostsUsed, Capped];

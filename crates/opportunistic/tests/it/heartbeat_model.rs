@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use opportunistic::{
-    Allocator, Application, Ask, Container, Key, Locality, NodeSpec, Nodes, Reason, Selection,
+    Allocator, Application, Ask, AskKey, Container, Locality, NodeSpec, Nodes, Selection,
+    WaitReason,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -22,7 +23,7 @@ struct Machine {
     rack: Name,
     partition: Name,
     cpus: u64,
-    queue_limit: Option<u32>,
+    queue_limit: Option<usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -38,9 +39,9 @@ struct Want {
 enum Event {
     Insert(Name, Machine),
     Remove(Name),
-    Report(Name, u32),
+    Report(Name, usize),
     Blacklist(Name, bool),
-    Ask(Key, u64, Want),
+    Ask(AskKey, u64, Want),
     Heartbeat,
 }
 
@@ -53,7 +54,7 @@ struct Caps {
 
 fn event() -> impl Strategy<Value = Event> {
     let machine =
-        (select(RACKS), select(PARTITIONS), 1..4_u64, prop::option::of(0..6_u32)).prop_map(
+        (select(RACKS), select(PARTITIONS), 1..4_u64, prop::option::of(0..6_usize)).prop_map(
             |(rack, partition, cpus, queue_limit)| Machine { rack, partition, cpus, queue_limit },
         );
     let counts = |names| prop::collection::btree_map(select(names), 0..3_u32, 0..3);
@@ -66,11 +67,11 @@ fn event() -> impl Strategy<Value = Event> {
                 racks,
                 strict,
             });
-    let key = (-1..1_i32, 0..2_u64).prop_map(|(priority, request)| Key::new(priority, request));
+    let key = (-1..1_i32, 0..2_u64).prop_map(|(priority, request)| AskKey::new(priority, request));
     prop_oneof![
         4 => (select(HOSTS), machine).prop_map(|(host, machine)| Event::Insert(host, machine)),
         1 => select(HOSTS).prop_map(Event::Remove),
-        2 => (select(HOSTS), 0..3_u32).prop_map(|(host, queued)| Event::Report(host, queued)),
+        2 => (select(HOSTS), 0..3_usize).prop_map(|(host, queued)| Event::Report(host, queued)),
         2 => (select(HOSTS), any::<bool>()).prop_map(|(host, on)| Event::Blacklist(host, on)),
         4 => (key, 1..4_u64, want).prop_map(|(key, cpus, want)| Event::Ask(key, cpus, want)),
         3 => Just(Event::Heartbeat),
@@ -81,9 +82,9 @@ fn event() -> impl Strategy<Value = Event> {
 struct Model {
     machines: BTreeMap<Name, Machine>,
     /// As reported, plus what has been placed since.
-    queued: BTreeMap<Name, u32>,
+    queued: BTreeMap<Name, usize>,
     blacklisted: BTreeMap<Name, bool>,
-    wants: BTreeMap<(Key, u64), Want>,
+    wants: BTreeMap<(AskKey, u64), Want>,
     in_heartbeat: BTreeMap<Name, u32>,
 }
 
@@ -94,10 +95,10 @@ impl Model {
         cpus: u64,
         want: &Want,
         per_host: u32,
-    ) -> Result<(Locality, Vec<Name>), Reason> {
+    ) -> Result<(Locality, Vec<Name>), WaitReason> {
         let members = || self.machines.iter().filter(|(_, each)| each.partition == want.partition);
         let mut reason =
-            if members().count() == 0 { Reason::NoNodes } else { Reason::NoLocalNodes };
+            if members().count() == 0 { WaitReason::NoNodes } else { WaitReason::NoLocalNodes };
         for locality in Locality::ALL {
             let mut usable = Vec::new();
             for (&host, machine) in members() {
@@ -108,13 +109,13 @@ impl Model {
                 };
                 let used = self.in_heartbeat.get(host).copied().unwrap_or(0);
                 let obstacles = [
-                    (Reason::Blacklisted, self.blacklisted.get(host) == Some(&true)),
-                    (Reason::TooLarge, cpus > machine.cpus),
+                    (WaitReason::Blacklisted, self.blacklisted.get(host) == Some(&true)),
+                    (WaitReason::TooLarge, cpus > machine.cpus),
                     (
-                        Reason::QueuesFull,
+                        WaitReason::QueuesFull,
                         machine.queue_limit.is_some_and(|limit| self.queued[host] >= limit),
                     ),
-                    (Reason::HostsUsed, locality != Locality::Host && used >= per_host),
+                    (WaitReason::HostsUsed, locality != Locality::Host && used >= per_host),
                 ];
                 match obstacles.into_iter().find(|&(_, applies)| applies) {
                     _ if !is_wanted => {}
@@ -170,13 +171,13 @@ impl Model {
         assert_eq!(application.outstanding().len(), self.wants.len());
         for (rest, (&(key, cpus), want)) in application.outstanding().zip(&self.wants) {
             assert_eq!(application.get(key, &cpu(cpus)), Some(rest));
-            let reason = stuck.get(&(key, cpus)).copied().unwrap_or(Reason::Capped);
+            let reason = stuck.get(&(key, cpus)).copied().unwrap_or(WaitReason::Capped);
             // An ask too large for its whole partition is told so, even if all of it is blacklisted.
             let is_larger = |each: &Machine| each.partition != want.partition || cpus > each.cpus;
             let too_large =
-                rest.reason() == Reason::TooLarge && self.machines.values().all(is_larger);
+                rest.reason() == WaitReason::TooLarge && self.machines.values().all(is_larger);
             assert!(
-                rest.reason() == reason || (too_large && reason == Reason::Blacklisted),
+                rest.reason() == reason || (too_large && reason == WaitReason::Blacklisted),
                 "{rest:?}: {reason}"
             );
             assert_eq!(rest.left(), want.left);
@@ -198,9 +199,9 @@ impl Model {
 fn play(events: Vec<Event>, selection: Selection, caps: Caps) {
     let mut allocator = Allocator::new(0, 0)
         .with_selection(selection)
-        .with_per_heartbeat(caps.heartbeat)
-        .with_per_round(caps.round)
-        .with_per_host(caps.host);
+        .with_max_per_heartbeat(caps.heartbeat)
+        .with_max_per_round(caps.round)
+        .with_max_per_host(caps.host);
     let (mut model, mut nodes, mut application) =
         (Model::default(), Nodes::new(), Application::new("ada"));
     for event in events {

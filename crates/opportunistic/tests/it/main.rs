@@ -6,17 +6,17 @@ mod heartbeat;
 mod heartbeat_model;
 mod node_queue;
 mod node_queue_model;
-#[cfg(feature = "serde")]
-mod saved;
 mod selection;
+#[cfg(feature = "serde")]
+mod stored;
 #[cfg(feature = "tokens")]
 mod tokens;
 
 use std::fmt::Display;
 
 use opportunistic::{
-    Allocator, Application, Ask, Container, ContainerId, Key, NodeSpec, Nodes, Reason, Resource,
-    Selection, Time,
+    Allocator, Application, Ask, AskKey, Container, ContainerId, NodeSpec, Nodes, Resource,
+    Selection, Time, WaitReason,
 };
 use proptest::test_runner::{Config, RngSeed};
 
@@ -44,7 +44,7 @@ fn cluster(nodes: usize, in_a_rack: usize) -> Nodes {
 }
 
 fn tasks(count: u32) -> Ask {
-    Ask::new(Key::new(1, 0), TASK, count)
+    Ask::new(AskKey::new(1, 0), TASK, count)
 }
 
 fn asking(asks: impl IntoIterator<Item = Ask>) -> Application {
@@ -65,7 +65,7 @@ fn hosts<'a>(containers: &[Container], nodes: &'a Nodes) -> Vec<&'a str> {
     containers.iter().map(|container| nodes.get(container.node()).unwrap().host()).collect()
 }
 
-fn left(application: &Application) -> Vec<(u32, Reason)> {
+fn left(application: &Application) -> Vec<(u32, WaitReason)> {
     application.outstanding().map(|rest| (rest.left(), rest.reason())).collect()
 }
 

@@ -1,7 +1,7 @@
 //! One node's queue, by example.
 
 use opportunistic::Class::{Guaranteed, Opportunistic};
-use opportunistic::{ContainerId, NodeQueue, PreviewError, Resource, State};
+use opportunistic::{ContainerId, ContainerState, NodeQueue, PreviewError, Resource};
 
 use crate::{cpu, id, message};
 
@@ -21,7 +21,7 @@ fn an_ask_that_no_eviction_helps_waits_and_evicts_nothing() {
     assert!(matches!(node.preview(&cpu(3), |_| true), Err(PreviewError::Guaranteed { .. })));
     assert_eq!(*node.preempt(id(9), cpu(3), |_| true).unwrap(), []);
     assert_eq!((node.poll_start(|_| true), node.borrowed()), (None, &cpu(2)));
-    assert_eq!(node.get(id(9)).unwrap().state(), State::Waiting(Guaranteed));
+    assert_eq!(node.get(id(9)).unwrap().state(), ContainerState::Waiting(Guaranteed));
     assert_eq!(*node.make_room(|_, _| true), []);
 
     node.release(id(8)).unwrap();

@@ -1,8 +1,8 @@
 //! Random calls, against a plain list that is summed afresh for every question.
 
 use opportunistic::Class::{Guaranteed, Opportunistic};
-use opportunistic::State::{Evicted, Running, Waiting};
-use opportunistic::{Class, ContainerId, NodeQueue, Resource, State};
+use opportunistic::ContainerState::{Evicted, Running, Waiting};
+use opportunistic::{Class, ContainerId, ContainerState, NodeQueue, Resource};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -11,8 +11,8 @@ use crate::{id, seeded};
 
 const CAPACITY: Resource = Resource::new(8, 6);
 const QUEUE_LIMIT: usize = 3;
-const PRESENT: &[State] = &[Running(Guaranteed), Running(Opportunistic), Evicted];
-const PROMISED: &[State] = &[Running(Guaranteed), Waiting(Guaranteed)];
+const PRESENT: &[ContainerState] = &[Running(Guaranteed), Running(Opportunistic), Evicted];
+const PROMISED: &[ContainerState] = &[Running(Guaranteed), Waiting(Guaranteed)];
 
 #[derive(Debug, Clone, Copy)]
 enum Call {
@@ -29,28 +29,33 @@ enum Call {
 
 /// In the order in which they entered their states.
 #[derive(Default)]
-struct Model(Vec<(ContainerId, Resource, State)>);
+struct Model(Vec<(ContainerId, Resource, ContainerState)>);
 
 impl Model {
-    fn ids(&self, state: State) -> Vec<ContainerId> {
+    fn ids(&self, state: ContainerState) -> Vec<ContainerId> {
         self.0.iter().filter(|each| each.2 == state).map(|each| each.0).collect()
     }
 
-    fn sum(&self, states: &[State], without: &[ContainerId]) -> Resource {
+    fn sum(&self, states: &[ContainerState], without: &[ContainerId]) -> Resource {
         let counted =
             self.0.iter().filter(|each| states.contains(&each.2) && !without.contains(&each.0));
         counted.map(|each| &each.1).sum()
     }
 
-    fn fits_beside(&self, size: &Resource, states: &[&[State]], without: &[ContainerId]) -> bool {
+    fn fits_beside(
+        &self,
+        size: &Resource,
+        states: &[&[ContainerState]],
+        without: &[ContainerId],
+    ) -> bool {
         size.fits_in(&CAPACITY.saturating_sub(&self.sum(&states.concat(), without)))
     }
 
-    fn get(&self, id: ContainerId) -> Option<(Resource, State)> {
+    fn get(&self, id: ContainerId) -> Option<(Resource, ContainerState)> {
         self.0.iter().find(|each| each.0 == id).map(|each| (each.1.clone(), each.2))
     }
 
-    fn set(&mut self, id: ContainerId, state: State) {
+    fn set(&mut self, id: ContainerId, state: ContainerState) {
         let (size, _) = self.get(id).unwrap();
         self.0.retain(|each| each.0 != id);
         self.0.push((id, size, state));
@@ -69,7 +74,7 @@ impl Model {
     }
 
     fn next_start(&self, refused: ContainerId) -> Option<(ContainerId, Class)> {
-        let can_start = |id, beside: &[&[State]]| {
+        let can_start = |id, beside: &[&[ContainerState]]| {
             id != refused && self.fits_beside(&self.get(id).unwrap().0, beside, &[])
         };
         let guaranteed =

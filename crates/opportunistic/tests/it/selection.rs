@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use opportunistic::{Allocator, Ask, Key, NodeId, NodeSpec, Nodes, Reason, Selection};
+use opportunistic::{Allocator, Ask, AskKey, NodeId, NodeSpec, Nodes, Selection, WaitReason};
 
 use crate::{LEAST_LOADED, NODE, SELECTIONS, TASK, asking, beat, cluster, hosts, left, tasks};
 
@@ -17,7 +17,7 @@ fn tally(mut allocator: Allocator, nodes: &Nodes, ask: &Ask, heartbeats: usize) 
     tally
 }
 
-fn loaded(loads: &[u32], in_a_rack: usize) -> Nodes {
+fn loaded(loads: &[usize], in_a_rack: usize) -> Nodes {
     let mut nodes = cluster(loads.len(), in_a_rack);
     for (index, &load) in (0..).zip(loads) {
         nodes.report_load(NodeId::new(index), 0, load).unwrap();
@@ -72,14 +72,14 @@ fn a_rack_is_sampled_too() {
 fn own_placements_level_the_load() {
     let nodes = loaded(&[0, 4], 2);
     assert_eq!(tally(least_loaded(), &nodes, &tasks(1), 10), [7, 3]);
-    assert_eq!(tally(least_loaded().with_per_host(100), &nodes, &tasks(10), 1), [7, 3]);
+    assert_eq!(tally(least_loaded().with_max_per_host(100), &nodes, &tasks(10), 1), [7, 3]);
 }
 
 #[test]
 fn asks_of_one_heartbeat_see_each_others_placements() {
     let nodes = loaded(&[0, 4], 2);
-    let mut application = asking([tasks(3), Ask::new(Key::new(2, 0), TASK, 3)]);
-    let placed = beat(&mut least_loaded().with_per_host(100), &mut application, &nodes);
+    let mut application = asking([tasks(3), Ask::new(AskKey::new(2, 0), TASK, 3)]);
+    let placed = beat(&mut least_loaded().with_max_per_host(100), &mut application, &nodes);
     assert_eq!(hosts(&placed[..4], &nodes), ["n0"; 4]);
     assert_ne!(placed[4].node(), placed[5].node());
 }
@@ -94,5 +94,5 @@ fn a_report_replaces_the_allocators_own_count() {
     nodes.report(NodeId::new(5), 0).unwrap();
     nodes.report(NodeId::new(6), 1).unwrap();
     assert_eq!(hosts(&beat(&mut allocator, &mut application, &nodes), &nodes), ["n5"]);
-    assert_eq!(left(&application), [(999, Reason::QueuesFull)]);
+    assert_eq!(left(&application), [(999, WaitReason::QueuesFull)]);
 }

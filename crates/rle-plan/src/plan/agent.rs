@@ -2,7 +2,6 @@
 
 use resource_types::{Interval, Resource, Time};
 
-use super::capacity::only_types_of;
 use super::{AgentError, Draft, Order, Plan, Proposal, StagedRequest};
 use crate::Reservation;
 use crate::timeline::{Toward, largest_amount};
@@ -20,7 +19,7 @@ use crate::timeline::{Toward, largest_amount};
 /// let mut plan = Plan::new(Resource::new(0, 8));
 /// let (core, ten) = (Resource::new(0, 1), Span::from_millis(10));
 /// // Twelve workers in gangs of four, then one container to gather their results.
-/// let stages = [Stage::new(core.clone(), ten).with_containers(12, 4), Stage::new(core, ten)];
+/// let stages = [Stage::new(core.clone(), ten).with_count(12).with_gang(4), Stage::new(core, ten)];
 /// let request = StagedRequest::new(Interval::from_millis(0, 100)?, stages);
 ///
 /// let proposal = Agent::Latest.propose(&plan, &request.with_order(Order::InOrder))?;
@@ -238,7 +237,7 @@ impl<'a> Placement<'a> {
 
     /// The earliest start that leaves the largest share of capacity unreserved.
     fn quietest(&self, reservation: &Reservation, window: Interval) -> Option<Time> {
-        let capacity = only_types_of(&reservation.peak(), &self.draft.plan.capacity.max_in(window));
+        let capacity = self.draft.plan.capacity.max_in(window).in_types_of(&reservation.peak());
         let whole = largest_amount(&capacity).max(1);
         let start_leaving = |share: u64| {
             let headroom = Resource::from_amounts(capacity.amounts().map(|amount| {

@@ -116,7 +116,7 @@ impl Plan {
     /// until that stops recurring once a cycle.
     fn first_excess(&self, run: &Run, interval: Interval, capacity: &Resource) -> Option<Interval> {
         self.capacity_steps(interval.intersection(run.lifetime())?).find_map(|(step, old)| {
-            let loss = only_types_of(&run.size, &old.saturating_sub(capacity));
+            let loss = old.saturating_sub(capacity).in_types_of(&run.size);
             let at = self.ledger.first_short(run, &loss, step)?;
             Interval::new(at, self.ledger.steady_around(at).end().min(step.end())).ok()
         })
@@ -135,11 +135,6 @@ impl Plan {
             }
         }
     }
-}
-
-/// The amounts of `amounts` for the types that `size` uses.
-pub(super) fn only_types_of(size: &Resource, amounts: &Resource) -> Resource {
-    size.used().fold(Resource::ZERO, |only, (kind, _)| only.with(kind, amounts.get(kind)))
 }
 
 fn check_limit(capacity: &Resource) -> Result<(), CapacityError> {

@@ -7,7 +7,7 @@ use crate::reservation::Run;
 use crate::{Reservation, ReservationError};
 
 /// Containers of one size that each run for one duration.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Stage {
     size: Resource,
     pub(super) duration: Span,
@@ -21,11 +21,16 @@ impl Stage {
         Self { size, duration, count: 1, gang: 1 }
     }
 
-    /// Asks for `count` containers, in gangs of `gang` that start together. Different gangs may
-    /// run at different times.
+    /// Asks for `count` containers in all, which must make whole gangs.
     #[must_use]
-    pub fn with_containers(self, count: u32, gang: u32) -> Self {
-        Self { count, gang, ..self }
+    pub fn with_count(self, count: u32) -> Self {
+        Self { count, ..self }
+    }
+
+    /// Makes containers start together in gangs of `gang`. Different gangs may run at different times.
+    #[must_use]
+    pub fn with_gang(self, gang: u32) -> Self {
+        Self { gang, ..self }
     }
 
     pub(super) fn gangs(&self) -> u64 {
@@ -34,8 +39,7 @@ impl Stage {
 
     /// An amount that saturates is more than any plan has.
     pub(super) fn size_of(&self, gangs: u64) -> Resource {
-        let containers = gangs * u64::from(self.gang);
-        Resource::from_amounts(self.size.amounts().map(|amount| amount.saturating_mul(containers)))
+        self.size.saturating_mul(gangs * u64::from(self.gang))
     }
 }
 
@@ -55,14 +59,15 @@ pub enum Order {
 }
 
 /// Stages to be run between an arrival and a deadline, for an [`Agent`](crate::Agent) to place.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct StagedRequest {
     pub(super) window: Interval,
     pub(super) stages: Vec<Stage>,
     pub(super) order: Order,
     owner: Option<String>,
-    /// The period, and the latest arrival.
-    recurrence: Option<(Span, Time)>,
+    every: Option<Span>,
+    /// The latest arrival.
+    last: Time,
 }
 
 /// Why an agent has no proposal. Stages are counted from zero, and in messages from one.
@@ -146,7 +151,7 @@ impl StagedRequest {
     /// All of `stages`, once, inside `window`: from the arrival to the deadline.
     pub fn new(window: Interval, stages: impl IntoIterator<Item = Stage>) -> Self {
         let stages = stages.into_iter().collect();
-        Self { window, stages, order: Order::All, owner: None, recurrence: None }
+        Self { window, stages, order: Order::All, owner: None, every: None, last: Time::MAX }
     }
 
     /// Sets how the stages relate.
@@ -161,11 +166,17 @@ impl StagedRequest {
         Self { owner: Some(owner.into()), ..self }
     }
 
-    /// Makes it arrive again after each period of `every`, no later than `last` or else for ever.
-    /// Every occurrence is placed at the same offset from its arrival.
+    /// Makes it arrive again after each period of `every`, for ever. Every occurrence is placed at
+    /// the same offset from its arrival.
     #[must_use]
-    pub fn recurring(self, every: Span, last: Option<Time>) -> Self {
-        Self { recurrence: Some((every, last.unwrap_or(Time::MAX))), ..self }
+    pub fn recurring(self, every: Span) -> Self {
+        Self { every: Some(every), ..self }
+    }
+
+    /// Makes it arrive no later than `last`, which ends a [recurring](Self::recurring) request.
+    #[must_use]
+    pub fn until(self, last: Time) -> Self {
+        Self { last, ..self }
     }
 
     pub(super) fn validate(&self) -> Result<(), AgentError> {
@@ -186,17 +197,13 @@ impl StagedRequest {
             }
         };
         let (needed, allowed) = (needed.ok_or(AgentError::NoStages)?, self.window.duration());
-        let start = self.window.start();
-        match self.recurrence {
+        let (start, last) = (self.window.start(), self.last);
+        match self.every {
             _ if start.saturating_add(needed) > self.window.end() => {
                 Err(AgentError::DeadlineTooEarly { needed, allowed })
             }
-            Some((every, _)) if every < allowed => {
-                Err(AgentError::PeriodTooShort { every, allowed })
-            }
-            Some((_, last)) if last < start => {
-                Err(ReservationError::EndsBeforeStart { start, last }.into())
-            }
+            Some(every) if every < allowed => Err(AgentError::PeriodTooShort { every, allowed }),
+            _ if last < start => Err(ReservationError::EndsBeforeStart { start, last }.into()),
             _ => Ok(()),
         }
     }
@@ -208,8 +215,8 @@ impl StagedRequest {
     ) -> Result<Reservation, ReservationError> {
         let once = Reservation::from_intervals(parts)?;
         let runs = once.runs().iter().filter_map(|run| {
-            let Some((every, last)) = self.recurrence else { return Some(run.clone()) };
-            let last = last.saturating_add(run.start() - self.window.start());
+            let Some(every) = self.every else { return Some(run.clone()) };
+            let last = self.last.saturating_add(run.start() - self.window.start());
             Run::endless(run.first(), every, run.size.clone())
                 .before(last.saturating_add(crate::cycle::TICK))
         });

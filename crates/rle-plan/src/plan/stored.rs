@@ -14,8 +14,8 @@ use crate::{Reservation, ReservationId, Timeline};
 #[serde(rename = "Plan", deny_unknown_fields)]
 struct Stored<'a> {
     /// Comes first, so that a later format is refused as that and not for its contents.
-    #[serde(deserialize_with = "known_format")]
-    format: u32,
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
     longest_period: Span,
     forgotten_before: Option<Time>,
     capacity: Cow<'a, Timeline>,
@@ -24,12 +24,14 @@ struct Stored<'a> {
     reservations: Vec<(ReservationId, Cow<'a, Reservation>)>,
 }
 
-const FORMAT: u32 = 1;
+const VERSION: u32 = 1;
 
-fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
-        FORMAT => Ok(FORMAT),
-        other => Err(Error::custom(format!("the plan has format {other}; only {FORMAT} is known"))),
+        VERSION => Ok(VERSION),
+        other => Err(Error::custom(format_args!(
+            "format version {other} is not known; this build reads version {VERSION}"
+        ))),
     }
 }
 
@@ -37,7 +39,7 @@ fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Er
 impl Serialize for Plan {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let stored = Stored {
-            format: FORMAT,
+            version: VERSION,
             longest_period: self.longest_period,
             forgotten_before: Some(self.ledger.since).filter(|&since| since > Time::MIN),
             capacity: Cow::Borrowed(&self.capacity),

@@ -15,6 +15,18 @@ use crate::{Timeline, UpdateError};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct ReservationId(pub(crate) u64);
 
+impl ReservationId {
+    /// The id with this [`number`](Self::number), for ids that travel as plain numbers.
+    pub const fn new(number: u64) -> Self {
+        Self(number)
+    }
+
+    /// Returns its number.
+    pub const fn number(self) -> u64 {
+        self.0
+    }
+}
+
 impl fmt::Display for ReservationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{}", self.0)
@@ -177,7 +189,7 @@ impl Reservation {
     /// Returns the same times and owner with `size` throughout.
     #[must_use]
     #[expect(clippy::needless_pass_by_value, reason = "sizes are given as to the constructors")]
-    pub fn with_size(&self, size: Resource) -> Self {
+    pub fn resized(&self, size: Resource) -> Self {
         let mut resized = self.clone();
         resized.runs.iter_mut().for_each(|run| run.size.clone_from(&size));
         resized

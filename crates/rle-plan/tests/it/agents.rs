@@ -75,7 +75,7 @@ fn of_any_stage_the_first_that_fits_is_taken() {
 
 #[test]
 fn gangs_are_never_split() {
-    let request = StagedRequest::new(during(0, 70), [stage(1, 10).with_containers(8, 2)]);
+    let request = StagedRequest::new(during(0, 70), [stage(1, 10).with_count(8).with_gang(2)]);
     assert_snapshot!(outcomes(&plan(), &request), @"
     Earliest: 2 in [0, 10), 2 in [10, 20), 2 in [30, 40), 2 in [40, 50)
     Latest: 4 in [50, 60), 4 in [60, 70)
@@ -88,9 +88,9 @@ fn gangs_are_never_split() {
 #[test]
 fn a_recurring_request_needs_room_at_every_arrival() {
     let request = StagedRequest::new(during(-100, 0), [stage(4, 10)]);
-    let twice = request.clone().recurring(ms(100), Some(at(0)));
+    let twice = request.clone().recurring(ms(100)).until(at(0));
     assert_snapshot!(outcome(&plan(), Agent::Earliest, &twice), @"4 in [-50, -40), 4 in [50, 60)");
-    let once = request.recurring(ms(100), Some(at(-1)));
+    let once = request.recurring(ms(100)).until(at(-1));
     assert_snapshot!(outcome(&plan(), Agent::Earliest, &once), @"4 in [-100, -90)");
 }
 
@@ -98,7 +98,7 @@ fn a_recurring_request_needs_room_at_every_arrival() {
 fn agents_keep_to_caps() {
     let mut plan = Plan::new(cpu(100));
     plan.set_caps("a", [Cap::at_once(Kind::CPU, 2), Cap::average(Kind::CPU, 1, ms(40))]).unwrap();
-    let request = StagedRequest::new(during(0, 200), [stage(1, 10).with_containers(6, 1)]);
+    let request = StagedRequest::new(during(0, 200), [stage(1, 10).with_count(6)]);
     assert_snapshot!(outcome(&plan, Agent::Earliest, &request.with_owner("a")), @"2 in [0, 10), 2 in [10, 20), 2 in [40, 50)");
 }
 
@@ -108,17 +108,17 @@ fn failures_say_why() {
     let one = |stage| StagedRequest::new(during(0, 40), [stage]);
     assert_snapshot!(why(StagedRequest::new(during(0, 40), [])), @"the request has no stages");
     assert_snapshot!(why(one(stage(1, 0))), @"stage 1 has a duration of zero");
-    assert_snapshot!(why(one(stage(1, 5).with_containers(5, 2))), @"stage 1 has 5 containers, which do not make whole gangs of 2");
-    assert_snapshot!(why(one(stage(1, 5).with_containers(5, 0))), @"stage 1 has 5 containers, which do not make whole gangs of 0");
+    assert_snapshot!(why(one(stage(1, 5).with_count(5).with_gang(2))), @"stage 1 has 5 containers, which do not make whole gangs of 2");
+    assert_snapshot!(why(one(stage(1, 5).with_count(5).with_gang(0))), @"stage 1 has 5 containers, which do not make whole gangs of 0");
     assert_snapshot!(why(one(stage(1, 41))), @"the deadline is too early: the stages need 41ms, and have 40ms");
     assert_snapshot!(why(one(stage(1, 21))), @"stage 1 finds no room before the deadline; at the first try: short by 1 at time 20 (cpu: 1 asked, 0 available); in the way: #1, #2");
-    assert_snapshot!(why(one(stage(1, 5)).recurring(Span::ZERO, None)), @"the period, 0s, is shorter than the 40ms from arrival to deadline");
-    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(41), None)), @"the period, 41ms, does not divide the plan's longest period, 7d");
-    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(40), Some(at(-1)))), @"it is to end at time -1, before its start at time 0");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(Span::ZERO)), @"the period, 0s, is shorter than the 40ms from arrival to deadline");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(41))), @"the period, 41ms, does not divide the plan's longest period, 7d");
+    assert_snapshot!(why(one(stage(1, 5)).recurring(ms(40)).until(at(-1))), @"it is to end at time -1, before its start at time 0");
     let late = StagedRequest::new(during(15, 45), [stage(1, 10), stage(1, 10)]);
     assert_snapshot!(why(late.with_order(Order::InOrder)), @"stage 2 has no time left, once the rest of the request is placed");
 
-    let endless = StagedRequest::new(onward(0), [stage(4, 1).with_containers(u32::MAX, 1)]);
+    let endless = StagedRequest::new(onward(0), [stage(4, 1).with_count(u32::MAX)]);
     assert_snapshot!(outcome(&plan(), Agent::Latest, &endless), @"planning as late as possible needs a deadline");
     assert_snapshot!(why(endless), @"stage 1 needs more than 16384 waves");
 }

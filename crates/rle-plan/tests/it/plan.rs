@@ -106,7 +106,7 @@ fn a_list_of_ten_years_moves_as_a_whole() {
     assert_eq!(plan.nearest_start(&list, Interval::ALL), Some(at(20 * HOUR)));
     assert_eq!(plan.nearest_start(&list, onward(21 * HOUR)), Some(at(26 * HOUR)));
     assert!(plan.propose(list.starting_at(at(20 * HOUR)).unwrap()).is_ok());
-    assert_eq!(plan.nearest_start(&list.with_size(cpu(9)), Interval::ALL), None);
+    assert_eq!(plan.nearest_start(&list.resized(cpu(9)), Interval::ALL), None);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_loaded_plan_is_checked() {
         let error = from_str::<Plan>(&FORMAT_1.replace(from, to)).unwrap_err().to_string();
         error.split(" at line").next().unwrap().to_owned()
     };
-    assert_snapshot!(fault(r#""format": 1"#, r#""format": 2, "new": 0"#), @"the plan has format 2; only 1 is known");
+    assert_snapshot!(fault(r#""version": 1"#, r#""version": 2, "new": 0"#), @"format version 2 is not known; this build reads version 1");
     assert_snapshot!(fault("[0, 2]", "[0, 3]"), @"reservation #3: short by 1 at time 210 (cpu: 3 asked, 2 available); in the way: #1");
     assert_snapshot!(fault(r#""amount": 6"#, r#""amount": 5"#), @r#""ml" would hold 6 from time 130, over the cap of 5 of cpu at once"#);
     assert_snapshot!(fault(r#""next_id": 4"#, r#""next_id": 3"#), @"reservation #3: the next id is only #3");

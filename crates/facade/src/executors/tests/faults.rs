@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opportunistic::{Allocator, Application, ContainerId, Key, NodeSpec, Nodes};
+use opportunistic::{Allocator, Application, AskKey, ContainerId, NodeSpec, Nodes};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -108,7 +108,7 @@ impl World {
         match message {
             Message::Demand(demand) if demand.revision() > self.revision => {
                 self.revision = demand.revision();
-                self.application.ask(demand.to_ask(Key::default()));
+                self.application.ask(demand.to_ask(AskKey::default()));
             }
             Message::Demand(_) => {}
             Message::Release(container) => self.end(container, Exit::Released),

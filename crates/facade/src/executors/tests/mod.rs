@@ -4,7 +4,7 @@ mod faults;
 
 use std::iter;
 
-use opportunistic::{Ask, Key, Locality};
+use opportunistic::{Ask, AskKey, Locality};
 use resource_types::{Kind, Ratio, Resource, Shortfall};
 
 use super::{Demand, ExecutorId, Executors, Exit, Grant, Order, Profile, ReleaseCause};
@@ -106,8 +106,8 @@ fn grants_are_matched_by_host_then_rack_then_anywhere() {
 #[test]
 fn the_demand_names_the_places_that_still_lack_executors() {
     let preferred = [("a", "/r0", 1), ("b", "/r0", 1), ("c", "/r1", 9)];
-    let ask = |demand: Option<Demand>| demand.map(|demand| demand.to_ask(Key::default()));
-    let two = || Ask::new(Key::default(), CONTAINER, 2);
+    let ask = |demand: Option<Demand>| demand.map(|demand| demand.to_ask(AskKey::default()));
+    let two = || Ask::new(AskKey::default(), CONTAINER, 2);
     let mut executors = wanting(4);
     executors.handle_grants([
         Grant::new(1, "a", "/r0", CONTAINER),

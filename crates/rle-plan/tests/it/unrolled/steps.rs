@@ -82,11 +82,11 @@ fn request() -> impl Strategy<Value = Step> {
             let area =
                 stages.iter().map(|&(gang, gangs, time)| u64::from(gang * gangs) * time).sum();
             let stages = stages.into_iter().map(|(gang, gangs, time)| {
-                Stage::new(resource([0, 1]), ms(time)).with_containers(gang * gangs, gang)
+                Stage::new(resource([0, 1]), ms(time)).with_count(gang * gangs).with_gang(gang)
             });
             let window = during(arrival, arrival + if recurs { 12 } else { length });
             let request = StagedRequest::new(window, stages).with_order(order).with_owner(OWNER);
-            let request = if recurs { request.recurring(ms(12), None) } else { request };
+            let request = if recurs { request.recurring(ms(12)) } else { request };
             Step::Agent(request, agent, window, area)
         },
     )

@@ -78,7 +78,7 @@ impl Term<'_> {
                 Some(change) = nodes.recv() => scheduler.handle_node(change),
                 Some(change) = pods.recv() => scheduler.handle_pod(change),
                 () = yield_now(), if scheduler.is_behind() => {}
-                () = sleep(Duration::from_millis(wake.saturating_since(now()).as_millis())) => {}
+                () = sleep(wake.saturating_since(now()).into()) => {}
             }
         }
         let answered = in_flight.all(async |(_, outcome)| !matches!(outcome, Outcome::Unknown(_)));

@@ -160,7 +160,7 @@ impl<'a> Admission<'a> {
     ) -> Result<Result<Reservation, Refusal>> {
         let reservation = match &entry.ask {
             Ask::Fixed { reservation, .. } => {
-                size.map_or_else(|| reservation.clone(), |size| reservation.with_size(size))
+                size.map_or_else(|| reservation.clone(), |size| reservation.resized(size))
             }
             Ask::Staged(staged) => match self.place(entry, staged)? {
                 Ok(reservation) => reservation,
@@ -178,7 +178,7 @@ impl<'a> Admission<'a> {
     ) -> Result<Reservation, Refusal> {
         for node in &entry.nodes {
             if let Some(book) = self.pins.get(node.as_str())
-                && let Err(error) = book.plan.propose(reservation.with_size(WHOLE_NODE))
+                && let Err(error) = book.plan.propose(reservation.resized(WHOLE_NODE))
             {
                 return Err(book.refusal(&error, self.file).pinned(node, self.file));
             }
@@ -193,7 +193,7 @@ impl<'a> Admission<'a> {
     fn enter(&mut self, entry: &'a Entry, reservation: &Reservation) -> Result<ReservationId> {
         for node in &entry.nodes {
             let book = self.pins.entry(node).or_insert_with(|| Book::new(WHOLE_NODE));
-            book.enter(entry, reservation.with_size(WHOLE_NODE))?;
+            book.enter(entry, reservation.resized(WHOLE_NODE))?;
         }
         self.pool.enter(entry, reservation.clone())
     }
@@ -207,7 +207,7 @@ impl<'a> Admission<'a> {
             if let Some(every) = entry.every
                 && stretch.last_start != Some(stretch.first.start())
             {
-                request = request.recurring(every, stretch.last_start);
+                request = request.recurring(every).until(stretch.last_start.unwrap_or(Time::MAX));
             }
             let placed = match staged.agent.propose(&self.pool.plan, &request) {
                 Ok(proposal) => proposal.into_reservation(),

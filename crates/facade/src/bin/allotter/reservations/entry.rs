@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
         let gang = number("gang")?.unwrap_or(1);
         let size = table.require("resources")?.size(self.schema)?;
         let duration = table.require("duration")?.parse(Length::parse)?.nominal();
-        Ok(Stage::new(size, duration).with_containers(number("count")?.unwrap_or(gang), gang))
+        Ok(Stage::new(size, duration).with_count(number("count")?.unwrap_or(gang)).with_gang(gang))
     }
 }
 

@@ -72,7 +72,7 @@ impl Admission<'_> {
             let owned = entry.owner.iter().fold(moved.clone(), Reservation::with_owner);
             let mut start = search(&self.pool.plan, &owned, starts)?;
             for book in entry.nodes.iter().filter_map(|node| self.pins.get(node.as_str())) {
-                let free = search(&book.plan, &moved.with_size(WHOLE_NODE), starts)?;
+                let free = search(&book.plan, &moved.resized(WHOLE_NODE), starts)?;
                 start = if is_later { start.max(free) } else { start.min(free) };
             }
             moved = self.moved(asked, slots, start)?;

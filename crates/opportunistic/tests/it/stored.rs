@@ -7,7 +7,7 @@ use crate::{NODE, TASK, asking, beat, tasks};
 
 #[test]
 fn a_heartbeats_inputs_and_outputs_survive() {
-    let node: NodeSpec = from_value(json!({"host": "a", "size": [8192, 4]})).unwrap();
+    let node: NodeSpec = from_value(json!({"host": "a", "capacity": [8192, 4]})).unwrap();
     assert_eq!(node, NodeSpec::new("a", NODE));
 
     let ask = tasks(2).on_host("a", 1).in_rack("/r0", 2).strict();
@@ -28,4 +28,15 @@ fn a_heartbeats_inputs_and_outputs_survive() {
     let saved = to_value(&placed).unwrap();
     assert_eq!(saved[0]["locality"], "host");
     assert_eq!(from_value::<Vec<Container>>(saved).unwrap(), placed);
+}
+
+#[test]
+fn a_container_keeps_its_token_whether_or_not_the_build_can_sign() {
+    let stored = json!({
+        "id": {"issuer": 3, "sequence": 7}, "node": 0, "key": {"priority": 1, "request_id": 0},
+        "asked": [1000, 1], "size": [1024, 1], "locality": "any", "token": [1, 2, 3],
+    });
+    let container: Container = from_value(stored.clone()).unwrap();
+    assert_eq!(to_value(&container).unwrap(), stored);
+    assert!(format!("{container:?}").contains("Token(3 bytes)"));
 }

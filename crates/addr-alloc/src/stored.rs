@@ -1,4 +1,4 @@
-//! The saved form of an allocator. Loading replays it through the checks of the public calls.
+//! The stored form of an allocator. Loading replays it through the checks of the public calls.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -11,18 +11,18 @@ const LAST_LOADABLE_LEASE: LeaseId = LeaseId(u64::MAX / 2);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "AddressAllocator", deny_unknown_fields)]
-struct Saved {
+struct Stored {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     name: String,
-    devices: Vec<SavedDevice>,
-    leases: Vec<SavedLease>,
+    devices: Vec<StoredDevice>,
+    leases: Vec<StoredLease>,
     next_lease: LeaseId,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SavedDevice {
+struct StoredDevice {
     address: String,
     slots: u64,
     group: Option<GroupId>,
@@ -32,7 +32,7 @@ struct SavedDevice {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SavedLease {
+struct StoredLease {
     id: LeaseId,
     slots: Vec<(String, u64)>,
 }
@@ -63,7 +63,7 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
     }
 }
 
-impl Saved {
+impl Stored {
     fn load(self) -> Result<AddressAllocator, LoadError> {
         let specs = self.devices.iter().map(|device| DeviceSpec {
             address: device.address.clone(),
@@ -71,7 +71,7 @@ impl Saved {
             group: device.group,
         });
         let mut allocator = AddressAllocator::from_devices(self.name, specs)?;
-        for (index, &SavedDevice { ref address, slots, acquired, .. }) in
+        for (index, &StoredDevice { ref address, slots, acquired, .. }) in
             self.devices.iter().enumerate()
         {
             let Some(free) = slots.checked_sub(acquired) else {
@@ -83,7 +83,7 @@ impl Saved {
         if self.next_lease > LAST_LOADABLE_LEASE {
             return Err(LoadError::NextLease(self.next_lease));
         }
-        for SavedLease { id, slots } in self.leases {
+        for StoredLease { id, slots } in self.leases {
             if !(allocator.ledger.next..self.next_lease).contains(&id) {
                 return Err(LoadError::Order(id));
             }
@@ -106,7 +106,7 @@ impl Saved {
 
 impl Serialize for AddressAllocator {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let devices = self.devices().map(|device| SavedDevice {
+        let devices = self.devices().map(|device| StoredDevice {
             address: device.address().to_owned(),
             slots: device.slots(),
             group: device.group(),
@@ -115,21 +115,21 @@ impl Serialize for AddressAllocator {
         });
         let leases = self.leases().map(|lease| {
             let slots = lease.addresses().map(str::to_owned).zip(lease.parts().map(|part| part.1));
-            SavedLease { id: lease.id(), slots: slots.collect() }
+            StoredLease { id: lease.id(), slots: slots.collect() }
         });
-        let saved = Saved {
+        let stored = Stored {
             version: VERSION,
             name: self.name().to_owned(),
             devices: devices.collect(),
             leases: leases.collect(),
             next_lease: self.ledger.next,
         };
-        saved.serialize(serializer)
+        stored.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for AddressAllocator {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Saved::deserialize(deserializer)?.load().map_err(de::Error::custom)
+        Stored::deserialize(deserializer)?.load().map_err(de::Error::custom)
     }
 }

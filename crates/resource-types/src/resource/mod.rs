@@ -1,110 +1,20 @@
 //! The resource vector.
 
+mod operators;
+
 use std::cmp::Ordering;
-use std::iter::Sum;
-use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::{array, fmt};
 
-use crate::{Ratio, Rounding};
+use crate::{Kind, Ratio, Rounding, Shortfall};
 
 const INLINE: usize = 4;
-
-/// A resource type, by its position in a [`Resource`]. A [`Schema`](crate::Schema) names it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Kind(pub(crate) usize);
-
-impl Kind {
-    /// The first type.
-    pub const MEMORY: Self = Self(0);
-    /// The second type.
-    pub const CPU: Self = Self(1);
-
-    /// The type at `index`.
-    pub const fn new(index: u16) -> Self {
-        Self(index as usize)
-    }
-
-    /// The type's position.
-    #[inline]
-    pub const fn index(self) -> usize {
-        self.0
-    }
-}
-
-impl From<u16> for Kind {
-    fn from(index: u16) -> Self {
-        Self::new(index)
-    }
-}
-
-/// The position, in 16 bits, so that a stored kind cannot make [`Resource::set`] allocate without bound.
-#[cfg(feature = "serde")]
-impl serde::Serialize for Kind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        u16::try_from(self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
-    }
-}
-
-#[cfg(feature = "serde")]
-impl<'de> serde::Deserialize<'de> for Kind {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u16::deserialize(deserializer).map(Self::new)
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::MEMORY => f.write_str("memory"),
-            Self::CPU => f.write_str("cpu"),
-            Self(index) => write!(f, "resource {index}"),
-        }
-    }
-}
-
-/// More of one type was asked for than there is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, thiserror::Error)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[error("{kind}: {asked} asked, {available} available")]
-pub struct Shortfall {
-    kind: Kind,
-    asked: u64,
-    available: u64,
-}
-
-impl Shortfall {
-    /// Records that `asked` of `kind` was wanted where there was `available`.
-    pub const fn new(kind: Kind, asked: u64, available: u64) -> Self {
-        Self { kind, asked, available }
-    }
-
-    /// The type that is short.
-    pub const fn kind(self) -> Kind {
-        self.kind
-    }
-
-    /// The amount wanted.
-    pub const fn asked(self) -> u64 {
-        self.asked
-    }
-
-    /// The amount there was.
-    pub const fn available(self) -> u64 {
-        self.available
-    }
-
-    /// How much more would have been enough.
-    pub const fn missing(self) -> u64 {
-        self.asked.saturating_sub(self.available)
-    }
-}
 
 /// Amounts of memory, CPU and any further types.
 ///
 /// Amounts that were never set are zero. With up to four types nothing allocates.
 ///
 /// There is no `Ord`, because `a <= b` would compile and not mean "fits". Use [`fits_in`](Self::fits_in)
-/// for capacity and [`Lexical`] for sorting. `+` and `-` panic on overflow in every build; their
+/// for capacity and [`Lexical`] for sorting. `+`, `-` and `*` panic on overflow in every build; their
 /// `checked_` twins do not.
 ///
 /// ```
@@ -317,6 +227,13 @@ impl Resource {
         self.try_map(|_, amount| amount.checked_mul(count))
     }
 
+    /// `count` times this, with amounts stopping at `u64::MAX`.
+    #[inline]
+    #[must_use]
+    pub fn saturating_mul(&self, count: u64) -> Self {
+        self.combine(&Self::ZERO, |amount, _| amount.saturating_mul(count))
+    }
+
     /// This times an exact ratio, or `None` if an amount overflows.
     #[must_use]
     pub fn checked_scale(&self, by: Ratio, rounding: Rounding) -> Option<Self> {
@@ -341,6 +258,13 @@ impl Resource {
     #[must_use]
     pub fn each_max(&self, other: &Self) -> Self {
         self.combine(other, u64::max)
+    }
+
+    /// These amounts in the types that `pattern` uses, and nothing of the others.
+    #[inline]
+    #[must_use]
+    pub fn in_types_of(&self, pattern: &Self) -> Self {
+        self.combine(pattern, |amount, used| if used == 0 { 0 } else { amount })
     }
 
     /// YARN's order: by memory, then CPU, then the further types.
@@ -410,74 +334,6 @@ impl fmt::Debug for Resource {
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.shown().collect::<Vec<_>>())
-    }
-}
-
-macro_rules! operator {
-    ($op:ident $method:ident, $assign:ident $assign_method:ident, $checked:ident, $message:literal) => {
-        impl $op<&Resource> for &Resource {
-            type Output = Resource;
-            #[inline]
-            #[track_caller]
-            fn $method(self, other: &Resource) -> Resource {
-                let head =
-                    array::from_fn(|i| self.head[i].$checked(other.head[i]).expect($message));
-                let wide = self.tail.is_some() || other.tail.is_some();
-                let tail = if wide {
-                    Tail::combine(self.tail(), other.tail(), |a, b| a.$checked(b).expect($message))
-                } else {
-                    None
-                };
-                Resource { head, tail }
-            }
-        }
-
-        impl $op<&Resource> for Resource {
-            type Output = Resource;
-            #[inline]
-            #[track_caller]
-            fn $method(self, other: &Resource) -> Resource {
-                (&self).$method(other)
-            }
-        }
-
-        impl $op for Resource {
-            type Output = Resource;
-            #[inline]
-            #[track_caller]
-            fn $method(self, other: Resource) -> Resource {
-                (&self).$method(&other)
-            }
-        }
-
-        impl $assign<&Resource> for Resource {
-            #[inline]
-            #[track_caller]
-            fn $assign_method(&mut self, other: &Resource) {
-                let head =
-                    array::from_fn(|i| self.head[i].$checked(other.head[i]).expect($message));
-                if let Some(tail) = &other.tail {
-                    self.tail =
-                        Tail::combine(self.tail(), &tail.0, |a, b| a.$checked(b).expect($message));
-                }
-                self.head = head;
-            }
-        }
-    };
-}
-
-operator!(Add add, AddAssign add_assign, checked_add, "overflow when adding resources");
-operator!(Sub sub, SubAssign sub_assign, checked_sub, "overflow when subtracting resources");
-
-impl<'a> Sum<&'a Resource> for Resource {
-    fn sum<I: Iterator<Item = &'a Resource>>(resources: I) -> Self {
-        resources.fold(Self::ZERO, Add::add)
-    }
-}
-
-impl Sum for Resource {
-    fn sum<I: Iterator<Item = Resource>>(resources: I) -> Self {
-        resources.fold(Self::ZERO, Add::add)
     }
 }
 
