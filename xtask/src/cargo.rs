@@ -2,9 +2,10 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::{MetadataCommand, Package};
 
 /// The README's test command.
 pub(crate) const TEST: &str = "test --workspace --all-features";
@@ -42,4 +43,20 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(status.success(), "{command:?} failed: {status}");
     Ok(())
+}
+
+/// As [`run`], and returns its standard output.
+pub(crate) fn read(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The workspace's packages that are released.
+pub(crate) fn crates() -> Result<Vec<Package>> {
+    let json = read(&mut command("metadata --no-deps --format-version=1"))?;
+    let mut packages = MetadataCommand::parse(json)?.packages;
+    packages.retain(|package| package.publish.as_ref().is_none_or(|to| !to.is_empty()));
+    Ok(packages)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{cargo, conformance, e2e, logs, peers};
+use crate::{api, cargo, conformance, e2e, logs, peers};
 
 /// Each must build alone, and with none.
 const FEATURES: &[(&str, &[&str])] = &[
@@ -27,6 +27,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
         cargo::command("doc --workspace --all-features --no-deps")
             .env("RUSTDOCFLAGS", "-D warnings"),
     )?;
+    api::run(false)?;
     cargo::run(&mut cargo::command(cargo::TEST))?;
     for (package, features) in FEATURES {
         for feature in [""].iter().chain(*features) {

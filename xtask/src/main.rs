@@ -1,9 +1,11 @@
 //! Development commands: `cargo xtask --help` lists them.
 
+mod api;
 mod bench;
 mod cargo;
 mod ci;
 mod conformance;
+mod diff;
 mod e2e;
 mod logs;
 mod peers;
@@ -17,6 +19,12 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Compare each crate's public API with its snapshot in `api/`.
+    Api {
+        /// Rewrite the snapshots instead.
+        #[arg(long)]
+        write: bool,
+    },
     /// Run the benchmarks and print each beside its peer and its target.
     Bench(bench::Options),
     /// Run everything that CI runs.
@@ -47,14 +55,18 @@ enum Task {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = api::stand_in_for_rustdoc() {
+        return status;
+    }
     let outcome = match Task::parse() {
+        Task::Api { write } => api::run(write),
         Task::Bench(options) => bench::run(&options),
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Divergences { file } => peers::confirm(&file),
         Task::Logs { folder } => logs::run(&folder),
         Task::E2e(options) => e2e::run(&options),
-        Task::Snapshots => cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always")),
+        Task::Snapshots => snapshots(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -63,4 +75,9 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn snapshots() -> anyhow::Result<()> {
+    api::run(true)?;
+    cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always"))
 }
