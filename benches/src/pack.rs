@@ -29,15 +29,15 @@ fn pack(timer: &Timer, scale: u64, prepare: fn(Placement) -> Placement) -> Resul
         trace("openb/openb_node_list_gpu_node.csv").zip(trace("openb/openb_pod_list_default.csv"));
     let Some((nodes, pods)) = files else { return Ok((Timing::MISSING, 0)) };
     let machine = Reader::new().read_nodes(File::open(nodes)?)?.scaled(Ratio::whole(scale))?;
-    let jobs =
-        Reader::new().without_times().read_jobs(File::open(pods)?)?.jobs(&machine, |_| None)?;
+    let pods = Reader::new().without_times().read_jobs(File::open(pods)?)?;
+    let jobs: Vec<_> = pods.jobs(&machine)?.collect();
     let cluster = machine.cluster(allotter::schema())?;
     let packing = Packing::new(&cluster, &jobs, Ratio::percent(130), 1)?;
     let placement = prepare(Placement::frag(cluster.nodes(), jobs.iter().map(Job::request)));
 
     let mut placed = 0;
     let timing = timer.long(|| {
-        placed = packing.run(placement.clone(), |_, _| {}).placed;
+        placed = packing.run(placement.clone()).placed();
         Ok(())
     })?;
     Ok((timing.per(packing.offers().len()), placed))

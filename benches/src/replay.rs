@@ -33,12 +33,13 @@ pub(crate) fn rows(suite: &mut Suite) {
         let Some(log) = trace(LOG) else { return Ok((Timing::MISSING, Timing::MISSING)) };
         let log = Reader::new().read_jobs(File::open(log)?)?;
         let machine = log.machine().context("the log has no machine")?;
-        let (cluster, log) = (machine.cluster(allotter::schema())?, log.jobs(machine, |_| None)?);
-        let length = log.last().map_or(Time::ZERO, allotter::sim::Job::submit) - Time::ZERO;
+        let cluster = machine.cluster(allotter::schema())?;
+        let log: Vec<_> = log.jobs(machine)?.collect();
+        let length = log.last().map_or(Time::ZERO, allotter::sim::Job::submit_time) - Time::ZERO;
         let play = |copies| {
             let shifts = (0..copies).filter_map(|copy| length.checked_mul(copy));
             let jobs = shifts.flat_map(|shift| {
-                log.iter().map(move |job| job.clone().with_submit(job.submit() + shift))
+                log.iter().map(move |job| job.clone().with_submit_time(job.submit_time() + shift))
             });
             Ok(Simulation::new(cluster.clone(), Queue::new(Policy::Easy), Placement::best_fit())
                 .run(jobs))

@@ -13,9 +13,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(trace) = lenient.read_jobs(bytes) {
         let given = Reader::new().read_nodes(nodes.as_bytes()).unwrap();
         for machine in [Some(given), trace.peak_machine()].iter().flatten() {
-            for job in trace.jobs(machine, |_| None).unwrap_or_default() {
-                assert!(job.submit().as_millis() >= 0 && !job.run().is_zero());
-                assert!(job.submit().as_millis().unsigned_abs() <= 2 * HORIZON.as_millis());
+            for job in trace.jobs(machine).into_iter().flatten() {
+                assert!(job.submit_time().as_millis() >= 0 && !job.run_time().is_zero());
+                assert!(job.submit_time().as_millis().unsigned_abs() <= 2 * HORIZON.as_millis());
             }
         }
     } else if let Ok(machine) = lenient.read_nodes(bytes) {

@@ -4,7 +4,7 @@ use allotter::placement::Candidate;
 use allotter::queue::Policy;
 use allotter::sim::Simulation;
 use allotter::trace::Generator;
-use allotter::{GPU, Placement, Queue};
+use allotter::{GPU, Placement, Queue, Request};
 
 /// Keeps work that needs no GPU away from free GPUs, and otherwise packs the CPUs.
 fn away_from_gpus(candidate: &Candidate<'_>) -> i64 {
@@ -15,18 +15,18 @@ fn away_from_gpus(candidate: &Candidate<'_>) -> i64 {
 
 fn main() {
     let workload = Generator::new(1).with_tasks(5000);
-    let shortest_first = Queue::new(Policy::Easy)
-        .with_order(|request| request.limit().as_millis().try_into().unwrap_or(i64::MAX));
-    for (order, queue) in
-        [("by arrival", Queue::new(Policy::Easy)), ("shortest first", shortest_first)]
-    {
-        for placement in [Placement::best_fit(), Placement::new("away-from-gpus", away_from_gpus)] {
-            let name = placement.name().to_owned();
-            let figures =
-                Simulation::new(workload.cluster(), queue.clone(), placement).run(workload.jobs());
+    let by_arrival = Queue::new(Policy::Easy);
+    let shortest_first = Queue::new(Policy::Easy).with_order(Request::time_limit);
+    let placements = [Placement::best_fit(), Placement::from_fn("away-from-gpus", away_from_gpus)];
+
+    for (order, queue) in [("by arrival", by_arrival), ("shortest first", shortest_first)] {
+        for placement in &placements {
+            let simulation = Simulation::new(workload.cluster(), queue.clone(), placement.clone());
+            let figures = simulation.run(workload.jobs());
+            let (wait, preemptions) = (figures.waits().mean_secs(), figures.preemptions());
             println!(
-                "{order}, {name}: mean wait {:.0} s, {} preemptions",
-                figures.waits.mean_s, figures.preemptions
+                "{order}, {}: mean wait {wait:.0} s, {preemptions} preemptions",
+                placement.name()
             );
         }
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use allotter::opportunistic::Selection;
 use allotter::queue::Policy;
-use allotter::sim::{Distribution, Job, Record, Simulation};
+use allotter::sim::{Allocators, Job, Record, Simulation};
 use allotter::{Class, Cluster, JobId, NodeSpec, Placement, Queue, Request, Resource, Span, Time};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -51,10 +51,10 @@ fn jobs(nodes: u32) -> Vec<Job> {
 fn responses(simulation: Simulation, jobs: &[Job]) -> [f64; 2] {
     let mut times = Vec::new();
     simulation.run_with(jobs.iter().cloned(), |record, cluster| {
-        if let Record::Finished(job) = record
-            && MEASURED_MS.contains(&job.submit().as_secs_f64())
+        if let Record::Finished { job, .. } = record
+            && MEASURED_MS.contains(&job.submit_time().as_secs_f64())
         {
-            times.push(cluster.now() - job.submit());
+            times.push(cluster.now() - job.submit_time());
         }
     });
     times.sort_unstable();
@@ -72,9 +72,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (jobs, central) =
         (jobs(nodes), Simulation::new(cluster, Queue::new(Policy::Fifo), Placement::first_fit()));
     let allocators = |selection, age_ms| {
-        let distribution =
-            Distribution::new(ALLOCATORS).with_selection(selection).with_view_age(millis(age_ms));
-        distribution.with_delay(millis(0.5)).with_patience(millis(60_000.0))
+        let options =
+            Allocators::new(ALLOCATORS).with_selection(selection).with_view_age(millis(age_ms));
+        options.with_delay(millis(0.5)).with_patience(millis(60_000.0))
     };
     let load_aware = Selection::LeastLoaded { samples: 2 };
     let mut rows = vec![
@@ -97,8 +97,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         "| placement | view age | median response | over all-knowing | 95th percentile |\n| --- | ---: | ---: | ---: | ---: |"
     )?;
     writeln!(out, "| all-knowing | | {ideal:.1} ms | | {ideal_tail:.0} ms |")?;
-    for (name, age, distribution) in rows {
-        let [median, tail] = responses(central.clone().with_distribution(distribution), &jobs);
+    for (name, age, options) in rows {
+        let [median, tail] = responses(central.clone().with_allocators(options), &jobs);
         writeln!(
             out,
             "| {name} | {age} ms | {median:.1} ms | {:.1}% | {tail:.0} ms |",

@@ -13,7 +13,7 @@ pub mod sim;
 pub mod trace;
 
 #[doc(no_inline)]
-pub use opportunistic::{Class, NodeId};
+pub use opportunistic::{Class, Locality, NodeId};
 #[doc(no_inline)]
 pub use resource_types::{Interval, Kind, Ratio, Resource, Schema, Shortfall, Span, Time};
 #[doc(no_inline)]
@@ -26,5 +26,5 @@ pub use crate::{
     node::NodeSpec,
     placement::Placement,
     queue::Queue,
-    request::{GPU, JobId, NodeSet, Request, schema},
+    request::{GPU, JobId, NodeSet, Request, Tier, schema},
 };

@@ -1,13 +1,13 @@
 //! Working out why a job cannot start.
 
 use opportunistic::Class;
-use resource_types::{Interval, Resource, Span, Time};
-use rle_plan::{ReservationId, Timeline};
+use resource_types::{Interval, Resource, Time};
+use rle_plan::Timeline;
 
 use super::outlook::Outlook;
 use super::{Cluster, Obstacle, Refusal};
 use crate::node::{Node, Room};
-use crate::request::Request;
+use crate::request::{Request, Tier};
 
 /// How many of a reservation's next intervals are tried for one that suits a job. An endless series
 /// repeats long before this.
@@ -24,7 +24,7 @@ impl Cluster {
     pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         self.check_form(request)?;
         if let Some(id) = request.reservation().filter(|&id| self.pool.plan.get(id).is_none()) {
-            return Err(Refusal::never(Obstacle::UnknownReservation(id)));
+            return Err(Refusal::never(Obstacle::UnknownReservation { reservation: id }));
         }
         if !self.idle_nodes_hold(request, |_| true) {
             let capacities = self.eligible_nodes(request).map(|node| node.spec().capacity());
@@ -35,7 +35,7 @@ impl Cluster {
         }
         self.first_opening(request, self.now).map_err(Refusal::never)?;
         let has_gap =
-            |node: &Node| self.pins.first_gap(node.id(), request.limit(), self.now).is_some();
+            |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
         if self.pins.nodes_of(request).is_none() && !self.idle_nodes_hold(request, has_gap) {
             return Err(Refusal::never(Obstacle::Pinned));
         }
@@ -49,11 +49,11 @@ impl Cluster {
         }
         let room =
             if request.class() == Class::Guaranteed { Node::reclaimable } else { Node::free };
-        let pooled_from = match (request.class(), request.reservation()) {
-            (Class::Opportunistic, _) => None,
-            (Class::Guaranteed, Some(_)) => self.first_opening(request, self.now).ok(),
-            (Class::Guaranteed, None) => {
-                self.outlook().earliest(&request.total(), request.limit(), self.now)
+        let pooled_from = match request.tier() {
+            Tier::Opportunistic => None,
+            Tier::Reserved => self.first_opening(request, self.now).ok(),
+            Tier::Guaranteed => {
+                self.outlook().earliest(&request.total(), request.time_limit(), self.now)
             }
         }
         .filter(|&from| from > self.now);
@@ -67,7 +67,7 @@ impl Cluster {
             .eligible_nodes(request)
             .filter(|node| room(node).is_some_and(|room| room.fits(request)))
             .filter(|node| !self.is_usable(node.id(), request, charge.as_ref()))
-            .map(|node| self.pins.first_gap(node.id(), request.limit(), self.now));
+            .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
         }
@@ -75,50 +75,23 @@ impl Cluster {
         Refusal::not_now(shortage(request, amounts), pooled_from)
     }
 
-    /// Why a reservation with `undrawn` left does not cover `request` at `time`.
-    pub(super) fn lack_of_cover(
-        &self,
-        id: ReservationId,
-        request: &Request,
-        undrawn: &Resource,
-        time: Time,
-    ) -> Obstacle {
-        match request.total().in_types_of(&self.pool.plan.held_at(id, time)).check_fit(undrawn) {
-            Err(shortfall) => Obstacle::ReservationShort(id, shortfall),
-            Ok(()) => Obstacle::ReservationClosed(id),
-        }
-    }
-
     /// When reservations alone would first let a guaranteed job start, or why they never do.
     fn first_opening(&self, request: &Request, from: Time) -> Result<Time, Obstacle> {
         let idle = Outlook { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.outlook() };
         let try_at = |start| {
             let window =
-                Interval::starting(start, request.limit()).map_err(|_| Obstacle::NoTime)?;
+                Interval::starting(start, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
             let charge = self.pool.charge_alone(request, window);
-            if let (Some(id), None) = (request.reservation(), &charge.cover) {
-                return Err(self.lack_of_cover(
-                    id,
-                    request,
-                    &self.pool.plan.held_at(id, start),
-                    start,
-                ));
-            }
-            let conflict = charge
-                .uncovered(request.total())
-                .find_map(|(window, size)| idle.conflict(&size, window));
-            let endless = request.limit() == Span::MAX;
-            conflict.map_or(Ok(start), |(at, shortfall)| {
-                Err(Obstacle::Reserved { at, shortfall, endless })
-            })
+            let held = |id| self.pool.plan.held_at(id, start);
+            self.check_charge(request, &charge, idle, held).map(|()| start)
         };
         let Some(id) = request.reservation() else {
             return idle
-                .earliest(&request.total(), request.limit(), from)
+                .earliest(&request.total(), request.time_limit(), from)
                 .map_or_else(|| try_at(from), Ok);
         };
         let future = Interval::new(from, Time::MAX).map_err(|_| Obstacle::NoTime)?;
-        let mut verdict = Err(Obstacle::ReservationClosed(id));
+        let mut verdict = Err(Obstacle::ReservationClosed { reservation: id });
         for (occurrence, _) in self.pool.plan.occurrences(id, future).take(OPENINGS_TRIED) {
             verdict = try_at(occurrence.start().max(from));
             if verdict.is_ok() {
@@ -154,8 +127,9 @@ fn shortage<'a>(request: &Request, amounts: impl Iterator<Item = &'a Resource>) 
     else {
         return Obstacle::NoNodes;
     };
-    let node_short = request.size().check_fit(&most).err().map(Obstacle::NodeShort);
-    node_short
-        .or(request.total().check_fit(&all).err().map(Obstacle::ClusterShort))
-        .unwrap_or(Obstacle::Fragmented)
+    match (request.size().check_fit(&most), request.total().check_fit(&all)) {
+        (Err(shortfall), _) => Obstacle::NodeShort { shortfall },
+        (_, Err(shortfall)) => Obstacle::ClusterShort { shortfall },
+        _ => Obstacle::Fragmented,
+    }
 }

@@ -5,49 +5,12 @@ use opportunistic::{Class, ContainerId, EnqueueError, NodeId};
 use resource_types::{Interval, Time};
 use smallvec::smallvec;
 
+use super::allocation::{Allocation, containers};
 use super::pool::Charge;
 use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
-use crate::node::{Node, Room};
+use crate::node::{Node, Room, container_of, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Request};
-
-/// A job that a cluster holds room for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Allocation {
-    pub(super) request: Request,
-    sites: Sites,
-    /// How many of its containers have yet to start.
-    waiting: u32,
-    started: Option<Time>,
-    stopping: Option<StopCause>,
-    pub(super) charge: Option<Charge>,
-}
-
-impl Allocation {
-    /// What it asked for.
-    pub fn request(&self) -> &Request {
-        &self.request
-    }
-
-    /// One site for each of its containers. A job in a node's queue has no devices yet.
-    pub fn sites(&self) -> &[Site] {
-        &self.sites
-    }
-
-    /// When it started; `None` while it waits for victims to leave, or in a node's queue.
-    pub fn started(&self) -> Option<Time> {
-        self.started
-    }
-
-    /// Why it has been told to stop, if it has.
-    pub fn stopping(&self) -> Option<StopCause> {
-        self.stopping
-    }
-
-    fn containers(&self) -> impl Iterator<Item = (ContainerId, &Site)> {
-        containers(&self.request, &self.sites)
-    }
-}
 
 /// The cluster has no such job: it was released before, or never placed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -60,19 +23,12 @@ pub struct UnknownJob {
 
 /// Whether a committed job runs yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Start {
     /// It runs from now.
     Now,
     /// Its room is kept for it. [`Event::Started`] follows when its victims have been released.
     AfterVictims,
-}
-
-fn containers<'a>(
-    request: &Request,
-    sites: &'a [Site],
-) -> impl Iterator<Item = (ContainerId, &'a Site)> + use<'a> {
-    let job = request.job().number();
-    (0..).zip(sites).map(move |(member, site)| (ContainerId::new(member, job), site))
 }
 
 impl Cluster {
@@ -107,9 +63,7 @@ impl Cluster {
             job.request.class() == Class::Opportunistic && job.started.is_some() && shares_a_node
         };
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
-        let is_victim = |container: ContainerId| {
-            victims.binary_search(&JobId::new(container.sequence())).is_ok()
-        };
+        let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
         Ok(self.hand_over(request, sites, &victims, charge))
     }
@@ -129,10 +83,12 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         self.check_new(&request)?;
         let mut sites: Sites = sites.into_iter().collect();
+        check_gang(&request, sites.len())?;
         let wrong_devices =
             |site: &Site| ![0, request.devices() as usize].contains(&site.devices.len());
-        if sites.len() != request.gang() as usize || sites.iter().any(wrong_devices) {
-            return Err(Refusal::never(Obstacle::WrongSites));
+        if let Some(site) = sites.iter().find(|site| wrong_devices(site)) {
+            let (node, given, needed) = (site.node, site.devices.len(), request.devices());
+            return Err(Refusal::never(Obstacle::WrongDevices { node, given, needed }));
         }
         let mut rooms = HashMap::new();
         for site in &mut sites {
@@ -158,9 +114,7 @@ impl Cluster {
     pub fn enqueue(&mut self, request: Request, node: NodeId) -> Result<(), Refusal> {
         let request = request.with_class(Class::Opportunistic);
         self.check_new(&request)?;
-        if request.gang() != 1 {
-            return Err(Refusal::never(Obstacle::WrongSites));
-        }
+        check_gang(&request, 1)?;
         let target = self
             .fleet
             .get(node)
@@ -169,14 +123,14 @@ impl Cluster {
         if target.could_hold(&request) == 0 {
             let shortfall = request.size().check_fit(target.spec().capacity()).err();
             return Err(Refusal::never(
-                shortfall.map_or(Obstacle::Fragmented, Obstacle::NodeShort),
+                shortfall
+                    .map_or(Obstacle::Fragmented, |shortfall| Obstacle::NodeShort { shortfall }),
             ));
         }
         let job = request.job();
-        let queued = self
-            .fleet
-            .update(node, |target| target.enqueue(ContainerId::new(0, job.number()), &request));
-        queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull(node), None))?;
+        let queued =
+            self.fleet.update(node, |target| target.enqueue(container_of(job, 0), &request));
+        queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull { node }, None))?;
         let sites = smallvec![Site::new(node, [])];
         self.jobs.insert(
             job,
@@ -219,9 +173,13 @@ impl Cluster {
 
     /// Starts what can start on a node.
     pub(super) fn start_waiting(&mut self, node: NodeId) {
+        self.start_waiting_and_tell(node, None);
+    }
+
+    fn start_waiting_and_tell(&mut self, node: NodeId, except: Option<JobId>) {
         while self.fleet.get(node).is_some_and(Node::has_waiting) {
             let Some(container) = self.fleet.update(node, Node::poll_start) else { break };
-            let job = JobId::new(container.sequence());
+            let job = job_of(container);
             let (Some(allocation), Some(node)) = (self.jobs.get_mut(&job), self.fleet.get(node))
             else {
                 break;
@@ -231,7 +189,7 @@ impl Cluster {
             allocation.waiting -= 1;
             if allocation.waiting == 0 {
                 allocation.started = Some(self.now);
-                if allocation.stopping.is_none() {
+                if allocation.stopping.is_none() && except != Some(job) {
                     self.events.push_back(Event::Started { job });
                 }
                 // The limit runs from the start, not from the commit.
@@ -255,15 +213,15 @@ impl Cluster {
     }
 
     fn charge_from(&self, request: &Request, started: Time) -> Option<Charge> {
-        let window = Interval::new(self.now, started.saturating_add(request.limit())).ok()?;
+        let window = Interval::new(self.now, started.saturating_add(request.time_limit())).ok()?;
         (request.class() == Class::Guaranteed).then(|| self.pool.charge(request, window))
     }
 
     fn check_new(&self, request: &Request) -> Result<(), Refusal> {
         if self.jobs.contains_key(&request.job()) {
-            return Err(Refusal::never(Obstacle::RepeatedJob { job: request.job() }));
+            return Err(Refusal::never(Obstacle::DuplicateJob { job: request.job() }));
         }
-        self.check_form(request).map(drop)
+        self.check_form(request)
     }
 
     /// Whether the containers fit together in the rooms that `room` gives.
@@ -320,18 +278,11 @@ impl Cluster {
         let (job, waiting) = (request.job(), request.gang());
         self.record(Allocation { request, sites, waiting, started: None, stopping: None, charge });
         touched.dedup();
+        // It may fit beside the victims of an earlier job; then the answer says so, and no event does.
         for node in touched {
-            self.start_waiting(node);
+            self.start_waiting_and_tell(node, Some(job));
         }
-        // It may fit beside the victims of an earlier job; then the caller hears it from us alone.
-        let started = self.events.iter().rposition(|event| *event == Event::Started { job });
-        match started
-            .filter(|_| self.jobs[&job].started.is_some())
-            .and_then(|index| self.events.remove(index))
-        {
-            Some(_) => Start::Now,
-            None => Start::AfterVictims,
-        }
+        if self.jobs[&job].started.is_some() { Start::Now } else { Start::AfterVictims }
     }
 
     fn record(&mut self, allocation: Allocation) {
@@ -343,6 +294,13 @@ impl Cluster {
     }
 }
 
+fn check_gang(request: &Request, sites: usize) -> Result<(), Refusal> {
+    match request.gang() {
+        gang if gang as usize == sites => Ok(()),
+        gang => Err(Refusal::never(Obstacle::WrongSites { sites, gang })),
+    }
+}
+
 fn taken(node: NodeId) -> Refusal {
-    Refusal::not_now(Obstacle::NodeTaken(node), None)
+    Refusal::not_now(Obstacle::NodeTaken { node }, None)
 }

@@ -1,6 +1,8 @@
 //! The state: nodes, devices, reservations, and what runs where.
 
+mod allocation;
 mod diagnose;
+mod event;
 mod jobs;
 mod nodes;
 mod outlook;
@@ -12,8 +14,10 @@ mod reservations;
 
 use std::collections::VecDeque;
 
+pub use allocation::Allocation;
+pub use event::{Event, StopCause};
 use hashbrown::HashMap;
-pub use jobs::{Allocation, Start, UnknownJob};
+pub use jobs::{Start, UnknownJob};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode};
 use opportunistic::NodeId;
 pub(crate) use outlook::Outlook;
@@ -67,42 +71,6 @@ pub struct Cluster {
     events: VecDeque<Event>,
     /// Counts the changes to the outlook, so that a queue knows when to plan again.
     revision: u64,
-}
-
-/// Something that the caller must act on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A job that had to wait for victims, or in a node's queue, may now run.
-    #[non_exhaustive]
-    Started {
-        /// The job.
-        job: JobId,
-    },
-    /// Stop the job, and then [release](Cluster::release) it. No job is told twice.
-    #[non_exhaustive]
-    Stop {
-        /// The job.
-        job: JobId,
-        /// Why.
-        cause: StopCause,
-    },
-}
-
-/// Why a job must stop.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StopCause {
-    /// Guaranteed work needs its room.
-    #[non_exhaustive]
-    Preempted {
-        /// The job that gets the room.
-        by: JobId,
-    },
-    /// One of its nodes was lost, or was drained before it could start there.
-    NodeClosed,
-    /// One of its devices failed.
-    DeviceFailed,
 }
 
 /// Time cannot go back.
@@ -175,9 +143,9 @@ impl Cluster {
         self.fleet.get(node)
     }
 
-    /// The node with this name. O(1).
-    pub fn node_named(&self, name: &str) -> Option<&Node> {
-        self.fleet.named(name)
+    /// The node at `host`. O(1).
+    pub fn find_node(&self, host: &str) -> Option<&Node> {
+        self.fleet.named(host)
     }
 
     /// Every node, oldest first.

@@ -1,12 +1,12 @@
 //! Nodes and devices joining, failing and leaving.
 
 use opportunistic::{Class, ContainerState, NodeId, Resident};
-use resource_types::{Interval, Kind, Time};
+use resource_types::{Interval, Kind};
 use rle_plan::Eviction;
 
 use super::{Cluster, StopCause};
-use crate::node::{Node, NodeSpec, NodeStatus};
-use crate::request::{GPU, JobId};
+use crate::node::{Node, NodeSpec, NodeStatus, job_of};
+use crate::request::GPU;
 
 /// Leaves a timeline room for the cluster's work and a queue's bookings together.
 const MOST_CAPACITY: u64 = 1 << 62;
@@ -15,46 +15,46 @@ const MOST_CAPACITY: u64 = 1 << 62;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AddNodeError {
-    /// Names must be distinct.
-    #[error("there is already a node named {name:?}")]
+    /// Hosts must be distinct.
+    #[error("there is already a node named {host:?}")]
     #[non_exhaustive]
-    DuplicateName {
+    DuplicateHost {
         /// The node's name.
-        name: String,
+        host: String,
     },
     /// Its [`GPU`] amount must make whole devices, up to [`NodeSpec::MAX_DEVICES`].
     #[error(
-        "node {name:?} has {slots} thousandths of a device; it may have 0 to {} whole ones",
+        "node {host:?} has {slots} thousandths of a device; it may have 0 to {} whole ones",
         NodeSpec::MAX_DEVICES
     )]
     #[non_exhaustive]
     BadDevices {
         /// The node's name.
-        name: String,
+        host: String,
         /// Its amount of [`GPU`].
         slots: u64,
     },
     /// A cluster's amounts add up to 2<sup>62</sup> at most.
-    #[error("node {name:?} takes the cluster's {kind} past {MOST_CAPACITY}")]
+    #[error("node {host:?} takes the cluster's {kind} past {MOST_CAPACITY}")]
     #[non_exhaustive]
     TooLarge {
         /// The node's name.
-        name: String,
+        host: String,
         /// The type of which there would be too much.
         kind: Kind,
     },
     /// A cluster gives out 2<sup>32</sup> ids in its life.
-    #[error("node {name:?} is one too many")]
+    #[error("node {host:?} is one too many")]
     #[non_exhaustive]
     TooMany {
         /// The node's name.
-        name: String,
+        host: String,
     },
 }
 
 /// The cluster has no such node.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("there is no node {}", node.index())]
+#[error("there is no node {node}")]
 #[non_exhaustive]
 pub struct UnknownNode {
     /// The id asked for.
@@ -63,7 +63,7 @@ pub struct UnknownNode {
 
 /// The cluster has no such device.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("there is no device {device} on node {}", node.index())]
+#[error("there is no device {device} on node {node}")]
 #[non_exhaustive]
 pub struct UnknownDevice {
     /// The node asked for.
@@ -80,7 +80,7 @@ pub enum RemoveNodeError {
     #[error(transparent)]
     Unknown(#[from] UnknownNode),
     /// Drain it, and release its jobs first.
-    #[error("node {} still has {containers} containers", node.index())]
+    #[error("node {node} still has {containers} container{}", if *containers == 1 { "" } else { "s" })]
     #[non_exhaustive]
     InUse {
         /// The node.
@@ -89,7 +89,7 @@ pub enum RemoveNodeError {
         containers: usize,
     },
     /// Cancel the reservations that name it first.
-    #[error("node {} is pinned by a reservation", node.index())]
+    #[error("node {node} is pinned by a reservation")]
     #[non_exhaustive]
     Pinned {
         /// The node.
@@ -102,23 +102,23 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// Refuses a name in use, a fraction of a device, and sizes past the limits.
+    /// Refuses a host in use, a fraction of a device, and sizes past the limits.
     #[expect(clippy::missing_panics_doc, reason = "more capacity over-commits nothing")]
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId, AddNodeError> {
-        let name = || spec.name().to_owned();
-        if self.fleet.named(spec.name()).is_some() {
-            return Err(AddNodeError::DuplicateName { name: name() });
+        let host = || spec.host().to_owned();
+        if self.fleet.named(spec.host()).is_some() {
+            return Err(AddNodeError::DuplicateHost { host: host() });
         }
         if spec.devices().is_none() {
-            return Err(AddNodeError::BadDevices { name: name(), slots: spec.capacity().get(GPU) });
+            return Err(AddNodeError::BadDevices { host: host(), slots: spec.capacity().get(GPU) });
         }
         let capacity = self.fleet.capacity().saturating_add(spec.capacity());
         if let Some((kind, _)) = capacity.used().find(|&(_, amount)| amount > MOST_CAPACITY) {
-            return Err(AddNodeError::TooLarge { name: name(), kind });
+            return Err(AddNodeError::TooLarge { host: host(), kind });
         }
         let id = u32::try_from(self.fleet.ids())
             .map(NodeId::new)
-            .map_err(|_| AddNodeError::TooMany { name: name() })?;
+            .map_err(|_| AddNodeError::TooMany { host: host() })?;
         self.pool.plan.set_capacity(self.future(), capacity).expect("the capacity only grew");
         self.fleet.add(id, spec);
         self.revision += 1;
@@ -152,7 +152,7 @@ impl Cluster {
     /// Fails if there is no such node.
     pub fn drain_node(&mut self, node: NodeId) -> Result<(), UnknownNode> {
         self.set_status(node, NodeStatus::Draining)?;
-        self.stop_where(node, StopCause::NodeClosed, |_, resident| {
+        self.stop_where(node, StopCause::NodeClosed { node }, |_, resident| {
             resident.state() == ContainerState::Waiting(Class::Opportunistic)
         });
         Ok(())
@@ -166,7 +166,7 @@ impl Cluster {
     /// Fails if there is no such node.
     pub fn lose_node(&mut self, node: NodeId) -> Result<(), UnknownNode> {
         self.set_status(node, NodeStatus::Lost)?;
-        self.stop_where(node, StopCause::NodeClosed, |_, _| true);
+        self.stop_where(node, StopCause::NodeClosed { node }, |_, _| true);
         Ok(())
     }
 
@@ -188,7 +188,7 @@ impl Cluster {
     /// Fails if there is no such device.
     pub fn fail_device(&mut self, node: NodeId, device: u16) -> Result<(), UnknownDevice> {
         self.set_device_enabled(node, device, false)?;
-        self.stop_where(node, StopCause::DeviceFailed, |node, resident| {
+        self.stop_where(node, StopCause::DeviceFailed { node, device }, |node, resident| {
             node.devices_of(resident.id()).contains(&device)
         });
         Ok(())
@@ -211,10 +211,7 @@ impl Cluster {
 
     /// All of time while there are no reservations, so that a first one may reach into the past.
     pub(super) fn future(&self) -> Interval {
-        Interval::new(self.now, Time::MAX)
-            .ok()
-            .filter(|_| !self.pool.plan.is_empty())
-            .unwrap_or(Interval::ALL)
+        self.rest_of_time().filter(|_| !self.pool.plan.is_empty()).unwrap_or(Interval::ALL)
     }
 
     fn set_status(&mut self, node: NodeId, status: NodeStatus) -> Result<(), UnknownNode> {
@@ -246,7 +243,7 @@ impl Cluster {
     ) {
         let Some(node) = self.fleet.get(node) else { return };
         let hit = node.queue().containers().filter(|resident| is_hit(node, resident));
-        for job in hit.map(|resident| JobId::new(resident.id().sequence())).collect::<Vec<_>>() {
+        for job in hit.map(|resident| job_of(resident.id())).collect::<Vec<_>>() {
             self.stop(job, cause);
         }
     }

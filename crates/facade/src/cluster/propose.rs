@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Span};
+use rle_plan::ReservationId;
 
 use super::pool::Charge;
-use super::{Cluster, Obstacle, Refusal};
-use crate::node::Room;
+use super::{Cluster, Obstacle, Outlook, Refusal};
+use crate::node::{Room, job_of};
 use crate::placement::{Placement, Reach, Site, Sites};
 use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
 
@@ -93,14 +94,15 @@ impl Cluster {
     }
 
     /// The faults that lie in the request alone.
-    pub(super) fn check_form(&self, request: &Request) -> Result<Interval, Refusal> {
+    pub(super) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
         let obstacle = if !(1..=Request::MAX_GANG).contains(&request.gang()) {
             Obstacle::BadGang { gang: request.gang() }
         } else if request.slots() > SLOTS_PER_DEVICE {
             Obstacle::BadDevices { slots: request.size().get(crate::request::GPU) }
+        } else if Interval::starting(self.now, request.time_limit()).is_err() {
+            Obstacle::NoTime
         } else {
-            return Interval::starting(self.now, request.limit())
-                .map_err(|_| Refusal::never(Obstacle::NoTime));
+            return Ok(());
         };
         Err(Refusal::never(obstacle))
     }
@@ -110,29 +112,41 @@ impl Cluster {
         if request.class() == Class::Opportunistic {
             return Ok(None);
         }
-        let window = Interval::starting(self.now, request.limit()).map_err(|_| Obstacle::NoTime)?;
+        let window =
+            Interval::starting(self.now, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
         let charge = self.pool.charge(request, window);
-        if let (Some(id), None) = (request.reservation(), &charge.cover) {
-            return Err(self.lack_of_cover(
-                id,
-                request,
-                &self.pool.undrawn(id, self.now),
-                self.now,
-            ));
+        self.check_charge(request, &charge, self.outlook(), |id| self.pool.undrawn(id, self.now))?;
+        Ok(Some(charge))
+    }
+
+    /// Checks that the job's reservation, of which `undrawn` is left, covers its start, and that the
+    /// rest of `charge` fits in `outlook`.
+    #[inline]
+    pub(super) fn check_charge(
+        &self,
+        request: &Request,
+        charge: &Charge,
+        outlook: Outlook<'_>,
+        undrawn: impl FnOnce(ReservationId) -> Resource,
+    ) -> Result<(), Obstacle> {
+        if let (Some(reservation), None) = (request.reservation(), &charge.cover) {
+            let held = self.pool.plan.held_at(reservation, charge.window.start());
+            return Err(
+                match request.total().in_types_of(&held).check_fit(&undrawn(reservation)) {
+                    Err(shortfall) => Obstacle::ReservationShort { reservation, shortfall },
+                    Ok(()) => Obstacle::ReservationClosed { reservation },
+                },
+            );
         }
         // Without reservations the nodes are the only limit.
-        if !self.pool.plan.is_empty() {
-            for (window, size) in charge.uncovered(request.total()) {
-                if let Some((at, shortfall)) = self.outlook().conflict(&size, window) {
-                    return Err(Obstacle::Reserved {
-                        at,
-                        shortfall,
-                        endless: request.limit() == Span::MAX,
-                    });
-                }
-            }
+        if self.pool.plan.is_empty() {
+            return Ok(());
         }
-        Ok(Some(charge))
+        let mut parts = charge.uncovered(request.total());
+        let conflict = parts.find_map(|(window, size)| outlook.conflict(&size, window));
+        let endless = request.time_limit() == Span::MAX;
+        conflict
+            .map_or(Ok(()), |(at, shortfall)| Err(Obstacle::Reserved { at, shortfall, endless }))
     }
 
     pub(super) fn is_usable(
@@ -158,7 +172,7 @@ impl Cluster {
             for _ in 0..count {
                 sites.push(Site { node: id, devices: room.pack(request)? });
             }
-            victims.extend(chosen.iter().map(|container| JobId::new(container.sequence())));
+            victims.extend(chosen.iter().map(|&container| job_of(container)));
         }
         victims.sort_unstable();
         victims.dedup();

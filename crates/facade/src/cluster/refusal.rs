@@ -6,10 +6,12 @@ use opportunistic::NodeId;
 use resource_types::{Schema, Shortfall, Time};
 use rle_plan::ReservationId;
 
-use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
+use crate::request::{GPU, JobId, Request, SLOTS_PER_DEVICE};
 
 /// Why a job cannot start, and whether it ever can.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+///
+/// It prints bare amounts; [`display`](Self::display) adds their units, and when the job could start.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// Waiting cannot help, unless nodes or reservations change.
@@ -43,6 +45,24 @@ impl Refusal {
         matches!(self, Self::Never { .. })
     }
 
+    /// Prints amounts with the names and units of `schema`, and instants as `time` writes them.
+    pub fn display<T: fmt::Display>(
+        &self,
+        schema: &Schema,
+        time: impl Fn(Time) -> T,
+    ) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            match self {
+                Self::Never { .. } => f.write_str("can never start"),
+                Self::NotNow { from: None, .. } => f.write_str("cannot start yet"),
+                Self::NotNow { from: Some(from), .. } => {
+                    write!(f, "cannot start before {}", time(*from))
+                }
+            }?;
+            write!(f, ": {}", self.obstacle().display(schema, &time))
+        })
+    }
+
     pub(super) fn never(obstacle: Obstacle) -> Self {
         Self::Never { obstacle }
     }
@@ -53,12 +73,12 @@ impl Refusal {
 }
 
 /// What is in a job's way.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Obstacle {
     /// The id is in use.
     #[non_exhaustive]
-    RepeatedJob {
+    DuplicateJob {
         /// The id.
         job: JobId,
     },
@@ -75,14 +95,25 @@ pub enum Obstacle {
         slots: u64,
     },
     /// The time limit is zero, or the end of time has come.
+    #[non_exhaustive]
     NoTime,
     /// No node is eligible and open.
+    #[non_exhaustive]
     NoNodes,
     /// The cluster as a whole has too little for all the job's containers.
-    ClusterShort(Shortfall),
-    /// Every node has too little for one container. The amount available is the best node's.
-    NodeShort(Shortfall),
+    #[non_exhaustive]
+    ClusterShort {
+        /// What they need together, and what the nodes have together.
+        shortfall: Shortfall,
+    },
+    /// Every node has too little for one container.
+    #[non_exhaustive]
+    NodeShort {
+        /// What one needs, and what the best node has.
+        shortfall: Shortfall,
+    },
     /// The amounts are there, but not together on enough nodes or devices.
+    #[non_exhaustive]
     Fragmented,
     /// Before the job's limit, reservations take what it needs.
     #[non_exhaustive]
@@ -95,19 +126,58 @@ pub enum Obstacle {
         endless: bool,
     },
     /// The nodes that have room are pinned by a reservation before the job's limit.
+    #[non_exhaustive]
     Pinned,
     /// The job's reservation is not open.
-    ReservationClosed(ReservationId),
+    #[non_exhaustive]
+    ReservationClosed {
+        /// The job's reservation.
+        reservation: ReservationId,
+    },
     /// The job's reservation holds too little beside the work already on it.
-    ReservationShort(ReservationId, Shortfall),
+    #[non_exhaustive]
+    ReservationShort {
+        /// The job's reservation.
+        reservation: ReservationId,
+        /// What the job needs, and what is left of the reservation.
+        shortfall: Shortfall,
+    },
     /// The cluster has no such reservation.
-    UnknownReservation(ReservationId),
+    #[non_exhaustive]
+    UnknownReservation {
+        /// The job's reservation.
+        reservation: ReservationId,
+    },
     /// A node that was chosen for the job is gone, closed, reserved or out of room.
-    NodeTaken(NodeId),
+    #[non_exhaustive]
+    NodeTaken {
+        /// The node.
+        node: NodeId,
+    },
     /// The node lets no more containers wait.
-    QueueFull(NodeId),
-    /// The number of sites given is not the gang's, or a site has the wrong number of devices.
-    WrongSites,
+    #[non_exhaustive]
+    QueueFull {
+        /// The node.
+        node: NodeId,
+    },
+    /// Each container needs one site.
+    #[non_exhaustive]
+    WrongSites {
+        /// How many sites were given.
+        sites: usize,
+        /// How many containers the job has.
+        gang: u32,
+    },
+    /// A site names all the devices of its container, or none.
+    #[non_exhaustive]
+    WrongDevices {
+        /// The site's node.
+        node: NodeId,
+        /// How many devices it names.
+        given: usize,
+        /// How many the container needs.
+        needed: u32,
+    },
 }
 
 impl Obstacle {
@@ -127,7 +197,7 @@ impl Obstacle {
         time: impl Fn(Time) -> T,
     ) -> fmt::Result {
         match *self {
-            Self::RepeatedJob { job } => write!(f, "there is already a job {job}"),
+            Self::DuplicateJob { job } => write!(f, "there is already a job {job}"),
             Self::BadGang { gang } => {
                 write!(f, "a gang has 1 to {} containers, not {gang}", Request::MAX_GANG)
             }
@@ -137,10 +207,10 @@ impl Obstacle {
             }
             Self::NoTime => f.write_str("its time limit is zero"),
             Self::NoNodes => f.write_str("no node is eligible and open"),
-            Self::ClusterShort(shortfall) => {
+            Self::ClusterShort { shortfall } => {
                 write!(f, "the cluster is short of {}", short(shortfall))
             }
-            Self::NodeShort(shortfall) => {
+            Self::NodeShort { shortfall } => {
                 write!(f, "even the best node is short of {}", short(shortfall))
             }
             Self::Fragmented => {
@@ -156,15 +226,20 @@ impl Obstacle {
             Self::Pinned => {
                 f.write_str("a reservation pins the nodes that have room before the job would end")
             }
-            Self::ReservationClosed(_) => f.write_str("its reservation is not open"),
-            Self::ReservationShort(_, shortfall) => {
+            Self::ReservationClosed { .. } => f.write_str("its reservation is not open"),
+            Self::ReservationShort { shortfall, .. } => {
                 write!(f, "its reservation is short of {}", short(shortfall))
             }
-            Self::UnknownReservation(id) => write!(f, "there is no reservation {id}"),
-            Self::NodeTaken(node) => write!(f, "node {} has no room for it", node.index()),
-            Self::QueueFull(node) => write!(f, "the queue of node {} is full", node.index()),
-            Self::WrongSites => {
-                f.write_str("the sites given do not match its containers and devices")
+            Self::UnknownReservation { reservation } => {
+                write!(f, "there is no reservation {reservation}")
+            }
+            Self::NodeTaken { node } => write!(f, "node {node} has no room for it"),
+            Self::QueueFull { node } => write!(f, "the queue of node {node} is full"),
+            Self::WrongSites { sites, gang } => {
+                write!(f, "its gang of {gang} needs as many sites, not {sites}")
+            }
+            Self::WrongDevices { node, given, needed } => {
+                write!(f, "the site on node {node} has a device count of {given}, not {needed}")
             }
         }
     }
@@ -173,6 +248,14 @@ impl Obstacle {
 /// With bare amounts and milliseconds; [`Obstacle::display`] adds units.
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write(f, |shortfall| shortfall, |time| time)
+        self.write(f, bare, |time| time)
     }
+}
+
+/// A cluster knows its third type to be devices even without a schema.
+pub(super) fn bare(shortfall: Shortfall) -> impl fmt::Display {
+    fmt::from_fn(move |f| match shortfall.kind() {
+        GPU => write!(f, "gpu: {} asked, {} available", shortfall.asked(), shortfall.available()),
+        _ => write!(f, "{shortfall}"),
+    })
 }

@@ -5,6 +5,7 @@ use resource_types::{Interval, Resource, Shortfall, Time};
 use rle_plan::{Eviction, Plan, Reservation, ReservationId, Timeline};
 
 use super::outlook::Outlook;
+use super::refusal::bare;
 use super::{Cluster, UnknownNode};
 use crate::request::{JobId, NodeSet};
 
@@ -16,7 +17,7 @@ pub enum ReserveError {
     #[error(transparent)]
     Plan(#[from] rle_plan::ReserveError),
     /// Guaranteed work that already runs may not have ended by then.
-    #[error("at {at} it would leave running guaranteed work short of {shortfall}")]
+    #[error("at {at} it would leave running guaranteed work short of {}", bare(*shortfall))]
     #[non_exhaustive]
     Busy {
         /// The first instant at which both do not fit.
@@ -28,14 +29,14 @@ pub enum ReserveError {
     #[error(transparent)]
     UnknownNode(#[from] UnknownNode),
     /// Another reservation pins the node at one of these times.
-    #[error("node {} is already pinned at that time", node.index())]
+    #[error("node {node} is already pinned at that time")]
     #[non_exhaustive]
     AlreadyPinned {
         /// The node.
         node: NodeId,
     },
     /// A guaranteed job on a node to pin may not have ended by then.
-    #[error("job {job} may still be running on node {} at that time", node.index())]
+    #[error("job {job} may still be running on node {node} at that time")]
     #[non_exhaustive]
     NodeBusy {
         /// The node.
@@ -82,8 +83,7 @@ impl Cluster {
         let mut calendars = Vec::new();
         for node in nodes.iter() {
             let calendar = self.pins.with(node, id, reservation)?;
-            for resident in self.known(node)?.queue().containers() {
-                let job = JobId::new(resident.id().sequence());
+            for job in self.known(node)?.jobs() {
                 let window = self.jobs[&job]
                     .charge
                     .as_ref()
@@ -102,7 +102,7 @@ impl Cluster {
 
     /// Cancels and returns a reservation, if there is such a one. Its running jobs go on as ordinary
     /// guaranteed work. O(jobs).
-    pub fn cancel(&mut self, id: ReservationId) -> Option<Reservation> {
+    pub fn cancel_reservation(&mut self, id: ReservationId) -> Option<Reservation> {
         let reservation = self.pool.plan.cancel(id)?;
         self.pins.remove(id);
         self.revision += 1;
@@ -135,7 +135,7 @@ impl Cluster {
         }
     }
 
-    fn rest_of_time(&self) -> Option<Interval> {
+    pub(super) fn rest_of_time(&self) -> Option<Interval> {
         Interval::new(self.now, Time::MAX).ok()
     }
 

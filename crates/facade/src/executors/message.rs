@@ -40,6 +40,7 @@ pub enum Exit {
 
 /// An executor's number: from 1, in the order of launch, and never used again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct ExecutorId(u64);
 
 impl ExecutorId {
@@ -109,7 +110,7 @@ impl<Id> Executor<Id> {
 /// Something for the application to do.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Order<Id = u64> {
+pub enum Action<Id = u64> {
     /// Start this executor in its container.
     Launch(Executor<Id>),
     /// Hand a container back to the manager.
@@ -133,7 +134,11 @@ pub enum Order<Id = u64> {
 #[non_exhaustive]
 pub enum ReleaseCause {
     /// It is smaller than an executor with its overhead.
-    Undersized(Shortfall),
+    #[non_exhaustive]
+    Undersized {
+        /// What an executor needs, and what was granted.
+        shortfall: Shortfall,
+    },
     /// No more executors are wanted.
     Surplus,
     /// Its executor was [released](super::Executors::release).

@@ -5,8 +5,8 @@
 //! manager. Messages may be repeated, and may arrive in any order.
 //!
 //! ```
-//! use allotter::executors::{Executors, Exit, Grant, Order, Profile};
-//! use resource_types::Resource;
+//! use allotter::executors::{Action, Executors, Exit, Grant, Profile};
+//! use allotter::Resource;
 //!
 //! let mut executors = Executors::new(Profile::new(Resource::new(4096, 2)))?;
 //! executors.set_target(2);
@@ -14,7 +14,7 @@
 //! assert_eq!((demand.count(), demand.size()), (2, &Resource::new(4505, 2)));
 //!
 //! executors.handle_grants([Grant::new("c1", "n1", "/r0", demand.size().clone())]);
-//! assert!(matches!(executors.poll_order(), Some(Order::Launch(new)) if new.host() == "n1"));
+//! assert!(matches!(executors.poll_action(), Some(Action::Launch(new)) if new.host() == "n1"));
 //! assert_eq!(executors.poll_demand(), None); // The manager still owes the other one.
 //!
 //! executors.handle_completion("c1", Exit::Preempted);
@@ -38,7 +38,7 @@ use opportunistic::Locality;
 use resource_types::Resource;
 
 pub use self::demand::Demand;
-pub use self::message::{Executor, ExecutorId, Exit, Grant, Order, ReleaseCause};
+pub use self::message::{Action, Executor, ExecutorId, Exit, Grant, ReleaseCause};
 pub use self::profile::{Profile, ProfileError};
 use self::spread::Spread;
 
@@ -47,7 +47,7 @@ const LEAST_FAILURE_LIMIT: u32 = 3;
 
 /// Keeps one application's executors at a target. `Id` is the manager's container id.
 ///
-/// After any input, call [`poll_order`](Self::poll_order) until it returns `None`, and then
+/// After any input, call [`poll_action`](Self::poll_action) until it returns `None`, and then
 /// [`poll_demand`](Self::poll_demand). A message costs O(log n) for n containers.
 #[derive(Debug, Clone)]
 pub struct Executors<Id = u64> {
@@ -61,7 +61,7 @@ pub struct Executors<Id = u64> {
     last_number: u64,
     containers: BTreeMap<Id, Phase>,
     spread: Spread,
-    orders: VecDeque<Order<Id>>,
+    actions: VecDeque<Action<Id>>,
 
     /// What the manager still owes: the last demand, less every grant since.
     owed: u32,
@@ -112,7 +112,7 @@ impl<Id: Ord + Clone> Executors<Id> {
             last_number: 0,
             containers: BTreeMap::new(),
             spread: Spread::default(),
-            orders: VecDeque::new(),
+            actions: VecDeque::new(),
             owed: 0,
             revision: 0,
             places_changed: false,
@@ -143,8 +143,8 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// Takes in the containers of one reply from the manager.
     ///
     /// Those on a wanted host are used first, then those in a wanted rack, then the rest. Each
-    /// becomes an [`Order`] to launch it or to hand it back. One that is too small is a failure.
-    /// A grant that was seen before, or whose container has already ended, gives no order.
+    /// becomes an [`Action`] to launch it or to hand it back. One that is too small is a failure.
+    /// A grant that was seen before, or whose container has already ended, gives no action.
     pub fn handle_grants(&mut self, grants: impl IntoIterator<Item = Grant<Id>>) {
         let mut unmatched: Vec<_> = grants.into_iter().filter(|grant| self.screen(grant)).collect();
         for locality in Locality::ALL {
@@ -199,11 +199,11 @@ impl<Id: Ord + Clone> Executors<Id> {
     }
 
     /// The next thing to do. A launch is dropped if its executor has gone in the meantime.
-    pub fn poll_order(&mut self) -> Option<Order<Id>> {
+    pub fn poll_action(&mut self) -> Option<Action<Id>> {
         loop {
-            match self.orders.pop_front()? {
-                Order::Launch(executor) if !self.live.contains_key(&executor.id) => {}
-                order => return Some(order),
+            match self.actions.pop_front()? {
+                Action::Launch(executor) if !self.live.contains_key(&executor.id) => {}
+                action => return Some(action),
             }
         }
     }
@@ -237,7 +237,7 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// Sets the failures back to 0, and asks again if it had given up.
     pub fn forgive(&mut self) {
         (self.failures, self.gave_up) = (0, false);
-        self.orders.retain(|order| !matches!(order, Order::GiveUp { .. }));
+        self.actions.retain(|action| !matches!(action, Action::GiveUp { .. }));
     }
 
     /// Deals with a grant that cannot become an executor, and returns whether this one can.
@@ -254,7 +254,7 @@ impl<Id: Ord + Clone> Executors<Id> {
         }
         self.owed = self.owed.saturating_sub(1);
         if let Err(shortfall) = self.size.check_fit(&grant.size) {
-            self.hand_back(grant.container.clone(), ReleaseCause::Undersized(shortfall));
+            self.hand_back(grant.container.clone(), ReleaseCause::Undersized { shortfall });
             self.fail();
             return false;
         }
@@ -270,7 +270,7 @@ impl<Id: Ord + Clone> Executors<Id> {
         self.spread.add(&grant.host, &grant.rack);
         let executor = Executor { id, grant, locality, running: false };
         self.live.insert(id, executor.clone());
-        self.orders.push_back(Order::Launch(executor));
+        self.actions.push_back(Action::Launch(executor));
     }
 
     fn retire(&mut self, id: ExecutorId) -> Option<Executor<Id>> {
@@ -282,7 +282,7 @@ impl<Id: Ord + Clone> Executors<Id> {
 
     fn hand_back(&mut self, container: Id, cause: ReleaseCause) {
         self.containers.insert(container.clone(), Phase::HandedBack);
-        self.orders.push_back(Order::Release { container, cause });
+        self.actions.push_back(Action::Release { container, cause });
     }
 
     fn count(&mut self, exit: Exit) {
@@ -297,7 +297,7 @@ impl<Id: Ord + Clone> Executors<Id> {
         let usual = self.highest_target.saturating_mul(2).max(LEAST_FAILURE_LIMIT);
         if !self.gave_up && self.failures >= self.failure_limit.unwrap_or(usual) {
             self.gave_up = true;
-            self.orders.push_back(Order::GiveUp { failures: self.failures });
+            self.actions.push_back(Action::GiveUp { failures: self.failures });
         }
     }
 }

@@ -3,7 +3,7 @@
 use resource_types::{Kind, Ratio, Resource, Rounding, Shortfall};
 
 /// The options of [`Executors`](super::Executors).
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Profile {
     size: Resource,
     overhead_share: Ratio,

@@ -92,7 +92,7 @@ impl Fleet {
         let next = self.makes.len();
         let make =
             *self.makes.entry((spec.capacity().clone(), spec.model().into())).or_insert(next);
-        self.by_name.insert(spec.name().into(), id);
+        self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();
         self.largest = self.largest.each_max(spec.capacity());
         self.nodes.push(Some(Node::new(id, spec, make)));
@@ -104,7 +104,7 @@ impl Fleet {
     pub(crate) fn remove(&mut self, id: NodeId) {
         self.count(id, |sum, part| *sum -= part);
         if let Some(node) = self.nodes[id.index()].take() {
-            self.by_name.remove(node.spec().name());
+            self.by_name.remove(node.spec().host());
             self.capacity -= node.spec().capacity();
         }
         self.largest = self

@@ -5,7 +5,6 @@ mod fleet;
 mod room;
 mod spec;
 
-use addr_alloc::AddressAllocator;
 use devices::Devices;
 pub(crate) use fleet::{Fleet, Mark};
 use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue, Victims};
@@ -14,7 +13,16 @@ pub(crate) use room::DeviceList;
 pub use room::Room;
 pub use spec::NodeSpec;
 
-use crate::request::{Request, SLOTS_PER_DEVICE};
+use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
+
+/// The id under which a node knows the container at position `member` of a job's gang.
+pub(crate) fn container_of(job: JobId, member: u32) -> ContainerId {
+    ContainerId::new(member, job.number())
+}
+
+pub(crate) fn job_of(container: ContainerId) -> JobId {
+    JobId::new(container.sequence())
+}
 
 /// Whether a node takes new work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,7 +53,8 @@ pub struct Node {
 
 impl Node {
     fn new(id: NodeId, spec: NodeSpec, make: usize) -> Self {
-        let queue = NodeQueue::new(spec.capacity().clone(), spec.queue_limit());
+        let queue =
+            NodeQueue::new(spec.capacity().clone(), spec.queue_limit().unwrap_or(usize::MAX));
         let devices =
             spec.devices().filter(|&count| count > 0).map(|count| Box::new(Devices::new(count)));
         let mut node = Self {
@@ -67,7 +76,7 @@ impl Node {
         self.id
     }
 
-    /// Its name, rack, model and capacity.
+    /// Its host, rack, model and capacity.
     pub fn spec(&self) -> &NodeSpec {
         &self.spec
     }
@@ -88,14 +97,24 @@ impl Node {
         self.reclaimable.as_ref()
     }
 
-    /// Its containers. A container's sequence is its job's number, and its issuer its place in the gang.
-    pub fn queue(&self) -> &NodeQueue {
-        &self.queue
+    /// The job of each container that runs or waits here, so a gang's can come more than once.
+    pub fn jobs(&self) -> impl Iterator<Item = JobId> {
+        self.queue.containers().map(|resident| job_of(resident.id()))
     }
 
-    /// Its devices, if it has any, as they will be once the preempted have left.
-    pub fn devices(&self) -> Option<&AddressAllocator> {
-        self.devices.as_deref().map(Devices::allocator)
+    /// How many opportunistic containers wait in its own queue.
+    pub fn queue_len(&self) -> usize {
+        self.queue.queue_len()
+    }
+
+    /// The indices of its [failed](crate::Cluster::fail_device) devices, lowest first.
+    pub fn failed_devices(&self) -> impl Iterator<Item = u16> {
+        let devices = self.devices.iter().flat_map(|devices| devices.allocator().devices());
+        (0..).zip(devices).filter(|(_, device)| !device.is_enabled()).map(|(index, _)| index)
+    }
+
+    pub(crate) fn queue(&self) -> &NodeQueue {
+        &self.queue
     }
 
     pub(crate) fn make(&self) -> usize {

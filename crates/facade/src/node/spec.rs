@@ -5,13 +5,13 @@ use resource_types::Resource;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 /// A node to add to a [`Cluster`](crate::Cluster). It has a device for every 1,000 of its [`GPU`] amount.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct NodeSpec {
-    name: Box<str>,
+    host: Box<str>,
     rack: Box<str>,
     model: Box<str>,
     capacity: Resource,
-    queue_limit: usize,
+    queue_limit: Option<usize>,
 }
 
 impl NodeSpec {
@@ -19,43 +19,43 @@ impl NodeSpec {
     pub const MAX_DEVICES: u16 = 4096;
 
     /// A node with no rack or model, on which any number of opportunistic containers may wait.
-    pub fn new(name: impl Into<Box<str>>, capacity: Resource) -> Self {
+    pub fn new(host: impl Into<String>, capacity: Resource) -> Self {
         Self {
-            name: name.into(),
+            host: host.into().into(),
             rack: "".into(),
             model: "".into(),
             capacity,
-            queue_limit: usize::MAX,
+            queue_limit: None,
         }
     }
 
     /// The same node under another name.
     #[must_use]
-    pub fn with_name(self, name: impl Into<Box<str>>) -> Self {
-        Self { name: name.into(), ..self }
+    pub fn with_host(self, host: impl Into<String>) -> Self {
+        Self { host: host.into().into(), ..self }
     }
 
     /// Puts it in a rack.
     #[must_use]
-    pub fn with_rack(self, rack: impl Into<Box<str>>) -> Self {
-        Self { rack: rack.into(), ..self }
+    pub fn in_rack(self, rack: impl Into<String>) -> Self {
+        Self { rack: rack.into().into(), ..self }
     }
 
     /// Names the model of its devices, such as `V100`.
     #[must_use]
-    pub fn with_model(self, model: impl Into<Box<str>>) -> Self {
-        Self { model: model.into(), ..self }
+    pub fn with_model(self, model: impl Into<String>) -> Self {
+        Self { model: model.into().into(), ..self }
     }
 
     /// Bounds how many containers [`Cluster::enqueue`](crate::Cluster::enqueue) lets wait on it.
     #[must_use]
-    pub fn with_queue_limit(self, queue_limit: usize) -> Self {
-        Self { queue_limit, ..self }
+    pub fn with_queue_limit(self, limit: usize) -> Self {
+        Self { queue_limit: Some(limit), ..self }
     }
 
     /// Its name.
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn host(&self) -> &str {
+        &self.host
     }
 
     /// Its rack, or the empty string.
@@ -73,8 +73,8 @@ impl NodeSpec {
         &self.capacity
     }
 
-    /// How many opportunistic containers may wait on it.
-    pub fn queue_limit(&self) -> usize {
+    /// How many opportunistic containers may wait on it, if there is a limit.
+    pub fn queue_limit(&self) -> Option<usize> {
         self.queue_limit
     }
 
@@ -84,5 +84,13 @@ impl NodeSpec {
         u16::try_from(amount / slots)
             .ok()
             .filter(|&count| count <= Self::MAX_DEVICES && amount % slots == 0)
+    }
+}
+
+/// The node as a distributed [allocator](opportunistic::Allocator) sees it, in the default partition.
+impl From<&NodeSpec> for opportunistic::NodeSpec {
+    fn from(spec: &NodeSpec) -> Self {
+        let node = Self::new(spec.host(), spec.capacity.clone()).in_rack(spec.rack());
+        spec.queue_limit.into_iter().fold(node, Self::with_queue_limit)
     }
 }

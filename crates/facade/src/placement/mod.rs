@@ -41,14 +41,13 @@ const MOST_SCORES: usize = 1 << 23;
 /// Keep one placement for each cluster; using it on another is correct, but starts the index over.
 ///
 /// ```
-/// use allotter::placement::Candidate;
 /// use allotter::{Cluster, JobId, NodeSpec, Placement, Request, Resource};
 ///
 /// let mut cluster = Cluster::new(allotter::schema());
 /// cluster.add_node(NodeSpec::new("small", Resource::new(8, 1000)))?;
 /// let large = cluster.add_node(NodeSpec::new("large", Resource::new(64, 1000)))?;
 ///
-/// let mut most_memory = Placement::new("most-memory", |candidate: &Candidate<'_>| {
+/// let mut most_memory = Placement::from_fn("most-memory", |candidate| {
 ///     -candidate.after().amounts().memory().cast_signed()
 /// });
 /// let request = Request::new(JobId::new(1), Resource::new(4, 500));
@@ -73,7 +72,7 @@ struct Shape {
 }
 
 impl Placement {
-    /// Places by the caller's own scorer. `name` appears in figures.
+    /// Places by the caller's own scorer. `name` labels it.
     pub fn new(name: &str, scorer: impl Scorer + 'static) -> Self {
         Self {
             name: name.into(),
@@ -81,6 +80,14 @@ impl Placement {
             index: Some(HashMap::new()),
             scratch: Ranking::default(),
         }
+    }
+
+    /// Places where `score` is lowest. It must keep to the rules for a [`Scorer`].
+    pub fn from_fn(
+        name: &str,
+        score: impl Fn(&Candidate<'_>) -> i64 + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, scorer::Function(score))
     }
 
     /// The first node that fits, and its first devices that do.

@@ -6,7 +6,8 @@ use resource_types::{Kind, Resource};
 use crate::node::{Node, NodeSpec, Room};
 use crate::request::GPU;
 
-/// Ranks the places where a container fits. Closures over a [`Candidate`] are scorers.
+/// Ranks the places where a container fits. For a plain function there is
+/// [`Placement::from_fn`](super::Placement::from_fn).
 ///
 /// A score must depend on nothing but the candidate: a [`Placement`](super::Placement) remembers it
 /// until the node changes, and shares it between nodes in the same state.
@@ -17,12 +18,6 @@ pub trait Scorer: Send + Sync {
     /// How to choose a node's devices. With `None`, a share of one device is scored on each that it fits.
     fn strategy(&self) -> Option<Strategy> {
         None
-    }
-}
-
-impl<F: Fn(&Candidate<'_>) -> i64 + Send + Sync> Scorer for F {
-    fn score(&self, candidate: &Candidate<'_>) -> i64 {
-        self(candidate)
     }
 }
 
@@ -78,6 +73,14 @@ pub(super) fn share(part: &Resource, whole: &Resource, kind: Kind) -> i64 {
     let excess = 32_u32.saturating_sub(whole.get(kind).leading_zeros());
     let (part, whole) = (part.get(kind).min(whole.get(kind)) >> excess, whole.get(kind) >> excess);
     (part << 32).checked_div(whole).unwrap_or(0).cast_signed()
+}
+
+pub(super) struct Function<F>(pub(super) F);
+
+impl<F: Fn(&Candidate<'_>) -> i64 + Send + Sync> Scorer for Function<F> {
+    fn score(&self, candidate: &Candidate<'_>) -> i64 {
+        self.0(candidate)
+    }
 }
 
 pub(super) struct FirstFit;

@@ -20,16 +20,16 @@ impl Shadow {
     /// `None` if no limit says when the head will fit; then there is nothing to delay.
     pub(super) fn of(head: &Request, cluster: &Cluster) -> Option<Self> {
         let size = head.total();
-        let start = cluster.outlook().earliest(&size, head.limit(), cluster.now())?;
+        let start = cluster.outlook().earliest(&size, head.time_limit(), cluster.now())?;
         let spare = cluster
             .outlook()
             .spare(Interval::starting(start, Span::from_millis(1)).ok()?)
             .saturating_sub(&size);
-        Some(Self { window: Interval::starting(start, head.limit()).ok()?, size, spare })
+        Some(Self { window: Interval::starting(start, head.time_limit()).ok()?, size, spare })
     }
 
     pub(super) fn is_delayed_by(&self, request: &Request, cluster: &Cluster) -> bool {
-        let window = Interval::starting(cluster.now(), request.limit()).ok();
+        let window = Interval::starting(cluster.now(), request.time_limit()).ok();
         let shared = window.and_then(|window| window.intersection(self.window));
         shared.is_some_and(|shared| {
             !request.size().fits_in(&self.spare)
@@ -98,7 +98,7 @@ impl Bookings {
     fn book(&mut self, waiting: &mut Waiting, outlook: Outlook<'_>, now: Time) {
         let request = &waiting.request;
         waiting.booked =
-            outlook.with_busy(&self.profile).earliest(&request.total(), request.limit(), now);
+            outlook.with_busy(&self.profile).earliest(&request.total(), request.time_limit(), now);
         self.enter(waiting);
     }
 
@@ -117,5 +117,5 @@ impl Bookings {
 }
 
 fn window(waiting: &Waiting) -> Option<Interval> {
-    Interval::starting(waiting.booked?, waiting.request.limit()).ok()
+    Interval::starting(waiting.booked?, waiting.request.time_limit()).ok()
 }

@@ -1,5 +1,6 @@
 //! Requests in queue order.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use resource_types::Time;
@@ -10,12 +11,13 @@ use crate::request::{JobId, Request};
 #[derive(Debug, Clone)]
 pub(super) struct Waiting {
     pub(super) request: Request,
-    rank: i64,
     /// The start that conservative backfilling has promised.
     pub(super) booked: Option<Time>,
 }
 
-/// Lowest rank first, and among equals the first to arrive.
+pub(super) type Order = dyn Fn(&Request, &Request) -> Ordering + Send + Sync;
+
+/// Lowest first, and among equals the first to arrive.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Line {
     pub(super) waiting: VecDeque<Waiting>,
@@ -24,14 +26,20 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) fn push(&mut self, request: Request, rank: i64) {
-        let waiting = Waiting { request, rank, booked: None };
-        if self.waiting.back().is_none_or(|last| last.rank <= rank) {
-            self.waiting.push_back(waiting);
+    pub(super) fn push(&mut self, request: Request, order: &Order) {
+        let is_ahead = |other: &Waiting| order(&other.request, &request).is_le();
+        if self.waiting.back().is_none_or(is_ahead) {
+            self.waiting.push_back(Waiting { request, booked: None });
         } else {
             self.seen.0 = 0;
-            self.waiting.insert(self.waiting.partition_point(|ahead| ahead.rank <= rank), waiting);
+            let position = self.waiting.partition_point(is_ahead);
+            self.waiting.insert(position, Waiting { request, booked: None });
         }
+    }
+
+    pub(super) fn sort(&mut self, order: &Order) {
+        self.seen.0 = 0;
+        self.waiting.make_contiguous().sort_by(|a, b| order(&a.request, &b.request));
     }
 
     pub(super) fn position(&self, job: JobId) -> Option<usize> {

@@ -2,118 +2,27 @@
 
 mod backfill;
 mod line;
+mod outcome;
 mod pass;
+mod policy;
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use backfill::{Bookings, Shadow};
-use line::Line;
-use opportunistic::Class;
+use line::{Line, Order};
+pub use outcome::{Decision, Wait};
 use pass::Pass;
+pub use policy::{ParsePolicyError, Policy};
 use resource_types::Time;
 
-use crate::cluster::{Cluster, Refusal, Start};
+use crate::cluster::{Cluster, Refusal};
 use crate::placement::Placement;
-use crate::request::{JobId, Request};
-
-/// When a job may pass those ahead of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Policy {
-    /// Never.
-    Fifo,
-    /// Whenever it fits, which can starve large jobs.
-    Greedy,
-    /// If it does not delay the job at the head (EASY backfilling).
-    Easy,
-    /// If it delays no job ahead of it (conservative backfilling).
-    Conservative,
-}
-
-impl Policy {
-    /// Every policy.
-    pub const ALL: &[Self] = &[Self::Fifo, Self::Greedy, Self::Easy, Self::Conservative];
-
-    /// Its name in lower case, which is also how it parses and prints.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Fifo => "fifo",
-            Self::Greedy => "greedy",
-            Self::Easy => "easy",
-            Self::Conservative => "conservative",
-        }
-    }
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-/// Text that names no [`Policy`].
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("unknown queue {text:?}; the queues are fifo, greedy, easy and conservative")]
-pub struct ParsePolicyError {
-    text: String,
-}
-
-impl FromStr for Policy {
-    type Err = ParsePolicyError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let found = Self::ALL.iter().find(|policy| policy.name().eq_ignore_ascii_case(text));
-        found.copied().ok_or_else(|| ParsePolicyError { text: text.to_owned() })
-    }
-}
-
-/// How a job left a [`Queue`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Decision {
-    /// It was committed to the cluster.
-    #[non_exhaustive]
-    Placed {
-        /// The job.
-        job: JobId,
-        /// Whether it runs yet.
-        start: Start,
-    },
-    /// It can no longer ever start, as when its reservation has ended.
-    #[non_exhaustive]
-    Refused {
-        /// The job.
-        job: JobId,
-        /// Why.
-        refusal: Refusal,
-    },
-}
-
-/// What a job in a [`Queue`] is waiting for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Wait {
-    /// It does not fit.
-    Room(Refusal),
-    /// It fits, but may not pass this job.
-    Behind(JobId),
-    /// It fits, but would delay the job at the head.
-    #[non_exhaustive]
-    WouldDelay {
-        /// The job at the head.
-        head: JobId,
-        /// When that job is due to start.
-        due: Time,
-    },
-    /// It fits, but would delay the bookings of others; its own is at this time, if it has one.
-    Booked(Option<Time>),
-}
+use crate::request::{JobId, Request, Tier};
 
 /// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
 ///
-/// There are three lines, served in turn: jobs with a reservation, each as soon as it fits; other
+/// There is a line for each [`Tier`], served in turn: jobs with a reservation, each as soon as it fits; other
 /// guaranteed jobs, under the policy; and opportunistic jobs, in order under [`Policy::Fifo`] and
 /// otherwise as they fit. Backfilling plans on the cluster's pooled amounts and on time limits, so on many
 /// nodes a job's turn can come before a node has room for it; it then keeps its place.
@@ -127,7 +36,7 @@ pub enum Wait {
 /// let mut queue = Queue::new(Policy::Easy);
 /// for (id, cpu, hours) in [(1, 3000, 2), (2, 4000, 1), (3, 1000, 3), (4, 1000, 2)] {
 ///     let request = Request::new(JobId::new(id), Resource::new(0, cpu));
-///     queue.push(request.with_limit(Span::from_hours(hours)), &cluster)?;
+///     queue.push(request.with_time_limit(Span::from_hours(hours)), &cluster)?;
 /// }
 /// assert_eq!(queue.schedule(&mut cluster, &mut Placement::first_fit()).count(), 2);
 ///
@@ -138,7 +47,7 @@ pub enum Wait {
 #[derive(Clone)]
 pub struct Queue {
     policy: Policy,
-    order: Arc<dyn Fn(&Request) -> i64 + Send + Sync>,
+    order: Arc<Order>,
     reserved: Line,
     guaranteed: Line,
     opportunistic: Line,
@@ -151,7 +60,7 @@ impl Queue {
     pub fn new(policy: Policy) -> Self {
         Self {
             policy,
-            order: Arc::new(|request| request.priority().into()),
+            order: Arc::new(|a, b| a.priority().cmp(&b.priority())),
             reserved: Line::default(),
             guaranteed: Line::default(),
             opportunistic: Line::default(),
@@ -160,10 +69,20 @@ impl Queue {
         }
     }
 
-    /// Orders jobs that arrive from now on by `rank`, lowest first, and then by arrival.
+    /// Orders each line by `key`, lowest first; equals keep their order. Jobs that already wait are sorted too.
+    ///
+    /// The key must depend on the request alone, as `Request::time_limit` does for shortest first.
     #[must_use]
-    pub fn with_order(self, rank: impl Fn(&Request) -> i64 + Send + Sync + 'static) -> Self {
-        Self { order: Arc::new(rank), ..self }
+    pub fn with_order<K: Ord>(
+        mut self,
+        key: impl Fn(&Request) -> K + Send + Sync + 'static,
+    ) -> Self {
+        self.order = Arc::new(move |a, b| key(a).cmp(&key(b)));
+        for line in [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic] {
+            line.sort(&*self.order);
+        }
+        self.bookings.invalidate();
+        self
     }
 
     /// Its policy.
@@ -188,18 +107,19 @@ impl Queue {
 
     /// Adds a job. Nothing starts until [`schedule`](Self::schedule).
     ///
+    /// It costs a [`Cluster::check`], and O(n) more unless the job goes last.
+    ///
     /// # Errors
     ///
     /// Refuses a job that could never start on `cluster`, so that it cannot block the others.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         cluster.check(&request)?;
-        let rank = (self.order)(&request);
-        let line = match (request.class(), request.reservation()) {
-            (Class::Opportunistic, _) => &mut self.opportunistic,
-            (Class::Guaranteed, Some(_)) => &mut self.reserved,
-            (Class::Guaranteed, None) => &mut self.guaranteed,
+        let line = match request.tier() {
+            Tier::Reserved => &mut self.reserved,
+            Tier::Guaranteed => &mut self.guaranteed,
+            Tier::Opportunistic => &mut self.opportunistic,
         };
-        line.push(request, rank);
+        line.push(request, &*self.order);
         Ok(())
     }
 
@@ -284,13 +204,13 @@ impl Queue {
             self.lines().into_iter().find_map(|line| Some((line, line.position(job)?)))?;
         let (waiting, head) = (&line.waiting[position], &line.waiting[0].request);
         if let Err(refusal) = cluster.propose(&waiting.request, placement) {
-            return Some(Wait::Room(refusal));
+            return Some(Wait::Room { refusal });
         }
         let shadow = (self.policy == Policy::Easy).then(|| Shadow::of(head, cluster)).flatten();
         Some(match shadow {
             Some(shadow) => Wait::WouldDelay { head: head.job(), due: shadow.window.start() },
-            None if self.policy == Policy::Conservative => Wait::Booked(waiting.booked),
-            None => Wait::Behind(head.job()),
+            None if self.policy == Policy::Conservative => Wait::Booked { start: waiting.booked },
+            None => Wait::Behind { head: head.job() },
         })
     }
 

@@ -47,6 +47,29 @@ impl fmt::Display for JobId {
     }
 }
 
+/// What a job has a claim on. A [`Queue`](crate::Queue) serves the tiers in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Tier {
+    /// Guaranteed work on its reservation.
+    Reserved,
+    /// Guaranteed work on what no reservation holds.
+    Guaranteed,
+    /// Work on whatever is idle.
+    Opportunistic,
+}
+
+/// Its name in lower case.
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Reserved => "reserved",
+            Self::Guaranteed => "guaranteed",
+            Self::Opportunistic => "opportunistic",
+        })
+    }
+}
+
 /// What a job needs: one or more containers of one size, which start together or not at all.
 ///
 /// The size's [`GPU`] amount says what devices a container needs: up to 1,000 is a share of one
@@ -56,10 +79,10 @@ impl fmt::Display for JobId {
 /// use allotter::{GPU, JobId, Request, Resource, Span};
 ///
 /// let half_a_card = Resource::new(16 << 30, 4000).with(GPU, 500);
-/// let request = Request::new(JobId::new(7), half_a_card).with_gang(4).with_limit(Span::HOUR);
+/// let request = Request::new(JobId::new(7), half_a_card).with_gang(4).with_time_limit(Span::HOUR);
 /// assert_eq!((request.devices(), request.total().get(GPU)), (1, 2000));
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Request {
     job: JobId,
     size: Resource,
@@ -124,7 +147,7 @@ impl Request {
 
     /// Promises to end within `limit`, which lets guaranteed work use the time before a reservation.
     #[must_use]
-    pub fn with_limit(self, limit: Span) -> Self {
+    pub fn with_time_limit(self, limit: Span) -> Self {
         Self { limit, ..self }
     }
 
@@ -194,7 +217,7 @@ impl Request {
     }
 
     /// Its time limit; [`Span::MAX`] if it has none.
-    pub fn limit(&self) -> Span {
+    pub fn time_limit(&self) -> Span {
         self.limit
     }
 
@@ -206,6 +229,15 @@ impl Request {
     /// Whether it is guaranteed or opportunistic.
     pub fn class(&self) -> Class {
         self.class
+    }
+
+    /// Its class and reservation taken together.
+    pub fn tier(&self) -> Tier {
+        match (self.class, self.reservation) {
+            (Class::Guaranteed, Some(_)) => Tier::Reserved,
+            (Class::Guaranteed, None) => Tier::Guaranteed,
+            (Class::Opportunistic, _) => Tier::Opportunistic,
+        }
     }
 
     /// The reservation it draws on.

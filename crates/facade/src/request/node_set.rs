@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use opportunistic::NodeId;
 
-/// A fixed set of nodes. Build it once with `collect`; clones share it and cost O(1).
+/// A fixed set of nodes. Build it once, from an array or with `collect`; clones share it and cost O(1).
 #[derive(Clone, PartialEq, Eq)]
 pub struct NodeSet(Arc<Members>);
 
@@ -24,6 +24,16 @@ impl NodeSet {
         self.0.sorted.binary_search(&node).is_ok()
     }
 
+    /// How many nodes it has.
+    pub fn len(&self) -> usize {
+        self.0.sorted.len()
+    }
+
+    /// Whether it has no nodes.
+    pub fn is_empty(&self) -> bool {
+        self.0.sorted.is_empty()
+    }
+
     /// The nodes, lowest first.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
         self.0.sorted.iter().copied()
@@ -38,6 +48,12 @@ impl FromIterator<NodeId> for NodeSet {
         let mut hasher = DefaultHasher::new();
         sorted.hash(&mut hasher);
         Self(Arc::new(Members { digest: hasher.finish(), sorted: sorted.into() }))
+    }
+}
+
+impl<const N: usize> From<[NodeId; N]> for NodeSet {
+    fn from(nodes: [NodeId; N]) -> Self {
+        nodes.into_iter().collect()
     }
 }
 

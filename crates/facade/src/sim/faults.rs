@@ -1,87 +1,58 @@
-//! Nodes and devices that fail and come back.
+//! What goes wrong in a simulation.
 
-use opportunistic::NodeId;
+use resource_types::{Interval, Ratio, Span};
 
-use super::engine::{Engine, Event};
-use crate::node::{Node, NodeStatus};
-
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Fault {
-    LoseNode,
-    FailDevice,
-    RestoreNode(NodeId),
-    RestoreDevice(NodeId, u16),
+/// Things that go wrong at random during one interval. Whatever fails comes back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Faults {
+    pub(super) during: Interval,
+    pub(super) node_losses: Option<Span>,
+    pub(super) device_failures: Option<Span>,
+    pub(super) repair: Span,
+    pub(super) repeats: Ratio,
+    pub(super) jitter: Span,
 }
 
-impl Engine<'_> {
-    pub(super) fn start_faults(&mut self) {
-        self.plan_fault(Fault::LoseNode);
-        self.plan_fault(Fault::FailDevice);
-    }
-
-    pub(super) fn handle_fault(&mut self, fault: Fault) {
-        let repair = match fault {
-            Fault::LoseNode => self.lose_some_node(),
-            Fault::FailDevice => self.fail_some_device(),
-            Fault::RestoreNode(node) => {
-                self.cluster.restore_node(node).ok();
-                self.network.report_node(&self.cluster, node);
-                None
-            }
-            Fault::RestoreDevice(node, device) => {
-                self.cluster.restore_device(node, device).ok().and(None)
-            }
-        };
-        if let (Some(repair), Some(faults)) = (repair, self.faults) {
-            let away = self.chance.around(faults.repair);
-            self.after(away, Event::Fault(repair));
-        }
-        self.stirred = true;
-        if self.arrivals_left
-            || !self.jobs.is_empty()
-            || self.services.iter().any(|service| !service.ended)
-        {
-            self.plan_fault(fault);
+impl Faults {
+    /// No faults yet. They stop at the end of `during`, or once all work is done.
+    pub fn new(during: Interval) -> Self {
+        Self {
+            during,
+            node_losses: None,
+            device_failures: None,
+            repair: Span::from_mins(10),
+            repeats: Ratio::ZERO,
+            jitter: Span::ZERO,
         }
     }
 
-    fn plan_fault(&mut self, fault: Fault) {
-        let Some(faults) = self.faults else { return };
-        let every = match fault {
-            Fault::LoseNode => faults.node_losses,
-            Fault::FailDevice => faults.device_failures,
-            Fault::RestoreNode(_) | Fault::RestoreDevice(..) => None,
-        };
-        let from = self.cluster.now().max(faults.during.start());
-        let due = every.map(|every| from.saturating_add(self.chance.around(every)));
-        if let Some(due) = due.filter(|&due| faults.during.contains(due)) {
-            self.agenda.push(due, Event::Fault(fault));
-        }
+    /// Loses a node, somewhere in the cluster, once in `every` on average.
+    #[must_use]
+    pub fn with_node_losses(self, every: Span) -> Self {
+        Self { node_losses: Some(every), ..self }
     }
 
-    /// Returns the repair.
-    fn lose_some_node(&mut self) -> Option<Fault> {
-        let node = self.some_node(|node| node.status() == NodeStatus::Open)?;
-        self.cluster.lose_node(node).ok()?;
-        self.network.report_node(&self.cluster, node);
-        Some(Fault::RestoreNode(node))
+    /// Fails a device, somewhere in the cluster, once in `every` on average.
+    #[must_use]
+    pub fn with_device_failures(self, every: Span) -> Self {
+        Self { device_failures: Some(every), ..self }
     }
 
-    /// Returns the repair.
-    fn fail_some_device(&mut self) -> Option<Fault> {
-        let node = self.some_node(|node| node.devices().is_some())?;
-        let devices = self.cluster.node(node)?.devices()?;
-        let device = devices
-            .device(self.chance.below(devices.len()))
-            .filter(|device| device.is_enabled())?;
-        let device = u16::try_from(device.index()).ok()?;
-        self.cluster.fail_device(node, device).ok()?;
-        Some(Fault::RestoreDevice(node, device))
+    /// How long a node or device stays away on average. The default is ten minutes.
+    #[must_use]
+    pub fn with_repair(self, repair: Span) -> Self {
+        Self { repair, ..self }
     }
 
-    fn some_node(&mut self, suits: impl Fn(&Node) -> bool) -> Option<NodeId> {
-        let mut nodes = self.cluster.nodes().filter(|node| suits(node));
-        let count = Some(nodes.clone().count()).filter(|&count| count > 0)?;
-        nodes.nth(self.chance.below(count)).map(Node::id)
+    /// Delivers this share of the messages twice.
+    #[must_use]
+    pub fn with_repeats(self, repeats: Ratio) -> Self {
+        Self { repeats, ..self }
+    }
+
+    /// Holds each message up by a random time up to `jitter`, which reorders them.
+    #[must_use]
+    pub fn with_jitter(self, jitter: Span) -> Self {
+        Self { jitter, ..self }
     }
 }

@@ -1,11 +1,9 @@
-//! The work that a simulation plays.
+//! The jobs that a simulation plays.
 
 use std::fmt;
 
-use opportunistic::NodeId;
-use resource_types::{Interval, Span, Time};
+use resource_types::{Span, Time};
 
-use crate::executors::Profile;
 use crate::request::Request;
 
 /// A request, when it arrives, and how long it really runs, which no policy sees.
@@ -37,8 +35,8 @@ impl Job {
 
     /// Labels it with a name instead of its id.
     #[must_use]
-    pub fn with_name(self, name: impl Into<Box<str>>) -> Self {
-        Self { name: Some(name.into()), ..self }
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into().into()), ..self }
     }
 
     /// Notes the line of the file that it came from, for messages.
@@ -55,7 +53,7 @@ impl Job {
 
     /// The same job arriving at another time.
     #[must_use]
-    pub fn with_submit(self, submit: Time) -> Self {
+    pub fn with_submit_time(self, submit: Time) -> Self {
         Self { submit, ..self }
     }
 
@@ -71,13 +69,13 @@ impl Job {
     }
 
     /// When it arrives.
-    pub fn submit(&self) -> Time {
+    pub fn submit_time(&self) -> Time {
         self.submit
     }
 
     /// How long each task runs: the time given, cut to the limit.
-    pub fn run(&self) -> Span {
-        self.run.min(self.request.limit())
+    pub fn run_time(&self) -> Span {
+        self.run.min(self.request.time_limit())
     }
 
     /// How many tasks it has.
@@ -101,35 +99,5 @@ impl Job {
     /// How long it waited on the real machine, if that is known.
     pub fn recorded_wait(&self) -> Option<Span> {
         self.recorded_wait
-    }
-}
-
-/// An application that keeps [executors](crate::executors) at a target, in opportunistic containers.
-#[derive(Debug, Clone)]
-pub struct Service {
-    pub(super) profile: Profile,
-    pub(super) life: Interval,
-    pub(super) targets: Vec<(Time, u32)>,
-    pub(super) hosts: Vec<(NodeId, u32)>,
-}
-
-impl Service {
-    /// Wants `target` executors from the start of `life`, and lets them all go at its end.
-    pub fn new(profile: Profile, life: Interval, target: u32) -> Self {
-        Self { profile, life, targets: vec![(life.start(), target)], hosts: Vec::new() }
-    }
-
-    /// Changes the target at `time`, if that is within its life. A lower one releases the newest executors.
-    #[must_use]
-    pub fn with_target(mut self, time: Time, target: u32) -> Self {
-        self.targets.extend(self.life.contains(time).then_some((time, target)));
-        self
-    }
-
-    /// Prefers `count` executors on `node`, or else in its rack.
-    #[must_use]
-    pub fn with_host(mut self, node: NodeId, count: u32) -> Self {
-        self.hosts.push((node, count));
-        self
     }
 }

@@ -11,33 +11,37 @@
 //!     Job::new(Request::new(JobId::new(id), Resource::new(0, 3000)), Time::ZERO, Span::HOUR)
 //! });
 //! let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
-//! assert_eq!((figures.waits.max, figures.utilisation), (Span::HOUR, 0.75));
+//! assert_eq!((figures.waits().max(), figures.utilisation()), (Span::HOUR, 0.75));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod agenda;
+mod allocators;
 mod chance;
 mod engine;
 mod faults;
 mod figures;
 mod job;
-mod network;
-mod options;
 mod pack;
-mod services;
-mod tasks;
+mod packed;
+mod record;
+mod service;
+mod tally;
 
+pub use allocators::Allocators;
 pub(crate) use chance::Chance;
 use engine::Engine;
-pub use figures::{Figures, Times};
-pub use job::{Job, Service};
-pub use options::{Distribution, Faults};
-pub use pack::{Leftover, Packed, Packing, PackingError};
-use resource_types::{Span, Time};
+pub use faults::Faults;
+pub use figures::{Figures, Summary};
+pub use job::Job;
+pub use pack::{Packing, PackingError};
+pub use packed::{Leftover, Packed};
+pub use record::Record;
+use resource_types::Span;
+pub use service::Service;
 
-use crate::cluster::{Allocation, Cluster, Refusal, StopCause};
+use crate::cluster::Cluster;
 use crate::placement::Placement;
-use crate::queue::{Queue, Wait};
+use crate::queue::Queue;
 
 /// A cluster, its policies, and what else happens to it beside the jobs.
 ///
@@ -48,56 +52,12 @@ pub struct Simulation {
     cluster: Cluster,
     queue: Queue,
     placement: Placement,
-    distribution: Option<Distribution>,
+    allocators: Option<Allocators>,
     faults: Option<Faults>,
     services: Vec<Service>,
     grace: Span,
     seed: u64,
     explained: Option<String>,
-}
-
-/// One step of a simulation, for [`Simulation::run_with`]. It happens at the cluster's present time.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub enum Record<'a> {
-    /// A job has arrived.
-    Submitted(&'a Job),
-    /// A job can never start, and is dropped.
-    Refused(&'a Job, &'a Refusal),
-    /// The job being [explained](Simulation::with_explained) waits, for another reason than before.
-    #[non_exhaustive]
-    Waiting {
-        /// The job.
-        job: &'a Job,
-        /// What it waits for.
-        wait: &'a Wait,
-        /// The job that `wait` names, if it names one.
-        other: Option<&'a Job>,
-    },
-    /// A task or an executor has started.
-    #[non_exhaustive]
-    Started {
-        /// The task's job; `None` for an executor.
-        job: Option<&'a Job>,
-        /// What it holds, and where.
-        allocation: &'a Allocation,
-    },
-    /// A task or an executor has ended, and is released.
-    #[non_exhaustive]
-    Ended {
-        /// The task's job; `None` for an executor.
-        job: Option<&'a Job>,
-        /// What it held, and where.
-        allocation: &'a Allocation,
-        /// When it started.
-        start: Time,
-        /// Why it was cut short, if it was.
-        stopped: Option<StopCause>,
-    },
-    /// A job's scheduler has heard that its last task has finished.
-    Finished(&'a Job),
-    /// Nothing more will happen.
-    Done,
 }
 
 impl Simulation {
@@ -116,7 +76,7 @@ impl Simulation {
             cluster,
             queue,
             placement,
-            distribution: None,
+            allocators: None,
             faults: None,
             services: Vec::new(),
             grace: Span::ZERO,
@@ -128,8 +88,8 @@ impl Simulation {
     /// Hands opportunistic jobs to distributed allocators. Gangs and jobs confined to some nodes stay
     /// with the queue. Services use allocators in any case.
     #[must_use]
-    pub fn with_distribution(self, distribution: Distribution) -> Self {
-        Self { distribution: Some(distribution), ..self }
+    pub fn with_allocators(self, allocators: Allocators) -> Self {
+        Self { allocators: Some(allocators), ..self }
     }
 
     /// Makes things go wrong.

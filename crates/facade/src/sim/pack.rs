@@ -3,9 +3,9 @@
 use opportunistic::Class;
 use resource_types::{Ratio, Rounding, Span};
 
-use super::{Chance, Job};
+use super::{Chance, Job, Leftover, Packed};
 use crate::cluster::Cluster;
-use crate::placement::{Mix, Placement, Site, slivers};
+use crate::placement::{Placement, Site};
 use crate::request::{GPU, JobId};
 
 /// A seeded order in which to offer jobs to a cluster, up to a load on its devices.
@@ -23,9 +23,9 @@ use crate::request::{GPU, JobId};
 /// let jobs = [Job::new(request, Time::ZERO, Span::HOUR)];
 ///
 /// let packing = Packing::new(&cluster, &jobs, Ratio::percent(130), 1)?;
-/// let packed = packing.run(Placement::best_fit(), |_, _| {});
-/// assert_eq!((packed.placed, packed.dropped), (4, 2));
-/// assert_eq!((packed.allocated, packed.left.slivers), (0.8, 0.2));
+/// let packed = packing.run(Placement::best_fit());
+/// assert_eq!((packed.placed(), packed.dropped()), (4, 2));
+/// assert_eq!((packed.allocated(), packed.leftover().slivers()), (0.8, 0.2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -48,39 +48,6 @@ pub enum PackingError {
     /// It would take more than [`Packing::MAX_OFFERS`] to reach the load.
     #[error("reaching that load takes more than {} pods", Packing::MAX_OFFERS)]
     TooManyOffers,
-}
-
-/// How full a cluster got. All figures but the counts are shares of its devices, from 0 to 1.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Packed {
-    /// How many jobs found room.
-    pub placed: u64,
-    /// How many did not.
-    pub dropped: u64,
-    /// What was allocated when the demand offered reached the cluster's size, or at the end if it never did.
-    pub allocated_at_full_load: f64,
-    /// What was allocated at the end.
-    pub allocated: f64,
-    /// What was allocated as the demand offered reached 0%, 1%, 2% and so on of the cluster's size.
-    pub curve: Vec<f64>,
-    /// Why the rest is free.
-    pub left: Leftover,
-}
-
-/// The free devices, split by what keeps one more job from them. The job is drawn from those that need
-/// devices, and the first cause that holds counts. The parts add up to all that is free.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Leftover {
-    /// On cards with less free than the job needs, or on a node with too few such cards.
-    pub slivers: f64,
-    /// On a node without the CPU, memory or other amounts to go with them.
-    pub cpu_or_memory: f64,
-    /// Of a model that the job cannot use.
-    pub model: f64,
-    /// What the job could still use.
-    pub usable: f64,
 }
 
 impl<'a> Packing<'a> {
@@ -130,8 +97,17 @@ impl<'a> Packing<'a> {
         self.offers.iter().copied()
     }
 
-    /// Offers each job in turn to a copy of the cluster, and shows `observe` its sites: none if it was dropped.
-    pub fn run(&self, mut placement: Placement, mut observe: impl FnMut(&Job, &[Site])) -> Packed {
+    /// Offers each job in turn to a copy of the cluster.
+    pub fn run(&self, placement: Placement) -> Packed {
+        self.run_with(placement, |_, _| {})
+    }
+
+    /// Like [`run`](Self::run), and shows `observe` each job's sites: none if it was dropped.
+    pub fn run_with(
+        &self,
+        mut placement: Placement,
+        mut observe: impl FnMut(&Job, &[Site]),
+    ) -> Packed {
         let mut cluster = self.cluster.clone();
         let first_id =
             cluster.jobs().last().map_or(0, |job| job.request().job().number().wrapping_add(1));
@@ -147,7 +123,7 @@ impl<'a> Packing<'a> {
                 .clone()
                 .with_job(id)
                 .with_class(Class::Opportunistic)
-                .with_limit(Span::MAX);
+                .with_time_limit(Span::MAX);
             let proposal = cluster.try_propose(&request, &mut placement);
             placed += u64::from(proposal.is_some_and(|proposal| cluster.commit(proposal).is_ok()));
             observe(job, cluster.job(id).map_or(&[], |allocation| allocation.sites()));
@@ -162,43 +138,13 @@ impl<'a> Packing<'a> {
             allocated_at_full_load: curve.get(100).copied().unwrap_or(allocated(&cluster)),
             allocated: allocated(&cluster),
             curve,
-            left: Leftover::of(&cluster, self.jobs),
+            leftover: Leftover::of(&cluster, self.jobs),
         }
     }
 }
 
 /// The curve stops at ten times the cluster's size.
 const LONGEST_CURVE: usize = 1000;
-
-impl Leftover {
-    fn of(cluster: &Cluster, jobs: &[Job]) -> Self {
-        let mix = Mix::new(cluster.nodes(), jobs.iter().map(Job::request));
-        let shapes = || mix.shapes.iter().filter(|shape| shape.devices > 0);
-        let mut left = Self::default();
-        for node in cluster.nodes() {
-            let Some(room) = node.free().filter(|room| room.amounts().get(GPU) > 0) else {
-                continue;
-            };
-            let (free, model) = (room.amounts().get(GPU), mix.model(node.spec().model()));
-            for shape in shapes() {
-                let (slivers, enough) = slivers(room, shape.slots);
-                let slivers = if enough < shape.devices { free } else { slivers };
-                let rest = match (shape.size.fits_in(room.amounts()), shape.allows(model)) {
-                    (false, _) => &mut left.cpu_or_memory,
-                    (true, false) => &mut left.model,
-                    (true, true) => &mut left.usable,
-                };
-                *rest += shape.count as f64 * (free - slivers) as f64;
-                left.slivers += shape.count as f64 * slivers as f64;
-            }
-        }
-        let whole = shapes().map(|shape| shape.count).sum::<u64>().max(1) as f64
-            * cluster.capacity().get(GPU) as f64;
-        let [slivers, cpu_or_memory, model, usable] =
-            [left.slivers, left.cpu_or_memory, left.model, left.usable].map(|part| part / whole);
-        Self { slivers, cpu_or_memory, model, usable }
-    }
-}
 
 fn demand(job: &Job) -> u128 {
     job.request().total().get(GPU).into()

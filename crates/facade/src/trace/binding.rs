@@ -69,7 +69,7 @@ impl Binding {
     pub(super) fn job(&self, entry: &Entry) -> Job {
         let mut request = self
             .sized(entry)
-            .with_limit(entry.limit)
+            .with_time_limit(entry.limit)
             .with_priority(entry.priority)
             .with_class(entry.class);
         if entry.wish != 0 {

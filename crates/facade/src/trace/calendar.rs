@@ -29,7 +29,8 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Which number comes first in a date such as `01/02/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum DateOrder {
     /// It is the first of February.
     DayFirst,

@@ -150,8 +150,7 @@ impl Generator {
                 size((256, 32, if index % 2 == 0 { 0 } else { 4000 })),
             );
             // A cluster too large to count is cut short.
-            if cluster.add_node(spec.with_rack(format!("rack-{}", index / NODES_PER_RACK))).is_err()
-            {
+            if cluster.add_node(spec.in_rack(format!("rack-{}", index / NODES_PER_RACK))).is_err() {
                 break;
             }
         }
@@ -184,7 +183,7 @@ impl Generator {
             Request::new(id, size(breed.size)).with_class(breed.class).with_gang(breed.gang);
         if breed.class == Class::Guaranteed {
             // Users ask for more time than they need.
-            request = request.with_limit(whole_seconds(run + chance.up_to(run)));
+            request = request.with_time_limit(whole_seconds(run + chance.up_to(run)));
         } else if breed.tasks > 1 {
             let host = |_| u32::try_from(chance.below(self.nodes as usize)).ok().map(NodeId::new);
             request = request.with_preferred((0..PREFERRED_HOSTS).filter_map(host).collect());
@@ -198,7 +197,7 @@ const NIGHTLY_SIZE: (u64, u64, u64) = (32, 4, 1000);
 fn nightly_job(id: JobId, reservation: ReservationId, submit: Time, chance: &mut Chance) -> Job {
     let request = Request::new(id, size(NIGHTLY_SIZE))
         .with_reservation(reservation)
-        .with_limit(Span::from_hours(3));
+        .with_time_limit(Span::from_hours(3));
     Job::new(request, submit, whole_seconds(Span::HOUR + chance.up_to(Span::from_hours(2))))
 }
 

@@ -105,6 +105,11 @@ impl Trace {
     /// The most tasks that the counts in a file may add to those that it spells out.
     pub const MAX_COPIES: u32 = 1_000_000;
 
+    /// How many jobs it has.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Whether every record was skipped.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
@@ -137,9 +142,10 @@ impl Trace {
         Some(Machine::pooled(Resource::new(memory, cpu).with(GPU, gpu)))
     }
 
-    /// The Unix time, in seconds, of the log's time zero. In a log of dates, that is the first submission.
-    pub fn unix_start(&self) -> Option<i64> {
-        self.unix_start
+    /// The log's time zero, counted from the Unix epoch, if it tells. In a log of dates, that is the
+    /// first submission.
+    pub fn unix_start(&self) -> Option<Time> {
+        self.unix_start.map(|seconds| Time::from_millis(seconds.saturating_mul(1000)))
     }
 
     /// What was left out or assumed.
@@ -166,28 +172,28 @@ impl Trace {
         .filter_map(|(what, is_unknown)| is_unknown.then_some(what))
     }
 
-    /// The jobs as requests on [`machine`'s cluster](Machine::cluster). `reservation` looks up names.
+    /// The jobs as requests on [`machine`'s cluster](Machine::cluster). Each is made as it is asked for,
+    /// so that a long log is not held twice.
     ///
     /// Jobs with the same constraint share one [`NodeSet`](crate::NodeSet). On many nodes, an SWF job
     /// becomes a gang of pieces so small that it fits whenever enough processors are free.
     ///
     /// # Errors
     ///
-    /// Reports the first job whose reservation is not known.
+    /// Reports the first job that names a reservation; those need [`jobs_with`](Self::jobs_with).
     pub fn jobs(
         &self,
         machine: &Machine,
-        reservation: impl Fn(&str) -> Option<ReservationId>,
-    ) -> Result<Vec<Job>, UnknownReservation> {
-        Ok(self.stream(machine, reservation)?.collect())
+    ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_>, UnknownReservation> {
+        self.jobs_with(machine, |_| None)
     }
 
-    /// Like [`Self::jobs`], but makes each job as it is asked for, so that a long log is not held twice.
+    /// Like [`jobs`](Self::jobs), where `reservation` looks up the names of reservations.
     ///
     /// # Errors
     ///
-    /// As for [`Self::jobs`].
-    pub fn stream<R: Fn(&str) -> Option<ReservationId>>(
+    /// Reports the first job whose reservation is not known.
+    pub fn jobs_with<R: Fn(&str) -> Option<ReservationId>>(
         &self,
         machine: &Machine,
         reservation: R,

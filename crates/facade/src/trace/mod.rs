@@ -8,9 +8,9 @@
 //!
 //! let trace = Reader::new().read_jobs("id,submit,duration,cpus\na,0,1h,3\nb,0,1h,3".as_bytes())?;
 //! let machine = Reader::new().read_nodes("name,cpus\nonly,4".as_bytes())?;
-//! let (cluster, jobs) = (machine.cluster(allotter::schema())?, trace.jobs(&machine, |_| None)?);
+//! let (cluster, jobs) = (machine.cluster(allotter::schema())?, trace.jobs(&machine)?);
 //! let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
-//! assert_eq!(figures.waits.max, Span::HOUR);
+//! assert_eq!(figures.waits().max(), Span::HOUR);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -28,6 +28,7 @@ mod machine;
 mod node_table;
 mod number;
 mod objects;
+mod remarks;
 mod sacct;
 mod sls;
 mod swf;
@@ -37,19 +38,20 @@ use std::io::Read;
 
 use calendar::Calendar;
 pub use calendar::DateOrder;
-pub use error::{ReadError, Remarks, UnknownReservation, UnknownTimeZone};
+pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
 use lines::Lines;
 pub use log::Trace;
 pub use machine::{Machine, ScaleError};
+pub use remarks::Remarks;
 use resource_types::Span;
 
 /// The latest time and the longest duration in a file: 10<sup>10</sup> seconds, or 317 years.
 pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 
 /// A way of writing jobs down.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// The Standard Workload Format of the Parallel Workloads Archive.

@@ -51,7 +51,7 @@ pub(super) fn read(
         };
         names
             .into_iter()
-            .try_for_each(|name| draft.add(line, spec.clone().with_name(name), &partitions))
+            .try_for_each(|name| draft.add(line, spec.clone().with_host(name), &partitions))
     })?;
     draft.remarks.note_any(doubt);
     Ok(())
@@ -93,7 +93,7 @@ fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, Flaw> {
     let model = Some(word(row, &MODEL)?).filter(|named| !named.is_empty()).unwrap_or(model);
     Ok(NodeSpec::new("", size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE)))
         .with_model(model)
-        .with_rack(word(row, &RACK)?))
+        .in_rack(word(row, &RACK)?))
 }
 
 /// `before` is how many nodes came earlier.

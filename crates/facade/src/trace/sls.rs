@@ -112,7 +112,7 @@ fn read_cluster(object: &Object<'_>, line: u64, trace: &mut Trace) -> Result<(),
     let mut draft = Draft::new(Remarks::default());
     for node in 0..nodes {
         let spec =
-            NodeSpec::new(format!("node{node}"), NODE).with_rack(format!("rack{}", node % racks));
+            NodeSpec::new(format!("node{node}"), NODE).in_rack(format!("rack{}", node % racks));
         draft.add(line, spec, "")?;
     }
     trace.machine = Some(draft.finish()?);
@@ -137,7 +137,7 @@ pub(super) fn read_nodes(lines: &mut Lines<'_>, draft: &mut Draft) -> Result<(),
                 name
             });
             let size = size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE));
-            draft.add(line, NodeSpec::new(name, size).with_rack(&*rack), "")?;
+            draft.add(line, NodeSpec::new(name, size).in_rack(&*rack), "")?;
         }
         Ok(())
     })

@@ -16,7 +16,7 @@ fn slivers_on_two_cards_do_not_add_up() {
     }
     assert_eq!(
         refusal(&cluster, &request(3, 1, 800)),
-        "not now: what it needs is not found together on enough nodes or devices"
+        "cannot start yet: what it needs is not found together on enough nodes or devices"
     );
 }
 
@@ -46,7 +46,7 @@ fn a_failed_card_stays_out_of_use() {
     cluster.fail_device(FIRST, 0).unwrap();
     assert!(matches!(
         events(&mut cluster)[..],
-        [Event::Stop { cause: StopCause::DeviceFailed, .. }]
+        [Event::Stop { cause: StopCause::DeviceFailed { node: FIRST, device: 0, .. }, .. }]
     ));
     place(&mut cluster, &request(2, 1, 1000)).unwrap();
     assert_eq!(cluster.job(JobId::new(2)).unwrap().sites()[0].devices(), [1]);
@@ -54,20 +54,22 @@ fn a_failed_card_stays_out_of_use() {
     assert_eq!(cluster.release(JobId::new(1)).unwrap().sites()[0].devices(), [0]);
     assert_eq!(
         refusal(&cluster, &request(3, 1, 1)),
-        "not now: even the best node is short of gpu: 0.001 asked, 0 available"
+        "cannot start yet: even the best node is short of gpu: 0.001 asked, 0 available"
     );
+    assert!(cluster.node(FIRST).unwrap().failed_devices().eq([0]));
     cluster.restore_device(FIRST, 0).unwrap();
+    assert_eq!(cluster.node(FIRST).unwrap().failed_devices().count(), 0);
     assert_eq!(place(&mut cluster, &request(3, 1, 1000)), Ok(Start::Now));
 }
 
 #[test]
 fn nothing_is_evicted_unless_that_makes_room() {
     let mut cluster = cluster([size(4, 0)]);
-    place(&mut cluster, &request(1, 2, 0).with_limit(Span::HOUR)).unwrap();
+    place(&mut cluster, &request(1, 2, 0).with_time_limit(Span::HOUR)).unwrap();
     place(&mut cluster, &request(2, 2, 0).with_class(Class::Opportunistic)).unwrap();
     assert_eq!(
         refusal(&cluster, &request(3, 3, 0)),
-        "not before hour 1: even the best node is short of cpu: 3 asked, 2 available"
+        "cannot start before hour 1: even the best node is short of cpu: 3 asked, 2 available"
     );
     assert_eq!(events(&mut cluster), []);
 }
@@ -113,7 +115,7 @@ fn a_gang_starts_whole_or_not_at_all() {
     place(&mut cluster, &request(1, 2, 0)).unwrap();
     assert_eq!(
         refusal(&cluster, &request(2, 2, 0).with_gang(4)),
-        "not now: the cluster is short of cpu: 8 asked, 6 available"
+        "cannot start yet: the cluster is short of cpu: 8 asked, 6 available"
     );
     let nodes = |request| {
         let proposal = cluster.propose(&request, &mut Placement::first_fit()).unwrap();
@@ -121,11 +123,9 @@ fn a_gang_starts_whole_or_not_at_all() {
     };
     assert_eq!(nodes(request(2, 1, 0).with_gang(3)), [0, 0, 1]);
     assert_eq!(nodes(request(2, 1, 0).with_gang_apart(2)), [0, 1]);
-    assert_eq!(nodes(request(2, 3, 0).with_preferred([FIRST].into_iter().collect())), [1]);
+    assert_eq!(nodes(request(2, 3, 0).with_preferred([FIRST].into())), [1]);
     assert_eq!(
-        nodes(
-            request(2, 1, 0).with_preferred([NodeId::new(1), NodeId::new(9)].into_iter().collect())
-        ),
+        nodes(request(2, 1, 0).with_preferred([NodeId::new(1), NodeId::new(9)].into())),
         [1]
     );
 }
@@ -173,10 +173,35 @@ fn what_can_never_start_is_told_so() {
         request(1, 1, 0).with_gang_apart(3),
         request(1, 1, 0).with_gang(0),
         request(1, 1, 1500),
-        request(1, 1, 0).with_limit(Span::ZERO),
-        request(1, 1, 0).with_eligible([].into_iter().collect()),
+        request(1, 1, 0).with_time_limit(Span::ZERO),
+        request(1, 1, 0).with_eligible([].into()),
     ];
     insta::assert_snapshot!(requests.map(|request| refusal(&cluster, &request)).join("\n"));
+}
+
+#[test]
+fn sites_must_match_the_request() {
+    let mut cluster = cluster([size(4, 2000)]);
+    let (pair, two_cards) = (request(1, 1, 0).with_gang(2), request(1, 1, 2000));
+    let refusals = [
+        cluster.adopt(pair.clone(), [Site::new(FIRST, [])], Time::ZERO),
+        cluster.adopt(two_cards, [Site::new(FIRST, [1])], Time::ZERO),
+        cluster.enqueue(pair, FIRST),
+    ];
+    insta::assert_snapshot!(refusals.map(|refusal| refusal.unwrap_err().to_string()).join("\n"), @r"
+    can never start: its gang of 2 needs as many sites, not 1
+    can never start: the site on node 0 has a device count of 1, not 2
+    can never start: its gang of 2 needs as many sites, not 1
+    ");
+    assert_empty(&cluster);
+}
+
+#[test]
+fn a_refusal_names_devices_without_a_schema() {
+    assert_eq!(
+        cluster([size(4, 2000)]).check(&request(1, 1, 3000)).unwrap_err().to_string(),
+        "can never start: even the best node is short of gpu: 3000 asked, 2000 available"
+    );
 }
 
 #[test]

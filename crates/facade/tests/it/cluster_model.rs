@@ -53,7 +53,10 @@ fn ask() -> impl Strategy<Value = Ask> {
         |((id, (cpus, gpu), gang, limit, borrows), reservation)| {
             let class = if borrows { Class::Opportunistic } else { Class::Guaranteed };
             Ask {
-                request: request(id, cpus, gpu).with_gang(gang).with_limit(limit).with_class(class),
+                request: request(id, cpus, gpu)
+                    .with_gang(gang)
+                    .with_time_limit(limit)
+                    .with_class(class),
                 reservation,
             }
         },
@@ -145,9 +148,10 @@ impl Run {
                 };
                 id.map(|id| self.reservations.push(id)).is_ok()
             }
-            Operation::Cancel(index) => {
-                self.reservations.get(index).is_some_and(|&id| self.cluster.cancel(id).is_some())
-            }
+            Operation::Cancel(index) => self
+                .reservations
+                .get(index)
+                .is_some_and(|&id| self.cluster.cancel_reservation(id).is_some()),
             Operation::Node(node, 0) => self.cluster.drain_node(NodeId::new(node)).is_ok(),
             Operation::Node(node, 1) => self.cluster.lose_node(NodeId::new(node)).is_ok(),
             Operation::Node(node, 2) => self.cluster.remove_node(NodeId::new(node)).is_ok(),
@@ -168,7 +172,7 @@ impl Run {
             job.stopping().is_some()
                 || job
                     .started()
-                    .is_some_and(|start| start.saturating_add(job.request().limit()) <= now)
+                    .is_some_and(|start| start.saturating_add(job.request().time_limit()) <= now)
         };
         for job in
             self.cluster.jobs().filter(is_over).map(|job| job.request().job()).collect::<Vec<_>>()
@@ -185,7 +189,7 @@ impl Run {
                 .jobs()
                 .map(|job| (job.started().unwrap_or(self.cluster.now()), job.request()));
             jobs.filter(|(start, job)| {
-                job.class() == Class::Guaranteed && time < start.saturating_add(job.limit())
+                job.class() == Class::Guaranteed && time < start.saturating_add(job.time_limit())
             })
             .filter(|(_, job)| job.reservation() == reservation)
             .map(|(_, job)| job.total())
@@ -229,7 +233,7 @@ proptest! {
         assert_empty(&cluster);
         // No charge is left behind either: all of it can be reserved for ever.
         for id in reservations {
-            cluster.cancel(id);
+            cluster.cancel_reservation(id);
         }
         let for_ever = Interval::new(cluster.now(), Time::MAX).unwrap();
         prop_assert!(cluster.reserve(Reservation::once(for_ever, cluster.capacity().clone())).is_ok());
@@ -257,12 +261,12 @@ proptest! {
                 run.settle();
             }
         }
-        let job = request(99, cpus, 0).with_limit(Span::from_millis(limit));
+        let job = request(99, cpus, 0).with_time_limit(Span::from_millis(limit));
         let room: Vec<_> = run.instants(6 * PERIOD).map(|time| (time, run.cluster.capacity().saturating_sub(&run.needed(time)).with(GPU, 0))).collect();
         let first = room.windows(limit.try_into().unwrap()).find(|window| window.iter().all(|(_, room)| job.size().fits_in(room))).map(|window| window[0].0);
         match run.cluster.propose(&job, &mut run.placement) {
             Ok(_) => prop_assert_eq!(first, Some(run.cluster.now())),
-            Err(refusal) if *refusal.obstacle() == allotter::cluster::Obstacle::Pinned => {}
+            Err(refusal) if matches!(refusal.obstacle(), allotter::cluster::Obstacle::Pinned { .. }) => {}
             Err(Refusal::NotNow { from, .. }) => prop_assert_eq!(from, first.filter(|&first| first > run.cluster.now())),
             Err(_) => prop_assert_eq!(first, None),
         }

@@ -82,6 +82,19 @@ fn a_failed_run_leaves_its_outputs_alone() {
     );
 }
 
+#[test]
+fn a_killed_run_leaves_no_draft() {
+    let folder = Folder::new();
+    let mut command = folder.command("replay - --format swf --report out.html");
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    // More than a pipe holds, so the command has opened its output and begun to read.
+    let mut input = child.stdin.take().unwrap();
+    input.write_all("; a comment\n".repeat(100_000).as_bytes()).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(folder.path("").read_dir().unwrap().count(), 0);
+}
+
 #[cfg(unix)]
 #[test]
 fn an_output_may_be_a_link_or_standard_output() {

@@ -1,7 +1,9 @@
 //! Small clusters and requests.
 
 use allotter::cluster::{Event, Refusal, Start};
-use allotter::{Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time};
+use allotter::{
+    Class, Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time,
+};
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) fn seeded(cases: u32) -> Config {
@@ -45,12 +47,7 @@ pub(crate) fn events(cluster: &mut Cluster) -> Vec<Event> {
 pub(crate) fn refusal(cluster: &Cluster, request: &Request) -> String {
     let hours = |time: Time| format!("hour {}", time.as_secs_f64() / 3600.0);
     let refusal = cluster.propose(request, &mut Placement::best_fit()).unwrap_err();
-    let verdict = match refusal {
-        Refusal::NotNow { from: Some(from), .. } => format!("not before {}", hours(from)),
-        Refusal::NotNow { .. } => "not now".to_owned(),
-        _ => "never".to_owned(),
-    };
-    format!("{verdict}: {}", refusal.obstacle().display(cluster.schema(), hours))
+    refusal.display(cluster.schema(), hours).to_string()
 }
 
 /// Checks the books of every node and device against the jobs.
@@ -68,9 +65,11 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
             }
         }
         let capacity = node.spec().capacity();
-        assert!(held.fits_in(capacity), "{} holds {held}", node.spec().name());
-        assert!(node.queue().guaranteed().fits_in(capacity));
-        assert!(slots.iter().all(|&slots| slots <= 1000), "{} holds {slots:?}", node.spec().name());
+        assert!(held.fits_in(capacity), "{} holds {held}", node.spec().host());
+        let requests = node.jobs().map(|job| cluster.job(job).unwrap().request());
+        let guaranteed = requests.filter(|request| request.class() == Class::Guaranteed);
+        assert!(guaranteed.map(Request::size).sum::<Resource>().fits_in(capacity));
+        assert!(slots.iter().all(|&slots| slots <= 1000), "{} holds {slots:?}", node.spec().host());
         if let Some(room) =
             node.free().filter(|_| cluster.jobs().all(|job| job.started().is_some()))
         {
@@ -83,7 +82,7 @@ pub(crate) fn assert_empty(cluster: &Cluster) {
     assert_eq!(cluster.jobs().len(), 0);
     assert_eq!(cluster.free(), cluster.capacity());
     for node in cluster.nodes() {
-        assert!(node.queue().is_empty());
-        assert!(node.devices().is_none_or(|devices| devices.leases().count() == 0));
+        assert_eq!(node.jobs().count(), 0);
+        assert!(node.free().unwrap().devices().iter().all(|&free| free == 1000));
     }
 }

@@ -18,14 +18,17 @@ fn evening() -> (Cluster, ReservationId) {
 #[test]
 fn guaranteed_work_is_kept_out_of_a_coming_reservation() {
     let (mut cluster, _) = evening();
-    let job = request(1, 1, 4000).with_limit(Span::from_hours(2));
+    let job = request(1, 1, 4000).with_time_limit(Span::from_hours(2));
     assert_eq!(
         refusal(&cluster, &job),
-        "not before hour 26: at hour 22 reservations leave too little gpu: 4 asked, 2 available"
+        "cannot start before hour 26: at hour 22 reservations leave too little gpu: 4 asked, 2 available"
     );
-    assert!(cluster.check(&job.clone().with_limit(Span::from_hours(20))).is_ok());
-    assert!(cluster.check(&job.clone().with_limit(Span::from_hours(21))).is_err());
-    assert_eq!(place(&mut cluster.clone(), &job.clone().with_limit(Span::HOUR)), Ok(Start::Now));
+    assert!(cluster.check(&job.clone().with_time_limit(Span::from_hours(20))).is_ok());
+    assert!(cluster.check(&job.clone().with_time_limit(Span::from_hours(21))).is_err());
+    assert_eq!(
+        place(&mut cluster.clone(), &job.clone().with_time_limit(Span::HOUR)),
+        Ok(Start::Now)
+    );
     cluster.advance(hour(26)).unwrap();
     assert_eq!(place(&mut cluster, &job), Ok(Start::Now));
 }
@@ -33,7 +36,7 @@ fn guaranteed_work_is_kept_out_of_a_coming_reservation() {
 #[test]
 fn work_with_no_limit_gets_only_what_is_never_reserved() {
     let (mut cluster, _) = evening();
-    insta::assert_snapshot!(refusal(&cluster, &request(1, 1, 3000)), @"never: at hour 22 reservations leave too little gpu: 3 asked, 2 available; with no time limit it counts as endless, and may use only what no reservation holds");
+    insta::assert_snapshot!(refusal(&cluster, &request(1, 1, 3000)), @"can never start: at hour 22 reservations leave too little gpu: 3 asked, 2 available; with no time limit it counts as endless, and may use only what no reservation holds");
     assert_eq!(place(&mut cluster, &request(1, 1, 2000)), Ok(Start::Now));
 }
 
@@ -45,10 +48,10 @@ fn a_borrower_stays_until_the_owner_needs_the_room() {
         Ok(Start::Now)
     );
     let owner =
-        |job, gpu| request(job, 1, gpu).with_reservation(id).with_limit(Span::from_hours(3));
+        |job, gpu| request(job, 1, gpu).with_reservation(id).with_time_limit(Span::from_hours(3));
     assert_eq!(
         refusal(&cluster, &owner(2, 4000)),
-        "not before hour 22: its reservation is not open"
+        "cannot start before hour 22: its reservation is not open"
     );
 
     cluster.advance(hour(22)).unwrap();
@@ -57,11 +60,11 @@ fn a_borrower_stays_until_the_owner_needs_the_room() {
     assert!(cluster.job(JobId::new(1)).unwrap().stopping().is_some());
     assert_eq!(
         refusal(&cluster, &owner(4, 1000)),
-        "not now: its reservation is short of gpu: 1 asked, 0 available"
+        "cannot start yet: its reservation is short of gpu: 1 asked, 0 available"
     );
     assert_eq!(
         refusal(&cluster, &owner(4, 7000)),
-        "never: its reservation is short of gpu: 7 asked, 6 available"
+        "can never start: its reservation is short of gpu: 7 asked, 6 available"
     );
 }
 
@@ -70,17 +73,17 @@ fn an_owner_that_outlasts_its_reservation_needs_ordinary_room_too() {
     let (mut cluster, id) = evening();
     cluster.reserve(Reservation::once(hours(26, 28), size(0, 5000))).unwrap();
     cluster.advance(hour(22)).unwrap();
-    let owner = request(1, 1, 4000).with_reservation(id).with_limit(Span::from_hours(5));
+    let owner = request(1, 1, 4000).with_reservation(id).with_time_limit(Span::from_hours(5));
     assert_eq!(
         refusal(&cluster, &owner),
-        "not before hour 46: at hour 26 reservations leave too little gpu: 4 asked, 3 available"
+        "cannot start before hour 46: at hour 26 reservations leave too little gpu: 4 asked, 3 available"
     );
-    assert_eq!(place(&mut cluster, &owner.with_limit(Span::from_hours(4))), Ok(Start::Now));
+    assert_eq!(place(&mut cluster, &owner.with_time_limit(Span::from_hours(4))), Ok(Start::Now));
 
     // Without its reservation, the job counts like any other.
-    cluster.cancel(id).unwrap();
+    cluster.cancel_reservation(id).unwrap();
     let refused = cluster.reserve(Reservation::once(hours(25, 26), size(0, 5000))).unwrap_err();
-    insta::assert_snapshot!(refused, @"at 90000000 it would leave running guaranteed work short of resource 2: 4000 asked, 3000 available");
+    insta::assert_snapshot!(refused, @"at 90000000 it would leave running guaranteed work short of gpu: 4000 asked, 3000 available");
 }
 
 #[test]
@@ -92,8 +95,8 @@ fn a_pinned_reservation_keeps_its_nodes() {
     let node_of =
         |cluster: &Cluster, job| cluster.job(JobId::new(job)).unwrap().sites()[0].node().index();
 
-    place(&mut cluster, &request(1, 1, 0).with_limit(Span::from_hours(3))).unwrap();
-    place(&mut cluster, &request(2, 4, 0).with_limit(Span::from_hours(2))).unwrap();
+    place(&mut cluster, &request(1, 1, 0).with_time_limit(Span::from_hours(3))).unwrap();
+    place(&mut cluster, &request(2, 4, 0).with_time_limit(Span::from_hours(2))).unwrap();
     assert_eq!([1, 2].map(|job| node_of(&cluster, job)), [1, 0]);
     assert_eq!(
         cluster.reserve_nodes(&night, &pinned(0)).unwrap_err().to_string(),
@@ -106,12 +109,13 @@ fn a_pinned_reservation_keeps_its_nodes() {
 
     cluster.advance(hour(2)).unwrap();
     cluster.release(JobId::new(2)).unwrap();
-    let stranger = request(3, 1, 0).with_limit(Span::HOUR).with_eligible(pinned(0));
+    let stranger = request(3, 1, 0).with_time_limit(Span::HOUR).with_eligible(pinned(0));
     assert_eq!(
         refusal(&cluster, &stranger),
-        "not before hour 4: a reservation pins the nodes that have room before the job would end"
+        "cannot start before hour 4: a reservation pins the nodes that have room before the job would end"
     );
-    place(&mut cluster, &request(4, 1, 0).with_reservation(id).with_limit(Span::HOUR)).unwrap();
+    place(&mut cluster, &request(4, 1, 0).with_reservation(id).with_time_limit(Span::HOUR))
+        .unwrap();
     assert_eq!(node_of(&cluster, 4), 0);
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use allotter::executors::Profile;
 use allotter::queue::Policy;
-use allotter::sim::{Distribution, Faults, Job, Record, Service, Simulation};
+use allotter::sim::{Allocators, Faults, Job, Record, Service, Simulation};
 use allotter::{
     Class, Cluster, Interval, NodeId, Placement, Queue, Ratio, Reservation, Span, Time,
 };
@@ -114,7 +114,7 @@ proptest! {
             Some(Plain { submit: *submit, cpus, run, limit: run + spare })
         });
         let (plain, span) = (plain.collect::<Vec<_>>(), |ticks: usize| Span::from_millis(ticks as u64));
-        let jobs = plain.iter().zip(0..).map(|(job, id)| Job::new(request(id, job.cpus, 0).with_limit(span(job.limit)), Time::ZERO + span(job.submit), span(job.run)));
+        let jobs = plain.iter().zip(0..).map(|(job, id)| Job::new(request(id, job.cpus, 0).with_time_limit(span(job.limit)), Time::ZERO + span(job.submit), span(job.run)));
         for &policy in Policy::ALL {
             let expected: Vec<_> = slow_starts(&plain, policy).into_iter().map(|start| Time::ZERO + span(start)).collect();
             prop_assert_eq!(starts(simulation(cluster([size(CPUS, 0)]), policy), jobs.clone()), expected, "{}", policy);
@@ -129,7 +129,7 @@ fn a_night_is_kept_from_guaranteed_work_and_lent_to_the_rest() {
         .reserve(Reservation::recurring(hours(22, 26), size(0, 6000), Span::DAY).unwrap())
         .unwrap();
     let job = |request: allotter::Request, submit| {
-        Job::new(request.with_limit(Span::from_hours(2)), hour(submit), Span::from_hours(2))
+        Job::new(request.with_time_limit(Span::from_hours(2)), hour(submit), Span::from_hours(2))
     };
     let jobs = [
         job(request(1, 1, 4000), 21),
@@ -147,7 +147,10 @@ fn a_night_is_kept_from_guaranteed_work_and_lent_to_the_rest() {
         );
     }
     let figures = simulation(cluster, Policy::Easy).with_grace(Span::MINUTE).run(jobs);
-    assert_eq!((figures.preemptions, figures.reserved_waits.max), (1, Span::MINUTE));
+    assert_eq!(
+        (figures.preemptions(), figures.waits_in(allotter::Tier::Reserved).max()),
+        (1, Span::MINUTE)
+    );
 }
 
 #[test]
@@ -160,26 +163,29 @@ fn a_gang_whose_nodes_are_never_free_together_is_given_up() {
         cluster.reserve_nodes(&half_day, &[NodeId::new(node)].into_iter().collect()).unwrap();
     }
     let jobs = [request(1, 1, 0).with_gang_apart(3), request(2, 1, 0)]
-        .map(|request| Job::new(request.with_limit(Span::HOUR), Time::ZERO, Span::HOUR));
+        .map(|request| Job::new(request.with_time_limit(Span::HOUR), Time::ZERO, Span::HOUR));
     let figures = simulation(cluster, Policy::Greedy).run(jobs);
-    assert_eq!((figures.waits.count, figures.refused.values().sum::<u64>()), (1, 1));
+    assert_eq!(
+        (figures.waits().count(), figures.refused().map(|(_, count)| count).sum::<u64>()),
+        (1, 1)
+    );
 }
 
 #[test]
 fn late_binding_costs_four_messages_on_an_idle_cluster() {
     let job = Job::new(request(1, 1, 0).with_class(Class::Opportunistic), Time::ZERO, Span::SECOND)
         .with_tasks(6);
-    let response = |distribution: Distribution| {
+    let response = |allocators: Allocators| {
         let simulation = simulation(cluster(vec![size(1, 0); 12]), Policy::Fifo);
         simulation
-            .with_distribution(distribution.with_delay(Span::from_millis(5)))
+            .with_allocators(allocators.with_delay(Span::from_millis(5)))
             .run([job.clone()])
-            .responses
-            .max
+            .responses()
+            .max()
             .as_millis()
     };
     assert_eq!(
-        [Distribution::new(1), Distribution::new(1).with_late_binding(2)].map(response),
+        [Allocators::new(1), Allocators::new(1).with_late_binding(2)].map(response),
         [1010, 1020]
     );
 }
@@ -194,7 +200,7 @@ fn run_with_faults(seed: u64) {
         match turn % 5 {
             0 | 1 => job(request.with_class(Class::Opportunistic)).with_tasks(3),
             2 => job(request.with_gang(2)),
-            _ => job(request.with_limit(Span::from_mins(10))),
+            _ => job(request.with_time_limit(Span::from_mins(10))),
         }
     });
     let service = |node| {
@@ -208,16 +214,16 @@ fn run_with_faults(seed: u64) {
         .with_device_failures(Span::from_mins(10))
         .with_repeats(Ratio::percent(20))
         .with_jitter(Span::from_secs(20));
-    let distribution =
-        Distribution::new(3).with_view_age(Span::from_secs(30)).with_delay(Span::from_millis(50));
+    let allocators =
+        Allocators::new(3).with_view_age(Span::from_secs(30)).with_delay(Span::from_millis(50));
     let simulation = simulation(
         cluster((0..10).map(|node| size(4, node % 2 * 2000))),
         Policy::ALL[(seed % 4) as usize],
     )
-    .with_distribution(if seed.is_multiple_of(3) {
-        distribution
+    .with_allocators(if seed.is_multiple_of(3) {
+        allocators
     } else {
-        distribution.with_late_binding(2)
+        allocators.with_late_binding(2)
     })
     .with_services([service(0), service(1)])
     .with_faults(faults)
@@ -234,13 +240,17 @@ fn run_with_faults(seed: u64) {
         }
         _ => {}
     });
-    assert_eq!((figures.waits.count, figures.services_short, done), (60, 0, true), "seed {seed}");
+    assert_eq!(
+        (figures.waits().count(), figures.services_short(), done),
+        (60, 0, true),
+        "seed {seed}"
+    );
     assert_eq!(
         finished,
         jobs.map(|job| job.tasks()).sum::<u32>(),
         "each task finishes once; seed {seed}"
     );
-    assert!(figures.executors_launched >= 10, "seed {seed}");
+    assert!(figures.executors_launched() >= 10, "seed {seed}");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn machine(nodes: &str) -> Machine {
 }
 
 fn read(jobs: &str, nodes: &str) -> Vec<Job> {
-    Reader::new().read_jobs(jobs.as_bytes()).unwrap().jobs(&machine(nodes), |_| None).unwrap()
+    Reader::new().read_jobs(jobs.as_bytes()).unwrap().jobs(&machine(nodes)).unwrap().collect()
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -39,13 +39,13 @@ fn describe(job: &Job) -> String {
     let request = job.request();
     let set =
         |name, set: Option<&NodeSet>| set.map(|set| format!(" {name} {set:?}")).unwrap_or_default();
-    let limit = Some(request.limit()).filter(|&limit| limit < Span::MAX);
+    let limit = Some(request.time_limit()).filter(|&limit| limit < Span::MAX);
     format!(
         "{} #{} at {} for {}/{} waited {}: {}x{}{} {} {:?} p{}{}{}",
         job.label(),
         request.job(),
-        job.submit(),
-        job.run(),
+        job.submit_time(),
+        job.run_time(),
         limit.map_or("-".to_owned(), |limit| limit.to_string()),
         job.recorded_wait().map_or("-".to_owned(), |wait| wait.to_string()),
         job.tasks(),
@@ -70,8 +70,8 @@ fn jobs_with(reader: &Reader, jobs: impl AsRef<[u8]>, nodes: &str) -> String {
         Ok(trace) => trace,
         Err(error) => return format!("error: {error}"),
     };
-    let jobs = trace.jobs(&machine(nodes), |_| None).unwrap();
-    let start = trace.unix_start().map(|start| format!("starts at {start}"));
+    let jobs: Vec<_> = trace.jobs(&machine(nodes)).unwrap().collect();
+    let start = trace.unix_start().map(|start| format!("starts at {}", start.as_secs_f64()));
     jobs.iter()
         .map(describe)
         .chain(start)
@@ -95,7 +95,7 @@ fn listed(machine: &Machine) -> String {
     let nodes = machine.nodes().map(|node| {
         format!(
             "{} [{}] [{}] {}",
-            node.name(),
+            node.host(),
             node.rack(),
             node.model(),
             schema.display(node.capacity())
@@ -197,8 +197,9 @@ fn a_table_may_have_any_separator_case_and_order() {
 #[test]
 fn names_keep_quotes_line_breaks_and_accents() {
     let names = |jobs: &[u8]| {
-        let jobs = Reader::new().read_jobs(jobs).unwrap().jobs(&machine(NODES), |_| None).unwrap();
-        jobs.iter().map(|job| (job.label().to_string(), job.line().unwrap())).collect::<Vec<_>>()
+        let trace = Reader::new().read_jobs(jobs).unwrap();
+        let jobs = trace.jobs(&machine(NODES)).unwrap();
+        jobs.map(|job| (job.label().to_string(), job.line().unwrap())).collect::<Vec<_>>()
     };
     let found = names(b"id,start,end\n\"a,\"\"b\"\"\n\",0,1\ncaf\xe9,0,1\n#1,0,1\n007,0,1");
     assert_eq!(
@@ -214,7 +215,8 @@ fn names_keep_quotes_line_breaks_and_accents() {
 #[test]
 fn dates_have_many_spellings() {
     let start = |reader: &Reader, date: &str| {
-        reader.read_jobs(format!("submit\tduration\n{date}\t1").as_bytes()).unwrap().unix_start()
+        let trace = reader.read_jobs(format!("submit\tduration\n{date}\t1").as_bytes()).unwrap();
+        trace.unix_start().map(|start| start.as_millis() / 1000)
     };
     let spellings = [
         "2024-03-15T22:05:00",
@@ -263,7 +265,7 @@ fn durations_and_amounts_have_many_spellings() {
         ("duration_ms", "5.4e6"),
     ];
     for (column, cell) in spans {
-        assert_eq!(job(column, cell).run(), Span::from_mins(90), "{cell}");
+        assert_eq!(job(column, cell).run_time(), Span::from_mins(90), "{cell}");
     }
     let amounts = [
         ("memory", "1000k", 1_000_000),
@@ -359,7 +361,7 @@ fn a_machine_scales_in_proportion() {
     let scaled = |nodes, factor: &str| machine(nodes).scaled(factor.parse().unwrap());
     let names = |factor| {
         let machine = scaled("name,count,cpus\na,4,8\nb,2,16", factor).unwrap();
-        machine.nodes().map(allotter::NodeSpec::name).collect::<Vec<_>>().join(" ")
+        machine.nodes().map(allotter::NodeSpec::host).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(names("0.5"), "a-1 a-3 b-1");
     assert_eq!(names("1.5"), "a-1 a-2 a-3 a-4 b-1 b-2 a-1+1 a-3+1 b-1+1");
@@ -488,11 +490,7 @@ fn bad_nodes_are_named_by_line_and_cause() {
 fn the_format_can_be_forced() {
     let table = "JobID,Submit,Elapsed,NCPUS\n1.5,0,5,1\n2,0,5,1";
     let count = |format| {
-        Reader::new()
-            .with_format(format)
-            .read_jobs(table.as_bytes())
-            .ok()
-            .map(|trace| trace.models().len())
+        Reader::new().with_format(format).read_jobs(table.as_bytes()).ok().map(|trace| trace.len())
     };
     assert_eq!(
         [Format::Sacct, Format::Csv, Format::Swf, Format::Sls].map(count),
@@ -540,6 +538,6 @@ proptest! {
     fn any_name_survives_quoting(name in "[a-z][ -~]{0,12}[!-~]", separator in "[,;|\t]") {
         let table = "id,start,end\n\"NAME\",3,5".replace(',', &separator);
         let job = read(&table.replace("NAME", &name.replace('"', "\"\"")), NODES).remove(0);
-        prop_assert_eq!((job.label().to_string(), job.run()), (name, Span::from_secs(2)));
+        prop_assert_eq!((job.label().to_string(), job.run_time()), (name, Span::from_secs(2)));
     }
 }

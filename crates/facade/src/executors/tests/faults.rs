@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use resource_types::Time;
 
 use super::{CONTAINER, EXECUTOR};
-use crate::executors::{Demand, Executor, Executors, Exit, Grant, Order, Profile};
+use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant, Profile};
 
 const PLACES: [(&str, &str); 3] = [("a", "/r0"), ("b", "/r0"), ("c", "/r1")];
 
@@ -90,15 +90,15 @@ impl World {
     }
 
     fn obey(&mut self) {
-        while let Some(order) = self.executors.poll_order() {
+        while let Some(order) = self.executors.poll_action() {
             match order {
-                Order::Launch(executor) => {
+                Action::Launch(executor) => {
                     assert!(self.launched.insert(*executor.container()), "launched twice");
                     assert!(self.executors.live().len() <= self.executors.target() as usize);
                     self.executors.handle_launched(executor.container());
                 }
-                Order::Release { container, .. } => self.network.push(Message::Release(container)),
-                Order::GiveUp { .. } => panic!("there is no limit"),
+                Action::Release { container, .. } => self.network.push(Message::Release(container)),
+                Action::GiveUp { .. } => panic!("there is no limit"),
             }
         }
         self.network.extend(self.executors.poll_demand().map(Message::Demand));

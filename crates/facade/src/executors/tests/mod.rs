@@ -7,7 +7,7 @@ use std::iter;
 use opportunistic::{Ask, AskKey, Locality};
 use resource_types::{Kind, Ratio, Resource, Shortfall};
 
-use super::{Demand, ExecutorId, Executors, Exit, Grant, Order, Profile, ReleaseCause};
+use super::{Action, Demand, ExecutorId, Executors, Exit, Grant, Profile, ReleaseCause};
 
 const EXECUTOR: Resource = Resource::new(1024, 1);
 const CONTAINER: Resource = Resource::new(1408, 1);
@@ -24,8 +24,8 @@ fn grant(container: u64) -> Grant {
     Grant::new(container, "n0", "/r0", CONTAINER)
 }
 
-fn orders(executors: &mut Executors) -> Vec<Order> {
-    iter::from_fn(|| executors.poll_order()).collect()
+fn orders(executors: &mut Executors) -> Vec<Action> {
+    iter::from_fn(|| executors.poll_action()).collect()
 }
 
 /// The new demand's count, and how many it adds and cancels.
@@ -64,7 +64,7 @@ fn granted_executors_count_before_they_are_up() {
     executors.handle_grants([grant(4)]);
     assert_eq!(
         orders(&mut executors),
-        [Order::Release { container: 4, cause: ReleaseCause::Surplus }]
+        [Action::Release { container: 4, cause: ReleaseCause::Surplus }]
     );
     assert_eq!(change(&mut executors), None);
 }
@@ -99,7 +99,7 @@ fn grants_are_matched_by_host_then_rack_then_anywhere() {
     assert_eq!(["/r0", "/r1"].map(|rack| executors.in_rack(rack)), [2, 2]);
     assert_eq!(
         orders(&mut executors)[4],
-        Order::Release { container: 3, cause: ReleaseCause::Surplus }
+        Action::Release { container: 3, cause: ReleaseCause::Surplus }
     );
 }
 
@@ -139,7 +139,7 @@ fn a_chosen_executor_is_released_once_and_replaced() {
     assert_eq!(executors.release(first).unwrap_err().to_string(), "executor 1 is not live");
     assert_eq!(
         orders(&mut executors),
-        [Order::Release { container: 7, cause: ReleaseCause::Chosen }]
+        [Action::Release { container: 7, cause: ReleaseCause::Chosen }]
     );
     assert_eq!(change(&mut executors), Some((1, 1, 0)));
 
@@ -163,15 +163,15 @@ fn a_completion_that_overtakes_its_grant_launches_nothing() {
 #[test]
 fn undersized_grants_end_in_giving_up() {
     let mut executors = wanting(2);
-    let cause = ReleaseCause::Undersized(Shortfall::new(Kind::MEMORY, 1408, 1024));
+    let cause = ReleaseCause::Undersized { shortfall: Shortfall::new(Kind::MEMORY, 1408, 1024) };
     for container in 1..=3 {
         executors.handle_grants([Grant::new(container, "n0", "/r0", EXECUTOR)]);
-        assert_eq!(orders(&mut executors), [Order::Release { container, cause }]);
+        assert_eq!(orders(&mut executors), [Action::Release { container, cause }]);
         assert_eq!(change(&mut executors), Some((2, 1, 0)));
     }
     assert!(!executors.has_given_up());
     executors.handle_grants([Grant::new(4, "n0", "/r0", EXECUTOR)]);
-    assert_eq!(orders(&mut executors)[1..], [Order::GiveUp { failures: 4 }]);
+    assert_eq!(orders(&mut executors)[1..], [Action::GiveUp { failures: 4 }]);
     assert_eq!((executors.has_given_up(), change(&mut executors)), (true, Some((0, 0, 1))));
 }
 
@@ -186,7 +186,7 @@ fn only_failures_reach_the_limit_and_they_can_be_forgiven() {
         executors.handle_completion(container, exit);
         assert_eq!(executors.has_given_up(), container >= 4);
     }
-    assert_eq!(orders(&mut executors.clone()), [Order::GiveUp { failures: 2 }]);
+    assert_eq!(orders(&mut executors.clone()), [Action::GiveUp { failures: 2 }]);
     assert_eq!((executors.failures(), executors.missing()), (3, 0));
 
     executors.forgive();

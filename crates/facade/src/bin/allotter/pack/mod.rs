@@ -83,7 +83,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let machine = input::read_nodes(&reader, &args.nodes, &args.pods)?;
     let trace = input::read_jobs(&reader, &args.pods, Some(&machine))?;
     let cluster = machine.cluster(allotter::schema()).with_context(|| input::name(&args.nodes))?;
-    let pods = trace.jobs(&machine, |_| None).with_context(|| name.clone())?;
+    let pods: Vec<_> = trace.jobs(&machine).with_context(|| name.clone())?.collect();
     let models: HashMap<_, _> = pods.iter().map(Job::line).zip(trace.models()).collect();
     let copies = |pod: Job| iter::repeat_n(pod.clone(), pod.tasks() as usize);
     let pods: Vec<_> = pods.into_iter().flat_map(copies).collect();
@@ -95,7 +95,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             .with_context(|| format!("{name} on {}", input::name(&args.nodes)))?;
         let file = args.placements.as_deref().map(|path| Placements::create(path, &models));
         let mut file = file.transpose()?;
-        let packed = packing.run(placement.clone(), |pod, sites| {
+        let packed = packing.run_with(placement.clone(), |pod, sites| {
             if let Some(file) = &mut file {
                 file.add(pod, sites, &cluster);
             }

@@ -54,29 +54,29 @@ impl<'a> Run<'a> {
     ) -> Self {
         let mean =
             |figure: fn(&Packed) -> f64| seeds.iter().map(figure).sum::<f64>() / seeds.len() as f64;
-        let allocated = || seeds.iter().map(|packed| 100.0 * packed.allocated);
-        let loads = seeds.iter().map(|packed| packed.curve.len()).max().unwrap_or(0);
+        let allocated = || seeds.iter().map(|packed| 100.0 * packed.allocated());
+        let loads = seeds.iter().map(|packed| packed.curve().len()).max().unwrap_or(0);
         let at = |load| {
             seeds
                 .iter()
-                .map(|packed| packed.curve.get(load).unwrap_or(&packed.allocated))
+                .map(|packed| packed.curve().get(load).copied().unwrap_or(packed.allocated()))
                 .sum::<f64>()
         };
         Self {
             placement: placement.to_owned(),
             seeds: seeds.len(),
             load: load.to_f64(),
-            allocated_pct_at_full_load: mean(|packed| 100.0 * packed.allocated_at_full_load),
-            allocated_pct: mean(|packed| 100.0 * packed.allocated),
+            allocated_pct_at_full_load: mean(|packed| 100.0 * packed.allocated_at_full_load()),
+            allocated_pct: mean(|packed| 100.0 * packed.allocated()),
             allocated_pct_min: allocated().fold(f64::INFINITY, f64::min),
             allocated_pct_max: allocated().fold(0.0, f64::max),
-            pods_placed: mean(|packed| packed.placed as f64),
-            pods_dropped: mean(|packed| packed.dropped as f64),
+            pods_placed: mean(|packed| packed.placed() as f64),
+            pods_dropped: mean(|packed| packed.dropped() as f64),
             free_pct: Free {
-                slivers: mean(|packed| 100.0 * packed.left.slivers),
-                cpu_or_memory: mean(|packed| 100.0 * packed.left.cpu_or_memory),
-                model: mean(|packed| 100.0 * packed.left.model),
-                usable: mean(|packed| 100.0 * packed.left.usable),
+                slivers: mean(|packed| 100.0 * packed.leftover().slivers()),
+                cpu_or_memory: mean(|packed| 100.0 * packed.leftover().cpu_or_memory()),
+                model: mean(|packed| 100.0 * packed.leftover().model()),
+                usable: mean(|packed| 100.0 * packed.leftover().usable()),
             },
             curve: (0..loads).map(|load| 100.0 * at(load) / seeds.len() as f64).collect(),
             skipped: skipped.values().sum(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use allotter::opportunistic::Selection;
 use allotter::queue::Policy;
-use allotter::sim::{Distribution, Faults};
+use allotter::sim::{Allocators, Faults};
 use allotter::trace::Generator;
 use allotter::{Interval, Ratio, Span, Time};
 use clap::value_parser;
@@ -90,7 +90,7 @@ pub(crate) struct Args {
     pub(super) generated: Generated,
 
     #[command(flatten)]
-    pub(super) allocators: Allocators,
+    pub(super) allocators: AllocatorFlags,
 
     #[command(flatten)]
     pub(super) faults: FaultArgs,
@@ -110,9 +110,9 @@ pub(super) struct Generated {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Distributed allocators")]
-pub(super) struct Allocators {
+pub(super) struct AllocatorFlags {
     /// How many place the opportunistic work; 0 leaves it to the queue [default: 4 for a generated workload, else 0].
-    #[arg(long = "allocators", value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(Distribution::MAX_ALLOCATORS)))]
+    #[arg(long = "allocators", value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(Allocators::MAX)))]
     count: Option<u32>,
 
     /// How they choose nodes.
@@ -142,19 +142,19 @@ enum SelectionName {
     Random,
 }
 
-impl Allocators {
-    pub(super) fn distribution(&self, default_count: u32) -> Option<Distribution> {
+impl AllocatorFlags {
+    pub(super) fn build(&self, default_count: u32) -> Option<Allocators> {
         let selection = match self.selection {
             SelectionName::LeastLoaded => Selection::LeastLoaded { samples: 2 },
             SelectionName::Even => Selection::Even,
             SelectionName::Random => Selection::Random,
         };
         let count = Some(self.count.unwrap_or(default_count)).filter(|&count| count > 0)?;
-        let distribution = Distribution::new(count)
+        let allocators = Allocators::new(count)
             .with_selection(selection)
             .with_view_age(self.view_age)
             .with_delay(self.message_delay);
-        Some(self.late_binding.into_iter().fold(distribution, Distribution::with_late_binding))
+        Some(self.late_binding.into_iter().fold(allocators, Allocators::with_late_binding))
     }
 }
 

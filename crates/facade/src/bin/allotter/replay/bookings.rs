@@ -47,8 +47,9 @@ impl Bookings {
     }
 
     pub(super) fn warn_if_elsewhere(&self, name: &str, workload: &Workload) {
-        let first = workload.jobs().next().map_or(Time::ZERO, |job| job.submit());
-        let last = workload.jobs().map(|job| job.submit().saturating_add(job.run())).max();
+        let first = workload.jobs().next().map_or(Time::ZERO, |job| job.submit_time());
+        let last =
+            workload.jobs().map(|job| job.submit_time().saturating_add(job.run_time())).max();
         let times = [first, last.unwrap_or(first)];
         let [first, last] = times.map(|time| workload.dates.unix(time).unwrap_or(time));
         let trace = Interval::new(first, last).or(Interval::starting(first, Span::SECOND));

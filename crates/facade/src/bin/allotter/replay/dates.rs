@@ -15,11 +15,10 @@ pub(super) struct Dates {
 }
 
 impl Dates {
-    /// `logged` is in seconds, and overrules `given`.
-    pub(super) fn new(clock: Clock, logged: Option<i64>, given: Option<&str>) -> Result<Self> {
+    /// `logged` overrules `given`.
+    pub(super) fn new(clock: Clock, logged: Option<Time>, given: Option<&str>) -> Result<Self> {
         let given = given.map(|text| clock.parse(text).map_err(anyhow::Error::msg));
         let given = given.transpose().context("--trace-start")?;
-        let logged = logged.map(|seconds| Time::from_millis(seconds.saturating_mul(1000)));
         if let Some(logged) = logged.filter(|&logged| given.is_some_and(|given| given != logged)) {
             let start = clock.show(logged);
             output::warn(&format!("--trace-start is ignored: the log's UnixStartTime is {start}"));

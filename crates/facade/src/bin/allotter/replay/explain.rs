@@ -49,13 +49,13 @@ impl<'a> Explanation<'a> {
         let is_ours = |job: &Job| job.label().to_string() == self.label;
         let (mut cause, now) = (None, cluster.now());
         let (event, detail) = match record {
-            Record::Submitted(job) if is_ours(job) => ("submitted", needs(job, cluster)),
+            Record::Submitted { job, .. } if is_ours(job) => ("submitted", needs(job, cluster)),
             Record::Waiting { wait, other, .. } => {
                 cause = Some(match wait {
-                    Wait::Room(refusal) => {
+                    Wait::Room { refusal, .. } => {
                         (discriminant(wait), Some(discriminant(refusal.obstacle())), None)
                     }
-                    Wait::Behind(head) | Wait::WouldDelay { head, .. } => {
+                    Wait::Behind { head, .. } | Wait::WouldDelay { head, .. } => {
                         (discriminant(wait), None, Some(*head))
                     }
                     _ => (discriminant(wait), None, None),
@@ -65,7 +65,7 @@ impl<'a> Explanation<'a> {
                 }
                 ("waiting", self.wait(wait, other, cluster))
             }
-            Record::Refused(job, refusal) if is_ours(job) => {
+            Record::Refused { job, refusal, .. } if is_ours(job) => {
                 ("refused", format!("it can never start: {}", self.obstacle(refusal, cluster)))
             }
             Record::Started { job: Some(job), allocation, .. } if is_ours(job) => {
@@ -73,7 +73,7 @@ impl<'a> Explanation<'a> {
                     .recorded_wait()
                     .map(|wait| format!("; the recorded wait is {}", exact(wait)));
                 let (wait, place) =
-                    (exact(now.saturating_since(job.submit())), place(allocation, cluster));
+                    (exact(now.saturating_since(job.submit_time())), place(allocation, cluster));
                 (
                     "started",
                     format!("on {place}, after a wait of {wait}{}", real.unwrap_or_default()),
@@ -113,22 +113,21 @@ impl<'a> Explanation<'a> {
         let other = other.map_or("another job".to_owned(), |job| format!("job {}", job.label()));
         let show = |time| self.dates.show(time);
         match *wait {
-            Wait::Room(ref refusal @ Refusal::NotNow { from: Some(from), .. }) => {
+            Wait::Room {
+                refusal: ref refusal @ Refusal::NotNow { from: Some(from), .. }, ..
+            } => {
                 format!(
                     "{}; time limits leave room from {}",
                     self.obstacle(refusal, cluster),
                     show(from)
                 )
             }
-            Wait::Room(ref refusal) => self.obstacle(refusal, cluster),
-            Wait::Behind(_) => format!("it fits, but may not pass {other}"),
+            Wait::Room { ref refusal, .. } => self.obstacle(refusal, cluster),
+            Wait::Behind { .. } => format!("it fits, but may not pass {other}"),
             Wait::WouldDelay { due, .. } => {
                 format!("it fits, but would delay {other}, which is due at {}", show(due))
             }
-            Wait::Booked(Some(own)) => {
-                format!("it fits, but would delay earlier jobs; it is booked for {}", show(own))
-            }
-            _ => "it fits, but would delay earlier jobs".to_owned(),
+            _ => wait.display(cluster.schema(), show).to_string(),
         }
     }
 
@@ -149,7 +148,7 @@ fn needs(job: &Job, cluster: &Cluster) -> String {
         1 => String::new(),
         count => format!("{count} times "),
     };
-    let limit = match request.limit() {
+    let limit = match request.time_limit() {
         Span::MAX => "with no time limit".to_owned(),
         limit => format!("for up to {}", exact(limit)),
     };

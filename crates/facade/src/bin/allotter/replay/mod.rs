@@ -66,7 +66,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             workload.name
         );
     }
-    let submissions = || Some((workload.jobs().next()?.submit(), workload.jobs().last()?.submit()));
+    let submissions =
+        || Some((workload.jobs().next()?.submit_time(), workload.jobs().last()?.submit_time()));
     let tasks = || match args.trace {
         Some(_) => workload.jobs().map(|job| u64::from(job.tasks())).sum(),
         None => args.generated.generate_tasks,
@@ -119,9 +120,8 @@ impl Replay<'_> {
             .with_services(workload.services())
             .with_grace(args.grace)
             .with_seed(args.seed);
-        let distribution =
-            args.allocators.distribution(if workload.is_generated() { 4 } else { 0 });
-        let simulation = distribution.into_iter().fold(simulation, Simulation::with_distribution);
+        let allocators = args.allocators.build(if workload.is_generated() { 4 } else { 0 });
+        let simulation = allocators.into_iter().fold(simulation, Simulation::with_allocators);
         let simulation = self.faults.into_iter().fold(simulation, Simulation::with_faults);
         let simulation = args.explain.iter().fold(simulation, Simulation::with_explained);
 
@@ -138,13 +138,13 @@ impl Replay<'_> {
                 history.observe(record, cluster);
             }
             match record {
-                Record::Submitted(job) => {
+                Record::Submitted { job, .. } => {
                     unreported += u64::from(job.tasks());
                     if unreported >= PROGRESS_STEP {
                         self.bar.inc(std::mem::take(&mut unreported));
                     }
                 }
-                Record::Refused(job, refusal) if warnings.len() < REFUSALS_SHOWN => {
+                Record::Refused { job, refusal, .. } if warnings.len() < REFUSALS_SHOWN => {
                     warnings.push(self.refused(job, refusal, cluster));
                 }
                 Record::Ended { job, allocation, start, stopped, .. } => {

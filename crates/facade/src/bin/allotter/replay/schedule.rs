@@ -4,7 +4,7 @@ use std::path::Path;
 
 use allotter::cluster::{Allocation, StopCause};
 use allotter::sim::Job;
-use allotter::{Class, Cluster, GPU, Time};
+use allotter::{Cluster, GPU, Time};
 use anyhow::Result;
 
 use crate::output::CsvFile;
@@ -43,7 +43,7 @@ impl Schedule {
         let seconds = |time: Time| time.as_secs_f64().to_string();
         let row: [&str; COLUMNS.len()] = [
             &job.map_or_else(|| "executor".to_owned(), |job| job.label().to_string()),
-            &seconds(job.map_or(start, Job::submit)),
+            &seconds(job.map_or(start, Job::submit_time)),
             &seconds(start),
             &seconds(cluster.now()),
             &text::nodes(sites, cluster).collect::<Vec<_>>().join(" "),
@@ -53,11 +53,7 @@ impl Schedule {
                 .map(text::cards)
                 .collect::<Vec<_>>()
                 .join(" "),
-            match (request.class(), request.reservation()) {
-                (Class::Opportunistic, _) => "opportunistic",
-                (Class::Guaranteed, Some(_)) => "reserved",
-                (Class::Guaranteed, None) => "guaranteed",
-            },
+            &request.tier().to_string(),
             match stopped {
                 None => "finished",
                 Some(StopCause::Preempted { .. }) => "preempted",

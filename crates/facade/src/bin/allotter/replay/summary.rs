@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use allotter::Tier;
 use allotter::queue::Policy;
-use allotter::sim::{Figures, Times};
+use allotter::sim::{Figures, Summary};
 use serde::Serialize;
 
 use super::explain::Step;
@@ -70,11 +71,11 @@ struct Executors {
     target_met: f64,
 }
 
-impl From<Times> for Waits {
-    fn from(times: Times) -> Self {
+impl From<Summary> for Waits {
+    fn from(times: Summary) -> Self {
         let [p50_s, p90_s, p99_s, max_s] =
-            [times.p50, times.p90, times.p99, times.max].map(allotter::Span::as_secs_f64);
-        Self { jobs: times.count, mean_s: times.mean_s, p50_s, p90_s, p99_s, max_s }
+            [times.p50(), times.p90(), times.p99(), times.max()].map(allotter::Span::as_secs_f64);
+        Self { jobs: times.count(), mean_s: times.mean_secs(), p50_s, p90_s, p99_s, max_s }
     }
 }
 
@@ -85,39 +86,40 @@ impl Run {
         figures: &Figures,
         mut skipped_by_reason: BTreeMap<String, u64>,
     ) -> Self {
-        for (&reason, count) in &figures.refused {
+        for (reason, count) in figures.refused() {
             *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
         }
-        let (waits, [host, rack, any]) = (Waits::from(figures.waits), figures.locality);
+        let waits = Waits::from(figures.waits());
+        let [host, rack, any] = allotter::Locality::ALL.map(|near| figures.placed(near));
         Self {
             queue: queue.name(),
             placement,
             jobs: waits.jobs,
             skipped: skipped_by_reason.values().sum(),
             skipped_by_reason,
-            total_wait_s: figures.waits.total_s,
+            total_wait_s: figures.waits().total_secs(),
             mean_wait_s: waits.mean_s,
             p50_wait_s: waits.p50_s,
             p90_wait_s: waits.p90_s,
             p99_wait_s: waits.p99_s,
             max_wait_s: waits.max_s,
-            mean_bounded_slowdown: figures.mean_bounded_slowdown,
-            makespan_s: figures.makespan.as_secs_f64(),
-            utilisation: figures.utilisation,
-            gpu_utilisation: figures.gpu_utilisation,
-            start_checksum: figures.start_checksum,
-            guaranteed_waits: figures.guaranteed_waits.into(),
-            reserved_waits: figures.reserved_waits.into(),
-            opportunistic_waits: figures.opportunistic_waits.into(),
-            recorded_waits: figures.recorded_waits.into(),
-            preemptions: figures.preemptions,
-            interruptions: figures.interruptions,
-            work_lost_cpu_s: figures.work_lost / 1000.0,
-            idle_won_back: figures.idle_won_back,
+            mean_bounded_slowdown: figures.mean_bounded_slowdown(),
+            makespan_s: figures.makespan().as_secs_f64(),
+            utilisation: figures.utilisation(),
+            gpu_utilisation: figures.gpu_utilisation(),
+            start_checksum: figures.start_checksum(),
+            guaranteed_waits: figures.waits_in(Tier::Guaranteed).into(),
+            reserved_waits: figures.waits_in(Tier::Reserved).into(),
+            opportunistic_waits: figures.waits_in(Tier::Opportunistic).into(),
+            recorded_waits: figures.recorded_waits().into(),
+            preemptions: figures.preemptions(),
+            interruptions: figures.interruptions(),
+            work_lost_cpu_s: figures.work_lost() / 1000.0,
+            idle_won_back: figures.idle_won_back(),
             locality: Locality { host, rack, any },
             executors: Executors {
-                launched: figures.executors_launched,
-                target_met: figures.executor_target_met,
+                launched: figures.executors_launched(),
+                target_met: figures.executor_target_met(),
             },
             explanation: None,
             history: None,

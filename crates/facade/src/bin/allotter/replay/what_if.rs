@@ -121,9 +121,10 @@ impl WhatIf {
 
 impl Arrivals {
     pub(super) fn apply(self, job: Job) -> Option<Job> {
-        let submit = Some(job.submit()).filter(|time| (self.from..self.until).contains(time))?;
+        let submit =
+            Some(job.submit_time()).filter(|time| (self.from..self.until).contains(time))?;
         let moved = self.stretch.map(|(first, by)| first + stretched(submit - first, by));
-        Some(job.with_submit(moved.unwrap_or(submit)))
+        Some(job.with_submit_time(moved.unwrap_or(submit)))
     }
 }
 

@@ -57,7 +57,7 @@ impl Workload {
         let jobs = source
             .jobs(&bookings)
             .map_err(|error| anyhow!("{name}: {error} among those admitted from --reservations"))?;
-        let arrivals = args.what_if.arrivals(&dates, jobs.map(|job| job.submit()))?;
+        let arrivals = args.what_if.arrivals(&dates, jobs.map(|job| job.submit_time()))?;
 
         let workload = Self { name, cluster, dates, bookings, source, arrivals };
         if let Some((_, name)) = &file {
@@ -114,7 +114,7 @@ impl Source {
     ) -> Result<Box<dyn Iterator<Item = Job> + 'a>, UnknownReservation> {
         Ok(match self {
             Self::Read(trace, machine) => {
-                Box::new(trace.stream(machine, |name| bookings.id(name))?)
+                Box::new(trace.jobs_with(machine, |name| bookings.id(name))?)
             }
             Self::Generated(generator) => Box::new(generator.jobs()),
         })

@@ -120,10 +120,10 @@ impl<'a> Admission<'a> {
         origin: Time,
     ) -> Result<Verdict> {
         let refused = |reason: String| Ok(Verdict::Refused(Refusal::because(reason)));
-        if let Some(name) = entry.nodes.iter().find(|name| cluster.node_named(name).is_none()) {
+        if let Some(name) = entry.nodes.iter().find(|name| cluster.find_node(name).is_none()) {
             return refused(format!("the cluster has no node {name:?}"));
         }
-        let nodes = entry.nodes.iter().filter_map(|name| cluster.node_named(name));
+        let nodes = entry.nodes.iter().filter_map(|name| cluster.find_node(name));
         let size = nodes.clone().map(|node| node.spec().capacity()).sum();
         let pinned: Option<NodeSet> =
             (!entry.nodes.is_empty()).then(|| nodes.map(allotter::node::Node::id).collect());

@@ -120,11 +120,11 @@ impl Model {
     }
 
     pub(super) fn id(&self, node: &str) -> Option<NodeId> {
-        self.cluster.node_named(node).map(allotter::node::Node::id)
+        self.cluster.find_node(node).map(allotter::node::Node::id)
     }
 
     pub(super) fn request(&self, job: JobId, needs: &Needs, size: Resource) -> Request {
-        let request = Request::new(job, size).with_class(needs.class).with_limit(needs.limit);
+        let request = Request::new(job, size).with_class(needs.class).with_time_limit(needs.limit);
         match needs.reservation.as_ref().and_then(|name| self.reservations.get(name)) {
             Some(&Ok(id)) => request.with_reservation(id),
             _ => request,
@@ -133,7 +133,7 @@ impl Model {
 
     /// Gives a pod all that is left of what it asks for, so that nothing else gets any.
     fn squeeze_in(&mut self, resident: &Resident<'_>) {
-        let Some(node) = self.cluster.node_named(resident.node) else { return };
+        let Some(node) = self.cluster.find_node(resident.node) else { return };
         let (id, free) = (node.id(), node.free().map(|room| room.amounts().clone()));
         let size = self.settings.size(self.cluster.schema(), &resident.pod.needs.amounts);
         self.overfull.insert(id);

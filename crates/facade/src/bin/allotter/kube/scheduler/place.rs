@@ -130,7 +130,7 @@ impl Model {
         let (job, node) = (proposal.request().job(), proposal.sites()[0].node());
         self.cluster.commit(proposal).map_err(|refusal| self.explain(&refusal))?;
         self.eligibility.enter(job, pod, node);
-        Ok(self.cluster.node(node).map(|node| node.spec().name().to_owned()).unwrap_or_default())
+        Ok(self.cluster.node(node).map(|node| node.spec().host().to_owned()).unwrap_or_default())
     }
 
     fn explain(&self, refusal: &Refusal) -> String {

@@ -3,11 +3,11 @@
 use opportunistic::{Application, AskKey};
 use resource_types::{Resource, Time};
 
-use super::Service;
-use super::engine::{ContainerKey, Engine, Event, Owner};
-use super::network::{Client, Message};
-use crate::executors::{Demand, Executor, Executors, Exit, Grant, Order};
+use super::messages::{Client, Message};
+use super::{ContainerKey, Engine, Event, Owner};
+use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant};
 use crate::request::{JobId, Request};
+use crate::sim::Service;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum ServiceEvent {
@@ -55,14 +55,14 @@ impl Engine<'_> {
             self.cluster.check(&request.with_class(opportunistic::Class::Opportunistic)).is_ok()
         };
         let Some(mut executors) = Executors::new(service.profile.clone()).ok().filter(fits) else {
-            *self.tally.refused.entry("executor larger than the machine").or_default() += 1;
+            self.tally.refuse("executor larger than the machine");
             return;
         };
         let hosts = service
             .hosts
             .iter()
             .filter_map(|&(node, count)| Some((self.cluster.node(node)?.spec(), count)));
-        executors.prefer(hosts.map(|(spec, count)| (spec.name(), spec.rack(), count)));
+        executors.prefer(hosts.map(|(spec, count)| (spec.host(), spec.rack(), count)));
 
         let index = self.services.len();
         let client = Client::new(self.network.next_allocator());
@@ -137,7 +137,7 @@ impl Engine<'_> {
         }
         let grant = |key| {
             let spec = self.node_of(key)?.spec();
-            Some(Grant::new(key, spec.name(), spec.rack(), self.services[index].size().clone()))
+            Some(Grant::new(key, spec.host(), spec.rack(), self.services[index].size().clone()))
         };
         let grants: Vec<_> = keys.into_iter().filter_map(grant).collect();
         if !grants.is_empty() {
@@ -155,14 +155,14 @@ impl Engine<'_> {
             executors.running().min(executors.target() as usize) as f64 * seconds;
 
         news(executors);
-        while let Some(order) = self.services[index].executors.poll_order() {
+        while let Some(order) = self.services[index].executors.poll_action() {
             match order {
-                Order::Launch(executor) => {
+                Action::Launch(executor) => {
                     self.tally.executors_launched += 1;
                     self.send(Message::Launch(*executor.container()));
                 }
-                Order::Release { container, .. } => self.send(Message::Cancel(container)),
-                Order::GiveUp { .. } => {}
+                Action::Release { container, .. } => self.send(Message::Cancel(container)),
+                Action::GiveUp { .. } => {}
             }
         }
         if let Some(demand) = self.services[index].executors.poll_demand() {

@@ -1,17 +1,13 @@
-//! Allocators with stale views, the messages between them and the nodes, and the nodes' side of those.
+//! The messages between allocators and nodes, and the nodes' side of those.
 
-use std::collections::VecDeque;
+use opportunistic::{Application, NodeId};
+use resource_types::{Resource, Span, Time};
 
-use opportunistic::{Allocator, Application, NodeId, NodeQueue, Nodes};
-use resource_types::{Calculator, Resource, Rounding, Span, Time};
-
-use super::Distribution;
-use super::engine::{Container, ContainerKey, Engine, Event, Owner};
-use crate::cluster::Cluster;
+use super::{Container, ContainerKey, Engine, Event, Owner};
 use crate::executors::{Demand, Grant};
-use crate::node::{Node, NodeStatus};
-use crate::placement::Site;
+use crate::node::Node;
 use crate::request::Request;
+use crate::sim::Allocators;
 
 const MOST_DOUBLINGS: u32 = 8;
 
@@ -78,121 +74,6 @@ impl Client {
     }
 }
 
-#[derive(Debug)]
-struct Report {
-    due: Time,
-    node: NodeId,
-    /// The queue's length and the load; `None` for a node that is not open.
-    load: Option<(usize, usize)>,
-}
-
-#[derive(Debug)]
-pub(super) struct Network {
-    pub(super) options: Distribution,
-    allocators: Vec<Allocator>,
-    turn: usize,
-    /// All allocators lag by the same time, so one view serves them; each adds its own placements to it.
-    view: Nodes,
-    /// The nodes as the view describes them, by their ids in the view; and those ids by the cluster's.
-    members: Vec<(NodeId, opportunistic::NodeSpec)>,
-    in_view: Vec<Option<NodeId>>,
-    reports: VecDeque<Report>,
-    placed: Vec<opportunistic::Container>,
-}
-
-impl Network {
-    /// Without a cluster to view, it costs nothing and places nothing.
-    pub(super) fn new(options: Distribution, cluster: Option<&Cluster>, seed: u64) -> Self {
-        let allocator = |issuer| {
-            Allocator::new(issuer, seed)
-                .with_selection(options.selection)
-                .with_max_per_round(u32::MAX)
-        };
-        let (mut view, mut members, mut in_view) = (Nodes::new(), Vec::new(), Vec::new());
-        for node in cluster
-            .into_iter()
-            .flat_map(Cluster::nodes)
-            .filter(|node| node.status() == NodeStatus::Open)
-        {
-            let spec = node.spec();
-            let member = opportunistic::NodeSpec::new(spec.name(), spec.capacity().clone())
-                .in_rack(spec.rack())
-                .with_queue_limit(spec.queue_limit());
-            in_view.resize(node.id().index(), None);
-            in_view.push(Some(view.insert(&member)));
-            members.push((node.id(), member));
-        }
-        let allocators = (0..options.allocators).map(allocator).collect();
-        Self {
-            options,
-            allocators,
-            turn: 0,
-            view,
-            members,
-            in_view,
-            reports: VecDeque::new(),
-            placed: Vec::new(),
-        }
-    }
-
-    pub(super) fn has_view(&self) -> bool {
-        !self.members.is_empty()
-    }
-
-    pub(super) fn next_allocator(&mut self) -> usize {
-        self.turn = (self.turn + 1) % self.allocators.len();
-        self.turn
-    }
-
-    pub(super) fn report(&mut self, cluster: &Cluster, sites: &[Site]) {
-        for site in sites {
-            self.report_node(cluster, site.node());
-        }
-    }
-
-    /// Sends a node's state on its way to the view.
-    pub(super) fn report_node(&mut self, cluster: &Cluster, node: NodeId) {
-        let (Some(&Some(seen)), Some(state)) = (self.in_view.get(node.index()), cluster.node(node))
-        else {
-            return;
-        };
-        let load = (state.status() == NodeStatus::Open).then(|| load(state.queue()));
-        self.catch_up(cluster.now());
-        self.reports.push_back(Report {
-            due: cluster.now().saturating_add(self.options.view_age),
-            node: seen,
-            load,
-        });
-    }
-
-    fn catch_up(&mut self, now: Time) {
-        while let Some(Report { node, load, .. }) =
-            self.reports.pop_front_if(|report| report.due <= now)
-        {
-            let Some((queue_len, load)) = load else {
-                self.view.remove(node).ok();
-                continue;
-            };
-            if self.view.get(node).is_none() {
-                self.view.insert(&self.members[node.index()].1);
-            }
-            self.view.report_load(node, queue_len, load).ok();
-        }
-    }
-}
-
-/// A count of containers would make a node that is full of large ones look idle. So the load is how full
-/// the node is, in sixteenths, and one more for each container that waits.
-fn load(queue: &NodeQueue) -> (usize, usize) {
-    let used = queue.capacity().saturating_sub(queue.free());
-    let fullness =
-        Calculator::Dominant.ratio(&Resource::new(used.memory(), used.cpu()), queue.capacity());
-    let sixteenths =
-        fullness.and_then(|share| share.checked_scale(16, Rounding::Down)?.try_into().ok());
-    let waiting = queue.queue_len();
-    (waiting, waiting.saturating_add(sixteenths.unwrap_or(0)))
-}
-
 impl Engine<'_> {
     pub(super) fn send(&mut self, message: Message) {
         let (now, delay) = (self.cluster.now(), self.network.options.delay);
@@ -217,32 +98,10 @@ impl Engine<'_> {
         let Some(allocator) = self.client(owner).map(|client| client.allocator) else {
             return keys;
         };
-        let (network, now) = (&mut self.network, self.cluster.now());
-        network.catch_up(now);
-        // A heartbeat gives a host one container, so a large ask on a small cluster takes several.
-        while !application.is_satisfied() {
-            network.allocators[allocator].heartbeat(
-                application,
-                &network.view,
-                now,
-                &mut network.placed,
-            );
-            if network.placed.is_empty() {
-                break;
-            }
-            for container in &network.placed {
-                let remote = Remote {
-                    node: network.members[container.node().index()].0,
-                    stage: Stage::Sent,
-                    bound,
-                };
-                keys.push(self.containers.insert(Container {
-                    owner,
-                    start: None,
-                    remote: Some(remote),
-                }));
-            }
-        }
+        self.network.place(allocator, application, self.cluster.now(), |node| {
+            let remote = Some(Remote { node, stage: Stage::Sent, bound });
+            keys.push(self.containers.insert(Container { owner, start: None, remote }));
+        });
         if !application.is_satisfied() {
             self.ask_later(owner);
         }
@@ -325,7 +184,7 @@ impl Engine<'_> {
     }
 
     fn await_review(&mut self, owner: Owner, keys: &[ContainerKey]) {
-        let Distribution { patience, delay, .. } = self.network.options;
+        let Allocators { patience, delay, .. } = self.network.options;
         let Some(client) = self.client(owner).filter(|_| !keys.is_empty()) else { return };
         client.unstarted.extend(keys);
         if !std::mem::replace(&mut client.review_due, true) {
@@ -357,7 +216,7 @@ impl Engine<'_> {
             _ => 0,
         };
         for _ in 0..spare {
-            let node = self.cluster.node(remote.node).filter(|node| node.queue().queue_len() == 0);
+            let node = self.cluster.node(remote.node).filter(|node| node.queue_len() == 0);
             if !node.and_then(Node::free).is_some_and(|room| room.fits(&request)) {
                 break;
             }
@@ -380,7 +239,7 @@ impl Engine<'_> {
         if let (Some(&Container { owner: Owner::Service(index), .. }), Some(node)) =
             (self.containers.get(key), self.node_of(key))
         {
-            let host = node.spec().name().to_owned();
+            let host = node.spec().host().to_owned();
             self.services[index].avoid(&host);
         }
         if let Some(Container { owner, .. }) = self.close(key, None) {

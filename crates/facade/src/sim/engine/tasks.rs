@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use opportunistic::{Application, Ask, AskKey};
 use resource_types::Time;
 
-use super::engine::{Active, ContainerKey, Engine, JobKey, Owner};
-use super::network::{Client, Message};
+use super::messages::{Client, Message};
+use super::{Active, ContainerKey, Engine, JobKey, Owner};
 use crate::request::NodeSet;
 
 #[derive(Debug)]
@@ -65,7 +65,7 @@ impl Engine<'_> {
         for node in
             preferred.into_iter().flat_map(NodeSet::iter).filter_map(|node| self.cluster.node(node))
         {
-            ask = ask.on_host(node.spec().name(), each).in_rack(node.spec().rack(), count);
+            ask = ask.on_host(node.spec().host(), each).in_rack(node.spec().rack(), count);
         }
         let mut application = Application::new("");
         application.ask(ask);

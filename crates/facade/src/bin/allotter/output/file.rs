@@ -1,69 +1,43 @@
-//! Standard output, standard error, and files that appear only when complete.
+//! Files that appear only when complete.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressStyle};
-use tempfile::TempPath;
 
+use super::UsageError;
 use crate::text;
 
-/// Flags that are each fine and make no sense together.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct UsageError(pub(crate) &'static str);
-
-pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-pub(crate) fn print(text: impl fmt::Display) -> Result<()> {
-    Ok(writeln!(io::stdout().lock(), "{text}")?)
-}
-
-pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    // JSON escapes only the lower control characters, and terminals obey the upper ones too.
-    let escape = |c: char| match c {
-        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    print(serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>())
-}
-
-/// Prints `{"runs": [...]}`.
-pub(crate) fn print_runs(runs: &[impl serde::Serialize]) -> Result<()> {
-    print_json(&BTreeMap::from([("runs", runs)]))
-}
-
-pub(crate) fn warn(message: &str) {
-    // A warning that cannot be shown is no reason to stop.
-    writeln!(io::stderr(), "warning: {}", text::for_terminal(message)).ok();
-}
-
-/// A bar on standard error, if that is a terminal. Only then are the steps counted.
-pub(crate) fn progress(steps: impl FnOnce() -> u64, what: &'static str) -> ProgressBar {
-    if !io::stderr().is_terminal() {
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%")
-        .expect("the template is valid");
-    ProgressBar::new(steps())
-        .with_style(style)
-        .with_message(what)
-        .with_finish(indicatif::ProgressFinish::AndClear)
-}
-
-/// Written beside its destination, which it replaces on [`finish`](Self::finish) and otherwise leaves alone.
+/// Replaces its destination on [`finish`](Self::finish), and otherwise leaves it alone.
 /// A symbolic link is followed, and a pipe or a device is written as it is.
 pub(crate) struct OutputFile {
     path: PathBuf,
     writer: BufWriter<Box<dyn Write + Send>>,
-    /// The draft, and the file that it will replace.
-    pending: Option<(TempPath, PathBuf)>,
+    draft: Option<Draft>,
+}
+
+/// A file with no name, so that a run that is killed leaves nothing behind.
+struct Draft {
+    file: File,
+    target: PathBuf,
+    permissions: Option<Permissions>,
+}
+
+impl Draft {
+    fn replace_target(mut self) -> io::Result<()> {
+        let mut named = tempfile::Builder::new()
+            .make_in(folder(&self.target), |name| File::create_new(name))?;
+        self.permissions.map(|old| named.as_file().set_permissions(old)).transpose()?;
+        self.file.rewind()?;
+        io::copy(&mut self.file, named.as_file_mut())?;
+        named.persist(&self.target)?;
+        Ok(())
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 impl OutputFile {
@@ -72,10 +46,8 @@ impl OutputFile {
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        let kept = self.writer.flush().and_then(|()| {
-            drop(self.writer);
-            self.pending.map_or(Ok(()), |(draft, target)| Ok(draft.persist(target)?))
-        });
+        let kept =
+            self.writer.flush().and_then(|()| self.draft.map_or(Ok(()), Draft::replace_target));
         kept.with_context(|| format!("cannot write {}", self.path.display()))
     }
 
@@ -86,7 +58,7 @@ impl OutputFile {
                 .iter()
                 .any(|alias| links(path).any(|link| link == *alias))
         };
-        let (mut pending, old) = (None, fs::metadata(path).ok());
+        let (mut draft, old) = (None, fs::metadata(path).ok());
         let sink: Box<dyn Write + Send> = if path == "-" || is_standard("stdout", 1) {
             Box::new(io::stdout())
         } else if is_standard("stderr", 2) {
@@ -96,15 +68,12 @@ impl OutputFile {
         } else {
             let target = links(path).last().filter(|target| !target.is_symlink());
             let target = target.ok_or_else(|| io::Error::other("its links go in a circle"))?;
-            let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty());
-            let draft = tempfile::Builder::new()
-                .make_in(folder.unwrap_or(Path::new(".")), |draft| File::create_new(draft));
-            let (file, draft) = draft?.into_parts();
-            old.map(|old| file.set_permissions(old.permissions())).transpose()?;
-            pending = Some((draft, target));
+            let file = tempfile::tempfile_in(folder(&target))?;
+            let permissions = old.map(|old| old.permissions());
+            draft = Some(Draft { file: file.try_clone()?, target, permissions });
             Box::new(file)
         };
-        Ok(Self { path: path.to_owned(), writer: BufWriter::new(sink), pending })
+        Ok(Self { path: path.to_owned(), writer: BufWriter::new(sink), draft })
     }
 }
 

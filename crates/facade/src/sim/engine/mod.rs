@@ -1,15 +1,23 @@
 //! The event loop, and the jobs that the central queue places.
 
+mod agenda;
+mod faults;
+mod messages;
+mod network;
+mod services;
+mod tasks;
+
 use opportunistic::Class;
 use resource_types::{Span, Time};
 use slotmap::{Key, KeyData, SlotMap};
 
-use super::agenda::Agenda;
-use super::faults::Fault;
-use super::figures::Tally;
-use super::network::{Message, Network, Remote};
-use super::services::{Running, ServiceEvent};
-use super::tasks::Tasks;
+use self::agenda::Agenda;
+use self::faults::Fault;
+use self::messages::{Message, Remote};
+use self::network::Network;
+use self::services::{Running, ServiceEvent};
+use self::tasks::Tasks;
+use super::tally::{self, Tally};
 use super::{Chance, Faults, Figures, Job, Record, Simulation};
 use crate::cluster::{Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
@@ -21,13 +29,13 @@ use crate::request::JobId;
 const MOST_IDLE_WAKES: u32 = 100_000;
 
 slotmap::new_key_type! {
-    pub(super) struct JobKey;
+    struct JobKey;
     /// Never names a later container, so a message about one that has gone finds nothing.
-    pub(super) struct ContainerKey;
+    struct ContainerKey;
 }
 
 impl ContainerKey {
-    pub(super) fn id(self) -> JobId {
+    fn id(self) -> JobId {
         JobId::new(self.data().as_ffi())
     }
 
@@ -37,32 +45,32 @@ impl ContainerKey {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
+enum Owner {
     Job(JobKey),
     Service(usize),
 }
 
 #[derive(Debug)]
-pub(super) struct Active {
-    pub(super) job: Job,
+struct Active {
+    job: Job,
     unfinished: u32,
     /// The latest start of a task that finished.
     last_start: Time,
     /// `None` for a job of the central queue.
-    pub(super) tasks: Option<Box<Tasks>>,
+    tasks: Option<Box<Tasks>>,
 }
 
 /// One attempt at a task, or one executor. The cluster and the queue know it by its key.
 #[derive(Debug)]
-pub(super) struct Container {
-    pub(super) owner: Owner,
+struct Container {
+    owner: Owner,
     /// When its work began.
-    pub(super) start: Option<Time>,
-    pub(super) remote: Option<Remote>,
+    start: Option<Time>,
+    remote: Option<Remote>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Event {
+enum Event {
     Finish(ContainerKey),
     Halt(ContainerKey, StopCause),
     Deliver(Message),
@@ -73,22 +81,22 @@ pub(super) enum Event {
 }
 
 pub(super) struct Engine<'a> {
-    pub(super) cluster: Cluster,
+    cluster: Cluster,
     queue: Queue,
     placement: Placement,
-    pub(super) agenda: Agenda<Event>,
-    pub(super) jobs: SlotMap<JobKey, Active>,
-    pub(super) containers: SlotMap<ContainerKey, Container>,
-    pub(super) services: Vec<Running>,
-    pub(super) network: Network,
-    pub(super) faults: Option<Faults>,
-    pub(super) chance: Chance,
-    pub(super) tally: Tally,
+    agenda: Agenda<Event>,
+    jobs: SlotMap<JobKey, Active>,
+    containers: SlotMap<ContainerKey, Container>,
+    services: Vec<Running>,
+    network: Network,
+    faults: Option<Faults>,
+    chance: Chance,
+    tally: Tally,
     distributes: bool,
     grace: Span,
     /// Whether anything has happened that could let a waiting job start.
-    pub(super) stirred: bool,
-    pub(super) arrivals_left: bool,
+    stirred: bool,
+    arrivals_left: bool,
     explained: Option<String>,
     watched: Vec<(ContainerKey, Option<Wait>)>,
     decisions: Vec<Decision>,
@@ -97,10 +105,10 @@ pub(super) struct Engine<'a> {
 
 impl<'a> Engine<'a> {
     pub(super) fn new(setup: Simulation, observe: &'a mut dyn FnMut(Record<'_>, &Cluster)) -> Self {
-        let needs_view = setup.distribution.is_some() || !setup.services.is_empty();
+        let needs_view = setup.allocators.is_some() || !setup.services.is_empty();
         let mut engine = Self {
             network: Network::new(
-                setup.distribution.unwrap_or_default(),
+                setup.allocators.unwrap_or_default(),
                 needs_view.then_some(&setup.cluster),
                 setup.seed,
             ),
@@ -114,7 +122,7 @@ impl<'a> Engine<'a> {
             faults: setup.faults,
             chance: Chance::new(setup.seed),
             tally: Tally::default(),
-            distributes: setup.distribution.is_some(),
+            distributes: setup.allocators.is_some(),
             grace: setup.grace,
             stirred: false,
             arrivals_left: true,
@@ -135,7 +143,7 @@ impl<'a> Engine<'a> {
         let mut idle_wakes = 0;
         loop {
             let event =
-                self.agenda.next_time().into_iter().chain(jobs.peek().map(Job::submit)).min();
+                self.agenda.next_time().into_iter().chain(jobs.peek().map(Job::submit_time)).min();
             idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
             let wake =
                 self.queue.next_wake(&self.cluster).filter(|_| idle_wakes <= MOST_IDLE_WAKES);
@@ -152,7 +160,7 @@ impl<'a> Engine<'a> {
                 self.handle(event);
                 self.heed_cluster();
             }
-            while let Some(job) = jobs.next_if(|job| job.submit() <= now) {
+            while let Some(job) = jobs.next_if(|job| job.submit_time() <= now) {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
@@ -164,12 +172,12 @@ impl<'a> Engine<'a> {
         self.tally.into_figures(self.cluster.capacity())
     }
 
-    pub(super) fn after(&mut self, delay: Span, event: Event) {
+    fn after(&mut self, delay: Span, event: Event) {
         self.agenda.push(self.cluster.now().saturating_add(delay), event);
     }
 
     /// Starts the work in a container that the cluster has started.
-    pub(super) fn begin(&mut self, key: ContainerKey) {
+    fn begin(&mut self, key: ContainerKey) {
         let container = &mut self.containers[key];
         container.start = Some(self.cluster.now());
         let job = job_of(&self.jobs, container.owner);
@@ -177,17 +185,13 @@ impl<'a> Engine<'a> {
             self.tally.place(allocation, &self.cluster);
             (self.observe)(Record::Started { job, allocation }, &self.cluster);
         }
-        if let Some(run) = job.map(Job::run) {
+        if let Some(run) = job.map(Job::run_time) {
             self.after(run, Event::Finish(key));
         }
     }
 
     /// Releases a container, if it is still there, and accounts for its work.
-    pub(super) fn close(
-        &mut self,
-        key: ContainerKey,
-        stopped: Option<StopCause>,
-    ) -> Option<Container> {
+    fn close(&mut self, key: ContainerKey, stopped: Option<StopCause>) -> Option<Container> {
         let container = self.containers.remove(key)?;
         let Ok(allocation) = self.cluster.release(key.id()) else { return Some(container) };
         self.stirred = true;
@@ -213,13 +217,13 @@ impl<'a> Engine<'a> {
         Some(container)
     }
 
-    pub(super) fn finish_task(&mut self, key: JobKey, start: Time) {
+    fn finish_task(&mut self, key: JobKey, start: Time) {
         let Some(active) = self.jobs.get_mut(key) else { return };
         active.unfinished -= 1;
         active.last_start = active.last_start.max(start);
         if active.unfinished == 0 {
             self.tally.finish(&active.job, active.last_start, self.cluster.now());
-            (self.observe)(Record::Finished(&active.job), &self.cluster);
+            (self.observe)(Record::Finished { job: &active.job }, &self.cluster);
             self.jobs.remove(key);
         }
     }
@@ -260,7 +264,7 @@ impl<'a> Engine<'a> {
     }
 
     fn arrive(&mut self, job: Job) {
-        (self.observe)(Record::Submitted(&job), &self.cluster);
+        (self.observe)(Record::Submitted { job: &job }, &self.cluster);
         let request = job.request();
         let distributed = self.distributes
             && request.class() == Class::Opportunistic
@@ -346,7 +350,7 @@ impl<'a> Engine<'a> {
             let (Some(wait), Some(waiting)) = (wait, job(key.id())) else { return false };
             if last.as_ref() != Some(&wait) {
                 let other = match wait {
-                    Wait::Behind(head) | Wait::WouldDelay { head, .. } => job(head),
+                    Wait::Behind { head, .. } | Wait::WouldDelay { head, .. } => job(head),
                     _ => None,
                 };
                 (self.observe)(Record::Waiting { job: waiting, wait: &wait, other }, &self.cluster);
@@ -374,8 +378,8 @@ impl<'a> Engine<'a> {
 
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
         if let Some(Active { job, .. }) = self.jobs.remove(key) {
-            *self.tally.refused.entry(super::figures::reason(refusal)).or_default() += 1;
-            (self.observe)(Record::Refused(&job, refusal), &self.cluster);
+            self.tally.refuse(tally::reason(refusal));
+            (self.observe)(Record::Refused { job: &job, refusal }, &self.cluster);
         }
     }
 }

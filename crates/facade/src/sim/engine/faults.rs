@@ -1,0 +1,87 @@
+//! Nodes and devices that fail and come back.
+
+use opportunistic::NodeId;
+
+use super::{Engine, Event};
+use crate::node::{Node, NodeStatus};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Fault {
+    LoseNode,
+    FailDevice,
+    RestoreNode(NodeId),
+    RestoreDevice(NodeId, u16),
+}
+
+impl Engine<'_> {
+    pub(super) fn start_faults(&mut self) {
+        self.plan_fault(Fault::LoseNode);
+        self.plan_fault(Fault::FailDevice);
+    }
+
+    pub(super) fn handle_fault(&mut self, fault: Fault) {
+        let repair = match fault {
+            Fault::LoseNode => self.lose_some_node(),
+            Fault::FailDevice => self.fail_some_device(),
+            Fault::RestoreNode(node) => {
+                self.cluster.restore_node(node).ok();
+                self.network.report_node(&self.cluster, node);
+                None
+            }
+            Fault::RestoreDevice(node, device) => {
+                self.cluster.restore_device(node, device).ok().and(None)
+            }
+        };
+        if let (Some(repair), Some(faults)) = (repair, self.faults) {
+            let away = self.chance.around(faults.repair);
+            self.after(away, Event::Fault(repair));
+        }
+        self.stirred = true;
+        if self.arrivals_left
+            || !self.jobs.is_empty()
+            || self.services.iter().any(|service| !service.ended)
+        {
+            self.plan_fault(fault);
+        }
+    }
+
+    fn plan_fault(&mut self, fault: Fault) {
+        let Some(faults) = self.faults else { return };
+        let every = match fault {
+            Fault::LoseNode => faults.node_losses,
+            Fault::FailDevice => faults.device_failures,
+            Fault::RestoreNode(_) | Fault::RestoreDevice(..) => None,
+        };
+        let from = self.cluster.now().max(faults.during.start());
+        let due = every.map(|every| from.saturating_add(self.chance.around(every)));
+        if let Some(due) = due.filter(|&due| faults.during.contains(due)) {
+            self.agenda.push(due, Event::Fault(fault));
+        }
+    }
+
+    /// Returns the repair.
+    fn lose_some_node(&mut self) -> Option<Fault> {
+        let node = self.some_node(|node| node.status() == NodeStatus::Open)?;
+        self.cluster.lose_node(node).ok()?;
+        self.network.report_node(&self.cluster, node);
+        Some(Fault::RestoreNode(node))
+    }
+
+    /// Returns the repair.
+    fn fail_some_device(&mut self) -> Option<Fault> {
+        let node = self.some_node(|node| node.spec().devices() > Some(0))?;
+        let state = self.cluster.node(node)?;
+        let device = u16::try_from(self.chance.below(state.spec().devices()?.into())).ok()?;
+        if state.failed_devices().any(|failed| failed == device) {
+            return None;
+        }
+        self.cluster.fail_device(node, device).ok()?;
+        Some(Fault::RestoreDevice(node, device))
+    }
+
+    fn some_node(&mut self, suits: impl Fn(&Node) -> bool) -> Option<NodeId> {
+        let mut nodes = self.cluster.nodes().filter(|node| suits(node));
+        let count = Some(nodes.clone().count()).filter(|&count| count > 0)?;
+        nodes.nth(self.chance.below(count)).map(Node::id)
+    }
+}

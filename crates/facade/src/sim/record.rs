@@ -1,0 +1,65 @@
+//! What an observer of a simulation sees.
+
+use resource_types::Time;
+
+use super::Job;
+use crate::cluster::{Allocation, Refusal, StopCause};
+use crate::queue::Wait;
+
+/// One step of a simulation, for [`Simulation::run_with`](super::Simulation::run_with). It happens at the cluster's present time.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Record<'a> {
+    /// A job has arrived.
+    #[non_exhaustive]
+    Submitted {
+        /// The job.
+        job: &'a Job,
+    },
+    /// A job can never start, and is dropped.
+    #[non_exhaustive]
+    Refused {
+        /// The job.
+        job: &'a Job,
+        /// Why.
+        refusal: &'a Refusal,
+    },
+    /// The job being [explained](super::Simulation::with_explained) waits, for another reason than before.
+    #[non_exhaustive]
+    Waiting {
+        /// The job.
+        job: &'a Job,
+        /// What it waits for.
+        wait: &'a Wait,
+        /// The job that `wait` names, if it names one.
+        other: Option<&'a Job>,
+    },
+    /// A task or an executor has started.
+    #[non_exhaustive]
+    Started {
+        /// The task's job; `None` for an executor.
+        job: Option<&'a Job>,
+        /// What it holds, and where.
+        allocation: &'a Allocation,
+    },
+    /// A task or an executor has ended, and is released.
+    #[non_exhaustive]
+    Ended {
+        /// The task's job; `None` for an executor.
+        job: Option<&'a Job>,
+        /// What it held, and where.
+        allocation: &'a Allocation,
+        /// When it started.
+        start: Time,
+        /// Why it was cut short, if it was.
+        stopped: Option<StopCause>,
+    },
+    /// A job's scheduler has heard that its last task has finished.
+    #[non_exhaustive]
+    Finished {
+        /// The job.
+        job: &'a Job,
+    },
+    /// Nothing more will happen.
+    Done,
+}

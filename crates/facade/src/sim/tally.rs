@@ -1,0 +1,150 @@
+//! Adding up a simulation as it runs.
+
+use std::collections::BTreeMap;
+
+use opportunistic::{Class, Locality};
+use resource_types::{Interval, Resource, Span, Time};
+
+use super::{Figures, Job, Summary};
+use crate::cluster::{Allocation, Cluster, Obstacle, Refusal};
+use crate::placement::Site;
+use crate::request::{GPU, Request};
+
+const CHECKSUM_MODULUS: i128 = 1_000_000_007;
+
+/// Runs shorter than this do not inflate the slowdown.
+const SLOWDOWN_FLOOR: Span = Span::from_secs(10);
+
+/// The sums from which [`Figures`] are made.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Tally {
+    refused: BTreeMap<&'static str, u64>,
+    pub(super) preemptions: u64,
+    pub(super) interruptions: u64,
+    pub(super) executors_launched: u64,
+    pub(super) executor_seconds_wanted: f64,
+    pub(super) executor_seconds_had: f64,
+    pub(super) services_short: u64,
+    locality: [u64; 3],
+    /// By `Tier`.
+    waits: [Vec<Span>; 3],
+    recorded_waits: Vec<Span>,
+    responses: Vec<Span>,
+    slowdown: f64,
+    checksum: i128,
+    active: Option<(Time, Time)>,
+    guaranteed_cpu: f64,
+    opportunistic_cpu: f64,
+    gpu: f64,
+    lost_cpu: f64,
+}
+
+impl Tally {
+    pub(super) fn finish(&mut self, job: &Job, start: Time, now: Time) {
+        let (request, wait) = (job.request(), start.saturating_since(job.submit_time()));
+        self.waits[request.tier() as usize].push(wait);
+        self.recorded_waits.extend(job.recorded_wait());
+        self.responses.push(now.saturating_since(job.submit_time()));
+        self.slowdown += ((wait.as_secs_f64() + job.run_time().as_secs_f64())
+            / job.run_time().max(SLOWDOWN_FLOOR).as_secs_f64())
+        .max(1.0);
+        let term =
+            i128::from(request.job().number()) * i128::from(start.as_millis().div_euclid(1000));
+        self.checksum = (self.checksum + term).rem_euclid(CHECKSUM_MODULUS);
+        self.extend(job.submit_time(), now);
+    }
+
+    pub(super) fn refuse(&mut self, reason: &'static str) {
+        *self.refused.entry(reason).or_default() += 1;
+    }
+
+    pub(super) fn serve(&mut self, life: Interval) {
+        self.extend(life.start(), life.end());
+    }
+
+    pub(super) fn work(&mut self, request: &Request, ran: Span, kept: bool) {
+        let (total, seconds) = (request.total(), ran.as_secs_f64());
+        let cpu = match request.class() {
+            _ if !kept => &mut self.lost_cpu,
+            Class::Guaranteed => &mut self.guaranteed_cpu,
+            Class::Opportunistic => &mut self.opportunistic_cpu,
+        };
+        *cpu += total.cpu() as f64 * seconds;
+        if kept {
+            self.gpu += total.get(GPU) as f64 * seconds;
+        }
+    }
+
+    /// Counts where a task has started, if it preferred some nodes.
+    pub(super) fn place(&mut self, allocation: &Allocation, cluster: &Cluster) {
+        let Some(preferred) = allocation.request().preferred() else { return };
+        let rack = |node| {
+            cluster.node(node).map(|node| node.spec().rack()).filter(|rack| !rack.is_empty())
+        };
+        for node in allocation.sites().iter().map(Site::node) {
+            let locality = if preferred.contains(node) {
+                Locality::Host
+            } else if rack(node).is_some()
+                && preferred.iter().any(|wanted| rack(wanted) == rack(node))
+            {
+                Locality::Rack
+            } else {
+                Locality::Any
+            };
+            self.locality[locality as usize] += 1;
+        }
+    }
+
+    pub(super) fn into_figures(mut self, capacity: &Resource) -> Figures {
+        let makespan = self.active.map_or(Span::ZERO, |(first, last)| last.saturating_since(first));
+        let [cpu, gpu] = [capacity.cpu(), capacity.get(GPU)]
+            .map(|amount| amount as f64 * makespan.as_secs_f64());
+        let waits_by_tier = self.waits.each_mut().map(|waits| Summary::of(waits));
+        let [reserved, mut waits, opportunistic] = self.waits;
+        waits.extend(reserved.into_iter().chain(opportunistic));
+        Figures {
+            refused: self.refused,
+            waits: Summary::of(&mut waits),
+            waits_by_tier,
+            recorded_waits: Summary::of(&mut self.recorded_waits),
+            responses: Summary::of(&mut self.responses),
+            mean_bounded_slowdown: share(self.slowdown, waits.len() as f64),
+            makespan,
+            utilisation: share(self.guaranteed_cpu + self.opportunistic_cpu, cpu),
+            gpu_utilisation: share(self.gpu, gpu),
+            idle_won_back: share(self.opportunistic_cpu, cpu - self.guaranteed_cpu),
+            preemptions: self.preemptions,
+            interruptions: self.interruptions,
+            work_lost: self.lost_cpu,
+            locality: self.locality,
+            executors_launched: self.executors_launched,
+            executor_target_met: share(self.executor_seconds_had, self.executor_seconds_wanted),
+            services_short: self.services_short,
+            start_checksum: self.checksum.try_into().unwrap_or_default(),
+        }
+    }
+
+    fn extend(&mut self, from: Time, to: Time) {
+        self.active =
+            Some(self.active.map_or((from, to), |(first, last)| (first.min(from), last.max(to))));
+    }
+}
+
+fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+/// The heading under which a refused job is counted.
+pub(super) fn reason(refusal: &Refusal) -> &'static str {
+    match refusal.obstacle() {
+        Obstacle::NodeShort { .. } | Obstacle::ClusterShort { .. } | Obstacle::Fragmented => {
+            "larger than the machine"
+        }
+        Obstacle::NoNodes => "no eligible node",
+        Obstacle::Reserved { .. } | Obstacle::Pinned => "no gap between reservations",
+        Obstacle::ReservationClosed { .. }
+        | Obstacle::ReservationShort { .. }
+        | Obstacle::UnknownReservation { .. } => "not covered by its reservation",
+        _ => "malformed request",
+    }
+}

@@ -1,0 +1,144 @@
+//! The nodes of a file.
+
+mod draft;
+mod index;
+
+pub(super) use draft::Draft;
+use resource_types::{Ratio, Resource, Rounding, Schema};
+
+use super::Remarks;
+use crate::cluster::{AddNodeError, Cluster};
+use crate::node::NodeSpec;
+use crate::request::{GPU, SLOTS_PER_DEVICE};
+
+pub(super) const MILLICORES: u64 = 1000;
+
+/// Nodes, and the partitions they are in.
+#[derive(Debug, Clone)]
+pub struct Machine {
+    members: Vec<Member>,
+    /// Whether its one node stands for a whole machine.
+    is_pooled: bool,
+    remarks: Remarks,
+}
+
+#[derive(Debug, Clone)]
+struct Member {
+    spec: NodeSpec,
+    /// With `,` between.
+    partitions: String,
+}
+
+/// A machine cannot be made that small or that large.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScaleError {
+    /// Not one node or CPU would be left.
+    #[error("it leaves no machine")]
+    TooSmall,
+    /// It would pass [`Machine::MAX_NODES`], [`Machine::MAX_DEVICES`] or the range of amounts.
+    #[error(
+        "it is past the limit of {} nodes or {} GPUs",
+        Machine::MAX_NODES,
+        Machine::MAX_DEVICES
+    )]
+    TooLarge,
+}
+
+impl Machine {
+    /// The most nodes.
+    pub const MAX_NODES: u32 = 1_000_000;
+
+    /// The most GPUs on all nodes together.
+    pub const MAX_DEVICES: u32 = 8_000_000;
+
+    /// The nodes, in the order of their ids in [`Self::cluster`].
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeSpec> {
+        self.members.iter().map(|member| &member.spec)
+    }
+
+    /// Whether it is one node that stands for a whole machine, as an SWF log's is.
+    pub fn is_pooled(&self) -> bool {
+        self.is_pooled
+    }
+
+    /// What was left out or assumed.
+    pub fn remarks(&self) -> &Remarks {
+        &self.remarks
+    }
+
+    /// An idle cluster of these nodes. `schema` must begin as [`schema`](crate::schema) does.
+    ///
+    /// # Errors
+    ///
+    /// Refuses amounts that add up to more than a cluster can count.
+    pub fn cluster(&self, schema: Schema) -> Result<Cluster, AddNodeError> {
+        let mut cluster = Cluster::new(schema);
+        for node in self.nodes() {
+            cluster.add_node(node.clone())?;
+        }
+        Ok(cluster)
+    }
+
+    /// `factor` times as many nodes, to the nearest, with each kind in proportion. The copies of `n1` are
+    /// `n1+1`, `n1+2` and so on. A [pooled](Self::is_pooled) machine grows or shrinks instead.
+    ///
+    /// # Errors
+    ///
+    /// Refuses a result that is empty or past the limits.
+    pub fn scaled(&self, factor: Ratio) -> Result<Self, ScaleError> {
+        let nearest = |count: u64| {
+            let twice =
+                count.checked_mul(2).and_then(|twice| factor.checked_scale(twice, Rounding::Down));
+            twice.map(|twice| twice.div_ceil(2)).ok_or(ScaleError::TooLarge)
+        };
+        if self.is_pooled {
+            let size = self.members[0].spec.capacity();
+            let whole = |amount: u64, one: u64| {
+                nearest(amount.div_ceil(one))?.checked_mul(one).ok_or(ScaleError::TooLarge)
+            };
+            let size = Resource::new(nearest(size.memory())?, whole(size.cpu(), MILLICORES)?)
+                .with(GPU, whole(size.get(GPU), SLOTS_PER_DEVICE.into())?);
+            return if size.is_zero() { Err(ScaleError::TooSmall) } else { Ok(Self::pooled(size)) };
+        }
+        match nearest(self.members.len() as u64)? {
+            0 => return Err(ScaleError::TooSmall),
+            count if count > Self::MAX_NODES.into() => return Err(ScaleError::TooLarge),
+            _ => {}
+        }
+
+        let mut by_kind: Vec<_> = self.members.iter().enumerate().collect();
+        by_kind.sort_by_key(|(_, Member { spec, partitions })| {
+            let size = spec.capacity();
+            (size.get(GPU), spec.model(), size.cpu(), size.memory(), partitions)
+        });
+        let mut copies = Vec::new();
+        for (&(position, _), rank) in by_kind.iter().zip(0..) {
+            copies.extend((0..nearest(rank + 1)? - nearest(rank)?).map(|copy| (copy, position)));
+        }
+        copies.sort_unstable();
+        let members = copies.into_iter().map(|(copy, position)| {
+            let Member { spec, partitions } = self.members[position].clone();
+            let name = format!("{}+{copy}", spec.host());
+            Member { spec: if copy == 0 { spec } else { spec.with_host(name) }, partitions }
+        });
+        let scaled = Self { members: members.collect(), ..self.clone() };
+        if scaled.nodes().map(devices).sum::<u64>() > Self::MAX_DEVICES.into() {
+            return Err(ScaleError::TooLarge);
+        }
+        Ok(scaled)
+    }
+
+    pub(super) fn pooled(capacity: Resource) -> Self {
+        let member = Member { spec: NodeSpec::new("machine", capacity), partitions: String::new() };
+        Self { members: vec![member], is_pooled: true, remarks: Remarks::default() }
+    }
+
+    pub(super) fn has_memory(&self) -> bool {
+        self.nodes().any(|node| node.capacity().memory() > 0)
+    }
+}
+
+fn devices(node: &NodeSpec) -> u64 {
+    node.capacity().get(GPU) / u64::from(SLOTS_PER_DEVICE)
+}
