@@ -42,9 +42,8 @@ impl Scheduler {
     }
 
     fn schedule(&mut self) -> Result<()> {
-        let decisions: Vec<_> =
-            self.queue.schedule(&mut self.cluster, &mut self.placement).collect();
-        for decision in decisions {
+        self.queue.schedule(&mut self.cluster, &mut self.placement);
+        while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start: Start::Now, .. } => self.launch(job),
                 Decision::Refused { job, refusal, .. } => self.log(job, refusal),

@@ -35,6 +35,8 @@ impl Cluster {
     /// Carries out a proposal, if it still holds. Each victim gets an [`Event::Stop`], and keeps its
     /// resources until it is [released](Self::release).
     ///
+    /// It looks only at the nodes of its sites and victims, and at the reservations before its time limit.
+    ///
     /// # Errors
     ///
     /// Refuses an id in use, and a proposal whose room has since gone to other work or to a reservation.
@@ -141,7 +143,7 @@ impl Cluster {
     }
 
     /// Frees all that a job holds or waits for, and returns it. Every job that was placed needs this
-    /// once, also after an [`Event::Stop`].
+    /// once, also after an [`Event::Stop`]. It looks only at the job's own nodes.
     ///
     /// # Errors
     ///

@@ -109,7 +109,7 @@ impl Cluster {
         self.now
     }
 
-    /// Moves the time on. It ends no job: one that outstays its limit keeps its node, but no longer counts
+    /// Moves the time on. O(1). It ends no job: one that outstays its limit keeps its node, but no longer counts
     /// in plans.
     ///
     /// # Errors

@@ -44,7 +44,7 @@ impl Cluster {
     ///
     /// Guaranteed work takes free room if there is any. Otherwise it preempts on the nodes that must give
     /// up least: the newest opportunistic jobs, and no more than needed. Opportunistic work ignores
-    /// reservations and preempts nothing.
+    /// reservations and preempts nothing. See [`Placement`] for the cost of finding nodes.
     ///
     /// # Errors
     ///

@@ -6,6 +6,7 @@ mod outcome;
 mod pass;
 mod policy;
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -28,7 +29,7 @@ use crate::request::{JobId, Request, Tier};
 /// nodes a job's turn can come before a node has room for it; it then keeps its place.
 ///
 /// ```
-/// use allotter::queue::Policy;
+/// use allotter::queue::{Decision, Policy};
 /// use allotter::{Cluster, JobId, NodeSpec, Placement, Queue, Request, Resource, Span};
 ///
 /// let mut cluster = Cluster::new(allotter::schema());
@@ -38,10 +39,14 @@ use crate::request::{JobId, Request, Tier};
 ///     let request = Request::new(JobId::new(id), Resource::new(0, cpu));
 ///     queue.push(request.with_time_limit(Span::from_hours(hours)), &cluster)?;
 /// }
-/// assert_eq!(queue.schedule(&mut cluster, &mut Placement::first_fit()).count(), 2);
+/// queue.schedule(&mut cluster, &mut Placement::first_fit());
 ///
 /// // Job 4 ends before job 2 can start anyway; job 3 would not.
-/// assert!(cluster.job(JobId::new(4)).is_some() && cluster.job(JobId::new(3)).is_none());
+/// let mut placed = Vec::new();
+/// while let Some(Decision::Placed { job, .. }) = queue.poll_decision() {
+///     placed.push(job.number());
+/// }
+/// assert_eq!(placed, [1, 4]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
@@ -52,7 +57,7 @@ pub struct Queue {
     guaranteed: Line,
     opportunistic: Line,
     bookings: Bookings,
-    decisions: Vec<Decision>,
+    decisions: VecDeque<Decision>,
 }
 
 impl Queue {
@@ -65,7 +70,7 @@ impl Queue {
             guaranteed: Line::default(),
             opportunistic: Line::default(),
             bookings: Bookings::default(),
-            decisions: Vec::new(),
+            decisions: VecDeque::new(),
         }
     }
 
@@ -130,15 +135,11 @@ impl Queue {
         lines.into_iter().find_map(|line| line.take(line.position(job)?))
     }
 
-    /// Commits every job that may start now, and returns the decisions in the order made.
+    /// Commits every job that may start now. [`poll_decision`](Self::poll_decision) says which.
     ///
     /// Call it after arrivals, releases and changes to the cluster, and at [`next_wake`](Self::next_wake).
     /// Fifo looks at the head alone; the other policies look at every waiting job.
-    pub fn schedule(
-        &mut self,
-        cluster: &mut Cluster,
-        placement: &mut Placement,
-    ) -> impl ExactSizeIterator<Item = Decision> + use<'_> {
+    pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
         let pass = &mut Pass { cluster, placement, decisions: &mut self.decisions };
         self.reserved.serve_from(0, |waiting| {
             pass.place(&waiting.request)
@@ -159,22 +160,23 @@ impl Queue {
             Policy::Fifo => self.opportunistic.serve_head(|request| pass.place(request)),
             _ => self.opportunistic.serve_from(0, |waiting| pass.place(&waiting.request)),
         }
-        self.decisions.drain(..)
     }
 
     /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes or making
-    /// reservations, so that they do not block the others.
-    pub fn purge(
-        &mut self,
-        cluster: &Cluster,
-    ) -> impl ExactSizeIterator<Item = Decision> + use<'_> {
+    /// reservations, so that they do not block the others. It costs a [`Cluster::check`] for each.
+    pub fn purge(&mut self, cluster: &Cluster) {
         for line in [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic] {
             line.serve_from(0, |waiting| {
                 pass::refuse_if_never(&waiting.request, cluster, &mut self.decisions)
             });
         }
         self.bookings.invalidate();
-        self.decisions.drain(..)
+    }
+
+    /// The oldest decision that has not been polled. Call it until `None` after
+    /// [`schedule`](Self::schedule) and [`purge`](Self::purge), and then poll the cluster's events.
+    pub fn poll_decision(&mut self) -> Option<Decision> {
+        self.decisions.pop_front()
     }
 
     /// The next time at which a job may start although nothing arrives or ends before.
@@ -194,6 +196,8 @@ impl Queue {
     }
 
     /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
+    ///
+    /// It costs O(n) and a [`Cluster::propose`].
     pub fn explain(
         &self,
         job: JobId,

@@ -1,5 +1,7 @@
 //! One look at the queue: the cluster, and who hears of the decisions.
 
+use std::collections::VecDeque;
+
 use super::Decision;
 use crate::cluster::Cluster;
 use crate::placement::Placement;
@@ -8,7 +10,7 @@ use crate::request::Request;
 pub(super) struct Pass<'a> {
     pub(super) cluster: &'a mut Cluster,
     pub(super) placement: &'a mut Placement,
-    pub(super) decisions: &'a mut Vec<Decision>,
+    pub(super) decisions: &'a mut VecDeque<Decision>,
 }
 
 impl Pass<'_> {
@@ -23,7 +25,7 @@ impl Pass<'_> {
             return false;
         };
         let job = request.job();
-        self.decisions.push(match self.cluster.commit(proposal) {
+        self.decisions.push_back(match self.cluster.commit(proposal) {
             Ok(start) => Decision::Placed { job, start },
             Err(refusal) => Decision::Refused { job, refusal },
         });
@@ -35,10 +37,10 @@ impl Pass<'_> {
 pub(super) fn refuse_if_never(
     request: &Request,
     cluster: &Cluster,
-    decisions: &mut Vec<Decision>,
+    decisions: &mut VecDeque<Decision>,
 ) -> bool {
     let refusal = cluster.check(request).err();
     refusal
-        .map(|refusal| decisions.push(Decision::Refused { job: request.job(), refusal }))
+        .map(|refusal| decisions.push_back(Decision::Refused { job: request.job(), refusal }))
         .is_some()
 }

@@ -72,6 +72,7 @@ impl Simulation {
         for job in queue.requests().map(crate::Request::job).collect::<Vec<_>>() {
             queue.remove(job);
         }
+        while queue.poll_decision().is_some() {}
         Self {
             cluster,
             queue,

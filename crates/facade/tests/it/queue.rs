@@ -18,7 +18,8 @@ fn started(
     let placed = |decision| {
         if let Decision::Placed { job, .. } = decision { Some(job.number()) } else { None }
     };
-    queue.schedule(cluster, &mut Placement::first_fit()).filter_map(placed).collect()
+    queue.schedule(cluster, &mut Placement::first_fit());
+    std::iter::from_fn(|| queue.poll_decision()).filter_map(placed).collect()
 }
 
 #[test]
@@ -74,8 +75,9 @@ fn a_job_that_a_new_reservation_shuts_out_is_purged() {
     let (mut cluster, mut queue) = (cluster([size(4, 0)]), Queue::new(Policy::Fifo));
     queue.push(request(1, 4, 0), &cluster).unwrap();
     cluster.reserve(Reservation::recurring(hours(1, 2), size(1, 0), Span::DAY).unwrap()).unwrap();
+    queue.purge(&cluster);
     assert!(
-        matches!(queue.purge(&cluster).next(), Some(Decision::Refused { refusal, .. }) if refusal.is_never())
+        matches!(queue.poll_decision(), Some(Decision::Refused { refusal, .. }) if refusal.is_never())
     );
     assert!(queue.is_empty());
 }

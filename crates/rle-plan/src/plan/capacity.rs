@@ -64,6 +64,7 @@ impl Plan {
     ///
     /// An occurrence goes only if it holds a type at an instant when too much of that type is
     /// still reserved. It goes whole, and the other occurrences of its series or list stay.
+    /// Every reservation that overlaps `interval` is looked at.
     ///
     /// # Errors
     ///

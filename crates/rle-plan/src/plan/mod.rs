@@ -152,6 +152,8 @@ impl Plan {
     }
 
     /// Frees and returns a reservation, or returns `None` if the plan does not hold it.
+    ///
+    /// Takes O(log n) time for each of its intervals and series.
     pub fn cancel(&mut self, id: ReservationId) -> Option<Reservation> {
         let reservation = self.reservations.remove(&id)?;
         for run in reservation.runs() {
@@ -164,6 +166,8 @@ impl Plan {
     }
 
     /// Replaces a reservation and returns the old one. It keeps its id, and so its age.
+    ///
+    /// Costs a cancellation and an admission.
     ///
     /// # Errors
     ///

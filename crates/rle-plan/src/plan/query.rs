@@ -81,6 +81,8 @@ impl Plan {
     }
 
     /// Returns the least of each type that is unreserved in `interval`.
+    ///
+    /// Takes O(log n) time in a plan with no series; otherwise it also looks at their occurrences.
     pub fn available_in(&self, interval: Interval) -> Resource {
         if interval.start() < self.ledger.since {
             return Resource::ZERO;
@@ -101,6 +103,8 @@ impl Plan {
 
     /// Returns the first time in `starts` at which the whole of `reservation` could begin, for
     /// [`Reservation::starting_at`]. It keeps to the owner's caps.
+    ///
+    /// Costs about an admission for each obstacle that it passes.
     pub fn earliest_start(&self, reservation: &Reservation, starts: Interval) -> Option<Time> {
         Draft::new(self).find_start(reservation, starts, Toward::Future, &Resource::ZERO)
     }

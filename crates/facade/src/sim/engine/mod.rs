@@ -99,7 +99,6 @@ pub(super) struct Engine<'a> {
     arrivals_left: bool,
     explained: Option<String>,
     watched: Vec<(ContainerKey, Option<Wait>)>,
-    decisions: Vec<Decision>,
     observe: &'a mut dyn FnMut(Record<'_>, &Cluster),
 }
 
@@ -128,7 +127,6 @@ impl<'a> Engine<'a> {
             arrivals_left: true,
             explained: setup.explained,
             watched: Vec::new(),
-            decisions: Vec::new(),
             observe,
         };
         for service in &setup.services {
@@ -319,9 +317,8 @@ impl<'a> Engine<'a> {
     }
 
     fn schedule(&mut self) {
-        let mut decisions = std::mem::take(&mut self.decisions);
-        decisions.extend(self.queue.schedule(&mut self.cluster, &mut self.placement));
-        for decision in decisions.drain(..) {
+        self.queue.schedule(&mut self.cluster, &mut self.placement);
+        while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {
                     if self.network.has_view()
@@ -338,7 +335,6 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        self.decisions = decisions;
         self.heed_cluster();
         self.explain();
     }
