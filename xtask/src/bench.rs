@@ -1,7 +1,7 @@
 //! Runs the benchmarks and prints their table.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write as _, stdout};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -68,10 +68,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let path = folder.join("rows.json");
     let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let report: Report = serde_json::from_slice(&text)?;
-    println!(
+    writeln!(
+        stdout(),
         "{}",
         if options.json { serde_json::to_string(&report)? } else { table(&report.rows) }
-    );
+    )?;
 
     let failure = |row: &Row| Some(format!("{}: {}", row.name, row.error.as_ref()?));
     let failures: Vec<_> = report.rows.iter().filter_map(failure).collect();

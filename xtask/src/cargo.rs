@@ -27,7 +27,7 @@ pub(crate) fn target() -> Result<PathBuf> {
 /// Cargo with `arguments`, which are split at spaces.
 pub(crate) fn command(arguments: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(root()).args(arguments.split(' '));
+    command.current_dir(root()).args(arguments.split_whitespace());
     // `cargo run` set these for xtask. Build scripts that watch them, such as ring's, would run again.
     for (name, _) in env::vars_os() {
         let own = ["CARGO_PKG_", "CARGO_MANIFEST_"];
@@ -59,4 +59,27 @@ pub(crate) fn crates() -> Result<Vec<Package>> {
     let mut packages = MetadataCommand::parse(json)?.packages;
     packages.retain(|package| package.publish.as_ref().is_none_or(|to| !to.is_empty()));
     Ok(packages)
+}
+
+/// What the build that `select` describes depends on, one line each: `name vVERSION`, and then
+/// `(SOURCE)` unless it comes from the registry.
+pub(crate) fn tree(folder: &Path, select: &str) -> Result<String> {
+    let tree = format!("tree --quiet --edges=normal,build --prefix=none {select}");
+    read(command(&tree).current_dir(folder))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Profile {
+    Debug,
+    Release,
+}
+
+/// Builds the `allotter` command with further `flags`, and returns where it is.
+pub(crate) fn build_allotter(profile: Profile, flags: &str) -> Result<PathBuf> {
+    let (name, folder) = match profile {
+        Profile::Debug => ("dev", "debug"),
+        Profile::Release => ("release", "release"),
+    };
+    run(&mut command(&format!("build --package allotter --profile {name} {flags}")))?;
+    Ok(target()?.join(folder).join("allotter"))
 }

@@ -4,19 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{api, cargo, conformance, e2e, logs, peers};
-
-/// Each must build alone, and with none.
-const FEATURES: &[(&str, &[&str])] = &[
-    ("resource-types", &["serde"]),
-    ("addr-alloc", &["serde"]),
-    ("rle-plan", &["serde"]),
-    ("opportunistic", &["rayon", "serde", "tokens"]),
-    ("allotter", &["serde", "sim", "cli"]),
-];
-
-const EXAMPLES: &[&str] =
-    &["gpu_broker", "room_booking", "threads", "custom_scorer", "sparrow -- 100"];
+use crate::{api, cargo, conformance, e2e, features, logs, manual, package, peers};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -29,22 +17,22 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     )?;
     api::run(false)?;
     cargo::run(&mut cargo::command(cargo::TEST))?;
-    for (package, features) in FEATURES {
-        for feature in [""].iter().chain(*features) {
-            let check =
-                format!("check --package {package} --no-default-features --features={feature}");
-            cargo::run(&mut cargo::command(&check))?;
-        }
-    }
-    for example in EXAMPLES {
-        cargo::run(&mut cargo::command(&format!(
-            "run --quiet --all-features --example {example}"
-        )))?;
-    }
+    features::run()?;
+    check_fuzz_targets()?;
+    package::run()?;
     peers::build()?;
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
     }
+    manual::run(&manual::Options { shared: shared.map(Path::to_owned), write: false })?;
     e2e::run(&e2e::Options::default())
+}
+
+/// They stand outside the workspace. Without default features, libFuzzer's C++ is not compiled.
+fn check_fuzz_targets() -> Result<()> {
+    cargo::run(&mut cargo::command("fmt --check --manifest-path fuzz/Cargo.toml"))?;
+    let clippy =
+        "clippy --locked --no-default-features --manifest-path fuzz/Cargo.toml -- -D warnings";
+    cargo::run(cargo::command(clippy).env("CARGO_TARGET_DIR", cargo::target()?))
 }

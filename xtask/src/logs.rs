@@ -1,13 +1,14 @@
 //! Replays real logs with the command, and compares every figure with an independent reference.
 
 use std::collections::BTreeMap;
+use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::cargo;
+use crate::cargo::{self, Profile};
 
 /// The columns of `expected.csv` that are also keys of a run.
 const FIGURES: [&str; 9] = [
@@ -29,23 +30,23 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
     let rows = csv::Reader::from_path(&path)
         .and_then(|mut reader| reader.deserialize().collect::<Result<Vec<Row>, _>>());
     let rows = rows.with_context(|| format!("cannot read {}", path.display()))?;
-    cargo::run(&mut cargo::command("build --release --package allotter"))?;
+    let allotter = cargo::build_allotter(Profile::Release, "")?;
 
     let mut failed = 0;
     for (line, row) in (2..).zip(&rows) {
-        if let Err(error) = check(folder, row) {
-            println!("FAILED {}:{line}: {error:#}", path.display());
+        if let Err(error) = check(&allotter, folder, row) {
+            writeln!(stdout(), "FAILED {}:{line}: {error:#}", path.display())?;
             failed += 1;
         }
     }
-    println!("logs: {} passed, {failed} failed", rows.len() - failed);
+    writeln!(stdout(), "logs: {} passed, {failed} failed", rows.len() - failed)?;
     ensure!(failed == 0 && !rows.is_empty(), "the replays do not agree with {}", path.display());
     Ok(())
 }
 
-fn check(folder: &Path, row: &Row) -> Result<()> {
+fn check(allotter: &Path, folder: &Path, row: &Row) -> Result<()> {
     let cell = |column| row.get(column).with_context(|| format!("no column {column}"));
-    let mut replay = Command::new(cargo::target()?.join("release/allotter"));
+    let mut replay = Command::new(allotter);
     let output = replay
         .arg("replay")
         .arg(folder.join(cell("trace")?))

@@ -1,15 +1,22 @@
 //! Development commands: `cargo xtask --help` lists them.
 
+#![deny(clippy::print_stdout, reason = "it panics once the reader of a pipe has gone")]
+
 mod api;
 mod bench;
 mod cargo;
+mod checkout;
 mod ci;
 mod conformance;
 mod diff;
 mod e2e;
+mod features;
 mod logs;
+mod manual;
+mod package;
 mod peers;
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -43,6 +50,8 @@ enum Task {
         /// A `divergences.jsonl`.
         file: PathBuf,
     },
+    /// Build each crate with each feature alone, and check what it depends on by default.
+    Features,
     /// Replay SWF logs and compare the figures with those in the folder's `expected.csv`.
     Logs {
         /// A folder of logs.
@@ -50,6 +59,10 @@ enum Task {
     },
     /// Run `allotter kube` against a real API server on loopback.
     E2e(e2e::Options),
+    /// Run the commands in the Markdown pages, compare the output shown, and follow the links.
+    Manual(manual::Options),
+    /// Package the crates, then install and use them from outside the checkout.
+    Package,
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
     Snapshots,
 }
@@ -64,12 +77,17 @@ fn main() -> ExitCode {
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Divergences { file } => peers::confirm(&file),
+        Task::Features => features::run(),
         Task::Logs { folder } => logs::run(&folder),
         Task::E2e(options) => e2e::run(&options),
+        Task::Manual(options) => manual::run(&options),
+        Task::Package => package::run(),
         Task::Snapshots => snapshots(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The checks did not run to their end, and nobody is listening.
+        Err(error) if is_closed_pipe(&error) => ExitCode::FAILURE,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -80,4 +98,8 @@ fn main() -> ExitCode {
 fn snapshots() -> anyhow::Result<()> {
     api::run(true)?;
     cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always"))
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

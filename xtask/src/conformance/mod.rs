@@ -7,6 +7,7 @@ mod resource;
 mod timeline;
 
 use std::fs;
+use std::io::{Write, stdout};
 use std::panic::catch_unwind;
 use std::path::Path;
 
@@ -40,10 +41,13 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 
     let mut failed = 0;
     for file in &files {
-        failed += run_file(file).unwrap_or_else(|error| {
-            println!("FAILED {}: {error:#}", file.display());
-            1
-        });
+        failed += match run_file(file) {
+            Ok(failed) => failed,
+            Err(error) => {
+                writeln!(stdout(), "FAILED {}: {error:#}", file.display())?;
+                1
+            }
+        };
     }
     ensure!(failed == 0, "{failed} failed");
     Ok(())
@@ -63,13 +67,13 @@ fn run_file(path: &Path) -> Result<usize> {
         match run_case(line, check) {
             Ok(()) => passed += 1,
             Err(error) => {
-                println!("FAILED {}:{number}: {error:#}", path.display());
+                writeln!(stdout(), "FAILED {}:{number}: {error:#}", path.display())?;
                 failed += 1;
             }
         }
     }
     ensure!(passed + failed > 0, "it holds no cases");
-    println!("{name}: {passed} passed, {failed} failed");
+    writeln!(stdout(), "{name}: {passed} passed, {failed} failed")?;
     Ok(failed)
 }
 

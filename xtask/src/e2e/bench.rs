@@ -2,7 +2,7 @@
 //! and by a client that decides nothing, which shows what the API server can take.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write as _, stdout};
 use std::process::Command;
 use std::thread;
 use std::time::Instant;
@@ -33,22 +33,31 @@ pub(super) fn run(setup: &Setup) -> Result<()> {
 
     let load = load.split(' ').next().unwrap_or_default();
     let cores = thread::available_parallelism()?;
-    println!(
+    writeln!(
+        stdout(),
         "{POD_COUNT} pods on {NODE_COUNT} nodes; {cores} cores, with a load of {load} at the start\n"
-    );
-    println!("{:18}{:>10}{:>16}{:>8}   target", "", "allotter", "kube-scheduler", "ratio");
+    )?;
+    writeln!(
+        stdout(),
+        "{:18}{:>10}{:>16}{:>8}   target",
+        "",
+        "allotter",
+        "kube-scheduler",
+        "ratio"
+    )?;
     let rows = [
         ("pods a second", ours.pods_per_second, theirs.pods_per_second, "at least 1"),
         ("CPU ms a pod", ours.cpu_ms_per_pod, theirs.cpu_ms_per_pod, "at most 0.10"),
         ("peak memory, MiB", ours.memory_mib, theirs.memory_mib, "at most 0.33"),
     ];
     for (name, ours, theirs, target) in rows {
-        println!("{name:18}{ours:10.2}{theirs:16.2}{:8.3}   {target}", ours / theirs);
+        writeln!(stdout(), "{name:18}{ours:10.2}{theirs:16.2}{:8.3}   {target}", ours / theirs)?;
     }
     let share = 100.0 * ours.pods_per_second / ceiling;
-    println!(
+    writeln!(
+        stdout(),
         "\nThe API server takes {ceiling:.0} bare binds a second; allotter reaches {share:.0}% of that."
-    );
+    )?;
     Ok(())
 }
 

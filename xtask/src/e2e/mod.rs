@@ -10,6 +10,7 @@ mod process;
 mod rules;
 
 use std::fs;
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -17,7 +18,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use control_plane::ControlPlane;
 
-use crate::cargo;
+use crate::cargo::{self, Profile};
 
 const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
 
@@ -55,10 +56,10 @@ struct Setup {
 pub(crate) fn run(options: &Options) -> Result<()> {
     let target = cargo::target()?;
     let tools = install(&target.join("e2e/tools"))?;
-    let (flag, profile) = if options.bench { (" --release", "release") } else { ("", "debug") };
-    cargo::run(&mut cargo::command(&format!("build --package allotter --all-features{flag}")))?;
+    let profile = if options.bench { Profile::Release } else { Profile::Debug };
+    let allotter = cargo::build_allotter(profile, "--all-features")?;
     let folder = target.join(format!("e2e/run-{}", std::process::id()));
-    let setup = Setup { tools, allotter: target.join(profile).join("allotter"), folder };
+    let setup = Setup { tools, allotter, folder };
 
     let outcome = if options.bench { bench::run(&setup) } else { test(&setup, options) };
     outcome.with_context(|| format!("failed, with logs in {}", setup.folder.display()))?;
@@ -73,7 +74,7 @@ fn test(setup: &Setup, options: &Options) -> Result<()> {
     for &(name, scenario) in chosen {
         let began = Instant::now();
         scenario(&mut plane).and_then(|()| plane.clear()).context(name)?;
-        println!("e2e {name} ... ok ({:.1} s)", began.elapsed().as_secs_f64());
+        writeln!(stdout(), "e2e {name} ... ok ({:.1} s)", began.elapsed().as_secs_f64())?;
     }
     Ok(())
 }
