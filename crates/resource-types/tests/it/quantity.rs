@@ -1,6 +1,7 @@
 //! Quantities, units and ratios.
 
 use std::fmt::Write;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use proptest::prelude::*;
 use resource_types::{Dialect, Quantity, Ratio, Rounding, Unit};
@@ -82,4 +83,22 @@ fn ratios_parse_exactly() {
     );
     insta::assert_snapshot!("x".parse::<Ratio>().unwrap_err(), @r#""x" is not a ratio: write a decimal such as 1.25 or a fraction such as 5/4, in up to 19 digits"#);
     insta::assert_snapshot!("g".parse::<Unit>().unwrap_err(), @r#""g" is not a unit; the units are p n u m k M G T P Ki Mi Gi Ti Pi"#);
+}
+
+#[test]
+fn ratios_hash_by_value() {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    let terms =
+        [(0, 1), (0, 9), (1, 2), (3, 6), (1, 3), (7, 21), (2, 1), (u64::MAX, u64::MAX), (1, 1)];
+    let ratios = terms.map(|(above, below)| Ratio::new(above, below).unwrap());
+    for a in ratios {
+        for b in ratios {
+            assert_eq!(hasher.hash_one(a) == hasher.hash_one(b), a == b, "{a} and {b}");
+        }
+    }
+}
+
+#[test]
+fn the_default_ratio_is_zero() {
+    assert_eq!(Ratio::default().to_string(), "0/1");
 }

@@ -46,6 +46,33 @@ proptest! {
     }
 
     #[test]
+    fn a_saturated_product_stops_only_the_amounts_that_overflow(a in model(), count in 0..5_u64) {
+        let product = Resource::from_amounts(a).saturating_mul(count);
+        prop_assert_eq!(product, Resource::from_amounts(a.map(|amount| amount.saturating_mul(count))));
+    }
+
+    #[test]
+    fn a_pattern_keeps_the_types_that_it_uses(a in model(), pattern in model()) {
+        let kept = Resource::from_amounts(a).in_types_of(&Resource::from_amounts(pattern));
+        prop_assert_eq!(Some(kept), each(|i| Some(a[i] * pattern[i].min(1))));
+    }
+
+    #[test]
+    fn operators_agree_with_their_checked_twins(a in model(), b in model(), count in 0..5_u64) {
+        let [x, y] = [a, b].map(Resource::from_amounts);
+        if let Some(product) = x.checked_mul(count) {
+            prop_assert_eq!([&x * count, x.clone() * count], [product.clone(), product]);
+        }
+        let Some(sum) = x.checked_add(&y) else { return Ok(()) };
+        prop_assert_eq!([&x + y.clone(), &sum - y.clone()], [sum.clone(), x.clone()]);
+        let mut total = x.clone();
+        total += y.clone();
+        prop_assert_eq!(&total, &sum);
+        total -= y;
+        prop_assert_eq!(total, x);
+    }
+
+    #[test]
     fn setting_amounts_in_any_order_gives_one_value(a in model(), before in model()) {
         let mut built = Resource::from_amounts(before);
         for i in (0..WIDTH).rev() {
@@ -128,6 +155,12 @@ fn adding_past_the_end_panics() {
 #[should_panic(expected = "overflow when subtracting")]
 fn subtracting_past_zero_panics() {
     let _ = Resource::ZERO - Resource::new(0, 1);
+}
+
+#[test]
+#[should_panic(expected = "overflow when multiplying")]
+fn multiplying_past_the_end_panics() {
+    let _ = Resource::new(1, 1 << 63) * 2;
 }
 
 #[test]

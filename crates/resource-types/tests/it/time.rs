@@ -1,7 +1,9 @@
 //! Time arithmetic against wide integers, and intervals against sets of instants.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
-use resource_types::{Interval, Span, Time};
+use resource_types::{Interval, Rounding, Span, Time};
 
 proptest! {
     #![proptest_config(crate::seeded())]
@@ -54,4 +56,38 @@ fn times_print_exactly() {
 #[test]
 fn the_longest_span_lasts_for_ever() {
     assert_eq!(Interval::starting(Time::MIN, Span::MAX), Ok(Interval::ALL));
+}
+
+#[test]
+fn durations_convert_with_a_named_rounding() {
+    let millis = |duration| {
+        [Rounding::Down, Rounding::Up]
+            .map(|rounding| Span::from_duration(duration, rounding).map(Span::as_millis))
+    };
+    assert_eq!(millis(Duration::from_secs(2)), [Some(2000); 2]);
+    assert_eq!(millis(Duration::from_micros(2001)), [Some(2), Some(3)]);
+    let longest = Duration::from(Span::MAX);
+    assert_eq!(millis(longest + Duration::from_nanos(1)), [Some(u64::MAX), None]);
+    assert_eq!(Duration::from(Span::MINUTE), Duration::from_mins(1));
+}
+
+#[test]
+fn spans_of_whole_units_are_multiples() {
+    assert_eq!(Span::SECOND * 7, Span::from_millis(7000));
+    assert_eq!(
+        [Span::from_secs(2), Span::from_mins(2), Span::from_hours(2)].map(Span::as_millis),
+        [2000, 120_000, 7_200_000]
+    );
+}
+
+#[test]
+#[should_panic(expected = "overflow in arithmetic on time")]
+fn multiplying_a_span_past_the_end_panics() {
+    let _ = Span::MAX * 2;
+}
+
+#[test]
+fn a_span_is_padded_as_a_whole() {
+    let span = Span::from_mins(90);
+    assert_eq!(format!("{span:>7}|{span:<7}|{:^4}", Span::ZERO), "  1h30m|1h30m  | 0s ");
 }
