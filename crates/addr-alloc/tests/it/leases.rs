@@ -1,6 +1,6 @@
 //! Leases, strategies and changes of hardware, by example.
 
-use addr_alloc::{AddressAllocator, DeviceSpec, GroupId, Need, Strategy};
+use addr_alloc::{AddressAllocator, DeviceSpec, GroupId, LeaseId, Need, Strategy};
 
 use crate::{gpus, parts};
 
@@ -44,6 +44,15 @@ fn the_largest_amounts_are_exact_and_lazy() {
         gpus.release_lease(lease).unwrap();
     }
     assert!(!gpus.fits(Need::shares(usize::MAX, u64::MAX)));
+}
+
+#[test]
+fn one_slot_decides_between_huge_devices() {
+    let sizes = [(1 << 40) + 1, (1 << 40) + 2, 1 << 40];
+    let devices = sizes.map(|slots| DeviceSpec::new(slots.to_string(), slots));
+    let memory = AddressAllocator::from_devices("bytes", devices).unwrap();
+    let found = |strategy| memory.find(Need::share(1), strategy).unwrap().parts().next();
+    assert_eq!([Strategy::Spread, Strategy::Pack].map(found), [Some((1, 1)), Some((2, 1))]);
 }
 
 #[test]
@@ -99,4 +108,14 @@ fn debug_shows_the_value() {
 fn an_allocator_can_cross_threads() {
     let gpus = gpus(3, 1);
     assert_eq!(std::thread::scope(|scope| scope.spawn(|| gpus.len()).join().unwrap()), 3);
+}
+
+#[test]
+fn a_lease_id_travels_as_a_number() {
+    let mut gpus = gpus(3, 1);
+    let numbers = [0, 1, 2].map(|index| gpus.claim_exact([(index, 1)]).unwrap().number());
+    assert_eq!(numbers, [0, 1, 2]);
+    assert_eq!(LeaseId::new(2).to_string(), "2");
+    gpus.release_lease(LeaseId::new(2)).unwrap();
+    assert!(gpus.available().eq(["2"]));
 }

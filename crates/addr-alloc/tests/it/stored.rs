@@ -62,3 +62,11 @@ fn discovery_output_is_read_and_written() {
     assert_eq!(serde_json::to_string(&Discovery::new("gpu", ["1", "0"])).unwrap(), text);
     assert_eq!(found.into_allocator(2), AddressAllocator::new("gpu", ["1", "0"], 2));
 }
+
+#[test]
+fn lease_ids_carry_on_from_the_last_that_can_be_loaded() {
+    let mut saved = serde_json::to_value(busy()).unwrap();
+    saved["next_lease"] = json!(u64::MAX / 2);
+    let mut gpus: AddressAllocator = serde_json::from_value(saved).unwrap();
+    assert_eq!(gpus.claim_exact([(0, 1)]).unwrap().number(), u64::MAX / 2);
+}
