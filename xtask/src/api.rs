@@ -83,9 +83,11 @@ fn list(json: &Path, library: &str) -> Result<String> {
                 && item.parent_id().is_some_and(|id| trait_impls.contains(&id))
         }
     };
+    // A type that is exported twice would have all its methods listed twice.
+    let mut seen = HashSet::new();
     Ok(lines
         .into_iter()
-        .filter(|(item, line)| !is_noise(item, line))
+        .filter(|(item, line)| !is_noise(item, line) && seen.insert(line.clone()))
         .map(|(_, line)| line + "\n")
         .collect())
 }

@@ -3,23 +3,16 @@
 mod archive;
 mod outside;
 
-use std::fmt::Write as _;
 use std::fs;
-use std::io::{Write as _, stdout};
+use std::io::{Write, stdout};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::{Dependency, Package, Target};
+use cargo_metadata::{Package, Target};
 use outside::Outside;
 use serde_json::Value;
 
 use crate::cargo;
-
-/// For examples that would otherwise take long.
-const EXAMPLE_ARGUMENTS: &[(&str, &str)] = &[("sparrow", "100")];
-
-/// The exceptions to "only its crate": an example, and a further dependency that it imports.
-const EXAMPLE_IMPORTS: &[(&str, &str)] = &[("sparrow", "rand"), ("sparrow", "rand_chacha")];
 
 /// The project has no public address to give.
 const EXPECTED_WARNING: &str = "warning: manifest has no documentation, homepage or repository";
@@ -88,7 +81,7 @@ fn run_example(outside: &Outside, package: &Package, example: &Target) -> Result
     let source = Value::from(outside.unpacked(package).join(within).to_string_lossy());
     let project = outside.path().join("examples").join(program);
     fs::create_dir_all(&project)?;
-    let mut manifest = format!(
+    let manifest = format!(
         r#"package = {{ name = "example-{program}", edition = "{edition}" }}
 bin = [{{ name = "example-{program}", path = {source} }}]
 
@@ -96,16 +89,9 @@ bin = [{{ name = "example-{program}", path = {source} }}]
 {name} = {{ version = "{version}", default-features = false, features = {required_features:?} }}
 "#
     );
-    for Dependency { name, req, .. } in &package.dependencies {
-        if EXAMPLE_IMPORTS.contains(&(program, name)) {
-            writeln!(manifest, r#"{name} = {{ version = "{req}", default-features = false }}"#)?;
-        }
-    }
     fs::write(project.join("Cargo.toml"), manifest)?;
     outside.resolve(&project)?;
-    let arguments = EXAMPLE_ARGUMENTS.iter().filter(|(name, _)| name == program);
-    let mut run = outside.cargo(&project, "run --quiet --");
-    let output = cargo::read(run.args(arguments.map(|(_, argument)| argument)))?;
+    let output = cargo::read(&mut outside.cargo(&project, "run --quiet"))?;
     ensure!(!output.is_empty(), "it printed nothing");
     Ok(())
 }

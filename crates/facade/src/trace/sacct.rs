@@ -75,7 +75,7 @@ pub(super) fn read(
     mut calendar: Calendar,
     trace: &mut Trace,
 ) -> Result<(), ReadError> {
-    let advice = "; run sacct with -P -o JobID,Submit,Start,Elapsed,Timelimit,AllocTRES";
+    let advice = "; run sacct with -P -o JobID,Partition,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
     for columns in [&[&ID, &RAW_ID][..], &[&SUBMIT, &START], &[&ELAPSED, &END], &SIZES] {
         header.require(columns, advice)?;
     }

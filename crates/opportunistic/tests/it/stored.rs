@@ -1,6 +1,9 @@
 //! The serde forms of the values that travel.
 
-use opportunistic::{Allocator, Ask, Container, NodeSpec, Nodes};
+use opportunistic::{
+    Allocator, Ask, Class, Container, ContainerState, Locality, NodeSpec, Nodes, Selection,
+    WaitReason,
+};
 use serde_json::{from_value, json, to_value};
 
 use crate::{NODE, TASK, asking, beat, tasks};
@@ -39,4 +42,34 @@ fn a_container_keeps_its_token_whether_or_not_the_build_can_sign() {
     let container: Container = from_value(stored.clone()).unwrap();
     assert_eq!(to_value(&container).unwrap(), stored);
     assert!(format!("{container:?}").contains("Token(3 bytes)"));
+}
+
+#[test]
+fn choices_and_states_keep_their_stored_form() {
+    use WaitReason::{
+        Blacklisted, Capped, HostsUsed, New, NoLocalNodes, NoNodes, QueuesFull, TooLarge,
+    };
+
+    let stored = json!([
+        {"host": "a", "capacity": [8192, 4], "rack": "/r0", "partition": "gpu", "queue_limit": 3},
+        ["host", "rack", "any"],
+        ["even", "random", {"least_loaded": {"samples": 2}}],
+        [{"waiting": "guaranteed"}, {"running": "opportunistic"}, "evicted"],
+        ["new", "no_nodes", "no_local_nodes", "blacklisted"],
+        ["too_large", "queues_full", "hosts_used", "capped"],
+    ]);
+    let values = (
+        NodeSpec::new("a", NODE).in_rack("/r0").in_partition("gpu").with_queue_limit(3),
+        Locality::ALL,
+        [Selection::Even, Selection::Random, Selection::LeastLoaded { samples: 2 }],
+        [
+            ContainerState::Waiting(Class::Guaranteed),
+            ContainerState::Running(Class::Opportunistic),
+            ContainerState::Evicted,
+        ],
+        [New, NoNodes, NoLocalNodes, Blacklisted],
+        [TooLarge, QueuesFull, HostsUsed, Capped],
+    );
+    assert_eq!(to_value(&values).unwrap(), stored);
+    assert_eq!(values, from_value(stored).unwrap());
 }

@@ -1,6 +1,9 @@
 //! The serde forms.
 
-use resource_types::{Interval, Kind, Limits, Ratio, Resource, Schema};
+use resource_types::{
+    Calculator, Dialect, Interval, Kind, Lexical, Limits, Ratio, Resource, Rounding, Schema,
+    Shortfall, Span, Unit,
+};
 use serde_json::from_str;
 
 #[test]
@@ -17,6 +20,30 @@ fn values_keep_their_stored_form() {
     );
     assert_eq!(serde_json::to_string(&values).unwrap(), stored);
     assert_eq!(values, from_str(stored).unwrap());
+}
+
+#[test]
+fn choices_and_refusals_keep_their_stored_form() {
+    let stored = r#"[["kubernetes","jvm","yarn","slurm"],["memory","dominant"],["down","up"],{"kind":1,"asked":3,"available":2},[4,1],1000]"#;
+    let values = (
+        [Dialect::Kubernetes, Dialect::Jvm, Dialect::Yarn, Dialect::Slurm],
+        [Calculator::Memory, Calculator::Dominant],
+        [Rounding::Down, Rounding::Up],
+        Shortfall::new(Kind::CPU, 3, 2),
+        Lexical(Resource::new(4, 1)),
+        Span::SECOND,
+    );
+    assert_eq!(serde_json::to_string(&values).unwrap(), stored);
+    assert_eq!(values, from_str(stored).unwrap());
+}
+
+#[test]
+fn units_are_stored_by_name() {
+    let names = "pico nano micro milli one kilo mega giga tera peta kibi mebi gibi tebi pebi";
+    let symbols = "p,n,u,m,,k,M,G,T,P,Ki,Mi,Gi,Ti,Pi";
+    for (name, symbol) in names.split(' ').zip(symbols.split(',')) {
+        assert_eq!(Ok(from_str::<Unit>(&format!("{name:?}")).unwrap()), symbol.parse());
+    }
 }
 
 #[test]

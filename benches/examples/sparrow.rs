@@ -1,8 +1,8 @@
 //! How near uncoordinated allocators come to an all-knowing scheduler, on the workload of the
 //! simulation in Sparrow (Ousterhout et al., SOSP 2013).
 //!
-//! `cargo run --release --example sparrow [NODES]`. The experiment needs half milliseconds, so one
-//! millisecond of the simulator stands for a microsecond.
+//! `cargo run --release -p benches --example sparrow [NODES]`. The experiment needs half
+//! milliseconds, so one millisecond of the simulator stands for a microsecond.
 
 use std::error::Error;
 use std::io::{self, Write};
