@@ -227,9 +227,9 @@ impl Search<'_> {
             if !self.is_usable(node, progress) {
                 continue;
             }
-            // Other containers may have gone there since it was sampled.
+            // If hosts may take several, others may have gone there since it was sampled.
             let load = self.load(node);
-            if load > sampled || self.per_host > 1 {
+            if self.per_host > 1 {
                 progress.sample.push(Reverse((load, order, node)));
             }
             if load == sampled {

@@ -5,7 +5,7 @@ use opportunistic::{
     Nodes, Resource, Time, WaitReason,
 };
 
-use crate::{NODE, TASK, asking, beat, cluster, hosts, left, message, tasks};
+use crate::{LEAST_LOADED, NODE, TASK, asking, beat, cluster, hosts, left, message, tasks};
 
 #[test]
 fn a_blacklist_longer_than_the_cluster_does_not_stop_placement() {
@@ -90,6 +90,39 @@ fn a_host_keeps_its_id_over_an_update_and_a_return() {
 }
 
 #[test]
+fn reported_counts_stop_at_32_bits() {
+    let (mut nodes, most) = (Nodes::new(), u32::MAX as usize);
+    let id = nodes.insert(&NodeSpec::new("a", NODE).with_queue_limit(most - 1));
+    nodes.report_load(id, usize::MAX, most.saturating_add(1)).unwrap();
+    let node = nodes.get(id).unwrap();
+    assert_eq!((node.queue_len(), node.load(), node.queue_limit()), (most, most, Some(most - 1)));
+
+    let mut application = asking([tasks(1)]);
+    assert_eq!(beat(&mut Allocator::new(0, 0), &mut application, &nodes), []);
+    assert_eq!(left(&application), [(1, WaitReason::QueuesFull)]);
+}
+
+#[test]
+fn a_queue_limit_of_32_bits_or_more_is_no_limit() {
+    for limit in [u32::MAX as usize, usize::MAX] {
+        let mut nodes = Nodes::from_iter([NodeSpec::new("closed", NODE).with_queue_limit(0)]);
+        let open = nodes.insert(&NodeSpec::new("open", NODE).with_queue_limit(limit));
+        nodes.report(open, usize::MAX).unwrap();
+        assert_eq!(nodes.get(open).unwrap().queue_limit(), None);
+
+        let mut allocator = Allocator::new(0, 0).with_selection(LEAST_LOADED).with_max_per_host(2);
+        let placed = beat(&mut allocator, &mut asking([tasks(2)]), &nodes);
+        assert_eq!(hosts(&placed, &nodes), ["open"; 2]);
+    }
+}
+
+#[test]
+fn an_ask_gives_back_its_key() {
+    let key = Ask::new(AskKey::new(-3, 8), TASK, 1).key();
+    assert_eq!((key.priority(), key.request_id()), (-3, 8));
+}
+
+#[test]
 fn naming_the_default_partition_changes_nothing() {
     assert_eq!(tasks(1).in_partition(""), tasks(1));
     assert_ne!(tasks(1).in_partition("gpu"), tasks(1));
@@ -123,7 +156,7 @@ fn the_state_can_be_copied_and_shared() {
 fn parallel_heartbeats_agree_with_a_loop_on_any_number_of_threads() {
     let nodes = cluster(200, 10);
     let scheduler = |issuer| {
-        let allocator = Allocator::new(issuer, 1).with_selection(crate::LEAST_LOADED);
+        let allocator = Allocator::new(issuer, 1).with_selection(LEAST_LOADED);
         (allocator, asking([tasks(20 + issuer).in_rack("/r3", 5)]), Vec::new())
     };
     let expected: Vec<_> = (0..40)

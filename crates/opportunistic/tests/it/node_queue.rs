@@ -72,6 +72,14 @@ fn making_room_serves_each_waiting_container_that_can_be_helped() {
 }
 
 #[test]
+fn making_room_counts_the_guaranteed_containers_that_run() {
+    let mut node = borrowed(4, &[1, 1]);
+    node.adopt(id(8), cpu(2), Guaranteed).unwrap();
+    node.admit(id(9), cpu(1)).unwrap();
+    assert_eq!(*node.make_room(|_, _| true), [id(1)]);
+}
+
+#[test]
 fn a_lower_limit_keeps_those_that_wait() {
     let mut node = NodeQueue::new(cpu(1), 2);
     node.enqueue(id(0), cpu(1)).unwrap();
@@ -81,6 +89,13 @@ fn a_lower_limit_keeps_those_that_wait() {
     assert_eq!((node.queue_limit(), before.queue_limit()), (0, 2));
     assert!(node.enqueue(id(1), cpu(1)).is_err());
     assert_eq!(node.poll_start(|_| true), Some(id(0)));
+}
+
+#[test]
+fn equality_sees_the_capacity_and_the_containers() {
+    assert_eq!(borrowed(4, &[1, 2]), borrowed(4, &[1, 2]));
+    assert_ne!(borrowed(4, &[1, 2]), borrowed(5, &[1, 2]));
+    assert_ne!(borrowed(4, &[1, 2]), borrowed(4, &[2, 1]));
 }
 
 #[test]

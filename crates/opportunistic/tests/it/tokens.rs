@@ -38,6 +38,11 @@ fn the_bytes_are_as_documented() {
 }
 
 #[test]
+fn a_token_can_be_passed_as_bytes() {
+    assert_eq!(token(5).as_ref(), signed(BODY));
+}
+
+#[test]
 fn any_changed_byte_is_refused() {
     let (keys, token) = (keys(), token(5));
     for position in 0..token.as_bytes().len() {
