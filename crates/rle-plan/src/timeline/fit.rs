@@ -79,7 +79,7 @@ impl Timeline {
             .map(Time::from_millis)
     }
 
-    /// The whole step that `time` falls in.
+    /// The whole step that `time` falls in. None contains [`Time::MAX`], so it must be earlier.
     pub(crate) fn step_around(&self, time: Time) -> Interval {
         fn around<R: Row>(root: &Node<R>, time: i64) -> (i64, i64) {
             let value = root.at(time);
@@ -88,7 +88,7 @@ impl Timeline {
             let after = root.search((time, i64::MAX), 1, Toward::Future, differs);
             (before.map_or(i64::MIN, |before| before + 1), after.unwrap_or(i64::MAX))
         }
-        let time = time.as_millis().min(i64::MAX - 1);
+        let time = time.as_millis();
         let (start, end) = any_width!(&self.tree, root => around(root, time));
         Interval::from_millis(start, end).expect("the step contains `time`")
     }

@@ -122,3 +122,47 @@ fn failures_say_why() {
     assert_snapshot!(outcome(&plan(), Agent::Latest, &endless), @"planning as late as possible needs a deadline");
     assert_snapshot!(why(endless), @"stage 1 needs more than 16384 waves");
 }
+
+#[test]
+fn the_quietest_time_is_given_up_if_it_crowds_out_a_stage() {
+    // The first stage is quietest from 50, which would leave the second only 20 of its 25.
+    let request = StagedRequest::new(during(30, 80), [stage(1, 10), stage(4, 25)]);
+    assert_snapshot!(outcome(&plan(), Agent::LowestLoad, &request), @"1 in [30, 40), 4 in [50, 75)");
+}
+
+#[test]
+fn until_limits_the_arrivals_and_not_the_starts() {
+    let request = StagedRequest::new(during(100, 150), [stage(1, 10)]).recurring(ms(50));
+    let until = |last| outcome(&plan(), Agent::Latest, &request.clone().until(at(last)));
+    assert_snapshot!(until(100), @"1 in [140, 150)");
+    assert_snapshot!(until(199), @"1 in [140, 150), 1 in [190, 200)");
+    assert_snapshot!(until(200), @"1 in [140, 150), 1 in [190, 200), 1 in [240, 250)");
+}
+
+#[test]
+fn a_quiet_time_leaves_room_for_the_stages_after_it() {
+    let quietest = |window| {
+        let request = StagedRequest::new(window, [stage(1, 10), stage(1, 15)]);
+        outcome(&plan(), Agent::LowestLoad, &request.with_order(Order::InOrder))
+    };
+    assert_snapshot!(quietest(during(30, 70)), @"1 in [30, 40), 1 in [50, 65)");
+    assert_snapshot!(quietest(onward(30)), @"1 in [50, 60), 1 in [60, 75)");
+}
+
+#[test]
+fn gangs_that_fit_side_by_side_are_one_wave() {
+    let request = StagedRequest::new(during(0, 10), [stage(1, 10).with_count(100_000)]);
+    assert_snapshot!(outcome(&Plan::new(cpu(100_000)), Agent::Earliest, &request), @"100000 in [0, 10)");
+}
+
+#[test]
+fn the_latest_agent_fails_rather_than_go_early() {
+    let request = StagedRequest::new(during(30, 80), [stage(1, 10), stage(4, 25)]);
+    assert_snapshot!(outcome(&plan(), Agent::Latest, &request), @"stage 2 finds no room before the deadline; at the first try: short by 1 at time 30 (cpu: 4 asked, 3 available); in the way: #1");
+}
+
+#[test]
+fn a_stage_short_of_both_time_and_room_is_told_of_the_time() {
+    let request = StagedRequest::new(during(20, 45), [stage(1, 10), stage(4, 10)]);
+    assert_snapshot!(outcome(&plan(), Agent::Earliest, &request.with_order(Order::InOrder)), @"stage 2 has no time left, once the rest of the request is placed");
+}

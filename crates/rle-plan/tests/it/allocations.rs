@@ -5,7 +5,7 @@ use std::hint::black_box;
 use allocation_counter::measure;
 use rle_plan::{Interval, PeriodicTimeline, Plan, Reservation, Resource, Span, Timeline};
 
-use crate::{at, both, cpu, during, ms};
+use crate::{at, both, cpu, during, ms, series};
 
 fn bytes_held<T>(build: impl FnOnce() -> T) -> i64 {
     let mut kept = None;
@@ -72,4 +72,21 @@ fn a_series_costs_the_same_however_often_it_occurs() {
         })
     };
     assert_eq!(holding(at(i64::MAX)), holding(at(0) + Span::DAY));
+}
+
+#[test]
+fn cancelled_series_leave_nothing_behind() {
+    let after = |pairs| {
+        bytes_held(|| {
+            let mut plan = Plan::new(cpu(2));
+            for start in 0..pairs {
+                let twin = series(start, start + 1, 1, ms(10));
+                for id in [twin.clone(), twin].map(|twin| plan.reserve(twin).unwrap()) {
+                    plan.cancel(id);
+                }
+            }
+            plan
+        })
+    };
+    assert_eq!(after(100), after(1));
 }

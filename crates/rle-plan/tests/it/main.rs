@@ -2,16 +2,23 @@
 
 mod agents;
 mod allocations;
+mod capacity;
+mod caps;
 mod divergences;
 mod periodic;
 mod plan;
+mod searches;
 #[cfg(feature = "serde")]
 mod stored;
 mod timeline;
 mod unrolled;
 
 use proptest::test_runner::{Config, RngSeed};
-use rle_plan::{Interval, Resource, Span, Time};
+use rle_plan::{Interval, Reservation, Resource, Span, Time};
+
+const HOUR: i64 = 3_600_000;
+const DAY: i64 = 24 * HOUR;
+const WEEK: i64 = 7 * DAY;
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -40,6 +47,14 @@ fn cpu(amount: u64) -> Resource {
 /// The same amount of memory and CPU.
 fn both(amount: u64) -> Resource {
     Resource::new(amount, amount)
+}
+
+fn once(start: i64, end: i64, cores: u64) -> Reservation {
+    Reservation::once(during(start, end), cpu(cores))
+}
+
+fn series(start: i64, end: i64, cores: u64, every: Span) -> Reservation {
+    Reservation::recurring(during(start, end), cpu(cores), every).unwrap()
 }
 
 /// Each step's start and value.

@@ -75,3 +75,18 @@ fn refusals_say_why() {
     assert_snapshot!(daily.add_wrapping(onward(0), &cpu(1)).unwrap_err(), @"[0, 9223372036854775807) lasts for ever and cannot be folded into a period");
     assert!(daily.is_empty());
 }
+
+#[test]
+fn periods_before_time_zero_are_in_step() {
+    let mut periodic = PeriodicTimeline::new(ms(10)).unwrap();
+    periodic.add(during(7, 8), &cpu(1)).unwrap();
+    let sampled = |start| periodic.max_periodic(at(start), ms(10)) == cpu(1);
+    assert_eq!((-20..0).filter(|&start| sampled(start)).collect::<Vec<_>>(), [-13, -3]);
+}
+
+#[test]
+fn one_instant_in_use_is_not_empty() {
+    let mut daily = PeriodicTimeline::default();
+    daily.add(during(5, 6), &cpu(1)).unwrap();
+    assert!(!daily.is_empty());
+}

@@ -2,22 +2,11 @@
 
 use insta::assert_snapshot;
 use rle_plan::{
-    Cap, Interval, Kind, Plan, Reservation, ReserveError, Resource, Span, Time, Timeline,
+    Cap, Interval, Kind, Plan, Reservation, ReservationId, ReserveError, Resource, Span, Time,
+    Timeline,
 };
 
-use crate::{at, changes, cpu, during, ms, onward};
-
-const HOUR: i64 = 3_600_000;
-const DAY: i64 = 24 * HOUR;
-const WEEK: i64 = 7 * DAY;
-
-fn once(start: i64, end: i64, cores: u64) -> Reservation {
-    Reservation::once(during(start, end), cpu(cores))
-}
-
-fn series(start: i64, end: i64, cores: u64, every: Span) -> Reservation {
-    Reservation::recurring(during(start, end), cpu(cores), every).unwrap()
-}
+use crate::{DAY, HOUR, WEEK, at, changes, cpu, during, ms, once, onward, series};
 
 fn times(occurrences: impl Iterator<Item = (Interval, Resource)>, count: usize) -> Vec<Interval> {
     occurrences.map(|(interval, _)| interval).take(count).collect()
@@ -110,20 +99,6 @@ fn a_list_of_ten_years_moves_as_a_whole() {
 }
 
 #[test]
-fn losing_capacity_for_ever_evicts_only_the_days_that_clash() {
-    let mut plan = Plan::new(cpu(8));
-    plan.reserve(series(0, HOUR, 4, Span::WEEK)).unwrap();
-    let daily = plan.reserve(series(0, HOUR, 4, Span::DAY)).unwrap();
-    assert_snapshot!(plan.set_capacity(onward(DAY), cpu(6)).unwrap_err(), @"8 of cpu is reserved at time 604800000, more than the new capacity of 6; in the way: #1, #2");
-
-    let evictions = plan.replan(onward(DAY), cpu(6)).unwrap();
-    let [eviction] = &evictions[..] else { panic!("{evictions:?}") };
-    assert_eq!((eviction.id(), eviction.is_cancelled()), (daily, false));
-    assert_eq!(eviction.lost(), &series(WEEK, WEEK + HOUR, 4, Span::WEEK));
-    assert_eq!(plan.occurrences(daily, during(5000 * WEEK, 5001 * WEEK)).count(), 6);
-}
-
-#[test]
 fn series_that_never_meet_may_each_take_everything() {
     let mut plan = Plan::new(cpu(u64::MAX));
     let all = |start| series(start, start + 5, Timeline::MAX_AMOUNT, ms(10));
@@ -165,25 +140,6 @@ fn overlapping_intervals_of_a_list_are_summed() {
 }
 
 #[test]
-fn caps_name_the_owner_and_the_window() {
-    let mut plan = Plan::new(cpu(64));
-    let caps = [Cap::at_once(Kind::CPU, 32), Cap::average(Kind::CPU, 8, Span::DAY)];
-    plan.set_caps("ml", caps).unwrap();
-    assert_eq!(plan.caps("ml"), caps);
-    plan.reserve(series(0, 3 * HOUR, 32, Span::DAY).with_owner("ml")).unwrap();
-    let refusal =
-        |reservation: Reservation| plan.propose(reservation.with_owner("ml")).unwrap_err();
-    assert_snapshot!(refusal(once(HOUR, 2 * HOUR, 1)), @r#""ml" would hold 33 from time 3600000, over the cap of 32 of cpu at once"#);
-    assert_snapshot!(refusal(once(4 * HOUR, 8 * HOUR, 32)), @r#""ml" would hold 10 from time -57600000, over the cap of 8 of cpu on average over 1d"#);
-    assert!(plan.propose(once(HOUR, 2 * HOUR, 32).with_owner("web")).is_ok());
-    assert_eq!(plan.earliest_start(&once(0, 4 * HOUR, 32).with_owner("ml"), onward(0)), None);
-
-    assert!(plan.set_caps("ml", [Cap::at_once(Kind::CPU, 31)]).is_err());
-    plan.set_caps("ml", []).unwrap();
-    assert!(plan.propose(once(HOUR, 2 * HOUR, 1).with_owner("ml")).is_ok());
-}
-
-#[test]
 fn malformed_reservations_say_why() {
     let recurring = |every| Reservation::recurring(during(0, 10), cpu(1), every);
     assert_snapshot!(recurring(Span::ZERO).unwrap_err(), @"the period, 0s, is shorter than an occurrence, 10ms");
@@ -215,4 +171,101 @@ fn refusals_say_why() {
         crowded.reserve(once(0, 1, 1)).unwrap();
     }
     assert_snapshot!(refusal(&crowded, once(0, 1, 1)), @"short by 1 at time 0 (cpu: 1 asked, 0 available); in the way: #1, #2, #3, #4, #5, #6, #7, #8 and 2 more");
+}
+
+#[test]
+fn a_reservation_id_travels_as_a_number() {
+    let mut plan = nightly();
+    assert_eq!(plan.reserve(once(0, 10, 1)).unwrap().number(), 2);
+    assert_eq!(plan.len(), 2);
+    assert!(!plan.is_empty());
+    assert_eq!(plan.get(ReservationId::new(2)), Some(&once(0, 10, 1)));
+    assert_eq!(plan.get(ReservationId::new(3)), None);
+}
+
+#[test]
+fn periods_must_divide_the_plans_own_longest() {
+    let plan = Plan::with_longest_period(cpu(1), ms(22)).unwrap();
+    assert_eq!(plan.longest_period(), ms(22));
+    assert!(plan.propose(series(0, 1, 1, ms(11))).is_ok());
+    assert_snapshot!(plan.propose(series(0, 1, 1, ms(10))).unwrap_err(), @"the period, 10ms, does not divide the plan's longest period, 22ms");
+}
+
+#[test]
+fn a_series_may_repeat_just_so_often_in_a_cycle() {
+    let beside_a_tick = |repeats| {
+        let mut plan = Plan::with_longest_period(cpu(2), ms(repeats)).unwrap();
+        plan.reserve(series(0, 1, 1, ms(repeats))).unwrap();
+        plan.propose(series(0, 1, 1, ms(1))).map(drop)
+    };
+    assert_eq!(beside_a_tick(Plan::MAX_REPEATS), Ok(()));
+    let refusal = beside_a_tick(Plan::MAX_REPEATS + 1);
+    assert!(matches!(refusal, Err(ReserveError::PeriodsTooFarApart { .. })));
+}
+
+#[test]
+fn nothing_is_held_or_changes_in_the_forgotten_past() {
+    let mut plan = Plan::new(cpu(4));
+    let id = plan.reserve(once(0, 20, 3)).unwrap();
+    plan.forget_before(at(10));
+    assert_eq!([9, 10].map(|now| plan.held_at(id, at(now))), [cpu(0), cpu(3)]);
+    assert_eq!([9, 10].map(|now| plan.held_until(id, at(now), &cpu(1))), [at(9), at(20)]);
+    assert_eq!([9, 10].map(|now| plan.capacity().at(at(now))), [cpu(0), cpu(4)]);
+    assert_eq!([0, 10].map(|now| plan.next_change(at(now))), [Some(at(10)), Some(at(20))]);
+    plan.forget_before(Time::MAX);
+    assert_eq!(plan.next_change(at(0)), None);
+}
+
+#[test]
+fn equality_sees_capacity_caps_and_the_next_id() {
+    let changes: [fn(&mut Plan); 3] = [
+        |plan| plan.set_capacity(during(0, 1), cpu(7)).unwrap(),
+        |plan| plan.set_caps("a", [Cap::at_once(Kind::CPU, 1)]).unwrap(),
+        |plan| {
+            let id = plan.reserve(once(0, 1, 1)).unwrap();
+            plan.cancel(id);
+        },
+    ];
+    for change in changes {
+        let mut plan = nightly();
+        change(&mut plan);
+        assert_ne!(plan, nightly());
+    }
+}
+
+#[test]
+fn debug_shows_the_capacity() {
+    let mut plan = Plan::new(Resource::ZERO);
+    plan.set_capacity(during(0, 5), cpu(2)).unwrap();
+    assert_snapshot!(format!("{plan:?}"), @"Plan { capacity: {[0, 5): Resource[0, 2]}, caps: {}, reservations: {}, .. }");
+}
+
+#[test]
+fn a_cancelled_series_takes_its_period_with_it() {
+    let mut plan = nightly();
+    plan.cancel(ReservationId::new(1)).unwrap();
+    assert!(plan.propose(series(0, 1, 1, ms(2))).is_ok());
+}
+
+#[test]
+fn a_series_is_still_seen_after_its_twin_is_cancelled() {
+    let mut plan = Plan::new(cpu(2));
+    let twins = [(); 2].map(|()| plan.reserve(series(1000, 1005, 1, ms(10))).unwrap());
+    plan.cancel(twins[0]).unwrap();
+    assert_eq!(plan.available_in(during(0, 2000)), cpu(1));
+    assert_snapshot!(plan.propose(once(0, 2000, 2)).unwrap_err(), @"short by 1 at time 1000 (cpu: 2 asked, 1 available); in the way: #2");
+}
+
+#[test]
+fn what_lasts_for_ever_still_does_when_moved_earlier() {
+    assert_eq!(once(10, i64::MAX, 1).starting_at(at(0)), Ok(once(0, i64::MAX, 1)));
+    assert_eq!(series(10, 15, 1, ms(20)).starting_at(at(0)), Ok(series(0, 5, 1, ms(20))));
+}
+
+#[test]
+fn the_end_of_time_is_no_change() {
+    let mut plan = Plan::new(cpu(1));
+    plan.reserve(once(5, i64::MAX, 1)).unwrap();
+    let next = [4, 5, i64::MAX - 1].map(|now| plan.next_change(at(now)));
+    assert_eq!(next, [Some(at(5)), None, None]);
 }

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use rle_plan::{Cap, Kind, PeriodicTimeline, Plan, Reservation, Resource, Timeline};
 use serde_json::{Value, from_str, to_string, to_value};
 
-use crate::{at, cpu, during, ms, onward};
+use crate::{at, cpu, during, ms, once, onward};
 
 /// Every later version must still read this.
 const FORMAT_1: &str = include_str!("plan-format-1.json");
@@ -25,6 +25,19 @@ fn format_1_is_read_and_written() {
 
     assert_eq!(from_str::<Plan>(FORMAT_1).unwrap(), plan);
     assert_eq!(to_value(&plan).unwrap(), from_str::<Value>(FORMAT_1).unwrap());
+}
+
+#[test]
+fn a_plan_that_has_forgotten_nothing_stores_no_time() {
+    assert_eq!(to_value(Plan::new(cpu(1))).unwrap()["forgotten_before"], Value::Null);
+}
+
+#[test]
+fn ids_carry_on_from_the_last_that_can_be_loaded() {
+    let mut stored = to_value(Plan::new(cpu(1))).unwrap();
+    stored["next_id"] = (u64::MAX / 2).into();
+    let mut plan: Plan = serde_json::from_value(stored).unwrap();
+    assert_eq!(plan.reserve(once(0, 1, 1)).unwrap().number(), u64::MAX / 2);
 }
 
 #[test]

@@ -273,3 +273,40 @@ fn shifts_stay_within_time() {
     timeline.shift_later(ms(4)).unwrap();
     assert_eq!(timeline.used_until(), Some(at(i64::MAX - 1)));
 }
+
+#[test]
+fn what_never_changes_can_shift_by_any_span() {
+    let mut constant = Timeline::new();
+    constant.add(Interval::ALL, &cpu(1)).unwrap();
+    let before = constant.clone();
+    assert_eq!([constant.shift_later(Span::MAX), constant.shift_earlier(Span::MAX)], [Ok(()); 2]);
+    assert_eq!(constant, before);
+}
+
+#[test]
+fn one_peak_or_dip_among_thousands_of_steps_is_seen() {
+    let mut level = Timeline::new();
+    level.add(Interval::ALL, &cpu(1)).unwrap();
+    for start in (0..6000).step_by(2) {
+        level.add(during(start, start + 1), &cpu(1)).unwrap();
+    }
+    let (mut peaked, mut dipped) = (level.clone(), level);
+    peaked.add(during(3000, 3001), &cpu(1)).unwrap();
+    dipped.remove(during(3001, 3002), &cpu(1)).unwrap();
+    assert_eq!([peaked.max_in(Interval::ALL), dipped.min_in(Interval::ALL)], [cpu(3), cpu(0)]);
+}
+
+#[test]
+fn a_combination_lasts_for_ever_if_its_parts_do() {
+    let mut used = Timeline::new();
+    used.add(onward(10), &cpu(3)).unwrap();
+    assert_eq!(used.combine(&used, Combine::Add, Interval::ALL).unwrap().at(Time::MAX), cpu(6));
+}
+
+#[test]
+fn a_stride_of_zero_samples_one_instant() {
+    let mut used = Timeline::new();
+    used.add(during(0, 20), &cpu(1)).unwrap();
+    used.add(during(10, 20), &cpu(3)).unwrap();
+    assert_eq!(used.max_periodic(at(5), Span::ZERO), cpu(1));
+}
