@@ -80,9 +80,15 @@ impl Cluster {
     /// A quick test that rules out most jobs on a busy cluster.
     #[inline]
     pub(crate) fn has_amounts_for(&self, request: &Request) -> bool {
+        // Out of line, so that the usual case stays small enough for a queue's scan to inline.
+        #[inline(never)]
+        fn gang_fits(request: &Request, within_reach: &Resource) -> bool {
+            request.total().fits_in(within_reach)
+        }
+
         let within_reach = self.within_reach(request.class());
         request.size().fits_in(within_reach)
-            && (request.gang() == 1 || request.total().fits_in(within_reach))
+            && (request.gang() == 1 || gang_fits(request, within_reach))
     }
 
     #[inline]
