@@ -55,6 +55,19 @@ fn a_need_survives() {
 }
 
 #[test]
+fn the_other_needs_and_the_strategies_keep_their_stored_form() {
+    let stored = json!([
+        {"shape": {"whole": {"count": 2}}, "grouping": {"group": null, "required": true}},
+        {"shape": {"anywhere": {"slots": 5}}, "grouping": null},
+        ["first", "pack", "spread"],
+    ]);
+    let strategies = [Strategy::First, Strategy::Pack, Strategy::Spread];
+    let values = (Need::whole(2).in_one_group(), Need::anywhere(5), strategies);
+    assert_eq!(serde_json::to_value(values).unwrap(), stored);
+    assert_eq!(values, serde_json::from_value(stored).unwrap());
+}
+
+#[test]
 fn discovery_output_is_read_and_written() {
     let text = r#"{"name":"gpu","addresses":["1","0"]}"#;
     let found: Discovery = serde_json::from_str(text).unwrap();
