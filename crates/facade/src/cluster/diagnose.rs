@@ -33,7 +33,7 @@ impl Cluster {
         if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
             return Ok(());
         }
-        self.first_opening(request, self.now).map_err(Refusal::never)?;
+        self.first_opening(request).map_err(Refusal::never)?;
         let has_gap =
             |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
         if self.pins.nodes_of(request).is_none() && !self.idle_nodes_hold(request, has_gap) {
@@ -51,7 +51,7 @@ impl Cluster {
             if request.class() == Class::Guaranteed { Node::reclaimable } else { Node::free };
         let pooled_from = match request.tier() {
             Tier::Opportunistic => None,
-            Tier::Reserved => self.first_opening(request, self.now).ok(),
+            Tier::Reserved => self.first_opening(request).ok(),
             Tier::Guaranteed => {
                 self.outlook().earliest(&request.total(), request.time_limit(), self.now)
             }
@@ -76,7 +76,7 @@ impl Cluster {
     }
 
     /// When reservations alone would first let a guaranteed job start, or why they never do.
-    fn first_opening(&self, request: &Request, from: Time) -> Result<Time, Obstacle> {
+    fn first_opening(&self, request: &Request) -> Result<Time, Obstacle> {
         let idle = Outlook { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.outlook() };
         let try_at = |start| {
             let window =
@@ -87,13 +87,13 @@ impl Cluster {
         };
         let Some(id) = request.reservation() else {
             return idle
-                .earliest(&request.total(), request.time_limit(), from)
-                .map_or_else(|| try_at(from), Ok);
+                .earliest(&request.total(), request.time_limit(), self.now)
+                .map_or_else(|| try_at(self.now), Ok);
         };
-        let future = Interval::new(from, Time::MAX).map_err(|_| Obstacle::NoTime)?;
+        let future = self.rest_of_time().ok_or(Obstacle::NoTime)?;
         let mut verdict = Err(Obstacle::ReservationClosed { reservation: id });
         for (occurrence, _) in self.pool.plan.occurrences(id, future).take(OPENINGS_TRIED) {
-            verdict = try_at(occurrence.start().max(from));
+            verdict = try_at(occurrence.start().max(self.now));
             if verdict.is_ok() {
                 break;
             }

@@ -87,8 +87,8 @@ impl Cluster {
         let mut sites: Sites = sites.into_iter().collect();
         check_gang(&request, sites.len())?;
         let wrong_devices =
-            |site: &Site| ![0, request.devices() as usize].contains(&site.devices.len());
-        if let Some(site) = sites.iter().find(|site| wrong_devices(site)) {
+            |site: &&Site| ![0, request.devices() as usize].contains(&site.devices.len());
+        if let Some(site) = sites.iter().find(wrong_devices) {
             let (node, given, needed) = (site.node, site.devices.len(), request.devices());
             return Err(Refusal::never(Obstacle::WrongDevices { node, given, needed }));
         }

@@ -19,11 +19,11 @@ use resource_types::Time;
 
 use crate::cluster::{Cluster, Refusal};
 use crate::placement::Placement;
-use crate::request::{JobId, Request, Tier};
+use crate::request::{JobId, Request};
 
 /// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
 ///
-/// There is a line for each [`Tier`], served in turn: jobs with a reservation, each as soon as it fits; other
+/// There is a line for each [`Tier`](crate::Tier), served in turn: jobs with a reservation, each as soon as it fits; other
 /// guaranteed jobs, under the policy; and opportunistic jobs, in order under [`Policy::Fifo`] and
 /// otherwise as they fit. Backfilling plans on the cluster's pooled amounts and on time limits, so on many
 /// nodes a job's turn can come before a node has room for it; it then keeps its place.
@@ -53,9 +53,8 @@ use crate::request::{JobId, Request, Tier};
 pub struct Queue {
     policy: Policy,
     order: Arc<Order>,
-    reserved: Line,
-    guaranteed: Line,
-    opportunistic: Line,
+    /// By `Tier`.
+    lines: [Line; 3],
     bookings: Bookings,
     decisions: VecDeque<Decision>,
 }
@@ -66,9 +65,7 @@ impl Queue {
         Self {
             policy,
             order: Arc::new(|a, b| a.priority().cmp(&b.priority())),
-            reserved: Line::default(),
-            guaranteed: Line::default(),
-            opportunistic: Line::default(),
+            lines: Default::default(),
             bookings: Bookings::default(),
             decisions: VecDeque::new(),
         }
@@ -83,7 +80,7 @@ impl Queue {
         key: impl Fn(&Request) -> K + Send + Sync + 'static,
     ) -> Self {
         self.order = Arc::new(move |a, b| key(a).cmp(&key(b)));
-        for line in [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic] {
+        for line in &mut self.lines {
             line.sort(&*self.order);
         }
         self.bookings.invalidate();
@@ -97,7 +94,7 @@ impl Queue {
 
     /// How many jobs wait.
     pub fn len(&self) -> usize {
-        self.lines().iter().map(|line| line.waiting.len()).sum()
+        self.lines.iter().map(|line| line.waiting.len()).sum()
     }
 
     /// Whether no job waits.
@@ -107,7 +104,7 @@ impl Queue {
 
     /// The waiting jobs, line by line.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.lines().into_iter().flat_map(|line| &line.waiting).map(|waiting| &waiting.request)
+        self.lines.iter().flat_map(|line| &line.waiting).map(|waiting| &waiting.request)
     }
 
     /// Adds a job. Nothing starts until [`schedule`](Self::schedule).
@@ -119,20 +116,14 @@ impl Queue {
     /// Refuses a job that could never start on `cluster`, so that it cannot block the others.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         cluster.check(&request)?;
-        let line = match request.tier() {
-            Tier::Reserved => &mut self.reserved,
-            Tier::Guaranteed => &mut self.guaranteed,
-            Tier::Opportunistic => &mut self.opportunistic,
-        };
-        line.push(request, &*self.order);
+        self.lines[request.tier() as usize].push(request, &*self.order);
         Ok(())
     }
 
     /// Takes a waiting job out. O(n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
         self.bookings.invalidate();
-        let lines = [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic];
-        lines.into_iter().find_map(|line| line.take(line.position(job)?))
+        self.lines.iter_mut().find_map(|line| line.take(line.position(job)?))
     }
 
     /// Commits every job that may start now. [`poll_decision`](Self::poll_decision) says which.
@@ -140,32 +131,32 @@ impl Queue {
     /// Call it after arrivals, releases and changes to the cluster, and at [`next_wake`](Self::next_wake).
     /// Fifo looks at the head alone; the other policies look at every waiting job.
     pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
+        let [reserved, guaranteed, opportunistic] = &mut self.lines;
         let pass = &mut Pass { cluster, placement, decisions: &mut self.decisions };
-        self.reserved.serve_from(0, |waiting| {
+        reserved.serve_from(0, |waiting| {
             pass.place(&waiting.request)
                 || pass::refuse_if_never(&waiting.request, pass.cluster, pass.decisions)
         });
 
-        let line = &mut self.guaranteed;
         match self.policy {
-            Policy::Greedy => line.serve_unseen(0, pass, Pass::place),
-            Policy::Conservative => self.bookings.serve(line, pass),
-            Policy::Fifo | Policy::Easy => line.serve_head(|request| pass.place(request)),
+            Policy::Greedy => guaranteed.serve_unseen(0, pass, Pass::place),
+            Policy::Conservative => self.bookings.serve(guaranteed, pass),
+            Policy::Fifo | Policy::Easy => guaranteed.serve_head(|request| pass.place(request)),
         }
         if self.policy == Policy::Easy {
-            backfill::easy(line, pass);
+            backfill::easy(guaranteed, pass);
         }
 
         match self.policy {
-            Policy::Fifo => self.opportunistic.serve_head(|request| pass.place(request)),
-            _ => self.opportunistic.serve_from(0, |waiting| pass.place(&waiting.request)),
+            Policy::Fifo => opportunistic.serve_head(|request| pass.place(request)),
+            _ => opportunistic.serve_from(0, |waiting| pass.place(&waiting.request)),
         }
     }
 
     /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes or making
     /// reservations, so that they do not block the others. It costs a [`Cluster::check`] for each.
     pub fn purge(&mut self, cluster: &Cluster) {
-        for line in [&mut self.reserved, &mut self.guaranteed, &mut self.opportunistic] {
+        for line in &mut self.lines {
             line.serve_from(0, |waiting| {
                 pass::refuse_if_never(&waiting.request, cluster, &mut self.decisions)
             });
@@ -181,11 +172,11 @@ impl Queue {
 
     /// The next time at which a job may start although nothing arrives or ends before.
     pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
-        if self.reserved.waiting.is_empty() && self.guaranteed.waiting.is_empty() {
+        let [reserved, guaranteed, _] = &self.lines;
+        if reserved.waiting.is_empty() && guaranteed.waiting.is_empty() {
             return None;
         }
-        let booked = self
-            .guaranteed
+        let booked = guaranteed
             .waiting
             .iter()
             .filter_map(|waiting| waiting.booked)
@@ -205,7 +196,7 @@ impl Queue {
         placement: &mut Placement,
     ) -> Option<Wait> {
         let (line, position) =
-            self.lines().into_iter().find_map(|line| Some((line, line.position(job)?)))?;
+            self.lines.iter().find_map(|line| Some((line, line.position(job)?)))?;
         let (waiting, head) = (&line.waiting[position], &line.waiting[0].request);
         if let Err(refusal) = cluster.propose(&waiting.request, placement) {
             return Some(Wait::Room { refusal });
@@ -216,10 +207,6 @@ impl Queue {
             None if self.policy == Policy::Conservative => Wait::Booked { start: waiting.booked },
             None => Wait::Behind { head: head.job() },
         })
-    }
-
-    fn lines(&self) -> [&Line; 3] {
-        [&self.reserved, &self.guaranteed, &self.opportunistic]
     }
 }
 
