@@ -1,7 +1,18 @@
 //! Saving and loading.
 
+use std::fmt::Debug;
+
 use addr_alloc::{AddressAllocator, DeviceSpec, Discovery, GroupId, Need, Strategy};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+/// Checks that `sample`, which a release wrote, opens as `value`, and that `value` is written so.
+#[track_caller]
+fn assert_stored<T: Serialize + DeserializeOwned + PartialEq + Debug>(sample: &str, value: &T) {
+    assert_eq!(&serde_json::from_str::<T>(sample).unwrap(), value);
+    assert_eq!(serde_json::to_string(value).unwrap(), sample.trim_end());
+}
 
 fn busy() -> AddressAllocator {
     let devices = [DeviceSpec::new("a", 4).in_group(GroupId::new(1)), DeviceSpec::new("b", 2)];
@@ -16,8 +27,8 @@ fn busy() -> AddressAllocator {
 }
 
 #[test]
-fn the_form_is_stable() {
-    insta::assert_snapshot!(serde_json::to_string(&busy()).unwrap());
+fn format_1_is_read_and_written() {
+    assert_stored(include_str!("released/allocator-format-1.json"), &busy());
 }
 
 #[test]
@@ -46,33 +57,21 @@ fn loading_checks_every_invariant() {
 #[test]
 fn a_need_survives() {
     let need = Need::shares(2, 250).prefer_group(GroupId::new(1));
-    let saved = json!({
-        "shape": {"shares": {"count": 2, "slots": 250}},
-        "grouping": {"group": 1, "required": false},
-    });
-    assert_eq!(serde_json::to_value(need).unwrap(), saved);
-    assert_eq!(serde_json::from_value::<Need>(saved).unwrap(), need);
+    assert_stored(include_str!("released/need.json"), &need);
 }
 
 #[test]
 fn the_other_needs_and_the_strategies_keep_their_stored_form() {
-    let stored = json!([
-        {"shape": {"whole": {"count": 2}}, "grouping": {"group": null, "required": true}},
-        {"shape": {"anywhere": {"slots": 5}}, "grouping": null},
-        ["first", "pack", "spread"],
-    ]);
     let strategies = [Strategy::First, Strategy::Pack, Strategy::Spread];
     let values = (Need::whole(2).in_one_group(), Need::anywhere(5), strategies);
-    assert_eq!(serde_json::to_value(values).unwrap(), stored);
-    assert_eq!(values, serde_json::from_value(stored).unwrap());
+    assert_stored(include_str!("released/needs-and-strategies.json"), &values);
 }
 
 #[test]
 fn discovery_output_is_read_and_written() {
-    let text = r#"{"name":"gpu","addresses":["1","0"]}"#;
-    let found: Discovery = serde_json::from_str(text).unwrap();
+    let found = Discovery::new("gpu", ["1", "0"]);
+    assert_stored(include_str!("released/discovery.json"), &found);
     assert_eq!((found.name(), found.addresses().collect()), ("gpu", vec!["1", "0"]));
-    assert_eq!(serde_json::to_string(&Discovery::new("gpu", ["1", "0"])).unwrap(), text);
     assert_eq!(found.into_allocator(2), AddressAllocator::new("gpu", ["1", "0"], 2));
 }
 

@@ -16,6 +16,8 @@ mod placement;
 mod plan;
 mod queue;
 #[cfg(feature = "cli")]
+mod released;
+#[cfg(feature = "cli")]
 mod replay;
 #[cfg(feature = "cli")]
 mod report;

@@ -1,12 +1,23 @@
 //! The serde forms of the values that travel.
 
+use std::fmt::Debug;
+
 use opportunistic::{
-    Allocator, Ask, Class, Container, ContainerState, Locality, NodeSpec, Nodes, Selection,
-    WaitReason,
+    Allocator, AskKey, Class, Container, ContainerId, ContainerState, Locality, NodeSpec, Nodes,
+    Resource, Selection, WaitReason,
 };
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{from_value, json, to_value};
 
 use crate::{NODE, TASK, asking, beat, tasks};
+
+/// Checks that `sample`, which a release wrote, opens as `value`, and that `value` is written so.
+#[track_caller]
+fn assert_stored<T: Serialize + DeserializeOwned + PartialEq + Debug>(sample: &str, value: &T) {
+    assert_eq!(&serde_json::from_str::<T>(sample).unwrap(), value);
+    assert_eq!(serde_json::to_string(value).unwrap(), sample.trim_end());
+}
 
 #[test]
 fn a_heartbeats_inputs_and_outputs_survive() {
@@ -14,13 +25,8 @@ fn a_heartbeats_inputs_and_outputs_survive() {
     assert_eq!(node, NodeSpec::new("a", NODE));
 
     let ask = tasks(2).on_host("a", 1).in_rack("/r0", 2).strict();
-    let saved = json!({
-        "key": {"priority": 1, "request_id": 0}, "size": [1024, 1], "count": 2,
-        "places": {"partition": "", "hosts": [["a", 1]], "racks": [["/r0", 2]], "strict": true},
-    });
-    assert_eq!(to_value(&ask).unwrap(), saved);
-    let loaded: Ask = from_value(saved).unwrap();
-    assert_eq!((&loaded, loaded.count(), loaded.size()), (&ask, 2, &TASK));
+    assert_stored(include_str!("released/ask.json"), &ask);
+    assert_eq!((ask.count(), ask.size()), (2, &TASK));
 
     let mut allocator = Allocator::new(0, 0);
     #[cfg(feature = "tokens")]
@@ -35,13 +41,13 @@ fn a_heartbeats_inputs_and_outputs_survive() {
 
 #[test]
 fn a_container_keeps_its_token_whether_or_not_the_build_can_sign() {
-    let stored = json!({
-        "id": {"issuer": 3, "sequence": 7}, "node": 0, "key": {"priority": 1, "request_id": 0},
-        "asked": [1000, 1], "size": [1024, 1], "locality": "any", "token": [1, 2, 3],
-    });
-    let container: Container = from_value(stored.clone()).unwrap();
-    assert_eq!(to_value(&container).unwrap(), stored);
+    let sample = include_str!("released/container.json");
+    let container: Container = serde_json::from_str(sample).unwrap();
+    assert_eq!((container.id(), container.node().index()), (ContainerId::new(3, 7), 0));
+    assert_eq!((container.key(), container.locality()), (AskKey::new(1, 0), Locality::Any));
+    assert_eq!((container.asked(), container.size()), (&Resource::new(1000, 1), &TASK));
     assert!(format!("{container:?}").contains("Token(3 bytes)"));
+    assert_stored(sample, &container);
 }
 
 #[test]
@@ -50,14 +56,6 @@ fn choices_and_states_keep_their_stored_form() {
         Blacklisted, Capped, HostsUsed, New, NoLocalNodes, NoNodes, QueuesFull, TooLarge,
     };
 
-    let stored = json!([
-        {"host": "a", "capacity": [8192, 4], "rack": "/r0", "partition": "gpu", "queue_limit": 3},
-        ["host", "rack", "any"],
-        ["even", "random", {"least_loaded": {"samples": 2}}],
-        [{"waiting": "guaranteed"}, {"running": "opportunistic"}, "evicted"],
-        ["new", "no_nodes", "no_local_nodes", "blacklisted"],
-        ["too_large", "queues_full", "hosts_used", "capped"],
-    ]);
     let values = (
         NodeSpec::new("a", NODE).in_rack("/r0").in_partition("gpu").with_queue_limit(3),
         Locality::ALL,
@@ -70,6 +68,5 @@ fn choices_and_states_keep_their_stored_form() {
         [New, NoNodes, NoLocalNodes, Blacklisted],
         [TooLarge, QueuesFull, HostsUsed, Capped],
     );
-    assert_eq!(to_value(&values).unwrap(), stored);
-    assert_eq!(values, from_value(stored).unwrap());
+    assert_stored(include_str!("released/node-and-choices.json"), &values);
 }

@@ -38,6 +38,14 @@ fn the_bytes_are_as_documented() {
 }
 
 #[test]
+fn format_1_is_read() {
+    let sample = include_bytes!("released/token-format-1.bin");
+    let claims = keys().verify(sample, "n0", Time::ZERO).unwrap();
+    assert_eq!((claims.id(), claims.size(), claims.expiry()), (id(5), &TASK, EXPIRY));
+    assert_eq!((claims.host(), claims.user()), ("n0", "ada"));
+}
+
+#[test]
 fn a_token_can_be_passed_as_bytes() {
     assert_eq!(token(5).as_ref(), signed(BODY));
 }

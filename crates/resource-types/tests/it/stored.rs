@@ -1,14 +1,24 @@
 //! The serde forms.
 
+use std::fmt::Debug;
+
 use resource_types::{
     Calculator, Dialect, Interval, Kind, Lexical, Limits, Ratio, Resource, Rounding, Schema,
     Shortfall, Span, Unit,
 };
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::from_str;
+
+/// Checks that `sample`, which a release wrote, opens as `value`, and that `value` is written so.
+#[track_caller]
+fn assert_stored<T: Serialize + DeserializeOwned + PartialEq + Debug>(sample: &str, value: &T) {
+    assert_eq!(&from_str::<T>(sample).unwrap(), value);
+    assert_eq!(serde_json::to_string(value).unwrap(), sample.trim_end());
+}
 
 #[test]
 fn values_keep_their_stored_form() {
-    let stored = r#"[[0,0],[1,2,0,0,5],2,{"start":-1,"end":4},{"numerator":1,"denominator":2},{"minimum":[1,1],"maximum":null,"increment":[0,0]},[{"name":"memory","unit":"mebi"},{"name":"cpu","unit":"one"}]]"#;
     let values = (
         Resource::ZERO,
         Resource::from_amounts([1, 2, 0, 0, 5]),
@@ -18,13 +28,11 @@ fn values_keep_their_stored_form() {
         Limits::new().with_minimum(Resource::new(1, 1)),
         Schema::default(),
     );
-    assert_eq!(serde_json::to_string(&values).unwrap(), stored);
-    assert_eq!(values, from_str(stored).unwrap());
+    assert_stored(include_str!("released/values.json"), &values);
 }
 
 #[test]
 fn choices_and_refusals_keep_their_stored_form() {
-    let stored = r#"[["kubernetes","jvm","yarn","slurm"],["memory","dominant"],["down","up"],{"kind":1,"asked":3,"available":2},[4,1],1000]"#;
     let values = (
         [Dialect::Kubernetes, Dialect::Jvm, Dialect::Yarn, Dialect::Slurm],
         [Calculator::Memory, Calculator::Dominant],
@@ -33,17 +41,14 @@ fn choices_and_refusals_keep_their_stored_form() {
         Lexical(Resource::new(4, 1)),
         Span::SECOND,
     );
-    assert_eq!(serde_json::to_string(&values).unwrap(), stored);
-    assert_eq!(values, from_str(stored).unwrap());
+    assert_stored(include_str!("released/choices.json"), &values);
 }
 
 #[test]
 fn units_are_stored_by_name() {
-    let names = "pico nano micro milli one kilo mega giga tera peta kibi mebi gibi tebi pebi";
     let symbols = "p,n,u,m,,k,M,G,T,P,Ki,Mi,Gi,Ti,Pi";
-    for (name, symbol) in names.split(' ').zip(symbols.split(',')) {
-        assert_eq!(Ok(from_str::<Unit>(&format!("{name:?}")).unwrap()), symbol.parse());
-    }
+    let units: Vec<Unit> = symbols.split(',').map(|symbol| symbol.parse().unwrap()).collect();
+    assert_stored(include_str!("released/units.json"), &units);
 }
 
 #[test]

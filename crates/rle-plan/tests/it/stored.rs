@@ -7,7 +7,7 @@ use serde_json::{Value, from_str, to_string, to_value};
 use crate::{at, cpu, during, ms, once, onward};
 
 /// Every later version must still read this.
-const FORMAT_1: &str = include_str!("plan-format-1.json");
+const FORMAT_1: &str = include_str!("released/plan-format-1.json");
 
 #[test]
 fn format_1_is_read_and_written() {
@@ -76,15 +76,15 @@ fn series_of_one_reservation_must_stay_apart() {
 fn timelines_are_lists_of_steps() {
     let mut timeline = Timeline::new();
     timeline.add(during(8, 12), &cpu(1)).unwrap();
-    let json = to_string(&timeline).unwrap();
-    assert_snapshot!(json, @r#"[{"start":8,"end":12,"size":[0,1]}]"#);
-    assert_eq!(from_str::<Timeline>(&json).unwrap(), timeline);
+    let json = include_str!("released/timeline.json").trim_end();
+    assert_eq!(to_string(&timeline).unwrap(), json);
+    assert_eq!(from_str::<Timeline>(json).unwrap(), timeline);
     assert!(from_str::<Timeline>(&json.replace("[0,1]", "[9223372036854775808]")).is_err());
 
     let periodic = PeriodicTimeline::fold(&timeline, ms(10)).unwrap();
-    let json = to_string(&periodic).unwrap();
-    assert_snapshot!(json, @r#"{"period":10,"steps":[{"start":0,"end":2,"size":[0,1]},{"start":8,"end":10,"size":[0,1]}]}"#);
-    assert_eq!(from_str::<PeriodicTimeline>(&json).unwrap(), periodic);
+    let json = include_str!("released/periodic-timeline.json").trim_end();
+    assert_eq!(to_string(&periodic).unwrap(), json);
+    assert_eq!(from_str::<PeriodicTimeline>(json).unwrap(), periodic);
     assert!(
         from_str::<PeriodicTimeline>(&json.replace(r#""period":10"#, r#""period":9"#)).is_err()
     );
