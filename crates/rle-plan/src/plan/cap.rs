@@ -7,7 +7,7 @@ use std::{fmt, iter};
 
 use resource_types::{Interval, Kind, Span, Time};
 
-use super::draft::Obstacle;
+use super::obstacle::Obstacle;
 use super::pulse::{FAR, Pulse, millis};
 use super::{CapError, Plan};
 use crate::Reservation;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use resource_types::{Interval, Resource, Time};
 
 use super::cap::Usage;
+use super::obstacle::Obstacle;
 use super::pulse::{FAR, far_or_millis, length, millis};
 use super::{Ledger, Plan, ReserveError};
 use crate::cycle::{TICK, gcd, lcm};
@@ -17,14 +18,6 @@ pub(super) struct Draft<'a> {
     pub(super) plan: &'a Plan,
     ledger: Cow<'a, Ledger>,
     pencilled: Vec<Run>,
-}
-
-/// Why a reservation cannot start where it was tried, in milliseconds of shift.
-pub(super) struct Obstacle {
-    /// Every shift shorter than this fails too.
-    pub(super) clear_after: i128,
-    /// So does each of those plus whole cycles, up to this much further.
-    pub(super) repeats_for: i128,
 }
 
 impl<'a> Draft<'a> {

@@ -7,6 +7,7 @@ mod draft;
 mod error;
 mod index;
 mod ledger;
+mod obstacle;
 mod pulse;
 mod query;
 mod request;
