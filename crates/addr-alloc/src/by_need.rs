@@ -167,7 +167,7 @@ impl AddressAllocator {
         &mut self,
         parts: impl IntoIterator<Item = (usize, u64)>,
     ) -> Result<LeaseId, ClaimError> {
-        self.lease_from_scratch(|this, scratch| {
+        self.lease_using_scratch(|this, scratch| {
             scratch.extend(parts);
             scratch.sort_unstable();
             this.check(scratch)
@@ -187,12 +187,12 @@ impl AddressAllocator {
                 None => Err(self.refusal(need)),
             };
         }
-        self.lease_from_scratch(|this, scratch| {
+        self.lease_using_scratch(|this, scratch| {
             if this.search(need, strategy, scratch) { Ok(()) } else { Err(this.refusal(need)) }
         })
     }
 
-    fn lease_from_scratch<E>(
+    fn lease_using_scratch<E>(
         &mut self,
         choose: impl FnOnce(&Self, &mut SmallVec<[Part; 1]>) -> Result<(), E>,
     ) -> Result<LeaseId, E> {

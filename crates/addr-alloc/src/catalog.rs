@@ -17,8 +17,8 @@ pub(crate) struct Catalog {
     hasher: DefaultHashBuilder,
     /// Each address's digest, and its device.
     by_address: HashTable<(u64, usize)>,
-    /// So many devices from the first have their own index as their address, as GPUs usually do.
-    numbered: usize,
+    /// How many leading devices have their own index as their address, as GPUs usually do.
+    numbered_prefix: usize,
     /// Every device, in the string order of the addresses.
     sorted: Vec<usize>,
     /// The devices that have a group, by group and then by index.
@@ -36,7 +36,7 @@ impl Catalog {
             devices: Vec::new(),
             hasher: DefaultHashBuilder::default(),
             by_address: HashTable::new(),
-            numbered: 0,
+            numbered_prefix: 0,
             sorted: Vec::new(),
             grouped: Vec::new(),
             total_slots: 0,
@@ -59,7 +59,8 @@ impl Catalog {
 
         let (digest, index) = (self.digest(&address), self.devices.len());
         self.by_address.insert_unique(hash(digest), (digest, index), |&(digest, _)| hash(digest));
-        self.numbered += usize::from(self.numbered == index && number(&address) == Some(index));
+        self.numbered_prefix +=
+            usize::from(self.numbered_prefix == index && number(&address) == Some(index));
         self.devices.push((address, group));
         self.total_slots = total_slots;
         self.sorted.push(index);
@@ -80,7 +81,7 @@ impl Catalog {
             kept
         };
         self.devices.remove(removed);
-        self.numbered = self.numbered.min(removed);
+        self.numbered_prefix = self.numbered_prefix.min(removed);
         self.by_address.retain(|(_, index)| renumber(index));
         self.sorted.retain_mut(renumber);
         self.grouped.retain_mut(renumber);
@@ -90,7 +91,9 @@ impl Catalog {
 
     #[inline]
     pub(crate) fn index_of(&self, address: &str) -> Option<usize> {
-        number(address).filter(|&index| index < self.numbered).or_else(|| self.search(address))
+        number(address)
+            .filter(|&index| index < self.numbered_prefix)
+            .or_else(|| self.search(address))
     }
 
     fn search(&self, address: &str) -> Option<usize> {
@@ -142,7 +145,7 @@ impl Catalog {
     }
 }
 
-/// Fibonacci hashing, turned so that the table's low bits are well mixed.
+/// Fibonacci hashing, rotated so that the table's low bits are well mixed.
 #[inline]
 fn hash(digest: u64) -> u64 {
     digest.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes()

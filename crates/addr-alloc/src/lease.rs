@@ -106,7 +106,7 @@ impl Ledger {
         lease
     }
 
-    /// Follows the removal of the device at `removed`.
+    /// Shifts the device indices down after the device at `removed` has gone.
     pub(crate) fn close_gap(&mut self, removed: usize) {
         for row in &mut self.rows {
             row.device -= usize::from(row.device > removed);
@@ -117,7 +117,7 @@ impl Ledger {
     #[inline]
     fn position(&self, lease: LeaseId) -> Option<usize> {
         let start = match &self.rows[..] {
-            // Short tasks come and go above the leases of long ones.
+            // The newest lease is tried first: short tasks release theirs while older ones stay.
             [.., older, _] if older.lease < lease => self.rows.len() - 1,
             rows => rows.partition_point(|row| row.lease < lease),
         };

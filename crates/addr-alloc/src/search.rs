@@ -30,7 +30,7 @@ impl Shape {
     }
 
     /// What `taken` slots on one device count towards [`Self::wanted`].
-    fn worth(self, taken: u64) -> u64 {
+    fn contribution(self, taken: u64) -> u64 {
         if matches!(self, Self::Anywhere { .. }) { taken } else { taken.min(1) }
     }
 }
@@ -54,7 +54,7 @@ impl AddressAllocator {
         free: impl Fn(&Slots) -> u64,
     ) -> u64 {
         let devices = devices.map(|index| &self.stock[index]);
-        devices.map(|slots| shape.worth(shape.take(slots.total, free(slots)))).sum()
+        devices.map(|slots| shape.contribution(shape.take(slots.total, free(slots)))).sum()
     }
 
     /// The best single device for a need that one device meets: the usual case, with no buffer.
@@ -127,11 +127,11 @@ impl AddressAllocator {
             }
             // Room is made first, so that a full inline buffer does not spill.
             let position = parts.partition_point(|kept| rank(kept) <= rank(&part));
-            found += shape.worth(part.1);
+            found += shape.contribution(part.1);
             while let Some(&(_, taken)) = parts[position..].last()
-                && found - shape.worth(taken) >= wanted
+                && found - shape.contribution(taken) >= wanted
             {
-                found -= shape.worth(taken);
+                found -= shape.contribution(taken);
                 parts.pop();
             }
             parts.insert(position, part);

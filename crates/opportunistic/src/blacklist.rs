@@ -42,7 +42,7 @@ impl Blacklist {
         self.hosts.iter().map(String::as_str)
     }
 
-    /// Makes [`Self::bars`] answer for the ids of `topology`.
+    /// Makes [`Self::contains_node`] answer for the ids of `topology`.
     pub(crate) fn resolve(&mut self, topology: &Arc<Topology>) {
         if self.hosts.is_empty() || ptr::eq(self.resolved_for.as_ptr(), Arc::as_ptr(topology)) {
             return;
@@ -56,7 +56,7 @@ impl Blacklist {
     }
 
     #[inline]
-    pub(crate) fn bars(&self, node: NodeId) -> bool {
+    pub(crate) fn contains_node(&self, node: NodeId) -> bool {
         self.nodes.get(node.index()).is_some_and(|barred| *barred)
     }
 }

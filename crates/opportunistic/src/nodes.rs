@@ -6,7 +6,7 @@ use std::sync::Arc;
 use resource_types::Resource;
 
 use crate::NodeId;
-use crate::topology::{Seat, Site, Topology};
+use crate::topology::{Membership, Site, Topology};
 
 /// A node to [insert](Nodes::insert).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -78,7 +78,7 @@ impl Status {
 
 const NO_LIMIT: u32 = u32::MAX;
 
-fn narrow(count: usize) -> u32 {
+fn saturating_u32(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
@@ -108,7 +108,7 @@ impl Nodes {
     pub fn insert(&mut self, node: &NodeSpec) -> NodeId {
         let id = Arc::make_mut(&mut self.topology).insert(node);
         self.statuses.resize(self.topology.sites.len(), Status::default());
-        let queue_limit = node.queue_limit.map_or(NO_LIMIT, narrow);
+        let queue_limit = node.queue_limit.map_or(NO_LIMIT, saturating_u32);
         self.statuses[id.index()].queue_limit = queue_limit;
         self.has_queue_limits |= queue_limit != NO_LIMIT;
         id
@@ -148,7 +148,7 @@ impl Nodes {
     ) -> Result<(), UnknownNode> {
         self.get(node).ok_or(UnknownNode { node })?;
         let status = &mut self.statuses[node.index()];
-        let (queue_len, load) = (narrow(queue_len), narrow(load));
+        let (queue_len, load) = (saturating_u32(queue_len), saturating_u32(load));
         *status = Status { queue_len, load, report: status.report.wrapping_add(1), ..*status };
         Ok(())
     }
@@ -167,7 +167,7 @@ impl Nodes {
     #[inline]
     pub fn get(&self, id: NodeId) -> Option<Node<'_>> {
         let site = self.topology.sites.get(id.index())?;
-        Some(Node { nodes: self, id, site, seat: site.seat.as_ref()? })
+        Some(Node { nodes: self, id, site, membership: site.membership.as_ref()? })
     }
 
     /// The node at `host`.
@@ -209,7 +209,7 @@ pub struct Node<'a> {
     nodes: &'a Nodes,
     id: NodeId,
     site: &'a Site,
-    seat: &'a Seat,
+    membership: &'a Membership,
 }
 
 impl<'a> Node<'a> {
@@ -225,12 +225,12 @@ impl<'a> Node<'a> {
 
     /// The name of its rack.
     pub fn rack(self) -> &'a str {
-        &self.nodes.topology.racks[self.seat.rack].name
+        &self.nodes.topology.racks[self.membership.rack].name
     }
 
     /// The name of its partition.
     pub fn partition(self) -> &'a str {
-        &self.nodes.topology.partitions[self.seat.partition].name
+        &self.nodes.topology.partitions[self.membership.partition].name
     }
 
     /// The largest container that it can run.

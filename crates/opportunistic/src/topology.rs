@@ -24,12 +24,12 @@ pub(crate) struct Site {
     pub(crate) host: Arc<str>,
     pub(crate) capacity: Resource,
     /// `None` while the node is away.
-    pub(crate) seat: Option<Seat>,
+    pub(crate) membership: Option<Membership>,
 }
 
 /// A node's partition and rack, and its position among the members of each.
 #[derive(Clone, Copy)]
-pub(crate) struct Seat {
+pub(crate) struct Membership {
     pub(crate) partition: usize,
     pub(crate) rack: usize,
     in_partition: usize,
@@ -54,13 +54,13 @@ pub(crate) struct Rack {
 }
 
 impl Topology {
-    /// Seats a node, under the id that its host has had before, if any.
+    /// Adds a node, under the id that its host has had before, if any.
     pub(crate) fn insert(&mut self, spec: &NodeSpec) -> NodeId {
         let id = self.by_host.get(spec.host.as_str()).copied().unwrap_or_else(|| {
             let id = NodeId(u32::try_from(self.sites.len()).expect("fewer than 2^32 hosts"));
             let host = Arc::<str>::from(spec.host.as_str());
             self.by_host.insert(host.clone(), id);
-            self.sites.push(Site { host, capacity: Resource::ZERO, seat: None });
+            self.sites.push(Site { host, capacity: Resource::ZERO, membership: None });
             id
         });
         self.remove(id);
@@ -75,7 +75,7 @@ impl Topology {
         let rack_members = &mut self.racks[rack].members;
         let site = &mut self.sites[id.index()];
         site.capacity.clone_from(&spec.capacity);
-        site.seat = Some(Seat {
+        site.membership = Some(Membership {
             partition,
             rack,
             in_partition: members.len(),
@@ -87,9 +87,9 @@ impl Topology {
         id
     }
 
-    /// Unseats a node, unless it is away already.
+    /// Takes a node out of its partition and rack, unless it is away already.
     pub(crate) fn remove(&mut self, id: NodeId) {
-        let Some(gap) = self.sites[id.index()].seat.take() else { return };
+        let Some(gap) = self.sites[id.index()].membership.take() else { return };
         self.present -= 1;
         let members = &mut self.partitions[gap.partition].members;
         if let Some(moved) = fill_gap(members, gap.in_partition, &mut self.sites) {
@@ -104,7 +104,7 @@ impl Topology {
     /// The node at `host`, if it is present and in `partition`.
     pub(crate) fn host_in(&self, host: &str, partition: usize) -> Option<NodeId> {
         let &id = self.by_host.get(host)?;
-        (self.sites[id.index()].seat?.partition == partition).then_some(id)
+        (self.sites[id.index()].membership?.partition == partition).then_some(id)
     }
 
     fn find_or_add_rack(&mut self, spec: &NodeSpec) -> (usize, usize) {
@@ -132,12 +132,12 @@ impl Topology {
     }
 }
 
-/// Moves the last member to `gap`, and returns its seat for correction.
+/// Moves the last member to `gap`, and returns its membership for correction.
 fn fill_gap<'a>(
     members: &mut Vec<NodeId>,
     gap: usize,
     sites: &'a mut [Site],
-) -> Option<&'a mut Seat> {
+) -> Option<&'a mut Membership> {
     members.swap_remove(gap);
-    sites[members.get(gap)?.index()].seat.as_mut()
+    sites[members.get(gap)?.index()].membership.as_mut()
 }

@@ -45,7 +45,7 @@ impl Calculator {
 
     /// The largest `part / whole` over the types that count; `None` if `part` uses one that `whole` lacks.
     pub fn ratio(self, part: &Resource, whole: &Resource) -> Option<Ratio> {
-        self.counted(part).try_fold(Ratio::ZERO, |most, (kind, amount)| {
+        self.measured_amounts(part).try_fold(Ratio::ZERO, |most, (kind, amount)| {
             Some(most.max(Ratio::new(amount, whole.get(kind))?))
         })
     }
@@ -58,7 +58,7 @@ impl Calculator {
         }
     }
 
-    fn counted(self, resource: &Resource) -> impl Iterator<Item = (Kind, u64)> {
+    fn measured_amounts(self, resource: &Resource) -> impl Iterator<Item = (Kind, u64)> {
         resource.used().filter(move |&(kind, _)| self == Self::Dominant || kind == Kind::MEMORY)
     }
 }

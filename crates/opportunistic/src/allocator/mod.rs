@@ -58,13 +58,13 @@ pub struct Allocator {
     signing: Option<(Keyring, Span)>,
 
     random: ChaCha8Rng,
-    /// By `Locality`. The sum is the next sequence number.
+    /// How many containers were placed, by `Locality`. The sum is the next sequence number.
     placed: [u64; 3],
     placements: Placements,
     /// By partition.
     walks: Vec<PartitionWalk>,
 
-    // Of use within a heartbeat only; kept for their memory.
+    // Scratch space for one heartbeat, kept so that the next does not allocate.
     progress: Vec<Progress>,
     unfinished: Vec<usize>,
 }
@@ -195,7 +195,7 @@ impl Allocator {
         }
         for (ask, progress) in application.asks.iter_mut().zip(&mut self.progress) {
             progress.restart(&ask.ask, &self.limits, &nodes.topology);
-            // Stands unless the ask runs out of nodes first.
+            // This reason stands unless the ask runs out of nodes first.
             ask.reason = WaitReason::Capped;
         }
         self.unfinished.clear();

@@ -26,18 +26,18 @@ const CACHED_NODES: usize = 8192;
 pub(super) struct Progress {
     /// The size to give.
     pub(super) size: Resource,
-    /// `None` if it has no nodes.
+    /// The ask's partition, or `None` if that has no nodes.
     partition: Option<usize>,
     fits_every_node: bool,
     /// How many of the wanted hosts and racks have had a first turn.
     tried: usize,
-    /// Those that await another: each with its position in `Outstanding::wanted`.
+    /// The wanted hosts and racks that await another turn, each with its position in `Outstanding::wanted`.
     hosts: VecDeque<(usize, NodeId)>,
     racks: VecDeque<(usize, usize, Walk)>,
     /// By load, then by the order of sampling, so that ties do not favour the same nodes everywhere.
     sample: BinaryHeap<Reverse<(u32, usize, NodeId)>>,
     has_prefetched: bool,
-    /// The reason of the node that has come closest.
+    /// Why the node that came closest to taking a container did not.
     obstacle: Option<WaitReason>,
 }
 
@@ -158,7 +158,7 @@ impl Search<'_> {
                 None => usable.next(),
             };
             if found.is_some() {
-                // The nodes passed over did not stand in its way.
+                // A node was found, so those passed over are no reason for the ask to wait.
                 progress.obstacle = obstacle;
                 wanted[entry] -= 1;
                 progress.racks.push_back((entry, rack, walk));
@@ -266,7 +266,7 @@ impl Search<'_> {
 
     #[inline]
     fn has_room(&self, node: NodeId, progress: &mut Progress) -> bool {
-        let obstacle = if self.blacklist.bars(node) {
+        let obstacle = if self.blacklist.contains_node(node) {
             WaitReason::Blacklisted
         } else if !progress.fits_every_node
             && !progress.size.fits_in(&self.nodes.topology.sites[node.index()].capacity)

@@ -354,7 +354,7 @@ impl NodeQueue {
     }
 
     fn change(&mut self, slot: Slot, state: ContainerState) {
-        let (size, before) = self.roster.relist(slot, state);
+        let (size, before) = self.roster.move_to_state(slot, state);
         self.totals.discount(size, before);
         self.totals.count(size, state);
     }

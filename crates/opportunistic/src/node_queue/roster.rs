@@ -99,7 +99,7 @@ struct Entry {
 #[derive(Clone)]
 pub(super) struct Roster {
     entries: Vec<Entry>,
-    /// Each list is a ring through these: `newer` is its oldest entry, and `older` its newest.
+    /// Each list is a ring through its sentinel here: `newer` is its oldest entry, and `older` its newest.
     ends: [Links; ContainerState::ALL.len()],
     by_id: HashTable<Slot>,
     hasher: DefaultHashBuilder,
@@ -162,7 +162,7 @@ impl Roster {
     }
 
     /// Makes a container the newest of `state`, and returns its size and former state.
-    pub(super) fn relist(
+    pub(super) fn move_to_state(
         &mut self,
         slot: Slot,
         state: ContainerState,

@@ -98,13 +98,13 @@ struct Placement<'a> {
     draft: Draft<'a>,
     /// What is placed, for the first arrival.
     parts: Vec<Part>,
-    /// How many of `parts` the draft has. It is told late, because that copies the ledger.
-    pencilled: usize,
+    /// How many of `parts` the draft has. They are added late, because that copies the ledger.
+    parts_in_draft: usize,
 }
 
 impl<'a> Placement<'a> {
     fn new(agent: Agent, plan: &'a Plan, request: &'a StagedRequest) -> Self {
-        Self { agent, request, draft: Draft::new(plan), parts: Vec::new(), pencilled: 0 }
+        Self { agent, request, draft: Draft::new(plan), parts: Vec::new(), parts_in_draft: 0 }
     }
 
     /// Places the stages one after another, and returns the start of each.
@@ -215,10 +215,10 @@ impl<'a> Placement<'a> {
 
     /// The agent's choice of start for `block`, which is laid out from the start of `window`.
     fn find(&mut self, stage: usize, block: &[Part], window: Interval) -> Result<Time, AgentError> {
-        for part in &self.parts[self.pencilled..] {
-            self.draft.pencil_in(&self.request.reservation([part.clone()])?);
+        for part in &self.parts[self.parts_in_draft..] {
+            self.draft.add_tentative(&self.request.reservation([part.clone()])?);
         }
-        self.pencilled = self.parts.len();
+        self.parts_in_draft = self.parts.len();
 
         let reservation = self.request.reservation(block.iter().cloned())?;
         self.draft.check_periods(&reservation)?;

@@ -130,7 +130,7 @@ impl Plan {
 pub(super) struct Usage<'a> {
     owner: &'a str,
     cap: Cap,
-    /// These keep to the cap by themselves.
+    /// What the owner already holds, which keeps to the cap by itself.
     booked: Vec<Pulse>,
     added: Vec<Pulse>,
     since: i128,
@@ -186,8 +186,9 @@ impl<'a> Usage<'a> {
                 excess.start = -excess.start - self.window;
             }
         }
-        let obstacles =
-            excesses.into_iter().flat_map(|excess| [self.leave(excess), self.slide(excess)]);
+        let obstacles = excesses
+            .into_iter()
+            .flat_map(|excess| [self.shift_to_leave(excess), self.shift_to_slide(excess)]);
         obstacles.max_by_key(|obstacle| obstacle.clear_after)
     }
 
@@ -282,7 +283,7 @@ impl<'a> Usage<'a> {
     }
 
     /// The shift later after which enough of what is added has left a window that stays put.
-    fn leave(&self, excess: Excess) -> Obstacle {
+    fn shift_to_leave(&self, excess: Excess) -> Obstacle {
         /// Stopping early understates the shift, which is safe.
         const MAX_CORNERS: usize = 16;
         let mirrored: Vec<_> = self.added.iter().map(|pulse| pulse.mirrored()).collect();
@@ -304,7 +305,7 @@ impl<'a> Usage<'a> {
     }
 
     /// The shift later for which the window can move along, because what is booked stays level.
-    fn slide(&self, excess: Excess) -> Obstacle {
+    fn shift_to_slide(&self, excess: Excess) -> Obstacle {
         let level_for = next_edge(&self.booked, excess.start) - excess.start - self.window;
         Obstacle { clear_after: level_for + 1, repeats_for: self.steady_beyond(excess) - level_for }
     }

@@ -13,24 +13,24 @@ use crate::reservation::Run;
 use crate::timeline::Toward;
 use crate::{Reservation, ReservationId};
 
-/// A plan, and what an agent has pencilled in on top of it for one owner.
+/// A plan, and the runs that an agent has tentatively added to it for one owner.
 pub(super) struct Draft<'a> {
     pub(super) plan: &'a Plan,
     ledger: Cow<'a, Ledger>,
-    pencilled: Vec<Run>,
+    tentative: Vec<Run>,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
-        Self { plan, ledger: Cow::Borrowed(&plan.ledger), pencilled: Vec::new() }
+        Self { plan, ledger: Cow::Borrowed(&plan.ledger), tentative: Vec::new() }
     }
 
     /// Adds a reservation that has passed [`Self::check`].
-    pub(super) fn pencil_in(&mut self, reservation: &Reservation) {
+    pub(super) fn add_tentative(&mut self, reservation: &Reservation) {
         for run in reservation.runs() {
-            let unused_id = ReservationId(u64::MAX - self.pencilled.len() as u64);
+            let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
             self.ledger.to_mut().insert(unused_id, run);
-            self.pencilled.push(run.clone());
+            self.tentative.push(run.clone());
         }
     }
 
@@ -45,7 +45,7 @@ impl<'a> Draft<'a> {
             return Err(ReserveError::Past { end, since });
         }
 
-        let short = |run: &Run| self.ledger.first_short(run, &run.size, Interval::ALL);
+        let short = |run: &Run| self.ledger.first_shortfall(run, &run.size, Interval::ALL);
         let single = reservation.singles().iter().find_map(short);
         if let Some(at) = reservation.series().iter().filter_map(short).chain(single).min() {
             reservation.held_at(at).check_fit(&self.ledger.left_at(at)).map_err(|shortfall| {
@@ -133,7 +133,7 @@ impl<'a> Draft<'a> {
         let shift = millis(start) - millis(reservation.start());
         let lack_of_room = reservation.runs().iter().find_map(|unmoved| {
             let (run, size) = (unmoved.shifted(shift)?, unmoved.size.saturating_add(headroom));
-            let short = self.ledger.first_short(&run, &size, Interval::ALL)?;
+            let short = self.ledger.first_shortfall(&run, &size, Interval::ALL)?;
             let start = millis(run.holding(short)?.start());
             let end = start + length(unmoved.first());
             let Some(covered) = self.ledger.next_covered(&size, short, toward).map(millis) else {
@@ -158,7 +158,7 @@ impl<'a> Draft<'a> {
         self.plan.caps_of(reservation).iter().filter_map(move |&cap| {
             let owner = reservation.owner()?;
             let near = cap.reach(reservation);
-            let booked = self.plan.runs_of(owner, near).chain(&self.pencilled);
+            let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
             Some(Usage::new(owner, cap, self.ledger.since, booked, reservation.runs()))
         })
     }

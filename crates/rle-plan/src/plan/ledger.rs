@@ -73,7 +73,12 @@ impl Ledger {
 
     /// The first instant in `window`, and in an occurrence of `run`, at which less than `size`
     /// is left.
-    pub(super) fn first_short(&self, run: &Run, size: &Resource, window: Interval) -> Option<Time> {
+    pub(super) fn first_shortfall(
+        &self,
+        run: &Run,
+        size: &Resource,
+        window: Interval,
+    ) -> Option<Time> {
         let window = self.remembered(window)?.intersection(run.lifetime())?;
         let during = Some(run).filter(|run| !run.is_single());
         let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
@@ -129,8 +134,8 @@ impl Ledger {
         if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
             return all_covered;
         }
-        if during.is_none() && self.is_short(window) {
-            return self.work_out(window, near).find_cover(size, covered, window, toward);
+        if during.is_none() && self.has_few_occurrences(window) {
+            return self.exact_left(window, near).find_cover(size, covered, window, toward);
         }
         let mut parts = self.divide(window, cycle, toward);
         parts.find_map(|part| self.find(Search { during, ..search }, part, Some(&near)))
@@ -140,8 +145,9 @@ impl Ledger {
         if least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
             return;
         }
-        if self.is_short(window) {
-            *least = least.each_min(&self.work_out(window, self.series_in(window)).min_in(window));
+        if self.has_few_occurrences(window) {
+            *least =
+                least.each_min(&self.exact_left(window, self.series_in(window)).min_in(window));
         } else {
             for part in self.divide(window, cycle, Toward::Future) {
                 self.lower_to_least(part, cycle, least);
@@ -154,12 +160,12 @@ impl Ledger {
     }
 
     /// Whether no series occurs more than twice in `window`.
-    fn is_short(&self, window: Interval) -> bool {
+    fn has_few_occurrences(&self, window: Interval) -> bool {
         self.series.periods().next().is_none_or(|shortest| window.duration() <= shortest)
     }
 
     /// Exactly what is left in `window`, given the series that occur in it.
-    fn work_out<'a>(
+    fn exact_left<'a>(
         &self,
         window: Interval,
         series: impl IntoIterator<Item = &'a Run>,

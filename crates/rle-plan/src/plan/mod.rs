@@ -65,7 +65,7 @@ pub struct Plan {
     caps: BTreeMap<String, Vec<Cap>>,
     reservations: BTreeMap<ReservationId, Reservation>,
     next_id: ReservationId,
-    // The rest, but for the ledger's `since`, follows from the above.
+    // The fields below are derived from those above, except for the ledger's `since`.
     ledger: Ledger,
     /// The end of each single occurrence, by its start.
     singles: Index<Time>,

@@ -250,7 +250,7 @@ impl Timeline {
             (room <= span.as_millis()).then_some(Time::from_millis(at))
         };
         if leaving(self).is_some() {
-            // It may be only the edge of a leaf, which a rebuilt tree does not have.
+            // The time out of range may be only a leaf's edge, which a rebuilt tree does not have.
             *self = self.excerpt(Interval::ALL);
             if let Some(at) = leaving(self) {
                 return Err(ShiftError::OutOfRange { at, span });

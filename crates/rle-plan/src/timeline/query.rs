@@ -79,7 +79,7 @@ impl<R: Row> Node<R> {
             let mut start = from;
             self.walk::<true>(i64::MAX, &R::ZERO, from, to, &mut move |_, end, low, high| {
                 let Some(suits) = suits(low, high) else { return Next::Open };
-                // Gaps come and go too erratically for a branch.
+                // Whether a stretch suits is too erratic for the branch predictor.
                 start = select_unpredictable(suits, start, end);
                 if start.saturating_add_unsigned(duration) <= end.min(to) && start < end {
                     return Next::Found(start);

@@ -146,7 +146,7 @@ impl<R: Row> Node<R> {
     #[inline]
     pub(super) fn add(&mut self, from: i64, to: i64, delta: &R) -> bool {
         let negative = self.add_below(i64::MAX, from, to, delta).negative;
-        self.mend_root();
+        self.rebalance_root();
         negative
     }
 
@@ -156,7 +156,7 @@ impl<R: Row> Node<R> {
             *self = Self::build([]);
         } else if time > i64::MIN {
             self.clear_below(time);
-            self.mend_root();
+            self.rebalance_root();
         }
     }
 
@@ -225,13 +225,13 @@ impl<R: Row> Node<R> {
                 children[0].start = i64::MIN;
                 children[0].open().clear_below(time);
                 children[0].close();
-                mend(children, 0);
+                rebalance(children, 0);
             }
         }
     }
 
     #[inline]
-    fn mend_root(&mut self) {
+    fn rebalance_root(&mut self) {
         let (len, max) = self.fill();
         if len > max {
             let right = Child::new(self.split());
@@ -326,16 +326,16 @@ fn add_to_branch<R: Row>(
         last += 1;
     }
     if last > first {
-        mend(children, last);
+        rebalance(children, last);
     }
-    // Mending the last may have joined the first to its neighbour.
-    mend(children, first.min(children.len() - 1));
+    // Rebalancing the last may have joined the first to its neighbour.
+    rebalance(children, first.min(children.len() - 1));
     Outcome { negative, bounds_may_differ }
 }
 
 /// Splits the child at `index` if it is too full, and joins it to a neighbour if it is too empty.
 #[inline]
-fn mend<R: Row>(children: &mut Vec<Child<R>>, index: usize) {
+fn rebalance<R: Row>(children: &mut Vec<Child<R>>, index: usize) {
     let (len, max) = children[index].node.fill();
     if len > max {
         split_child(children, index);
@@ -356,7 +356,7 @@ fn join_children<R: Row>(children: &mut Vec<Child<R>>, index: usize) {
     let mut later = children.remove(index + 1);
     children[index].open().append(later.open());
     children[index].close();
-    mend(children, index);
+    rebalance(children, index);
 }
 
 #[inline]
