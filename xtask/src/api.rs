@@ -1,7 +1,8 @@
 //! Snapshots of each crate's public API, so that every change to it shows in review.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::env;
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -10,7 +11,10 @@ use anyhow::{Context, Result, ensure};
 use public_api::{Builder, PublicItem};
 use serde::Deserialize;
 
-use crate::{cargo, diff};
+use crate::{cargo, diff, release};
+
+/// The Rust that writes the lists. Another may word the same API differently.
+pub(crate) const RUST: &str = "1.95";
 
 /// The version of rustdoc's JSON that our `public-api` reads.
 const FORMAT: u32 = 57;
@@ -23,12 +27,14 @@ const UNPROMISED: [&str; 6] =
     ["Freeze", "RefUnwindSafe", "StructuralPartialEq", "Unpin", "UnsafeUnpin", "UnwindSafe"];
 
 pub(crate) fn run(write: bool) -> Result<()> {
+    let released = release::api_lists()?;
     cargo::run(
         cargo::command("doc --quiet --workspace --all-features --no-deps --lib")
-            .env(REAL_RUSTDOC, env::var_os("RUSTDOC").unwrap_or_else(|| "rustdoc".into()))
+            .env(REAL_RUSTDOC, rustdoc())
             .env("RUSTDOC", env::current_exe()?)
             .env("RUSTDOCFLAGS", "-Z unstable-options --output-format json"),
     )?;
+    let mut lists = HashMap::new();
     let mut changed = Vec::new();
     for package in cargo::crates()? {
         let library = package.name.replace('-', "_");
@@ -37,18 +43,30 @@ pub(crate) fn run(write: bool) -> Result<()> {
         let path = cargo::root().join(&name);
         let held = fs::read_to_string(&path).unwrap_or_default();
         if write {
-            fs::write(&path, found).with_context(|| format!("cannot write {name}"))?;
+            fs::write(&path, &found).with_context(|| format!("cannot write {name}"))?;
         } else if held != found {
             eprint!("{}", diff::unified(&name, &held, &found));
-            changed.push(name);
+            changed.push(name.clone());
         }
+        lists.insert(name, found);
     }
+    release::check_api(&released, &lists)?;
     ensure!(
         changed.is_empty(),
         "the public API differs from {}; if that is meant, run `cargo xtask api --write`",
         changed.join(", ")
     );
     Ok(())
+}
+
+/// Whether this toolchain is [`RUST`].
+pub(crate) fn is_listing_toolchain() -> Result<bool> {
+    let version = cargo::read(Command::new(rustdoc()).arg("--version"))?;
+    Ok(version.starts_with(&format!("rustdoc {RUST}.")))
+}
+
+fn rustdoc() -> OsString {
+    env::var_os("RUSTDOC").unwrap_or_else(|| "rustdoc".into())
 }
 
 /// Runs rustdoc with its unstable JSON allowed, if cargo started this program in its place.
@@ -101,8 +119,8 @@ fn check_format(json: &[u8]) -> Result<()> {
     ensure!(
         format_version == FORMAT,
         "this toolchain's rustdoc writes JSON format {format_version}, and xtask reads {FORMAT}.\n\
-         Run `cargo +1.95 xtask api`. To move to this toolchain instead, pin in Cargo.toml the \
-         `public-api` that uses `rustdoc-types` 0.{format_version}, and set FORMAT in {}",
+         Run `cargo +{RUST} xtask api`. To move to this toolchain instead, pin in Cargo.toml the \
+         `public-api` that uses `rustdoc-types` 0.{format_version}, and set RUST and FORMAT in {}",
         file!()
     );
     Ok(())

@@ -15,6 +15,8 @@ mod logs;
 mod manual;
 mod package;
 mod peers;
+mod release;
+mod snapshots;
 
 use std::io;
 use std::path::PathBuf;
@@ -26,9 +28,9 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Compare each crate's public API with its snapshot in `api/`.
+    /// Compare each crate's public API with its snapshot in `api/`, and with the release.
     Api {
-        /// Rewrite the snapshots instead.
+        /// Rewrite the snapshots. Losing a released item still fails.
         #[arg(long)]
         write: bool,
     },
@@ -64,7 +66,11 @@ enum Task {
     /// Package the crates, then install and use them from outside the checkout.
     Package,
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
-    Snapshots,
+    Snapshots {
+        /// Accept or reject each test's snapshot, inline ones too, in `cargo insta review`.
+        #[arg(long)]
+        review: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -82,7 +88,7 @@ fn main() -> ExitCode {
         Task::E2e(options) => e2e::run(&options),
         Task::Manual(options) => manual::run(&options),
         Task::Package => package::run(),
-        Task::Snapshots => snapshots(),
+        Task::Snapshots { review } => snapshots::run(review),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -93,11 +99,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn snapshots() -> anyhow::Result<()> {
-    api::run(true)?;
-    cargo::run(cargo::command(cargo::TEST).env("INSTA_UPDATE", "always"))
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
