@@ -14,55 +14,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod binding;
-mod bytes;
-mod calendar;
-mod detect;
 mod error;
+mod formats;
 mod generate;
-mod header;
-mod job_table;
-mod lines;
 mod log;
+mod logged_job;
 mod machine;
-mod node_table;
-mod number;
-mod objects;
 mod remarks;
-mod sacct;
-mod sls;
-mod swf;
-mod table;
+mod request_builder;
+mod text;
 
 use std::io::Read;
 
-use calendar::Calendar;
-pub use calendar::DateOrder;
 pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
+pub use formats::detect::Format;
+use formats::slurm::sacct;
+use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
-use lines::Lines;
 pub use log::Trace;
+use machine::builder::Draft;
 pub use machine::{Machine, ScaleError};
 pub use remarks::Remarks;
-use resource_types::Span;
-
-/// The latest time and the longest duration in a file: 10<sup>10</sup> seconds, or 317 years.
-pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
-
-/// A way of writing jobs down.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Format {
-    /// The Standard Workload Format of the Parallel Workloads Archive.
-    Swf,
-    /// The output of Slurm's `sacct -P`.
-    Sacct,
-    /// The JSON of Hadoop's Scheduler Load Simulator.
-    Sls,
-    /// A table with a header of common column names. Alibaba's openb pod lists are such tables.
-    Csv,
-}
+use text::lines::Lines;
+pub use text::number::HORIZON;
+use text::time::Calendar;
+pub use text::time::DateOrder;
 
 /// Reads files of jobs and of nodes, plain or gzipped, in one pass and in the units of
 /// [`schema`](crate::schema).
@@ -134,7 +111,7 @@ impl Reader {
             detect::Jobs::Sacct(header) => sacct::read(&mut lines, &header, calendar, &mut trace)?,
             detect::Jobs::Csv(header) => {
                 let calendar = (!self.ignores_times).then_some(calendar);
-                job_table::read(&mut lines, &header, calendar, &mut trace)?;
+                csv::jobs::read(&mut lines, &header, calendar, &mut trace)?;
             }
         }
         trace.finish()
@@ -147,9 +124,9 @@ impl Reader {
     /// Reports the first line that is bad, cut short or past a limit, and a file with no nodes.
     pub fn read_nodes(&self, input: impl Read) -> Result<Machine, ReadError> {
         let mut lines = Lines::new(input)?;
-        let mut nodes = machine::Draft::new(Remarks::new(self.skips_bad));
+        let mut nodes = Draft::new(Remarks::new(self.skips_bad));
         match detect::nodes(&mut lines, &mut nodes.remarks)? {
-            Some(header) => node_table::read(&mut lines, &header, &mut nodes)?,
+            Some(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,
             None => sls::read_nodes(&mut lines, &mut nodes)?,
         }
         nodes.finish()

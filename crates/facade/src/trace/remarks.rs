@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::ReadError;
-use super::error::Flaw;
+use super::error::{Flaw, ReadError};
 
 /// What was left out of a file or assumed about it.
 #[derive(Debug, Clone, Default)]

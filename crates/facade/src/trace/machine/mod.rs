@@ -1,17 +1,19 @@
 //! The nodes of a file.
 
-mod draft;
+pub(super) mod builder;
 mod index;
 
-pub(super) use draft::Draft;
 use resource_types::{Ratio, Resource, Rounding, Schema};
 
-use super::Remarks;
+use super::remarks::Remarks;
 use crate::cluster::{AddNodeError, Cluster};
 use crate::node::NodeSpec;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 pub(super) const MILLICORES: u64 = 1000;
+
+/// A row's names are copied for each node that it stands for, so they are kept short.
+pub(super) const LONGEST_NAME: usize = 255;
 
 /// Nodes, and the partitions they are in.
 #[derive(Debug, Clone)]

@@ -4,14 +4,18 @@ use opportunistic::Class;
 use resource_types::Dialect::Kubernetes;
 use resource_types::{Span, Time, Unit};
 
-use super::calendar::Calendar;
-use super::error::Flaw;
-use super::header::{Column, Header, Measure, UNUSED};
-use super::lines::Lines;
-use super::log::{Entry, Outcome, Wish};
-use super::table::{Cell, Row, for_each_row};
-use super::{Machine, ReadError, Trace};
 use crate::request::SLOTS_PER_DEVICE;
+use crate::trace::error::{Flaw, ReadError};
+use crate::trace::formats::fields::{
+    CPUS, GPUS, MEMORY, MODEL, PARTITION, class_named, doubtful_memory,
+};
+use crate::trace::log::Trace;
+use crate::trace::logged_job::{Entry, Outcome, Wish};
+use crate::trace::machine::Machine;
+use crate::trace::text::header::{Column, Header, Measure, UNUSED};
+use crate::trace::text::lines::Lines;
+use crate::trace::text::rows::{Cell, Row, for_each_row};
+use crate::trace::text::time::Calendar;
 
 static ID: Column = Column::plain("id job jobid jobnumber jobno pod");
 static NAME: Column = Column::plain("name jobname podname");
@@ -30,13 +34,7 @@ static DURATION: Column = Column::of(Measure::Time, "duration runtime run elapse
 static WALLTIME: Column = Column::of(Measure::Time, "walltime");
 static LIMIT: Column = Column::of(Measure::Time, "limit timelimit requestedtime reqtime estimate");
 static WAIT: Column = Column::of(Measure::Time, "wait waittime waited");
-pub(super) static CPUS: Column =
-    Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs");
-pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
-pub(super) static GPUS: Column = Column::plain("gpus gpu numgpu numgpus ngpus gpucount");
 static SHARE: Column = Column::plain("gpumilli");
-pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
-pub(super) static PARTITION: Column = Column::plain("partition partitions");
 static NODES: Column = Column::plain("nodes nnodes numnodes nodecount");
 static TASKS: Column = Column::plain("tasks count copies");
 static PRIORITY: Column = Column::plain("priority");
@@ -44,7 +42,7 @@ static CLASS: Column = Column::plain("class");
 static RESERVATION: Column = Column::plain("reservation");
 static HOSTS: Column = Column::plain("prefer preferredhost preferredhosts");
 
-pub(super) static COLUMNS: &[&Column] = &[
+pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
     &NAME,
     &SUBMIT,
@@ -70,7 +68,7 @@ pub(super) static COLUMNS: &[&Column] = &[
 ];
 
 /// With no calendar, times are passed over.
-pub(super) fn read(
+pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
     mut calendar: Option<Calendar>,
@@ -98,16 +96,6 @@ pub(super) fn read(
     })?;
     trace.remarks.note_any(doubt);
     calendar.map_or(Ok(()), |calendar| trace.settle(&calendar, header))
-}
-
-/// A note on a bare number that is unlikely to be meant as bytes.
-pub(super) fn doubtful_memory(row: &Row<'_>, line: u64) -> Option<String> {
-    let cell = row.get(&MEMORY).filter(|cell| !cell.has_unit())?;
-    let bytes = cell.text.parse::<u32>().ok().filter(|bytes| (1..1 << 22).contains(bytes))?;
-    Some(format!(
-        "line {line}: a memory of {bytes} is read as bytes; \
-         write 4Gi, or name the column like memory_gib, for another unit"
-    ))
 }
 
 fn entry(
@@ -151,14 +139,6 @@ fn entry(
     match calendar {
         Some(calendar) => timed(entry, row, calendar),
         None => Ok(Ok(entry)),
-    }
-}
-
-pub(super) fn class_named(name: &str) -> Result<Class, &'static str> {
-    match &*name.to_ascii_lowercase() {
-        "guaranteed" => Ok(Class::Guaranteed),
-        "opportunistic" => Ok(Class::Opportunistic),
-        _ => Err("is neither guaranteed nor opportunistic"),
     }
 }
 

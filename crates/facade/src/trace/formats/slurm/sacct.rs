@@ -3,15 +3,16 @@
 use resource_types::Dialect::Slurm;
 use resource_types::{Span, Unit};
 
-use super::calendar::Calendar;
-use super::error::Flaw;
-use super::header::{Column, Header};
-use super::job_table::PARTITION;
-use super::lines::Lines;
-use super::log::{Entry, Outcome, Wish};
-use super::machine::MILLICORES;
-use super::table::{Cell, Row, for_each_row};
-use super::{Machine, ReadError, Trace};
+use super::gres::gpus_in_gres;
+use crate::trace::error::{Flaw, ReadError};
+use crate::trace::formats::fields::PARTITION;
+use crate::trace::log::Trace;
+use crate::trace::logged_job::{Entry, Outcome, Wish};
+use crate::trace::machine::{MILLICORES, Machine};
+use crate::trace::text::header::{Column, Header};
+use crate::trace::text::lines::Lines;
+use crate::trace::text::rows::{Cell, Row, for_each_row};
+use crate::trace::text::time::Calendar;
 
 static ID: Column = Column::plain("jobid");
 static RAW_ID: Column = Column::plain("jobidraw");
@@ -34,7 +35,7 @@ static OTHER: Column = Column::plain(
     "jobname user group account state qos exitcode priority reservation comment nodelist",
 );
 
-pub(super) static COLUMNS: &[&Column] = &[
+pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
     &RAW_ID,
     &SUBMIT,
@@ -59,7 +60,7 @@ pub(super) static COLUMNS: &[&Column] = &[
 static SIZES: [&Column; 4] = [&GIVEN, &ASKED, &CPUS, &ASKED_CPUS];
 
 /// Whether a header is sacct's, given how it reads as a plain table's.
-pub(super) fn claims(header: &Header, plain: Option<&Header>) -> bool {
+pub(crate) fn claims(header: &Header, plain: Option<&Header>) -> bool {
     let has_id = header.has(&ID) || header.has(&RAW_ID);
     let has_size = SIZES.iter().any(|size| header.has(size));
     header.has(&GIVEN)
@@ -69,7 +70,7 @@ pub(super) fn claims(header: &Header, plain: Option<&Header>) -> bool {
             && header.known() >= plain.map_or(0, Header::known))
 }
 
-pub(super) fn read(
+pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
     mut calendar: Calendar,
@@ -211,26 +212,4 @@ fn requested_memory(cell: Cell<'_>, cpus: u32, nodes: u32) -> Result<u64, Flaw> 
     };
     let each = cell.part(text).amount(Slurm, Unit::Mebi, Unit::One)?;
     each.checked_mul(times.into()).ok_or_else(|| cell.flaw("is out of range"))
-}
-
-/// The GPUs, and the first model, in a list such as `gpu:a100:4(S:0-1),tmp:100G`.
-pub(super) fn gpus_in_gres(cell: Cell<'_>) -> Result<(u32, &str), Flaw> {
-    let (mut cards, mut first_model) = (0_u32, "");
-    for entry in cell.text.split(',') {
-        let entry = entry.split('(').next().unwrap_or_default().trim();
-        let mut words = entry.split(':').filter(|word| !word.eq_ignore_ascii_case("no_consume"));
-        if !words.next().is_some_and(|name| cell.part(name).is_any_of("gpu gres/gpu")) {
-            continue;
-        }
-        let (model, count) = match (words.next(), words.next()) {
-            (Some(model), Some(count)) => (model, count),
-            (Some(count), None) if count.bytes().all(|byte| byte.is_ascii_digit()) => ("", count),
-            (model, _) => (model.unwrap_or_default(), "1"),
-        };
-        cards = cards.saturating_add(cell.part(count).count(Slurm, Machine::MAX_DEVICES)?);
-        if first_model.is_empty() {
-            first_model = model;
-        }
-    }
-    Ok((cards, first_model))
 }

@@ -1,62 +1,24 @@
 //! The rows of a table, each checked against its header.
-//!
-//! Rows are split here because a general CSV parser lets a stray quote swallow the rest of the file, and
-//! `sacct` quotes nothing.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
 use resource_types::{Dialect, Span, Time, Unit};
 
-use super::calendar::{self, Calendar};
-use super::error::{Flaw, quote};
+use super::cells::split;
 use super::header::{Column, Header, Scale};
 use super::lines::Lines;
-use super::{ReadError, bytes, number};
+use super::time::{self, Calendar};
+use super::{decode, number};
+use crate::trace::error::{Flaw, ReadError, quote};
 
 /// A quoted cell may hold line breaks, within these bounds.
 const MOST_LINES_IN_ROW: usize = 100;
 const LONGEST_OPEN_ROW: usize = 1 << 16;
 
-/// The text ends within quotes.
-pub(super) struct Unclosed;
-
-/// The cells of a row, without quotes or the spaces around them.
-pub(super) fn split(text: &str, separator: char) -> Result<Vec<Cow<'_, str>>, Unclosed> {
-    let is_padding = |c: char| c.is_whitespace() && (c != separator || separator == ' ');
-    let (mut cells, mut rest) = (Vec::new(), text.trim_end_matches(is_padding));
-    loop {
-        rest = rest.trim_start_matches(is_padding);
-        let quoted = match rest.strip_prefix('"').map(unquote) {
-            Some(None) if separator != '|' => return Err(Unclosed),
-            quoted => quoted.flatten().filter(|(_, after)| {
-                let after = after.trim_start_matches(|c| is_padding(c) && c != separator);
-                after.is_empty() || after.starts_with(separator)
-            }),
-        };
-        let from = quoted.as_ref().map_or(rest, |(_, after)| after);
-        let (plain, next) =
-            from.split_once(separator).map_or((from, None), |(cell, next)| (cell, Some(next)));
-        cells.push(quoted.map_or(plain.trim().into(), |(cell, _)| cell.into()));
-        match next {
-            Some(next) => rest = next,
-            None => return Ok(cells),
-        }
-    }
-}
-
-/// The text up to the closing quote, and what follows that.
-fn unquote(text: &str) -> Option<(String, &str)> {
-    let mut end = text.find('"')?;
-    while text[end + 1..].starts_with('"') {
-        end += 2 + text[end + 2..].find('"')?;
-    }
-    Some((text[..end].trim().replace("\"\"", "\""), &text[end + 1..]))
-}
-
 /// Shows `visit` each row, or why it cannot be split. Passes over blank rows, rules, comments and the
 /// header, also where it is repeated because files were joined.
-pub(super) fn for_each_row(
+pub(crate) fn for_each_row(
     lines: &mut Lines<'_>,
     header: &Header,
     mut visit: impl FnMut(u64, Result<Row<'_>, Flaw>) -> Result<(), ReadError>,
@@ -65,7 +27,7 @@ pub(super) fn for_each_row(
     while let Some(line) = lines.next()? {
         let (number, hint) = (line.number, line.hint());
         text.clear();
-        text.push_str(bytes::text(line.bytes).trim_start_matches('\u{feff}'));
+        text.push_str(decode::text(line.bytes).trim_start_matches('\u{feff}'));
         let mut joined = 0;
         let cells = loop {
             if let Ok(cells) = split(&text, header.separator) {
@@ -78,7 +40,7 @@ pub(super) fn for_each_row(
                 return Err(ReadError::Malformed { line: number, cause });
             };
             text.push('\n');
-            text.push_str(&bytes::text(line.bytes));
+            text.push_str(&decode::text(line.bytes));
         };
         let (found, expected) = (cells.len(), header.names.len());
         let is_comment = text.starts_with('#') && found != expected;
@@ -103,28 +65,28 @@ pub(super) fn for_each_row(
     Ok(())
 }
 
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     header: &'a Header,
     cells: Vec<Cow<'a, str>>,
 }
 
 impl Row<'_> {
-    pub(super) fn has(&self, column: &Column) -> bool {
+    pub(crate) fn has(&self, column: &Column) -> bool {
         self.header.has(column)
     }
 
     /// `None` if the table has no such column, or the cell is empty.
-    pub(super) fn get(&self, column: &'static Column) -> Option<Cell<'_>> {
+    pub(crate) fn get(&self, column: &'static Column) -> Option<Cell<'_>> {
         self.cell(column).filter(|cell| !cell.text.is_empty())
     }
 
     /// The text of a cell that may be left empty, or say in a word that it is.
-    pub(super) fn words(&self, column: &'static Column) -> &str {
+    pub(crate) fn words(&self, column: &'static Column) -> &str {
         self.get(column).filter(|cell| !cell.is_unknown()).map_or("", |cell| cell.text)
     }
 
     /// `None` only if the table has no such column.
-    pub(super) fn filled(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
+    pub(crate) fn filled(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
         match self.cell(column) {
             Some(cell) if cell.text.is_empty() => Err(self.lacks(column)),
             cell => Ok(cell),
@@ -132,7 +94,7 @@ impl Row<'_> {
     }
 
     /// The row's name, which shows up a spreadsheet's row of sums.
-    pub(super) fn name(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
+    pub(crate) fn name(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
         match self.filled(column)? {
             Some(cell) if cell.is_any_of("total totals sum") => {
                 Err(cell.flaw_as("row of totals", "marks a row of totals; remove it"))
@@ -141,7 +103,7 @@ impl Row<'_> {
         }
     }
 
-    pub(super) fn lacks(&self, column: &'static Column) -> Flaw {
+    pub(crate) fn lacks(&self, column: &'static Column) -> Flaw {
         let reason = format!("no {}", column.name());
         match self.cell(column) {
             Some(cell) if !cell.text.is_empty() => cell.flaw_as(reason, "gives no value"),
@@ -156,8 +118,8 @@ impl Row<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Cell<'a> {
-    pub(super) text: &'a str,
+pub(crate) struct Cell<'a> {
+    pub(crate) text: &'a str,
     header: &'a Header,
     column: &'static Column,
     index: usize,
@@ -166,50 +128,50 @@ pub(super) struct Cell<'a> {
 
 impl<'a> Cell<'a> {
     /// Some of the cell's text, to be read and blamed as the cell is.
-    pub(super) fn part(self, text: &'a str) -> Self {
+    pub(crate) fn part(self, text: &'a str) -> Self {
         Self { text, ..self }
     }
 
     /// `words` have spaces between.
-    pub(super) fn is_any_of(self, words: &str) -> bool {
+    pub(crate) fn is_any_of(self, words: &str) -> bool {
         words.split(' ').any(|word| word.eq_ignore_ascii_case(self.text))
     }
 
-    pub(super) fn is_unknown(self) -> bool {
+    pub(crate) fn is_unknown(self) -> bool {
         self.is_any_of("unknown none n/a na null (null) nan -")
     }
 
-    pub(super) fn has_unit(self) -> bool {
+    pub(crate) fn has_unit(self) -> bool {
         self.scale != Scale::Unnamed
     }
 
     /// `complaint` continues a sentence that begins with the text.
-    pub(super) fn flaw(self, complaint: impl Display) -> Flaw {
+    pub(crate) fn flaw(self, complaint: impl Display) -> Flaw {
         self.flaw_as(format_args!("bad {}", self.column.name()), complaint)
     }
 
-    pub(super) fn flaw_as(self, reason: impl Display, complaint: impl Display) -> Flaw {
+    pub(crate) fn flaw_as(self, reason: impl Display, complaint: impl Display) -> Flaw {
         Flaw::new(reason, self.place(), format_args!("{} {complaint}", quote(self.text)))
     }
 
     /// So many of `unit`, rounded up. A bare number counts the unit in the column's name, or else `bare`.
-    pub(super) fn amount(self, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, Flaw> {
+    pub(crate) fn amount(self, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, Flaw> {
         let bare = if let Scale::Amount(named) = self.scale { named } else { bare };
         number::amount(&self.number()?, dialect, bare, unit).map_err(|cause| self.flaw(cause))
     }
 
     /// A whole number from 0 to `most`.
-    pub(super) fn count(self, dialect: Dialect, most: u32) -> Result<u32, Flaw> {
+    pub(crate) fn count(self, dialect: Dialect, most: u32) -> Result<u32, Flaw> {
         number::count(&self.number()?, dialect, most).map_err(|cause| self.flaw(cause))
     }
 
     /// A bare number counts the unit in the column's name, or else `bare`.
-    pub(super) fn span(self, dialect: Dialect, bare: Span) -> Result<Span, Flaw> {
-        calendar::span(&self.number()?, self.time_unit().unwrap_or(bare), dialect)
+    pub(crate) fn span(self, dialect: Dialect, bare: Span) -> Result<Span, Flaw> {
+        time::span(&self.number()?, self.time_unit().unwrap_or(bare), dialect)
             .map_err(|cause| self.flaw(cause))
     }
 
-    pub(super) fn time(self, calendar: &mut Calendar) -> Result<Time, Flaw> {
+    pub(crate) fn time(self, calendar: &mut Calendar) -> Result<Time, Flaw> {
         calendar.time(&self.number()?, self.time_unit()).map_err(|cause| self.flaw(cause))
     }
 

@@ -3,8 +3,8 @@
 use resource_types::Resource;
 use rle_plan::ReservationId;
 
-use super::UnknownReservation;
-use super::log::{Entry, Wish};
+use super::error::UnknownReservation;
+use super::logged_job::{Entry, Wish};
 use super::machine::{MILLICORES, Machine};
 use crate::request::{JobId, NodeSet, Request};
 use crate::sim::Job;

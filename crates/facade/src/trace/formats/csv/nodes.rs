@@ -2,19 +2,17 @@
 
 use resource_types::{Dialect, Resource, Unit};
 
-use super::error::Flaw;
-use super::header::{Column, Header, UNUSED};
-use super::job_table::{CPUS, GPUS, MEMORY, MODEL, PARTITION, doubtful_memory};
-use super::lines::Lines;
-use super::machine::Draft;
-use super::sacct::gpus_in_gres;
-use super::table::{Cell, Row, for_each_row};
-use super::{Machine, ReadError};
 use crate::node::NodeSpec;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
-
-/// A row is copied for each node that it stands for, so its names are kept short.
-pub(super) const LONGEST_NAME: usize = 255;
+use crate::trace::error::{Flaw, ReadError};
+use crate::trace::formats::fields::{CPUS, GPUS, MEMORY, MODEL, PARTITION, doubtful_memory};
+use crate::trace::formats::slurm::gres::gpus_in_gres;
+use crate::trace::formats::slurm::host_list;
+use crate::trace::machine::builder::Draft;
+use crate::trace::machine::{LONGEST_NAME, Machine};
+use crate::trace::text::header::{Column, Header, UNUSED};
+use crate::trace::text::lines::Lines;
+use crate::trace::text::rows::{Cell, Row, for_each_row};
 
 static NAME: Column = Column::plain("name node nodename nodeid host hostname sn id");
 static HOST_LIST: Column = Column::plain("nodelist hostnames");
@@ -22,10 +20,10 @@ static COUNT: Column = Column::plain("count nodes quantity");
 static RACK: Column = Column::plain("rack");
 static GRES: Column = Column::plain("gres");
 
-pub(super) static COLUMNS: &[&Column] =
+pub(crate) static COLUMNS: &[&Column] =
     &[&NAME, &HOST_LIST, &COUNT, &RACK, &GRES, &CPUS, &MEMORY, &GPUS, &MODEL, &PARTITION, &UNUSED];
 
-pub(super) fn read(
+pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
     draft: &mut Draft,
@@ -99,7 +97,7 @@ fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, Flaw> {
 /// `before` is how many nodes came earlier.
 fn names(row: &Row<'_>, before: usize) -> Result<Vec<String>, Flaw> {
     if let Some(list) = row.name(&HOST_LIST)? {
-        return expand(list.text).ok_or_else(|| {
+        return host_list::expand(list.text).ok_or_else(|| {
             list.flaw(format_args!(
                 "is not a list such as n[01-16] of up to {} nodes",
                 Machine::MAX_NODES
@@ -112,54 +110,4 @@ fn names(row: &Row<'_>, before: usize) -> Result<Vec<String>, Flaw> {
         (Some(name), count) => (1..=count).map(|copy| format!("{}-{copy}", name.text)).collect(),
         (None, count) => (1..=count).map(|copy| format!("node-{}", before + copy)).collect(),
     })
-}
-
-/// The names in a Slurm host list such as `login,n[01-16,20],r[1-2]c[1-4]`.
-fn expand(list: &str) -> Option<Vec<String>> {
-    let mut is_inside = false;
-    let patterns = list.split(|c| {
-        is_inside = (is_inside || c == '[') && c != ']';
-        c == ',' && !is_inside
-    });
-    let mut all = Vec::new();
-    for pattern in patterns {
-        let room = Machine::MAX_NODES as usize - all.len();
-        // Each piece is a range and the text after it. They are all measured before any is spelled out.
-        let mut pieces = pattern.trim().split('[');
-        let prefix = pieces.next()?;
-        let pieces = pieces.map(|piece| {
-            piece.split_once(']').and_then(|(list, text)| Some((ranges(list)?, text)))
-        });
-        let pieces: Vec<_> = pieces.collect::<Option<_>>()?;
-        let (mut count, mut length) = (1_usize, prefix.len());
-        for (ranges, text) in &pieces {
-            count = count.checked_mul(ranges.iter().map(|(numbers, _)| numbers.len()).sum())?;
-            length += ranges.iter().map(|&(_, width)| width.max(10)).max()? + text.len();
-        }
-        if count > room || !(1..=LONGEST_NAME).contains(&length) {
-            return None;
-        }
-        all.extend(pieces.iter().fold(vec![prefix.to_owned()], |names, (ranges, text)| {
-            let mut grown = Vec::new();
-            for name in names {
-                for (numbers, width) in ranges {
-                    grown.extend(
-                        numbers.clone().map(|number| format!("{name}{number:0width$}{text}")),
-                    );
-                }
-            }
-            grown
-        }));
-    }
-    Some(all)
-}
-
-/// Each range in the like of `01-16,20`, with the width of its numbers.
-fn ranges(list: &str) -> Option<Vec<(std::ops::Range<u32>, usize)>> {
-    let range = |range: &str| {
-        let (low, high) = range.split_once('-').unwrap_or((range, range));
-        let numbers = low.parse().ok()?..high.parse::<u32>().ok()?.checked_add(1)?;
-        (!numbers.is_empty()).then_some((numbers, low.len()))
-    };
-    list.split(',').map(range).collect()
 }

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 
 use resource_types::{Span, Unit};
 
-use super::ReadError;
-use super::error::quote;
-use super::table::{Unclosed, split};
+use super::cells::{Unclosed, split};
+use crate::trace::error::{ReadError, quote};
 
 /// In order of preference. A space stands for any run of spaces.
 const SEPARATORS: [char; 5] = [',', ';', '\t', '|', ' '];
@@ -16,7 +15,7 @@ const LONGEST: usize = 1 << 16;
 
 /// A column that a format knows.
 #[derive(Debug)]
-pub(super) struct Column {
+pub(crate) struct Column {
     /// With spaces between, in lower case and without punctuation. The first is the one in messages.
     names: &'static str,
     measure: Measure,
@@ -24,7 +23,7 @@ pub(super) struct Column {
 
 /// Which units may follow a column's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Measure {
+pub(crate) enum Measure {
     Plain,
     Time,
     Bytes,
@@ -33,7 +32,7 @@ pub(super) enum Measure {
 
 /// The unit in a column's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scale {
+pub(crate) enum Scale {
     Unnamed,
     Time(Span),
     Amount(Unit),
@@ -59,19 +58,19 @@ const UNITS: [(Measure, &str, Scale); 16] = [
 ];
 
 impl Column {
-    pub(super) const fn plain(names: &'static str) -> Self {
+    pub(crate) const fn plain(names: &'static str) -> Self {
         Self::of(Measure::Plain, names)
     }
 
-    pub(super) const fn of(measure: Measure, names: &'static str) -> Self {
+    pub(crate) const fn of(measure: Measure, names: &'static str) -> Self {
         Self { names, measure }
     }
 
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         self.names.split(' ').next().unwrap_or_default()
     }
 
-    pub(super) fn is_amount(&self) -> bool {
+    pub(crate) fn is_amount(&self) -> bool {
         matches!(self.measure, Measure::Bytes | Measure::Cores)
     }
 
@@ -91,22 +90,22 @@ impl Column {
 }
 
 /// Columns that are well known, and of no use here.
-pub(super) static UNUSED: Column = Column::plain(
+pub(crate) static UNUSED: Column = Column::plain(
     "user username owner account group project state status qos podphase comment notes exitcode",
 );
 
 #[derive(Debug)]
-pub(super) struct Header {
+pub(crate) struct Header {
     line: u64,
-    pub(super) separator: char,
+    pub(crate) separator: char,
     /// As written.
-    pub(super) names: Vec<String>,
+    pub(crate) names: Vec<String>,
     found: Vec<(&'static Column, usize, Scale)>,
 }
 
 impl Header {
     /// Takes the separator that shows the most known columns, if that is two or more.
-    pub(super) fn find(line: u64, text: &str, columns: &[&'static Column]) -> Option<Self> {
+    pub(crate) fn find(line: u64, text: &str, columns: &[&'static Column]) -> Option<Self> {
         let with = |&separator: &char| {
             let names: Vec<_> = match split(text, separator) {
                 Ok(cells) => cells.into_iter().map(Cow::into_owned).collect(),
@@ -125,21 +124,21 @@ impl Header {
         separators.filter_map(with).max_by_key(|header| header.found.len())
     }
 
-    pub(super) fn known(&self) -> usize {
+    pub(crate) fn known(&self) -> usize {
         self.found.len()
     }
 
-    pub(super) fn position(&self, column: &Column) -> Option<(usize, Scale)> {
+    pub(crate) fn position(&self, column: &Column) -> Option<(usize, Scale)> {
         let found = self.found.iter().find(|(found, ..)| found.is(column));
         found.map(|&(_, index, scale)| (index, scale))
     }
 
-    pub(super) fn has(&self, column: &Column) -> bool {
+    pub(crate) fn has(&self, column: &Column) -> bool {
         self.position(column).is_some()
     }
 
     /// Refuses a header with none of `columns`.
-    pub(super) fn require(&self, columns: &[&Column], advice: &str) -> Result<(), ReadError> {
+    pub(crate) fn require(&self, columns: &[&Column], advice: &str) -> Result<(), ReadError> {
         if columns.iter().any(|column| self.has(column)) {
             return Ok(());
         }
@@ -148,7 +147,7 @@ impl Header {
     }
 
     /// Refuses two columns with one meaning.
-    pub(super) fn require_distinct(&self) -> Result<(), ReadError> {
+    pub(crate) fn require_distinct(&self) -> Result<(), ReadError> {
         for &(column, index, _) in self.found.iter().filter(|(column, ..)| !column.is(&UNUSED)) {
             if let Some((first, _)) = self.position(column).filter(|&(first, _)| first != index) {
                 let [first, second] = [first, index].map(|index| quote(&self.names[index]));
@@ -162,7 +161,7 @@ impl Header {
     }
 
     /// A note on the columns that mean nothing, in case one is misspelt.
-    pub(super) fn unknown(&self) -> Option<String> {
+    pub(crate) fn unknown(&self) -> Option<String> {
         let is_known = |index| self.found.iter().any(|&(_, known, _)| known == index);
         let names = self.names.iter().enumerate();
         let names = names.filter(|&(index, name)| !name.is_empty() && !is_known(index));
@@ -172,7 +171,7 @@ impl Header {
         })
     }
 
-    pub(super) fn error(&self, cause: String) -> ReadError {
+    pub(crate) fn error(&self, cause: String) -> ReadError {
         ReadError::Malformed { line: self.line, cause }
     }
 }

@@ -4,8 +4,8 @@ use hashbrown::HashMap;
 
 use super::{Machine, Member, devices};
 use crate::node::NodeSpec;
-use crate::trace::error::{Flaw, quote};
-use crate::trace::{ReadError, Remarks};
+use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::remarks::Remarks;
 
 /// A machine that is being read.
 pub(in crate::trace) struct Draft {

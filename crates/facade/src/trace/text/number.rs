@@ -4,14 +4,15 @@ use std::borrow::Cow;
 
 use resource_types::{Dialect, Quantity, QuantityError, Rounding, Span, Unit};
 
-use super::HORIZON;
+/// The latest time and the longest duration in a file: 10<sup>10</sup> seconds, or 317 years.
+pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 
 /// No sum over a cluster may be larger.
 const MOST_AMOUNT: u64 = 1 << 62;
 
 /// Takes out digit grouping and turns a decimal comma into a point. Other text is left as it is.
 /// `doubts_point` is for files in which a point may set off thousands.
-pub(super) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'static str> {
+pub(crate) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'static str> {
     const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
     let is_mark = |c: char| c == ',' || c == '.' || SPACES.contains(&c);
     let (digits, suffix) =
@@ -46,7 +47,7 @@ pub(super) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'st
 }
 
 /// So many of `unit`, rounded up. A number with no suffix counts `bare`.
-pub(super) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, String> {
+pub(crate) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, String> {
     let quantity = quantity(text, dialect)?;
     let amount = quantity.with_default_unit(bare).rounded_amount(unit, Rounding::Up).ok();
     amount
@@ -55,7 +56,7 @@ pub(super) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Re
 }
 
 /// A whole number from 0 to `most`.
-pub(super) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, String> {
+pub(crate) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, String> {
     let quantity = quantity(text, dialect)?;
     match quantity.amount(Unit::One).map(u32::try_from) {
         Ok(Ok(count)) if count <= most => Ok(count),
@@ -65,19 +66,19 @@ pub(super) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, Stri
 }
 
 /// Whether it is digits, with perhaps a sign, a point and an exponent.
-pub(super) fn is_decimal(text: &str) -> bool {
+pub(crate) fn is_decimal(text: &str) -> bool {
     text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok()
 }
 
 /// So many of `unit`, to the nearest millisecond, and within the horizon.
-pub(super) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
+pub(crate) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
     const MICRO: u128 = 1_000_000;
     let quantity = quantity(decimal, Dialect::Kubernetes)?;
     let micros = quantity.rounded_amount(Unit::Micro, Rounding::Up).unwrap_or(u64::MAX);
     within_horizon((u128::from(micros) * u128::from(unit.as_millis()) + MICRO / 2) / MICRO)
 }
 
-pub(super) fn within_horizon(millis: u128) -> Result<Span, String> {
+pub(crate) fn within_horizon(millis: u128) -> Result<Span, String> {
     let span = u64::try_from(millis).ok().map(Span::from_millis).filter(|&span| span <= HORIZON);
     span.ok_or_else(|| format!("is past the limit of {} seconds", HORIZON.as_secs_f64()))
 }

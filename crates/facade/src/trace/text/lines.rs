@@ -2,7 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use super::{ReadError, bytes};
+use super::decode;
+use crate::trace::error::ReadError;
 
 const LONGEST_LINE: usize = 1 << 20;
 
@@ -12,7 +13,7 @@ const LONGEST_JSON_LINE: usize = 64 << 20;
 const MOST_LINES: u64 = 200_000_000;
 const BUFFER: usize = 1 << 18;
 
-pub(super) struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     input: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
     /// The part of the buffer that has yet to be handed out.
@@ -28,24 +29,24 @@ pub(super) struct Lines<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Line<'a> {
-    pub(super) number: u64,
-    pub(super) bytes: &'a [u8],
+pub(crate) struct Line<'a> {
+    pub(crate) number: u64,
+    pub(crate) bytes: &'a [u8],
     /// Whether the file ends within it.
-    pub(super) is_open: bool,
+    pub(crate) is_open: bool,
 }
 
 impl Line<'_> {
     /// What to add to a complaint that the line holds too little.
-    pub(super) fn hint(self) -> &'static str {
+    pub(crate) fn hint(self) -> &'static str {
         if self.is_open { "; the file seems to be cut short" } else { "" }
     }
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
+    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
         let mut lines = Self {
-            input: bytes::open(input).map_err(|cause| ReadError::Io { line: 1, cause })?,
+            input: decode::open(input).map_err(|cause| ReadError::Io { line: 1, cause })?,
             buffer: vec![0; BUFFER],
             start: 0,
             end: 0,
@@ -63,11 +64,11 @@ impl<'a> Lines<'a> {
     }
 
     /// What comes next: at first, up to 256 KiB.
-    pub(super) fn head(&self) -> &[u8] {
+    pub(crate) fn head(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }
 
-    pub(super) fn next(&mut self) -> Result<Option<Line<'_>>, ReadError> {
+    pub(crate) fn next(&mut self) -> Result<Option<Line<'_>>, ReadError> {
         let line = self.number + 1;
         let (length, ending) = loop {
             let head = self.head();
@@ -100,7 +101,7 @@ impl<'a> Lines<'a> {
     }
 
     /// Makes the line that was just read the next again.
-    pub(super) fn unread(&mut self) {
+    pub(crate) fn unread(&mut self) {
         (self.number, self.start) = (self.number - 1, self.previous);
     }
 

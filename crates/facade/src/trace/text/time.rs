@@ -5,7 +5,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SpanRelativeTo, Timestamp};
 use resource_types::{Dialect, Span, Time};
 
-use super::{bytes, number};
+use super::{decode, number};
 
 /// A number of seconds from here on is a Unix time: it is September 2001, or 31 years into a log.
 const FIRST_UNIX_TIME: Span = Span::from_millis(1_000_000_000_000);
@@ -39,7 +39,7 @@ pub enum DateOrder {
 }
 
 /// Reads the times of one file, and holds them to one way of counting.
-pub(super) struct Calendar {
+pub(crate) struct Calendar {
     zone: TimeZone,
     order: Option<DateOrder>,
     is_dated: Option<bool>,
@@ -49,9 +49,9 @@ pub(super) struct Calendar {
 
 impl Calendar {
     /// Unless `order` is given, a day above 12 in `head` settles it.
-    pub(super) fn new(zone: TimeZone, order: Option<DateOrder>, head: &[u8]) -> Self {
+    pub(crate) fn new(zone: TimeZone, order: Option<DateOrder>, head: &[u8]) -> Self {
         let order = order.or_else(|| {
-            let head = bytes::text(head);
+            let head = decode::text(head);
             let words = head.split(|c: char| !c.is_ascii_alphanumeric() && !"/-".contains(c));
             let mut orders =
                 words.filter(|word| (8..=10).contains(&word.len())).filter_map(|word| match *word
@@ -69,17 +69,17 @@ impl Calendar {
     }
 
     /// Whether its times count from the Unix epoch.
-    pub(super) fn is_dated(&self) -> bool {
+    pub(crate) fn is_dated(&self) -> bool {
         self.is_dated == Some(true)
     }
 
     /// Whether every time may be a date that a spreadsheet saved as a number.
-    pub(super) fn saw_serial_days(&self) -> bool {
+    pub(crate) fn saw_serial_days(&self) -> bool {
         self.all_like_days && self.has_fractions
     }
 
     /// A date, or a number of `unit`, which is seconds if none is named.
-    pub(super) fn time(&mut self, text: &str, unit: Option<Span>) -> Result<Time, String> {
+    pub(crate) fn time(&mut self, text: &str, unit: Option<Span>) -> Result<Time, String> {
         let is_number = number::is_decimal(text);
         let since_zero = if is_number {
             let is_unix_millis = text.len() == 13 && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -191,7 +191,7 @@ fn time_of_day(text: &str) -> Option<(civil::Time, Option<Offset>)> {
 
 /// A number of `unit`, `[days-]hours:minutes:seconds`, or the like of `1h30m`.
 /// Slurm also writes `minutes:seconds`.
-pub(super) fn span(text: &str, unit: Span, dialect: Dialect) -> Result<Span, String> {
+pub(crate) fn span(text: &str, unit: Span, dialect: Dialect) -> Result<Span, String> {
     const NOT_A_SPAN: &str = "is not a duration such as 90, 1h30m or 1-12:00:00";
     if number::is_decimal(text) {
         return number::span(text, unit);

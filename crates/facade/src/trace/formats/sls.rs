@@ -3,23 +3,24 @@
 use opportunistic::Class;
 use resource_types::{Resource, Span, Time, Unit};
 
-use super::error::Flaw;
-use super::job_table::class_named;
-use super::lines::Lines;
-use super::log::{Entry, Wish};
-use super::machine::{Draft, MILLICORES};
-use super::node_table::LONGEST_NAME;
-use super::objects::{Object, for_each_object};
-use super::{Machine, ReadError, Remarks, Trace};
+use super::fields::class_named;
 use crate::node::NodeSpec;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
+use crate::trace::error::{Flaw, ReadError};
+use crate::trace::log::Trace;
+use crate::trace::logged_job::{Entry, Wish};
+use crate::trace::machine::builder::Draft;
+use crate::trace::machine::{LONGEST_NAME, MILLICORES, Machine};
+use crate::trace::remarks::Remarks;
+use crate::trace::text::json::{Object, for_each_object};
+use crate::trace::text::lines::Lines;
 
 const NODE: Resource = Resource::new(10 << 30, 10 * MILLICORES);
 const CONTAINER: Resource = Resource::new(1 << 30, MILLICORES);
 const PRIORITY: i32 = 20;
 
 /// Each entry of a job's tasks is played as a job of its own, because each has its own length.
-pub(super) fn read_jobs(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
+pub(crate) fn read_jobs(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
     let mut number = 0;
     for_each_object(lines, |line, object| {
         if object.has("num.nodes") {
@@ -119,7 +120,7 @@ fn read_cluster(object: &Object<'_>, line: u64, trace: &mut Trace) -> Result<(),
     Ok(())
 }
 
-pub(super) fn read_nodes(lines: &mut Lines<'_>, draft: &mut Draft) -> Result<(), ReadError> {
+pub(crate) fn read_nodes(lines: &mut Lines<'_>, draft: &mut Draft) -> Result<(), ReadError> {
     for_each_object(lines, |line, object| {
         let rack = name(&object, "rack")
             .and_then(|rack| Ok((rack.unwrap_or_default(), object.list("nodes", "node")?)));

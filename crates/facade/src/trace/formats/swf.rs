@@ -2,11 +2,13 @@
 
 use resource_types::{Resource, Span, Time};
 
-use super::error::{Flaw, quote};
-use super::lines::{Line, Lines};
-use super::log::{Entry, Outcome};
-use super::machine::MILLICORES;
-use super::{HORIZON, Machine, ReadError, Trace, bytes, number};
+use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::log::Trace;
+use crate::trace::logged_job::{Entry, Outcome};
+use crate::trace::machine::{MILLICORES, Machine};
+use crate::trace::text::decode;
+use crate::trace::text::lines::{Line, Lines};
+use crate::trace::text::number::{self, HORIZON};
 
 const FIELDS: [&str; 18] = [
     "job number",
@@ -36,7 +38,7 @@ const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 type Record = [i64; FIELDS.len()];
 
 /// Whether a line looks like a comment or a record, sound or not.
-pub(super) fn opens(text: &str) -> bool {
+pub(crate) fn opens(text: &str) -> bool {
     let text = text.trim().trim_start_matches('"');
     let words = text.split([' ', '\t', ',', ';', '|']).filter(|word| !word.is_empty());
     match text.strip_prefix(';') {
@@ -51,7 +53,7 @@ pub(super) fn opens(text: &str) -> bool {
     }
 }
 
-pub(super) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
+pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
     trace.counts_processors = true;
     let (mut records, mut promised) = (0, None);
     while let Some(line) = lines.next()? {
@@ -60,7 +62,7 @@ pub(super) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadE
             [b';' | b'#', comment @ ..]
             | [b'"', b';', comment @ ..]
             | [0xef, 0xbb, 0xbf, b';', comment @ ..] => {
-                read_comment(&bytes::text(comment), trace, &mut promised)
+                read_comment(&decode::text(comment), trace, &mut promised)
                     .map_err(|cause| ReadError::Malformed { line: line.number, cause })?;
             }
             text if text.iter().all(|byte| b", \t|".contains(byte)) => {}
@@ -174,7 +176,7 @@ fn decimal(digits: u64) -> u64 {
 
 /// Also reads decimals and other separators, and says what is wrong.
 fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
-    let text = bytes::text(line.bytes);
+    let text = decode::text(line.bytes);
     let by_spaces: Vec<_> = text.split_whitespace().collect();
     let by =
         |separator| text.trim().trim_end_matches(separator).split(separator).collect::<Vec<_>>();

@@ -19,7 +19,7 @@ const FOREIGN: [(&[u8], &str); 5] = [
     (b"\x28\xb5\x2f\xfd", "it is packed with zstd; unpack it, or pack it with gzip"),
 ];
 
-pub(super) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub(crate) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let (mut start, mut rest) = peel(Box::new(input))?;
     if start.starts_with(b"\x1f\x8b") {
         let packed = Rc::default();
@@ -40,7 +40,7 @@ pub(super) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
 }
 
 /// UTF-8 if it can be, and otherwise Latin-1, as older spreadsheets save.
-pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes)
         .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), Cow::from)
 }

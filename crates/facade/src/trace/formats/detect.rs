@@ -1,21 +1,38 @@
 //! Tells a file's format by its first lines, and passes over any title.
 
-use super::error::quote;
-use super::header::Header;
-use super::lines::Lines;
-use super::{Format, ReadError, Remarks, bytes, job_table, node_table, objects, sacct, swf};
+use super::slurm::sacct;
+use super::{csv, swf};
+use crate::trace::error::{ReadError, quote};
+use crate::trace::remarks::Remarks;
+use crate::trace::text::header::Header;
+use crate::trace::text::lines::Lines;
+use crate::trace::text::{decode, json};
 
 /// How many lines that are not blank may come before the first that is recognised.
 const LONGEST_TITLE: usize = 200;
 
-pub(super) enum Jobs {
+/// A way of writing jobs down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// The Standard Workload Format of the Parallel Workloads Archive.
+    Swf,
+    /// The output of Slurm's `sacct -P`.
+    Sacct,
+    /// The JSON of Hadoop's Scheduler Load Simulator.
+    Sls,
+    /// A table with a header of common column names. Alibaba's openb pod lists are such tables.
+    Csv,
+}
+
+pub(crate) enum Jobs {
     Swf,
     Sls,
     Sacct(Header),
     Csv(Header),
 }
 
-pub(super) fn jobs(
+pub(crate) fn jobs(
     lines: &mut Lines<'_>,
     format: Option<Format>,
     remarks: &mut Remarks,
@@ -29,11 +46,11 @@ pub(super) fn jobs(
     };
     first(lines, "jobs", expected, remarks, |line, text| {
         let sacct = || Header::find(line, text, sacct::COLUMNS);
-        let csv = || Header::find(line, text, job_table::COLUMNS);
+        let csv = || Header::find(line, text, csv::jobs::COLUMNS);
         match format {
             Some(Format::Sacct) => sacct().map(Jobs::Sacct),
             Some(_) => csv().map(Jobs::Csv),
-            None if objects::opens(text) => Some(Jobs::Sls),
+            None if json::opens(text) => Some(Jobs::Sls),
             None if swf::opens(text) => Some(Jobs::Swf),
             None => match (sacct(), csv()) {
                 (Some(sacct), csv) if sacct::claims(&sacct, csv.as_ref()) => {
@@ -46,16 +63,16 @@ pub(super) fn jobs(
 }
 
 /// The header of a table, or `None` for JSON.
-pub(super) fn nodes(
+pub(crate) fn nodes(
     lines: &mut Lines<'_>,
     remarks: &mut Remarks,
 ) -> Result<Option<Header>, ReadError> {
     let expected = "an SLS topology, or a header such as name,cpus,memory,gpus";
     first(lines, "nodes", expected, remarks, |line, text| {
-        if objects::opens(text) {
+        if json::opens(text) {
             Some(None)
         } else {
-            Header::find(line, text, node_table::COLUMNS).map(Some)
+            Header::find(line, text, csv::nodes::COLUMNS).map(Some)
         }
     })
 }
@@ -72,7 +89,7 @@ fn first<T>(
     while title.len() <= LONGEST_TITLE
         && let Some(line) = lines.next()?
     {
-        let text = bytes::text(line.bytes);
+        let text = decode::text(line.bytes);
         if text.trim().is_empty() {
             continue;
         }

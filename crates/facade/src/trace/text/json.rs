@@ -6,27 +6,27 @@ use std::fmt::Display;
 use resource_types::{Dialect, Span, Unit};
 use serde_json::Value;
 
-use super::error::{Flaw, quote};
 use super::lines::Lines;
-use super::{ReadError, bytes, number};
+use super::{decode, number};
+use crate::trace::error::{Flaw, ReadError, quote};
 
 const LONGEST_OBJECT: usize = 64 << 20;
 
 /// Whether a line looks like the start of such a file.
-pub(super) fn opens(text: &str) -> bool {
+pub(crate) fn opens(text: &str) -> bool {
     let text = text.trim();
     text == "[" || text.trim_start_matches(['[', ' ']).starts_with('{')
 }
 
 /// Shows `visit` each outermost object, with the line on which it starts. Only one is held at a time.
-pub(super) fn for_each_object(
+pub(crate) fn for_each_object(
     lines: &mut Lines<'_>,
     mut visit: impl FnMut(u64, Object<'_>) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     let malformed = |line, cause: &str| ReadError::Malformed { line, cause: cause.to_owned() };
     let (mut object, mut first, mut depth, mut array) = (String::new(), 0, 0_usize, None);
     while let Some(line) = lines.next()? {
-        let text = bytes::text(line.bytes);
+        let text = decode::text(line.bytes);
         let (mut in_string, mut is_escaped) = (false, false);
         for (at, c) in text.char_indices() {
             match c {
@@ -82,7 +82,7 @@ pub(super) fn for_each_object(
 }
 
 /// Keys match in any case, and numbers may be in quotes.
-pub(super) struct Object<'a> {
+pub(crate) struct Object<'a> {
     members: BTreeMap<String, &'a Value>,
     /// Where it lies within the outermost object.
     path: String,
@@ -97,21 +97,21 @@ impl<'a> Object<'a> {
         }
     }
 
-    pub(super) fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.members.contains_key(key)
     }
 
-    pub(super) fn flaw(&self, key: &str, cause: impl Display) -> Flaw {
+    pub(crate) fn flaw(&self, key: &str, cause: impl Display) -> Flaw {
         let problem = if self.has(key) { "bad" } else { "no" };
         Flaw::new(format_args!("{problem} {key}"), format_args!("{}key {key}", self.path), cause)
     }
 
-    pub(super) fn lacks(&self, key: &str) -> Flaw {
+    pub(crate) fn lacks(&self, key: &str) -> Flaw {
         self.flaw(key, "it is missing")
     }
 
     /// Reads a string or a number. `read`'s complaint continues a sentence that begins with the text.
-    pub(super) fn get<T, E: Display>(
+    pub(crate) fn get<T, E: Display>(
         &self,
         key: &str,
         read: impl FnOnce(&str) -> Result<T, E>,
@@ -127,15 +127,15 @@ impl<'a> Object<'a> {
         value.map(Some)
     }
 
-    pub(super) fn count(&self, key: &str, most: u32) -> Result<Option<u32>, Flaw> {
+    pub(crate) fn count(&self, key: &str, most: u32) -> Result<Option<u32>, Flaw> {
         self.get(key, |text| number::count(text, Dialect::Yarn, most))
     }
 
-    pub(super) fn amount(&self, key: &str, bare: Unit, unit: Unit) -> Result<Option<u64>, Flaw> {
+    pub(crate) fn amount(&self, key: &str, bare: Unit, unit: Unit) -> Result<Option<u64>, Flaw> {
         self.get(key, |text| number::amount(text, Dialect::Yarn, bare, unit))
     }
 
-    pub(super) fn millis(&self, key: &str) -> Result<Option<Span>, Flaw> {
+    pub(crate) fn millis(&self, key: &str) -> Result<Option<Span>, Flaw> {
         self.get(key, |text| {
             if !number::is_decimal(text) {
                 return Err("is not a number".to_owned());
@@ -145,7 +145,7 @@ impl<'a> Object<'a> {
     }
 
     /// The objects in a list that must be there. `item` is what messages call one.
-    pub(super) fn list(&self, key: &str, item: &str) -> Result<Vec<Self>, Flaw> {
+    pub(crate) fn list(&self, key: &str, item: &str) -> Result<Vec<Self>, Flaw> {
         let list = self.members.get(key).ok_or_else(|| self.lacks(key))?.as_array();
         let list = list.filter(|list| list.iter().all(Value::is_object));
         let list = list.ok_or_else(|| self.flaw(key, "it is not a list of objects"))?;

@@ -1,0 +1,4 @@
+//! Tables with common column names.
+
+pub(crate) mod jobs;
+pub(crate) mod nodes;

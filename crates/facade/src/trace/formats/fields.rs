@@ -1,0 +1,31 @@
+//! Columns and values that several formats share.
+
+use opportunistic::Class;
+
+use crate::trace::text::header::{Column, Measure};
+use crate::trace::text::rows::Row;
+
+pub(super) static CPUS: Column =
+    Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs");
+pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
+pub(super) static GPUS: Column = Column::plain("gpus gpu numgpu numgpus ngpus gpucount");
+pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
+pub(super) static PARTITION: Column = Column::plain("partition partitions");
+
+/// A note on a bare number that is unlikely to be meant as bytes.
+pub(super) fn doubtful_memory(row: &Row<'_>, line: u64) -> Option<String> {
+    let cell = row.get(&MEMORY).filter(|cell| !cell.has_unit())?;
+    let bytes = cell.text.parse::<u32>().ok().filter(|bytes| (1..1 << 22).contains(bytes))?;
+    Some(format!(
+        "line {line}: a memory of {bytes} is read as bytes; \
+         write 4Gi, or name the column like memory_gib, for another unit"
+    ))
+}
+
+pub(super) fn class_named(name: &str) -> Result<Class, &'static str> {
+    match &*name.to_ascii_lowercase() {
+        "guaranteed" => Ok(Class::Guaranteed),
+        "opportunistic" => Ok(Class::Opportunistic),
+        _ => Err("is neither guaranteed nor opportunistic"),
+    }
+}

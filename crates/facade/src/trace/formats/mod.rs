@@ -1,0 +1,8 @@
+//! A reader for each format of jobs or nodes, and how to tell them apart.
+
+pub(super) mod csv;
+pub(super) mod detect;
+mod fields;
+pub(super) mod sls;
+pub(super) mod slurm;
+pub(super) mod swf;

@@ -1,0 +1,72 @@
+//! A job as its file gives it, before it meets a machine.
+
+use opportunistic::Class;
+use resource_types::{Span, Time};
+
+use super::machine::MILLICORES;
+use crate::request::SLOTS_PER_DEVICE;
+
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub(super) line: u64,
+    pub(super) id: u64,
+    pub(super) name: Option<Box<str>>,
+    pub(super) submit: Time,
+    pub(super) run: Span,
+    pub(super) limit: Span,
+    pub(super) wait: Option<Span>,
+    /// The amounts are those of all its nodes together.
+    pub(super) memory: u64,
+    pub(super) cpu: u64,
+    pub(super) cards: u32,
+    pub(super) slots: u16,
+    pub(super) nodes: u32,
+    pub(super) tasks: u32,
+    pub(super) priority: i32,
+    pub(super) class: Class,
+    pub(super) wish: u32,
+}
+
+/// The names by which a job says where it runs. Lists have `|` or `,` between.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Wish {
+    pub(super) models: String,
+    pub(super) partitions: String,
+    pub(super) hosts: String,
+    pub(super) reservation: String,
+}
+
+/// A good record: a job, or the reason that it cannot be played.
+pub(super) type Outcome = Result<Entry, &'static str>;
+
+impl Entry {
+    /// A guaranteed job of one CPU, whose limit is its run time.
+    pub(super) fn new(line: u64, id: u64, submit: Time, run: Span) -> Self {
+        Self {
+            line,
+            id,
+            name: None,
+            submit,
+            run,
+            limit: run,
+            wait: None,
+            memory: 0,
+            cpu: MILLICORES,
+            cards: 0,
+            slots: SLOTS_PER_DEVICE,
+            nodes: 1,
+            tasks: 1,
+            priority: 0,
+            class: Class::Guaranteed,
+            wish: 0,
+        }
+    }
+
+    /// A name that is a number is the id.
+    pub(super) fn named(self, name: &str) -> Self {
+        match name.parse() {
+            Ok(id) if !name.starts_with(['0', '+']) => Self { id, ..self },
+            _ => Self { name: Some(name.into()), ..self },
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Splitting a row into cells.
+//!
+//! Rows are split here because a general CSV parser lets a stray quote swallow the rest of the file, and
+//! `sacct` quotes nothing.
+
+use std::borrow::Cow;
+
+/// The text ends within quotes.
+pub(super) struct Unclosed;
+
+/// The cells of a row, without quotes or the spaces around them.
+pub(super) fn split(text: &str, separator: char) -> Result<Vec<Cow<'_, str>>, Unclosed> {
+    let is_padding = |c: char| c.is_whitespace() && (c != separator || separator == ' ');
+    let (mut cells, mut rest) = (Vec::new(), text.trim_end_matches(is_padding));
+    loop {
+        rest = rest.trim_start_matches(is_padding);
+        let quoted = match rest.strip_prefix('"').map(unquote) {
+            Some(None) if separator != '|' => return Err(Unclosed),
+            quoted => quoted.flatten().filter(|(_, after)| {
+                let after = after.trim_start_matches(|c| is_padding(c) && c != separator);
+                after.is_empty() || after.starts_with(separator)
+            }),
+        };
+        let from = quoted.as_ref().map_or(rest, |(_, after)| after);
+        let (plain, next) =
+            from.split_once(separator).map_or((from, None), |(cell, next)| (cell, Some(next)));
+        cells.push(quoted.map_or(plain.trim().into(), |(cell, _)| cell.into()));
+        match next {
+            Some(next) => rest = next,
+            None => return Ok(cells),
+        }
+    }
+}
+
+/// The text up to the closing quote, and what follows that.
+fn unquote(text: &str) -> Option<(String, &str)> {
+    let mut end = text.find('"')?;
+    while text[end + 1..].starts_with('"') {
+        end += 2 + text[end + 2..].find('"')?;
+    }
+    Some((text[..end].trim().replace("\"\"", "\""), &text[end + 1..]))
+}

@@ -1,0 +1,10 @@
+//! From bytes to lines, rows, JSON objects and values. Nothing here knows a format.
+
+mod cells;
+pub(super) mod decode;
+pub(super) mod header;
+pub(super) mod json;
+pub(super) mod lines;
+pub(super) mod number;
+pub(super) mod rows;
+pub(super) mod time;
