@@ -78,14 +78,14 @@ pub struct UnknownReservation {
 
 /// What is wrong with one record.
 #[derive(Debug)]
-pub(super) struct Flaw {
-    /// The heading under which it is counted.
+pub(super) struct BadRow {
+    /// The heading under which the record is counted if it is skipped.
     pub(super) reason: String,
     pub(super) place: String,
     pub(super) cause: String,
 }
 
-impl Flaw {
+impl BadRow {
     pub(super) fn new(reason: impl Display, place: impl Display, cause: impl Display) -> Self {
         Self { reason: reason.to_string(), place: place.to_string(), cause: cause.to_string() }
     }

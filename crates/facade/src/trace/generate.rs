@@ -22,7 +22,7 @@ const NIGHT: Span = Span::from_hours(4);
 const ARRIVAL_RATE: f64 = 2.6;
 
 /// One kind of job in the mix.
-struct Breed {
+struct JobKind {
     weight: usize,
     class: Class,
     /// GiB, CPUs and thousandths of a GPU.
@@ -32,20 +32,20 @@ struct Breed {
     mean_minutes: u32,
 }
 
-const fn breed(weight: usize, size: (u64, u64, u64), mean_minutes: u32) -> Breed {
-    Breed { weight, class: Class::Guaranteed, size, gang: 1, tasks: 1, mean_minutes }
+const fn kind(weight: usize, size: (u64, u64, u64), mean_minutes: u32) -> JobKind {
+    JobKind { weight, class: Class::Guaranteed, size, gang: 1, tasks: 1, mean_minutes }
 }
 
-const MIX: [Breed; 9] = [
-    breed(25, (8, 2, 0), 40),
-    breed(13, (32, 8, 0), 60),
-    Breed { gang: 24, ..breed(1, (64, 16, 0), 60) },
-    breed(16, (16, 2, 250), 60),
-    breed(12, (16, 4, 500), 60),
-    breed(12, (32, 4, 1000), 70),
-    Breed { gang: 3, ..breed(1, (128, 16, 4000), 90) },
-    Breed { class: Class::Opportunistic, tasks: 16, ..breed(15, (4, 2, 0), 20) },
-    Breed { class: Class::Opportunistic, ..breed(5, (8, 2, 300), 30) },
+const MIX: [JobKind; 9] = [
+    kind(25, (8, 2, 0), 40),
+    kind(13, (32, 8, 0), 60),
+    JobKind { gang: 24, ..kind(1, (64, 16, 0), 60) },
+    kind(16, (16, 2, 250), 60),
+    kind(12, (16, 4, 500), 60),
+    kind(12, (32, 4, 1000), 70),
+    JobKind { gang: 3, ..kind(1, (128, 16, 4000), 90) },
+    JobKind { class: Class::Opportunistic, tasks: 16, ..kind(15, (4, 2, 0), 20) },
+    JobKind { class: Class::Opportunistic, ..kind(5, (8, 2, 300), 30) },
 ];
 
 fn size((gib, cpus, gpu): (u64, u64, u64)) -> Resource {
@@ -94,7 +94,7 @@ impl Generator {
     /// The services, which live about as long as jobs keep coming.
     pub fn services(&self) -> impl Iterator<Item = Service> + use<> {
         let mean_tasks =
-            MIX.iter().map(|breed| breed.weight as f64 * f64::from(breed.tasks)).sum::<f64>()
+            MIX.iter().map(|kind| kind.weight as f64 * f64::from(kind.tasks)).sum::<f64>()
                 / total_weight() as f64;
         let quarter = |count: u32| {
             at(self.tasks as f64 / mean_tasks * self.mean_gap_ms() * f64::from(count) / 4.0)
@@ -116,7 +116,8 @@ impl Generator {
         let (this, mut chance) = (*self, Chance::new(self.seed));
         // Ids do not depend on the cluster's size, so a small one tells it.
         let reservation = self.with_nodes(Self::MIN_NODES).reserved_cluster().1;
-        let (mut clock, mut night, mut owed) = (0.0, Time::ZERO + NIGHT_START, this.nightly_jobs());
+        let (mut clock, mut night, mut nightly_left) =
+            (0.0, Time::ZERO + NIGHT_START, this.nightly_jobs());
         let (mut number, mut tasks) = (0, 0);
         iter::from_fn(move || {
             if tasks >= this.tasks {
@@ -126,9 +127,9 @@ impl Generator {
             let id = JobId::new(number);
             let job = if at(clock) >= night {
                 let job = nightly_job(id, reservation, night, &mut chance);
-                owed -= 1;
-                if owed == 0 {
-                    (night, owed) = (night.saturating_add(Span::DAY), this.nightly_jobs());
+                nightly_left -= 1;
+                if nightly_left == 0 {
+                    (night, nightly_left) = (night.saturating_add(Span::DAY), this.nightly_jobs());
                 }
                 job
             } else {
@@ -174,21 +175,21 @@ impl Generator {
     }
 
     fn ordinary_job(self, id: JobId, submit: Time, chance: &mut Chance) -> Job {
-        let mut breeds = MIX.iter().flat_map(|breed| iter::repeat_n(breed, breed.weight));
-        let breed = breeds.nth(chance.below(total_weight())).unwrap_or(&MIX[0]);
+        let mut kinds = MIX.iter().flat_map(|kind| iter::repeat_n(kind, kind.weight));
+        let kind = kinds.nth(chance.below(total_weight())).unwrap_or(&MIX[0]);
         let run = whole_seconds(
-            chance.around(Span::from_mins(breed.mean_minutes)).min(Span::from_hours(6)),
+            chance.around(Span::from_mins(kind.mean_minutes)).min(Span::from_hours(6)),
         );
         let mut request =
-            Request::new(id, size(breed.size)).with_class(breed.class).with_gang(breed.gang);
-        if breed.class == Class::Guaranteed {
+            Request::new(id, size(kind.size)).with_class(kind.class).with_gang(kind.gang);
+        if kind.class == Class::Guaranteed {
             // Users ask for more time than they need.
             request = request.with_time_limit(whole_seconds(run + chance.up_to(run)));
-        } else if breed.tasks > 1 {
+        } else if kind.tasks > 1 {
             let host = |_| u32::try_from(chance.below(self.nodes as usize)).ok().map(NodeId::new);
             request = request.with_preferred((0..PREFERRED_HOSTS).filter_map(host).collect());
         }
-        Job::new(request, submit, run).with_tasks(breed.tasks)
+        Job::new(request, submit, run).with_tasks(kind.tasks)
     }
 }
 
@@ -202,7 +203,7 @@ fn nightly_job(id: JobId, reservation: ReservationId, submit: Time, chance: &mut
 }
 
 fn total_weight() -> usize {
-    MIX.iter().map(|breed| breed.weight).sum()
+    MIX.iter().map(|kind| kind.weight).sum()
 }
 
 fn whole_seconds(span: Span) -> Span {

@@ -5,22 +5,23 @@ use resource_types::{Resource, Time};
 use rle_plan::ReservationId;
 
 use super::error::{ReadError, UnknownReservation};
-use super::logged_job::{Entry, Outcome, Wish};
+use super::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
 use super::machine::Machine;
 use super::remarks::Remarks;
-use super::request_builder::Binding;
+use super::request_builder::RequestBuilder;
 use super::text::header::Header;
-use super::text::time::Calendar;
+use super::text::time::TimeParser;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 use crate::sim::Job;
 
 /// The jobs of a log, in order of submission, ties in the order of the file.
 #[derive(Debug, Clone)]
 pub struct Trace {
-    entries: Vec<Entry>,
-    /// The first is the empty one.
-    wishes: Vec<Wish>,
-    wish_numbers: HashMap<Wish, u32>,
+    jobs: Vec<LoggedJob>,
+    /// Each distinct set of constraints, starting with the empty one.
+    constraints: Vec<NodeConstraints>,
+    constraint_ids: HashMap<NodeConstraints, u32>,
+    /// How many tasks the counts in the file have added.
     copies: u64,
     pub(super) machine: Option<Machine>,
     pub(super) unix_start: Option<i64>,
@@ -42,12 +43,12 @@ impl Trace {
 
     /// How many jobs it has.
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.jobs.len()
     }
 
     /// Whether every record was skipped.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.jobs.is_empty()
     }
 
     /// The machine, if the log describes it.
@@ -58,17 +59,17 @@ impl Trace {
     /// One node just large enough for the jobs to run when the log says that they did, or on arrival if it
     /// does not say. `None` for an SWF log, whose header is the authority. O(n log n).
     pub fn peak_machine(&self) -> Option<Machine> {
-        let edges = self.entries.iter().flat_map(|entry| {
-            let start = entry.submit.saturating_add(entry.wait.unwrap_or_default());
-            [(start, 1, entry), (start.saturating_add(entry.run.min(entry.limit)), -1, entry)]
+        let edges = self.jobs.iter().flat_map(|job| {
+            let start = job.submit.saturating_add(job.wait.unwrap_or_default());
+            [(start, 1, job), (start.saturating_add(job.run.min(job.limit)), -1, job)]
         });
         let mut edges: Vec<_> = (!self.counts_processors).then_some(edges)?.collect();
         edges.sort_by_key(|&(time, sign, _)| (time, sign));
         let (mut used, mut peak) = ([0_i128; 3], [0; 3]);
-        for (_, sign, entry) in edges {
-            let gpu = u64::from(entry.cards) * u64::from(entry.slots);
-            for (kind, amount) in [entry.memory, entry.cpu, gpu].into_iter().enumerate() {
-                used[kind] += sign * i128::from(amount) * i128::from(entry.tasks);
+        for (_, sign, job) in edges {
+            let gpu = u64::from(job.cards) * u64::from(job.slots);
+            for (kind, amount) in [job.memory, job.cpu, gpu].into_iter().enumerate() {
+                used[kind] += sign * i128::from(amount) * i128::from(job.tasks);
                 peak[kind] = used[kind].max(peak[kind]);
             }
         }
@@ -90,18 +91,19 @@ impl Trace {
 
     /// The GPU models that each job allows, as written, in the order of [`Self::jobs`].
     pub fn models(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.entries.iter().map(|entry| &*self.wishes[entry.wish as usize].models)
+        self.jobs.iter().map(|job| &*self.constraints[job.constraints_id as usize].models)
     }
 
     /// What some job asks for and `machine` does not describe, so that [`Self::jobs`] leaves it out.
     pub fn unknown_to(&self, machine: &Machine) -> impl Iterator<Item = &'static str> + use<> {
-        let wished =
-            |name: fn(&Wish) -> &str| self.wishes.iter().any(|wish| !name(wish).is_empty());
+        let is_asked = |name: fn(&NodeConstraints) -> &str| {
+            self.constraints.iter().any(|constraints| !name(constraints).is_empty())
+        };
         let index = machine.index();
         [
-            ("memory", !machine.has_memory() && self.entries.iter().any(|entry| entry.memory > 0)),
-            ("GPU models", !index.has_models() && wished(|wish| &wish.models)),
-            ("partitions", !index.has_partitions() && wished(|wish| &wish.partitions)),
+            ("memory", !machine.has_memory() && self.jobs.iter().any(|job| job.memory > 0)),
+            ("GPU models", !index.has_models() && is_asked(|wanted| &wanted.models)),
+            ("partitions", !index.has_partitions() && is_asked(|wanted| &wanted.partitions)),
         ]
         .into_iter()
         .filter_map(|(what, is_unknown)| is_unknown.then_some(what))
@@ -133,17 +135,17 @@ impl Trace {
         machine: &Machine,
         reservation: R,
     ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
-        let sizes = self.counts_processors.then(|| self.entries.iter().map(|entry| entry.cpu));
-        let binding = Binding::new(machine, &self.wishes, sizes, reservation);
-        binding.check(&self.entries, &self.wishes)?;
-        Ok(self.entries.iter().map(move |entry| binding.job(entry)))
+        let sizes = self.counts_processors.then(|| self.jobs.iter().map(|job| job.cpu));
+        let builder = RequestBuilder::new(machine, &self.constraints, sizes, reservation);
+        builder.check_reservations(&self.jobs, &self.constraints)?;
+        Ok(self.jobs.iter().map(move |job| builder.build(job)))
     }
 
     pub(super) fn new(remarks: Remarks) -> Self {
         Self {
-            entries: Vec::new(),
-            wishes: vec![Wish::default()],
-            wish_numbers: [(Wish::default(), 0)].into_iter().collect(),
+            jobs: Vec::new(),
+            constraints: vec![NodeConstraints::default()],
+            constraint_ids: [(NodeConstraints::default(), 0)].into_iter().collect(),
             copies: 0,
             machine: None,
             unix_start: None,
@@ -154,39 +156,39 @@ impl Trace {
 
     /// An id for the next job, if it has none.
     pub(super) fn next_id(&self) -> u64 {
-        self.entries.len() as u64 + 1
+        self.jobs.len() as u64 + 1
     }
 
-    /// The number by which entries know `wish`.
-    pub(super) fn wish(&mut self, wish: Wish) -> u32 {
-        *self.wish_numbers.entry(wish).or_insert_with_key(|wish| {
-            self.wishes.push(wish.clone());
-            u32::try_from(self.wishes.len() - 1).expect("a file has fewer lines")
+    /// The id that all jobs with these constraints share.
+    pub(super) fn intern_constraints(&mut self, constraints: NodeConstraints) -> u32 {
+        *self.constraint_ids.entry(constraints).or_insert_with_key(|constraints| {
+            self.constraints.push(constraints.clone());
+            u32::try_from(self.constraints.len() - 1).expect("a file has fewer lines")
         })
     }
 
-    pub(super) fn add(&mut self, outcome: Outcome) -> Result<(), ReadError> {
-        match outcome {
+    pub(super) fn add(&mut self, job: JobOrSkip) -> Result<(), ReadError> {
+        match job {
             Err(reason) => self.remarks.skip(reason),
-            Ok(entry) if entry.run.is_zero() => self.remarks.skip("no run time"),
-            Ok(entry) if entry.tasks == 0 => self.remarks.skip("no tasks"),
-            Ok(Entry { line, .. }) if self.entries.len() == Self::MAX_JOBS => {
+            Ok(job) if job.run.is_zero() => self.remarks.skip("no run time"),
+            Ok(job) if job.tasks == 0 => self.remarks.skip("no tasks"),
+            Ok(LoggedJob { line, .. }) if self.jobs.len() == Self::MAX_JOBS => {
                 return Err(ReadError::TooLarge {
                     line,
                     what: "jobs",
                     most: Self::MAX_JOBS as u64,
                 });
             }
-            Ok(entry) => {
-                self.copy(entry.line, u64::from(entry.tasks - 1))?;
-                self.entries.push(entry);
+            Ok(job) => {
+                self.count_copies(job.line, u64::from(job.tasks - 1))?;
+                self.jobs.push(job);
             }
         }
         Ok(())
     }
 
     /// Accounts for tasks that a count stands for.
-    pub(super) fn copy(&mut self, line: u64, copies: u64) -> Result<(), ReadError> {
+    pub(super) fn count_copies(&mut self, line: u64, copies: u64) -> Result<(), ReadError> {
         self.copies += copies;
         let most = Self::MAX_COPIES.into();
         if self.copies > most {
@@ -196,31 +198,35 @@ impl Trace {
     }
 
     /// Makes dates count from the first submission.
-    pub(super) fn settle(&mut self, calendar: &Calendar, header: &Header) -> Result<(), ReadError> {
-        if calendar.saw_serial_days() {
+    pub(super) fn rebase_dates(
+        &mut self,
+        parser: &TimeParser,
+        header: &Header,
+    ) -> Result<(), ReadError> {
+        if parser.saw_serial_days() {
             return Err(header.error(
                 "the times may be a spreadsheet's day numbers; save them as dates, \
                  or name the columns like submit_s if they are seconds"
                     .to_owned(),
             ));
         }
-        let first = self.entries.iter().map(|entry| entry.submit).min();
-        if let Some(first) = first.filter(|_| calendar.is_dated()) {
+        let first = self.jobs.iter().map(|job| job.submit).min();
+        if let Some(first) = first.filter(|_| parser.is_dated()) {
             let seconds = first.as_millis() / 1000;
             self.unix_start = Some(seconds);
-            for entry in &mut self.entries {
-                entry.submit = Time::from_millis(entry.submit.as_millis() - seconds * 1000);
+            for job in &mut self.jobs {
+                job.submit = Time::from_millis(job.submit.as_millis() - seconds * 1000);
             }
         }
         Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<Self, ReadError> {
-        if self.entries.is_empty() && self.remarks.skipped().next().is_none() {
+        if self.jobs.is_empty() && self.remarks.skipped().next().is_none() {
             return Err(ReadError::Empty { what: "jobs" });
         }
-        if !self.entries.is_sorted_by_key(|entry| entry.submit) {
-            self.entries.sort_by_key(|entry| entry.submit);
+        if !self.jobs.is_sorted_by_key(|job| job.submit) {
+            self.jobs.sort_by_key(|job| job.submit);
         }
         Ok(self)
     }

@@ -7,7 +7,7 @@ use super::machine::MILLICORES;
 use crate::request::SLOTS_PER_DEVICE;
 
 #[derive(Debug, Clone)]
-pub(super) struct Entry {
+pub(super) struct LoggedJob {
     pub(super) line: u64,
     pub(super) id: u64,
     pub(super) name: Option<Box<str>>,
@@ -24,12 +24,13 @@ pub(super) struct Entry {
     pub(super) tasks: u32,
     pub(super) priority: i32,
     pub(super) class: Class,
-    pub(super) wish: u32,
+    /// Its position in the trace's list of [`NodeConstraints`]; 0 for none.
+    pub(super) constraints_id: u32,
 }
 
 /// The names by which a job says where it runs. Lists have `|` or `,` between.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Wish {
+pub(super) struct NodeConstraints {
     pub(super) models: String,
     pub(super) partitions: String,
     pub(super) hosts: String,
@@ -37,9 +38,9 @@ pub(super) struct Wish {
 }
 
 /// A good record: a job, or the reason that it cannot be played.
-pub(super) type Outcome = Result<Entry, &'static str>;
+pub(super) type JobOrSkip = Result<LoggedJob, &'static str>;
 
-impl Entry {
+impl LoggedJob {
     /// A guaranteed job of one CPU, whose limit is its run time.
     pub(super) fn new(line: u64, id: u64, submit: Time, run: Span) -> Self {
         Self {
@@ -58,7 +59,7 @@ impl Entry {
             tasks: 1,
             priority: 0,
             class: Class::Guaranteed,
-            wish: 0,
+            constraints_id: 0,
         }
     }
 

@@ -28,18 +28,19 @@ use std::io::Read;
 
 pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
 pub use formats::detect::Format;
+use formats::detect::JobsFormat;
 use formats::slurm::sacct;
 use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
 pub use log::Trace;
-use machine::builder::Draft;
+use machine::builder::MachineBuilder;
 pub use machine::{Machine, ScaleError};
 pub use remarks::Remarks;
 use text::lines::Lines;
 pub use text::number::HORIZON;
-use text::time::Calendar;
 pub use text::time::DateOrder;
+use text::time::TimeParser;
 
 /// Reads files of jobs and of nodes, plain or gzipped, in one pass and in the units of
 /// [`schema`](crate::schema).
@@ -104,14 +105,16 @@ impl Reader {
         let mut lines = Lines::new(input)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
-        let calendar = Calendar::new(zone, self.date_order, lines.head());
+        let parser = TimeParser::new(zone, self.date_order, lines.head());
         match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {
-            detect::Jobs::Swf => swf::read(&mut lines, &mut trace)?,
-            detect::Jobs::Sls => sls::read_jobs(&mut lines, &mut trace)?,
-            detect::Jobs::Sacct(header) => sacct::read(&mut lines, &header, calendar, &mut trace)?,
-            detect::Jobs::Csv(header) => {
-                let calendar = (!self.ignores_times).then_some(calendar);
-                csv::jobs::read(&mut lines, &header, calendar, &mut trace)?;
+            JobsFormat::Swf => swf::read(&mut lines, &mut trace)?,
+            JobsFormat::Sls => sls::read_jobs(&mut lines, &mut trace)?,
+            JobsFormat::Sacct(header) => {
+                sacct::read(&mut lines, &header, parser, &mut trace)?;
+            }
+            JobsFormat::Csv(header) => {
+                let parser = (!self.ignores_times).then_some(parser);
+                csv::jobs::read(&mut lines, &header, parser, &mut trace)?;
             }
         }
         trace.finish()
@@ -124,7 +127,7 @@ impl Reader {
     /// Reports the first line that is bad, cut short or past a limit, and a file with no nodes.
     pub fn read_nodes(&self, input: impl Read) -> Result<Machine, ReadError> {
         let mut lines = Lines::new(input)?;
-        let mut nodes = Draft::new(Remarks::new(self.skips_bad));
+        let mut nodes = MachineBuilder::new(Remarks::new(self.skips_bad));
         match detect::nodes(&mut lines, &mut nodes.remarks)? {
             Some(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,
             None => sls::read_nodes(&mut lines, &mut nodes)?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::error::{Flaw, ReadError};
+use super::error::{BadRow, ReadError};
 
 /// What was left out of a file or assumed about it.
 #[derive(Debug, Clone, Default)]
@@ -50,15 +50,15 @@ impl Remarks {
         }
     }
 
-    /// The value of a good record; for a bad one, an error or a count.
-    pub(super) fn judge<T>(
+    /// Passes a good record through. A bad one is counted if bad rows are skipped, and else is an error.
+    pub(super) fn skip_or_fail<T>(
         &mut self,
         line: u64,
-        record: Result<T, Flaw>,
+        record: Result<T, BadRow>,
     ) -> Result<Option<T>, ReadError> {
-        let Flaw { reason, place, cause } = match record {
+        let BadRow { reason, place, cause } = match record {
             Ok(value) => return Ok(Some(value)),
-            Err(flaw) => flaw,
+            Err(error) => error,
         };
         let error = ReadError::BadRow { line, place, cause };
         if !self.skips_bad {

@@ -4,107 +4,114 @@ use resource_types::Resource;
 use rle_plan::ReservationId;
 
 use super::error::UnknownReservation;
-use super::logged_job::{Entry, Wish};
+use super::logged_job::{LoggedJob, NodeConstraints};
 use super::machine::{MILLICORES, Machine};
 use crate::request::{JobId, NodeSet, Request};
 use crate::sim::Job;
 
-pub(super) struct Binding {
-    /// One for each wish.
-    places: Vec<Place>,
+pub(super) struct RequestBuilder {
+    /// Indexed by a job's `constraints_id`.
+    resolved: Vec<ResolvedConstraints>,
     is_one_node: bool,
     has_memory: bool,
     /// The CPU of the pieces that jobs are split into, if they are.
     piece: Option<u64>,
 }
 
-struct Place {
+struct ResolvedConstraints {
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
     reservation: Option<ReservationId>,
 }
 
-impl Binding {
+impl RequestBuilder {
     /// `sizes` are the jobs' CPUs, if they may run on any nodes that have so many between them.
     pub(super) fn new(
         machine: &Machine,
-        wishes: &[Wish],
+        constraints: &[NodeConstraints],
         sizes: Option<impl Iterator<Item = u64>>,
         reservation: impl Fn(&str) -> Option<ReservationId>,
     ) -> Self {
         let (mut index, is_one_node) = (machine.index(), machine.nodes().len() == 1);
-        let place = |wish: &Wish| Place {
-            eligible: index.eligible(&wish.models, &wish.partitions),
-            preferred: index.named(&wish.hosts),
-            reservation: Some(&*wish.reservation)
+        let resolve = |constraints: &NodeConstraints| ResolvedConstraints {
+            eligible: index.eligible(&constraints.models, &constraints.partitions),
+            preferred: index.named(&constraints.hosts),
+            reservation: Some(&*constraints.reservation)
                 .filter(|name| !name.is_empty())
                 .and_then(&reservation),
         };
         let nodes = machine.nodes().map(|node| node.capacity().cpu() / MILLICORES * MILLICORES);
         Self {
-            places: wishes.iter().map(place).collect(),
+            resolved: constraints.iter().map(resolve).collect(),
             is_one_node,
             has_memory: machine.has_memory(),
             piece: sizes.filter(|_| !is_one_node).map(|sizes| nodes.chain(sizes).fold(0, gcd)),
         }
     }
 
-    pub(super) fn check(
+    pub(super) fn check_reservations(
         &self,
-        entries: &[Entry],
-        wishes: &[Wish],
+        jobs: &[LoggedJob],
+        constraints: &[NodeConstraints],
     ) -> Result<(), UnknownReservation> {
-        let is_unknown = |wish: usize| {
-            self.places[wish].reservation.is_none() && !wishes[wish].reservation.is_empty()
+        let is_unknown = |id: usize| {
+            self.resolved[id].reservation.is_none() && !constraints[id].reservation.is_empty()
         };
-        let suspects = if (0..wishes.len()).any(is_unknown) { entries } else { &[] };
-        match suspects.iter().find(|entry| is_unknown(entry.wish as usize)) {
-            Some(&Entry { line, wish, .. }) => {
-                Err(UnknownReservation { line, name: wishes[wish as usize].reservation.clone() })
+        let suspects = if (0..constraints.len()).any(is_unknown) { jobs } else { &[] };
+        match suspects.iter().find(|logged| is_unknown(logged.constraints_id as usize)) {
+            Some(&LoggedJob { line, constraints_id: id, .. }) => {
+                Err(UnknownReservation { line, name: constraints[id as usize].reservation.clone() })
             }
             None => Ok(()),
         }
     }
 
-    pub(super) fn job(&self, entry: &Entry) -> Job {
+    pub(super) fn build(&self, logged: &LoggedJob) -> Job {
         let mut request = self
-            .sized(entry)
-            .with_time_limit(entry.limit)
-            .with_priority(entry.priority)
-            .with_class(entry.class);
-        if entry.wish != 0 {
-            let Place { eligible, preferred, reservation } = &self.places[entry.wish as usize];
-            request = eligible.iter().cloned().fold(request, Request::with_eligible);
-            request = preferred.iter().cloned().fold(request, Request::with_preferred);
-            request = reservation.iter().copied().fold(request, Request::with_reservation);
+            .sized_request(logged)
+            .with_time_limit(logged.limit)
+            .with_priority(logged.priority)
+            .with_class(logged.class);
+        if logged.constraints_id != 0 {
+            let ResolvedConstraints { eligible, preferred, reservation } =
+                &self.resolved[logged.constraints_id as usize];
+            if let Some(nodes) = eligible {
+                request = request.with_eligible(nodes.clone());
+            }
+            if let Some(nodes) = preferred {
+                request = request.with_preferred(nodes.clone());
+            }
+            if let Some(id) = *reservation {
+                request = request.with_reservation(id);
+            }
         }
-        let mut job = Job::new(request, entry.submit, entry.run)
-            .with_tasks(entry.tasks)
-            .with_line(entry.line);
-        if let Some(name) = &entry.name {
+        let mut job = Job::new(request, logged.submit, logged.run)
+            .with_tasks(logged.tasks)
+            .with_line(logged.line);
+        if let Some(name) = &logged.name {
             job = job.with_name(name.clone());
         }
-        if let Some(wait) = entry.wait {
+        if let Some(wait) = logged.wait {
             job = job.with_recorded_wait(wait);
         }
         job
     }
 
-    fn sized(&self, entry: &Entry) -> Request {
-        let (id, memory) = (JobId::new(entry.id), if self.has_memory { entry.memory } else { 0 });
+    fn sized_request(&self, logged: &LoggedJob) -> Request {
+        let (id, memory) = (JobId::new(logged.id), if self.has_memory { logged.memory } else { 0 });
         if let Some(piece) = self.piece {
-            let pieces = u32::try_from(entry.cpu / piece).unwrap_or(u32::MAX);
+            let pieces = u32::try_from(logged.cpu / piece).unwrap_or(u32::MAX);
             Request::new(id, Resource::new(0, piece)).with_gang(pieces)
-        } else if entry.nodes > 1 && !self.is_one_node {
-            let nodes = u64::from(entry.nodes);
-            Request::new(id, Resource::new(memory / nodes, entry.cpu / nodes))
-                .with_devices(entry.cards.div_ceil(entry.nodes), entry.slots)
-                .with_gang_apart(entry.nodes)
-        } else if entry.cards > 0 {
-            Request::new(id, Resource::new(memory, entry.cpu))
-                .with_devices(entry.cards, entry.slots)
+        } else if logged.nodes > 1 && !self.is_one_node {
+            let nodes = u64::from(logged.nodes);
+            Request::new(id, Resource::new(memory / nodes, logged.cpu / nodes))
+                .with_devices(logged.cards.div_ceil(logged.nodes), logged.slots)
+                .with_gang_apart(logged.nodes)
+        } else if logged.cards > 0 {
+            Request::new(id, Resource::new(memory, logged.cpu))
+                .with_devices(logged.cards, logged.slots)
         } else {
-            Request::new(id, Resource::new(memory, entry.cpu))
+            Request::new(id, Resource::new(memory, logged.cpu))
         }
     }
 }

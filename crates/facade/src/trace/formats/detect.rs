@@ -25,7 +25,7 @@ pub enum Format {
     Csv,
 }
 
-pub(crate) enum Jobs {
+pub(crate) enum JobsFormat {
     Swf,
     Sls,
     Sacct(Header),
@@ -36,27 +36,27 @@ pub(crate) fn jobs(
     lines: &mut Lines<'_>,
     format: Option<Format>,
     remarks: &mut Remarks,
-) -> Result<Jobs, ReadError> {
+) -> Result<JobsFormat, ReadError> {
     let expected = match format {
-        Some(Format::Swf) => return Ok(Jobs::Swf),
-        Some(Format::Sls) => return Ok(Jobs::Sls),
+        Some(Format::Swf) => return Ok(JobsFormat::Swf),
+        Some(Format::Sls) => return Ok(JobsFormat::Sls),
         Some(Format::Sacct) => "a sacct header such as JobID|Submit|Start|End|AllocTRES",
         Some(Format::Csv) => "a header such as id,submit,duration,cpus",
         None => "SWF, SLS JSON, a sacct header, or a CSV header such as id,submit,duration,cpus",
     };
-    first(lines, "jobs", expected, remarks, |line, text| {
+    first_recognised(lines, "jobs", expected, remarks, |line, text| {
         let sacct = || Header::find(line, text, sacct::COLUMNS);
         let csv = || Header::find(line, text, csv::jobs::COLUMNS);
         match format {
-            Some(Format::Sacct) => sacct().map(Jobs::Sacct),
-            Some(_) => csv().map(Jobs::Csv),
-            None if json::opens(text) => Some(Jobs::Sls),
-            None if swf::opens(text) => Some(Jobs::Swf),
+            Some(Format::Sacct) => sacct().map(JobsFormat::Sacct),
+            Some(_) => csv().map(JobsFormat::Csv),
+            None if json::is_first_line(text) => Some(JobsFormat::Sls),
+            None if swf::is_first_line(text) => Some(JobsFormat::Swf),
             None => match (sacct(), csv()) {
-                (Some(sacct), csv) if sacct::claims(&sacct, csv.as_ref()) => {
-                    Some(Jobs::Sacct(sacct))
+                (Some(sacct), csv) if sacct::is_header(&sacct, csv.as_ref()) => {
+                    Some(JobsFormat::Sacct(sacct))
                 }
-                (_, csv) => csv.map(Jobs::Csv),
+                (_, csv) => csv.map(JobsFormat::Csv),
             },
         }
     })
@@ -68,8 +68,8 @@ pub(crate) fn nodes(
     remarks: &mut Remarks,
 ) -> Result<Option<Header>, ReadError> {
     let expected = "an SLS topology, or a header such as name,cpus,memory,gpus";
-    first(lines, "nodes", expected, remarks, |line, text| {
-        if json::opens(text) {
+    first_recognised(lines, "nodes", expected, remarks, |line, text| {
+        if json::is_first_line(text) {
             Some(None)
         } else {
             Header::find(line, text, csv::nodes::COLUMNS).map(Some)
@@ -78,7 +78,7 @@ pub(crate) fn nodes(
 }
 
 /// Leaves `lines` before the first line that is recognised.
-fn first<T>(
+fn first_recognised<T>(
     lines: &mut Lines<'_>,
     what: &'static str,
     expected: &str,

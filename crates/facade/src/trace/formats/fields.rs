@@ -13,7 +13,7 @@ pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec g
 pub(super) static PARTITION: Column = Column::plain("partition partitions");
 
 /// A note on a bare number that is unlikely to be meant as bytes.
-pub(super) fn doubtful_memory(row: &Row<'_>, line: u64) -> Option<String> {
+pub(super) fn bare_memory_note(row: &Row<'_>, line: u64) -> Option<String> {
     let cell = row.get(&MEMORY).filter(|cell| !cell.has_unit())?;
     let bytes = cell.text.parse::<u32>().ok().filter(|bytes| (1..1 << 22).contains(bytes))?;
     Some(format!(

@@ -2,12 +2,12 @@
 
 use resource_types::{Resource, Span, Time};
 
-use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{Entry, Outcome};
+use crate::trace::logged_job::{JobOrSkip, LoggedJob};
 use crate::trace::machine::{MILLICORES, Machine};
 use crate::trace::text::decode;
-use crate::trace::text::lines::{Line, Lines};
+use crate::trace::text::lines::{Lines, TextLine};
 use crate::trace::text::number::{self, HORIZON};
 
 const FIELDS: [&str; 18] = [
@@ -38,7 +38,7 @@ const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 type Record = [i64; FIELDS.len()];
 
 /// Whether a line looks like a comment or a record, sound or not.
-pub(crate) fn opens(text: &str) -> bool {
+pub(crate) fn is_first_line(text: &str) -> bool {
     let text = text.trim().trim_start_matches('"');
     let words = text.split([' ', '\t', ',', ';', '|']).filter(|word| !word.is_empty());
     match text.strip_prefix(';') {
@@ -69,9 +69,9 @@ pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadE
             text => {
                 records += 1;
                 let record = usual_record(text).map_or_else(|| any_record(line), Ok);
-                let outcome = record.and_then(|record| entry(&record, line.number));
-                if let Some(outcome) = trace.remarks.judge(line.number, outcome)? {
-                    trace.add(outcome)?;
+                let job = record.and_then(|record| logged_job(&record, line.number));
+                if let Some(job) = trace.remarks.skip_or_fail(line.number, job)? {
+                    trace.add(job)?;
                 }
             }
         }
@@ -175,7 +175,7 @@ fn decimal(digits: u64) -> u64 {
 }
 
 /// Also reads decimals and other separators, and says what is wrong.
-fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
+fn any_record(line: TextLine<'_>) -> Result<Record, BadRow> {
     let text = decode::text(line.bytes);
     let by_spaces: Vec<_> = text.split_whitespace().collect();
     let by =
@@ -184,16 +184,16 @@ fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
     splits.sort_by_key(|fields| fields.len().abs_diff(FIELDS.len()));
     let (found, expected) = (splits[0].len(), FIELDS.len());
     if found != expected {
-        let hint = if found < expected { line.hint() } else { "" };
+        let hint = if found < expected { line.cut_short_hint() } else { "" };
         let cause = format!("an SWF record has {expected} fields, and this has {found}{hint}");
-        return Err(Flaw::new("wrong number of fields", "", cause));
+        return Err(BadRow::new("wrong number of fields", "", cause));
     }
     let mut record = [0; FIELDS.len()];
     for (position, text) in splits[0].iter().enumerate() {
         let text = text.trim().trim_matches('"');
         if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
             record[position] = thousandths(text)
-                .map_err(|complaint| flaw(position, &format!("{} {complaint}", quote(text))))?;
+                .map_err(|complaint| error(position, &format!("{} {complaint}", quote(text))))?;
         }
     }
     Ok(record)
@@ -201,7 +201,7 @@ fn any_record(line: Line<'_>) -> Result<Record, Flaw> {
 
 fn thousandths(text: &str) -> Result<i64, String> {
     let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
-    let size = number::plain(size, false)?;
+    let size = number::normalize(size, false)?;
     if !number::is_decimal(&size) {
         return Err("is not a number".to_owned());
     }
@@ -210,27 +210,27 @@ fn thousandths(text: &str) -> Result<i64, String> {
     Ok(sign * size.as_millis().cast_signed())
 }
 
-fn flaw(position: usize, cause: &str) -> Flaw {
+fn error(position: usize, cause: &str) -> BadRow {
     let name = FIELDS[position];
-    Flaw::new(format_args!("bad {name}"), format_args!("field {} ({name})", position + 1), cause)
+    BadRow::new(format_args!("bad {name}"), format_args!("field {} ({name})", position + 1), cause)
 }
 
-fn entry(record: &Record, line: u64) -> Result<Outcome, Flaw> {
+fn logged_job(record: &Record, line: u64) -> Result<JobOrSkip, BadRow> {
     let [id, submit, wait, run, allocated, requested, limit] =
         USED.map(|position| u64::try_from(record[position]).ok());
     let positive = |field: Option<u64>| field.filter(|&number| number > 0);
     let Some(id) = id.filter(|id| id % 1000 == 0) else {
-        return Err(flaw(0, "it is negative or has a fraction"));
+        return Err(error(0, "it is negative or has a fraction"));
     };
     Ok(match (submit, positive(run), positive(requested).or(positive(allocated))) {
         (None, ..) => Err("negative submit time"),
         (_, None, _) => Err("no run time"),
         (.., None) => Err("no size"),
-        (Some(submit), Some(run), Some(cpu)) => Ok(Entry {
+        (Some(submit), Some(run), Some(cpu)) => Ok(LoggedJob {
             cpu: cpu.next_multiple_of(MILLICORES),
             limit: Span::from_millis(positive(limit).unwrap_or(run)),
             wait: wait.map(Span::from_millis),
-            ..Entry::new(
+            ..LoggedJob::new(
                 line,
                 id / 1000,
                 Time::from_millis(submit.cast_signed()),

@@ -4,11 +4,11 @@ use hashbrown::HashMap;
 
 use super::{Machine, Member, devices};
 use crate::node::NodeSpec;
-use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::remarks::Remarks;
 
 /// A machine that is being read.
-pub(in crate::trace) struct Draft {
+pub(in crate::trace) struct MachineBuilder {
     members: Vec<Member>,
     /// Each name's position and line.
     seen: HashMap<String, (usize, u64)>,
@@ -17,7 +17,7 @@ pub(in crate::trace) struct Draft {
     pub(in crate::trace) remarks: Remarks,
 }
 
-impl Draft {
+impl MachineBuilder {
     /// `sinfo` lists a node once for each partition.
     const MOST_MENTIONS: u64 = 4 * Machine::MAX_NODES as u64;
 
@@ -46,7 +46,7 @@ impl Draft {
             let cause = format!("node {} is already on line {first}", quote(spec.host()));
             return self
                 .remarks
-                .judge::<()>(line, Err(Flaw::new("repeated node", "", cause)))
+                .skip_or_fail::<()>(line, Err(BadRow::new("repeated node", "", cause)))
                 .map(drop);
         }
         self.devices += devices(&spec);

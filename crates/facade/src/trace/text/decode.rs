@@ -11,7 +11,7 @@ use flate2::read::MultiGzDecoder;
 const MOST_EXPANSION: u64 = 100;
 const FREE_EXPANSION: u64 = 4 << 20;
 
-const FOREIGN: [(&[u8], &str); 5] = [
+const UNSUPPORTED: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "it is a zip file or a workbook; unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "it is a workbook; save it as CSV"),
     (b"BZh9", "it is packed with bzip2; unpack it, or pack it with gzip"),
@@ -20,14 +20,14 @@ const FOREIGN: [(&[u8], &str); 5] = [
 ];
 
 pub(crate) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let (mut start, mut rest) = peel(Box::new(input))?;
+    let (mut start, mut rest) = split_magic(Box::new(input))?;
     if start.starts_with(b"\x1f\x8b") {
         let packed = Rc::default();
         let input = Counted { input: Cursor::new(start).chain(rest), count: Rc::clone(&packed) };
         let input = MultiGzDecoder::new(input);
-        (start, rest) = peel(Box::new(Unpacked { input, packed, given: 0 }))?;
+        (start, rest) = split_magic(Box::new(Unpacked { input, packed, given: 0 }))?;
     }
-    if let Some((_, advice)) = FOREIGN.iter().find(|(magic, _)| start == *magic) {
+    if let Some((_, advice)) = UNSUPPORTED.iter().find(|(magic, _)| start == *magic) {
         return Err(io::Error::new(ErrorKind::InvalidData, *advice));
     }
     let after = |mark: usize| Cursor::new(start[mark..].to_vec()).chain(rest);
@@ -46,7 +46,7 @@ pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// The first four bytes, however few a pipe gives at a time, and the rest.
-fn peel(mut input: Box<dyn Read + '_>) -> io::Result<(Vec<u8>, Box<dyn Read + '_>)> {
+fn split_magic(mut input: Box<dyn Read + '_>) -> io::Result<(Vec<u8>, Box<dyn Read + '_>)> {
     let mut start = Vec::new();
     input.by_ref().take(4).read_to_end(&mut start)?;
     Ok((start, input))

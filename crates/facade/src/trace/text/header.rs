@@ -116,7 +116,7 @@ impl Header {
                 columns.iter().find_map(|&column| Some((column, index, column.matches(&key)?)))
             };
             let found: Vec<_> = names.iter().enumerate().filter_map(known).collect();
-            // A sentence may well hold two such words.
+            // A title may well hold two words that are column names.
             let is_prose = separator == ' ' && found.len() * 3 < names.len() * 2;
             (found.len() >= 2 && !is_prose).then_some(Self { line, separator, names, found })
         };

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::lines::Lines;
 use super::{decode, number};
-use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::error::{BadRow, ReadError, quote};
 
 const LONGEST_OBJECT: usize = 64 << 20;
 
 /// Whether a line looks like the start of such a file.
-pub(crate) fn opens(text: &str) -> bool {
+pub(crate) fn is_first_line(text: &str) -> bool {
     let text = text.trim();
     text == "[" || text.trim_start_matches(['[', ' ']).starts_with('{')
 }
@@ -101,13 +101,13 @@ impl<'a> Object<'a> {
         self.members.contains_key(key)
     }
 
-    pub(crate) fn flaw(&self, key: &str, cause: impl Display) -> Flaw {
+    pub(crate) fn error(&self, key: &str, cause: impl Display) -> BadRow {
         let problem = if self.has(key) { "bad" } else { "no" };
-        Flaw::new(format_args!("{problem} {key}"), format_args!("{}key {key}", self.path), cause)
+        BadRow::new(format_args!("{problem} {key}"), format_args!("{}key {key}", self.path), cause)
     }
 
-    pub(crate) fn lacks(&self, key: &str) -> Flaw {
-        self.flaw(key, "it is missing")
+    pub(crate) fn missing(&self, key: &str) -> BadRow {
+        self.error(key, "it is missing")
     }
 
     /// Reads a string or a number. `read`'s complaint continues a sentence that begins with the text.
@@ -115,27 +115,27 @@ impl<'a> Object<'a> {
         &self,
         key: &str,
         read: impl FnOnce(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, Flaw> {
+    ) -> Result<Option<T>, BadRow> {
         let text = match self.members.get(key) {
             None => return Ok(None),
             Some(Value::String(text)) => text.trim().to_owned(),
             Some(Value::Number(number)) => number.to_string(),
-            Some(_) => return Err(self.flaw(key, "it is neither text nor a number")),
+            Some(_) => return Err(self.error(key, "it is neither text nor a number")),
         };
         let value =
-            read(&text).map_err(|cause| self.flaw(key, format_args!("{} {cause}", quote(&text))));
+            read(&text).map_err(|cause| self.error(key, format_args!("{} {cause}", quote(&text))));
         value.map(Some)
     }
 
-    pub(crate) fn count(&self, key: &str, most: u32) -> Result<Option<u32>, Flaw> {
+    pub(crate) fn count(&self, key: &str, most: u32) -> Result<Option<u32>, BadRow> {
         self.get(key, |text| number::count(text, Dialect::Yarn, most))
     }
 
-    pub(crate) fn amount(&self, key: &str, bare: Unit, unit: Unit) -> Result<Option<u64>, Flaw> {
+    pub(crate) fn amount(&self, key: &str, bare: Unit, unit: Unit) -> Result<Option<u64>, BadRow> {
         self.get(key, |text| number::amount(text, Dialect::Yarn, bare, unit))
     }
 
-    pub(crate) fn millis(&self, key: &str) -> Result<Option<Span>, Flaw> {
+    pub(crate) fn millis(&self, key: &str) -> Result<Option<Span>, BadRow> {
         self.get(key, |text| {
             if !number::is_decimal(text) {
                 return Err("is not a number".to_owned());
@@ -145,10 +145,10 @@ impl<'a> Object<'a> {
     }
 
     /// The objects in a list that must be there. `item` is what messages call one.
-    pub(crate) fn list(&self, key: &str, item: &str) -> Result<Vec<Self>, Flaw> {
-        let list = self.members.get(key).ok_or_else(|| self.lacks(key))?.as_array();
+    pub(crate) fn list(&self, key: &str, item: &str) -> Result<Vec<Self>, BadRow> {
+        let list = self.members.get(key).ok_or_else(|| self.missing(key))?.as_array();
         let list = list.filter(|list| list.iter().all(Value::is_object));
-        let list = list.ok_or_else(|| self.flaw(key, "it is not a list of objects"))?;
+        let list = list.ok_or_else(|| self.error(key, "it is not a list of objects"))?;
         Ok(list
             .iter()
             .zip(1..)

@@ -29,17 +29,17 @@ pub(crate) struct Lines<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Line<'a> {
+pub(crate) struct TextLine<'a> {
     pub(crate) number: u64,
     pub(crate) bytes: &'a [u8],
-    /// Whether the file ends within it.
-    pub(crate) is_open: bool,
+    /// Whether the file ends here with no line break.
+    pub(crate) is_unterminated: bool,
 }
 
-impl Line<'_> {
+impl TextLine<'_> {
     /// What to add to a complaint that the line holds too little.
-    pub(crate) fn hint(self) -> &'static str {
-        if self.is_open { "; the file seems to be cut short" } else { "" }
+    pub(crate) fn cut_short_hint(self) -> &'static str {
+        if self.is_unterminated { "; the file seems to be cut short" } else { "" }
     }
 }
 
@@ -68,7 +68,7 @@ impl<'a> Lines<'a> {
         &self.buffer[self.start..self.end]
     }
 
-    pub(crate) fn next(&mut self) -> Result<Option<Line<'_>>, ReadError> {
+    pub(crate) fn next(&mut self) -> Result<Option<TextLine<'_>>, ReadError> {
         let line = self.number + 1;
         let (length, ending) = loop {
             let head = self.head();
@@ -97,7 +97,7 @@ impl<'a> Lines<'a> {
         (self.number, self.previous) = (line, self.start);
         self.start += length + ending;
         let bytes = &self.buffer[self.previous..][..length];
-        Ok(Some(Line { number: line, bytes, is_open: ending == 0 }))
+        Ok(Some(TextLine { number: line, bytes, is_unterminated: ending == 0 }))
     }
 
     /// Makes the line that was just read the next again.

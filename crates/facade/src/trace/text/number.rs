@@ -11,8 +11,8 @@ pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 const MOST_AMOUNT: u64 = 1 << 62;
 
 /// Takes out digit grouping and turns a decimal comma into a point. Other text is left as it is.
-/// `doubts_point` is for files in which a point may set off thousands.
-pub(crate) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'static str> {
+/// `point_may_group` is for files in which a point may set off thousands.
+pub(crate) fn normalize(text: &str, point_may_group: bool) -> Result<Cow<'_, str>, &'static str> {
     const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
     let is_mark = |c: char| c == ',' || c == '.' || SPACES.contains(&c);
     let (digits, suffix) =
@@ -30,7 +30,7 @@ pub(crate) fn plain(text: &str, doubts_point: bool) -> Result<Cow<'_, str>, &'st
     let (first, last) = (marks[0], marks[marks.len() - 1]);
     let has_fraction = match marks.len() {
         _ if SPACES.contains(&last) => false,
-        1 if are_thousands(&groups) && (last == ',' || doubts_point) => {
+        1 if are_thousands(&groups) && (last == ',' || point_may_group) => {
             return Err("is ambiguous: the mark may set off thousands or decimals; \
                         write it without grouping, or with another number of decimals");
         }

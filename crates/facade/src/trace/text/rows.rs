@@ -8,9 +8,9 @@ use resource_types::{Dialect, Span, Time, Unit};
 use super::cells::split;
 use super::header::{Column, Header, Scale};
 use super::lines::Lines;
-use super::time::{self, Calendar};
+use super::time::{self, TimeParser};
 use super::{decode, number};
-use crate::trace::error::{Flaw, ReadError, quote};
+use crate::trace::error::{BadRow, ReadError, quote};
 
 /// A quoted cell may hold line breaks, within these bounds.
 const MOST_LINES_IN_ROW: usize = 100;
@@ -21,11 +21,11 @@ const LONGEST_OPEN_ROW: usize = 1 << 16;
 pub(crate) fn for_each_row(
     lines: &mut Lines<'_>,
     header: &Header,
-    mut visit: impl FnMut(u64, Result<Row<'_>, Flaw>) -> Result<(), ReadError>,
+    mut visit: impl FnMut(u64, Result<Row<'_>, BadRow>) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     let mut text = String::new();
     while let Some(line) = lines.next()? {
-        let (number, hint) = (line.number, line.hint());
+        let (number, hint) = (line.number, line.cut_short_hint());
         text.clear();
         text.push_str(decode::text(line.bytes).trim_start_matches('\u{feff}'));
         let mut joined = 0;
@@ -58,7 +58,7 @@ pub(crate) fn for_each_row(
             };
             let cause =
                 format!("the header has {expected} columns, and this row has {found}{hint}");
-            Err(Flaw::new("wrong number of columns", "", cause))
+            Err(BadRow::new("wrong number of columns", "", cause))
         };
         visit(number, row)?;
     }
@@ -80,34 +80,34 @@ impl Row<'_> {
         self.cell(column).filter(|cell| !cell.text.is_empty())
     }
 
-    /// The text of a cell that may be left empty, or say in a word that it is.
-    pub(crate) fn words(&self, column: &'static Column) -> &str {
+    /// A cell's text; empty if the cell is missing or says the like of `n/a`.
+    pub(crate) fn text(&self, column: &'static Column) -> &str {
         self.get(column).filter(|cell| !cell.is_unknown()).map_or("", |cell| cell.text)
     }
 
     /// `None` only if the table has no such column.
-    pub(crate) fn filled(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
+    pub(crate) fn filled(&self, column: &'static Column) -> Result<Option<Cell<'_>>, BadRow> {
         match self.cell(column) {
-            Some(cell) if cell.text.is_empty() => Err(self.lacks(column)),
+            Some(cell) if cell.text.is_empty() => Err(self.missing(column)),
             cell => Ok(cell),
         }
     }
 
-    /// The row's name, which shows up a spreadsheet's row of sums.
-    pub(crate) fn name(&self, column: &'static Column) -> Result<Option<Cell<'_>>, Flaw> {
+    /// The row's name. Refuses the like of `Total`, which marks a spreadsheet's row of sums.
+    pub(crate) fn name(&self, column: &'static Column) -> Result<Option<Cell<'_>>, BadRow> {
         match self.filled(column)? {
             Some(cell) if cell.is_any_of("total totals sum") => {
-                Err(cell.flaw_as("row of totals", "marks a row of totals; remove it"))
+                Err(cell.error_as("row of totals", "marks a row of totals; remove it"))
             }
             cell => Ok(cell),
         }
     }
 
-    pub(crate) fn lacks(&self, column: &'static Column) -> Flaw {
+    pub(crate) fn missing(&self, column: &'static Column) -> BadRow {
         let reason = format!("no {}", column.name());
         match self.cell(column) {
-            Some(cell) if !cell.text.is_empty() => cell.flaw_as(reason, "gives no value"),
-            cell => Flaw::new(reason, cell.map(Cell::place).unwrap_or_default(), "it is empty"),
+            Some(cell) if !cell.text.is_empty() => cell.error_as(reason, "gives no value"),
+            cell => BadRow::new(reason, cell.map(Cell::place).unwrap_or_default(), "it is empty"),
         }
     }
 
@@ -127,7 +127,7 @@ pub(crate) struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    /// Some of the cell's text, to be read and blamed as the cell is.
+    /// Some of the cell's text, whose errors name the same column.
     pub(crate) fn part(self, text: &'a str) -> Self {
         Self { text, ..self }
     }
@@ -146,49 +146,49 @@ impl<'a> Cell<'a> {
     }
 
     /// `complaint` continues a sentence that begins with the text.
-    pub(crate) fn flaw(self, complaint: impl Display) -> Flaw {
-        self.flaw_as(format_args!("bad {}", self.column.name()), complaint)
+    pub(crate) fn error(self, complaint: impl Display) -> BadRow {
+        self.error_as(format_args!("bad {}", self.column.name()), complaint)
     }
 
-    pub(crate) fn flaw_as(self, reason: impl Display, complaint: impl Display) -> Flaw {
-        Flaw::new(reason, self.place(), format_args!("{} {complaint}", quote(self.text)))
+    pub(crate) fn error_as(self, reason: impl Display, complaint: impl Display) -> BadRow {
+        BadRow::new(reason, self.place(), format_args!("{} {complaint}", quote(self.text)))
     }
 
     /// So many of `unit`, rounded up. A bare number counts the unit in the column's name, or else `bare`.
-    pub(crate) fn amount(self, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, Flaw> {
+    pub(crate) fn amount(self, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, BadRow> {
         let bare = if let Scale::Amount(named) = self.scale { named } else { bare };
-        number::amount(&self.number()?, dialect, bare, unit).map_err(|cause| self.flaw(cause))
+        number::amount(&self.number()?, dialect, bare, unit).map_err(|cause| self.error(cause))
     }
 
     /// A whole number from 0 to `most`.
-    pub(crate) fn count(self, dialect: Dialect, most: u32) -> Result<u32, Flaw> {
-        number::count(&self.number()?, dialect, most).map_err(|cause| self.flaw(cause))
+    pub(crate) fn count(self, dialect: Dialect, most: u32) -> Result<u32, BadRow> {
+        number::count(&self.number()?, dialect, most).map_err(|cause| self.error(cause))
     }
 
     /// A bare number counts the unit in the column's name, or else `bare`.
-    pub(crate) fn span(self, dialect: Dialect, bare: Span) -> Result<Span, Flaw> {
+    pub(crate) fn span(self, dialect: Dialect, bare: Span) -> Result<Span, BadRow> {
         time::span(&self.number()?, self.time_unit().unwrap_or(bare), dialect)
-            .map_err(|cause| self.flaw(cause))
+            .map_err(|cause| self.error(cause))
     }
 
-    pub(crate) fn time(self, calendar: &mut Calendar) -> Result<Time, Flaw> {
-        calendar.time(&self.number()?, self.time_unit()).map_err(|cause| self.flaw(cause))
+    pub(crate) fn time(self, parser: &mut TimeParser) -> Result<Time, BadRow> {
+        parser.time(&self.number()?, self.time_unit()).map_err(|cause| self.error(cause))
     }
 
     fn time_unit(self) -> Option<Span> {
         if let Scale::Time(unit) = self.scale { Some(unit) } else { None }
     }
 
-    fn number(self) -> Result<Cow<'a, str>, Flaw> {
+    fn number(self) -> Result<Cow<'a, str>, BadRow> {
         // Where the comma is the decimal mark, semicolons or tabs separate the cells. Times often have
         // three decimals, and so do amounts with a suffix.
         let is_bare = !self.text.ends_with(char::is_alphabetic);
-        let doubts_point = match self.header.separator {
+        let point_may_group = match self.header.separator {
             ',' => false,
             ';' => true,
             _ => is_bare && self.column.is_amount(),
         };
-        number::plain(self.text, doubts_point).map_err(|cause| self.flaw(cause))
+        number::normalize(self.text, point_may_group).map_err(|cause| self.error(cause))
     }
 
     fn place(self) -> String {

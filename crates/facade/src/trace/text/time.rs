@@ -38,16 +38,16 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-/// Reads the times of one file, and holds them to one way of counting.
-pub(crate) struct Calendar {
+/// Reads the times of one file, which must be all dates or all offsets from time zero.
+pub(crate) struct TimeParser {
     zone: TimeZone,
     order: Option<DateOrder>,
     is_dated: Option<bool>,
-    all_like_days: bool,
+    all_like_serial_days: bool,
     has_fractions: bool,
 }
 
-impl Calendar {
+impl TimeParser {
     /// Unless `order` is given, a day above 12 in `head` settles it.
     pub(crate) fn new(zone: TimeZone, order: Option<DateOrder>, head: &[u8]) -> Self {
         let order = order.or_else(|| {
@@ -65,7 +65,7 @@ impl Calendar {
                 });
             orders.next().filter(|&first| orders.all(|order| order == first))
         });
-        Self { zone, order, is_dated: None, all_like_days: true, has_fractions: false }
+        Self { zone, order, is_dated: None, all_like_serial_days: true, has_fractions: false }
     }
 
     /// Whether its times count from the Unix epoch.
@@ -75,7 +75,7 @@ impl Calendar {
 
     /// Whether every time may be a date that a spreadsheet saved as a number.
     pub(crate) fn saw_serial_days(&self) -> bool {
-        self.all_like_days && self.has_fractions
+        self.all_like_serial_days && self.has_fractions
     }
 
     /// A date, or a number of `unit`, which is seconds if none is named.
@@ -101,7 +101,7 @@ impl Calendar {
             return Err(format!("is{this} a date, and the times before it are{others}"));
         }
         let days = text.parse::<f64>().ok().filter(|days| SERIAL_DAYS.contains(days));
-        self.all_like_days &= unit.is_none() && days.is_some();
+        self.all_like_serial_days &= unit.is_none() && days.is_some();
         self.has_fractions |= days.is_some_and(|days| days.fract() > 0.0);
         Ok(Time::ZERO.saturating_add(since_zero))
     }

@@ -5,17 +5,17 @@ use resource_types::Dialect::Kubernetes;
 use resource_types::{Span, Time, Unit};
 
 use crate::request::SLOTS_PER_DEVICE;
-use crate::trace::error::{Flaw, ReadError};
+use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
-    CPUS, GPUS, MEMORY, MODEL, PARTITION, class_named, doubtful_memory,
+    CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, class_named,
 };
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{Entry, Outcome, Wish};
+use crate::trace::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
 use crate::trace::machine::Machine;
 use crate::trace::text::header::{Column, Header, Measure, UNUSED};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
-use crate::trace::text::time::Calendar;
+use crate::trace::text::time::TimeParser;
 
 static ID: Column = Column::plain("id job jobid jobnumber jobno pod");
 static NAME: Column = Column::plain("name jobname podname");
@@ -67,15 +67,15 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &UNUSED,
 ];
 
-/// With no calendar, times are passed over.
+/// With no parser, times are passed over.
 pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
-    mut calendar: Option<Calendar>,
+    mut parser: Option<TimeParser>,
     trace: &mut Trace,
 ) -> Result<(), ReadError> {
     header.require_distinct()?;
-    if calendar.is_some() {
+    if parser.is_some() {
         let advice = ", and a replay needs times; `allotter pack` needs none";
         header.require(&[&DURATION, &END, &WALLTIME], advice)?;
         header.require(&[&SUBMIT, &START], "")?;
@@ -86,36 +86,36 @@ pub(crate) fn read(
     if !header.has(&CPUS) {
         trace.remarks.note("there is no column for cpus, so each job takes one CPU on each node");
     }
-    let mut doubt = None;
+    let mut memory_note = None;
     for_each_row(lines, header, |line, row| {
-        let outcome = row.and_then(|row| {
-            doubt = doubt.take().or_else(|| doubtful_memory(&row, line));
-            entry(&row, line, calendar.as_mut(), trace)
+        let job = row.and_then(|row| {
+            memory_note = memory_note.take().or_else(|| bare_memory_note(&row, line));
+            logged_job(&row, line, parser.as_mut(), trace)
         });
-        trace.remarks.judge(line, outcome)?.map_or(Ok(()), |outcome| trace.add(outcome))
+        trace.remarks.skip_or_fail(line, job)?.map_or(Ok(()), |job| trace.add(job))
     })?;
-    trace.remarks.note_any(doubt);
-    calendar.map_or(Ok(()), |calendar| trace.settle(&calendar, header))
+    trace.remarks.note_any(memory_note);
+    parser.map_or(Ok(()), |parser| trace.rebase_dates(&parser, header))
 }
 
-fn entry(
+fn logged_job(
     row: &Row<'_>,
     line: u64,
-    calendar: Option<&mut Calendar>,
+    parser: Option<&mut TimeParser>,
     trace: &mut Trace,
-) -> Result<Outcome, Flaw> {
+) -> Result<JobOrSkip, BadRow> {
     let name = row.name(&ID)?.map_or_else(|| row.name(&NAME), |id| Ok(Some(id)))?;
     let count = |column, most| row.get(column).map_or(Ok(1), |cell| cell.count(Kubernetes, most));
     let amount = |cell: Cell<'_>, unit| cell.amount(Kubernetes, Unit::One, unit);
     let (nodes, (cards, slots)) = (count(&NODES, Machine::MAX_NODES)?.max(1), devices(row)?);
-    let wish = Wish {
-        models: row.words(&MODEL).to_owned(),
-        partitions: row.words(&PARTITION).to_owned(),
-        hosts: row.words(&HOSTS).to_owned(),
-        // A reservation is a matter of time.
-        reservation: if calendar.is_some() { row.words(&RESERVATION) } else { "" }.to_owned(),
+    let constraints = NodeConstraints {
+        models: row.text(&MODEL).to_owned(),
+        partitions: row.text(&PARTITION).to_owned(),
+        hosts: row.text(&HOSTS).to_owned(),
+        // Reservations mean nothing without times.
+        reservation: if parser.is_some() { row.text(&RESERVATION) } else { "" }.to_owned(),
     };
-    let mut entry = Entry {
+    let mut job = LoggedJob {
         cpu: row
             .filled(&CPUS)?
             .map_or(Ok(u64::from(nodes) * 1000), |cell| amount(cell, Unit::Milli))?,
@@ -125,33 +125,33 @@ fn entry(
         nodes,
         tasks: count(&TASKS, Trace::MAX_COUNT)?,
         priority: row.get(&PRIORITY).map_or(Ok(0), |cell| {
-            cell.text.parse().map_err(|_| cell.flaw("is not a whole number in range"))
+            cell.text.parse().map_err(|_| cell.error("is not a whole number in range"))
         })?,
         class: row.get(&CLASS).map_or(Ok(Class::Guaranteed), |cell| {
-            class_named(cell.text).map_err(|complaint| cell.flaw(complaint))
+            class_named(cell.text).map_err(|complaint| cell.error(complaint))
         })?,
-        wish: trace.wish(wish),
-        ..Entry::new(line, trace.next_id(), Time::ZERO, Span::MAX)
+        constraints_id: trace.intern_constraints(constraints),
+        ..LoggedJob::new(line, trace.next_id(), Time::ZERO, Span::MAX)
     };
     if let Some(name) = name {
-        entry = entry.named(name.text);
+        job = job.named(name.text);
     }
-    match calendar {
-        Some(calendar) => timed(entry, row, calendar),
-        None => Ok(Ok(entry)),
+    match parser {
+        Some(parser) => with_times(job, row, parser),
+        None => Ok(Ok(job)),
     }
 }
 
 /// How many cards, and how many slots of each.
-fn devices(row: &Row<'_>) -> Result<(u32, u16), Flaw> {
+fn devices(row: &Row<'_>) -> Result<(u32, u16), BadRow> {
     let whole = u64::from(SLOTS_PER_DEVICE);
     let split = |cell: Cell<'_>, slots: u64| match (u32::try_from(slots / whole), slots % whole) {
         (Ok(cards), 0) if cards <= Machine::MAX_DEVICES => Ok((cards, SLOTS_PER_DEVICE)),
         (Ok(0), share) => Ok((1, u16::try_from(share).unwrap_or_default())),
         (_, 0) => {
-            Err(cell.flaw(format_args!("is past the limit of {} GPUs", Machine::MAX_DEVICES)))
+            Err(cell.error(format_args!("is past the limit of {} GPUs", Machine::MAX_DEVICES)))
         }
-        _ => Err(cell.flaw("is neither a share of one GPU nor a whole number of them")),
+        _ => Err(cell.error("is neither a share of one GPU nor a whole number of them")),
     };
     match (row.get(&GPUS), row.get(&SHARE)) {
         (None, None) => Ok((0, 0)),
@@ -162,32 +162,32 @@ fn devices(row: &Row<'_>) -> Result<(u32, u16), Flaw> {
             match (cards, u16::try_from(share.count(Kubernetes, SLOTS_PER_DEVICE.into())?)) {
                 (0, Ok(0)) => Ok((0, 0)),
                 (1.., Ok(slots @ 1..)) => Ok((cards, slots)),
-                _ => Err(share.flaw(format_args!("does not go with {cards} GPUs"))),
+                _ => Err(share.error(format_args!("does not go with {cards} GPUs"))),
             }
         }
     }
 }
 
-fn timed(entry: Entry, row: &Row<'_>, calendar: &mut Calendar) -> Result<Outcome, Flaw> {
+fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<JobOrSkip, BadRow> {
     let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
-    let mut time = |column| known(column).map(|cell| cell.time(calendar)).transpose();
+    let mut time = |column| known(column).map(|cell| cell.time(parser)).transpose();
     let (submit, start, end) = (time(&SUBMIT)?, time(&START)?, time(&END)?);
     let span =
         |cell: Option<Cell<'_>>| cell.map(|cell| cell.span(Kubernetes, Span::SECOND)).transpose();
     let since = |column, time: Time, earlier: Time, other: &str| {
         time.checked_since(earlier).ok_or_else(|| match row.get(column) {
-            Some(cell) => cell.flaw_as(
+            Some(cell) => cell.error_as(
                 format_args!("{} before {other}", column.name()),
                 format_args!("is before the {other}"),
             ),
-            None => row.lacks(column),
+            None => row.missing(column),
         })
     };
 
     let wait = submit.zip(start).map(|(submit, start)| since(&START, start, submit, "submit"));
     let wait = wait.transpose()?.or(span(known(&WAIT))?);
     let first = if row.has(&SUBMIT) { (submit, &SUBMIT) } else { (start, &START) };
-    let submit = first.0.ok_or_else(|| row.lacks(first.1))?;
+    let submit = first.0.ok_or_else(|| row.missing(first.1))?;
     let began =
         if row.has(&START) { start } else { Some(submit.saturating_add(wait.unwrap_or_default())) };
     let between =
@@ -199,11 +199,11 @@ fn timed(entry: Entry, row: &Row<'_>, calendar: &mut Calendar) -> Result<Outcome
         Some(run) => run,
         None if began.is_none() => return Ok(Err("never started")),
         None if row.has(&END) => return Ok(Err("never ended")),
-        None => return Err(row.lacks(if gives_run { &DURATION } else { &WALLTIME })),
+        None => return Err(row.missing(if gives_run { &DURATION } else { &WALLTIME })),
     };
     let limit = match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
         Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
         cell => span(cell)?.filter(|limit| !limit.is_zero()).unwrap_or(run),
     };
-    Ok(Ok(Entry { submit, run, limit, wait, ..entry }))
+    Ok(Ok(LoggedJob { submit, run, limit, wait, ..job }))
 }

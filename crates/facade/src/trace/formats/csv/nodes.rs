@@ -4,11 +4,11 @@ use resource_types::{Dialect, Resource, Unit};
 
 use crate::node::NodeSpec;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
-use crate::trace::error::{Flaw, ReadError};
-use crate::trace::formats::fields::{CPUS, GPUS, MEMORY, MODEL, PARTITION, doubtful_memory};
+use crate::trace::error::{BadRow, ReadError};
+use crate::trace::formats::fields::{CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note};
 use crate::trace::formats::slurm::gres::gpus_in_gres;
 use crate::trace::formats::slurm::host_list;
-use crate::trace::machine::builder::Draft;
+use crate::trace::machine::builder::MachineBuilder;
 use crate::trace::machine::{LONGEST_NAME, Machine};
 use crate::trace::text::header::{Column, Header, UNUSED};
 use crate::trace::text::lines::Lines;
@@ -26,52 +26,52 @@ pub(crate) static COLUMNS: &[&Column] =
 pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
-    draft: &mut Draft,
+    machine: &mut MachineBuilder,
 ) -> Result<(), ReadError> {
     header.require_distinct()?;
     header.require(&[&CPUS], "")?;
-    draft.remarks.note_any(header.unknown());
+    machine.remarks.note_any(header.unknown());
     let dialect = if header.has(&HOST_LIST) { Dialect::Slurm } else { Dialect::Kubernetes };
-    let mut doubt = None;
+    let mut memory_note = None;
     for_each_row(lines, header, |line, row| {
         let nodes = row.and_then(|row| {
-            if dialect == Dialect::Kubernetes && doubt.is_none() {
-                doubt = doubtful_memory(&row, line);
+            if dialect == Dialect::Kubernetes && memory_note.is_none() {
+                memory_note = bare_memory_note(&row, line);
             }
             Ok((
                 spec(&row, dialect)?,
-                names(&row, draft.len())?,
-                word(&row, &PARTITION)?.to_owned(),
+                names(&row, machine.len())?,
+                short_text(&row, &PARTITION)?.to_owned(),
             ))
         });
-        let Some((spec, names, partitions)) = draft.remarks.judge(line, nodes)? else {
+        let Some((spec, names, partitions)) = machine.remarks.skip_or_fail(line, nodes)? else {
             return Ok(());
         };
         names
             .into_iter()
-            .try_for_each(|name| draft.add(line, spec.clone().with_host(name), &partitions))
+            .try_for_each(|name| machine.add(line, spec.clone().with_host(name), &partitions))
     })?;
-    draft.remarks.note_any(doubt);
+    machine.remarks.note_any(memory_note);
     Ok(())
 }
 
-fn word<'a>(row: &'a Row<'_>, column: &'static Column) -> Result<&'a str, Flaw> {
-    row.get(column).map(short).transpose()?;
-    Ok(row.words(column))
+fn short_text<'a>(row: &'a Row<'_>, column: &'static Column) -> Result<&'a str, BadRow> {
+    row.get(column).map(check_length).transpose()?;
+    Ok(row.text(column))
 }
 
-fn short(cell: Cell<'_>) -> Result<Cell<'_>, Flaw> {
+fn check_length(cell: Cell<'_>) -> Result<Cell<'_>, BadRow> {
     if cell.text.len() > LONGEST_NAME {
-        return Err(cell.flaw(format_args!("is past the limit of {LONGEST_NAME} bytes in a name")));
+        return Err(cell.error(format_args!("is past the limit of {LONGEST_NAME} bytes in a name")));
     }
     Ok(cell)
 }
 
 /// What the row's nodes have in common.
-fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, Flaw> {
+fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, BadRow> {
     let amount = |column, bare, unit| match row.filled(column)? {
         Some(cell) if cell.text.ends_with('+') => {
-            Err(cell.flaw("stands for nodes of several sizes; run sinfo with -N"))
+            Err(cell.error("stands for nodes of several sizes; run sinfo with -N"))
         }
         cell => cell.map_or(Ok(0), |cell| cell.amount(dialect, bare, unit)),
     };
@@ -83,29 +83,30 @@ fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, Flaw> {
     let most = NodeSpec::MAX_DEVICES.into();
     let (cards, model) = match (row.get(&GPUS), row.get(&GRES)) {
         (Some(gpus), _) => (gpus.count(dialect, most)?, ""),
-        (None, Some(gres)) => Some(gpus_in_gres(short(gres)?)?)
+        (None, Some(gres)) => Some(gpus_in_gres(check_length(gres)?)?)
             .filter(|&(cards, _)| cards <= most)
-            .ok_or_else(|| gres.flaw(format_args!("is past the limit of {most}")))?,
+            .ok_or_else(|| gres.error(format_args!("is past the limit of {most}")))?,
         (None, None) => (0, ""),
     };
-    let model = Some(word(row, &MODEL)?).filter(|named| !named.is_empty()).unwrap_or(model);
+    let model = Some(short_text(row, &MODEL)?).filter(|named| !named.is_empty()).unwrap_or(model);
     Ok(NodeSpec::new("", size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE)))
         .with_model(model)
-        .in_rack(word(row, &RACK)?))
+        .in_rack(short_text(row, &RACK)?))
 }
 
 /// `before` is how many nodes came earlier.
-fn names(row: &Row<'_>, before: usize) -> Result<Vec<String>, Flaw> {
+fn names(row: &Row<'_>, before: usize) -> Result<Vec<String>, BadRow> {
     if let Some(list) = row.name(&HOST_LIST)? {
         return host_list::expand(list.text).ok_or_else(|| {
-            list.flaw(format_args!(
+            list.error(format_args!(
                 "is not a list such as n[01-16] of up to {} nodes",
                 Machine::MAX_NODES
             ))
         });
     }
     let count = row.filled(&COUNT)?.map(|cell| cell.count(Dialect::Kubernetes, Machine::MAX_NODES));
-    Ok(match (row.name(&NAME)?.map(short).transpose()?, count.transpose()?.unwrap_or(1) as usize) {
+    let name = row.name(&NAME)?.map(check_length).transpose()?;
+    Ok(match (name, count.transpose()?.unwrap_or(1) as usize) {
         (Some(name), 1) => vec![name.text.to_owned()],
         (Some(name), count) => (1..=count).map(|copy| format!("{}-{copy}", name.text)).collect(),
         (None, count) => (1..=count).map(|copy| format!("node-{}", before + copy)).collect(),

@@ -2,12 +2,12 @@
 
 use resource_types::Dialect::Slurm;
 
-use crate::trace::error::Flaw;
+use crate::trace::error::BadRow;
 use crate::trace::machine::Machine;
 use crate::trace::text::rows::Cell;
 
 /// The GPUs, and the first model, in a list such as `gpu:a100:4(S:0-1),tmp:100G`.
-pub(crate) fn gpus_in_gres(cell: Cell<'_>) -> Result<(u32, &str), Flaw> {
+pub(crate) fn gpus_in_gres(cell: Cell<'_>) -> Result<(u32, &str), BadRow> {
     let (mut cards, mut first_model) = (0_u32, "");
     for entry in cell.text.split(',') {
         let entry = entry.split('(').next().unwrap_or_default().trim();

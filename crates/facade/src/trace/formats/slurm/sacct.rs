@@ -4,15 +4,15 @@ use resource_types::Dialect::Slurm;
 use resource_types::{Span, Unit};
 
 use super::gres::gpus_in_gres;
-use crate::trace::error::{Flaw, ReadError};
+use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::PARTITION;
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{Entry, Outcome, Wish};
+use crate::trace::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
 use crate::trace::machine::{MILLICORES, Machine};
 use crate::trace::text::header::{Column, Header};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
-use crate::trace::text::time::Calendar;
+use crate::trace::text::time::TimeParser;
 
 static ID: Column = Column::plain("jobid");
 static RAW_ID: Column = Column::plain("jobidraw");
@@ -60,7 +60,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
 static SIZES: [&Column; 4] = [&GIVEN, &ASKED, &CPUS, &ASKED_CPUS];
 
 /// Whether a header is sacct's, given how it reads as a plain table's.
-pub(crate) fn claims(header: &Header, plain: Option<&Header>) -> bool {
+pub(crate) fn is_header(header: &Header, plain: Option<&Header>) -> bool {
     let has_id = header.has(&ID) || header.has(&RAW_ID);
     let has_size = SIZES.iter().any(|size| header.has(size));
     header.has(&GIVEN)
@@ -73,7 +73,7 @@ pub(crate) fn claims(header: &Header, plain: Option<&Header>) -> bool {
 pub(crate) fn read(
     lines: &mut Lines<'_>,
     header: &Header,
-    mut calendar: Calendar,
+    mut parser: TimeParser,
     trace: &mut Trace,
 ) -> Result<(), ReadError> {
     let advice = "; run sacct with -P -o JobID,Partition,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
@@ -84,25 +84,25 @@ pub(crate) fn read(
         header.require(&[&START], advice)?;
     }
     for_each_row(lines, header, |line, row| {
-        let outcome = row.and_then(|row| {
-            let id = row.filled(&ID)?.or(row.filled(&RAW_ID)?).ok_or_else(|| row.lacks(&ID))?;
+        let job = row.and_then(|row| {
+            let id = row.filled(&ID)?.or(row.filled(&RAW_ID)?).ok_or_else(|| row.missing(&ID))?;
             let is_step = id.text.contains('.');
-            (!is_step).then(|| entry(&row, id.text, line, &mut calendar, trace)).transpose()
+            (!is_step).then(|| logged_job(&row, id.text, line, &mut parser, trace)).transpose()
         });
-        trace.remarks.judge(line, outcome)?.flatten().map_or(Ok(()), |outcome| trace.add(outcome))
+        trace.remarks.skip_or_fail(line, job)?.flatten().map_or(Ok(()), |job| trace.add(job))
     })?;
-    trace.settle(&calendar, header)
+    trace.rebase_dates(&parser, header)
 }
 
-fn entry(
+fn logged_job(
     row: &Row<'_>,
     name: &str,
     line: u64,
-    calendar: &mut Calendar,
+    parser: &mut TimeParser,
     trace: &mut Trace,
-) -> Result<Outcome, Flaw> {
+) -> Result<JobOrSkip, BadRow> {
     let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
-    let mut time = |column| known(column).map(|cell| cell.time(calendar)).transpose();
+    let mut time = |column| known(column).map(|cell| cell.time(parser)).transpose();
     let (submit, eligible, start, end) =
         (time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?);
     if start.is_none() && row.has(&START) {
@@ -111,11 +111,11 @@ fn entry(
     let submit = if row.has(&SUBMIT) { submit } else { start };
     // Until it is eligible, a job waits for a dependency or a hold, and not for the scheduler.
     let submit =
-        submit.ok_or_else(|| row.lacks(&SUBMIT))?.max(eligible.or(submit).unwrap_or_default());
+        submit.ok_or_else(|| row.missing(&SUBMIT))?.max(eligible.or(submit).unwrap_or_default());
     let run = match (known(&ELAPSED), start.zip(end).zip(known(&END))) {
         (Some(elapsed), _) => elapsed.span(Slurm, Span::SECOND)?,
         (None, Some(((start, end), cell))) => (end.checked_since(start))
-            .ok_or_else(|| cell.flaw_as("end before start", "is before the start"))?,
+            .ok_or_else(|| cell.error_as("end before start", "is before the start"))?,
         (None, None) => return Ok(Err("never ended")),
     };
     let limit = match known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit invalid")) {
@@ -124,7 +124,7 @@ fn entry(
         None => run,
     };
 
-    let tres = |column| known(column).map(Size::of_tres).transpose().map(Option::unwrap_or_default);
+    let tres = |column| known(column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (tres(&GIVEN)?, tres(&ASKED)?);
     let count = |columns: [_; 2], most| {
         let cell = columns.into_iter().find_map(known);
@@ -145,26 +145,26 @@ fn entry(
     // The model that a job was given is not one that it insisted on.
     let model = asked.model.or(asked_gres.map(|(_, model)| model)).unwrap_or_default();
 
-    let wish = Wish {
+    let constraints = NodeConstraints {
         models: model.to_owned(),
-        partitions: row.words(&PARTITION).to_owned(),
-        ..Wish::default()
+        partitions: row.text(&PARTITION).to_owned(),
+        ..NodeConstraints::default()
     };
-    let id = row.words(&RAW_ID).parse().unwrap_or(trace.next_id());
-    Ok(Ok(Entry {
+    let id = row.text(&RAW_ID).parse().unwrap_or(trace.next_id());
+    Ok(Ok(LoggedJob {
         limit: if limit.is_zero() { run } else { limit },
         wait: start.filter(|_| row.has(&SUBMIT)).and_then(|start| start.checked_since(submit)),
         cpu: u64::from(cpus) * MILLICORES,
         memory,
         cards: cards.unwrap_or(0),
         nodes,
-        wish: trace.wish(wish),
-        ..Entry::new(line, id, submit, run).named(name)
+        constraints_id: trace.intern_constraints(constraints),
+        ..LoggedJob::new(line, id, submit, run).named(name)
     }))
 }
 
 #[derive(Default)]
-struct Size<'a> {
+struct Tres<'a> {
     cpus: Option<u32>,
     memory: Option<u64>,
     nodes: Option<u32>,
@@ -172,14 +172,14 @@ struct Size<'a> {
     model: Option<&'a str>,
 }
 
-impl<'a> Size<'a> {
+impl<'a> Tres<'a> {
     /// Such as `billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`.
-    fn of_tres(cell: Cell<'a>) -> Result<Self, Flaw> {
+    fn parse(cell: Cell<'a>) -> Result<Self, BadRow> {
         let (mut size, mut by_model) = (Self::default(), None);
-        for entry in cell.text.split(',') {
-            let (name, amount) = entry
+        for item in cell.text.split(',') {
+            let (name, amount) = item
                 .split_once('=')
-                .ok_or_else(|| cell.flaw("is not a list such as cpu=2,mem=4G"))?;
+                .ok_or_else(|| cell.error("is not a list such as cpu=2,mem=4G"))?;
             let (name, model) = name
                 .trim()
                 .split_once(':')
@@ -203,7 +203,7 @@ impl<'a> Size<'a> {
 }
 
 /// Before Slurm 21.08, a last `c` means for each CPU and `n` for each node.
-fn requested_memory(cell: Cell<'_>, cpus: u32, nodes: u32) -> Result<u64, Flaw> {
+fn requested_memory(cell: Cell<'_>, cpus: u32, nodes: u32) -> Result<u64, BadRow> {
     let text = cell.text.trim_end_matches('?');
     let (text, times) = match (text.strip_suffix(['c', 'C']), text.strip_suffix(['n', 'N'])) {
         (Some(text), _) => (text, cpus),
@@ -211,5 +211,5 @@ fn requested_memory(cell: Cell<'_>, cpus: u32, nodes: u32) -> Result<u64, Flaw> 
         _ => (text, 1),
     };
     let each = cell.part(text).amount(Slurm, Unit::Mebi, Unit::One)?;
-    each.checked_mul(times.into()).ok_or_else(|| cell.flaw("is out of range"))
+    each.checked_mul(times.into()).ok_or_else(|| cell.error("is out of range"))
 }
