@@ -34,6 +34,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
 /// Everything about a job but its line.
 fn describe(job: &Job) -> String {
     let request = job.request();
@@ -147,9 +151,6 @@ fn every_format_of_nodes_is_told_by_its_content() {
 
 #[test]
 fn a_file_saved_another_way_reads_the_same() {
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect::<Vec<_>>()
-    };
     for sample in [SWF, JOBS, PODS, SACCT, SLS] {
         let (first, second) = sample.split_at(sample.len() / 2);
         let variants = [
@@ -206,6 +207,8 @@ fn names_keep_quotes_line_breaks_and_accents() {
         found,
         [("a,\"b\"".into(), 2), ("café".into(), 4), ("#1".into(), 5), ("007".into(), 6)]
     );
+    assert_eq!(names(b"\xef\xbb\xbfid,start,end\ncaf\xe9,0,1"), [("café".into(), 2)]);
+    assert_eq!(names("start,end,id\n0,1,caf\u{fffd}".as_bytes()), [("caf\u{fffd}".into(), 2)]);
     assert_eq!(
         names(b"name|start|end\n\"open|0|1\n\"a\"b|0|1"),
         [("\"open".into(), 2), ("\"a\"b".into(), 3)]
@@ -496,6 +499,14 @@ fn the_format_can_be_forced() {
         [Format::Sacct, Format::Csv, Format::Swf, Format::Sls].map(count),
         [Some(1), Some(2), None, None]
     );
+}
+
+#[test]
+fn utf16_that_ends_within_a_character_is_refused() {
+    let whole = utf16("start,end,id\n0,1,a\u{1f680}", u16::to_le_bytes);
+    for lost in [1, 2, 3, 5] {
+        assert_eq!(jobs(&whole[..whole.len() - lost]), "error: line 2: the file is cut short");
+    }
 }
 
 #[test]

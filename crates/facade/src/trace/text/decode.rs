@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::rc::Rc;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// Real logs unpack to between 5 and 40 times their size.
@@ -22,21 +23,17 @@ const UNSUPPORTED: [(&[u8], &str); 5] = [
 pub(crate) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let (mut start, mut rest) = split_magic(Box::new(input))?;
     if start.starts_with(b"\x1f\x8b") {
-        let packed = Rc::default();
-        let input = Counted { input: Cursor::new(start).chain(rest), count: Rc::clone(&packed) };
+        let (input, packed) = watch(Cursor::new(start).chain(rest));
         let input = MultiGzDecoder::new(input);
         (start, rest) = split_magic(Box::new(Unpacked { input, packed, given: 0 }))?;
     }
     if let Some((_, advice)) = UNSUPPORTED.iter().find(|(magic, _)| start == *magic) {
         return Err(io::Error::new(ErrorKind::InvalidData, *advice));
     }
-    let after = |mark: usize| Cursor::new(start[mark..].to_vec()).chain(rest);
-    Ok(match *start {
-        [0xef, 0xbb, 0xbf, ..] => Box::new(after(3)),
-        [0xff, 0xfe, ..] => Box::new(Utf16::new(after(2), u16::from_le_bytes)),
-        [0xfe, 0xff, ..] => Box::new(Utf16::new(after(2), u16::from_be_bytes)),
-        _ => Box::new(after(0)),
-    })
+    let (input, source) = watch(Cursor::new(start).chain(rest));
+    // What follows a UTF-8 mark is left as it is, since some of its lines may be Latin-1.
+    let input = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input);
+    Ok(Box::new(Decoded { input, source }))
 }
 
 /// UTF-8 if it can be, and otherwise Latin-1, as older spreadsheets save.
@@ -52,20 +49,33 @@ fn split_magic(mut input: Box<dyn Read + '_>) -> io::Result<(Vec<u8>, Box<dyn Re
     Ok((start, input))
 }
 
-struct Counted<R> {
-    input: R,
-    count: Rc<Cell<u64>>,
+/// How far a decoder has read into its input.
+#[derive(Default)]
+struct Progress {
+    bytes: Cell<u64>,
+    has_ended: Cell<bool>,
 }
 
-impl<R: Read> Read for Counted<R> {
+struct Watched<R>(R, Rc<Progress>);
+
+fn watch<R>(input: R) -> (Watched<R>, Rc<Progress>) {
+    let progress = Rc::default();
+    (Watched(input, Rc::clone(&progress)), progress)
+}
+
+impl<R: Read> Read for Watched<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect(|&count| self.count.update(|sum| sum + count as u64))
+        let Self(input, progress) = self;
+        let count = input.read(buffer)?;
+        progress.bytes.update(|sum| sum + count as u64);
+        progress.has_ended.set(count == 0);
+        Ok(count)
     }
 }
 
 struct Unpacked<R> {
     input: R,
-    packed: Rc<Cell<u64>>,
+    packed: Rc<Progress>,
     given: u64,
 }
 
@@ -79,7 +89,7 @@ impl<R: Read> Read for Unpacked<R> {
             _ => error,
         })?;
         self.given += count as u64;
-        if self.given > FREE_EXPANSION.max(self.packed.get().saturating_mul(MOST_EXPANSION)) {
+        if self.given > FREE_EXPANSION.max(self.packed.bytes.get().saturating_mul(MOST_EXPANSION)) {
             return Err(io::Error::other(format!(
                 "the gzip file expands past the limit of {MOST_EXPANSION} times its size; \
                  if it is sound, unpack it first"
@@ -89,37 +99,19 @@ impl<R: Read> Read for Unpacked<R> {
     }
 }
 
-struct Utf16<R> {
-    input: BufReader<R>,
-    unit: fn([u8; 2]) -> u16,
-    decoded: Cursor<String>,
+/// Refuses a file that ends within a character. The decoder reports that only by giving U+FFFD, whose
+/// first byte is `0xef`, after its input has ended.
+struct Decoded<R> {
+    input: R,
+    source: Rc<Progress>,
 }
 
-impl<R: Read> Utf16<R> {
-    fn new(input: R, unit: fn([u8; 2]) -> u16) -> Self {
-        Self { input: BufReader::new(input), unit, decoded: Cursor::default() }
-    }
-}
-
-impl<R: Read> Read for Utf16<R> {
+impl<R: Read> Read for Decoded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const UNITS: usize = 4096;
-        if self.decoded.fill_buf()?.is_empty() {
-            let mut units = Vec::new();
-            let is_half = |unit: &u16| (0xd800..0xdc00).contains(unit);
-            while (units.len() < UNITS
-                || (units.len() == UNITS && units.last().is_some_and(is_half)))
-                && !self.input.fill_buf()?.is_empty()
-            {
-                let mut pair = [0; 2];
-                self.input.read_exact(&mut pair).map_err(|error| match error.kind() {
-                    ErrorKind::UnexpectedEof => io::Error::other("the file is cut short"),
-                    _ => error,
-                })?;
-                units.push((self.unit)(pair));
-            }
-            self.decoded = Cursor::new(String::from_utf16_lossy(&units));
+        let count = self.input.read(buffer)?;
+        if self.source.has_ended.get() && buffer[..count].starts_with(&[0xef]) {
+            return Err(io::Error::other("the file is cut short"));
         }
-        self.decoded.read(buffer)
+        Ok(count)
     }
 }
