@@ -232,6 +232,10 @@ fn dates_have_many_spellings() {
         "3/15/2024 10:05 PM",
         "15-Mar-2024 17:05:00 -0500",
         "March 15, 2024 10:05:00 pm",
+        "15 march 2024 22:05",
+        "MARC. 15 2024 22:05",
+        "2024-Mar-15 22:05",
+        "2024/3/015 22:05",
         "1710540300",
         "1710540300000",
     ];
@@ -248,7 +252,16 @@ fn dates_have_many_spellings() {
     assert_eq!(start(&Reader::new().with_date_order(DateOrder::MonthFirst), "01/02/2024"), january);
     assert_eq!(start(&Reader::new(), "01/02/2024\t1\n13/02/2024"), february);
     assert_eq!(start(&Reader::new(), "01/02/2024\t1\n01/13/2024"), january);
-    assert_eq!(start(&Reader::new(), "1h"), None);
+    assert_eq!(start(&Reader::new(), "1.2.2024"), february);
+    assert_eq!(start(&Reader::new(), "Sept 5, 2024"), Some(1_725_494_400));
+    for offset in ["1h", "1.5 h", "1h 30m 5s"] {
+        assert_eq!(start(&Reader::new(), offset), None, "{offset}");
+    }
+    for (date, cause) in
+        [("5 Marx 2024", "or a date"), ("32 Mar 2024", "not a day of the calendar")]
+    {
+        assert!(jobs(format!("submit,duration\n{date},1")).contains(cause), "{date}");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Times and durations in their common spellings. Each complaint continues a sentence that begins with the text.
 
 use jiff::civil::{self, Date};
+use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SpanRelativeTo, Timestamp};
 use resource_types::{Dialect, Span, Time};
@@ -12,21 +13,6 @@ const FIRST_UNIX_TIME: Span = Span::from_millis(1_000_000_000_000);
 
 /// The years 2000 to 2099, as spreadsheets count days.
 const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 
 /// Which number comes first in a date such as `01/02/2024`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -129,18 +115,22 @@ impl TimeParser {
         Ok(zone.to_timestamp(day.to_datetime(clock)).ok())
     }
 
+    /// Three words with any punctuation between, whose shape picks the format.
     fn day(&self, text: &str) -> Result<Option<Date>, String> {
         let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let [first, second, third] = *words.take(4).collect::<Vec<_>>() else { return Ok(None) };
-        let (year, month, day) = match (first.parse(), second.parse()) {
-            _ if first.len() == 4 && month_named(first).is_none() => (first, second, third),
-            (Err(_), _) => (third, first, second),
-            (_, Err(_)) => (third, second, first),
+        let Ok(last) = third.parse::<i16>() else { return Ok(None) };
+        let is_year_first = first.len() == 4 && first.parse::<i16>().is_ok();
+        let format = match (first.parse(), second.parse()) {
+            (_, Ok(_)) if is_year_first => "%Y/%m/%d",
+            _ if is_year_first && is_month_name(second) => "%Y/%b/%d",
+            (_, Ok(_)) if is_month_name(first) => "%b/%d/%Y",
+            (Ok(_), _) if is_month_name(second) => "%d/%b/%Y",
             (Ok(one), Ok(other)) => {
-                let settled = (one == other || text.contains('.')).then_some(DateOrder::DayFirst);
-                match self.order.or(settled).or(evident_order(one, other)) {
-                    Some(DateOrder::DayFirst) => (third, second, first),
-                    Some(DateOrder::MonthFirst) => (third, first, second),
+                let implied = (one == other || text.contains('.')).then_some(DateOrder::DayFirst);
+                match self.order.or(implied).or(evident_order(one, other)) {
+                    Some(DateOrder::DayFirst) => "%d/%m/%Y",
+                    Some(DateOrder::MonthFirst) => "%m/%d/%Y",
                     None => {
                         return Err("is ambiguous: the day or the month may come first; \
                                     say which with --date-order"
@@ -148,19 +138,21 @@ impl TimeParser {
                     }
                 }
             }
+            _ => return Ok(None),
         };
-        let month = month.parse().ok().or_else(|| month_named(month));
-        let (Ok(number), Some(month), Ok(day)) = (year.parse(), month, day.parse()) else {
-            return Ok(None);
-        };
-        if year.len() != 4 {
+        if !is_year_first && third.len() != 4 {
             return Err("is ambiguous: write the year with four digits".into());
         }
-        Date::new(number, month, day).map(Some).map_err(|_| "is not a day of the calendar".into())
+        // `%b` takes exactly three letters, and `%d` and `%m` at most two digits.
+        let [first, second] = [first, second].map(|word| {
+            word.parse::<i16>().map_or_else(|_| format!("{word:.3}"), |number| number.to_string())
+        });
+        let date = Date::strptime(format, format!("{first}/{second}/{last}"));
+        date.map(Some).map_err(|_| "is not a day of the calendar".into())
     }
 }
 
-fn evident_order(first: u8, second: u8) -> Option<DateOrder> {
+fn evident_order(first: i8, second: i8) -> Option<DateOrder> {
     match (first, second) {
         (13..=31, 1..=12) => Some(DateOrder::DayFirst),
         (1..=12, 13..=31) => Some(DateOrder::MonthFirst),
@@ -168,10 +160,10 @@ fn evident_order(first: u8, second: u8) -> Option<DateOrder> {
     }
 }
 
-fn month_named(word: &str) -> Option<i8> {
-    let word = word.to_ascii_lowercase();
-    let mut months = MONTHS.iter().zip(1..).filter(|_| word.len() >= 3);
-    months.find(|(name, _)| name.starts_with(&word)).map(|(_, number)| number)
+/// Whether it is three or more letters from the start of a month's name, such as `Sept`.
+fn is_month_name(word: &str) -> bool {
+    let name = strtime::parse("%b", format!("{word:.3}")).and_then(|month| month.to_string("%B"));
+    name.is_ok_and(|name| name.to_ascii_lowercase().starts_with(&word.to_ascii_lowercase()))
 }
 
 /// Such as `22:00`, `9:05:07.5 PM` or `22:00:00 +0100`. No text is midnight.
@@ -184,8 +176,7 @@ fn time_of_day(text: &str) -> Option<(civil::Time, Option<Offset>)> {
     let clocks = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
     let mut formats =
         ["", "%:z", "%z"].into_iter().flat_map(|zone| clocks.map(|clock| [clock, zone].concat()));
-    let parsed =
-        formats.find_map(|format| jiff::fmt::strtime::parse(format, utc.unwrap_or(&text)).ok())?;
+    let parsed = formats.find_map(|format| strtime::parse(format, utc.unwrap_or(&text)).ok())?;
     Some((parsed.to_time().ok()?, parsed.offset().or(utc.map(|_| Offset::UTC))))
 }
 
