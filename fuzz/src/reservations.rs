@@ -1,15 +1,9 @@
-//! The reservations file, read and admitted. Its reader is part of the command, so it is included by path.
+//! The reservations file, read and admitted.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the command uses more of these modules")]
-
-#[path = "../../crates/facade/src/bin/allotter/reservations/mod.rs"]
-mod reservations;
-#[path = "../../crates/facade/src/bin/allotter/text.rs"]
-mod text;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(file) = reservations::Reservations::parse(text) {
+    if let Ok(file) = allotter::config::Reservations::parse(text) {
         file.plan().ok();
     }
 });

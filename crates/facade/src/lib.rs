@@ -2,6 +2,10 @@
 #![forbid(unsafe_code)]
 
 pub mod cluster;
+#[cfg(feature = "config")]
+pub mod config;
+#[cfg(any(feature = "config", feature = "sim"))]
+mod duration;
 pub mod executors;
 pub mod node;
 pub mod placement;

@@ -4,7 +4,7 @@ use opportunistic::ContainerId;
 use resource_types::Time;
 
 use super::StopCause;
-use super::pool::Charge;
+use super::pool::Commitment;
 use crate::node::container_of;
 use crate::placement::{Site, Sites};
 use crate::request::Request;
@@ -18,7 +18,7 @@ pub struct Allocation {
     pub(super) waiting: u32,
     pub(super) started: Option<Time>,
     pub(super) stopping: Option<StopCause>,
-    pub(super) charge: Option<Charge>,
+    pub(super) commitment: Option<Commitment>,
 }
 
 impl Allocation {

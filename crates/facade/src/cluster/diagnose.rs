@@ -4,7 +4,7 @@ use opportunistic::Class;
 use resource_types::{Interval, Resource, Time};
 use rle_plan::Timeline;
 
-use super::outlook::Outlook;
+use super::forecast::PooledForecast;
 use super::{Cluster, Obstacle, Refusal};
 use crate::node::{Node, Room};
 use crate::request::{Request, Tier};
@@ -53,20 +53,20 @@ impl Cluster {
             Tier::Opportunistic => None,
             Tier::Reserved => self.first_opening(request).ok(),
             Tier::Guaranteed => {
-                self.outlook().earliest(&request.total(), request.time_limit(), self.now)
+                self.forecast().earliest(&request.total(), request.time_limit(), self.now)
             }
         }
         .filter(|&from| from > self.now);
 
-        let charge = match self.admissible_charge(request) {
+        let commitment = match self.admissible_commitment(request) {
             Err(Obstacle::Reserved { .. }) if !self.has_amounts_for(request) => None,
             Err(obstacle) => return Refusal::not_now(obstacle, pooled_from),
-            Ok(charge) => charge,
+            Ok(commitment) => commitment,
         };
         let gaps = self
             .eligible_nodes(request)
             .filter(|node| room(node).is_some_and(|room| room.fits(request)))
-            .filter(|node| !self.is_usable(node.id(), request, charge.as_ref()))
+            .filter(|node| !self.is_usable(node.id(), request, commitment.as_ref()))
             .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
@@ -77,13 +77,14 @@ impl Cluster {
 
     /// When reservations alone would first let a guaranteed job start, or why they never do.
     fn first_opening(&self, request: &Request) -> Result<Time, Obstacle> {
-        let idle = Outlook { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.outlook() };
+        let idle =
+            PooledForecast { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.forecast() };
         let try_at = |start| {
             let window =
                 Interval::starting(start, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
-            let charge = self.pool.charge_alone(request, window);
+            let commitment = self.pool.commitment_alone(request, window);
             let held = |id| self.pool.plan.held_at(id, start);
-            self.check_charge(request, &charge, idle, held).map(|()| start)
+            self.check_commitment(request, &commitment, idle, held).map(|()| start)
         };
         let Some(id) = request.reservation() else {
             return idle

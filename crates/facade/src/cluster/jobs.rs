@@ -6,7 +6,7 @@ use resource_types::{Interval, Time};
 use smallvec::smallvec;
 
 use super::allocation::{Allocation, containers};
-use super::pool::Charge;
+use super::pool::Commitment;
 use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
 use crate::node::{Node, Room, container_of, job_of};
 use crate::placement::{Site, Sites};
@@ -43,18 +43,18 @@ impl Cluster {
     pub fn commit(&mut self, proposal: Proposal) -> Result<Start, Refusal> {
         let Proposal { request, sites, mut victims } = proposal;
         self.check_new(&request)?;
-        let charge = self
-            .admissible_charge(&request)
+        let commitment = self
+            .admissible_commitment(&request)
             .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
         if let Some(site) =
-            sites.iter().find(|site| !self.is_usable(site.node, &request, charge.as_ref()))
+            sites.iter().find(|site| !self.is_usable(site.node, &request, commitment.as_ref()))
         {
             return Err(taken(site.node));
         }
         let free = self.check_sites(&request, &sites, |node| node.free().cloned());
         if free.is_ok() || request.class() == Class::Opportunistic {
             free?;
-            self.start(request, sites, self.now, charge);
+            self.start(request, sites, self.now, commitment);
             return Ok(Start::Now);
         }
 
@@ -67,7 +67,7 @@ impl Cluster {
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
         let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
-        Ok(self.hand_over(request, sites, &victims, charge))
+        Ok(self.hand_over(request, sites, &victims, commitment))
     }
 
     /// Records a job that has been running at `sites` since `started`, whatever reservations say and
@@ -102,8 +102,8 @@ impl Cluster {
                 return Err(taken(site.node));
             }
         }
-        let charge = self.charge_from(&request, started);
-        self.start(request, sites, started, charge);
+        let commitment = self.commitment_from(&request, started);
+        self.start(request, sites, started, commitment);
         Ok(())
     }
 
@@ -136,7 +136,14 @@ impl Cluster {
         let sites = smallvec![Site::new(node, [])];
         self.jobs.insert(
             job,
-            Allocation { request, sites, waiting: 1, started: None, stopping: None, charge: None },
+            Allocation {
+                request,
+                sites,
+                waiting: 1,
+                started: None,
+                stopping: None,
+                commitment: None,
+            },
         );
         self.start_waiting(node);
         Ok(())
@@ -150,8 +157,8 @@ impl Cluster {
     /// Fails if there is no such job, as on a second release.
     pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
         let allocation = self.jobs.remove(&job).ok_or(UnknownJob { job })?;
-        if let Some(charge) = &allocation.charge {
-            self.pool.strike(charge, &allocation.request);
+        if let Some(commitment) = &allocation.commitment {
+            self.pool.remove(commitment, &allocation.request);
         }
         self.revision += u64::from(allocation.request.class() == Class::Guaranteed);
         for (container, site) in allocation.containers() {
@@ -195,28 +202,28 @@ impl Cluster {
                     self.events.push_back(Event::Started { job });
                 }
                 // The limit runs from the start, not from the commit.
-                self.recharge(job);
+                self.recommit(job);
             }
         }
     }
 
     /// Charges a job afresh, as reservations and its start now stand.
-    pub(super) fn recharge(&mut self, job: JobId) {
+    pub(super) fn recommit(&mut self, job: JobId) {
         let Some(allocation) = self.jobs.get_mut(&job) else { return };
-        let Some(old) = allocation.charge.take() else { return };
-        self.pool.strike(&old, &allocation.request);
+        let Some(old) = allocation.commitment.take() else { return };
+        self.pool.remove(&old, &allocation.request);
         let allocation = &self.jobs[&job];
-        let new = self.charge_from(&allocation.request, allocation.started.unwrap_or(self.now));
-        if let Some(charge) = &new {
-            self.pool.enter(charge, &allocation.request);
+        let new = self.commitment_from(&allocation.request, allocation.started.unwrap_or(self.now));
+        if let Some(commitment) = &new {
+            self.pool.enter(commitment, &allocation.request);
         }
         self.revision += u64::from(new.as_ref() != Some(&old));
-        self.jobs.entry(job).and_modify(|allocation| allocation.charge = new);
+        self.jobs.entry(job).and_modify(|allocation| allocation.commitment = new);
     }
 
-    fn charge_from(&self, request: &Request, started: Time) -> Option<Charge> {
+    fn commitment_from(&self, request: &Request, started: Time) -> Option<Commitment> {
         let window = Interval::new(self.now, started.saturating_add(request.time_limit())).ok()?;
-        (request.class() == Class::Guaranteed).then(|| self.pool.charge(request, window))
+        (request.class() == Class::Guaranteed).then(|| self.pool.commitment(request, window))
     }
 
     fn check_new(&self, request: &Request) -> Result<(), Refusal> {
@@ -246,7 +253,13 @@ impl Cluster {
         misfit.map_or(Ok(()), |site| Err(taken(site.node)))
     }
 
-    fn start(&mut self, request: Request, sites: Sites, started: Time, charge: Option<Charge>) {
+    fn start(
+        &mut self,
+        request: Request,
+        sites: Sites,
+        started: Time,
+        commitment: Option<Commitment>,
+    ) {
         for (container, site) in containers(&request, &sites) {
             self.fleet.update(site.node, |node| node.start(container, &request, &site.devices));
         }
@@ -256,7 +269,7 @@ impl Cluster {
             waiting: 0,
             started: Some(started),
             stopping: None,
-            charge,
+            commitment,
         });
     }
 
@@ -265,7 +278,7 @@ impl Cluster {
         request: Request,
         sites: Sites,
         victims: &[JobId],
-        charge: Option<Charge>,
+        commitment: Option<Commitment>,
     ) -> Start {
         let mut touched: Vec<_> = sites.iter().map(Site::node).collect();
         for &victim in victims {
@@ -278,7 +291,14 @@ impl Cluster {
             self.fleet.update(site.node, |node| node.admit(container, &request, &site.devices));
         }
         let (job, waiting) = (request.job(), request.gang());
-        self.record(Allocation { request, sites, waiting, started: None, stopping: None, charge });
+        self.record(Allocation {
+            request,
+            sites,
+            waiting,
+            started: None,
+            stopping: None,
+            commitment,
+        });
         touched.dedup();
         // It may fit beside the victims of an earlier job; then the answer says so, and no event does.
         for node in touched {
@@ -288,8 +308,8 @@ impl Cluster {
     }
 
     fn record(&mut self, allocation: Allocation) {
-        if let Some(charge) = &allocation.charge {
-            self.pool.enter(charge, &allocation.request);
+        if let Some(commitment) = &allocation.commitment {
+            self.pool.enter(commitment, &allocation.request);
             self.revision += 1;
         }
         self.jobs.insert(allocation.request.job(), allocation);

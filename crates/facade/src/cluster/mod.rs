@@ -3,9 +3,9 @@
 mod allocation;
 mod diagnose;
 mod event;
+mod forecast;
 mod jobs;
 mod nodes;
-mod outlook;
 mod pins;
 mod pool;
 mod propose;
@@ -16,12 +16,14 @@ use std::collections::VecDeque;
 
 pub use allocation::Allocation;
 pub use event::{Event, StopCause};
+pub(crate) use forecast::PooledForecast;
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode};
 use opportunistic::NodeId;
-pub(crate) use outlook::Outlook;
-use pins::Pins;
+pub(crate) use pins::Pins;
+#[cfg(feature = "config")]
+pub(crate) use pins::WHOLE_NODE;
 use pool::Pool;
 pub use propose::Proposal;
 pub use refusal::{Obstacle, Refusal};
@@ -69,7 +71,7 @@ pub struct Cluster {
     pins: Pins,
     jobs: HashMap<JobId, Allocation>,
     events: VecDeque<Event>,
-    /// Counts the changes to the outlook, so that a queue knows when to plan again.
+    /// Counts the changes to the forecast, so that a queue knows when to plan again.
     revision: u64,
 }
 
@@ -170,9 +172,14 @@ impl Cluster {
         &self.pool.plan
     }
 
-    pub(crate) fn outlook(&self) -> Outlook<'_> {
+    pub(crate) fn forecast(&self) -> PooledForecast<'_> {
         let (capacity, withheld) = (self.fleet.capacity(), self.fleet.withheld());
-        Outlook { plan: &self.pool.plan, capacity, withheld, busy: &self.pool.busy }
+        PooledForecast { plan: &self.pool.plan, capacity, withheld, busy: &self.pool.busy }
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn pins(&self) -> &Pins {
+        &self.pins
     }
 
     pub(crate) fn revision(&self) -> u64 {

@@ -4,32 +4,25 @@ use std::collections::BTreeMap;
 
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
-use rle_plan::{Plan, Reservation, ReservationId};
+use rle_plan::{Plan, Reservation, ReservationId, ReserveError};
 
-use super::ReserveError;
-use super::pool::Charge;
+use super::pool::Commitment;
 use crate::request::{NodeSet, Request};
 
 /// A node is pinned whole or not at all, so its plan has a capacity of one.
-const WHOLE_NODE: Resource = Resource::new(1, 0);
+pub(crate) const WHOLE_NODE: Resource = Resource::new(1, 0);
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Pins {
+pub(crate) struct Pins {
     by_reservation: BTreeMap<ReservationId, NodeSet>,
-    by_node: BTreeMap<NodeId, Calendar>,
+    by_node: BTreeMap<NodeId, NodePins>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Calendar {
+struct NodePins {
     plan: Plan,
     /// From the cluster's id for a reservation to this plan's.
     ids: BTreeMap<ReservationId, ReservationId>,
-}
-
-impl Calendar {
-    pub(super) fn holds_during(&self, id: ReservationId, window: Interval) -> bool {
-        self.ids.get(&id).is_some_and(|&own| self.plan.occurrences(own, window).next().is_some())
-    }
 }
 
 impl Pins {
@@ -43,48 +36,61 @@ impl Pins {
     }
 
     /// Whether no other reservation pins `node` while the job may run.
-    pub(super) fn allows(&self, node: NodeId, charge: &Charge) -> bool {
-        let Some(calendar) = self.by_node.get(&node) else { return true };
-        let owns = charge
+    pub(super) fn allows(&self, node: NodeId, commitment: &Commitment) -> bool {
+        let Some(pins) = self.by_node.get(&node) else { return true };
+        let owns = commitment
             .cover
             .as_ref()
-            .is_some_and(|cover| calendar.ids.contains_key(&cover.reservation));
-        let exposed = if owns { charge.overrun() } else { Some(charge.window) };
-        exposed.is_none_or(|window| !calendar.plan.available_in(window).is_zero())
+            .is_some_and(|cover| pins.ids.contains_key(&cover.reservation));
+        let exposed = if owns { commitment.overrun() } else { Some(commitment.window) };
+        exposed.is_none_or(|window| !pins.plan.available_in(window).is_zero())
     }
 
     /// The first time, `from` on, at which `node` is unpinned for `duration`.
     pub(super) fn first_gap(&self, node: NodeId, duration: Span, from: Time) -> Option<Time> {
-        let Some(calendar) = self.by_node.get(&node) else { return Some(from) };
-        calendar.plan.earliest_fit(&WHOLE_NODE, duration, Interval::new(from, Time::MAX).ok()?)
+        let Some(pins) = self.plan(node) else { return Some(from) };
+        pins.earliest_fit(&WHOLE_NODE, duration, Interval::new(from, Time::MAX).ok()?)
     }
 
-    /// The node's calendar as it would be with `reservation` on it.
-    pub(super) fn with(
+    /// The node's pins, each of size [`WHOLE_NODE`], if it has any.
+    pub(crate) fn plan(&self, node: NodeId) -> Option<&Plan> {
+        self.by_node.get(&node).map(|pins| &pins.plan)
+    }
+
+    /// The first time of `reservation` at which `node` is already pinned, and by whom.
+    pub(crate) fn conflict(
         &self,
         node: NodeId,
-        id: ReservationId,
         reservation: &Reservation,
-    ) -> Result<Calendar, ReserveError> {
-        let empty = || Calendar { plan: Plan::new(WHOLE_NODE), ids: BTreeMap::new() };
-        let mut calendar = self.by_node.get(&node).cloned().unwrap_or_else(empty);
-        let own = calendar.plan.reserve(reservation.resized(WHOLE_NODE));
-        calendar.ids.insert(id, own.map_err(|_| ReserveError::AlreadyPinned { node })?);
-        Ok(calendar)
+    ) -> Option<(Time, Vec<ReservationId>)> {
+        let pins = self.by_node.get(&node)?;
+        let Err(ReserveError::Overcommit { at, in_the_way, .. }) =
+            pins.plan.propose(reservation.resized(WHOLE_NODE))
+        else {
+            return None;
+        };
+        let holders = pins.ids.iter().filter(|(_, own)| in_the_way.contains(own));
+        Some((at, holders.map(|(&id, _)| id).collect()))
     }
 
-    pub(super) fn insert(&mut self, id: ReservationId, calendars: Vec<(NodeId, Calendar)>) {
-        self.by_reservation.insert(id, calendars.iter().map(|(node, _)| *node).collect());
-        self.by_node.extend(calendars);
+    /// Pins `nodes`, none of which has a [conflict](Self::conflict).
+    pub(crate) fn insert(&mut self, id: ReservationId, reservation: &Reservation, nodes: NodeSet) {
+        for node in nodes.iter() {
+            let empty = || NodePins { plan: Plan::new(WHOLE_NODE), ids: BTreeMap::new() };
+            let pins = self.by_node.entry(node).or_insert_with(empty);
+            let own = pins.plan.reserve(reservation.resized(WHOLE_NODE));
+            pins.ids.insert(id, own.expect("there is no conflict"));
+        }
+        self.by_reservation.insert(id, nodes);
     }
 
     pub(super) fn remove(&mut self, id: ReservationId) {
         for node in self.by_reservation.remove(&id).iter().flat_map(NodeSet::iter) {
-            let calendar = self.by_node.get_mut(&node).expect("a pinned node has a calendar");
-            if let Some(own) = calendar.ids.remove(&id) {
-                calendar.plan.cancel(own);
+            let pins = self.by_node.get_mut(&node).expect("a pinned node has a plan");
+            if let Some(own) = pins.ids.remove(&id) {
+                pins.plan.cancel(own);
             }
-            if calendar.ids.is_empty() {
+            if pins.ids.is_empty() {
                 self.by_node.remove(&node);
             }
         }

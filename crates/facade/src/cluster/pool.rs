@@ -18,7 +18,7 @@ pub(super) struct Pool {
 
 /// One job's entry in the pool.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Charge {
+pub(super) struct Commitment {
     pub(super) window: Interval,
     pub(super) cover: Option<Box<Cover>>,
 }
@@ -31,7 +31,7 @@ pub(super) struct Cover {
     amounts: Resource,
 }
 
-impl Charge {
+impl Commitment {
     /// The part of the window after the cover has ended.
     pub(super) fn overrun(&self) -> Option<Interval> {
         let start = self.cover.as_ref().map_or(self.window.start(), |cover| cover.window.end());
@@ -60,16 +60,16 @@ impl Pool {
     }
 
     /// How `request` would be charged over `window`, whether or not there is room.
-    pub(super) fn charge(&self, request: &Request, window: Interval) -> Charge {
+    pub(super) fn commitment(&self, request: &Request, window: Interval) -> Commitment {
         let cover = request
             .reservation()
             .and_then(|id| self.cover(id, self.drawn.get(&id), &request.total(), window));
-        Charge { window, cover }
+        Commitment { window, cover }
     }
 
     /// The same if no other work drew on its reservation.
-    pub(super) fn charge_alone(&self, request: &Request, window: Interval) -> Charge {
-        Charge {
+    pub(super) fn commitment_alone(&self, request: &Request, window: Interval) -> Commitment {
+        Commitment {
             window,
             cover: request
                 .reservation()
@@ -83,12 +83,12 @@ impl Pool {
         self.plan.held_at(id, time).saturating_sub(&drawn)
     }
 
-    pub(super) fn enter(&mut self, charge: &Charge, request: &Request) {
+    pub(super) fn enter(&mut self, commitment: &Commitment, request: &Request) {
         const BOUNDED: &str = "work is within the cluster's capacity, which a timeline can hold";
-        for (window, amounts) in charge.uncovered(request.total()) {
+        for (window, amounts) in commitment.uncovered(request.total()) {
             self.busy.add(window, &amounts).expect(BOUNDED);
         }
-        if let Some(cover) = charge.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
+        if let Some(cover) = commitment.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
             self.drawn
                 .entry(cover.reservation)
                 .or_default()
@@ -97,12 +97,12 @@ impl Pool {
         }
     }
 
-    pub(super) fn strike(&mut self, charge: &Charge, request: &Request) {
-        const ENTERED: &str = "a charge is struck once, after it was entered";
-        for (window, amounts) in charge.uncovered(request.total()) {
+    pub(super) fn remove(&mut self, commitment: &Commitment, request: &Request) {
+        const ENTERED: &str = "a commitment is removed once, after it was entered";
+        for (window, amounts) in commitment.uncovered(request.total()) {
             self.busy.remove(window, &amounts).expect(ENTERED);
         }
-        if let Some(cover) = charge.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
+        if let Some(cover) = commitment.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
             let drawn = self.drawn.get_mut(&cover.reservation).expect(ENTERED);
             drawn.remove(cover.window, &cover.amounts).expect(ENTERED);
             if drawn.is_empty() {

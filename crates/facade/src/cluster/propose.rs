@@ -6,8 +6,8 @@ use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Span};
 use rle_plan::ReservationId;
 
-use super::pool::Charge;
-use super::{Cluster, Obstacle, Outlook, Refusal};
+use super::pool::Commitment;
+use super::{Cluster, Obstacle, PooledForecast, Refusal};
 use crate::node::{Room, job_of};
 use crate::placement::{Placement, Reach, Site, Sites};
 use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
@@ -63,9 +63,9 @@ impl Cluster {
         if !self.has_amounts_for(request) || self.check_form(request).is_err() {
             return None;
         }
-        let charge = self.admissible_charge(request).ok()?;
+        let commitment = self.admissible_commitment(request).ok()?;
         let eligible = self.pins.nodes_of(request).or(request.eligible());
-        let usable = |node| self.is_usable(node, request, charge.as_ref());
+        let usable = |node| self.is_usable(node, request, commitment.as_ref());
         let mut find = |reach| placement.find(&self.fleet, request, reach, eligible, usable);
         if let Some(sites) = find(Reach::Free) {
             return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
@@ -113,30 +113,35 @@ impl Cluster {
         Err(Refusal::never(obstacle))
     }
 
-    /// The charge for starting now, if reservations leave room for it; opportunistic work has none.
-    pub(super) fn admissible_charge(&self, request: &Request) -> Result<Option<Charge>, Obstacle> {
+    /// The commitment for starting now, if reservations leave room for it; opportunistic work has none.
+    pub(super) fn admissible_commitment(
+        &self,
+        request: &Request,
+    ) -> Result<Option<Commitment>, Obstacle> {
         if request.class() == Class::Opportunistic {
             return Ok(None);
         }
         let window =
             Interval::starting(self.now, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
-        let charge = self.pool.charge(request, window);
-        self.check_charge(request, &charge, self.outlook(), |id| self.pool.undrawn(id, self.now))?;
-        Ok(Some(charge))
+        let commitment = self.pool.commitment(request, window);
+        self.check_commitment(request, &commitment, self.forecast(), |id| {
+            self.pool.undrawn(id, self.now)
+        })?;
+        Ok(Some(commitment))
     }
 
     /// Checks that the job's reservation, of which `undrawn` is left, covers its start, and that the
-    /// rest of `charge` fits in `outlook`.
+    /// rest of `commitment` fits in `forecast`.
     #[inline]
-    pub(super) fn check_charge(
+    pub(super) fn check_commitment(
         &self,
         request: &Request,
-        charge: &Charge,
-        outlook: Outlook<'_>,
+        commitment: &Commitment,
+        forecast: PooledForecast<'_>,
         undrawn: impl FnOnce(ReservationId) -> Resource,
     ) -> Result<(), Obstacle> {
-        if let (Some(reservation), None) = (request.reservation(), &charge.cover) {
-            let held = self.pool.plan.held_at(reservation, charge.window.start());
+        if let (Some(reservation), None) = (request.reservation(), &commitment.cover) {
+            let held = self.pool.plan.held_at(reservation, commitment.window.start());
             return Err(
                 match request.total().in_types_of(&held).check_fit(&undrawn(reservation)) {
                     Err(shortfall) => Obstacle::ReservationShort { reservation, shortfall },
@@ -148,8 +153,8 @@ impl Cluster {
         if self.pool.plan.is_empty() {
             return Ok(());
         }
-        let mut parts = charge.uncovered(request.total());
-        let conflict = parts.find_map(|(window, size)| outlook.conflict(&size, window));
+        let mut parts = commitment.uncovered(request.total());
+        let conflict = parts.find_map(|(window, size)| forecast.conflict(&size, window));
         let endless = request.time_limit() == Span::MAX;
         conflict
             .map_or(Ok(()), |(at, shortfall)| Err(Obstacle::Reserved { at, shortfall, endless }))
@@ -159,9 +164,10 @@ impl Cluster {
         &self,
         node: NodeId,
         request: &Request,
-        charge: Option<&Charge>,
+        commitment: Option<&Commitment>,
     ) -> bool {
-        request.allows(node) && charge.is_none_or(|charge| self.pins.allows(node, charge))
+        request.allows(node)
+            && commitment.is_none_or(|commitment| self.pins.allows(node, commitment))
     }
 
     /// Chooses victims on the nodes of `sites`, and then devices among those that they leave.

@@ -4,7 +4,7 @@ use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Shortfall, Time};
 use rle_plan::{Eviction, Plan, Reservation, ReservationId, Timeline};
 
-use super::outlook::Outlook;
+use super::forecast::PooledForecast;
 use super::refusal::bare;
 use super::{Cluster, UnknownNode};
 use crate::request::{JobId, NodeSet};
@@ -80,22 +80,22 @@ impl Cluster {
             .map(|node| Ok(self.known(node)?.spec().capacity()))
             .sum::<Result<Resource, UnknownNode>>()?;
         let (plan, id) = self.plan_with(reservation.resized(size))?;
-        let mut calendars = Vec::new();
         for node in nodes.iter() {
-            let calendar = self.pins.with(node, id, reservation)?;
+            if self.pins.conflict(node, reservation).is_some() {
+                return Err(ReserveError::AlreadyPinned { node });
+            }
             for job in self.known(node)?.jobs() {
                 let window = self.jobs[&job]
-                    .charge
+                    .commitment
                     .as_ref()
-                    .and_then(|charge| charge.window.intersection(self.rest_of_time()?));
-                if window.is_some_and(|window| calendar.holds_during(id, window)) {
+                    .and_then(|commitment| commitment.window.intersection(self.rest_of_time()?));
+                if window.is_some_and(|window| plan.occurrences(id, window).next().is_some()) {
                     return Err(ReserveError::NodeBusy { node, job });
                 }
             }
-            calendars.push((node, calendar));
         }
         self.pool.plan = plan;
-        self.pins.insert(id, calendars);
+        self.pins.insert(id, reservation, nodes.clone());
         self.revision += 1;
         Ok(id)
     }
@@ -106,7 +106,7 @@ impl Cluster {
         let reservation = self.pool.plan.cancel(id)?;
         self.pins.remove(id);
         self.revision += 1;
-        self.recharge_covered();
+        self.recommit_covered();
         Some(reservation)
     }
 
@@ -122,16 +122,16 @@ impl Cluster {
                 self.pins.remove(eviction.id());
             }
         }
-        self.recharge_covered();
+        self.recommit_covered();
         evictions
     }
 
-    fn recharge_covered(&mut self) {
-        let covered = self
-            .jobs()
-            .filter(|job| job.charge.as_ref().is_some_and(|charge| charge.cover.is_some()));
+    fn recommit_covered(&mut self) {
+        let covered = self.jobs().filter(|job| {
+            job.commitment.as_ref().is_some_and(|commitment| commitment.cover.is_some())
+        });
         for job in covered.map(|job| job.request.job()).collect::<Vec<_>>() {
-            self.recharge(job);
+            self.recommit(job);
         }
     }
 
@@ -143,11 +143,11 @@ impl Cluster {
     fn plan_with(&self, reservation: Reservation) -> Result<(Plan, ReservationId), ReserveError> {
         let mut plan = self.pool.plan.clone();
         let id = plan.reserve(reservation)?;
-        let idle = Outlook {
+        let idle = PooledForecast {
             plan: &plan,
             withheld: &Resource::ZERO,
             busy: &Timeline::new(),
-            ..self.outlook()
+            ..self.forecast()
         };
         for (step, held) in
             self.rest_of_time().into_iter().flat_map(|future| self.pool.busy.steps(future))

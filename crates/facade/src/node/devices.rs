@@ -39,7 +39,7 @@ impl Devices {
     }
 
     /// Records a container that has not started. With no `devices` it gets some when it does.
-    pub(super) fn expect(&mut self, container: ContainerId, request: &Request, devices: &[u16]) {
+    pub(super) fn register(&mut self, container: ContainerId, request: &Request, devices: &[u16]) {
         let (count, slots) = (request.devices() as usize, request.slots());
         if count == 0 {
             return;

@@ -14,7 +14,7 @@ pub(crate) struct Fleet {
     /// A removed node leaves a gap, so that an old id never names a new node.
     nodes: Vec<Option<Node>>,
     by_name: HashMap<Box<str>, NodeId>,
-    makes: HashMap<(Resource, Box<str>), usize>,
+    hardware_classes: HashMap<(Resource, Box<str>), usize>,
     capacity: Resource,
     largest: Resource,
     free: Resource,
@@ -89,13 +89,15 @@ impl Fleet {
 
     /// The name must be new, and `id` the next one.
     pub(crate) fn add(&mut self, id: NodeId, spec: NodeSpec) {
-        let next = self.makes.len();
-        let make =
-            *self.makes.entry((spec.capacity().clone(), spec.model().into())).or_insert(next);
+        let next = self.hardware_classes.len();
+        let hardware_class = *self
+            .hardware_classes
+            .entry((spec.capacity().clone(), spec.model().into()))
+            .or_insert(next);
         self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();
         self.largest = self.largest.each_max(spec.capacity());
-        self.nodes.push(Some(Node::new(id, spec, make)));
+        self.nodes.push(Some(Node::new(id, spec, hardware_class)));
         self.count(id, |sum, part| *sum += part);
         self.journal.latest.push(0);
         self.journal.identity = Arc::new(());

@@ -42,7 +42,7 @@ pub struct Node {
     id: NodeId,
     spec: NodeSpec,
     /// Nodes of one capacity and model have the same number.
-    make: usize,
+    hardware_class: usize,
     status: NodeStatus,
     queue: NodeQueue,
     devices: Option<Box<Devices>>,
@@ -52,7 +52,7 @@ pub struct Node {
 }
 
 impl Node {
-    fn new(id: NodeId, spec: NodeSpec, make: usize) -> Self {
+    fn new(id: NodeId, spec: NodeSpec, hardware_class: usize) -> Self {
         let queue =
             NodeQueue::new(spec.capacity().clone(), spec.queue_limit().unwrap_or(usize::MAX));
         let devices =
@@ -60,7 +60,7 @@ impl Node {
         let mut node = Self {
             id,
             spec,
-            make,
+            hardware_class,
             status: NodeStatus::Open,
             queue,
             devices,
@@ -117,8 +117,8 @@ impl Node {
         &self.queue
     }
 
-    pub(crate) fn make(&self) -> usize {
-        self.make
+    pub(crate) fn hardware_class(&self) -> usize {
+        self.hardware_class
     }
 
     /// How many containers of `request` the node would hold if it were idle and whole.
@@ -178,7 +178,7 @@ impl Node {
             .adopt(container, request.size().clone(), request.class())
             .expect("the room was checked");
         if let Some(devices) = &mut self.devices {
-            devices.expect(container, request, on);
+            devices.register(container, request, on);
             devices.enter(container);
         }
     }
@@ -187,7 +187,7 @@ impl Node {
     pub(crate) fn admit(&mut self, container: ContainerId, request: &Request, on: &[u16]) {
         self.queue.admit(container, request.size().clone()).expect("the room was checked");
         if let Some(devices) = &mut self.devices {
-            devices.expect(container, request, on);
+            devices.register(container, request, on);
         }
     }
 
@@ -198,7 +198,7 @@ impl Node {
     ) -> Result<(), EnqueueError> {
         self.queue.enqueue(container, request.size().clone())?;
         if let Some(devices) = &mut self.devices {
-            devices.expect(container, request, &[]);
+            devices.register(container, request, &[]);
         }
         Ok(())
     }

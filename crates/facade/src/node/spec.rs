@@ -91,6 +91,9 @@ impl NodeSpec {
 impl From<&NodeSpec> for opportunistic::NodeSpec {
     fn from(spec: &NodeSpec) -> Self {
         let node = Self::new(spec.host(), spec.capacity.clone()).in_rack(spec.rack());
-        spec.queue_limit.into_iter().fold(node, Self::with_queue_limit)
+        match spec.queue_limit {
+            Some(limit) => node.with_queue_limit(limit),
+            None => node,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Fragmentation gradient descent (Weng et al., USENIX ATC 2023).
 
-use super::mix::{Mix, Shape, slivers};
+use super::mix::{Mix, SampledShape, slivers};
 use super::scorer::{Candidate, Scorer};
 use crate::node::Room;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
@@ -15,13 +15,13 @@ const TYPICAL: u64 = 95;
 #[derive(Debug)]
 pub(super) struct Fragmentation {
     /// By slots, so that shapes with the same need share one look at the devices.
-    shapes: Vec<Shape>,
+    shapes: Vec<SampledShape>,
     count: u64,
 }
 
 impl Fragmentation {
     /// Keeps the commonest of `shapes`, until they cover `percent` of the containers.
-    pub(super) fn new(mut shapes: Vec<Shape>, percent: u64) -> Self {
+    pub(super) fn new(mut shapes: Vec<SampledShape>, percent: u64) -> Self {
         let (all, mut count) =
             (shapes.iter().map(|shape| u128::from(shape.count)).sum::<u128>(), 0);
         shapes.truncate(MOST_SHAPES);
@@ -39,7 +39,7 @@ impl Fragmentation {
         let mut sum = 0.0;
         for group in self.shapes.chunk_by(|a, b| a.slots == b.slots) {
             let (slivers, enough) = slivers(room, group[0].slots);
-            let fits = |shape: &&Shape| {
+            let fits = |shape: &&SampledShape| {
                 (1..=enough).contains(&shape.devices)
                     && shape.size.cpu() <= cpu
                     && shape.allows(model)

@@ -174,7 +174,7 @@ fn appetites(mix: &Mix) -> Vec<Appetite> {
 /// Spreads each confined shape's demand evenly over the slots that it may use, at a load of 1.
 fn scarcity(mix: &Mix) -> Vec<f64> {
     let supply = mix.supply().sum::<u64>() as f64;
-    let demand: f64 = mix.shapes.iter().map(super::mix::Shape::demand).sum();
+    let demand: f64 = mix.shapes.iter().map(super::mix::SampledShape::demand).sum();
     let mut scarcity = vec![0.0; mix.supply().count()];
     for shape in mix.shapes.iter().filter(|shape| shape.devices > 0) {
         let Some(models) = &shape.models else { continue };

@@ -15,11 +15,11 @@ pub(crate) struct Mix {
     /// Each model's name and slots, in the order of the names.
     models: Vec<(Box<str>, u64)>,
     /// Commonest first.
-    pub(crate) shapes: Vec<Shape>,
+    pub(crate) shapes: Vec<SampledShape>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Shape {
+pub(crate) struct SampledShape {
     pub(crate) size: Resource,
     pub(crate) devices: u32,
     pub(crate) slots: u16,
@@ -64,7 +64,7 @@ impl Mix {
         }
     }
 
-    /// The position of a model in [`Shape::models`].
+    /// The position of a model in [`SampledShape::models`].
     pub(crate) fn model(&self, name: &str) -> Option<usize> {
         self.models.iter().position(|(known, _)| **known == *name)
     }
@@ -75,7 +75,7 @@ impl Mix {
     }
 
     /// The shapes by CPU, devices and, if they are to be kept, models; commonest first.
-    pub(super) fn without_memory(&self, keep_models: bool) -> Vec<Shape> {
+    pub(super) fn without_memory(&self, keep_models: bool) -> Vec<SampledShape> {
         let mut counts = BTreeMap::new();
         for shape in &self.shapes {
             let size = Resource::new(0, shape.size.cpu()).with(GPU, shape.size.get(GPU));
@@ -91,7 +91,7 @@ impl Mix {
     }
 }
 
-impl Shape {
+impl SampledShape {
     pub(crate) fn allows(&self, model: Option<usize>) -> bool {
         self.models.as_ref().zip(model).is_none_or(|(models, model)| models[model])
     }
@@ -111,8 +111,8 @@ pub(crate) fn slivers(room: &Room, slots: u16) -> (u64, u32) {
 
 type Key = (Lexical, u32, u16, Option<Vec<bool>>);
 
-fn commonest_first(counts: BTreeMap<Key, u64>) -> Vec<Shape> {
-    let shape = |((size, devices, slots, models), count): (Key, u64)| Shape {
+fn commonest_first(counts: BTreeMap<Key, u64>) -> Vec<SampledShape> {
+    let shape = |((size, devices, slots, models), count): (Key, u64)| SampledShape {
         size: size.0,
         devices,
         slots,

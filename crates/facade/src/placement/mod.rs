@@ -59,12 +59,12 @@ pub struct Placement {
     name: Arc<str>,
     scorer: Arc<dyn Scorer>,
     /// `None` to score every node for every decision.
-    index: Option<HashMap<Shape, Ranking>>,
+    index: Option<HashMap<IndexKey, Ranking>>,
     scratch: Ranking,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Shape {
+struct IndexKey {
     size: Resource,
     devices: u32,
     eligible: Option<NodeSet>,
@@ -161,7 +161,7 @@ impl Placement {
         if index.len() > MOST_SCORES / fleet.ids() {
             index.clear();
         }
-        let shape = Shape {
+        let shape = IndexKey {
             size: request.size().clone(),
             devices: request.devices(),
             eligible: eligible.cloned(),

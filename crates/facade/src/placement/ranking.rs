@@ -19,7 +19,7 @@ pub(super) struct Ranking {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rebuild {
     Each,
-    /// Once for all that have the same make and room.
+    /// Once for all that have the same hardware class and room.
     EachState,
 }
 
@@ -54,9 +54,9 @@ impl Ranking {
         for node in fleet.iter().filter(|node| allows(node.id())) {
             self.tree[leaves + node.id().index()] = match how {
                 Rebuild::Each => score(node),
-                Rebuild::EachState => {
-                    *known.entry((node.make(), node.free())).or_insert_with(|| score(node))
-                }
+                Rebuild::EachState => *known
+                    .entry((node.hardware_class(), node.free()))
+                    .or_insert_with(|| score(node)),
             };
         }
         for index in (1..leaves).rev() {

@@ -5,7 +5,7 @@ use rle_plan::Timeline;
 
 use super::line::{Line, Waiting};
 use super::pass::Pass;
-use crate::cluster::{Cluster, Outlook};
+use crate::cluster::{Cluster, PooledForecast};
 use crate::request::Request;
 
 /// The room that EASY keeps for the job at the head.
@@ -20,9 +20,9 @@ impl Shadow {
     /// `None` if no limit says when the head will fit; then there is nothing to delay.
     pub(super) fn of(head: &Request, cluster: &Cluster) -> Option<Self> {
         let size = head.total();
-        let start = cluster.outlook().earliest(&size, head.time_limit(), cluster.now())?;
+        let start = cluster.forecast().earliest(&size, head.time_limit(), cluster.now())?;
         let spare = cluster
-            .outlook()
+            .forecast()
             .spare(Interval::starting(start, Span::from_millis(1)).ok()?)
             .saturating_sub(&size);
         Some(Self { window: Interval::starting(start, head.time_limit()).ok()?, size, spare })
@@ -33,7 +33,7 @@ impl Shadow {
         let shared = window.and_then(|window| window.intersection(self.window));
         shared.is_some_and(|shared| {
             !request.size().fits_in(&self.spare)
-                || !cluster.outlook().fits(&self.size.saturating_add(&request.total()), shared)
+                || !cluster.forecast().fits(&self.size.saturating_add(&request.total()), shared)
         })
     }
 }
@@ -74,31 +74,31 @@ impl Bookings {
         if line.waiting.is_empty() {
             return;
         }
-        let (now, outlook) = (pass.cluster.now(), pass.cluster.outlook());
+        let (now, forecast) = (pass.cluster.now(), pass.cluster.forecast());
         let overdue =
             line.waiting.iter().any(|waiting| waiting.booked.is_some_and(|booked| booked < now));
         if overdue || self.revision != Some(pass.cluster.revision()) {
-            self.profile.clone_from(outlook.busy());
+            self.profile.clone_from(forecast.busy());
             for waiting in &mut line.waiting {
                 self.enter(waiting);
             }
             for waiting in line.waiting.iter_mut().filter(|waiting| waiting.booked.is_some()) {
                 self.lift(waiting);
-                self.book(waiting, outlook, now);
+                self.book(waiting, forecast, now);
             }
         }
         for waiting in line.waiting.iter_mut().filter(|waiting| waiting.booked.is_none()) {
-            self.book(waiting, outlook, now);
+            self.book(waiting, forecast, now);
         }
         // A job that starts takes the very place of its booking, so the profile stays true.
         line.serve_from(0, |waiting| waiting.booked == Some(now) && pass.place(&waiting.request));
         self.revision = Some(pass.cluster.revision());
     }
 
-    fn book(&mut self, waiting: &mut Waiting, outlook: Outlook<'_>, now: Time) {
+    fn book(&mut self, waiting: &mut Waiting, forecast: PooledForecast<'_>, now: Time) {
         let request = &waiting.request;
         waiting.booked =
-            outlook.with_busy(&self.profile).earliest(&request.total(), request.time_limit(), now);
+            forecast.with_busy(&self.profile).earliest(&request.total(), request.time_limit(), now);
         self.enter(waiting);
     }
 

@@ -16,25 +16,25 @@
 //! ```
 
 mod allocators;
-mod chance;
 mod engine;
 mod faults;
 mod figures;
 mod job;
 mod pack;
 mod packed;
+mod random;
 mod record;
 mod service;
 mod tally;
 
 pub use allocators::Allocators;
-pub(crate) use chance::Chance;
 use engine::Engine;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
 pub use job::Job;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
+pub(crate) use random::Random;
 pub use record::Record;
 use resource_types::Span;
 pub use service::Service;

@@ -3,7 +3,7 @@
 use opportunistic::Class;
 use resource_types::{Ratio, Rounding, Span};
 
-use super::{Chance, Job, Leftover, Packed};
+use super::{Job, Leftover, Packed, Random};
 use crate::cluster::Cluster;
 use crate::placement::{Placement, Site};
 use crate::request::{GPU, JobId};
@@ -75,13 +75,13 @@ impl<'a> Packing<'a> {
             .filter(|&slots| slots > 0)
             .ok_or(PackingError::NoDemand)?;
 
-        let (mut chance, mut offers) = (Chance::new(seed), jobs.iter().collect::<Vec<_>>());
-        chance.shuffle(&mut offers);
+        let (mut random, mut offers) = (Random::new(seed), jobs.iter().collect::<Vec<_>>());
+        random.shuffle(&mut offers);
         let too_many = offered > target;
         while let Some(dropped) = offers.pop_if(|_| offered > target) {
             offered -= demand(dropped);
         }
-        let copies = std::iter::repeat_with(|| &jobs[chance.below(jobs.len())]).take_while(|job| {
+        let copies = std::iter::repeat_with(|| &jobs[random.below(jobs.len())]).take_while(|job| {
             offered += demand(job);
             !too_many && offered <= target
         });

@@ -10,7 +10,7 @@ use crate::cluster::Cluster;
 use crate::executors::Profile;
 use crate::node::NodeSpec;
 use crate::request::{GPU, JobId, Request, schema};
-use crate::sim::{Chance, Job, Service};
+use crate::sim::{Job, Random, Service};
 
 const NODES_PER_RACK: u32 = 8;
 const PREFERRED_HOSTS: u32 = 8;
@@ -113,7 +113,7 @@ impl Generator {
 
     /// The jobs for [`Self::cluster`], in order of submission, made as they are read.
     pub fn jobs(&self) -> impl Iterator<Item = Job> + use<> {
-        let (this, mut chance) = (*self, Chance::new(self.seed));
+        let (this, mut random) = (*self, Random::new(self.seed));
         // Ids do not depend on the cluster's size, so a small one tells it.
         let reservation = self.with_nodes(Self::MIN_NODES).reserved_cluster().1;
         let (mut clock, mut night, mut nightly_left) =
@@ -126,15 +126,15 @@ impl Generator {
             number += 1;
             let id = JobId::new(number);
             let job = if at(clock) >= night {
-                let job = nightly_job(id, reservation, night, &mut chance);
+                let job = nightly_job(id, reservation, night, &mut random);
                 nightly_left -= 1;
                 if nightly_left == 0 {
                     (night, nightly_left) = (night.saturating_add(Span::DAY), this.nightly_jobs());
                 }
                 job
             } else {
-                let job = this.ordinary_job(id, at(clock), &mut chance);
-                clock += chance.exponential() * this.mean_gap_ms();
+                let job = this.ordinary_job(id, at(clock), &mut random);
+                clock += random.exponential() * this.mean_gap_ms();
                 job
             };
             tasks += u64::from(job.tasks());
@@ -174,19 +174,19 @@ impl Generator {
         Span::HOUR.as_millis() as f64 / ARRIVAL_RATE / f64::from(self.nodes)
     }
 
-    fn ordinary_job(self, id: JobId, submit: Time, chance: &mut Chance) -> Job {
+    fn ordinary_job(self, id: JobId, submit: Time, random: &mut Random) -> Job {
         let mut kinds = MIX.iter().flat_map(|kind| iter::repeat_n(kind, kind.weight));
-        let kind = kinds.nth(chance.below(total_weight())).unwrap_or(&MIX[0]);
+        let kind = kinds.nth(random.below(total_weight())).unwrap_or(&MIX[0]);
         let run = whole_seconds(
-            chance.around(Span::from_mins(kind.mean_minutes)).min(Span::from_hours(6)),
+            random.around(Span::from_mins(kind.mean_minutes)).min(Span::from_hours(6)),
         );
         let mut request =
             Request::new(id, size(kind.size)).with_class(kind.class).with_gang(kind.gang);
         if kind.class == Class::Guaranteed {
             // Users ask for more time than they need.
-            request = request.with_time_limit(whole_seconds(run + chance.up_to(run)));
+            request = request.with_time_limit(whole_seconds(run + random.up_to(run)));
         } else if kind.tasks > 1 {
-            let host = |_| u32::try_from(chance.below(self.nodes as usize)).ok().map(NodeId::new);
+            let host = |_| u32::try_from(random.below(self.nodes as usize)).ok().map(NodeId::new);
             request = request.with_preferred((0..PREFERRED_HOSTS).filter_map(host).collect());
         }
         Job::new(request, submit, run).with_tasks(kind.tasks)
@@ -195,11 +195,11 @@ impl Generator {
 
 const NIGHTLY_SIZE: (u64, u64, u64) = (32, 4, 1000);
 
-fn nightly_job(id: JobId, reservation: ReservationId, submit: Time, chance: &mut Chance) -> Job {
+fn nightly_job(id: JobId, reservation: ReservationId, submit: Time, random: &mut Random) -> Job {
     let request = Request::new(id, size(NIGHTLY_SIZE))
         .with_reservation(reservation)
         .with_time_limit(Span::from_hours(3));
-    Job::new(request, submit, whole_seconds(Span::HOUR + chance.up_to(Span::from_hours(2))))
+    Job::new(request, submit, whole_seconds(Span::HOUR + random.up_to(Span::from_hours(2))))
 }
 
 fn total_weight() -> usize {

@@ -130,3 +130,41 @@ fn removing_a_node_evicts_the_newest_reservation_and_losing_one_does_not() {
     assert_eq!(evictions.iter().map(allotter::rle_plan::Eviction::id).collect::<Vec<_>>(), [new]);
     assert!(cluster.plan().get(old).is_some());
 }
+
+#[cfg(feature = "config")]
+mod file {
+    use allotter::config::Reservations;
+
+    use crate::fixtures::{cluster, hour, size};
+
+    const FIRST: &str =
+        r#"{ id = "a", nodes = ["n0"], start = "1970-01-02 10:00", duration = "2h" }"#;
+
+    fn after_the_first(entry: &str) -> Reservations {
+        Reservations::parse(&format!("reservation = [{FIRST}, {entry}]")).unwrap()
+    }
+
+    #[test]
+    fn a_clash_of_pins_is_told_in_the_files_names_and_times() {
+        let file = after_the_first(
+            r#"{ id = "b", nodes = ["n0", "n1"], start = "1970-01-02 11:00", duration = "2h" }"#,
+        );
+        let mut cluster = cluster([size(4, 0), size(4, 0)]);
+        let admissions = file.reserve_on(&mut cluster, hour(24)).unwrap();
+        assert_eq!(
+            admissions[1].outcome().unwrap_err().to_string(),
+            r#"at 1970-01-02 11:00 UTC node "n0" is already pinned; in the way: a"#
+        );
+        assert_eq!(cluster.plan().next_change(hour(0)), Some(hour(10)));
+    }
+
+    #[test]
+    fn an_entry_that_makes_no_sense_leaves_the_cluster_alone() {
+        let file = after_the_first(
+            r#"{ id = "b", resources = { cpu = 1 }, start = "1970-01-03", deadline = "1970-01-04", duration = "2d" }"#,
+        );
+        let mut cluster = cluster([size(4, 0)]);
+        assert_eq!(file.reserve_on(&mut cluster, hour(0)).unwrap_err().line(), Some(1));
+        assert!(cluster.plan().is_empty());
+    }
+}

@@ -7,9 +7,9 @@ use std::{fmt, iter};
 
 use resource_types::{Interval, Kind, Span, Time};
 
+use super::Plan;
 use super::obstacle::Obstacle;
 use super::pulse::{FAR, Pulse, millis};
-use super::{CapError, Plan};
 use crate::Reservation;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
@@ -71,6 +71,25 @@ impl Cap {
         let start = reservation.start().saturating_sub(self.window);
         Interval::new(start, reservation.end().saturating_add(self.window)).unwrap_or(Interval::ALL)
     }
+}
+
+/// How an owner's reservations break a [`Cap`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CapError {
+    /// The owner would hold more than the cap allows.
+    #[error("{owner:?} would hold {held} from time {at}, over the cap of {cap}")]
+    #[non_exhaustive]
+    Exceeded {
+        /// The owner's name.
+        owner: String,
+        /// The cap.
+        cap: Cap,
+        /// The first instant over the cap; for an average, the start of a window that is.
+        at: Time,
+        /// The amount held then; for an average, over that window and rounded up.
+        held: u64,
+    },
 }
 
 impl fmt::Display for Cap {

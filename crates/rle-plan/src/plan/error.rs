@@ -4,7 +4,7 @@ use std::fmt;
 
 use resource_types::{Kind, Shortfall, Span, Time};
 
-use super::{Cap, Plan};
+use super::{CapError, Plan};
 use crate::{ReservationError, ReservationId, Timeline};
 
 /// Why a plan does not admit a reservation.
@@ -102,25 +102,6 @@ pub enum CapacityError {
         kind: Kind,
         /// The amount given.
         amount: u64,
-    },
-}
-
-/// How an owner's reservations break a [`Cap`].
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CapError {
-    /// The owner would hold more than the cap allows.
-    #[error("{owner:?} would hold {held} from time {at}, over the cap of {cap}")]
-    #[non_exhaustive]
-    Exceeded {
-        /// The owner's name.
-        owner: String,
-        /// The cap.
-        cap: Cap,
-        /// The first instant over the cap; for an average, the start of a window that is.
-        at: Time,
-        /// The amount held then; for an average, over that window and rounded up.
-        held: u64,
     },
 }
 

@@ -21,10 +21,10 @@ use std::fmt;
 use resource_types::{Interval, Resource, Span, Time};
 
 pub use self::agent::Agent;
-pub use self::cap::Cap;
+pub use self::cap::{Cap, CapError};
 pub use self::capacity::Eviction;
 use self::draft::Draft;
-pub use self::error::{CapError, CapacityError, ChangeError, ReserveError};
+pub use self::error::{CapacityError, ChangeError, ReserveError};
 use self::index::{Index, Key};
 use self::ledger::Ledger;
 pub use self::query::Entitlement;

@@ -1,9 +1,11 @@
-//! Files of jobs and nodes, and the flags that say how to read them.
+//! Files of jobs, nodes and reservations, and the flags that say how to read them.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use allotter::Ratio;
+use allotter::config::Reservations;
 use allotter::trace::{DateOrder, Format, Machine, ReadError, Reader, Remarks, Trace};
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -60,14 +62,28 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn reader(&self) -> Reader {
-        let order = self.date_order.map(|order| match order {
-            DateOrderName::Dmy => DateOrder::DayFirst,
-            DateOrderName::Mdy => DateOrder::MonthFirst,
-        });
-        let reader = order.into_iter().fold(Reader::new(), Reader::with_date_order);
-        let reader = self.format.map(Format::from).into_iter().fold(reader, Reader::with_format);
-        reader.with_skip_bad(self.skip_bad)
+        let mut reader = Reader::new().with_skip_bad(self.skip_bad);
+        if let Some(format) = self.format {
+            reader = reader.with_format(format.into());
+        }
+        match self.date_order {
+            Some(DateOrderName::Dmy) => reader.with_date_order(DateOrder::DayFirst),
+            Some(DateOrderName::Mdy) => reader.with_date_order(DateOrder::MonthFirst),
+            None => reader,
+        }
     }
+}
+
+/// Reads `1.25`, `5/4` or `125%`.
+pub(crate) fn parse_factor(text: &str) -> Result<Ratio, String> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1), |number| (number, 100));
+    let factor = number
+        .parse::<Ratio>()
+        .ok()
+        .and_then(|ratio| Ratio::new(ratio.numerator(), ratio.denominator().checked_mul(whole)?));
+    factor
+        .filter(|&factor| factor > Ratio::ZERO)
+        .ok_or_else(|| "it must be a number above zero, such as 1.25".into())
 }
 
 /// What messages call the file.
@@ -99,6 +115,21 @@ pub(crate) fn read_nodes(reader: &Reader, path: &Path, jobs: &Path) -> Result<Ma
         output::warn(&format!("{}: rows skipped for {reason}: {count}", name(path)));
     }
     Ok(machine)
+}
+
+pub(crate) fn read_reservations(path: &Path) -> Result<Reservations> {
+    const MOST_BYTES: u64 = 64 << 20;
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MOST_BYTES, "it is over {} MiB", MOST_BYTES >> 20);
+        let text = str::from_utf8(&bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            anyhow!("line {line}: it is not UTF-8, which TOML must be")
+        })?;
+        Ok(Reservations::parse(text)?)
+    };
+    read().with_context(|| path.display().to_string())
 }
 
 fn is_standard_input(path: &Path) -> bool {

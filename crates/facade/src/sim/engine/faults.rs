@@ -33,10 +33,10 @@ impl Engine<'_> {
             }
         };
         if let (Some(repair), Some(faults)) = (repair, self.faults) {
-            let away = self.chance.around(faults.repair);
+            let away = self.random.around(faults.repair);
             self.after(away, Event::Fault(repair));
         }
-        self.stirred = true;
+        self.needs_schedule = true;
         if self.arrivals_left
             || !self.jobs.is_empty()
             || self.services.iter().any(|service| !service.ended)
@@ -53,7 +53,7 @@ impl Engine<'_> {
             Fault::RestoreNode(_) | Fault::RestoreDevice(..) => None,
         };
         let from = self.cluster.now().max(faults.during.start());
-        let due = every.map(|every| from.saturating_add(self.chance.around(every)));
+        let due = every.map(|every| from.saturating_add(self.random.around(every)));
         if let Some(due) = due.filter(|&due| faults.during.contains(due)) {
             self.agenda.push(due, Event::Fault(fault));
         }
@@ -71,7 +71,7 @@ impl Engine<'_> {
     fn fail_some_device(&mut self) -> Option<Fault> {
         let node = self.some_node(|node| node.spec().devices() > Some(0))?;
         let state = self.cluster.node(node)?;
-        let device = u16::try_from(self.chance.below(state.spec().devices()?.into())).ok()?;
+        let device = u16::try_from(self.random.below(state.spec().devices()?.into())).ok()?;
         if state.failed_devices().any(|failed| failed == device) {
             return None;
         }
@@ -82,6 +82,6 @@ impl Engine<'_> {
     fn some_node(&mut self, suits: impl Fn(&Node) -> bool) -> Option<NodeId> {
         let mut nodes = self.cluster.nodes().filter(|node| suits(node));
         let count = Some(nodes.clone().count()).filter(|&count| count > 0)?;
-        nodes.nth(self.chance.below(count)).map(Node::id)
+        nodes.nth(self.random.below(count)).map(Node::id)
     }
 }

@@ -80,9 +80,9 @@ impl Engine<'_> {
         let Some(faults) = self.faults.filter(|faults| faults.during.contains(now)) else {
             return self.after(delay, Event::Deliver(message));
         };
-        let copy = self.chance.happens(faults.repeats).then(|| message.clone());
+        let copy = self.random.happens(faults.repeats).then(|| message.clone());
         for message in copy.into_iter().chain([message]) {
-            let jitter = self.chance.up_to(faults.jitter);
+            let jitter = self.random.up_to(faults.jitter);
             self.after(delay.checked_add(jitter).unwrap_or(Span::MAX), Event::Deliver(message));
         }
     }

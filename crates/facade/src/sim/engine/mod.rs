@@ -18,7 +18,7 @@ use self::network::Network;
 use self::services::{Running, ServiceEvent};
 use self::tasks::Tasks;
 use super::tally::{self, Tally};
-use super::{Chance, Faults, Figures, Job, Record, Simulation};
+use super::{Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
 use crate::queue::{Decision, Queue, Wait};
@@ -90,12 +90,12 @@ pub(super) struct Engine<'a> {
     services: Vec<Running>,
     network: Network,
     faults: Option<Faults>,
-    chance: Chance,
+    random: Random,
     tally: Tally,
     distributes: bool,
     grace: Span,
     /// Whether anything has happened that could let a waiting job start.
-    stirred: bool,
+    needs_schedule: bool,
     arrivals_left: bool,
     explained: Option<String>,
     watched: Vec<(ContainerKey, Option<Wait>)>,
@@ -119,11 +119,11 @@ impl<'a> Engine<'a> {
             containers: SlotMap::default(),
             services: Vec::new(),
             faults: setup.faults,
-            chance: Chance::new(setup.seed),
+            random: Random::new(setup.seed),
             tally: Tally::default(),
             distributes: setup.allocators.is_some(),
             grace: setup.grace,
-            stirred: false,
+            needs_schedule: false,
             arrivals_left: true,
             explained: setup.explained,
             watched: Vec::new(),
@@ -148,7 +148,7 @@ impl<'a> Engine<'a> {
             match event.into_iter().chain(wake).min() {
                 // A job that comes out of order leaves the time as it is.
                 Some(time) => {
-                    self.stirred |= self.cluster.advance(time).is_ok() && wake == Some(time);
+                    self.needs_schedule |= self.cluster.advance(time).is_ok() && wake == Some(time);
                 }
                 None if self.drop_stuck_job() => idle_wakes = 0,
                 None => break,
@@ -156,13 +156,13 @@ impl<'a> Engine<'a> {
             let now = self.cluster.now();
             while let Some(event) = self.agenda.pop_due(now) {
                 self.handle(event);
-                self.heed_cluster();
+                self.drain_cluster_events();
             }
             while let Some(job) = jobs.next_if(|job| job.submit_time() <= now) {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
-            if std::mem::take(&mut self.stirred) && !self.queue.is_empty() {
+            if std::mem::take(&mut self.needs_schedule) && !self.queue.is_empty() {
                 self.schedule();
             }
         }
@@ -192,7 +192,7 @@ impl<'a> Engine<'a> {
     fn close(&mut self, key: ContainerKey, stopped: Option<StopCause>) -> Option<Container> {
         let container = self.containers.remove(key)?;
         let Ok(allocation) = self.cluster.release(key.id()) else { return Some(container) };
-        self.stirred = true;
+        self.needs_schedule = true;
         self.network.report(&self.cluster, allocation.sites());
         if let Some(start) = container.start {
             let job = job_of(&self.jobs, container.owner);
@@ -239,7 +239,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn heed_cluster(&mut self) {
+    fn drain_cluster_events(&mut self) {
         while let Some(event) = self.cluster.poll_event() {
             match event {
                 ClusterEvent::Started { job } => match self.containers.get(ContainerKey::of(job)) {
@@ -292,7 +292,7 @@ impl<'a> Engine<'a> {
             self.watched.push((key, None));
         }
         match self.queue.push(job.request().clone().with_job(key.id()), &self.cluster) {
-            Ok(()) => self.stirred = true,
+            Ok(()) => self.needs_schedule = true,
             Err(refusal) => self.refuse_task(key, &refusal),
         }
     }
@@ -335,7 +335,7 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        self.heed_cluster();
+        self.drain_cluster_events();
         self.explain();
     }
 
@@ -362,7 +362,7 @@ impl<'a> Engine<'a> {
         let (job, obstacle) = (request.job(), self.cluster.diagnose(request).obstacle().clone());
         self.queue.remove(job);
         self.refuse_task(ContainerKey::of(job), &Refusal::Never { obstacle });
-        self.stirred = true;
+        self.needs_schedule = true;
         true
     }
 

@@ -1,12 +1,13 @@
 //! Times and durations in their common spellings. Each complaint continues a sentence that begins with the text.
 
+use jiff::Timestamp;
 use jiff::civil::{self, Date};
 use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};
-use jiff::{SpanRelativeTo, Timestamp};
 use resource_types::{Dialect, Span, Time};
 
 use super::{decode, number};
+use crate::duration::{Cause, parse_span};
 
 /// A number of seconds from here on is a Unix time: it is September 2001, or 31 years into a log.
 const FIRST_UNIX_TIME: Span = Span::from_millis(1_000_000_000_000);
@@ -216,10 +217,11 @@ fn spelled_span(text: &str) -> Option<Result<Span, String>> {
     if text.contains(':') {
         return None;
     }
-    let span: jiff::Span = text.to_ascii_lowercase().parse().ok()?;
-    Some(match span.to_duration(SpanRelativeTo::days_are_24_hours()) {
-        Ok(exact) => u128::try_from(exact.as_millis())
-            .map_or(Err("is negative".into()), number::within_horizon),
-        Err(_) => Err("has no fixed length; use weeks, days or less".into()),
+    Some(match parse_span(&text.to_ascii_lowercase()).map_err(|error| error.cause) {
+        Ok(span) | Err(Cause::TooFine { whole_millis: span }) => {
+            number::within_horizon(span.as_millis().into())
+        }
+        Err(Cause::Malformed) => return None,
+        Err(cause) => Err(cause.to_string()),
     })
 }

@@ -25,9 +25,9 @@ use status::Status;
 use term::Term;
 use tokio::net::TcpListener;
 
+use crate::output::text;
 use crate::policies::PlacementName;
-use crate::reservations::Reservations;
-use crate::text;
+use allotter::config::Reservations;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,9 +90,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 fn read_reservations(path: &Path) -> Result<Reservations> {
-    let file = Reservations::read(path)?;
+    let file = crate::input::read_reservations(path)?;
     // Some mistakes show only when an agent tries the entry.
-    let trial = file.reserve_on(&mut Cluster::new(file.schema.clone()), Time::ZERO);
+    let trial = file.reserve_on(&mut Cluster::new(file.schema().clone()), Time::ZERO);
     trial.with_context(|| path.display().to_string())?;
     Ok(file)
 }
@@ -173,7 +173,7 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
 }
 
 fn parse_lease(text: &str) -> Result<Duration, String> {
-    match text::parse_span(text)? {
+    match allotter::config::parse_span(text).map_err(|error| error.to_string())? {
         span if (Span::SECOND..=Span::HOUR).contains(&span) => {
             Ok(Duration::from_secs(span.as_millis().div_ceil(1000)))
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::UsageError;
-use crate::text;
+use crate::output::text;
 
 /// Replaces its destination on [`finish`](Self::finish), and otherwise leaves it alone.
 /// A symbolic link is followed, and a pipe or a device is written as it is.

@@ -1,6 +1,10 @@
-//! Standard output and standard error.
+//! What the command writes: to the terminal here, and tables, files and the report below.
 
+pub(crate) mod dates;
 mod file;
+pub(crate) mod report;
+pub(crate) mod table;
+pub(crate) mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +14,6 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub(crate) use self::file::{CsvFile, OutputFile, require_distinct};
-use crate::text;
 
 /// Flags that are each fine and make no sense together.
 #[derive(Debug, thiserror::Error)]

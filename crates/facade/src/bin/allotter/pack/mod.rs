@@ -16,9 +16,9 @@ use rayon::prelude::*;
 use summary::Run;
 
 use crate::input::{self, Input};
+use crate::output::text;
 use crate::output::{self, OutputFile, UsageError};
 use crate::policies::PlacementName;
-use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,7 +42,7 @@ pub(crate) struct Args {
     placement: Vec<PlacementName>,
 
     /// The GPU demand to offer, as a multiple of the cluster's GPUs.
-    #[arg(long, value_name = "FACTOR", default_value = "1.3", value_parser = text::parse_factor)]
+    #[arg(long, value_name = "FACTOR", default_value = "1.3", value_parser = input::parse_factor)]
     load: Ratio,
 
     /// How many shuffles to average [default: 10; 1 with --placements].

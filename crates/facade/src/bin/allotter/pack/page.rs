@@ -1,7 +1,7 @@
 //! `--report`: the fill curve and the stranded GPUs.
 
 use super::summary::{self, Free, Run};
-use crate::report::{self, Axis, Colour, Page, Series};
+use crate::output::report::{self, Axis, Colour, Page, Series};
 
 /// Before this load, in percent, every placement fits nearly everything.
 const CLOSE_UP_FROM: usize = 90;

@@ -6,7 +6,7 @@ use allotter::Ratio;
 use allotter::sim::Packed;
 use serde::Serialize;
 
-use crate::table::Table;
+use crate::output::table::Table;
 
 /// Percentages are of the cluster's GPUs, and means over the seeds.
 #[derive(Debug, Serialize)]

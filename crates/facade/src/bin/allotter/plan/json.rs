@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use allotter::{Interval, Reservation, Resource, Schema};
 use serde::Serialize;
 
-use crate::reservations::{Decision, Refusal, Reservations, Verdict, rfc_3339};
-use crate::text;
+use crate::output::dates::rfc_3339;
+use crate::output::text;
+use allotter::config::{Admission, Rejection, Reservations};
 
 #[derive(Serialize)]
 pub(super) struct Output<'a> {
@@ -52,7 +53,7 @@ struct Times {
 
 #[derive(Serialize)]
 struct Refused<'a> {
-    reason: &'a str,
+    reason: String,
     at: Option<String>,
     short: Option<Short<'a>>,
     in_the_way: &'a [String],
@@ -69,31 +70,29 @@ struct Short<'a> {
 impl<'a> Output<'a> {
     pub(super) fn new(
         file: &'a Reservations,
-        decisions: &'a [Decision<'a>],
+        admissions: &'a [Admission<'a>],
         listed: usize,
     ) -> Self {
-        let answer = |Decision { entry, verdict }: &'a Decision<'a>| {
-            let (held, refused) = match verdict {
-                Verdict::Admitted { reservation, .. } => {
-                    (Some(Held::new(reservation, &file.schema, listed)), None)
-                }
-                Verdict::Refused(refusal) => (None, Some(Refused::new(refusal, &file.schema))),
+        let answer = |entry: &'a Admission<'a>| {
+            let (held, refused) = match entry.outcome() {
+                Ok((_, reservation)) => (Some(Held::new(reservation, file.schema(), listed)), None),
+                Err(rejection) => (None, Some(Refused::new(rejection, file.schema()))),
             };
             Answer {
-                id: &entry.id,
+                id: entry.id(),
                 admitted: held.is_some(),
                 line: entry.line(),
-                owner: entry.owner.as_deref(),
-                nodes: &entry.nodes,
-                every: entry.every.map(text::exact),
+                owner: entry.owner(),
+                nodes: entry.nodes(),
+                every: entry.period().map(text::exact),
                 held,
                 refused,
             }
         };
         Self {
-            time_zone: file.clock.name(),
-            horizon: file.horizon.and_then(rfc_3339),
-            reservations: decisions.iter().map(answer).collect(),
+            time_zone: file.zone().name(),
+            horizon: file.horizon().and_then(rfc_3339),
+            reservations: admissions.iter().map(answer).collect(),
         }
     }
 }
@@ -117,18 +116,18 @@ impl<'a> Held<'a> {
 }
 
 impl<'a> Refused<'a> {
-    fn new(refusal: &'a Refusal, schema: &'a Schema) -> Self {
-        let short = refusal.shortfall.map(|short| {
+    fn new(rejection: &'a Rejection, schema: &'a Schema) -> Self {
+        let short = rejection.shortfall().map(|short| {
             let [asked, available] = [short.asked(), short.available()]
                 .map(|amount| schema.display_amount(short.kind(), amount).to_string());
             Short { resource: schema.name(short.kind()), asked, available }
         });
         Self {
-            reason: &refusal.reason,
-            at: refusal.at.and_then(rfc_3339),
+            reason: rejection.to_string(),
+            at: rejection.at().and_then(rfc_3339),
             short,
-            in_the_way: &refusal.in_the_way,
-            nearest: refusal.nearest.map(Times::from),
+            in_the_way: rejection.in_the_way(),
+            nearest: rejection.nearest().map(Times::from),
         }
     }
 }

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::input;
 use crate::output::{self, OutputFile};
-use crate::reservations::{Reservations, Verdict};
 
 const EXAMPLES: &str = r#"Examples:
   allotter plan reservations.toml
@@ -51,28 +51,28 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     output::require_distinct(&[Some(&args.file)], &[args.report.as_deref()])?;
-    let file = Reservations::read(&args.file)?;
+    let file = input::read_reservations(&args.file)?;
     let name = args.file.display().to_string();
-    let decisions = file.plan().with_context(|| name.clone())?;
-    for decision in &decisions {
-        if let Verdict::Admitted { reservation, .. } = &decision.verdict
+    let admissions = file.plan().with_context(|| name.clone())?;
+    for admission in &admissions {
+        if let Ok((_, reservation)) = admission.outcome()
             && reservation.peak().is_zero()
         {
             output::warn(&format!(
                 "{name}: line {}: reservation {:?} takes no capacity here, because the size of its \
                  nodes is not known; give it as `resources`",
-                decision.entry.line(),
-                decision.entry.id
+                admission.line(),
+                admission.id()
             ));
         }
     }
     let listed = |default| args.occurrences.unwrap_or(default) as usize;
-    let answer = || summary::text(&name, &file, &decisions, listed(3));
+    let answer = || summary::text(&name, &file, &admissions, listed(3));
     if let Some(path) = &args.report {
-        page::page(&name, &file, &decisions, &answer()).write(OutputFile::create(path)?)?;
+        page::page(&name, &file, &admissions, &answer()).write(OutputFile::create(path)?)?;
     }
     if args.json {
-        output::print_json(&json::Output::new(&file, &decisions, listed(400)))
+        output::print_json(&json::Output::new(&file, &admissions, listed(400)))
     } else {
         output::print(answer())
     }

@@ -2,8 +2,9 @@
 
 use allotter::{Interval, Reservation, Span, Time};
 
-use crate::report::{self, Booking, Page};
-use crate::reservations::{Decision, Reservations, Verdict};
+use crate::output::dates;
+use crate::output::report::{self, CalendarRow, Page};
+use allotter::config::{Admission, Reservations};
 
 /// How much of a series is drawn.
 const FORTNIGHT: Span = Span::from_hours(14 * 24);
@@ -12,35 +13,35 @@ const FORTNIGHT: Span = Span::from_hours(14 * 24);
 pub(super) fn page(
     name: &str,
     file: &Reservations,
-    decisions: &[Decision<'_>],
+    admissions: &[Admission<'_>],
     answer: &str,
 ) -> Page {
     let (headline, details) = answer.split_once('\n').unwrap_or((answer, ""));
     let headline = headline.rsplit(": ").next().unwrap_or(headline);
     let mut page = Page::new(&format!("Plan of {}", report::file_name(name)), headline);
-    let bookings: Vec<_> = decisions.iter().map(booking).collect();
+    let rows: Vec<_> = admissions.iter().map(row).collect();
 
-    let held = || bookings.iter().filter_map(|booking| booking.held);
-    let nearest = || bookings.iter().filter_map(|booking| booking.nearest);
+    let held = || rows.iter().filter_map(|row| row.held);
+    let nearest = || rows.iter().filter_map(|row| row.nearest);
     let first = held().map(Reservation::start).chain(nearest().map(Interval::start)).min();
     let last = held().map(Reservation::end).chain(nearest().map(Interval::end)).max();
     let range = first.zip(last).and_then(|(first, last)| {
-        let today = file.clock.local(first)?.date().to_string();
-        let first: Time = file.clock.parse(&today).unwrap_or(first);
+        let today = dates::local(file.zone(), first)?.date().to_string();
+        let first: Time = file.zone().parse(&today).unwrap_or(first);
         Interval::new(first, last.min(first.saturating_add(FORTNIGHT))).ok()
     });
     if let Some(range) = range {
-        let (chart, caption) = report::calendar(&bookings, range, &file.clock, &file.schema);
+        let (chart, caption) = report::calendar(&rows, range, file.zone(), file.schema());
         page.chart("Reservation calendar", &caption, &chart);
     }
     page.text("Decisions", details);
     page
 }
 
-fn booking<'a>(Decision { entry, verdict }: &'a Decision<'_>) -> Booking<'a> {
-    let (held, nearest) = match verdict {
-        Verdict::Admitted { reservation, .. } => (Some(reservation), None),
-        Verdict::Refused(refusal) => (None, refusal.nearest),
+fn row<'a>(entry: &'a Admission<'_>) -> CalendarRow<'a> {
+    let (held, nearest) = match entry.outcome() {
+        Ok((_, reservation)) => (Some(reservation), None),
+        Err(rejection) => (None, rejection.nearest()),
     };
-    Booking { name: &entry.id, held, nearest }
+    CalendarRow { name: entry.id(), held, nearest }
 }

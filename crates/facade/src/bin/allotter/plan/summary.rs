@@ -2,36 +2,35 @@
 
 use allotter::{Interval, Reservation, Time};
 
-use crate::reservations::{Clock, Decision, Entry, Refusal, Reservations, Verdict};
-use crate::text::{self, for_terminal};
+use crate::output::dates;
+use crate::output::text::{self, for_terminal};
+use allotter::config::{Admission, Rejection, Reservations, Zone};
 
 pub(super) fn text(
     name: &str,
     file: &Reservations,
-    decisions: &[Decision<'_>],
+    admissions: &[Admission<'_>],
     listed: usize,
 ) -> String {
-    let admitted = decisions.iter().filter(|one| matches!(one.verdict, Verdict::Admitted { .. }));
+    let admitted = admissions.iter().filter(|one| one.outcome().is_ok());
     let mut lines = vec![format!(
         "{name}: {} of {} admitted; times are in {}",
         admitted.count(),
-        decisions.len(),
-        file.clock.name()
+        admissions.len(),
+        file.zone().name()
     )];
-    let horizon = file.horizon.map(|horizon| file.clock.show(horizon));
+    let horizon = file.horizon().map(|horizon| file.zone().show(horizon));
     lines.extend(horizon.map(|horizon| format!("Series stop at the horizon, {horizon}.")));
 
-    let widths = decisions.iter().map(|one| for_terminal(&one.entry.id).chars().count());
+    let widths = admissions.iter().map(|one| for_terminal(one.id()).chars().count());
     let width = widths.max().unwrap_or(0).min(40);
-    for Decision { entry, verdict } in decisions {
-        let (word, details) = match verdict {
-            Verdict::Admitted { reservation, .. } => {
-                ("admitted", held(file, entry, reservation, listed))
-            }
-            Verdict::Refused(refusal) => ("refused", refused(&file.clock, refusal)),
+    for entry in admissions {
+        let (word, details) = match entry.outcome() {
+            Ok((_, reservation)) => ("admitted", held(file, entry, reservation, listed)),
+            Err(rejection) => ("refused", refused(file.zone(), rejection)),
         };
         lines.push(String::new());
-        let mut labels = Some((for_terminal(&entry.id), word));
+        let mut labels = Some((for_terminal(entry.id()), word));
         for detail in details {
             let (id, word) = labels.take().unwrap_or_default();
             lines.push(format!("{id:width$}   {word:8}   {detail}"));
@@ -42,34 +41,34 @@ pub(super) fn text(
 
 fn held(
     file: &Reservations,
-    entry: &Entry,
+    entry: &Admission<'_>,
     reservation: &Reservation,
     listed: usize,
 ) -> Vec<String> {
     let mut all = reservation.occurrences(Interval::ALL);
     let line = |(interval, size): (Interval, allotter::Resource)| {
-        let times = file.clock.between(interval);
-        if size.is_zero() { times } else { format!("{times}   {}", file.schema.display(&size)) }
+        let times = dates::between(file.zone(), interval);
+        if size.is_zero() { times } else { format!("{times}   {}", file.schema().display(&size)) }
     };
     let mut lines: Vec<_> = all.by_ref().take(listed).map(line).collect();
     if all.next().is_some() {
-        let every = entry.every.map(|every| format!(" every {}", text::exact(every)));
+        let every = entry.period().map(|every| format!(" every {}", text::exact(every)));
         let end = match reservation.end() {
             Time::MAX => "for ever".to_owned(),
-            end => format!("until {}", file.clock.show(end)),
+            end => format!("until {}", file.zone().show(end)),
         };
         lines.push(format!("and so on{}, {end}", every.unwrap_or_default()));
     }
-    if !entry.nodes.is_empty() {
-        lines.push(format!("on {}", entry.nodes.join(", ")));
+    if !entry.nodes().is_empty() {
+        lines.push(format!("on {}", entry.nodes().join(", ")));
     }
     lines
 }
 
-fn refused(clock: &Clock, refusal: &Refusal) -> Vec<String> {
-    let advice = match refusal.nearest {
-        Some(nearest) => format!("nearest fit: {}", clock.between(nearest)),
+fn refused(zone: &Zone, rejection: &Rejection) -> Vec<String> {
+    let advice = match rejection.nearest() {
+        Some(nearest) => format!("nearest fit: {}", dates::between(zone, nearest)),
         None => "no other time was found".to_owned(),
     };
-    refusal.reason.split("; ").map(str::to_owned).chain([advice]).collect()
+    rejection.to_string().split("; ").map(str::to_owned).chain([advice]).collect()
 }

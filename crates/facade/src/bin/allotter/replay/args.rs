@@ -12,8 +12,8 @@ use clap::value_parser;
 use super::what_if::WhatIf;
 use crate::input::Input;
 use crate::policies::PlacementName;
-use crate::reservations::Clock;
-use crate::text::parse_span;
+use allotter::config::Zone;
+use allotter::config::parse_span;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,8 +53,8 @@ pub(crate) struct Args {
     pub(super) trace_start: Option<String>,
 
     /// The zone of dates with no offset, such as Europe/Helsinki [default: the bookings', or UTC].
-    #[arg(long, value_name = "ZONE", value_parser = Clock::named)]
-    pub(super) time_zone: Option<Clock>,
+    #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
+    pub(super) time_zone: Option<Zone>,
 
     /// Say what this job waited for, and until when.
     #[arg(long, value_name = "JOB")]
@@ -154,7 +154,10 @@ impl AllocatorFlags {
             .with_selection(selection)
             .with_view_age(self.view_age)
             .with_delay(self.message_delay);
-        Some(self.late_binding.into_iter().fold(allocators, Allocators::with_late_binding))
+        Some(match self.late_binding {
+            Some(probes) => allocators.with_late_binding(probes),
+            None => allocators,
+        })
     }
 }
 
@@ -191,17 +194,22 @@ impl FaultArgs {
         let spans = self.lose_node_every.or(self.fail_device_every).or(self.reorder_messages);
         let (first, last) =
             (spans.is_some() || self.repeat_messages.is_some()).then(submissions)??;
-        let faults = Faults::new(Interval::new(first, last).ok()?)
+        let mut faults = Faults::new(Interval::new(first, last).ok()?)
             .with_repair(self.repair)
             .with_repeats(self.repeat_messages.unwrap_or(Ratio::ZERO))
             .with_jitter(self.reorder_messages.unwrap_or_default());
-        let faults = self.lose_node_every.into_iter().fold(faults, Faults::with_node_losses);
-        Some(self.fail_device_every.into_iter().fold(faults, Faults::with_device_failures))
+        if let Some(period) = self.lose_node_every {
+            faults = faults.with_node_losses(period);
+        }
+        if let Some(period) = self.fail_device_every {
+            faults = faults.with_device_failures(period);
+        }
+        Some(faults)
     }
 }
 
 fn parse_period(text: &str) -> Result<Span, String> {
-    Some(parse_span(text)?)
+    Some(parse_span(text).map_err(|error| error.to_string())?)
         .filter(|span| !span.is_zero())
         .ok_or_else(|| "it must be more than zero".to_owned())
 }

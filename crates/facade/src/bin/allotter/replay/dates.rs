@@ -4,26 +4,25 @@ use allotter::Time;
 use anyhow::{Context, Result};
 
 use crate::output;
-use crate::reservations::Clock;
-use crate::text;
+use allotter::config::Zone;
 
 #[derive(Debug, Clone)]
 pub(super) struct Dates {
-    pub(super) clock: Clock,
+    pub(super) zone: Zone,
     /// The Unix time of the workload's time zero.
     pub(super) origin: Option<Time>,
 }
 
 impl Dates {
     /// `logged` overrules `given`.
-    pub(super) fn new(clock: Clock, logged: Option<Time>, given: Option<&str>) -> Result<Self> {
-        let given = given.map(|text| clock.parse(text).map_err(anyhow::Error::msg));
+    pub(super) fn new(zone: Zone, logged: Option<Time>, given: Option<&str>) -> Result<Self> {
+        let given = given.map(|text| zone.parse(text));
         let given = given.transpose().context("--trace-start")?;
         if let Some(logged) = logged.filter(|&logged| given.is_some_and(|given| given != logged)) {
-            let start = clock.show(logged);
+            let start = zone.show(logged);
             output::warn(&format!("--trace-start is ignored: the log's UnixStartTime is {start}"));
         }
-        Ok(Self { clock, origin: logged.or(given) })
+        Ok(Self { zone, origin: logged.or(given) })
     }
 
     pub(super) fn unix(&self, time: Time) -> Option<Time> {
@@ -32,11 +31,11 @@ impl Dates {
 
     /// A duration from time zero, or a date.
     pub(super) fn parse(&self, text: &str) -> Result<Time> {
-        let not_a_span = match text::parse_span(text) {
+        let not_a_span = match allotter::config::parse_span(text) {
             Ok(span) => return Ok(Time::ZERO.saturating_add(span)),
             Err(cause) => cause,
         };
-        let date = self.clock.parse(text).ok();
+        let date = self.zone.parse(text).ok();
         let date = date.with_context(|| format!("{not_a_span}, nor a date such as 2024-03-01"))?;
         let origin =
             self.origin.context("the trace has no dates; give a duration, or --trace-start")?;
@@ -45,6 +44,6 @@ impl Dates {
 
     pub(super) fn show(&self, time: Time) -> String {
         self.unix(time)
-            .map_or_else(|| format!("{} s", time.as_secs_f64()), |unix| self.clock.show(unix))
+            .map_or_else(|| format!("{} s", time.as_secs_f64()), |unix| self.zone.show(unix))
     }
 }

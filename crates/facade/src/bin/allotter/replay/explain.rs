@@ -10,7 +10,7 @@ use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
 
 use super::dates::Dates;
-use crate::text::{self, exact, for_terminal};
+use crate::output::text::{self, exact, for_terminal};
 
 /// Of a longer story, the start and the end are told.
 const MOST_STEPS: usize = 200;

@@ -1,11 +1,11 @@
 //! `allotter replay`: plays a workload through time and compares policies.
 
 mod args;
-mod bookings;
 mod dates;
 mod explain;
 mod history;
 mod page;
+mod reservations;
 mod schedule;
 mod summary;
 mod what_if;
@@ -27,9 +27,9 @@ use schedule::Schedule;
 use summary::Run;
 use workload::Workload;
 
+use crate::output::text;
 use crate::output::{self, OutputFile, UsageError};
 use crate::policies::PlacementName;
-use crate::text;
 
 /// More jobs that can never start than this are only counted.
 const REFUSALS_SHOWN: usize = 5;
@@ -116,14 +116,21 @@ impl Replay<'_> {
         let Self { args, workload, .. } = self;
         let placement = workload.placement(placement);
         let placement_name = placement.name().to_owned();
-        let simulation = Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
-            .with_services(workload.services())
-            .with_grace(args.grace)
-            .with_seed(args.seed);
-        let allocators = args.allocators.build(if workload.is_generated() { 4 } else { 0 });
-        let simulation = allocators.into_iter().fold(simulation, Simulation::with_allocators);
-        let simulation = self.faults.into_iter().fold(simulation, Simulation::with_faults);
-        let simulation = args.explain.iter().fold(simulation, Simulation::with_explained);
+        let mut simulation =
+            Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
+                .with_services(workload.services())
+                .with_grace(args.grace)
+                .with_seed(args.seed);
+        if let Some(allocators) = args.allocators.build(if workload.is_generated() { 4 } else { 0 })
+        {
+            simulation = simulation.with_allocators(allocators);
+        }
+        if let Some(faults) = self.faults {
+            simulation = simulation.with_faults(faults);
+        }
+        if let Some(label) = &args.explain {
+            simulation = simulation.with_explained(label);
+        }
 
         let mut explanation =
             args.explain.as_deref().map(|label| Explanation::new(label, &workload.dates));

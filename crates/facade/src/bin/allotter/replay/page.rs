@@ -1,12 +1,12 @@
-//! `--report`: waits by policy, use over time, and the bookings.
+//! `--report`: waits by policy, use over time, and the reservations.
 
 use allotter::{GPU, Interval, Time};
 
 use super::history::{History, WaitCounts};
 use super::summary::{self, Run, Waits};
 use super::workload::Workload;
-use crate::report::{self, Axis, Chart, Colour, Page, Panel, Series};
-use crate::text::{self, approximate};
+use crate::output::report::{self, Axis, Chart, Colour, Page, Panel, Series};
+use crate::output::text::{self, approximate};
 
 const WAIT_TICKS: [(f64, &str); 10] = [
     (1.0, "1 s"),
@@ -107,7 +107,7 @@ fn over_time(page: &mut Page, workload: &Workload, shown: &[Shown<'_>]) {
     let Some(Ok(range)) = ends.map(|(first, last)| Interval::new(unix(first), unix(last))) else {
         return;
     };
-    let times = Axis::time(range, dates.origin.map(|_| &dates.clock));
+    let times = Axis::time(range, dates.origin.map(|_| &dates.zone));
     let period = periods().map(|(start, end, _)| end - start).max().unwrap_or_default();
     let caption = format!("Means over periods of up to {}.", approximate(period.as_secs_f64()));
 
@@ -135,10 +135,10 @@ fn over_time(page: &mut Page, workload: &Workload, shown: &[Shown<'_>]) {
         );
     }
 
-    let bookings: Vec<_> = workload.bookings.rows().collect();
-    if !bookings.is_empty() {
+    let reservations: Vec<_> = workload.reservations.rows().collect();
+    if !reservations.is_empty() {
         let (chart, caption) =
-            report::calendar(&bookings, range, &dates.clock, workload.cluster.schema());
+            report::calendar(&reservations, range, &dates.zone, workload.cluster.schema());
         page.chart("Reservation calendar", &caption, &chart);
     }
 }

@@ -8,7 +8,7 @@ use allotter::{Cluster, GPU, Time};
 use anyhow::Result;
 
 use crate::output::CsvFile;
-use crate::text;
+use crate::output::text;
 
 const COLUMNS: [&str; 11] = [
     "job",

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::explain::Step;
 use super::history::History;
-use crate::table::Table;
-use crate::text::{approximate, percent};
+use crate::output::table::Table;
+use crate::output::text::{approximate, percent};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Run {

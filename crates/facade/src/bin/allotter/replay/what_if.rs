@@ -7,8 +7,8 @@ use allotter::{Ratio, Span, Time};
 use anyhow::{Context, Result, ensure};
 
 use super::dates::Dates;
+use crate::input::parse_factor;
 use crate::output::UsageError;
-use crate::text::parse_factor;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What if")]

@@ -10,12 +10,13 @@ use allotter::{Cluster, Placement};
 use anyhow::{Context, Result, anyhow};
 
 use super::Args;
-use super::bookings::Bookings;
 use super::dates::Dates;
+use super::reservations::Admitted;
 use super::what_if::Arrivals;
+use crate::input;
+use crate::output::{self, text};
 use crate::policies::PlacementName;
-use crate::reservations::{Clock, Reservations};
-use crate::{input, output, text};
+use allotter::config::{Reservations, Zone};
 
 /// Enough generated jobs to show their mix.
 const GENERATED_SAMPLE: usize = 2000;
@@ -24,7 +25,7 @@ pub(super) struct Workload {
     pub(super) name: String,
     pub(super) cluster: Cluster,
     pub(super) dates: Dates,
-    pub(super) bookings: Bookings,
+    pub(super) reservations: Admitted,
     source: Source,
     arrivals: Option<Arrivals>,
 }
@@ -36,32 +37,32 @@ enum Source {
 
 impl Workload {
     pub(super) fn load(args: &Args) -> Result<Self> {
-        let file = args.reservations.as_deref().map(Reservations::read).transpose()?;
-        let clock = args.time_zone.as_ref().or(file.as_ref().map(|file| &file.clock));
-        let clock = clock.cloned().unwrap_or(Clock::UTC);
+        let file = args.reservations.as_deref().map(input::read_reservations).transpose()?;
+        let zone = args.time_zone.as_ref().or(file.as_ref().map(Reservations::zone));
+        let zone = zone.cloned().unwrap_or(Zone::UTC);
         let (name, source, mut cluster) = match &args.trace {
-            Some(path) => read(args, path, &clock)?,
+            Some(path) => read(args, path, &zone)?,
             None => generate(args)?,
         };
         let logged = if let Source::Read(trace, _) = &source { trace.unix_start() } else { None };
-        let dates = Dates::new(clock, logged, args.trace_start.as_deref())?;
+        let dates = Dates::new(zone, logged, args.trace_start.as_deref())?;
 
         let file = file.zip(args.reservations.as_deref().map(input::name));
-        let bookings = file.as_ref().map(|(file, file_name)| {
+        let reservations = file.as_ref().map(|(file, file_name)| {
             let origin = dates.origin.with_context(|| {
                 format!("{name} has no UnixStartTime; say when it starts with --trace-start")
             })?;
-            Bookings::new(file, file_name, &mut cluster, origin)
+            Admitted::new(file, file_name, &mut cluster, origin)
         });
-        let bookings = bookings.transpose()?.unwrap_or_default();
+        let reservations = reservations.transpose()?.unwrap_or_default();
         let jobs = source
-            .jobs(&bookings)
+            .jobs(&reservations)
             .map_err(|error| anyhow!("{name}: {error} among those admitted from --reservations"))?;
         let arrivals = args.what_if.arrivals(&dates, jobs.map(|job| job.submit_time()))?;
 
-        let workload = Self { name, cluster, dates, bookings, source, arrivals };
+        let workload = Self { name, cluster, dates, reservations, source, arrivals };
         if let Some((_, name)) = &file {
-            workload.bookings.warn_if_elsewhere(name, &workload);
+            workload.reservations.warn_if_elsewhere(name, workload.jobs(), &workload.dates);
         }
         Ok(workload)
     }
@@ -75,7 +76,7 @@ impl Workload {
     }
 
     pub(super) fn jobs(&self) -> Box<dyn Iterator<Item = Job> + '_> {
-        let jobs = self.source.jobs(&self.bookings).expect("loading found every reservation");
+        let jobs = self.source.jobs(&self.reservations).expect("loading found every reservation");
         match self.arrivals {
             Some(arrivals) => Box::new(jobs.filter_map(move |job| arrivals.apply(job))),
             None => jobs,
@@ -110,11 +111,11 @@ impl Workload {
 impl Source {
     fn jobs<'a>(
         &'a self,
-        bookings: &'a Bookings,
+        reservations: &'a Admitted,
     ) -> Result<Box<dyn Iterator<Item = Job> + 'a>, UnknownReservation> {
         Ok(match self {
             Self::Read(trace, machine) => {
-                Box::new(trace.jobs_with(machine, |name| bookings.id(name))?)
+                Box::new(trace.jobs_with(machine, |name| reservations.id(name))?)
             }
             Self::Generated(generator) => Box::new(generator.jobs()),
         })
@@ -137,10 +138,10 @@ fn generate(args: &Args) -> Result<(String, Source, Cluster)> {
 }
 
 /// Returns the same as [`generate`].
-fn read(args: &Args, path: &Path, clock: &Clock) -> Result<(String, Source, Cluster)> {
+fn read(args: &Args, path: &Path, zone: &Zone) -> Result<(String, Source, Cluster)> {
     let (name, mut reader) = (input::name(path), args.input.reader());
-    if clock.name() != Clock::UTC.name() {
-        reader = reader.with_time_zone(clock.name())?;
+    if zone.name() != Zone::UTC.name() {
+        reader = reader.with_time_zone(zone.name())?;
     }
     let machine = args.nodes.as_deref().map(|nodes| input::read_nodes(&reader, nodes, path));
     let machine = machine.transpose()?;

@@ -7,7 +7,7 @@ use allotter::{Class, Span, Time};
 use super::constraints::{Port, Repulsion};
 use super::wire::PodSpec;
 use super::{Amounts, Constraints, Labels, PodObject};
-use crate::text::parse_span;
+use allotter::config::parse_span;
 
 const CLASS: &str = "allotter/class";
 const GANG: &str = "allotter/gang";

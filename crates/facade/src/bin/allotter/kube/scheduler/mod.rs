@@ -19,7 +19,7 @@ use outbox::{Explanation, Outbox};
 
 use super::objects::{Gang, Needs, Node, NodeObject, Pod, PodObject};
 use crate::policies::PlacementName;
-use crate::reservations::Reservations;
+use allotter::config::Reservations;
 
 pub(super) struct Settings {
     /// The `schedulerName` of its pods.

@@ -15,7 +15,7 @@ use allotter::{
 use super::Settings;
 use super::eligibility::Eligibility;
 use crate::kube::objects::{Amounts, Needs, Node, Pod};
-use crate::reservations::{Decision, Verdict};
+use allotter::config::Admission;
 
 /// More than any real node has. It keeps the sum over the nodes within a cluster's limit.
 const MOST_ON_A_NODE: u64 = 1 << 48;
@@ -156,15 +156,12 @@ fn reserve(
     cluster: &mut Cluster,
 ) -> BTreeMap<String, Result<ReservationId, String>> {
     let Some(file) = &settings.reservations else { return BTreeMap::new() };
-    let outcome = |Decision { entry, verdict }| match verdict {
-        Verdict::Admitted { id, .. } => (entry.id.clone(), Ok(id)),
-        Verdict::Refused(refusal) => (entry.id.clone(), Err(refusal.reason)),
+    let outcome = |entry: Admission<'_>| {
+        (entry.id().to_owned(), entry.outcome().map(|(id, _)| id).map_err(ToString::to_string))
     };
     match file.reserve_on(cluster, Time::ZERO) {
-        Ok(decisions) => decisions.into_iter().map(outcome).collect(),
-        Err(error) => {
-            file.entries.iter().map(|one| (one.id.clone(), Err(error.to_string()))).collect()
-        }
+        Ok(admissions) => admissions.into_iter().map(outcome).collect(),
+        Err(error) => file.ids().map(|id| (id.to_owned(), Err(error.to_string()))).collect(),
     }
 }
 
@@ -172,7 +169,7 @@ impl Settings {
     /// The reservations' types, then all others that some node has.
     fn schema<'a>(&self, nodes: impl Iterator<Item = &'a Rc<Node>>) -> Schema {
         let base =
-            self.reservations.as_ref().map_or_else(allotter::schema, |file| file.schema.clone());
+            self.reservations.as_ref().map_or_else(allotter::schema, |file| file.schema().clone());
         let names = nodes.flat_map(|node| node.allocatable.iter().map(|(name, _)| name));
         names.fold(base, |schema, name| match self.kind(&schema, name) {
             Some(_) => schema,

@@ -10,7 +10,7 @@ use allotter::{Class, GPU, JobId, Request};
 use super::eligibility::Eligible;
 use super::model::Model;
 use crate::kube::objects::{Needs, Pod};
-use crate::reservations::Clock;
+use allotter::config::Zone;
 
 /// Why pods with these needs found no room. It holds for one pass, during which room only shrinks.
 pub(super) type Refusals = HashMap<Rc<Needs>, String>;
@@ -134,12 +134,12 @@ impl Model {
     }
 
     fn explain(&self, refusal: &Refusal) -> String {
-        let utc = Clock::UTC;
-        let clock = self.settings.reservations.as_ref().map_or(&utc, |file| &file.clock);
-        let obstacle = refusal.obstacle().display(self.cluster.schema(), |time| clock.show(time));
+        let utc = Zone::UTC;
+        let zone = self.settings.reservations.as_ref().map_or(&utc, |file| file.zone());
+        let obstacle = refusal.obstacle().display(self.cluster.schema(), |time| zone.show(time));
         match *refusal {
             Refusal::NotNow { from: Some(from), .. } => {
-                format!("{obstacle}; room is expected from {}", clock.show(from))
+                format!("{obstacle}; room is expected from {}", zone.show(from))
             }
             _ => obstacle.to_string(),
         }

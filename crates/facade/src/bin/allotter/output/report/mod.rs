@@ -12,13 +12,13 @@ use std::io::Write;
 use anyhow::Result;
 pub(crate) use axis::Axis;
 pub(crate) use bars::{Panel, panels, stacks};
-pub(crate) use calendar::{Booking, calendar};
+pub(crate) use calendar::{CalendarRow, calendar};
 pub(crate) use lines::{Series, lines};
 pub(crate) use svg::{Chart, Colour};
 
 use crate::output::OutputFile;
-use crate::table::Table;
-use crate::text::for_html;
+use crate::output::table::Table;
+use crate::output::text::for_html;
 
 /// A path without its folders, for a title.
 pub(crate) fn file_name(path: &str) -> &str {

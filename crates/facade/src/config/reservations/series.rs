@@ -3,25 +3,18 @@
 
 use std::iter;
 
-use allotter::rle_plan::ReservationError;
-use allotter::{Interval, Reservation, Resource, Span, Time};
-use anyhow::Result;
+use crate::{Interval, Reservation, Resource, Span, Time};
+use rle_plan::ReservationError;
 
-use super::clock::{Clock, Length, Slot, TICK};
-use super::entry::{Ask, Reader};
-use super::fields::{Field, Fields};
+use super::entry::{Schedule, Stretch};
+use super::reader::Reader;
+use crate::config::error::Result;
+use crate::config::fields::{Field, Fields};
+use crate::config::zone::{Length, Slot, TICK, Zone};
 
 /// The most occurrences that are listed for one entry, and for one file.
 pub(super) const MOST_IN_ENTRY: usize = 100_000;
 const MOST_IN_FILE: usize = 4_000_000;
-
-/// Intervals of one length at a fixed distance.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Stretch {
-    pub(super) first: Interval,
-    /// `None` if there is no last.
-    pub(super) last_start: Option<Time>,
-}
 
 pub(super) fn period(text: &str) -> Result<Length, String> {
     let period = Length::parse(text)?;
@@ -35,8 +28,8 @@ pub(super) fn period(text: &str) -> Result<Length, String> {
 }
 
 /// The slots' intervals in order. One that a short day runs into the next is cut there.
-pub(super) fn intervals(clock: &Clock, slots: impl IntoIterator<Item = Slot>) -> Vec<Interval> {
-    let mut whole: Vec<_> = slots.into_iter().filter_map(|slot| slot.interval(clock)).collect();
+pub(super) fn intervals(zone: &Zone, slots: impl IntoIterator<Item = Slot>) -> Vec<Interval> {
+    let mut whole: Vec<_> = slots.into_iter().filter_map(|slot| slot.interval(zone)).collect();
     whole.sort_unstable();
     let next_starts = whole.iter().skip(1).map(|next| next.start()).chain([Time::MAX]);
     let cut = whole.iter().zip(next_starts);
@@ -44,11 +37,11 @@ pub(super) fn intervals(clock: &Clock, slots: impl IntoIterator<Item = Slot>) ->
 }
 
 pub(super) fn reservation(
-    clock: &Clock,
+    zone: &Zone,
     slots: impl IntoIterator<Item = Slot>,
     size: &Resource,
 ) -> Result<Reservation, ReservationError> {
-    Reservation::from_intervals(intervals(clock, slots).into_iter().map(|one| (one, size.clone())))
+    Reservation::from_intervals(intervals(zone, slots).into_iter().map(|one| (one, size.clone())))
 }
 
 impl Reader<'_> {
@@ -58,16 +51,20 @@ impl Reader<'_> {
         (slot, first): (Slot, Interval),
         every: Length,
         size: &Resource,
-    ) -> Result<Ask> {
+    ) -> Result<Schedule> {
         let last_start = self.last_start(table, slot, every)?;
         let mut slots = self.expand(table, slot, every, last_start)?;
         let whole = if slots.is_empty() {
             // The first may be longer than the others, if the clock changes during it.
-            let first = Interval::starting(first.start(), slot.length.nominal())?;
-            Reservation::recurring(first, size.clone(), every.nominal())
-                .and_then(|endless| last_start.into_iter().try_fold(endless, Reservation::until))
+            let first = Interval::starting(first.start(), slot.length.nominal())
+                .map_err(|cause| table.error(cause))?;
+            let endless = Reservation::recurring(first, size.clone(), every.nominal());
+            match last_start {
+                Some(last) => endless.and_then(|endless| endless.until(last)),
+                None => endless,
+            }
         } else {
-            reservation(self.clock, slots.iter().copied(), size)
+            reservation(self.zone, slots.iter().copied(), size)
         };
         let mut reservation = whole.map_err(|cause| table.error(cause))?;
 
@@ -82,7 +79,7 @@ impl Reader<'_> {
             let (from, to) = self.move_one(&item.table()?, slot.length, &mut reservation)?;
             slots.iter_mut().filter(|slot| slot.start.time == from).for_each(|slot| *slot = to);
         }
-        Ok(Ask::Fixed { reservation, slots })
+        Ok(Schedule::Fixed { reservation, slots })
     }
 
     /// The repeats of a window, in as few stretches as the clock allows.
@@ -93,7 +90,7 @@ impl Reader<'_> {
         every: Length,
     ) -> Result<Vec<Stretch>> {
         let last_start = self.last_start(table, slot, every)?;
-        let windows = intervals(self.clock, self.expand(table, slot, every, last_start)?);
+        let windows = intervals(self.zone, self.expand(table, slot, every, last_start)?);
         if windows.is_empty() {
             return Ok(vec![Stretch { first, last_start }]);
         }
@@ -123,7 +120,7 @@ impl Reader<'_> {
         let Some(field) = table.get("until") else { return Ok(limit) };
         let until = self.moment(&field)?;
         self.check_horizon(until.time, &field.place)?;
-        let last = self.clock.extent(until).end() - TICK;
+        let last = self.zone.extent(until).end() - TICK;
         if last < slot.start.time {
             return Err(self.not_after(&field, until.time, slot.start.time));
         }
@@ -138,10 +135,10 @@ impl Reader<'_> {
         every: Length,
         last_start: Option<Time>,
     ) -> Result<Vec<Slot>> {
-        let step = every.on_the_clock().filter(|_| self.clock.changes_after(first.start.time));
+        let step = every.on_the_clock().filter(|_| self.zone.changes_after(first.start.time));
         let Some((step, last_start)) = step.zip(last_start) else { return Ok(Vec::new()) };
         let room = MOST_IN_ENTRY.min(MOST_IN_FILE - self.expanded);
-        let slots = iter::successors(Some(first), |slot| slot.shifted(self.clock, step));
+        let slots = iter::successors(Some(first), |slot| slot.shifted(self.zone, step));
         let slots: Vec<_> =
             slots.take_while(|slot| slot.start.time <= last_start).take(room + 1).collect();
         if slots.len() > room {
@@ -156,7 +153,7 @@ impl Reader<'_> {
 
     /// The starts of the occurrences that a time or a date names; at least one.
     fn starts_at(&mut self, field: &Field<'_>, reservation: &Reservation) -> Result<Vec<Time>> {
-        let extent = self.clock.extent(self.moment(field)?);
+        let extent = self.zone.extent(self.moment(field)?);
         let starts = reservation.occurrences(extent).map(|(occurrence, _)| occurrence.start());
         let starts: Vec<_> = starts.filter(|&start| extent.contains(start)).collect();
         if starts.is_empty() {
@@ -187,7 +184,7 @@ impl Reader<'_> {
         reservation.move_occurrence(start, interval).map_err(|cause| match cause {
             ReservationError::Overlap { other, .. } => to.error(format_args!(
                 "it would overlap the occurrence at {}",
-                self.clock.show(other.start())
+                self.zone.show(other.start())
             )),
             cause => to.error(cause),
         })?;

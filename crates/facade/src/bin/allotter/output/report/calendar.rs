@@ -4,7 +4,8 @@ use allotter::{Interval, Reservation, Schema, Span};
 
 use super::svg::{Anchor, WIDTH};
 use super::{Axis, Chart, Colour};
-use crate::reservations::Clock;
+use crate::output::dates;
+use allotter::config::Zone;
 
 const MOST_ROWS: usize = 60;
 const ROW: f64 = 28.0;
@@ -14,7 +15,7 @@ const LABEL: f64 = 50.0;
 /// Occurrences closer together than this part of the width are drawn as one.
 const RESOLUTION: u64 = 200;
 
-pub(crate) struct Booking<'a> {
+pub(crate) struct CalendarRow<'a> {
     pub(crate) name: &'a str,
     /// `None` if it was refused. Its times count from the Unix epoch.
     pub(crate) held: Option<&'a Reservation>,
@@ -24,13 +25,12 @@ pub(crate) struct Booking<'a> {
 
 /// The chart and its caption.
 pub(crate) fn calendar(
-    bookings: &[Booking<'_>],
+    rows: &[CalendarRow<'_>],
     range: Interval,
-    clock: &Clock,
+    zone: &Zone,
     schema: &Schema,
 ) -> (Chart, String) {
-    let (axis, shown) =
-        (Axis::time(range, Some(clock)), &bookings[..bookings.len().min(MOST_ROWS)]);
+    let (axis, shown) = (Axis::time(range, Some(zone)), &rows[..rows.len().min(MOST_ROWS)]);
     let mut chart = Chart::new(ROW * (shown.len() + 1) as f64);
     for (value, label) in &axis.ticks {
         let at = axis.place(*value, ACROSS);
@@ -45,13 +45,13 @@ pub(crate) fn calendar(
             [when.start(), when.end()].map(|time| axis.place(time.as_secs_f64(), ACROSS));
         (start, end)
     };
-    for (row, booking) in shown.iter().enumerate() {
+    for (row, entry) in shown.iter().enumerate() {
         let y = ROW * (row as f64 + 1.5);
-        chart.strong((ACROSS.0 - 12.0, y), Anchor::End, booking.name);
-        let Some(held) = booking.held else {
-            let nearest = booking.nearest.filter(|nearest| nearest.overlaps(range));
+        chart.strong((ACROSS.0 - 12.0, y), Anchor::End, entry.name);
+        let Some(held) = entry.held else {
+            let nearest = entry.nearest.filter(|nearest| nearest.overlaps(range));
             if let Some(nearest) = nearest {
-                chart.bar(ends(nearest), y, Colour::GREY, &clock.between(nearest));
+                chart.bar(ends(nearest), y, Colour::GREY, &dates::between(zone, nearest));
             }
             let note = if nearest.is_some() { "refused; it would fit here" } else { "refused" };
             match nearest.map(ends) {
@@ -72,17 +72,16 @@ pub(crate) fn calendar(
                 ends(when),
                 y,
                 Colour::nth(row),
-                &format!("{}: up to {size}", clock.between(when)),
+                &format!("{}: up to {size}", dates::between(zone, when)),
             );
         }
         if stretches.is_empty() {
-            let note = format!("not in this period; it starts at {}", clock.show(held.start()));
+            let note = format!("not in this period; it starts at {}", zone.show(held.start()));
             chart.label((ACROSS.0 + 7.0, y), Anchor::Start, &note);
         }
     }
-    let cut =
-        (shown.len() < bookings.len()).then(|| format!(" Only the first {MOST_ROWS} are drawn."));
-    (chart, format!("From {}.{}", clock.between(range), cut.unwrap_or_default()))
+    let cut = (shown.len() < rows.len()).then(|| format!(" Only the first {MOST_ROWS} are drawn."));
+    (chart, format!("From {}.{}", dates::between(zone, range), cut.unwrap_or_default()))
 }
 
 /// The times held within `range`, in a bounded number of steps however often it recurs.

@@ -2,16 +2,17 @@
 
 use std::fmt;
 
-use allotter::resource_types::Dialect;
-use allotter::rle_plan::Timeline;
-use allotter::{Kind, Resource, Schema};
-use anyhow::{Error, Result, anyhow};
+use crate::{Kind, Resource, Schema};
+use resource_types::Dialect;
+use rle_plan::Timeline;
 use toml::de::{DeTable, DeValue};
 
-/// The offsets of a text's line ends.
-pub(super) struct Lines(Vec<usize>);
+use super::error::{ConfigError, Result};
 
-impl Lines {
+/// The offsets of a text's line ends.
+pub(super) struct LineEnds(Vec<usize>);
+
+impl LineEnds {
     pub(super) fn new(text: &str) -> Self {
         Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
     }
@@ -33,14 +34,14 @@ impl Place {
         self.line
     }
 
-    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
-        anyhow!("line {}: {}{cause}", self.line, self.path)
+    pub(super) fn error(&self, cause: impl fmt::Display) -> ConfigError {
+        ConfigError::at(self.line, format_args!("{}{cause}", self.path))
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Field<'a, T = DeValue<'a>> {
-    lines: &'a Lines,
+    lines: &'a LineEnds,
     value: &'a T,
     pub(super) place: Place,
 }
@@ -48,7 +49,7 @@ pub(super) struct Field<'a, T = DeValue<'a>> {
 pub(super) type Fields<'a> = Field<'a, DeTable<'a>>;
 
 impl<'a, T> Field<'a, T> {
-    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+    pub(super) fn error(&self, cause: impl fmt::Display) -> ConfigError {
         self.place.error(cause)
     }
 
@@ -65,7 +66,7 @@ impl<'a, T> Field<'a, T> {
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn root(lines: &'a Lines, value: &'a DeTable<'a>) -> Self {
+    pub(super) fn root(lines: &'a LineEnds, value: &'a DeTable<'a>) -> Self {
         Self { lines, value, place: Place { line: 1, path: String::new() } }
     }
 
@@ -180,7 +181,7 @@ impl<'a> Field<'a> {
         if size.is_zero() { Err(self.error("it asks for nothing")) } else { Ok(size) }
     }
 
-    fn expected(&self, what: &str) -> Error {
+    fn expected(&self, what: &str) -> ConfigError {
         self.error(format_args!("expected {what}, not this {}", self.value.type_str()))
     }
 }

@@ -1,54 +1,13 @@
-//! Durations as people write them, and users' text made safe to show.
+//! Durations and sites in words, and users' text made safe to show.
 
 use std::borrow::Cow;
 
 use allotter::placement::Site;
-use allotter::{Cluster, Ratio, Span};
+use allotter::{Cluster, Span};
 
-/// Reads `250ms`, `90m`, `1h30m`, `2d` or `1w`. A day is 24 hours.
-pub(crate) fn parse_span(text: &str) -> Result<Span, String> {
-    if text.trim() == "0" {
-        return Ok(Span::ZERO);
-    }
-    let span: jiff::Span = text
-        .trim()
-        .parse()
-        .map_err(|_| format!("{text:?} is not a duration such as 250ms, 90m or 1d12h"))?;
-    let exact = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
-    let exact =
-        exact.map_err(|_| format!("{text:?} has no fixed length; use weeks, days or less"))?;
-    match u64::try_from(exact.as_millis()) {
-        _ if exact.subsec_nanos() % 1_000_000 != 0 => {
-            Err(format!("{text:?} is finer than a millisecond"))
-        }
-        Ok(millis) => Ok(Span::from_millis(millis)),
-        Err(_) => Err(format!("{text:?} is negative")),
-    }
-}
-
-/// Reads `1.25`, `5/4` or `125%`.
-pub(crate) fn parse_factor(text: &str) -> Result<Ratio, String> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1), |number| (number, 100));
-    let factor = number
-        .parse::<Ratio>()
-        .ok()
-        .and_then(|ratio| Ratio::new(ratio.numerator(), ratio.denominator().checked_mul(whole)?));
-    factor
-        .filter(|&factor| factor > Ratio::ZERO)
-        .ok_or_else(|| "it must be a number above zero, such as 1.25".into())
-}
-
-/// A duration as [`parse_span`] reads it, such as `1d12h`.
+/// A duration as flags take it, such as `1d12h` or `0`.
 pub(crate) fn exact(span: Span) -> String {
-    let units = [("d", Span::DAY), ("h", Span::HOUR), ("m", Span::MINUTE), ("s", Span::SECOND)];
-    let units = units.map(|(name, unit)| (name, unit.as_millis())).into_iter().chain([("ms", 1)]);
-    let mut left = span.as_millis();
-    let parts = units.filter_map(|(name, unit)| {
-        let count = left / unit;
-        left %= unit;
-        (count > 0).then(|| format!("{count}{name}"))
-    });
-    if span.is_zero() { "0".to_owned() } else { parts.collect() }
+    if span.is_zero() { "0".to_owned() } else { span.to_string() }
 }
 
 /// A duration to about three figures.

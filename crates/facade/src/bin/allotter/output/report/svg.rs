@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text::for_html;
+use crate::output::text::for_html;
 
 pub(super) const WIDTH: f64 = 960.0;
 

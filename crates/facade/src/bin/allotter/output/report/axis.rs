@@ -3,8 +3,9 @@
 use allotter::{Interval, Span, Time};
 use jiff::ToSpan;
 
-use crate::reservations::Clock;
-use crate::text;
+use crate::output::dates;
+use crate::output::text;
+use allotter::config::Zone;
 
 const MOST_TIME_TICKS: u64 = 14;
 
@@ -39,14 +40,14 @@ impl Axis {
     }
 
     /// In seconds. With a clock, `range` counts from the Unix epoch and ticks are dates.
-    pub(crate) fn time(range: Interval, clock: Option<&Clock>) -> Self {
+    pub(crate) fn time(range: Interval, zone: Option<&Zone>) -> Self {
         let seconds = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
         let days = [1, 2, 7, 14, 30, 90, 180, 360, 1800, 9000, 36_000];
         let steps =
             seconds.into_iter().chain(days.map(|days| days * 86_400_u64)).map(|step| step * 1000);
         let mut steps = steps.filter(|step| range.duration().as_millis() <= step * MOST_TIME_TICKS);
         let step = Span::from_millis(steps.next().unwrap_or(range.duration().as_millis()));
-        let ticks = clock.and_then(|clock| dated(range, step, clock)).unwrap_or_else(|| {
+        let ticks = zone.and_then(|zone| dated(range, step, zone)).unwrap_or_else(|| {
             let label = |time: Time| text::exact(time.saturating_since(Time::ZERO));
             multiples(range, step, Time::ZERO).map(|time| (time, label(time))).collect()
         });
@@ -74,13 +75,13 @@ fn multiples(range: Interval, step: Span, origin: Time) -> impl Iterator<Item = 
     (0..=MOST_TIME_TICKS + 1).filter_map(move |index| first.checked_add(step.checked_mul(index)?))
 }
 
-fn dated(range: Interval, step: Span, clock: &Clock) -> Option<Vec<(Time, String)>> {
-    let today = clock.local(range.start())?.date();
-    let midnight = |date: jiff::civil::Date| clock.parse(&date.to_string()).ok();
-    let label = |time, format| Some((time, clock.local(time)?.strftime(format).to_string()));
+fn dated(range: Interval, step: Span, zone: &Zone) -> Option<Vec<(Time, String)>> {
+    let today = dates::local(zone, range.start())?.date();
+    let midnight = |date: jiff::civil::Date| zone.parse(&date.to_string()).ok();
+    let label = |time, format| Some((time, dates::local(zone, time)?.strftime(format).to_string()));
     let (first, stride, format) = match (step.as_millis() / Span::DAY.as_millis()).cast_signed() {
         0 => {
-            let of_day = |time| match clock.local(time) {
+            let of_day = |time| match dates::local(zone, time) {
                 Some(local) if local.time() == jiff::civil::Time::midnight() => "%b %-d",
                 _ if step < Span::MINUTE => "%T",
                 _ => "%R",

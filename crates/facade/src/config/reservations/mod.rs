@@ -1,43 +1,36 @@
-//! The reservations file, as `plan`, `replay` and `kube` read it. docs/reservations.md describes it.
+//! The reservations file. docs/reservations.md describes it.
 
 mod admit;
-mod clock;
 mod entry;
-mod fields;
 mod nearest;
-mod refusal;
+mod parse;
+mod reader;
+mod rejection;
 mod series;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
-pub(crate) use admit::{Decision, Verdict};
-use allotter::resource_types::Unit;
-use allotter::rle_plan::Cap;
-use allotter::{Interval, Kind, Resource, Schema, Time};
-use anyhow::{Context, Result, anyhow, ensure};
-use clock::Length;
-pub(crate) use clock::{Clock, rfc_3339};
-pub(crate) use entry::Entry;
-use entry::Reader;
-use fields::{Field, Fields, Lines, overlay};
-pub(crate) use refusal::Refusal;
+pub use admit::Admission;
+use entry::Entry;
+use reader::Reader;
+pub use rejection::Rejection;
+use resource_types::{Interval, Kind, Resource, Schema, Time, Unit};
+use rle_plan::Cap;
 use toml::de::DeTable;
 
-const MOST_BYTES: u64 = 64 << 20;
+use super::error::{ConfigError, Result};
+use super::fields::{Field, Fields, LineEnds, overlay};
+use super::zone::{Length, Zone};
+
 const MOST_TYPES: usize = 64;
 
-/// A file that has been read and checked. Nothing in it is admitted yet.
+/// A reservations file that has been read and checked. Nothing in it is admitted yet.
 #[derive(Debug)]
-pub(crate) struct Reservations {
-    pub(crate) clock: Clock,
-    /// [`allotter::schema`], then what `[capacity]` declares.
-    pub(crate) schema: Schema,
-    /// Where series stop, if they must.
-    pub(crate) horizon: Option<Time>,
-    pub(crate) entries: Vec<Entry>,
+pub struct Reservations {
+    zone: Zone,
+    schema: Schema,
+    horizon: Option<Time>,
+    entries: Vec<Entry>,
     capacity: Option<Resource>,
     changes: Vec<CapacityChange>,
     caps: HashMap<String, Vec<Cap>>,
@@ -52,40 +45,30 @@ struct CapacityChange {
 }
 
 impl Reservations {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= MOST_BYTES, "it is over {} MiB", MOST_BYTES >> 20);
-            let text = str::from_utf8(&bytes).map_err(|error| {
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                anyhow!("line {line}: it is not UTF-8, which TOML must be")
-            })?;
-            Self::parse(text)
-        };
-        read().with_context(|| path.display().to_string())
-    }
-
-    /// Errors name the line, the entry and the cause; the caller knows the file.
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    /// Reads the text of a file.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first thing that makes no sense. A lack of room is no error.
+    pub fn parse(text: &str) -> Result<Self> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let lines = Lines::new(text);
+        let lines = LineEnds::new(text);
         let document = DeTable::parse(text).map_err(|error| {
             let line = lines.at(error.span().map_or(0, |span| span.start));
             let quote = text.lines().nth(line - 1).unwrap_or_default().trim();
-            anyhow!("line {line}: {}, in `{quote:.80}`", error.message())
+            ConfigError::at(line, format_args!("{}, in `{quote:.80}`", error.message()))
         })?;
         let root = Fields::root(&lines, document.get_ref());
         root.allow(&["time_zone", "horizon", "capacity", "capacity_change", "cap", "reservation"])?;
 
-        let zone = root.get("time_zone").map(|zone| zone.parse(Clock::named));
-        let clock = zone.transpose()?.unwrap_or(Clock::UTC);
+        let zone = root.get("time_zone").map(|zone| zone.parse(Zone::named));
+        let zone = zone.transpose()?.unwrap_or(Zone::UTC);
         let capacity = root.get("capacity");
-        let schema = capacity.as_ref().map_or(Ok(allotter::schema()), declared_schema)?;
+        let schema = capacity.as_ref().map_or(Ok(crate::schema()), declared_schema)?;
         let capacity = capacity.map(|capacity| capacity.amounts(&schema)).transpose()?;
 
         let tables = named_entries(&root)?;
-        let mut reader = Reader::new(&clock, &schema, root.get("horizon"), &tables)?;
+        let mut reader = Reader::new(&zone, &schema, root.get("horizon"), &tables)?;
         let changes = root.list("capacity_change");
         let changes = changes.iter().map(|change| capacity_change(&change.table()?, &mut reader));
         let changes = changes.collect::<Result<_>>()?;
@@ -97,14 +80,34 @@ impl Reservations {
             capacity: capacity.map(|amounts| overlay(Resource::ZERO, &amounts)),
             changes,
             caps: caps(&root, &schema)?,
-            clock,
+            zone,
             schema,
         })
+    }
+
+    /// The zone of its local times.
+    pub fn zone(&self) -> &Zone {
+        &self.zone
+    }
+
+    /// [`schema`](crate::schema), and then the resources that `[capacity]` declares.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Where its series stop, if they must.
+    pub fn horizon(&self) -> Option<Time> {
+        self.horizon
+    }
+
+    /// The ids of its entries, in order.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.entries.iter().map(|entry| &*entry.id)
     }
 }
 
 fn declared_schema(capacity: &Field<'_>) -> Result<Schema> {
-    capacity.table()?.iter().try_fold(allotter::schema(), |schema, (name, field)| {
+    capacity.table()?.iter().try_fold(crate::schema(), |schema, (name, field)| {
         if schema.kind(name).is_some() {
             Ok(schema)
         } else if schema.kind(&name.to_lowercase()).is_some() {
@@ -138,7 +141,8 @@ fn capacity_change(table: &Fields<'_>, reader: &mut Reader<'_>) -> Result<Capaci
     let during = if table.get("end").or(table.get("duration")).is_some() {
         reader.slot(table)?.1
     } else {
-        Interval::new(reader.moment(&table.require("start")?)?.time, Time::MAX)?
+        let start = reader.moment(&table.require("start")?)?;
+        Interval::new(start.time, Time::MAX).map_err(|cause| table.error(cause))?
     };
     Ok(CapacityChange { during, amounts: table.require("resources")?.amounts(reader.schema)? })
 }

@@ -7,7 +7,7 @@ const INSTANT: Span = Span::from_millis(1);
 
 /// Only the types that a size uses are judged, so a type that is over-committed blocks no others.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Outlook<'a> {
+pub(crate) struct PooledForecast<'a> {
     pub(super) plan: &'a Plan,
     pub(super) capacity: &'a Resource,
     /// Capacity that is out of service, which is taken to stay so.
@@ -15,7 +15,7 @@ pub(crate) struct Outlook<'a> {
     pub(super) busy: &'a Timeline,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> PooledForecast<'a> {
     pub(crate) fn busy(self) -> &'a Timeline {
         self.busy
     }

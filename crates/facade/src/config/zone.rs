@@ -1,18 +1,19 @@
 //! Local times and durations. A [`Time`] here counts from the Unix epoch.
 
-use allotter::{Interval, Span, Time};
+use crate::{Interval, Span, Time};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan, ZonedDateTime};
 
-use crate::text::parse_span;
+use super::error::{ConfigError, Result};
+use crate::duration::parse_span;
 
 pub(super) const TICK: Span = Span::from_millis(1);
 
-/// Reads and prints times in one zone.
+/// A time zone, in which times are read and printed. They count from the Unix epoch.
 #[derive(Debug, Clone)]
-pub(crate) struct Clock {
-    zone: TimeZone,
+pub struct Zone {
+    rules: TimeZone,
 }
 
 /// A time as it was written.
@@ -45,26 +46,39 @@ pub(super) struct Slot {
     pub(super) length: Length,
 }
 
-impl Clock {
-    pub(crate) const UTC: Self = Self { zone: TimeZone::UTC };
+impl Zone {
+    /// Coordinated Universal Time.
+    pub const UTC: Self = Self { rules: TimeZone::UTC };
 
     /// The start of the year 9999. Nothing is looked for later, as it could not be written down.
     pub(super) const LAST: Time = Time::from_millis(253_370_764_800_000);
 
-    pub(crate) fn named(name: &str) -> Result<Self, String> {
+    /// The zone with an IANA name such as `America/New_York`.
+    ///
+    /// # Errors
+    ///
+    /// Refuses a name that the database lacks.
+    pub fn named(name: &str) -> Result<Self> {
         let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
-        zone.map(|zone| Self { zone }).ok_or_else(|| {
-            format!("unknown time zone {name:?}; use an IANA name such as America/New_York")
+        zone.map(|rules| Self { rules }).ok_or_else(|| {
+            ConfigError::new(format_args!(
+                "unknown time zone {name:?}; use an IANA name such as America/New_York"
+            ))
         })
     }
 
-    pub(crate) fn name(&self) -> &str {
-        self.zone.iana_name().unwrap_or("UTC")
+    /// Its IANA name.
+    pub fn name(&self) -> &str {
+        self.rules.iana_name().unwrap_or("UTC")
     }
 
     /// Reads a date, a local time, or a time with an offset.
-    pub(crate) fn parse(&self, text: &str) -> Result<Time, String> {
-        Ok(self.moment(text)?.time)
+    ///
+    /// # Errors
+    ///
+    /// Refuses other text, a year outside 1 to 9998, and parts of a millisecond.
+    pub fn parse(&self, text: &str) -> Result<Time> {
+        Ok(self.moment(text).map_err(ConfigError::new)?.time)
     }
 
     pub(super) fn moment(&self, text: &str) -> Result<Moment, String> {
@@ -76,7 +90,7 @@ impl Clock {
         };
         let moment = if let Ok(exact) = exact {
             let time = Time::from_millis(exact.as_millisecond());
-            Some(Moment { time, local: self.zone.to_datetime(exact), form: Form::WithOffset })
+            Some(Moment { time, local: self.rules.to_datetime(exact), form: Form::WithOffset })
         } else {
             let local = text.parse().map_err(|_| {
                 format!("{text:?} is not a valid time such as 2027-03-01 22:00 (year-month-day)")
@@ -103,23 +117,19 @@ impl Clock {
     }
 
     /// The wall clock at `time`, within the years that have a name.
-    pub(crate) fn local(&self, time: Time) -> Option<ZonedDateTime> {
-        Some(timestamp(time)?.to_zoned_datetime(self.zone.clone()))
+    pub(super) fn local(&self, time: Time) -> Option<ZonedDateTime> {
+        Some(timestamp(time)?.to_zoned_datetime(self.rules.clone()))
     }
 
     /// Such as `2027-03-01 22:00 EST`.
-    pub(crate) fn show(&self, time: Time) -> String {
+    pub fn show(&self, time: Time) -> String {
         let Some(local) = self.local(time) else { return "the end of time".to_owned() };
         let is_round = local.second() == 0 && local.millisecond() == 0;
         local.strftime(if is_round { "%F %R %Z" } else { "%F %T%.f %Z" }).to_string()
     }
 
-    pub(crate) fn between(&self, interval: Interval) -> String {
-        format!("{} to {}", self.show(interval.start()), self.show(interval.end()))
-    }
-
     pub(super) fn changes_after(&self, time: Time) -> bool {
-        timestamp(time).is_some_and(|time| self.zone.following(time).next().is_some())
+        timestamp(time).is_some_and(|time| self.rules.following(time).next().is_some())
     }
 
     pub(super) fn ten_years_after(&self, time: Time) -> Time {
@@ -129,13 +139,8 @@ impl Clock {
 
     /// A time that the clock skips comes as much later; one that it repeats is the first of the two.
     fn resolve(&self, local: DateTime) -> Option<Time> {
-        Some(Time::from_millis(self.zone.to_timestamp(local).ok()?.as_millisecond()))
+        Some(Time::from_millis(self.rules.to_timestamp(local).ok()?.as_millisecond()))
     }
-}
-
-/// `time` for machines: RFC 3339 in UTC.
-pub(crate) fn rfc_3339(time: Time) -> Option<String> {
-    timestamp(time).map(|time| time.to_string())
 }
 
 fn timestamp(time: Time) -> Option<Timestamp> {
@@ -151,7 +156,7 @@ impl Moment {
 impl Length {
     /// Days and weeks are the calendar's; hours and less are elapsed time.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let whole = parse_span(text)?;
+        let whole = parse_span(text).map_err(|error| error.to_string())?;
         if whole.is_zero() {
             return Err(format!("{text:?} is zero; it must be more"));
         }
@@ -188,25 +193,25 @@ fn to_span(duration: SignedDuration) -> Span {
 }
 
 impl Slot {
-    /// `None` if it ends after [`Clock::LAST`].
-    pub(super) fn interval(self, clock: &Clock) -> Option<Interval> {
+    /// `None` if it ends after [`Zone::LAST`].
+    pub(super) fn interval(self, zone: &Zone) -> Option<Interval> {
         let Self { start, length } = self;
         let middle = if length.on_the_clock.is_zero() {
             start.time
         } else {
-            clock.resolve(start.local.checked_add(length.on_the_clock).ok()?)?
+            zone.resolve(start.local.checked_add(length.on_the_clock).ok()?)?
         };
         // A skipped hour can put the start after the end.
         let interval = Interval::new(start.time, middle.checked_add(length.elapsed)?)
             .or_else(|_| Interval::starting(start.time, length.nominal()));
-        interval.ok().filter(|interval| interval.end() <= Clock::LAST)
+        interval.ok().filter(|interval| interval.end() <= Zone::LAST)
     }
 
-    pub(super) fn shifted(self, clock: &Clock, by: SignedDuration) -> Option<Self> {
+    pub(super) fn shifted(self, zone: &Zone, by: SignedDuration) -> Option<Self> {
         if by.is_zero() {
             return Some(self);
         }
         let local = self.start.local.checked_add(by).ok()?;
-        Some(Self { start: Moment { time: clock.resolve(local)?, local, ..self.start }, ..self })
+        Some(Self { start: Moment { time: zone.resolve(local)?, local, ..self.start }, ..self })
     }
 }

@@ -6,9 +6,9 @@ use rand_chacha::ChaCha8Rng;
 use resource_types::{Ratio, Span};
 
 #[derive(Debug, Clone)]
-pub(crate) struct Chance(ChaCha8Rng);
+pub(crate) struct Random(ChaCha8Rng);
 
-impl Chance {
+impl Random {
     pub(crate) fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }

@@ -1,29 +1,49 @@
 //! Why an entry is not admitted, in the file's own names and times.
 
-use allotter::rle_plan::{CapError, ReserveError};
-use allotter::{Interval, ReservationId, Shortfall, Span, Time};
+use crate::{Interval, ReservationId, Shortfall, Span, Time};
+use rle_plan::{CapError, ReserveError};
 
 use super::Reservations;
-use crate::text;
+use crate::config::zone::Zone;
 
 /// More entries in the way than this are only counted in the reason.
 const NAMES_SHOWN: usize = 8;
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Refusal {
-    pub(crate) reason: String,
-    /// The first instant at which it does not fit.
-    pub(crate) at: Option<Time>,
-    pub(crate) shortfall: Option<Shortfall>,
-    /// The ids of the entries that hold what it needs then.
-    pub(crate) in_the_way: Vec<String>,
-    /// The first occurrence of the nearest version that would fit; for stages, all of them.
-    pub(crate) nearest: Option<Interval>,
+/// Why an entry is not admitted. It prints as a sentence, in the file's own names and times.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Rejection {
+    pub(super) reason: String,
+    pub(super) at: Option<Time>,
+    pub(super) shortfall: Option<Shortfall>,
+    pub(super) in_the_way: Vec<String>,
+    pub(super) nearest: Option<Interval>,
 }
 
-impl Refusal {
+impl Rejection {
+    /// The first instant at which it does not fit.
+    pub fn at(&self) -> Option<Time> {
+        self.at
+    }
+
+    /// What it lacks then.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.shortfall
+    }
+
+    /// The ids of the entries that hold what it needs then.
+    pub fn in_the_way(&self) -> &[String] {
+        &self.in_the_way
+    }
+
+    /// The first occurrence of the nearest version that would fit; for stages, all of them.
+    /// Only [`Reservations::plan`] looks for it.
+    pub fn nearest(&self) -> Option<Interval> {
+        self.nearest
+    }
+
     pub(super) fn because(reason: String) -> Self {
-        Self { reason, ..Self::default() }
+        Self { reason, at: None, shortfall: None, in_the_way: Vec::new(), nearest: None }
     }
 
     pub(super) fn new<'a>(
@@ -31,13 +51,13 @@ impl Refusal {
         file: &Reservations,
         name: impl Fn(ReservationId) -> Option<&'a str>,
     ) -> Self {
-        let Reservations { clock, schema, .. } = file;
+        let Reservations { zone, schema, .. } = file;
         match error {
             &ReserveError::Overcommit { at, shortfall, ref in_the_way, .. } => {
                 let names: Vec<_> = in_the_way.iter().filter_map(|&id| name(id)).collect();
                 let reason = format!(
                     "at {} it is short by {} ({}); {}",
-                    clock.show(at),
+                    zone.show(at),
                     schema.display_amount(shortfall.kind(), shortfall.missing()),
                     schema.display_shortfall(shortfall),
                     blame(&names),
@@ -48,10 +68,10 @@ impl Refusal {
             &ReserveError::OverCap(CapError::Exceeded { ref owner, cap, at, held, .. }) => {
                 let [held, most] =
                     [held, cap.amount()].map(|n| schema.display_amount(cap.kind(), n));
-                let (kind, time) = (schema.name(cap.kind()).unwrap_or_default(), clock.show(at));
+                let (kind, time) = (schema.name(cap.kind()).unwrap_or_default(), zone.show(at));
                 let when = match cap.window() {
                     Span::ZERO => format!("at {time}"),
-                    window => format!("on average over the {} from {time}", text::exact(window)),
+                    window => format!("on average over the {window} from {time}"),
                 };
                 let reason =
                     format!("{owner:?} would hold {kind}={held} {when}, over its cap of {most}");
@@ -61,12 +81,12 @@ impl Refusal {
         }
     }
 
-    /// The same for a node that other entries pin.
-    pub(super) fn pinned(self, node: &str, file: &Reservations) -> Self {
-        let names: Vec<_> = self.in_the_way.iter().map(String::as_str).collect();
-        let at = self.at.map(|at| format!("at {} ", file.clock.show(at))).unwrap_or_default();
-        let reason = format!("{at}node {node:?} is already pinned; {}", blame(&names));
-        Self { reason, shortfall: None, ..self }
+    /// The entries called `holders` already pin `node` at the time `at`.
+    pub(super) fn pinned(node: &str, at: Time, holders: &[&str], zone: &Zone) -> Self {
+        let reason =
+            format!("at {} node {node:?} is already pinned; {}", zone.show(at), blame(holders));
+        let in_the_way = holders.iter().copied().map(str::to_owned).collect();
+        Self { at: Some(at), in_the_way, ..Self::because(reason) }
     }
 }
 

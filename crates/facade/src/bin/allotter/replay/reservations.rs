@@ -1,0 +1,70 @@
+//! `--reservations`: puts the entries of a file on the cluster before the replay.
+
+use std::collections::BTreeMap;
+
+use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
+use anyhow::{Context, Result};
+
+use super::dates::Dates;
+use crate::output;
+use crate::output::report::CalendarRow;
+use allotter::config::Reservations;
+use allotter::sim::Job;
+
+/// The entries of a file that were admitted.
+#[derive(Default)]
+pub(super) struct Admitted(BTreeMap<String, (ReservationId, Reservation)>);
+
+impl Admitted {
+    /// `origin` is the Unix time of the cluster's time zero, and `name` is the file's.
+    pub(super) fn new(
+        file: &Reservations,
+        name: &str,
+        cluster: &mut Cluster,
+        origin: Time,
+    ) -> Result<Self> {
+        let mut admitted = BTreeMap::new();
+        for entry in file.reserve_on(cluster, origin).context(name.to_owned())? {
+            match entry.outcome() {
+                Ok((id, held)) => drop(admitted.insert(entry.id().to_owned(), (id, held.clone()))),
+                Err(rejection) => output::warn(&format!(
+                    "{name}: line {}: reservation {:?}: refused: {rejection}",
+                    entry.line(),
+                    entry.id()
+                )),
+            }
+        }
+        Ok(Self(admitted))
+    }
+
+    pub(super) fn id(&self, name: &str) -> Option<ReservationId> {
+        self.0.get(name).map(|&(id, _)| id)
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = CalendarRow<'_>> {
+        self.0.iter().map(|(name, (_, held))| CalendarRow { name, held: Some(held), nearest: None })
+    }
+
+    /// `jobs` are in order of submission.
+    pub(super) fn warn_if_elsewhere(
+        &self,
+        name: &str,
+        jobs: impl Iterator<Item = Job>,
+        dates: &Dates,
+    ) {
+        let mut jobs = jobs.peekable();
+        let first = jobs.peek().map_or(Time::ZERO, Job::submit_time);
+        let last = jobs.map(|job| job.submit_time().saturating_add(job.run_time())).max();
+        let times = [first, last.unwrap_or(first)];
+        let [first, last] = times.map(|time| dates.unix(time).unwrap_or(time));
+        let trace = Interval::new(first, last).or(Interval::starting(first, Span::SECOND));
+        let overlaps =
+            |all| self.0.values().any(|(_, held)| held.occurrences(all).next().is_some());
+        if !trace.is_ok_and(overlaps) {
+            let [first, last] = times.map(|time| dates.show(time));
+            output::warn(&format!(
+                "no booking in {name} overlaps the trace, from {first} to {last}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! Admitting the entries in file order: to a plan of their own, or to a cluster.
+
+use std::collections::BTreeMap;
+
+use opportunistic::NodeId;
+use resource_types::{Interval, Resource, Span, Time};
+use rle_plan::{
+    Agent, AgentError, Plan, Reservation, ReservationError, ReservationId, ReserveError,
+};
+
+use super::entry::{Entry, Schedule, Staged};
+use super::series::MOST_IN_ENTRY;
+use super::{Rejection, Reservations};
+use crate::cluster::{self, Cluster, Pins};
+use crate::config::error::{ConfigError, Result};
+use crate::config::fields::overlay;
+
+const MOST_WAVES: usize = 256;
+
+type Outcome = Result<(ReservationId, Reservation), Rejection>;
+
+/// An entry of the file, and whether it was admitted.
+#[derive(Debug)]
+pub struct Admission<'a> {
+    entry: &'a Entry,
+    outcome: Outcome,
+}
+
+impl<'a> Admission<'a> {
+    /// The entry's `id`.
+    pub fn id(&self) -> &'a str {
+        &self.entry.id
+    }
+
+    /// The line on which it starts.
+    pub fn line(&self) -> usize {
+        self.entry.place.line()
+    }
+
+    /// Whose caps apply to it.
+    pub fn owner(&self) -> Option<&'a str> {
+        self.entry.owner.as_deref()
+    }
+
+    /// The nodes that it pins, in alphabetical order; none if it is pooled.
+    pub fn nodes(&self) -> &'a [String] {
+        &self.entry.nodes
+    }
+
+    /// Its period, if it is a series.
+    pub fn period(&self) -> Option<Span> {
+        self.entry.every
+    }
+
+    /// Its id in the cluster or plan, and what it holds, at times that count from the Unix epoch.
+    ///
+    /// # Errors
+    ///
+    /// Says why it was not admitted.
+    pub fn outcome(&self) -> Result<(ReservationId, &Reservation), &Rejection> {
+        self.outcome.as_ref().map(|(id, reservation)| (*id, reservation))
+    }
+}
+
+impl Reservations {
+    /// Admits the entries in order against the file's own `[capacity]`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no capacity, or an entry turns out to make no sense. A [`Rejection`] is an answer.
+    pub fn plan<'a>(&'a self) -> Result<Vec<Admission<'a>>> {
+        let capacity = self.capacity.clone();
+        let capacity = capacity.ok_or_else(|| ConfigError::new("it has no [capacity] table"))?;
+        let (mut planner, mut pins) = (Planner::new(self, capacity)?, Pins::default());
+        // There is no cluster to number the nodes.
+        let names = self.entries.iter().flat_map(|entry| &entry.nodes);
+        let numbers: BTreeMap<_, _> = names.zip((0..).map(NodeId::new)).collect();
+        let admit = |entry: &'a Entry| {
+            let nodes: Vec<_> = entry.nodes.iter().map(|name| numbers[name]).collect();
+            let pinning = Pinning { pins: &pins, nodes: &nodes, origin: Time::ZERO };
+            let outcome = match planner.propose(entry, None, pinning)? {
+                Ok(reservation) => {
+                    let id = planner.enter(entry, &reservation, None)?;
+                    pins.insert(id, &reservation, nodes.into_iter().collect());
+                    Ok((id, reservation))
+                }
+                Err(rejection) => {
+                    Err(Rejection { nearest: planner.nearest(entry, pinning), ..rejection })
+                }
+            };
+            Ok(Admission { entry, outcome })
+        };
+        self.entries.iter().map(admit).collect()
+    }
+
+    /// Admits the entries in order to `cluster`, whose nodes take the place of `[capacity]` and whose time
+    /// zero is the Unix time `origin`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an entry turns out to make no sense, and then leaves `cluster` as it was.
+    pub fn reserve_on(&self, cluster: &mut Cluster, origin: Time) -> Result<Vec<Admission<'_>>> {
+        let mut planner = Planner::new(self, cluster.capacity().clone())?;
+        let mut trial = cluster.clone();
+        let admit = |entry| {
+            Ok(Admission { entry, outcome: planner.reserve_on(entry, &mut trial, origin)? })
+        };
+        let admissions = self.entries.iter().map(admit).collect::<Result<_>>()?;
+        *cluster = trial;
+        Ok(admissions)
+    }
+}
+
+/// The nodes that an entry would pin, and what pins them already.
+#[derive(Clone, Copy)]
+pub(super) struct Pinning<'a> {
+    pub(super) pins: &'a Pins,
+    /// In the order of the entry's names.
+    pub(super) nodes: &'a [NodeId],
+    /// The Unix time of the pins' time zero.
+    origin: Time,
+}
+
+/// The entries admitted so far, under the file's caps and capacity changes.
+pub(super) struct Planner<'a> {
+    pub(super) file: &'a Reservations,
+    pub(super) plan: Plan,
+    /// The entries' ids, by their ids in `plan` and in the pins.
+    in_plan: BTreeMap<ReservationId, &'a str>,
+    in_pins: BTreeMap<ReservationId, &'a str>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(file: &'a Reservations, capacity: Resource) -> Result<Self> {
+        let mut plan = Plan::new(capacity);
+        for change in &file.changes {
+            for (step, old) in plan.capacity().steps(change.during).collect::<Vec<_>>() {
+                plan.set_capacity(step, overlay(old, &change.amounts)).map_err(ConfigError::new)?;
+            }
+        }
+        for (owner, caps) in &file.caps {
+            plan.set_caps(owner, caps.iter().copied()).map_err(ConfigError::new)?;
+        }
+        Ok(Self { file, plan, in_plan: BTreeMap::new(), in_pins: BTreeMap::new() })
+    }
+
+    fn reserve_on(
+        &mut self,
+        entry: &'a Entry,
+        cluster: &mut Cluster,
+        origin: Time,
+    ) -> Result<Outcome> {
+        let rejected = |reason: String| Ok(Err(Rejection::because(reason)));
+        let (mut nodes, mut size) = (Vec::new(), None);
+        for name in &entry.nodes {
+            let Some(node) = cluster.find_node(name) else {
+                return rejected(format!("the cluster has no node {name:?}"));
+            };
+            nodes.push(node.id());
+            *size.get_or_insert(Resource::ZERO) += node.spec().capacity();
+        }
+        let pinning = Pinning { pins: cluster.pins(), nodes: &nodes, origin };
+        let reservation = match self.propose(entry, size, pinning)? {
+            Ok(reservation) => reservation,
+            Err(rejection) => return Ok(Err(rejection)),
+        };
+        let shifted = since(origin, &reservation).map_err(|cause| entry.place.error(cause))?;
+        let reserved = if nodes.is_empty() {
+            cluster.reserve(shifted)
+        } else {
+            cluster.reserve_nodes(&shifted, &nodes.into_iter().collect())
+        };
+        match reserved {
+            Ok(id) => self.enter(entry, &reservation, Some(id)).map(|_| Ok((id, reservation))),
+            Err(cluster::ReserveError::Plan(ReserveError::Overcommit { shortfall, .. })) => {
+                let shortfall = self.file.schema.display_shortfall(shortfall);
+                rejected(format!("the cluster is short of {shortfall}"))
+            }
+            Err(other) => rejected(other.to_string()),
+        }
+    }
+
+    /// What `entry` would hold, with `size` in place of its own.
+    fn propose(
+        &self,
+        entry: &Entry,
+        size: Option<Resource>,
+        pinning: Pinning<'_>,
+    ) -> Result<Result<Reservation, Rejection>> {
+        let reservation = match &entry.schedule {
+            Schedule::Fixed { reservation, .. } => {
+                size.map_or_else(|| reservation.clone(), |size| reservation.resized(size))
+            }
+            Schedule::Staged(staged) => match self.place(entry, staged)? {
+                Ok(reservation) => reservation,
+                rejected @ Err(_) => return Ok(rejected),
+            },
+        };
+        Ok(self.check(entry, reservation, pinning))
+    }
+
+    /// Gives `reservation` its owner, and returns it if it fits.
+    pub(super) fn check(
+        &self,
+        entry: &Entry,
+        reservation: Reservation,
+        Pinning { pins, nodes, origin }: Pinning<'_>,
+    ) -> Result<Reservation, Rejection> {
+        for (name, &node) in entry.nodes.iter().zip(nodes) {
+            if let Ok(shifted) = since(origin, &reservation)
+                && let Some((at, holders)) = pins.conflict(node, &shifted)
+            {
+                let at = Time::from_millis(at.as_millis().saturating_add(origin.as_millis()));
+                let holders = holders.iter().filter_map(|id| self.in_pins.get(id).copied());
+                return Err(Rejection::pinned(
+                    name,
+                    at,
+                    &holders.collect::<Vec<_>>(),
+                    &self.file.zone,
+                ));
+            }
+        }
+        match self.plan.propose(entry.owned(reservation)) {
+            Ok(proposal) => Ok(proposal.into_reservation()),
+            Err(error) => Err(self.rejection(&error)),
+        }
+    }
+
+    fn enter(
+        &mut self,
+        entry: &'a Entry,
+        reservation: &Reservation,
+        in_cluster: Option<ReservationId>,
+    ) -> Result<ReservationId> {
+        let id =
+            self.plan.reserve(reservation.clone()).map_err(|cause| entry.place.error(cause))?;
+        self.in_plan.insert(id, &entry.id);
+        self.in_pins.insert(in_cluster.unwrap_or(id), &entry.id);
+        Ok(id)
+    }
+
+    fn rejection(&self, error: &ReserveError) -> Rejection {
+        Rejection::new(error, self.file, |id| self.in_plan.get(&id).copied())
+    }
+
+    /// Has the agent place each stretch of windows.
+    fn place(&self, entry: &Entry, staged: &Staged) -> Result<Result<Reservation, Rejection>> {
+        self.check_waves(entry, staged)?;
+        let mut parts = Vec::new();
+        for (index, stretch) in staged.windows.iter().enumerate() {
+            let mut request = staged.request(entry, stretch.first);
+            if let Some(every) = entry.every
+                && stretch.last_start != Some(stretch.first.start())
+            {
+                request = request.recurring(every).until(stretch.last_start.unwrap_or(Time::MAX));
+            }
+            let placed = match staged.agent.propose(&self.plan, &request) {
+                Ok(proposal) => proposal.into_reservation(),
+                Err(AgentError::DeadlineTooEarly { .. }) if index > 0 => {
+                    let arrival = self.file.zone.show(stretch.first.start());
+                    let reason = format!("a clock change leaves too little time after {arrival}");
+                    return Ok(Err(Rejection::because(reason)));
+                }
+                Err(error) => return self.agent_rejection(entry, &error).map(Err),
+            };
+            if staged.windows.len() == 1 {
+                return Ok(Ok(placed));
+            }
+            parts.extend(placed.occurrences(Interval::ALL).take(MOST_IN_ENTRY + 1));
+            if parts.len() > MOST_IN_ENTRY {
+                return Err(entry.place.error(format_args!(
+                    "it has over {MOST_IN_ENTRY} occurrences; set an earlier `until` or `horizon`"
+                )));
+            }
+        }
+        Ok(Ok(Reservation::from_intervals(parts).map_err(|cause| entry.place.error(cause))?))
+    }
+
+    /// Placing a series takes time in the square of its waves, so they are counted on one window first.
+    fn check_waves(&self, entry: &Entry, staged: &Staged) -> Result<()> {
+        let once = entry.every.and(staged.windows.first()).and_then(|stretch| {
+            Agent::Earliest.propose(&self.plan, &staged.request(entry, stretch.first)).ok()
+        });
+        match once.map(|once| once.reservation().occurrences(Interval::ALL).count()) {
+            Some(waves) if waves > MOST_WAVES => Err(entry.place.error(format_args!(
+                "it needs {waves} waves each time, and a series may have {MOST_WAVES}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells a lack of room from a request that makes no sense.
+    fn agent_rejection(&self, entry: &Entry, error: &AgentError) -> Result<Rejection> {
+        match *error {
+            AgentError::NoRoom { stage, ref refusal, .. } => {
+                let first_try = self.rejection(refusal);
+                let reason = format!(
+                    "stage {} finds no room before the deadline; on the first try, {}",
+                    stage + 1,
+                    first_try.reason
+                );
+                Ok(Rejection { reason, ..first_try })
+            }
+            AgentError::Refused(ref refusal) => Ok(self.rejection(refusal)),
+            AgentError::NoTimeLeft { .. } | AgentError::TooManyWaves { .. } => {
+                Ok(Rejection::because(error.to_string()))
+            }
+            AgentError::DeadlineTooEarly { needed, allowed, .. } => {
+                Err(entry.place.error(format_args!(
+                    "the deadline is too early: the work needs {needed}, and has {allowed}"
+                )))
+            }
+            _ => Err(entry.place.error(error)),
+        }
+    }
+}
+
+/// `reservation` with its times counted from `origin`.
+fn since(origin: Time, reservation: &Reservation) -> Result<Reservation, ReservationError> {
+    let start = reservation.start().as_millis().saturating_sub(origin.as_millis());
+    reservation.starting_at(Time::from_millis(start))
+}

@@ -1,0 +1,149 @@
+//! Reading one `[[reservation]]`.
+
+use resource_types::Resource;
+use rle_plan::{Agent, Order, Reservation, Stage};
+
+use super::entry::{Entry, Schedule, Staged, Stretch};
+use super::reader::Reader;
+use crate::config::error::Result;
+use crate::config::fields::{Field, Fields};
+use crate::config::zone::{Length, Slot};
+
+const KEYS: &[&str] = &[
+    "id",
+    "owner",
+    "resources",
+    "nodes",
+    "start",
+    "duration",
+    "end",
+    "every",
+    "until",
+    "skip",
+    "move",
+    "intervals",
+    "deadline",
+    "stage",
+    "agent",
+    "order",
+];
+const AGENTS: &[(&str, Agent)] =
+    &[("earliest", Agent::Earliest), ("latest", Agent::Latest), ("lowest-load", Agent::LowestLoad)];
+const ORDERS: &[(&str, Order)] = &[
+    ("all", Order::All),
+    ("any", Order::Any),
+    ("in-order", Order::InOrder),
+    ("in-order-without-gap", Order::InOrderWithoutGap),
+];
+
+impl Reader<'_> {
+    pub(super) fn entry(&mut self, id: String, table: &Fields<'_>) -> Result<Entry> {
+        table.allow(KEYS)?;
+        let owner = table.get("owner").map(|owner| owner.name()).transpose()?;
+        let nodes = nodes(table)?;
+        let every =
+            table.get("every").map(|every| every.parse(super::series::period)).transpose()?;
+        if every.is_none() {
+            table.forbid(&["until", "skip", "move"], "without `every`")?;
+        }
+        let schedule = if table.get("stage").or(table.get("deadline")).is_some() {
+            Schedule::Staged(self.staged(table, every)?)
+        } else {
+            table.forbid(&["agent", "order"], "without `deadline` or stages")?;
+            self.fixed(table, every, !nodes.is_empty())?
+        };
+        let every = every.map(Length::nominal);
+        Ok(Entry { id, owner, nodes, every, place: table.place.clone(), schedule })
+    }
+
+    fn fixed(
+        &mut self,
+        table: &Fields<'_>,
+        every: Option<Length>,
+        pinned: bool,
+    ) -> Result<Schedule> {
+        let size = table.get("resources").map(|size| size.size(self.schema)).transpose()?;
+        let size = size.or(pinned.then_some(Resource::ZERO));
+        let missing = |table: &Fields<'_>| table.error("`resources` is missing");
+        let Some(list) = table.get("intervals") else {
+            let size = size.ok_or_else(|| missing(table))?;
+            let (slot, first) = self.slot(table)?;
+            self.check_horizon(first.end(), &table.place)?;
+            return match every {
+                Some(every) => self.series(table, (slot, first), every, &size),
+                None => Ok(Schedule::Fixed {
+                    reservation: Reservation::once(first, size),
+                    slots: vec![],
+                }),
+            };
+        };
+
+        table.forbid(&["start", "duration", "end", "every"], "with `intervals`")?;
+        let part = |item: Field<'_>| {
+            let item = item.table()?;
+            item.allow(&["start", "duration", "end", "resources"])?;
+            let own = item.get("resources").map(|size| size.size(self.schema)).transpose()?;
+            let (_, interval) = self.slot(&item)?;
+            self.check_horizon(interval.end(), &item.place)?;
+            Ok((interval, own.or(size.clone()).ok_or_else(|| missing(&item))?))
+        };
+        let parts: Vec<_> = table.list("intervals").into_iter().map(part).collect::<Result<_>>()?;
+        let reservation = Reservation::from_intervals(parts).map_err(|cause| list.error(cause))?;
+        Ok(Schedule::Fixed { reservation, slots: Vec::new() })
+    }
+
+    fn staged(&mut self, table: &Fields<'_>, every: Option<Length>) -> Result<Staged> {
+        table
+            .forbid(&["end", "intervals", "nodes", "skip", "move"], "with `deadline` or stages")?;
+        let stages = if table.get("stage").is_some() {
+            table.forbid(&["resources", "duration"], "with stages, which have their own")?;
+            let stage = |item: Field<'_>| {
+                let item = item.table()?;
+                item.allow(&["resources", "duration", "count", "gang"])?;
+                self.stage(&item)
+            };
+            table.list("stage").into_iter().map(stage).collect::<Result<_>>()?
+        } else {
+            vec![self.stage(table)?]
+        };
+        let start = self.moment(&table.require("start")?)?;
+        let deadline = table.require("deadline")?;
+        let slot = Slot { start, length: self.length_to(start, &deadline)? };
+        let first = self.interval(slot, &deadline.place)?;
+        self.check_horizon(first.end(), &deadline.place)?;
+        Ok(Staged {
+            agent: table.get("agent").map_or(Ok(Agent::Earliest), |agent| agent.choice(AGENTS))?,
+            order: table.get("order").map_or(Ok(Order::All), |order| order.choice(ORDERS))?,
+            stages,
+            windows: match every {
+                Some(every) => self.stretches(table, (slot, first), every)?,
+                None => vec![Stretch { first, last_start: Some(first.start()) }],
+            },
+        })
+    }
+
+    fn stage(&self, table: &Fields<'_>) -> Result<Stage> {
+        let number = |key| {
+            let parse = |text: &str| {
+                let number = text.parse().ok().filter(|&number: &u32| number > 0);
+                number.ok_or(format!("{text:?} is not a whole number from 1 to {}", u32::MAX))
+            };
+            table.get(key).map(|field| field.parse(parse)).transpose()
+        };
+        let gang = number("gang")?.unwrap_or(1);
+        let size = table.require("resources")?.size(self.schema)?;
+        let duration = table.require("duration")?.parse(Length::parse)?.nominal();
+        Ok(Stage::new(size, duration).with_count(number("count")?.unwrap_or(gang)).with_gang(gang))
+    }
+}
+
+fn nodes(table: &Fields<'_>) -> Result<Vec<String>> {
+    let Some(field) = table.get("nodes") else { return Ok(Vec::new()) };
+    let mut nodes = table.list("nodes").iter().map(Field::name).collect::<Result<Vec<_>>>()?;
+    nodes.sort_unstable();
+    match nodes.array_windows().find(|[one, next]| one == next) {
+        Some([node, _]) => Err(field.error(format_args!("{node:?} is repeated"))),
+        None if nodes.is_empty() => Err(field.error("it names no node")),
+        None => Ok(nodes),
+    }
+}

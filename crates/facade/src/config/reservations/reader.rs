@@ -1,0 +1,89 @@
+//! Reading the times of one file, and holding them to its horizon.
+
+use resource_types::{Interval, Schema, Time};
+
+use crate::config::error::{ConfigError, Result};
+use crate::config::fields::{Field, Fields, Place};
+use crate::config::zone::{Length, Moment, Slot, Zone};
+
+/// What the entries of one file have in common.
+pub(super) struct Reader<'a> {
+    pub(super) zone: &'a Zone,
+    pub(super) schema: &'a Schema,
+    pub(super) horizon: Option<Time>,
+    pub(super) last_named: Time,
+    /// How many occurrences have been listed one by one.
+    pub(super) expanded: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(
+        zone: &'a Zone,
+        schema: &'a Schema,
+        horizon: Option<Field<'_>>,
+        entries: &[(String, Fields<'_>)],
+    ) -> Result<Self> {
+        let horizon = horizon.map(|field| field.parse(|text| zone.parse(text))).transpose()?;
+        let horizon = horizon.or_else(|| default_horizon(zone, entries));
+        Ok(Self { zone, schema, horizon, last_named: Time::MIN, expanded: 0 })
+    }
+
+    pub(super) fn moment(&mut self, field: &Field<'_>) -> Result<Moment> {
+        let moment = field.parse(|text| self.zone.moment(text))?;
+        self.last_named = self.last_named.max(moment.time);
+        Ok(moment)
+    }
+
+    /// `start`, with `duration` or `end`.
+    pub(super) fn slot(&mut self, table: &Fields<'_>) -> Result<(Slot, Interval)> {
+        let start = self.moment(&table.require("start")?)?;
+        let length = match (table.get("duration"), table.get("end")) {
+            (Some(duration), None) => duration.parse(Length::parse)?,
+            (None, Some(end)) => self.length_to(start, &end)?,
+            (Some(_), Some(end)) => return Err(end.error("it cannot be used with `duration`")),
+            (None, None) => return Err(table.error("`duration` or `end` is missing")),
+        };
+        let slot = Slot { start, length };
+        Ok((slot, self.interval(slot, &table.place)?))
+    }
+
+    pub(super) fn interval(&mut self, slot: Slot, place: &Place) -> Result<Interval> {
+        let interval = slot.interval(self.zone);
+        let interval = interval.ok_or_else(|| place.error("it ends after the year 9998"))?;
+        self.last_named = self.last_named.max(interval.end());
+        Ok(interval)
+    }
+
+    /// Past the horizon nothing is known of the series, so nothing can be promised there.
+    pub(super) fn check_horizon(&self, time: Time, place: &Place) -> Result<()> {
+        let Some(horizon) = self.horizon.filter(|&horizon| time > horizon) else { return Ok(()) };
+        Err(place.error(format_args!(
+            "it reaches {}, past the horizon of {}; set a later `horizon`",
+            self.zone.show(time),
+            self.zone.show(horizon)
+        )))
+    }
+
+    pub(super) fn length_to(&mut self, start: Moment, end: &Field<'_>) -> Result<Length> {
+        let moment = self.moment(end)?;
+        Length::between(start, moment).ok_or_else(|| self.not_after(end, moment.time, start.time))
+    }
+
+    pub(super) fn not_after(&self, field: &Field<'_>, time: Time, start: Time) -> ConfigError {
+        let relation = if time < start { "before" } else { "the same as" };
+        let [time, start] = [time, start].map(|time| self.zone.show(time));
+        field.error(format_args!("{time} is {relation} the start, {start}"))
+    }
+}
+
+/// Ten years after the first start, if there is a series and the clock will change.
+/// A start that cannot be read is passed over here, and reported with its entry.
+fn default_horizon(zone: &Zone, entries: &[(String, Fields<'_>)]) -> Option<Time> {
+    entries.iter().find_map(|(_, table)| table.get("every"))?;
+    let starts = entries.iter().flat_map(|(_, table)| {
+        let intervals = table.list("intervals").into_iter();
+        intervals.filter_map(|item| item.table().ok()?.get("start")).chain(table.get("start"))
+    });
+    let first = starts.filter_map(|start| start.parse(|text| zone.parse(text)).ok()).min()?;
+    zone.changes_after(first).then(|| zone.ten_years_after(first))
+}
