@@ -105,53 +105,66 @@ impl Ledger {
     }
 
     /// `near`, once known, has every series that can matter to the search in `window`.
-    fn find(&self, search: Search<'_>, window: Interval, near: Option<&[&Run]>) -> Option<Time> {
-        let Search { size, covered, toward, during, cycle } = search;
-        let window = during.map_or(Some(window), |run| run.trim(window))?;
-        let during = during.filter(|run| {
-            run.holding(window.start()).is_none_or(|occurrence| occurrence.end() < window.end())
-        });
-        if during.is_none() && self.series.is_empty() {
-            return self.free.find_cover(size, covered, window, toward);
-        }
-        let (free, all_covered) =
-            (self.free.min_in(window), covered.then(|| toward.first_of(window)));
-        if size.fits_in(&self.series.surely_left(free.clone(), window)) {
-            return all_covered;
-        }
-        if covered {
-            self.free.find_cover(size, covered, window, toward)?;
-        }
+    fn find(
+        &self,
+        search: Search<'_>,
+        mut window: Interval,
+        near: Option<&[&Run]>,
+    ) -> Option<Time> {
+        let Search { size, covered, toward, mut during, cycle } = search;
+        let mut narrowed: Option<Vec<&Run>> = None;
+        loop {
+            window = during.map_or(Some(window), |run| run.trim(window))?;
+            during = during.filter(|run| {
+                run.holding(window.start()).is_none_or(|occurrence| occurrence.end() < window.end())
+            });
+            if during.is_none() && self.series.is_empty() {
+                return self.free.find_cover(size, covered, window, toward);
+            }
+            let (free, all_covered) =
+                (self.free.min_in(window), covered.then(|| toward.first_of(window)));
+            if size.fits_in(&self.series.surely_left(free.clone(), window)) {
+                return all_covered;
+            }
+            if covered {
+                self.free.find_cover(size, covered, window, toward)?;
+            }
 
-        let near: Vec<_> = match near {
-            Some(near) => near.iter().copied().filter(|run| run.overlaps(window)).collect(),
-            None => self
-                .series_in(window)
-                .filter(|run| during.is_none_or(|own| own.may_meet(run)))
-                .collect(),
-        };
-        // The first bound counts series that have ended or not begun; this one does not.
-        if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
-            return all_covered;
+            let near: Vec<_> = match narrowed.as_deref().or(near) {
+                Some(near) => near.iter().copied().filter(|run| run.overlaps(window)).collect(),
+                None => self
+                    .series_in(window)
+                    .filter(|run| during.is_none_or(|own| own.may_meet(run)))
+                    .collect(),
+            };
+            // The first bound counts series that have ended or not begun; this one does not.
+            if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
+                return all_covered;
+            }
+            if during.is_none() && self.has_few_occurrences(window) {
+                return self.exact_left(window, near).find_cover(size, covered, window, toward);
+            }
+            let mut parts = self.divide(window, cycle, toward);
+            window = parts.next_back()?;
+            let search = Search { during, ..search };
+            if let Some(found) = parts.find_map(|part| self.find(search, part, Some(&near))) {
+                return Some(found);
+            }
+            narrowed = Some(near);
         }
-        if during.is_none() && self.has_few_occurrences(window) {
-            return self.exact_left(window, near).find_cover(size, covered, window, toward);
-        }
-        let mut parts = self.divide(window, cycle, toward);
-        parts.find_map(|part| self.find(Search { during, ..search }, part, Some(&near)))
     }
 
-    fn lower_to_least(&self, window: Interval, cycle: Span, least: &mut Resource) {
-        if least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
-            return;
-        }
-        if self.has_few_occurrences(window) {
-            *least =
-                least.each_min(&self.exact_left(window, self.series_in(window)).min_in(window));
-        } else {
-            for part in self.divide(window, cycle, Toward::Future) {
-                self.lower_to_least(part, cycle, least);
+    fn lower_to_least(&self, mut window: Interval, cycle: Span, least: &mut Resource) {
+        while !least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
+            if self.has_few_occurrences(window) {
+                *least =
+                    least.each_min(&self.exact_left(window, self.series_in(window)).min_in(window));
+                return;
             }
+            let mut parts = self.divide(window, cycle, Toward::Future);
+            let Some(rest) = parts.next_back() else { return };
+            parts.for_each(|part| self.lower_to_least(part, cycle, least));
+            window = rest;
         }
     }
 
@@ -181,12 +194,15 @@ impl Ledger {
 
     /// Shorter windows, in the order of a search, that between them show all that `window` does.
     /// It must be longer than one instant.
+    ///
+    /// The last may lack just one steady stretch of thousands, so callers must loop over it.
+    /// Recursing into the others is as shallow as halving.
     fn divide(
         &self,
         window: Interval,
         cycle: Span,
         toward: Toward,
-    ) -> impl Iterator<Item = Interval> + use<> {
+    ) -> impl DoubleEndedIterator<Item = Interval> + use<> {
         let (start, end) = (window.start(), window.end());
         let middle = start + Span::from_millis(window.duration().as_millis() / 2);
         let mut cut = (middle, middle);

@@ -1,11 +1,13 @@
 //! Searches for a start, which skip ahead, against proposing every start in turn.
 
+use std::thread;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use rle_plan::{Cap, Kind, Plan, Reservation, Time};
+use rle_plan::{Cap, Kind, Plan, Reservation, Resource, Time};
 
-use crate::{at, cpu, during, ms, once, onward, seeded, series, ticks};
+use crate::{at, both, cpu, during, ms, once, onward, seeded, series, ticks};
 
 const OWNER: &str = "capped";
 
@@ -75,6 +77,29 @@ fn a_search_crosses_series_that_leave_no_gap_at_once() {
     let plan = holding(Plan::new(cpu(1)), halves.into());
     assert_eq!(plan.earliest_start(&once(0, 1, 1), onward(0)), Some(at(LAST + 10)));
     assert_eq!(plan.latest_start(&once(0, 1, 1), during(i64::MIN, LAST)), Some(at(-1)));
+}
+
+#[test]
+fn many_single_occurrences_do_not_deepen_the_stack() {
+    const END: i64 = 200_000;
+    // These and their gaps outlast the cycle of the series, so a search takes them one by one.
+    let singles = ticks(during(0, END))
+        .step_by(100)
+        .map(|start| Reservation::once(during(start, start + 50), Resource::new(1, 0)));
+    // These hold one core in turns. Their periods differ, so a bound on them all counts two.
+    let turns = [(0, 10), (5, 20), (15, 20)]
+        .map(|(start, every)| series(start, start + 5, 1, ms(every)).until(at(END - 1)).unwrap());
+    let plan = holding(Plan::new(both(2)), singles.chain(turns).collect());
+    let plan = holding(plan, vec![once(END - 1, END, 1)]);
+
+    let check = move || {
+        assert_eq!(plan.available_in(during(0, END - 1)), both(1));
+        assert_eq!(plan.available_in(during(0, END)), Resource::new(1, 0));
+        assert_eq!(plan.earliest_start(&once(0, END, 1), onward(0)), Some(at(END)));
+        assert_eq!(plan.earliest_start(&once(0, 1, 2), onward(0)), Some(at(END)));
+        assert_eq!(plan.latest_start(&once(0, 1, 2), during(i64::MIN, END)), Some(at(-1)));
+    };
+    thread::Builder::new().stack_size(512 << 10).spawn(check).unwrap().join().unwrap();
 }
 
 #[test]
