@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::catalog::Catalog;
+use crate::catalog::{AddError, Catalog};
 use crate::lease::Ledger;
 use crate::search::Part;
 use crate::stock::{Slots, Stock};
@@ -21,41 +21,6 @@ pub struct AddressAllocator {
     pub(crate) ledger: Ledger,
     /// Empty between calls; kept so that a lease of many devices does not allocate.
     pub(crate) scratch: SmallVec<[Part; 1]>,
-}
-
-/// Why a device could not join an allocator.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum AddError {
-    /// Addresses must be distinct.
-    #[error("{resource} address {address:?} is given twice")]
-    #[non_exhaustive]
-    Duplicate {
-        /// The allocator's name.
-        resource: Arc<str>,
-        /// The device's address.
-        address: Arc<str>,
-    },
-    /// A device needs at least one slot.
-    #[error("{resource} address {address:?} has no slots")]
-    #[non_exhaustive]
-    NoSlots {
-        /// The allocator's name.
-        resource: Arc<str>,
-        /// The device's address.
-        address: Arc<str>,
-    },
-    /// The slots of all devices must add up to a `u64`.
-    #[error("the {slots} slots of {resource} address {address:?} take the total past 64 bits")]
-    #[non_exhaustive]
-    TooManySlots {
-        /// The allocator's name.
-        resource: Arc<str>,
-        /// The device's address.
-        address: Arc<str>,
-        /// The device's size.
-        slots: u64,
-    },
 }
 
 /// The allocator has no device with this address.

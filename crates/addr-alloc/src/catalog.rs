@@ -5,10 +5,45 @@ use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use crate::{AddError, DeviceSpec, GroupId};
+use crate::{DeviceSpec, GroupId};
 
 /// Marks the digest of an address that does not fit in it.
 const LONG: u64 = 1 << 63;
+
+/// Why a device could not join an allocator.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AddError {
+    /// Addresses must be distinct.
+    #[error("{resource} address {address:?} is given twice")]
+    #[non_exhaustive]
+    Duplicate {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
+    /// A device needs at least one slot.
+    #[error("{resource} address {address:?} has no slots")]
+    #[non_exhaustive]
+    NoSlots {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+    },
+    /// The slots of all devices must add up to a `u64`.
+    #[error("the {slots} slots of {resource} address {address:?} take the total past 64 bits")]
+    #[non_exhaustive]
+    TooManySlots {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The device's address.
+        address: Arc<str>,
+        /// The device's size.
+        slots: u64,
+    },
+}
 
 #[derive(Clone)]
 pub(crate) struct Catalog {

@@ -15,9 +15,10 @@ mod stock;
 #[cfg(feature = "serde")]
 mod stored;
 
-pub use allocator::{AddError, AddressAllocator, RemoveError, UnknownAddress};
+pub use allocator::{AddressAllocator, RemoveError, UnknownAddress};
 pub use by_name::{AcquireError, ReleaseError};
 pub use by_need::{Choice, ClaimError, FindError};
+pub use catalog::AddError;
 pub use device::{Device, DeviceSpec, GroupId};
 #[cfg(feature = "serde")]
 pub use discovery::Discovery;

@@ -26,7 +26,8 @@ pub use node_queue::{
     AdmitError, AdoptError, ContainerState, DemoteError, EnqueueError, EvictError, NodeQueue,
     PreviewError, PromoteError, Resident, UnknownContainer, Victims,
 };
-pub use nodes::{Node, NodeSpec, Nodes, UnknownNode};
+pub use nodes::{Node, Nodes, UnknownNode};
 pub use resource_types;
 #[doc(no_inline)]
 pub use resource_types::{Kind, Limits, Resource, Shortfall, Span, Time};
+pub use topology::NodeSpec;

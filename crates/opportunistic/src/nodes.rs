@@ -6,48 +6,7 @@ use std::sync::Arc;
 use resource_types::Resource;
 
 use crate::NodeId;
-use crate::topology::{Membership, Site, Topology};
-
-/// A node to [insert](Nodes::insert).
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub struct NodeSpec {
-    pub(crate) host: String,
-    pub(crate) capacity: Resource,
-    #[cfg_attr(feature = "serde", serde(default))]
-    pub(crate) rack: String,
-    #[cfg_attr(feature = "serde", serde(default))]
-    pub(crate) partition: String,
-    queue_limit: Option<usize>,
-}
-
-impl NodeSpec {
-    /// A node with no queue limit, in the rack and the partition whose names are empty.
-    pub fn new(host: impl Into<String>, capacity: Resource) -> Self {
-        let (rack, partition) = (String::new(), String::new());
-        Self { host: host.into(), capacity, rack, partition, queue_limit: None }
-    }
-
-    /// Puts it in `rack`.
-    #[must_use]
-    pub fn in_rack(self, rack: impl Into<String>) -> Self {
-        Self { rack: rack.into(), ..self }
-    }
-
-    /// Puts it in `partition`, which only asks for that partition can use.
-    #[must_use]
-    pub fn in_partition(self, partition: impl Into<String>) -> Self {
-        Self { partition: partition.into(), ..self }
-    }
-
-    /// An allocator passes the node over once its reported queue, together with what that allocator
-    /// has placed there since the report, reaches `limit`.
-    #[must_use]
-    pub fn with_queue_limit(self, limit: usize) -> Self {
-        Self { queue_limit: Some(limit), ..self }
-    }
-}
+use crate::topology::{Membership, NodeSpec, Site, Topology};
 
 /// The view has no such node: it was removed, or never inserted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

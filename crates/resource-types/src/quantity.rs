@@ -238,6 +238,24 @@ impl Quantity {
     }
 }
 
+impl Unit {
+    /// Counts `amount` of this unit in another.
+    ///
+    /// ```
+    /// use resource_types::{Rounding, Unit};
+    ///
+    /// assert_eq!(Unit::Gibi.convert(2, Unit::Mega, Rounding::Down), Ok(2147));
+    /// assert!(Unit::Peta.convert(1, Unit::Nano, Rounding::Down).is_err());
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`QuantityError::OutOfRange`] if the result is above `u64::MAX`.
+    pub fn convert(self, amount: u64, to: Self, rounding: Rounding) -> Result<u64, QuantityError> {
+        Quantity::new(amount, self).rounded_amount(to, rounding)
+    }
+}
+
 /// The quantity as it was written.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

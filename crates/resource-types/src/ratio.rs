@@ -1,4 +1,4 @@
-//! Exact fractions, and which way to round them.
+//! Exact fractions.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -6,40 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
-use crate::{Dialect, Quantity};
-
-/// Which way to go from a value that lies between two amounts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(rename_all = "snake_case")
-)]
-#[non_exhaustive]
-pub enum Rounding {
-    /// To the smaller amount.
-    Down,
-    /// To the larger amount.
-    Up,
-}
-
-impl Rounding {
-    pub(crate) fn divide(self, dividend: u128, divisor: u128) -> u128 {
-        match self {
-            Self::Down => dividend / divisor,
-            Self::Up => dividend.div_ceil(divisor),
-        }
-    }
-
-    /// Rounds to a multiple of `step`, unless that is zero. `None` on overflow.
-    pub(crate) fn multiple(self, amount: u64, step: u64) -> Option<u64> {
-        match self {
-            _ if step == 0 => Some(amount),
-            Self::Down => Some(amount - amount % step),
-            Self::Up => amount.checked_next_multiple_of(step),
-        }
-    }
-}
+use crate::{Dialect, Quantity, Rounding};
 
 /// An exact fraction that is not negative. Equality and order are by value.
 ///

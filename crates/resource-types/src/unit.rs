@@ -1,9 +1,7 @@
-//! The sizes of the steps in which amounts are counted.
+//! The sizes of the steps in which amounts are counted, and which way to round to them.
 
 use std::fmt;
 use std::str::FromStr;
-
-use crate::{Quantity, QuantityError, Rounding};
 
 /// What an amount of 1 stands for: a prefix on bytes, cores or devices.
 ///
@@ -48,6 +46,39 @@ pub enum Unit {
     Pebi,
 }
 
+/// Which way to go from a value that lies between two amounts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// To the smaller amount.
+    Down,
+    /// To the larger amount.
+    Up,
+}
+
+impl Rounding {
+    pub(crate) fn divide(self, dividend: u128, divisor: u128) -> u128 {
+        match self {
+            Self::Down => dividend / divisor,
+            Self::Up => dividend.div_ceil(divisor),
+        }
+    }
+
+    /// Rounds to a multiple of `step`, unless that is zero. `None` on overflow.
+    pub(crate) fn multiple(self, amount: u64, step: u64) -> Option<u64> {
+        match self {
+            _ if step == 0 => Some(amount),
+            Self::Down => Some(amount - amount % step),
+            Self::Up => amount.checked_next_multiple_of(step),
+        }
+    }
+}
+
 /// A factor, as powers of ten and of two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Scale {
@@ -85,22 +116,6 @@ const UNITS: [(Unit, &str, Scale); 15] = [
 ];
 
 impl Unit {
-    /// Counts `amount` of this unit in another.
-    ///
-    /// ```
-    /// use resource_types::{Rounding, Unit};
-    ///
-    /// assert_eq!(Unit::Gibi.convert(2, Unit::Mega, Rounding::Down), Ok(2147));
-    /// assert!(Unit::Peta.convert(1, Unit::Nano, Rounding::Down).is_err());
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`QuantityError::OutOfRange`] if the result is above `u64::MAX`.
-    pub fn convert(self, amount: u64, to: Self, rounding: Rounding) -> Result<u64, QuantityError> {
-        Quantity::new(amount, self).rounded_amount(to, rounding)
-    }
-
     pub(crate) fn scale(self) -> Scale {
         UNITS[self as usize].2
     }

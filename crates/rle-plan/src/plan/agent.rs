@@ -47,7 +47,7 @@ type Part = (Interval, Resource);
 
 impl Agent {
     /// The most waves in which one stage is placed, which bounds the work.
-    pub const MAX_WAVES: u64 = 1 << 14;
+    pub const MAX_WAVES: u64 = super::request::MAX_WAVES;
 
     /// Finds times for `request`, and changes nothing.
     ///

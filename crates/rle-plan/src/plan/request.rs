@@ -6,6 +6,8 @@ use super::ReserveError;
 use crate::reservation::Run;
 use crate::{Reservation, ReservationError};
 
+pub(super) const MAX_WAVES: u64 = 1 << 14;
+
 /// Containers of one size that each run for one duration.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Stage {
@@ -133,7 +135,7 @@ pub enum AgentError {
         stage: usize,
     },
     /// A stage would have to run in more than [`Agent::MAX_WAVES`](crate::Agent::MAX_WAVES) waves.
-    #[error("stage {} needs more than {} waves", stage + 1, crate::Agent::MAX_WAVES)]
+    #[error("stage {} needs more than {} waves", stage + 1, MAX_WAVES)]
     #[non_exhaustive]
     TooManyWaves {
         /// Its position in the request.
