@@ -23,7 +23,8 @@ type Outcome = Result<(ReservationId, Reservation), Rejection>;
 #[derive(Debug)]
 pub struct Admission<'a> {
     entry: &'a Entry,
-    outcome: Outcome,
+    outcome: Result<Reservation, Rejection>,
+    reservation_id: Option<ReservationId>,
 }
 
 impl<'a> Admission<'a> {
@@ -52,13 +53,18 @@ impl<'a> Admission<'a> {
         self.entry.every
     }
 
-    /// Its id in the cluster or plan, and what it holds, at times that count from the Unix epoch.
+    /// What it holds, at times that count from the Unix epoch.
     ///
     /// # Errors
     ///
     /// Says why it was not admitted.
-    pub fn outcome(&self) -> Result<(ReservationId, &Reservation), &Rejection> {
-        self.outcome.as_ref().map(|(id, reservation)| (*id, reservation))
+    pub fn outcome(&self) -> Result<&Reservation, &Rejection> {
+        self.outcome.as_ref()
+    }
+
+    /// The id by which jobs name it, if it was [admitted to a cluster](Reservations::reserve_on).
+    pub fn reservation_id(&self) -> Option<ReservationId> {
+        self.reservation_id
     }
 }
 
@@ -82,13 +88,13 @@ impl Reservations {
                 Ok(reservation) => {
                     let id = planner.enter(entry, &reservation, None)?;
                     pins.insert(id, &reservation, nodes.into_iter().collect());
-                    Ok((id, reservation))
+                    Ok(reservation)
                 }
                 Err(rejection) => {
                     Err(Rejection { nearest: planner.nearest(entry, pinning), ..rejection })
                 }
             };
-            Ok(Admission { entry, outcome })
+            Ok(Admission { entry, outcome, reservation_id: None })
         };
         self.entries.iter().map(admit).collect()
     }
@@ -103,7 +109,9 @@ impl Reservations {
         let mut planner = Planner::new(self, cluster.capacity().clone())?;
         let mut trial = cluster.clone();
         let admit = |entry| {
-            Ok(Admission { entry, outcome: planner.reserve_on(entry, &mut trial, origin)? })
+            let outcome = planner.reserve_on(entry, &mut trial, origin)?;
+            let reservation_id = outcome.as_ref().ok().map(|&(id, _)| id);
+            Ok(Admission { entry, outcome: outcome.map(|(_, held)| held), reservation_id })
         };
         let admissions = self.entries.iter().map(admit).collect::<Result<_>>()?;
         *cluster = trial;

@@ -16,6 +16,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use allotter::config::Reservations;
 use allotter::{Cluster, Span, Time};
 use anyhow::{Context, Result};
 use api::Api;
@@ -27,7 +28,6 @@ use tokio::net::TcpListener;
 
 use crate::output::text;
 use crate::policies::PlacementName;
-use allotter::config::Reservations;
 
 const EXAMPLES: &str = "\
 Examples:

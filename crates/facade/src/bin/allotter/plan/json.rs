@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use allotter::config::{Admission, Rejection, Reservations};
 use allotter::{Interval, Reservation, Resource, Schema};
 use serde::Serialize;
 
 use crate::output::dates::rfc_3339;
 use crate::output::text;
-use allotter::config::{Admission, Rejection, Reservations};
 
 #[derive(Serialize)]
 pub(super) struct Output<'a> {
@@ -73,18 +73,18 @@ impl<'a> Output<'a> {
         admissions: &'a [Admission<'a>],
         listed: usize,
     ) -> Self {
-        let answer = |entry: &'a Admission<'a>| {
-            let (held, refused) = match entry.outcome() {
-                Ok((_, reservation)) => (Some(Held::new(reservation, file.schema(), listed)), None),
+        let answer = |admission: &'a Admission<'a>| {
+            let (held, refused) = match admission.outcome() {
+                Ok(reservation) => (Some(Held::new(reservation, file.schema(), listed)), None),
                 Err(rejection) => (None, Some(Refused::new(rejection, file.schema()))),
             };
             Answer {
-                id: entry.id(),
+                id: admission.id(),
                 admitted: held.is_some(),
-                line: entry.line(),
-                owner: entry.owner(),
-                nodes: entry.nodes(),
-                every: entry.period().map(text::exact),
+                line: admission.line(),
+                owner: admission.owner(),
+                nodes: admission.nodes(),
+                every: admission.period().map(text::exact),
                 held,
                 refused,
             }

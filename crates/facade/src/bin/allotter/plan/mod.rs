@@ -55,7 +55,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let name = args.file.display().to_string();
     let admissions = file.plan().with_context(|| name.clone())?;
     for admission in &admissions {
-        if let Ok((_, reservation)) = admission.outcome()
+        if let Ok(reservation) = admission.outcome()
             && reservation.peak().is_zero()
         {
             output::warn(&format!(

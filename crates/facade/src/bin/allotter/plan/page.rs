@@ -1,10 +1,10 @@
 //! `--report`: the reservation calendar.
 
+use allotter::config::{Admission, Reservations};
 use allotter::{Interval, Reservation, Span, Time};
 
 use crate::output::dates;
 use crate::output::report::{self, CalendarRow, Page};
-use allotter::config::{Admission, Reservations};
 
 /// How much of a series is drawn.
 const FORTNIGHT: Span = Span::from_hours(14 * 24);
@@ -38,10 +38,10 @@ pub(super) fn page(
     page
 }
 
-fn row<'a>(entry: &'a Admission<'_>) -> CalendarRow<'a> {
-    let (held, nearest) = match entry.outcome() {
-        Ok((_, reservation)) => (Some(reservation), None),
+fn row<'a>(admission: &'a Admission<'_>) -> CalendarRow<'a> {
+    let (held, nearest) = match admission.outcome() {
+        Ok(reservation) => (Some(reservation), None),
         Err(rejection) => (None, rejection.nearest()),
     };
-    CalendarRow { name: entry.id(), held, nearest }
+    CalendarRow { name: admission.id(), held, nearest }
 }

@@ -1,10 +1,10 @@
 //! The answer for people: a line for each occurrence, or for each part of a refusal.
 
+use allotter::config::{Admission, Rejection, Reservations, Zone};
 use allotter::{Interval, Reservation, Time};
 
 use crate::output::dates;
 use crate::output::text::{self, for_terminal};
-use allotter::config::{Admission, Rejection, Reservations, Zone};
 
 pub(super) fn text(
     name: &str,
@@ -24,13 +24,13 @@ pub(super) fn text(
 
     let widths = admissions.iter().map(|one| for_terminal(one.id()).chars().count());
     let width = widths.max().unwrap_or(0).min(40);
-    for entry in admissions {
-        let (word, details) = match entry.outcome() {
-            Ok((_, reservation)) => ("admitted", held(file, entry, reservation, listed)),
+    for admission in admissions {
+        let (word, details) = match admission.outcome() {
+            Ok(reservation) => ("admitted", held(file, admission, reservation, listed)),
             Err(rejection) => ("refused", refused(file.zone(), rejection)),
         };
         lines.push(String::new());
-        let mut labels = Some((for_terminal(entry.id()), word));
+        let mut labels = Some((for_terminal(admission.id()), word));
         for detail in details {
             let (id, word) = labels.take().unwrap_or_default();
             lines.push(format!("{id:width$}   {word:8}   {detail}"));
@@ -41,7 +41,7 @@ pub(super) fn text(
 
 fn held(
     file: &Reservations,
-    entry: &Admission<'_>,
+    admission: &Admission<'_>,
     reservation: &Reservation,
     listed: usize,
 ) -> Vec<String> {
@@ -52,15 +52,15 @@ fn held(
     };
     let mut lines: Vec<_> = all.by_ref().take(listed).map(line).collect();
     if all.next().is_some() {
-        let every = entry.period().map(|every| format!(" every {}", text::exact(every)));
+        let every = admission.period().map(|every| format!(" every {}", text::exact(every)));
         let end = match reservation.end() {
             Time::MAX => "for ever".to_owned(),
             end => format!("until {}", file.zone().show(end)),
         };
         lines.push(format!("and so on{}, {end}", every.unwrap_or_default()));
     }
-    if !entry.nodes().is_empty() {
-        lines.push(format!("on {}", entry.nodes().join(", ")));
+    if !admission.nodes().is_empty() {
+        lines.push(format!("on {}", admission.nodes().join(", ")));
     }
     lines
 }

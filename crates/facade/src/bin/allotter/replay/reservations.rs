@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use allotter::config::Reservations;
 use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
 use anyhow::{Context, Result};
 
 use super::dates::Dates;
 use crate::output;
 use crate::output::report::CalendarRow;
-use allotter::config::Reservations;
 use allotter::sim::Job;
 
 /// The entries of a file that were admitted.
@@ -24,13 +24,17 @@ impl Admitted {
         origin: Time,
     ) -> Result<Self> {
         let mut admitted = BTreeMap::new();
-        for entry in file.reserve_on(cluster, origin).context(name.to_owned())? {
-            match entry.outcome() {
-                Ok((id, held)) => drop(admitted.insert(entry.id().to_owned(), (id, held.clone()))),
+        for admission in file.reserve_on(cluster, origin).context(name.to_owned())? {
+            match admission.outcome() {
+                Ok(held) => admitted.extend(
+                    admission
+                        .reservation_id()
+                        .map(|id| (admission.id().to_owned(), (id, held.clone()))),
+                ),
                 Err(rejection) => output::warn(&format!(
                     "{name}: line {}: reservation {:?}: refused: {rejection}",
-                    entry.line(),
-                    entry.id()
+                    admission.line(),
+                    admission.id()
                 )),
             }
         }

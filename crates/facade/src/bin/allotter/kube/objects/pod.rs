@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
+use allotter::config::parse_span;
 use allotter::{Class, Span, Time};
 
 use super::constraints::{Port, Repulsion};
 use super::wire::PodSpec;
 use super::{Amounts, Constraints, Labels, PodObject};
-use allotter::config::parse_span;
 
 const CLASS: &str = "allotter/class";
 const GANG: &str = "allotter/gang";

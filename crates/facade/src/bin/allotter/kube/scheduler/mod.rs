@@ -12,6 +12,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
+use allotter::config::Reservations;
 use allotter::{Class, JobId, Time};
 use model::{Model, Resident};
 pub(super) use outbox::{Action, Outcome, Verb};
@@ -19,7 +20,6 @@ use outbox::{Explanation, Outbox};
 
 use super::objects::{Gang, Needs, Node, NodeObject, Pod, PodObject};
 use crate::policies::PlacementName;
-use allotter::config::Reservations;
 
 pub(super) struct Settings {
     /// The `schedulerName` of its pods.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use allotter::cluster::Event;
+use allotter::config::Admission;
 use allotter::placement::Site;
 use allotter::request::SLOTS_PER_DEVICE;
 use allotter::resource_types::Unit;
@@ -15,7 +16,6 @@ use allotter::{
 use super::Settings;
 use super::eligibility::Eligibility;
 use crate::kube::objects::{Amounts, Needs, Node, Pod};
-use allotter::config::Admission;
 
 /// More than any real node has. It keeps the sum over the nodes within a cluster's limit.
 const MOST_ON_A_NODE: u64 = 1 << 48;
@@ -156,8 +156,9 @@ fn reserve(
     cluster: &mut Cluster,
 ) -> BTreeMap<String, Result<ReservationId, String>> {
     let Some(file) = &settings.reservations else { return BTreeMap::new() };
-    let outcome = |entry: Admission<'_>| {
-        (entry.id().to_owned(), entry.outcome().map(|(id, _)| id).map_err(ToString::to_string))
+    let outcome = |admission: Admission<'_>| {
+        let reason = admission.outcome().err().map(ToString::to_string);
+        (admission.id().to_owned(), admission.reservation_id().ok_or(reason.unwrap_or_default()))
     };
     match file.reserve_on(cluster, Time::ZERO) {
         Ok(admissions) => admissions.into_iter().map(outcome).collect(),

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use allotter::cluster::{Proposal, Refusal};
+use allotter::config::Zone;
 use allotter::{Class, GPU, JobId, Request};
 
 use super::eligibility::Eligible;
 use super::model::Model;
 use crate::kube::objects::{Needs, Pod};
-use allotter::config::Zone;
 
 /// Why pods with these needs found no room. It holds for one pass, during which room only shrinks.
 pub(super) type Refusals = HashMap<Rc<Needs>, String>;

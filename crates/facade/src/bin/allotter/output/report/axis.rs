@@ -1,11 +1,11 @@
 //! The range of an axis, and round values along it.
 
+use allotter::config::Zone;
 use allotter::{Interval, Span, Time};
 use jiff::ToSpan;
 
 use crate::output::dates;
 use crate::output::text;
-use allotter::config::Zone;
 
 const MOST_TIME_TICKS: u64 = 14;
 
@@ -39,7 +39,7 @@ impl Axis {
         Self::with_ticks(ticks.map(|at| (at * step, label(at * step))).collect())
     }
 
-    /// In seconds. With a clock, `range` counts from the Unix epoch and ticks are dates.
+    /// In seconds. With a zone, `range` counts from the Unix epoch and ticks are dates.
     pub(crate) fn time(range: Interval, zone: Option<&Zone>) -> Self {
         let seconds = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
         let days = [1, 2, 7, 14, 30, 90, 180, 360, 1800, 9000, 36_000];

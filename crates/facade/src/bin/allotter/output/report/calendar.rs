@@ -1,11 +1,11 @@
 //! When each reservation holds, one to a row.
 
+use allotter::config::Zone;
 use allotter::{Interval, Reservation, Schema, Span};
 
 use super::svg::{Anchor, WIDTH};
 use super::{Axis, Chart, Colour};
 use crate::output::dates;
-use allotter::config::Zone;
 
 const MOST_ROWS: usize = 60;
 const ROW: f64 = 28.0;
