@@ -7,6 +7,7 @@ pub mod config;
 #[cfg(any(feature = "config", feature = "sim"))]
 mod duration;
 pub mod executors;
+mod journal;
 pub mod node;
 pub mod placement;
 pub mod queue;
@@ -15,6 +16,7 @@ pub mod request;
 pub mod sim;
 #[cfg(feature = "sim")]
 pub mod trace;
+mod treap;
 
 #[doc(no_inline)]
 pub use opportunistic::{Class, Locality, NodeId};

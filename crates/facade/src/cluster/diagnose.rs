@@ -111,7 +111,10 @@ impl Cluster {
             })
     }
 
-    fn eligible_nodes<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a Node> {
+    pub(crate) fn eligible_nodes<'a>(
+        &'a self,
+        request: &'a Request,
+    ) -> impl Iterator<Item = &'a Node> {
         let listed = self.pins.nodes_of(request).or(request.eligible());
         let all = listed.is_none().then(|| self.fleet.iter());
         let listed =

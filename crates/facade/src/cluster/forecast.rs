@@ -7,7 +7,7 @@ const INSTANT: Span = Span::from_millis(1);
 
 /// Only the types that a size uses are judged, so a type that is over-committed blocks no others.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct PooledForecast<'a> {
+pub(super) struct PooledForecast<'a> {
     pub(super) plan: &'a Plan,
     pub(super) capacity: &'a Resource,
     /// Capacity that is out of service, which is taken to stay so.
@@ -15,27 +15,18 @@ pub(crate) struct PooledForecast<'a> {
     pub(super) busy: &'a Timeline,
 }
 
-impl<'a> PooledForecast<'a> {
-    pub(crate) fn busy(self) -> &'a Timeline {
-        self.busy
-    }
-
-    /// The same cluster with other work on it.
-    pub(crate) fn with_busy(self, busy: &'a Timeline) -> Self {
-        Self { busy, ..self }
-    }
-
-    pub(crate) fn fits(self, size: &Resource, window: Interval) -> bool {
+impl PooledForecast<'_> {
+    pub(super) fn fits(self, size: &Resource, window: Interval) -> bool {
         self.crowded_stretch(size, window).is_none()
     }
 
     /// What is neither reserved nor held throughout `window`, or less.
-    pub(crate) fn spare(self, window: Interval) -> Resource {
+    fn spare(self, window: Interval) -> Resource {
         self.unreserved(window).saturating_sub(&self.busy.max_in(window))
     }
 
     /// The first instant of `window` at which `size` does not fit.
-    pub(crate) fn conflict(self, size: &Resource, window: Interval) -> Option<(Time, Shortfall)> {
+    pub(super) fn conflict(self, size: &Resource, window: Interval) -> Option<(Time, Shortfall)> {
         let stretch = self.crowded_stretch(size, window)?;
         let unreserved = self.unreserved(stretch);
         self.busy.steps(stretch).find_map(|(step, held)| {
@@ -45,7 +36,7 @@ impl<'a> PooledForecast<'a> {
     }
 
     /// The first time, `from` on, at which `size` fits for `duration`.
-    pub(crate) fn earliest(self, size: &Resource, duration: Span, mut from: Time) -> Option<Time> {
+    pub(super) fn earliest(self, size: &Resource, duration: Span, mut from: Time) -> Option<Time> {
         let capacity = self.capacity.saturating_sub(self.withheld);
         loop {
             from = self.busy.earliest_fit(

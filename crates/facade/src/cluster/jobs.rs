@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 use opportunistic::{Class, ContainerId, EnqueueError, NodeId};
 use resource_types::{Interval, Time};
+use rle_plan::Timeline;
 use smallvec::smallvec;
 
 use super::allocation::{Allocation, containers};
@@ -158,9 +159,9 @@ impl Cluster {
     pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
         let allocation = self.jobs.remove(&job).ok_or(UnknownJob { job })?;
         if let Some(commitment) = &allocation.commitment {
-            self.pool.remove(commitment, &allocation.request);
+            self.pool.update(Timeline::remove, commitment, &allocation.request);
         }
-        self.revision += u64::from(allocation.request.class() == Class::Guaranteed);
+        self.note_change(&allocation.request);
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| node.release(container));
         }
@@ -202,28 +203,30 @@ impl Cluster {
                     self.events.push_back(Event::Started { job });
                 }
                 // The limit runs from the start, not from the commit.
-                self.recommit(job);
+                self.renew_commitment(job);
             }
         }
     }
 
-    /// Charges a job afresh, as reservations and its start now stand.
-    pub(super) fn recommit(&mut self, job: JobId) {
+    /// Works out a job's commitment afresh, as reservations and its start now stand.
+    pub(super) fn renew_commitment(&mut self, job: JobId) {
         let Some(allocation) = self.jobs.get_mut(&job) else { return };
         let Some(old) = allocation.commitment.take() else { return };
-        self.pool.remove(&old, &allocation.request);
+        self.pool.update(Timeline::remove, &old, &allocation.request);
         let allocation = &self.jobs[&job];
         let new = self.commitment_from(&allocation.request, allocation.started.unwrap_or(self.now));
         if let Some(commitment) = &new {
-            self.pool.enter(commitment, &allocation.request);
+            self.pool.update(Timeline::add, commitment, &allocation.request);
         }
-        self.revision += u64::from(new.as_ref() != Some(&old));
+        if new.as_ref() != Some(&old) {
+            self.journal.record(job, self.journal_length());
+        }
         self.jobs.entry(job).and_modify(|allocation| allocation.commitment = new);
     }
 
     fn commitment_from(&self, request: &Request, started: Time) -> Option<Commitment> {
         let window = Interval::new(self.now, started.saturating_add(request.time_limit())).ok()?;
-        (request.class() == Class::Guaranteed).then(|| self.pool.commitment(request, window))
+        (request.class() == Class::Guaranteed).then(|| self.commitment(request, window))
     }
 
     fn check_new(&self, request: &Request) -> Result<(), Refusal> {
@@ -234,7 +237,7 @@ impl Cluster {
     }
 
     /// Whether the containers fit together in the rooms that `room` gives.
-    fn check_sites(
+    pub(super) fn check_sites(
         &self,
         request: &Request,
         sites: &[Site],
@@ -307,11 +310,22 @@ impl Cluster {
         if self.jobs[&job].started.is_some() { Start::Now } else { Start::AfterVictims }
     }
 
+    fn note_change(&mut self, request: &Request) {
+        if request.class() == Class::Guaranteed {
+            self.journal.record(request.job(), self.journal_length());
+        }
+    }
+
+    /// Catching up on more changes costs as much as looking at every job.
+    fn journal_length(&self) -> usize {
+        2 * self.jobs.len() + 64
+    }
+
     fn record(&mut self, allocation: Allocation) {
         if let Some(commitment) = &allocation.commitment {
-            self.pool.enter(commitment, &allocation.request);
-            self.revision += 1;
+            self.pool.update(Timeline::add, commitment, &allocation.request);
         }
+        self.note_change(&allocation.request);
         self.jobs.insert(allocation.request.job(), allocation);
     }
 }

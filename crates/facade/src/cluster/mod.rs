@@ -4,6 +4,7 @@ mod allocation;
 mod diagnose;
 mod event;
 mod forecast;
+mod future;
 mod jobs;
 mod nodes;
 mod pins;
@@ -16,7 +17,8 @@ use std::collections::VecDeque;
 
 pub use allocation::Allocation;
 pub use event::{Event, StopCause};
-pub(crate) use forecast::PooledForecast;
+use forecast::PooledForecast;
+pub(crate) use future::{FAR, Future, Hold, News, window};
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode};
@@ -24,13 +26,14 @@ use opportunistic::NodeId;
 pub(crate) use pins::Pins;
 #[cfg(feature = "config")]
 pub(crate) use pins::WHOLE_NODE;
-use pool::Pool;
+use pool::{Load, Pool};
 pub use propose::Proposal;
 pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
 use resource_types::{Resource, Schema, Time};
-use rle_plan::Plan;
+use rle_plan::{Plan, Timeline};
 
+use crate::journal::{Digest, Journal};
 use crate::node::{Fleet, Node};
 use crate::request::JobId;
 
@@ -71,8 +74,10 @@ pub struct Cluster {
     pins: Pins,
     jobs: HashMap<JobId, Allocation>,
     events: VecDeque<Event>,
-    /// Counts the changes to the forecast, so that a queue knows when to plan again.
-    revision: u64,
+    /// The guaranteed jobs that have started or ended, for a queue's [`Future`].
+    journal: Journal<JobId>,
+    /// The changes to nodes, devices and reservations, so that a queue knows when to plan afresh.
+    layout: Digest,
 }
 
 /// Time cannot go back.
@@ -97,7 +102,8 @@ impl Cluster {
             pins: Pins::default(),
             jobs: HashMap::new(),
             events: VecDeque::new(),
-            revision: 0,
+            journal: Journal::default(),
+            layout: Digest::default(),
         }
     }
 
@@ -172,9 +178,21 @@ impl Cluster {
         &self.pool.plan
     }
 
-    pub(crate) fn forecast(&self) -> PooledForecast<'_> {
+    fn load(&self) -> &Load {
+        self.pool.load.get_or_init(|| {
+            let mut load = Load::default();
+            for job in self.jobs.values() {
+                if let Some(commitment) = &job.commitment {
+                    load.update(Timeline::add, commitment, &job.request);
+                }
+            }
+            load
+        })
+    }
+
+    fn forecast(&self) -> PooledForecast<'_> {
         let (capacity, withheld) = (self.fleet.capacity(), self.fleet.withheld());
-        PooledForecast { plan: &self.pool.plan, capacity, withheld, busy: &self.pool.busy }
+        PooledForecast { plan: &self.pool.plan, capacity, withheld, busy: &self.load().busy }
     }
 
     #[cfg(feature = "config")]
@@ -182,7 +200,18 @@ impl Cluster {
         &self.pins
     }
 
-    pub(crate) fn revision(&self) -> u64 {
-        self.revision
+    pub(crate) fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub(crate) fn layout(&self) -> Digest {
+        self.layout
+    }
+
+    /// The next time at which reservations may admit other jobs than now: one opens or closes, or a job
+    /// reaches its limit and no longer counts against them.
+    pub(crate) fn next_reservation_change(&self) -> Option<Time> {
+        let plan = Some(self.plan()).filter(|plan| !plan.is_empty())?;
+        plan.next_change(self.now).into_iter().chain(self.load().next_change(self.now)).min()
     }
 }

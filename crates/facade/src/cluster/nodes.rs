@@ -9,7 +9,7 @@ use crate::node::{Node, NodeSpec, NodeStatus, job_of};
 use crate::request::GPU;
 
 /// Leaves a timeline room for the cluster's work and a queue's bookings together.
-const MOST_CAPACITY: u64 = 1 << 62;
+pub(super) const MOST_CAPACITY: u64 = 1 << 62;
 
 /// Why a node could not join.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -121,7 +121,7 @@ impl Cluster {
             .map_err(|_| AddNodeError::TooMany { host: host() })?;
         self.pool.plan.set_capacity(self.future(), capacity).expect("the capacity only grew");
         self.fleet.add(id, spec);
-        self.revision += 1;
+        self.layout.add(self.fleet.membership());
         Ok(id)
     }
 
@@ -141,7 +141,7 @@ impl Cluster {
             return Err(RemoveNodeError::Pinned { node });
         }
         self.fleet.remove(node);
-        self.revision += 1;
+        self.layout.add(self.fleet.membership());
         Ok(self.replan())
     }
 
@@ -217,7 +217,7 @@ impl Cluster {
     fn set_status(&mut self, node: NodeId, status: NodeStatus) -> Result<(), UnknownNode> {
         self.known(node)?;
         self.fleet.update(node, |node| node.set_status(status));
-        self.revision += 1;
+        self.layout.add((node, status));
         Ok(())
     }
 
@@ -231,7 +231,7 @@ impl Cluster {
         if self.known(node).is_err() || !self.fleet.update(node, set) {
             return Err(UnknownDevice { node, device });
         }
-        self.revision += 1;
+        self.layout.add((node, device, enabled));
         Ok(())
     }
 

@@ -31,7 +31,7 @@ impl Pins {
     }
 
     /// The nodes to which the request's reservation confines it.
-    pub(super) fn nodes_of(&self, request: &Request) -> Option<&NodeSet> {
+    pub(crate) fn nodes_of(&self, request: &Request) -> Option<&NodeSet> {
         self.by_reservation.get(&request.reservation()?)
     }
 
@@ -73,7 +73,8 @@ impl Pins {
         Some((at, holders.map(|(&id, _)| id).collect()))
     }
 
-    /// Pins `nodes`, none of which has a [conflict](Self::conflict).
+    /// Pins `nodes`, none of which has a [conflict](Self::conflict). A plan must have taken `reservation`,
+    /// which rules out every other refusal.
     pub(crate) fn insert(&mut self, id: ReservationId, reservation: &Reservation, nodes: NodeSet) {
         for node in nodes.iter() {
             let empty = || NodePins { plan: Plan::new(WHOLE_NODE), ids: BTreeMap::new() };

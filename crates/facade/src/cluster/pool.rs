@@ -1,20 +1,38 @@
 //! What guaranteed work is expected to hold, and for how long: on reservations, or on what they leave.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use resource_types::{Interval, Resource, Time};
-use rle_plan::{Plan, ReservationId, Timeline};
+use rle_plan::{Plan, ReservationId, Timeline, UpdateError};
 
 use crate::request::Request;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(super) struct Pool {
     pub(super) plan: Plan,
-    /// The work that no reservation covers, each job until its limit.
+    /// Kept only once a reservation or an explanation has asked for it.
+    pub(super) load: OnceLock<Load>,
+}
+
+/// The load follows from the jobs.
+impl PartialEq for Pool {
+    fn eq(&self, other: &Self) -> bool {
+        self.plan == other.plan
+    }
+}
+
+/// Guaranteed work in pooled amounts, each job until its limit.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Load {
+    /// The work that no reservation covers.
     pub(super) busy: Timeline,
     /// The work that each reservation covers. None of these is empty.
     drawn: BTreeMap<ReservationId, Timeline>,
 }
+
+/// [`Timeline::add`] or [`Timeline::remove`].
+pub(super) type Update = fn(&mut Timeline, Interval, &Resource) -> Result<(), UpdateError>;
 
 /// One job's entry in the pool.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,81 +74,86 @@ impl Commitment {
 
 impl Pool {
     pub(super) fn new() -> Self {
-        Self { plan: Plan::new(Resource::ZERO), busy: Timeline::new(), drawn: BTreeMap::new() }
+        Self { plan: Plan::new(Resource::ZERO), load: OnceLock::new() }
     }
 
-    /// How `request` would be charged over `window`, whether or not there is room.
-    pub(super) fn commitment(&self, request: &Request, window: Interval) -> Commitment {
-        let cover = request
-            .reservation()
-            .and_then(|id| self.cover(id, self.drawn.get(&id), &request.total(), window));
+    /// What `request` would hold over `window` if no other work drew on its reservation.
+    pub(super) fn commitment_alone(&self, request: &Request, window: Interval) -> Commitment {
+        Load::default().commitment(&self.plan, request, window)
+    }
+
+    pub(super) fn update(&mut self, update: Update, commitment: &Commitment, request: &Request) {
+        if let Some(load) = self.load.get_mut() {
+            load.update(update, commitment, request);
+        }
+    }
+}
+
+impl Load {
+    /// What the reservation holds at `time` and no work draws on.
+    pub(super) fn undrawn(&self, plan: &Plan, id: ReservationId, time: Time) -> Resource {
+        let drawn = self.drawn.get(&id).map(|drawn| drawn.at(time)).unwrap_or_default();
+        plan.held_at(id, time).saturating_sub(&drawn)
+    }
+
+    /// What `request` would hold over `window`, whether or not there is room.
+    #[inline]
+    pub(super) fn commitment(
+        &self,
+        plan: &Plan,
+        request: &Request,
+        window: Interval,
+    ) -> Commitment {
+        let cover =
+            request.reservation().and_then(|id| self.cover(plan, id, &request.total(), window));
         Commitment { window, cover }
     }
 
-    /// The same if no other work drew on its reservation.
-    pub(super) fn commitment_alone(&self, request: &Request, window: Interval) -> Commitment {
-        Commitment {
-            window,
-            cover: request
-                .reservation()
-                .and_then(|id| self.cover(id, None, &request.total(), window)),
-        }
-    }
-
-    /// What the reservation holds at `time` and no work draws on.
-    pub(super) fn undrawn(&self, id: ReservationId, time: Time) -> Resource {
-        let drawn = self.drawn.get(&id).map(|drawn| drawn.at(time)).unwrap_or_default();
-        self.plan.held_at(id, time).saturating_sub(&drawn)
-    }
-
-    pub(super) fn enter(&mut self, commitment: &Commitment, request: &Request) {
-        const BOUNDED: &str = "work is within the cluster's capacity, which a timeline can hold";
+    pub(super) fn update(&mut self, update: Update, commitment: &Commitment, request: &Request) {
+        const BOUNDED: &str = "work fits the cluster, and leaves as it came";
         for (window, amounts) in commitment.uncovered(request.total()) {
-            self.busy.add(window, &amounts).expect(BOUNDED);
+            update(&mut self.busy, window, &amounts).expect(BOUNDED);
         }
         if let Some(cover) = commitment.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
-            self.drawn
-                .entry(cover.reservation)
-                .or_default()
-                .add(cover.window, &cover.amounts)
-                .expect(BOUNDED);
-        }
-    }
-
-    pub(super) fn remove(&mut self, commitment: &Commitment, request: &Request) {
-        const ENTERED: &str = "a commitment is removed once, after it was entered";
-        for (window, amounts) in commitment.uncovered(request.total()) {
-            self.busy.remove(window, &amounts).expect(ENTERED);
-        }
-        if let Some(cover) = commitment.cover.as_ref().filter(|cover| !cover.amounts.is_zero()) {
-            let drawn = self.drawn.get_mut(&cover.reservation).expect(ENTERED);
-            drawn.remove(cover.window, &cover.amounts).expect(ENTERED);
+            let drawn = self.drawn.entry(cover.reservation).or_default();
+            update(drawn, cover.window, &cover.amounts).expect(BOUNDED);
             if drawn.is_empty() {
                 self.drawn.remove(&cover.reservation);
             }
         }
     }
 
+    /// The first time after `time` at which some work starts or reaches its limit.
+    pub(super) fn next_change(&self, time: Time) -> Option<Time> {
+        let rest = Interval::new(time, Time::MAX).ok()?;
+        let steps =
+            self.drawn.values().chain([&self.busy]).filter_map(|work| work.steps(rest).next());
+        steps.map(|(step, _)| step.end()).min().filter(|&end| end < Time::MAX)
+    }
+
     /// `None` if the reservation cannot cover the job even at its start.
     fn cover(
         &self,
+        plan: &Plan,
         id: ReservationId,
-        drawn: Option<&Timeline>,
         total: &Resource,
         window: Interval,
     ) -> Option<Box<Cover>> {
-        let held = self.plan.held_at(id, window.start());
-        let amounts = total.in_types_of(&held);
-        // All work on a reservation has started, so what is drawn only falls: a reservation that
-        // shrinks may still be enough once others have ended.
+        let held = Some(plan.held_at(id, window.start())).filter(|held| !held.is_zero())?;
+        let (amounts, idle) = (total.in_types_of(&held), Timeline::new());
+        let drawn = self.drawn.get(&id).unwrap_or(&idle);
         let mut until = window.start();
-        while until < window.end() && !held.is_zero() {
-            let others = drawn.map(|drawn| drawn.at(until)).unwrap_or_default();
-            let reached = self.plan.held_until(
-                id,
-                until,
-                &others.saturating_add(&amounts).in_types_of(&amounts),
-            );
+        while let Ok(rest) = Interval::new(until, window.end()) {
+            let beside = |others: &Resource| {
+                plan.held_until(id, until, &others.saturating_add(&amounts).in_types_of(&amounts))
+            };
+            // The most that is ever drawn usually settles it; else it goes step by step.
+            let mut reached = beside(&drawn.max_in(rest));
+            if reached == until
+                && let Some((step, others)) = drawn.steps(rest).next()
+            {
+                reached = beside(&others).min(step.end());
+            }
             if reached == until {
                 break;
             }

@@ -1,7 +1,5 @@
 //! Finding a place for a job, without changing anything.
 
-use std::collections::BTreeMap;
-
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Span};
 use rle_plan::ReservationId;
@@ -9,7 +7,7 @@ use rle_plan::ReservationId;
 use super::pool::Commitment;
 use super::{Cluster, Obstacle, PooledForecast, Refusal};
 use crate::node::{Room, job_of};
-use crate::placement::{Placement, Reach, Site, Sites};
+use crate::placement::{Access, Placement, Reach, Site, Sites};
 use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
 
 /// Where a job would run, and who would have to go. It holds nothing until it is
@@ -60,13 +58,30 @@ impl Cluster {
 
     /// Like [`propose`](Self::propose) without the reason, for loops that expect many refusals.
     pub fn try_propose(&self, request: &Request, placement: &mut Placement) -> Option<Proposal> {
+        self.try_propose_within(request, placement, None, |_| Access::Full)
+    }
+
+    /// Proposes within what `access` leaves of each node. If the job fits nowhere else, `among` may list some.
+    pub(crate) fn try_propose_within(
+        &self,
+        request: &Request,
+        placement: &mut Placement,
+        among: Option<&[NodeId]>,
+        access: impl Fn(NodeId) -> Access,
+    ) -> Option<Proposal> {
         if !self.has_amounts_for(request) || self.check_form(request).is_err() {
             return None;
         }
         let commitment = self.admissible_commitment(request).ok()?;
-        let eligible = self.pins.nodes_of(request).or(request.eligible());
-        let usable = |node| self.is_usable(node, request, commitment.as_ref());
-        let mut find = |reach| placement.find(&self.fleet, request, reach, eligible, usable);
+        let nodes = (self.pins.nodes_of(request).or(request.eligible()), among);
+        let access = |node| {
+            if self.is_usable(node, request, commitment.as_ref()) {
+                access(node)
+            } else {
+                Access::Denied
+            }
+        };
+        let mut find = |reach| placement.find(&self.fleet, request, reach, nodes, access);
         if let Some(sites) = find(Reach::Free) {
             return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
         }
@@ -74,7 +89,42 @@ impl Cluster {
         {
             return None;
         }
-        self.preempting(request, &find(Reach::Reclaimable)?)
+        let mut sites = find(Reach::Reclaimable)?;
+        sites.sort_by_key(Site::node);
+        // The devices are chosen again, among those that the victims leave.
+        self.preempting(request, &sites, |sites, room| {
+            let mut room = match access(sites[0].node) {
+                Access::Within(allowed) => room.within(&allowed),
+                _ => room,
+            };
+            sites
+                .iter()
+                .map(|site| Some(Site { node: site.node, devices: room.pack(request)? }))
+                .collect()
+        })
+    }
+
+    /// Proposes a guaranteed job at just these sites, which are in order of node.
+    pub(crate) fn try_propose_at(&self, request: &Request, sites: &Sites) -> Option<Proposal> {
+        let commitment = self.admissible_commitment(request).ok()?;
+        if !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref())) {
+            return None;
+        }
+        if self.check_sites(request, sites, |node| node.free().cloned()).is_ok() {
+            return Some(Proposal {
+                request: request.clone(),
+                sites: sites.clone(),
+                victims: Vec::new(),
+            });
+        }
+        self.preempting(request, sites, |sites, mut room| {
+            sites.iter().all(|site| room.try_take(request, &site.devices)).then(|| sites.into())
+        })
+    }
+
+    /// Whether the job's reservation is a pooled one that has room for it now.
+    pub(crate) fn is_owed_room(&self, request: &Request) -> bool {
+        self.pins.nodes_of(request).is_none() && self.admissible_commitment(request).is_ok()
     }
 
     /// A quick test that rules out most jobs on a busy cluster.
@@ -92,7 +142,7 @@ impl Cluster {
     }
 
     #[inline]
-    fn within_reach(&self, class: Class) -> &Resource {
+    pub(crate) fn within_reach(&self, class: Class) -> &Resource {
         match class {
             Class::Guaranteed => self.fleet.reclaimable(),
             Class::Opportunistic => self.fleet.free(),
@@ -113,6 +163,15 @@ impl Cluster {
         Err(Refusal::never(obstacle))
     }
 
+    /// What `request` would hold over `window`, whether or not there is room.
+    #[inline]
+    pub(super) fn commitment(&self, request: &Request, window: Interval) -> Commitment {
+        match request.reservation() {
+            Some(_) => self.load().commitment(&self.pool.plan, request, window),
+            None => Commitment { window, cover: None },
+        }
+    }
+
     /// The commitment for starting now, if reservations leave room for it; opportunistic work has none.
     pub(super) fn admissible_commitment(
         &self,
@@ -123,9 +182,13 @@ impl Cluster {
         }
         let window =
             Interval::starting(self.now, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
-        let commitment = self.pool.commitment(request, window);
+        let commitment = self.commitment(request, window);
+        // Without reservations the nodes are the only limit.
+        if self.pool.plan.is_empty() && request.reservation().is_none() {
+            return Ok(Some(commitment));
+        }
         self.check_commitment(request, &commitment, self.forecast(), |id| {
-            self.pool.undrawn(id, self.now)
+            self.load().undrawn(&self.pool.plan, id, self.now)
         })?;
         Ok(Some(commitment))
     }
@@ -149,10 +212,6 @@ impl Cluster {
                 },
             );
         }
-        // Without reservations the nodes are the only limit.
-        if self.pool.plan.is_empty() {
-            return Ok(());
-        }
         let mut parts = commitment.uncovered(request.total());
         let conflict = parts.find_map(|(window, size)| forecast.conflict(&size, window));
         let endless = request.time_limit() == Span::MAX;
@@ -170,24 +229,27 @@ impl Cluster {
             && commitment.is_none_or(|commitment| self.pins.allows(node, commitment))
     }
 
-    /// Chooses victims on the nodes of `sites`, and then devices among those that they leave.
-    fn preempting(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
-        let mut counts = BTreeMap::new();
-        for site in sites {
-            *counts.entry(site.node).or_insert(0) += 1;
-        }
-        let (mut sites, mut victims) = (Sites::new(), Vec::new());
-        for (id, count) in counts {
-            let node = self.fleet.get(id)?;
-            let chosen = node.victims(request, count)?;
-            let mut room: Room = node.room_without(|container| chosen.contains(&container))?;
-            for _ in 0..count {
-                sites.push(Site { node: id, devices: room.pack(request)? });
-            }
+    /// Chooses victims on the nodes of `sites`, which are in order. `settle` gives one node's sites their
+    /// devices in a room, if they fit.
+    fn preempting(
+        &self,
+        request: &Request,
+        sites: &[Site],
+        settle: impl Fn(&[Site], Room) -> Option<Sites>,
+    ) -> Option<Proposal> {
+        let (mut settled, mut victims) = (Sites::new(), Vec::new());
+        for sites in sites.chunk_by(|one, next| one.node == next.node) {
+            let node = self.fleet.get(sites[0].node)?;
+            let chosen =
+                node.victims(request, sites.len(), |room| settle(sites, room).is_some())?;
+            settled.extend(settle(
+                sites,
+                node.room_without(|container| chosen.contains(&container))?,
+            )?);
             victims.extend(chosen.iter().map(|&container| job_of(container)));
         }
         victims.sort_unstable();
         victims.dedup();
-        Some(Proposal { request: request.clone(), sites, victims })
+        Some(Proposal { request: request.clone(), sites: settled, victims })
     }
 }

@@ -57,9 +57,10 @@ impl Cluster {
     ///
     /// Refuses one that does not fit beside the other reservations and the guaranteed work that runs.
     pub fn reserve(&mut self, reservation: Reservation) -> Result<ReservationId, ReserveError> {
+        let outline = (reservation.start(), reservation.end(), reservation.peak());
         let (plan, id) = self.plan_with(reservation)?;
         self.pool.plan = plan;
-        self.revision += 1;
+        self.layout.add((id, outline));
         Ok(id)
     }
 
@@ -96,7 +97,7 @@ impl Cluster {
         }
         self.pool.plan = plan;
         self.pins.insert(id, reservation, nodes.clone());
-        self.revision += 1;
+        self.layout.add((id, reservation.start(), reservation.end(), nodes));
         Ok(id)
     }
 
@@ -105,8 +106,8 @@ impl Cluster {
     pub fn cancel_reservation(&mut self, id: ReservationId) -> Option<Reservation> {
         let reservation = self.pool.plan.cancel(id)?;
         self.pins.remove(id);
-        self.revision += 1;
-        self.recommit_covered();
+        self.layout.add(id);
+        self.renew_covered_commitments();
         Some(reservation)
     }
 
@@ -122,16 +123,16 @@ impl Cluster {
                 self.pins.remove(eviction.id());
             }
         }
-        self.recommit_covered();
+        self.renew_covered_commitments();
         evictions
     }
 
-    fn recommit_covered(&mut self) {
+    fn renew_covered_commitments(&mut self) {
         let covered = self.jobs().filter(|job| {
             job.commitment.as_ref().is_some_and(|commitment| commitment.cover.is_some())
         });
         for job in covered.map(|job| job.request.job()).collect::<Vec<_>>() {
-            self.recommit(job);
+            self.renew_commitment(job);
         }
     }
 
@@ -150,7 +151,7 @@ impl Cluster {
             ..self.forecast()
         };
         for (step, held) in
-            self.rest_of_time().into_iter().flat_map(|future| self.pool.busy.steps(future))
+            self.rest_of_time().into_iter().flat_map(|future| self.load().busy.steps(future))
         {
             // Adopted work may be crowding other reservations already, which is not this one's doing.
             if plan.occurrences(id, step).next().is_some()

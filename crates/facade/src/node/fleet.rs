@@ -1,13 +1,11 @@
 //! All the nodes, their sums, and a record of which have changed.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 use resource_types::Resource;
 
 use super::{Node, NodeSpec, Room};
+use crate::journal::{Digest, Journal, Mark};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
@@ -15,37 +13,16 @@ pub(crate) struct Fleet {
     nodes: Vec<Option<Node>>,
     by_name: HashMap<Box<str>, NodeId>,
     hardware_classes: HashMap<(Resource, Box<str>), usize>,
+    class_capacities: Vec<Resource>,
     capacity: Resource,
     largest: Resource,
     free: Resource,
     reclaimable: Resource,
     withheld: Resource,
-    journal: Journal,
-}
-
-/// The latest changes. An index that has fallen further behind is cheaper to rebuild than to update.
-#[derive(Debug, Default)]
-struct Journal {
-    /// Only its address matters: it tells this history from every other.
-    identity: Arc<()>,
-    changes: VecDeque<NodeId>,
-    total: u64,
-    /// For each node, `total` just after its last change.
+    membership: Digest,
+    journal: Journal<NodeId>,
+    /// For each node, the number of its last change.
     latest: Vec<u64>,
-}
-
-/// A copy of a fleet starts a history of its own.
-impl Clone for Journal {
-    fn clone(&self) -> Self {
-        Self { latest: vec![0; self.latest.len()], ..Self::default() }
-    }
-}
-
-/// A point in a fleet's history.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Mark {
-    identity: Option<Arc<()>>,
-    total: u64,
 }
 
 impl Fleet {
@@ -64,6 +41,16 @@ impl Fleet {
     /// One more than the highest id ever given.
     pub(crate) fn ids(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// Differs after a node has joined or left.
+    pub(crate) fn membership(&self) -> Digest {
+        self.membership
+    }
+
+    /// Each class's capacity, in the order of their numbers.
+    pub(crate) fn hardware_classes(&self) -> &[Resource] {
+        &self.class_capacities
     }
 
     pub(crate) fn capacity(&self) -> &Resource {
@@ -94,16 +81,19 @@ impl Fleet {
             .hardware_classes
             .entry((spec.capacity().clone(), spec.model().into()))
             .or_insert(next);
+        self.class_capacities.extend((hardware_class == next).then(|| spec.capacity().clone()));
+        self.membership.add((spec.capacity(), hardware_class));
         self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();
         self.largest = self.largest.each_max(spec.capacity());
         self.nodes.push(Some(Node::new(id, spec, hardware_class)));
         self.count(id, |sum, part| *sum += part);
-        self.journal.latest.push(0);
-        self.journal.identity = Arc::new(());
+        self.latest.push(0);
+        self.journal.restart();
     }
 
     pub(crate) fn remove(&mut self, id: NodeId) {
+        self.membership.add(id);
         self.count(id, |sum, part| *sum -= part);
         if let Some(node) = self.nodes[id.index()].take() {
             self.by_name.remove(node.spec().host());
@@ -112,7 +102,7 @@ impl Fleet {
         self.largest = self
             .iter()
             .fold(Resource::ZERO, |largest, node| largest.each_max(node.spec().capacity()));
-        self.journal.identity = Arc::new(());
+        self.journal.restart();
     }
 
     /// The only way to change a node, which must exist, so that nothing derived from it falls behind.
@@ -122,35 +112,16 @@ impl Fleet {
         let outcome = change(node);
         node.refresh();
         self.count(id, |sum, part| *sum += part);
-
-        let journal = &mut self.journal;
-        if journal.changes.len() >= self.nodes.len() {
-            journal.changes.pop_front();
-        }
-        journal.changes.push_back(id);
-        journal.total += 1;
-        journal.latest[id.index()] = journal.total;
+        self.latest[id.index()] = self.journal.record(id, self.nodes.len().max(64));
         outcome
     }
 
     /// The nodes that have changed since `mark`, once each, or `None` if that is not known.
     /// Moves `mark` to the present.
     pub(crate) fn changes(&self, mark: &mut Mark) -> Option<impl Iterator<Item = &Node> + use<'_>> {
-        let journal = &self.journal;
-        let since = std::mem::replace(&mut mark.total, journal.total);
-        if !mark.identity.as_ref().is_some_and(|identity| Arc::ptr_eq(identity, &journal.identity))
-        {
-            mark.identity = Some(journal.identity.clone());
-            return None;
-        }
-        let first =
-            journal.changes.len().checked_sub(usize::try_from(journal.total - since).ok()?)?;
-        let changes = journal.changes.range(first..).zip(since + 1..);
-        Some(
-            changes
-                .filter(|(id, total)| journal.latest[id.index()] == *total)
-                .filter_map(|(&id, _)| self.get(id)),
-        )
+        let last =
+            self.journal.since(mark)?.filter(|&(id, number)| self.latest[id.index()] == number);
+        Some(last.filter_map(|(id, _)| self.get(id)))
     }
 
     fn count(&mut self, id: NodeId, apply: impl Fn(&mut Resource, &Resource)) {
@@ -162,7 +133,9 @@ impl Fleet {
                 apply(sum, amounts);
             }
         }
-        apply(&mut self.withheld, &node.withheld());
+        if let Some(withheld) = node.withheld() {
+            apply(&mut self.withheld, &withheld);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod room;
 mod spec;
 
 use devices::Devices;
-pub(crate) use fleet::{Fleet, Mark};
+pub(crate) use fleet::Fleet;
 use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue, Victims};
 use resource_types::Resource;
 pub(crate) use room::DeviceList;
@@ -132,10 +132,16 @@ impl Node {
     }
 
     /// Capacity that guaranteed work neither holds nor can get: on a closed node, or a failed device.
-    pub(crate) fn withheld(&self) -> Resource {
-        let unpromised = self.spec.capacity().saturating_sub(self.queue.guaranteed());
-        self.reclaimable()
-            .map_or(unpromised.clone(), |room| unpromised.saturating_sub(room.amounts()))
+    pub(crate) fn withheld(&self) -> Option<Resource> {
+        match self.reclaimable() {
+            Some(_) if self.devices.is_none() => None,
+            Some(room) => Some(self.unpromised().saturating_sub(room.amounts())),
+            None => Some(self.unpromised()),
+        }
+    }
+
+    fn unpromised(&self) -> Resource {
+        self.spec.capacity().saturating_sub(self.queue.guaranteed())
     }
 
     /// The room there will be once the evicted, and the opportunistic containers that are `gone`, have left.
@@ -157,15 +163,21 @@ impl Node {
         Room::new(amounts, self.devices.as_deref().map(Devices::untouched).unwrap_or_default())
     }
 
-    /// The fewest of the newest opportunistic containers that must go for `count` of `request` to fit.
-    pub(crate) fn victims(&self, request: &Request, count: u32) -> Option<Victims> {
-        let devices_fit = |victims: &[ContainerId]| {
-            let mut room = self
-                .room(self.spec.capacity().clone(), |container, _| victims.contains(&container));
-            (0..count).all(|_| room.pack(request).is_some())
+    /// The fewest of the newest opportunistic containers that must go for `count` of `request` to fit,
+    /// where `devices_fit` judges the devices that they would leave.
+    pub(crate) fn victims(
+        &self,
+        request: &Request,
+        count: usize,
+        devices_fit: impl Fn(Room) -> bool,
+    ) -> Option<Victims> {
+        let left_by = |victims: &[ContainerId]| {
+            self.room(self.spec.capacity().clone(), |container, _| victims.contains(&container))
         };
-        let size = request.size().checked_mul(count.into())?;
-        self.queue.preview(&size, |victims| request.devices() == 0 || devices_fit(victims)).ok()
+        let size = request.size().checked_mul(count as u64)?;
+        self.queue
+            .preview(&size, |victims| request.devices() == 0 || devices_fit(left_by(victims)))
+            .ok()
     }
 
     pub(crate) fn devices_of(&self, container: ContainerId) -> &[u16] {
@@ -244,10 +256,10 @@ impl Node {
     }
 
     fn room(&self, amounts: Resource, gone: impl Fn(ContainerId, Class) -> bool) -> Room {
-        Room::new(
-            amounts,
-            self.devices.as_ref().map(|devices| devices.free_without(gone)).unwrap_or_default(),
-        )
+        match &self.devices {
+            Some(devices) => Room::new(amounts, devices.free_without(gone)),
+            None => Room::of_amounts(amounts),
+        }
     }
 
     fn refresh(&mut self) {
@@ -257,9 +269,7 @@ impl Node {
             .any(|state| self.queue.containers_in(state).next().is_some());
         self.free =
             (open && !handing_over).then(|| self.room(self.queue.free().clone(), |_, _| false));
-        self.reclaimable = open.then(|| {
-            let unpromised = self.spec.capacity().saturating_sub(self.queue.guaranteed());
-            self.room(unpromised, |_, class| class == Class::Opportunistic)
-        });
+        self.reclaimable =
+            open.then(|| self.room(self.unpromised(), |_, class| class == Class::Opportunistic));
     }
 }

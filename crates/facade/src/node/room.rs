@@ -19,9 +19,14 @@ pub struct Room {
 }
 
 impl Room {
-    pub(super) fn new(amounts: Resource, devices: SmallVec<[u16; 8]>) -> Self {
+    pub(crate) fn new(amounts: Resource, devices: SmallVec<[u16; 8]>) -> Self {
         let slots = devices.iter().copied().map(u64::from).sum();
         Self { amounts: amounts.with(GPU, slots), devices }
+    }
+
+    /// A room whose devices are not looked at, and count only in sum.
+    pub(crate) fn of_amounts(amounts: Resource) -> Self {
+        Self { amounts, devices: SmallVec::new() }
     }
 
     /// The free amounts. That of [`GPU`] is the sum over the devices.
@@ -81,6 +86,27 @@ impl Room {
         self.amounts -= request.size();
         for &index in devices {
             self.devices[usize::from(index)] -= request.slots();
+        }
+    }
+
+    /// Takes as much of a container's room as is free.
+    pub(crate) fn take_what_there_is(&mut self, request: &Request, devices: &[u16]) {
+        self.amounts = self.amounts.saturating_sub(request.size());
+        for &index in devices {
+            if let Some(free) = self.devices.get_mut(usize::from(index)) {
+                *free = free.saturating_sub(request.slots());
+            }
+        }
+    }
+
+    /// What is free in both.
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        let devices = self.devices.iter().zip(&other.devices).map(|(&one, &other)| one.min(other));
+        let amounts = self.amounts.each_min(&other.amounts);
+        if other.devices.is_empty() {
+            Self::of_amounts(amounts)
+        } else {
+            Self::new(amounts, devices.collect())
         }
     }
 

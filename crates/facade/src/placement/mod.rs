@@ -1,26 +1,32 @@
 //! Which node and devices a container gets.
 
+mod cache;
 mod fgd;
 mod frag;
 mod mix;
 mod ranking;
 mod scorer;
 mod search;
+mod sorted;
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use cache::Cache;
 pub(crate) use mix::Mix;
 #[cfg(feature = "sim")]
 pub(crate) use mix::slivers;
 use opportunistic::NodeId;
-use ranking::{Ranking, Rebuild};
+use ranking::Ranking;
 use resource_types::Resource;
+pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
-use search::Search;
 pub use search::Site;
-pub(crate) use search::{Reach, Sites};
+pub(crate) use search::{Access, Reach, Sites};
+use search::{Members, Search, UNFIT};
+use sorted::{Order, Sorted};
 
 use crate::node::{Fleet, Node};
 use crate::request::{NodeSet, Request};
@@ -28,15 +34,13 @@ use crate::request::{NodeSet, Request};
 /// Up to so many nodes are quicker to score afresh than to look up.
 const FEW_NODES: usize = 8;
 
-/// The index starts over when it holds this many scores, which bounds it to about 256 MB.
-const MOST_SCORES: usize = 1 << 23;
-
 /// A [`Scorer`], and an index that spares it from scoring every node for every decision.
 ///
-/// For each shape of request (its size, devices and eligible nodes) the index keeps the nodes'
-/// scores. A decision scores again only the nodes that changed since that shape was last placed, so
-/// its cost grows with the number of shapes in use and not with the cluster. A new shape scores each
-/// distinct node state once. The answer is always that of scoring every node.
+/// First fit and best fit keep the nodes sorted by what they have free, which serves every request in
+/// about O(log n). For other scorers the index keeps the nodes' scores for each shape of request (its size,
+/// devices and eligible nodes), up to 256 MB. A decision scores again only the nodes that changed since that
+/// shape was last placed, so its cost grows with the number of shapes in use and not with the cluster. A new
+/// shape scores each distinct node state once. The answer is always that of scoring every node.
 ///
 /// Keep one placement for each cluster; using it on another is correct, but starts the index over.
 ///
@@ -59,8 +63,15 @@ pub struct Placement {
     name: Arc<str>,
     scorer: Arc<dyn Scorer>,
     /// `None` to score every node for every decision.
-    index: Option<HashMap<IndexKey, Ranking>>,
-    scratch: Ranking,
+    index: Option<Index>,
+    order: Option<Order>,
+    scratch: BinaryHeap<Reverse<(i64, NodeId)>>,
+}
+
+#[derive(Clone, Default)]
+struct Index {
+    sorted: Cache<Option<NodeSet>, Sorted>,
+    rankings: Cache<IndexKey, Ranking>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -77,8 +88,9 @@ impl Placement {
         Self {
             name: name.into(),
             scorer: Arc::new(scorer),
-            index: Some(HashMap::new()),
-            scratch: Ranking::default(),
+            index: Some(Index::default()),
+            order: None,
+            scratch: BinaryHeap::new(),
         }
     }
 
@@ -92,12 +104,12 @@ impl Placement {
 
     /// The first node that fits, and its first devices that do.
     pub fn first_fit() -> Self {
-        Self::new("first-fit", scorer::FirstFit)
+        Self { order: Some(Order::FirstFit), ..Self::new("first-fit", scorer::FirstFit) }
     }
 
     /// The node left with the least CPU and GPU, each over the largest node's, and its tightest devices.
     pub fn best_fit() -> Self {
-        Self::new("best-fit", scorer::BestFit)
+        Self { order: Some(Order::BestFit), ..Self::new("best-fit", scorer::BestFit) }
     }
 
     /// The node left with the largest free share of its scarcest needed type, and its emptiest devices.
@@ -116,7 +128,7 @@ impl Placement {
     ) -> Self {
         let mix = Mix::new(nodes, sample);
         if mix.shapes.iter().all(|shape| shape.devices == 0) {
-            return Self::new("frag", scorer::BestFit);
+            return Self { name: "frag".into(), ..Self::best_fit() };
         }
         Self::new("frag", frag::Frag::new(mix))
     }
@@ -141,42 +153,51 @@ impl Placement {
         &self.name
     }
 
-    /// Finds sites among the `eligible` nodes. `usable` is a further test that the index cannot keep,
-    /// asked only of nodes that would otherwise win.
+    /// Finds sites on the `eligible` nodes. If the job is known to fit nowhere else, `among` lists some of them.
+    /// `access` is a further test that the index cannot keep, asked only of nodes that would otherwise win.
     pub(crate) fn find(
         &mut self,
         fleet: &Fleet,
         request: &Request,
         reach: Reach,
-        eligible: Option<&NodeSet>,
-        usable: impl Fn(NodeId) -> bool,
+        (eligible, among): (Option<&NodeSet>, Option<&[NodeId]>),
+        access: impl Fn(NodeId) -> Access,
     ) -> Option<Sites> {
         let search = Search { fleet, request, scorer: &*self.scorer, reach };
-        let allows = |node| eligible.is_none_or(|nodes| nodes.contains(node));
-        let score = |node: &Node| search.score(node);
-        let Some(index) = self.index.as_mut().filter(|_| fleet.ids() > FEW_NODES) else {
-            self.scratch.rebuild(fleet, Rebuild::Each, allows, score);
-            return search.run(&mut self.scratch, usable);
-        };
-        if index.len() > MOST_SCORES / fleet.ids() {
-            index.clear();
+        let members = Members { fleet, eligible };
+        if members.len() == 1 {
+            return search.run(
+                members,
+                members.nodes().flatten().map(|node| (0, node.id())),
+                access,
+            );
         }
-        let shape = IndexKey {
-            size: request.size().clone(),
-            devices: request.devices(),
-            eligible: eligible.cloned(),
-            reach,
+        let among = among.filter(|nodes| nodes.len() <= FEW_NODES);
+        let Some(index) =
+            self.index.as_mut().filter(|_| among.is_none() && members.len() > FEW_NODES)
+        else {
+            let scored = |node: &Node| {
+                Some(Reverse((search.score(node), node.id()))).filter(|scored| scored.0.0 != UNFIT)
+            };
+            self.scratch.clear();
+            match among {
+                Some(nodes) => self
+                    .scratch
+                    .extend(nodes.iter().filter_map(|&id| fleet.get(id)).filter_map(scored)),
+                None => self.scratch.extend(members.nodes().flatten().filter_map(scored)),
+            }
+            return search.run(members, std::iter::from_fn(|| Some(self.scratch.pop()?.0)), access);
         };
-        let ranking = index.entry(shape).or_default();
-        // The scorers that name a strategy are cheaper to run than a node's state is to hash.
-        let costly = reach == Reach::Free && self.scorer.strategy().is_none();
-        ranking.update(
-            fleet,
-            if costly { Rebuild::EachState } else { Rebuild::Each },
-            allows,
-            score,
-        );
-        search.run(ranking, usable)
+        if let Some(order) = self.order.filter(|_| reach == Reach::Free) {
+            let sorted = index.sorted.get(eligible.cloned(), Sorted::bytes(members.len()));
+            sorted.update(order, members);
+            return search.run(members, sorted.best_first(search), access);
+        }
+        let (size, devices) = (request.size().clone(), request.devices());
+        let key = IndexKey { size, devices, eligible: eligible.cloned(), reach };
+        let ranking = index.rankings.get(key, Ranking::bytes(members.len()));
+        ranking.update(search, members);
+        search.run(members, ranking.best_first(members), access)
     }
 }
 

@@ -68,7 +68,7 @@ impl<'a> Candidate<'a> {
 }
 
 /// `part / whole` of one type, in parts per 2<sup>32</sup>; 0 where `whole` has none.
-pub(super) fn share(part: &Resource, whole: &Resource, kind: Kind) -> i64 {
+pub(crate) fn share(part: &Resource, whole: &Resource, kind: Kind) -> i64 {
     // Keeps the division in 64 bits, at the price of the low bits of huge amounts.
     let excess = 32_u32.saturating_sub(whole.get(kind).leading_zeros());
     let (part, whole) = (part.get(kind).min(whole.get(kind)) >> excess, whole.get(kind) >> excess);
@@ -97,12 +97,16 @@ impl Scorer for FirstFit {
 
 pub(super) struct BestFit;
 
+impl BestFit {
+    /// How much CPU and GPU is `free`, each over the `largest` node's.
+    pub(super) fn level(free: &Resource, largest: &Resource) -> i64 {
+        share(free, largest, Kind::CPU) + share(free, largest, GPU)
+    }
+}
+
 impl Scorer for BestFit {
     fn score(&self, candidate: &Candidate<'_>) -> i64 {
-        [Kind::CPU, GPU]
-            .map(|kind| share(candidate.after.amounts(), candidate.largest, kind))
-            .iter()
-            .sum()
+        Self::level(candidate.after.amounts(), candidate.largest)
     }
 
     fn strategy(&self) -> Option<Strategy> {

@@ -1,17 +1,22 @@
 //! Choosing nodes and devices for the containers of one request.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use addr_alloc::Strategy;
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 use smallvec::{SmallVec, smallvec};
 
-use super::ranking::{Ranking, UNFIT};
 use super::scorer::{Candidate, Scorer, share};
 use crate::node::{DeviceList, Fleet, Node, Room};
-use crate::request::Request;
+use crate::request::{NodeSet, Request};
+
+/// The score of a node on which the request does not fit.
+pub(super) const UNFIT: i64 = i64::MAX;
 
 /// Where one container goes.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Site {
     pub(crate) node: NodeId,
     pub(crate) devices: DeviceList,
@@ -48,6 +53,51 @@ pub(crate) enum Reach {
     Reclaimable,
 }
 
+/// How much of a node's room pins and bookings leave to a job.
+pub(crate) enum Access {
+    Denied,
+    Within(Room),
+    Full,
+}
+
+impl Access {
+    /// Whether it leaves all the room, or some that `is_enough`.
+    pub(crate) fn admits(&self, is_enough: impl FnOnce(&Room) -> bool) -> bool {
+        match self {
+            Self::Denied => false,
+            Self::Within(room) => is_enough(room),
+            Self::Full => true,
+        }
+    }
+}
+
+/// The nodes that a request may use, each at a position.
+#[derive(Clone, Copy)]
+pub(super) struct Members<'a> {
+    pub(super) fleet: &'a Fleet,
+    pub(super) eligible: Option<&'a NodeSet>,
+}
+
+impl<'a> Members<'a> {
+    pub(super) fn len(self) -> usize {
+        self.eligible.map_or(self.fleet.ids(), NodeSet::len)
+    }
+
+    pub(super) fn id(self, position: usize) -> NodeId {
+        let own = || NodeId::new(position.try_into().unwrap_or(u32::MAX));
+        self.eligible.map_or_else(own, |nodes| nodes.as_slice()[position])
+    }
+
+    pub(super) fn position(self, node: NodeId) -> Option<usize> {
+        self.eligible.map_or(Some(node.index()), |nodes| nodes.as_slice().binary_search(&node).ok())
+    }
+
+    /// `None` for a node that is gone.
+    pub(super) fn nodes(self) -> impl Iterator<Item = Option<&'a Node>> {
+        (0..self.len()).map(move |position| self.fleet.get(self.id(position)))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Search<'a> {
     pub(super) fleet: &'a Fleet,
@@ -58,52 +108,90 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     pub(super) fn score(self, node: &Node) -> i64 {
-        self.room(node).map_or(UNFIT, |room| self.judge(node, room).0)
+        self.room(node).map_or(UNFIT, |room| self.judge(node, room, room).0)
+    }
+
+    /// The scorers that name a strategy are cheaper to run than a node's state is to hash.
+    pub(super) fn is_costly(self) -> bool {
+        self.reach == Reach::Free && self.scorer.strategy().is_none()
     }
 
     /// Places the containers one by one, each on the node that is best given those before it.
-    /// The ranking is left as it was found.
+    /// `ranked` gives the nodes by score and then by id.
     pub(super) fn run(
         self,
-        ranking: &mut Ranking,
-        usable: impl Fn(NodeId) -> bool,
+        members: Members<'_>,
+        ranked: impl Iterator<Item = (i64, NodeId)>,
+        access: impl Fn(NodeId) -> Access,
     ) -> Option<Sites> {
-        let mut undo: SmallVec<[(NodeId, i64); 4]> = SmallVec::new();
-        let mut rooms = HashMap::new();
+        let request = self.request;
+        if request.gang() == 1 && request.preferred().is_none() {
+            return ranked.into_iter().find_map(|(_, id)| {
+                let node = self.fleet.get(id)?;
+                let room = self.room(node)?;
+                let devices = match access(id) {
+                    Access::Denied => None,
+                    Access::Within(allowed) => self.devices(node, room, &room.within(&allowed)),
+                    Access::Full => self.devices(node, room, room),
+                }?;
+                Some(smallvec![Site { node: id, devices }])
+            });
+        }
+        let mut ranked = ranked.filter(|&(_, id)| !request.prefers(id)).peekable();
+        // The preferred nodes, and those that the gang has changed, are ranked here instead.
+        let mut others = BinaryHeap::new();
+        for id in request.preferred().into_iter().flat_map(NodeSet::iter) {
+            if let Some(node) = members.position(id).and(self.fleet.get(id)) {
+                others.push(Reverse((false, self.score(node), id)));
+            }
+        }
+        let mut changed = HashMap::new();
         let mut sites = Sites::new();
-        let gang = self.request.gang() as usize;
-        while sites.len() < gang {
-            let Some(node) = self
-                .preferred(ranking)
-                .or_else(|| ranking.best())
-                .and_then(|id| self.fleet.get(id))
-            else {
-                break;
-            };
-            let mut next_score = UNFIT;
-            if let Some(room) = self.room(node).filter(|_| usable(node.id())) {
-                let (_, devices) = self.judge(node, rooms.get(&node.id()).unwrap_or(room));
-                if sites.len() + 1 < gang && !self.request.is_apart() {
-                    let room = rooms.entry(node.id()).or_insert_with(|| room.clone());
-                    room.take(self.request, &devices);
-                    next_score = self.judge(node, room).0;
+        while sites.len() < request.gang() as usize {
+            let id = match others.peek() {
+                Some(&Reverse((is_plain, score, id)))
+                    if !is_plain || ranked.peek().is_none_or(|&next| (score, id) < next) =>
+                {
+                    others.pop();
+                    id
                 }
-                sites.push(Site { node: node.id(), devices });
+                _ => ranked.next()?.1,
+            };
+            let node = self.fleet.get(id)?;
+            let (room, allowed): (Option<Room>, Option<Room>) =
+                changed.remove(&id).unwrap_or_default();
+            let Some(before) = room.as_ref().or(self.room(node)) else { continue };
+            let mut allowed = match room.is_none().then(|| access(id)) {
+                Some(Access::Denied) => continue,
+                Some(Access::Within(allowed)) => Some(before.within(&allowed)),
+                Some(Access::Full) | None => allowed,
+            };
+            let Some(devices) = self.devices(node, before, allowed.as_ref().unwrap_or(before))
+            else {
+                continue;
+            };
+            if sites.len() + 1 < request.gang() as usize && !request.is_apart() {
+                let mut after = before.clone();
+                for room in allowed.iter_mut().chain([&mut after]) {
+                    room.take(request, &devices);
+                }
+                let score = self.judge(node, &after, &after).0;
+                if score != UNFIT {
+                    others.push(Reverse((!request.prefers(id), score, id)));
+                    changed.insert(id, (Some(after), allowed));
+                }
             }
-            if sites.len() < gang {
-                undo.push((node.id(), ranking.get(node.id())));
-                ranking.set(node.id(), next_score);
-            }
+            sites.push(Site { node: id, devices });
         }
-        for (node, score) in undo.into_iter().rev() {
-            ranking.set(node, score);
-        }
-        (sites.len() == gang).then_some(sites)
+        Some(sites)
     }
 
-    fn preferred(self, ranking: &Ranking) -> Option<NodeId> {
-        let scored = self.request.preferred()?.iter().map(|node| (ranking.get(node), node));
-        scored.filter(|&(score, _)| score != UNFIT).min().map(|(_, node)| node)
+    /// The devices for one more container, if it fits in the part of `room` that is `allowed`.
+    fn devices(self, node: &Node, room: &Room, allowed: &Room) -> Option<DeviceList> {
+        allowed.fits(self.request).then(|| match self.request.devices() {
+            0 => DeviceList::new(),
+            _ => self.judge(node, room, allowed).1,
+        })
     }
 
     fn room(self, node: &Node) -> Option<&Room> {
@@ -113,10 +201,10 @@ impl Search<'_> {
         }
     }
 
-    /// The node's best score for one more container, given `room`, and the devices that earn it.
-    fn judge(self, node: &Node, room: &Room) -> (i64, DeviceList) {
+    /// The node's best score for one more container, given `room`, and the `allowed` devices that earn it.
+    fn judge(self, node: &Node, room: &Room, allowed: &Room) -> (i64, DeviceList) {
         let request = self.request;
-        if !room.fits(request) {
+        if !allowed.fits(request) {
             return (UNFIT, DeviceList::new());
         }
         let score_on = |devices: DeviceList| {
@@ -140,10 +228,10 @@ impl Search<'_> {
         let strategy =
             if self.reach == Reach::Free { self.scorer.strategy() } else { Some(Strategy::Pack) };
         if strategy.is_some() || request.devices() != 1 {
-            return score_on(room.pick(request, strategy.unwrap_or(Strategy::Pack)));
+            return score_on(allowed.pick(request, strategy.unwrap_or(Strategy::Pack)));
         }
         let free = |index: &u16| room.devices()[usize::from(*index)];
-        let mut distinct: DeviceList = room.suitable(request).collect();
+        let mut distinct: DeviceList = allowed.suitable(request).collect();
         distinct.sort_by_key(free);
         distinct.dedup_by_key(|index| free(index));
         let scored = distinct.into_iter().map(|index| score_on(smallvec![index]));

@@ -1,32 +1,35 @@
 //! Who goes next.
 
-mod backfill;
-mod line;
+mod backlog;
+mod explain;
+mod lists;
 mod outcome;
 mod pass;
 mod policy;
+mod waiting;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use backfill::{Bookings, Shadow};
-use line::{Line, Order};
-pub use outcome::{Decision, Wait};
+use backlog::{Backlog, Rule};
+use opportunistic::Class;
+pub use outcome::{Booking, Decision, Wait};
 use pass::Pass;
 pub use policy::{ParsePolicyError, Policy};
 use resource_types::Time;
+use waiting::{Order, Waiting};
 
-use crate::cluster::{Cluster, Refusal};
+use crate::cluster::{Cluster, Obstacle, Refusal};
 use crate::placement::Placement;
-use crate::request::{JobId, Request};
+use crate::request::{JobId, Request, Tier};
 
 /// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
 ///
-/// There is a line for each [`Tier`](crate::Tier), served in turn: jobs with a reservation, each as soon as it fits; other
-/// guaranteed jobs, under the policy; and opportunistic jobs, in order under [`Policy::Fifo`] and
-/// otherwise as they fit. Backfilling plans on the cluster's pooled amounts and on time limits, so on many
-/// nodes a job's turn can come before a node has room for it; it then keeps its place.
+/// The [`Tier`]s are served in turn: jobs with a reservation, then other guaranteed jobs, then opportunistic ones.
+/// A job starts if it fits on nodes where it touches no [`Booking`] before its time limit. Otherwise the
+/// [`Policy`] may book it nodes and cards at its earliest time. Opportunistic jobs are never booked, and ignore
+/// bookings; under [`Policy::Fifo`] they go in order, and jobs with a reservation as they fit.
 ///
 /// ```
 /// use allotter::queue::{Decision, Policy};
@@ -52,26 +55,37 @@ use crate::request::{JobId, Request};
 #[derive(Clone)]
 pub struct Queue {
     policy: Policy,
-    order: Arc<Order>,
-    /// By `Tier`.
-    lines: [Line; 3],
-    bookings: Bookings,
+    /// `None` for the order of priority.
+    order: Option<Arc<Order>>,
+    arrivals: u64,
+    /// Under `fifo`, only the jobs with a reservation.
+    guaranteed: Backlog,
+    /// Under `fifo`, the other guaranteed jobs.
+    in_order: Backlog,
+    opportunistic: Backlog,
     decisions: VecDeque<Decision>,
 }
 
 impl Queue {
     /// An empty queue, ordered by priority and then by arrival.
     pub fn new(policy: Policy) -> Self {
+        let rule = match policy {
+            Policy::Fifo | Policy::Greedy => Rule::Nobody,
+            Policy::Easy => Rule::Easy { depth: 1 },
+            Policy::Conservative => Rule::Conservative,
+        };
         Self {
             policy,
-            order: Arc::new(|a, b| a.priority().cmp(&b.priority())),
-            lines: Default::default(),
-            bookings: Bookings::default(),
+            order: None,
+            arrivals: 0,
+            guaranteed: Backlog::new(Class::Guaranteed, rule),
+            in_order: Backlog::new(Class::Guaranteed, Rule::Nobody),
+            opportunistic: Backlog::new(Class::Opportunistic, Rule::Nobody),
             decisions: VecDeque::new(),
         }
     }
 
-    /// Orders each line by `key`, lowest first; equals keep their order. Jobs that already wait are sorted too.
+    /// Orders each tier by `key`, lowest first; equals keep their order. Jobs that already wait are sorted too.
     ///
     /// The key must depend on the request alone, as `Request::time_limit` does for shortest first.
     #[must_use]
@@ -79,11 +93,20 @@ impl Queue {
         mut self,
         key: impl Fn(&Request) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.order = Arc::new(move |a, b| key(a).cmp(&key(b)));
-        for line in &mut self.lines {
-            line.sort(&*self.order);
+        self.order = Some(Arc::new(move |a, b| key(a).cmp(&key(b))));
+        self.push_again();
+        self
+    }
+
+    /// Under [`Policy::Easy`], books a job if fewer than `depth` booked jobs ahead of it could use any of its
+    /// nodes. The default is 1, so separate partitions each have a head; 0 books nobody. The jobs of each
+    /// reservation are counted apart. Other policies ignore it.
+    #[must_use]
+    pub fn with_depth(mut self, depth: u32) -> Self {
+        if self.policy == Policy::Easy {
+            self.guaranteed.rule = Rule::Easy { depth };
+            self.push_again();
         }
-        self.bookings.invalidate();
         self
     }
 
@@ -94,7 +117,7 @@ impl Queue {
 
     /// How many jobs wait.
     pub fn len(&self) -> usize {
-        self.lines.iter().map(|line| line.waiting.len()).sum()
+        self.guaranteed.len() + self.in_order.len() + self.opportunistic.len()
     }
 
     /// Whether no job waits.
@@ -102,66 +125,62 @@ impl Queue {
         self.len() == 0
     }
 
-    /// The waiting jobs, line by line.
+    /// The waiting jobs, in order. O(n log n).
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.lines.iter().flat_map(|line| &line.waiting).map(|waiting| &waiting.request)
+        let mut jobs: Vec<_> = self.jobs().collect();
+        jobs.sort_by_key(|job| &job.rank);
+        jobs.into_iter().map(|job| &job.request)
     }
 
     /// Adds a job. Nothing starts until [`schedule`](Self::schedule).
     ///
-    /// It costs a [`Cluster::check`], and O(n) more unless the job goes last.
+    /// It costs a [`Cluster::check`], and unless the job goes last, O(jobs that have not been scheduled).
     ///
     /// # Errors
     ///
     /// Refuses a job that could never start on `cluster`, so that it cannot block the others.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         cluster.check(&request)?;
-        self.lines[request.tier() as usize].push(request, &*self.order);
+        self.arrivals += 1;
+        self.add(Waiting::new(request, self.arrivals, self.order.as_ref()));
         Ok(())
     }
 
-    /// Takes a waiting job out. O(n).
+    /// Takes a waiting job out, and frees its booking. O(n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
-        self.bookings.invalidate();
-        self.lines.iter_mut().find_map(|line| line.take(line.position(job)?))
+        self.backlogs().into_iter().find_map(|backlog| backlog.remove(job)).map(|job| job.request)
     }
 
-    /// Commits every job that may start now. [`poll_decision`](Self::poll_decision) says which.
+    /// Commits every job that may start now, and books others as the policy says.
+    /// [`poll_decision`](Self::poll_decision) says which have left.
     ///
     /// Call it after arrivals, releases and changes to the cluster, and at [`next_wake`](Self::next_wake).
-    /// Fifo looks at the head alone; the other policies look at every waiting job.
+    /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
+    /// on those nodes. Making or moving a booking looks at each node that the job could use.
     pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
-        let [reserved, guaranteed, opportunistic] = &mut self.lines;
+        if self.guaranteed.may_have_missed_reservations(cluster) {
+            let never = |job: &Waiting| {
+                job.request.reservation().and_then(|_| cluster.check(&job.request).err())
+            };
+            let gone = self.guaranteed.extract(never);
+            self.refuse(gone, cluster);
+        }
         let pass = &mut Pass { cluster, placement, decisions: &mut self.decisions };
-        reserved.serve_from(0, |waiting| {
-            pass.place(&waiting.request)
-                || pass::refuse_if_never(&waiting.request, pass.cluster, pass.decisions)
-        });
-
-        match self.policy {
-            Policy::Greedy => guaranteed.serve_unseen(0, pass, Pass::place),
-            Policy::Conservative => self.bookings.serve(guaranteed, pass),
-            Policy::Fifo | Policy::Easy => guaranteed.serve_head(|request| pass.place(request)),
-        }
-        if self.policy == Policy::Easy {
-            backfill::easy(guaranteed, pass);
-        }
-
-        match self.policy {
-            Policy::Fifo => opportunistic.serve_head(|request| pass.place(request)),
-            _ => opportunistic.serve_from(0, |waiting| pass.place(&waiting.request)),
+        self.guaranteed.serve(pass);
+        if self.policy == Policy::Fifo {
+            self.in_order.serve_front(pass);
+            self.opportunistic.serve_front(pass);
+        } else {
+            self.opportunistic.serve(pass);
         }
     }
 
     /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes or making
     /// reservations, so that they do not block the others. It costs a [`Cluster::check`] for each.
     pub fn purge(&mut self, cluster: &Cluster) {
-        for line in &mut self.lines {
-            line.serve_from(0, |waiting| {
-                pass::refuse_if_never(&waiting.request, cluster, &mut self.decisions)
-            });
-        }
-        self.bookings.invalidate();
+        let never = |job: &Waiting| cluster.check(&job.request).err();
+        let gone = self.backlogs().into_iter().flat_map(|backlog| backlog.extract(never)).collect();
+        self.refuse(gone, cluster);
     }
 
     /// The oldest decision that has not been polled. Call it until `None` after
@@ -172,41 +191,74 @@ impl Queue {
 
     /// The next time at which a job may start although nothing arrives or ends before.
     pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
-        let [reserved, guaranteed, _] = &self.lines;
-        if reserved.waiting.is_empty() && guaranteed.waiting.is_empty() {
+        if self.guaranteed_len() == 0 {
             return None;
         }
-        let booked = guaranteed
-            .waiting
-            .iter()
-            .filter_map(|waiting| waiting.booked)
-            .filter(|&booked| booked > cluster.now());
-        let plan = Some(cluster.plan()).filter(|plan| !plan.is_empty());
-        let change = plan.and_then(|plan| plan.next_change(cluster.now()));
-        if self.policy == Policy::Conservative { booked.chain(change).min() } else { change }
+        let booked = self.guaranteed.next_start(cluster.now());
+        booked.into_iter().chain(cluster.next_reservation_change()).min()
     }
 
-    /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
-    ///
-    /// It costs O(n) and a [`Cluster::propose`].
-    pub fn explain(
-        &self,
-        job: JobId,
-        cluster: &Cluster,
-        placement: &mut Placement,
-    ) -> Option<Wait> {
-        let (line, position) =
-            self.lines.iter().find_map(|line| Some((line, line.position(job)?)))?;
-        let (waiting, head) = (&line.waiting[position], &line.waiting[0].request);
-        if let Err(refusal) = cluster.propose(&waiting.request, placement) {
-            return Some(Wait::Room { refusal });
+    /// The booking that the last [`schedule`](Self::schedule) left a job with, if it waits and has one. O(n).
+    pub fn booking(&self, job: JobId) -> Option<Booking> {
+        self.find(job)?.hold().map(Booking::new)
+    }
+
+    /// How many guaranteed jobs wait.
+    pub(crate) fn guaranteed_len(&self) -> usize {
+        self.guaranteed.len() + self.in_order.len()
+    }
+
+    /// The job at the head. O(n).
+    #[cfg(feature = "sim")]
+    pub(crate) fn first(&self) -> Option<&Request> {
+        self.jobs().min_by_key(|job| &job.rank).map(|job| &job.request)
+    }
+
+    fn jobs(&self) -> impl Iterator<Item = &Waiting> {
+        [&self.guaranteed, &self.in_order, &self.opportunistic].into_iter().flat_map(Backlog::jobs)
+    }
+
+    fn find(&self, job: JobId) -> Option<&Waiting> {
+        self.jobs().find(|waiting| waiting.request.job() == job)
+    }
+
+    fn backlogs(&mut self) -> [&mut Backlog; 3] {
+        [&mut self.guaranteed, &mut self.in_order, &mut self.opportunistic]
+    }
+
+    fn add(&mut self, job: Waiting) {
+        match job.request.tier() {
+            Tier::Guaranteed if self.policy == Policy::Fifo => self.in_order.push(job),
+            Tier::Reserved | Tier::Guaranteed => self.guaranteed.push(job),
+            Tier::Opportunistic => self.opportunistic.push(job),
         }
-        let shadow = (self.policy == Policy::Easy).then(|| Shadow::of(head, cluster)).flatten();
-        Some(match shadow {
-            Some(shadow) => Wait::WouldDelay { head: head.job(), due: shadow.window.start() },
-            None if self.policy == Policy::Conservative => Wait::Booked { start: waiting.booked },
-            None => Wait::Behind { head: head.job() },
-        })
+    }
+
+    /// Ranks the waiting jobs afresh.
+    fn push_again(&mut self) {
+        let mut jobs: Vec<_> = self.backlogs().into_iter().flat_map(Backlog::drain).collect();
+        for job in &mut jobs {
+            self.arrivals += 1;
+            job.rank = Waiting::new(job.request.clone(), self.arrivals, self.order.as_ref()).rank;
+        }
+        jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
+        for job in jobs {
+            self.add(job);
+        }
+    }
+
+    /// Refuses jobs that can never start. One whose reservation ended while it
+    /// was owed room is not at fault, and goes on waiting as ordinary work.
+    fn refuse(&mut self, gone: Vec<(Waiting, Refusal)>, cluster: &Cluster) {
+        for (Waiting { request, rank, is_owed, .. }, refusal) in gone {
+            let is_too_late = !matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
+            let request = request.without_reservation();
+            if is_owed && is_too_late && cluster.check(&request).is_ok() {
+                self.add(Waiting::new(request, rank.arrival, self.order.as_ref()));
+            } else {
+                self.decisions.push_back(Decision::Refused { job: request.job(), refusal });
+            }
+        }
     }
 }
 

@@ -4,8 +4,11 @@ use std::fmt;
 
 use resource_types::{Schema, Time};
 
-use crate::cluster::{Refusal, Start};
+use crate::cluster::{FAR, Hold, Refusal, Start};
+use crate::placement::{Site, Sites};
 use crate::request::JobId;
+
+const NODES_NAMED: usize = 4;
 
 /// How a job left a [`Queue`](super::Queue).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -19,7 +22,7 @@ pub enum Decision {
         /// Whether it runs yet.
         start: Start,
     },
-    /// It can no longer ever start, as when its reservation has ended.
+    /// It can no longer ever start, as when its reservation has ended without ever having room for it.
     #[non_exhaustive]
     Refused {
         /// The job.
@@ -27,6 +30,29 @@ pub enum Decision {
         /// Why.
         refusal: Refusal,
     },
+}
+
+/// When a waiting job will start if every job runs to its limit, and on which nodes and cards.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Booking {
+    start: Option<Time>,
+    sites: Sites,
+}
+
+impl Booking {
+    /// Its start; `None` if it waits for jobs that have no limit.
+    pub fn start(&self) -> Option<Time> {
+        self.start
+    }
+
+    /// One site for each of its containers, in order of node.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    pub(super) fn new(hold: &Hold) -> Self {
+        Self { start: Some(hold.start).filter(|&start| start < FAR), sites: hold.sites.clone() }
+    }
 }
 
 /// What a job in a [`Queue`](super::Queue) is waiting for.
@@ -38,6 +64,8 @@ pub enum Wait {
     Room {
         /// Why not.
         refusal: Refusal,
+        /// Its own booking, if it has one.
+        booking: Option<Booking>,
     },
     /// It fits, but may not pass the job at the head.
     #[non_exhaustive]
@@ -45,38 +73,93 @@ pub enum Wait {
         /// The job at the head.
         head: JobId,
     },
-    /// It fits, but would delay the job at the head.
+    /// It fits, but would delay a booked job ahead of it.
     #[non_exhaustive]
     WouldDelay {
-        /// The job at the head.
+        /// That job.
         head: JobId,
-        /// When that job is due to start.
+        /// When that job is due to start; [`Time::MAX`] if it waits for jobs that have no limit.
         due: Time,
+        /// Its own booking, if it has one.
+        booking: Option<Booking>,
     },
-    /// It fits, but would delay the bookings of others.
+    /// It fits, but would delay the bookings of others, under [`Policy::Conservative`](super::Policy).
     #[non_exhaustive]
     Booked {
-        /// Its own booking, if it has one.
+        /// The start of its own booking, if that has one.
         start: Option<Time>,
+        /// Its own booking, if it has one.
+        booking: Option<Booking>,
+        /// The first job that it would delay, and when that is due, as for [`Wait::WouldDelay`].
+        delays: Option<(JobId, Time)>,
     },
 }
 
 impl Wait {
-    /// Prints amounts with the names and units of `schema`, and instants as `time` writes them.
+    /// The job's own booking, if it has one.
+    pub fn booking(&self) -> Option<&Booking> {
+        match self {
+            Self::Room { booking, .. }
+            | Self::WouldDelay { booking, .. }
+            | Self::Booked { booking, .. } => booking.as_ref(),
+            Self::Behind { .. } => None,
+        }
+    }
+
+    /// The job that holds it back, if it fits.
+    pub fn held_by(&self) -> Option<JobId> {
+        match *self {
+            Self::Room { .. } => None,
+            Self::Behind { head } | Self::WouldDelay { head, .. } => Some(head),
+            Self::Booked { delays, .. } => delays.map(|(job, _)| job),
+        }
+    }
+
+    /// Prints amounts with the names and units of `schema`, instants as `time` writes them, and nodes by id.
     pub fn display<T: fmt::Display>(
         &self,
         schema: &Schema,
         time: impl Fn(Time) -> T,
     ) -> impl fmt::Display {
-        fmt::from_fn(move |f| match *self {
-            Self::Room { ref refusal } => write!(f, "it {}", refusal.display(schema, &time)),
-            Self::Behind { head } => write!(f, "it fits, but may not pass job {head}"),
-            Self::WouldDelay { head, due } => {
-                write!(f, "it fits, but would delay job {head}, which is due at {}", time(due))
+        fmt::from_fn(move |f| {
+            match *self {
+                // A booking says better than the refusal when there is room.
+                Self::Room { ref refusal, booking: Some(_) } => {
+                    write!(f, "it cannot start yet: {}", refusal.obstacle().display(schema, &time))
+                }
+                Self::Room { ref refusal, .. } => {
+                    write!(f, "it {}", refusal.display(schema, &time))
+                }
+                Self::Behind { head } => write!(f, "it fits, but may not pass job {head}"),
+                Self::WouldDelay { head, due, .. }
+                | Self::Booked { delays: Some((head, due)), .. } => {
+                    write!(f, "it fits, but would delay job {head}, which ")?;
+                    match due {
+                        Time::MAX => f.write_str("waits for jobs with no limit"),
+                        due => write!(f, "is due at {}", time(due)),
+                    }
+                }
+                Self::Booked { delays: None, .. } => {
+                    f.write_str("it fits, but would delay earlier jobs")
+                }
+            }?;
+            let Some(booking) = self.booking() else { return Ok(()) };
+            let mut nodes: Vec<_> =
+                booking.sites.iter().map(|site| site.node().to_string()).collect();
+            nodes.dedup();
+            let (named, rest) = nodes.split_at(nodes.len().min(NODES_NAMED));
+            write!(
+                f,
+                "; it is booked on node{} {}",
+                if nodes.len() == 1 { "" } else { "s" },
+                named.join(", ")
+            )?;
+            if !rest.is_empty() {
+                write!(f, " and {} more", rest.len())?;
             }
-            Self::Booked { start } => {
-                f.write_str("it fits, but would delay earlier jobs")?;
-                start.map_or(Ok(()), |start| write!(f, "; it is booked for {}", time(start)))
+            match booking.start {
+                Some(start) => write!(f, " for {}", time(start)),
+                None => f.write_str(" for when jobs with no limit have ended"),
             }
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Decision;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Proposal};
 use crate::placement::Placement;
 use crate::request::Request;
 
@@ -21,26 +21,19 @@ impl Pass<'_> {
     }
 
     fn place_on_nodes(&mut self, request: &Request) -> bool {
-        let Some(proposal) = self.cluster.try_propose(request, self.placement) else {
-            return false;
-        };
-        let job = request.job();
-        self.decisions.push_back(match self.cluster.commit(proposal) {
+        let proposal = self.cluster.try_propose(request, self.placement);
+        proposal.map(|proposal| self.commit(proposal)).is_some()
+    }
+
+    /// Returns false if the job is refused instead, as one whose id is in use is.
+    pub(super) fn commit(&mut self, proposal: Proposal) -> bool {
+        let job = proposal.request().job();
+        let outcome = self.cluster.commit(proposal);
+        let is_placed = outcome.is_ok();
+        self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },
             Err(refusal) => Decision::Refused { job, refusal },
         });
-        true
+        is_placed
     }
-}
-
-/// Refuses the job if it can no longer ever start, and says whether it did.
-pub(super) fn refuse_if_never(
-    request: &Request,
-    cluster: &Cluster,
-    decisions: &mut VecDeque<Decision>,
-) -> bool {
-    let refusal = cluster.check(request).err();
-    refusal
-        .map(|refusal| decisions.push_back(Decision::Refused { job: request.job(), refusal }))
-        .is_some()
 }

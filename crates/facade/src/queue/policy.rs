@@ -11,9 +11,11 @@ pub enum Policy {
     Fifo,
     /// Whenever it fits, which can starve large jobs.
     Greedy,
-    /// If it does not delay the job at the head (EASY backfilling).
+    /// If it delays no booked job ahead of it (EASY backfilling). The first job that does not fit is booked on
+    /// each set of nodes, or [more](super::Queue::with_depth).
     Easy,
-    /// If it delays no job ahead of it (conservative backfilling).
+    /// If it delays nobody (conservative backfilling). Every job is booked, and a booking moves only to an
+    /// earlier time, unless a job of a reservation needs its room.
     Conservative,
 }
 

@@ -163,7 +163,8 @@ impl Request {
         Self { class, ..self }
     }
 
-    /// Guaranteed work starts only while `reservation` is open, and draws on it.
+    /// Guaranteed work starts only while `reservation` is open, and draws on it. If a pooled one had room for
+    /// it and ends before the nodes do, a [`Queue`](crate::Queue) keeps it as ordinary work.
     /// Opportunistic work borrows from every reservation, and ignores this.
     #[must_use]
     pub fn with_reservation(self, reservation: ReservationId) -> Self {
@@ -265,6 +266,15 @@ impl Request {
         }
         .try_into()
         .unwrap_or(u16::MAX)
+    }
+
+    pub(crate) fn prefers(&self, node: opportunistic::NodeId) -> bool {
+        self.preferred.as_ref().is_some_and(|nodes| nodes.contains(node))
+    }
+
+    /// The same job as ordinary guaranteed work.
+    pub(crate) fn without_reservation(self) -> Self {
+        Self { reservation: None, ..self }
     }
 
     pub(crate) fn allows(&self, node: opportunistic::NodeId) -> bool {

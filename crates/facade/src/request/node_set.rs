@@ -38,6 +38,10 @@ impl NodeSet {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
         self.0.sorted.iter().copied()
     }
+
+    pub(crate) fn as_slice(&self) -> &[NodeId] {
+        &self.0.sorted
+    }
 }
 
 impl FromIterator<NodeId> for NodeSet {

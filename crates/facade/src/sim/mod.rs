@@ -138,6 +138,21 @@ impl Simulation {
         jobs: impl IntoIterator<Item = Job>,
         mut observe: impl FnMut(Record<'_>, &Cluster),
     ) -> Figures {
-        Engine::new(self, &mut observe).run(&mut jobs.into_iter())
+        let mut engine = Engine::new(self, &mut observe);
+        engine.run(&mut jobs.into_iter(), &mut |_| true);
+        engine.into_figures()
+    }
+
+    /// Like [`run_with`](Self::run_with), but gives up once `goes_on` says no. After each pass of the queue, that
+    /// is told how many guaranteed tasks wait, which is what makes
+    /// [conservative](crate::queue::Policy::Conservative) backfilling slow.
+    pub fn run_while(
+        self,
+        mut goes_on: impl FnMut(usize) -> bool,
+        jobs: impl IntoIterator<Item = Job>,
+        mut observe: impl FnMut(Record<'_>, &Cluster),
+    ) -> Option<Figures> {
+        let mut engine = Engine::new(self, &mut observe);
+        engine.run(&mut jobs.into_iter(), &mut goes_on).then(|| engine.into_figures())
     }
 }

@@ -34,8 +34,8 @@ impl Trace {
     /// The most jobs in a file.
     pub const MAX_JOBS: usize = 20_000_000;
 
-    /// The most tasks that one count may stand for. They all queue at once, and backfilling takes time
-    /// that is quadratic in the queue's length.
+    /// The most tasks that one count may stand for. They all queue at once, and conservative backfilling takes
+    /// time that is quadratic in the queue's length.
     pub const MAX_COUNT: u32 = 10_000;
 
     /// The most tasks that the counts in a file may add to those that it spells out.

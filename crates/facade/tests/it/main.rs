@@ -1,5 +1,6 @@
 //! Tests through the public API and the command.
 
+mod backfill;
 mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use allotter::queue::{Decision, Policy};
-use allotter::{Cluster, JobId, Placement, Queue, Request, Reservation, Span};
+use allotter::{
+    Cluster, JobId, NodeId, NodeSet, Placement, Queue, Request, Reservation, Resource, Span, Time,
+};
 
 use crate::fixtures::{cluster, hour, hours, request, size};
 
@@ -80,4 +82,76 @@ fn a_job_that_a_new_reservation_shuts_out_is_purged() {
         matches!(queue.poll_decision(), Some(Decision::Refused { refusal, .. }) if refusal.is_never())
     );
     assert!(queue.is_empty());
+}
+
+#[test]
+fn a_job_behind_an_endless_booking_gets_a_time_when_that_moves_away() {
+    let (mut cluster, mut queue) =
+        (cluster([size(4, 0), size(4, 0)]), Queue::new(Policy::Conservative));
+    let job = |id, hours| request(id, 4, 0).with_time_limit(Span::from_hours(hours));
+    assert_eq!(started(&mut queue, &mut cluster, [job(1, 1), job(2, 5), request(3, 4, 0)]), [1, 2]);
+    let urgent = job(4, 1).with_priority(-1).with_eligible([NodeId::new(0)].into());
+    assert_eq!(started(&mut queue, &mut cluster, [urgent]), [0; 0]);
+    assert_eq!(queue.booking(JobId::new(4)).unwrap().start(), None);
+
+    cluster.release(JobId::new(2)).unwrap();
+    assert_eq!(started(&mut queue, &mut cluster, []), [3]);
+    assert_eq!(queue.booking(JobId::new(4)).unwrap().start(), Some(hour(1)));
+}
+
+#[test]
+fn a_job_past_its_limit_does_not_cost_the_head_its_nodes() {
+    for policy in [Policy::Easy, Policy::Conservative] {
+        let (mut cluster, mut queue) = (cluster([size(4, 0), size(4, 0)]), Queue::new(policy));
+        let job = |id, hours| request(id, 4, 0).with_time_limit(Span::from_hours(hours));
+        assert_eq!(
+            started(&mut queue, &mut cluster, [job(1, 1), job(2, 1).with_gang(2), job(3, 9)]),
+            [1]
+        );
+        cluster.advance(hour(4)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, [job(4, 1)]), [0; 0], "{policy}");
+        cluster.release(JobId::new(1)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, []), [2], "{policy}");
+    }
+}
+
+#[test]
+fn the_ends_of_time_and_the_largest_node_can_be_booked_on() {
+    let times = [Time::ZERO, Time::from_millis(i64::MAX / 2), Time::MAX - Span::HOUR];
+    for (now, &policy) in
+        times.into_iter().flat_map(|now| Policy::ALL.iter().map(move |policy| (now, policy)))
+    {
+        let whole = Resource::new(1 << 62, 1000);
+        let (mut cluster, mut queue) = (cluster([whole.clone()]), Queue::new(policy).with_depth(3));
+        cluster.advance(now).unwrap();
+        let limits = [Span::MAX, Span::from_millis(u64::MAX / 3), Span::HOUR, Span::MAX];
+        let mut jobs = (1..)
+            .zip(limits)
+            .map(|(id, limit)| Request::new(JobId::new(id), whole.clone()).with_time_limit(limit));
+        for id in 1..=4 {
+            assert_eq!(started(&mut queue, &mut cluster, jobs.by_ref()), [id], "{policy} at {now}");
+            cluster.release(JobId::new(id)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_deep_booking_is_heeded_while_it_is_put_off_and_is_made_again_in_time() {
+    let (mut cluster, mut queue) =
+        (cluster([size(4, 0), size(4, 0)]), Queue::new(Policy::Easy).with_depth(200));
+    let job = |id, hours| request(id, 4, 0).with_time_limit(Span::from_hours(hours));
+    let on = |node| NodeSet::from([NodeId::new(node)]);
+    let narrow = (1..=100).map(|id| job(id, 1).with_eligible(on(0)));
+    assert_eq!(started(&mut queue, &mut cluster, narrow.chain([job(101, 1).with_gang(2)])), [1]);
+    let mut starts = Vec::new();
+    for id in 1..70 {
+        cluster.release(JobId::new(id)).unwrap();
+        let long = (id == 2).then(|| job(102, 500).with_eligible(on(1)));
+        assert_eq!(started(&mut queue, &mut cluster, long), [id + 1]);
+        starts.extend(queue.booking(JobId::new(101)).unwrap().start());
+    }
+    // It is made again when 50 passes have gone by and 50 bookings are left, and in each once there are 32.
+    starts.dedup();
+    assert_eq!(starts[..2], [100, 49].map(hour));
+    assert_eq!(starts.last(), Some(&hour(31)));
 }

@@ -136,7 +136,12 @@ impl<'a> Engine<'a> {
         engine
     }
 
-    pub(super) fn run(mut self, jobs: &mut dyn Iterator<Item = Job>) -> Figures {
+    /// Stops early, and returns false, once `goes_on` objects to the number of guaranteed tasks that wait.
+    pub(super) fn run(
+        &mut self,
+        jobs: &mut dyn Iterator<Item = Job>,
+        goes_on: &mut dyn FnMut(usize) -> bool,
+    ) -> bool {
         let mut jobs = jobs.peekable();
         let mut idle_wakes = 0;
         loop {
@@ -164,9 +169,16 @@ impl<'a> Engine<'a> {
             self.arrivals_left = jobs.peek().is_some();
             if std::mem::take(&mut self.needs_schedule) && !self.queue.is_empty() {
                 self.schedule();
+                if !goes_on(self.queue.guaranteed_len()) {
+                    return false;
+                }
             }
         }
         (self.observe)(Record::Done, &self.cluster);
+        true
+    }
+
+    pub(super) fn into_figures(self) -> Figures {
         self.tally.into_figures(self.cluster.capacity())
     }
 
@@ -345,10 +357,7 @@ impl<'a> Engine<'a> {
             let wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
             let (Some(wait), Some(waiting)) = (wait, job(key.id())) else { return false };
             if last.as_ref() != Some(&wait) {
-                let other = match wait {
-                    Wait::Behind { head, .. } | Wait::WouldDelay { head, .. } => job(head),
-                    _ => None,
-                };
+                let other = wait.held_by().and_then(job);
                 (self.observe)(Record::Waiting { job: waiting, wait: &wait, other }, &self.cluster);
                 *last = Some(wait);
             }
@@ -358,7 +367,7 @@ impl<'a> Engine<'a> {
 
     /// With nothing left to wait for, gives up on the first job in the queue, if there is one.
     fn drop_stuck_job(&mut self) -> bool {
-        let Some(request) = self.queue.requests().next() else { return false };
+        let Some(request) = self.queue.first() else { return false };
         let (job, obstacle) = (request.job(), self.cluster.diagnose(request).obstacle().clone());
         self.queue.remove(job);
         self.refuse_task(ContainerKey::of(job), &Refusal::Never { obstacle });

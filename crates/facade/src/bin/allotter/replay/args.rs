@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use allotter::config::{Zone, parse_span};
 use allotter::opportunistic::Selection;
 use allotter::queue::Policy;
 use allotter::sim::{Allocators, Faults};
@@ -12,8 +13,6 @@ use clap::value_parser;
 use super::what_if::WhatIf;
 use crate::input::Input;
 use crate::policies::PlacementName;
-use allotter::config::Zone;
-use allotter::config::parse_span;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +38,10 @@ pub(crate) struct Args {
     /// fifo, greedy, easy or conservative; repeat it to compare [default: all; easy with --schedule].
     #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
     pub(super) queue: Vec<Policy>,
+
+    /// How many waiting jobs `easy` books on the same nodes.
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub(super) depth: u32,
 
     /// How to choose a node; repeat it to compare.
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "best-fit")]

@@ -1,10 +1,10 @@
 //! Where a workload's times lie on the calendar.
 
 use allotter::Time;
+use allotter::config::Zone;
 use anyhow::{Context, Result};
 
 use crate::output;
-use allotter::config::Zone;
 
 #[derive(Debug, Clone)]
 pub(super) struct Dates {

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::mem::{Discriminant, discriminant};
 
-use allotter::cluster::{Allocation, Obstacle, Refusal, StopCause};
-use allotter::queue::Wait;
+use allotter::cluster::{Obstacle, Refusal, StopCause};
+use allotter::placement::Site;
+use allotter::queue::{Booking, Wait};
 use allotter::sim::{Job, Record};
 use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
@@ -29,8 +30,8 @@ pub(super) struct Step {
     until: Option<Time>,
 }
 
-/// What a wait is for, apart from amounts and forecasts, which change with every other job.
-type Cause = (Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>);
+/// What a wait is for, apart from amounts, which change with every other job.
+type Cause = (Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>, Option<Booking>);
 
 pub(super) struct Explanation<'a> {
     label: &'a str,
@@ -51,15 +52,12 @@ impl<'a> Explanation<'a> {
         let (event, detail) = match record {
             Record::Submitted { job, .. } if is_ours(job) => ("submitted", needs(job, cluster)),
             Record::Waiting { wait, other, .. } => {
-                cause = Some(match wait {
-                    Wait::Room { refusal, .. } => {
-                        (discriminant(wait), Some(discriminant(refusal.obstacle())), None)
-                    }
-                    Wait::Behind { head, .. } | Wait::WouldDelay { head, .. } => {
-                        (discriminant(wait), None, Some(*head))
-                    }
-                    _ => (discriminant(wait), None, None),
-                });
+                let obstacle = match wait {
+                    Wait::Room { refusal, .. } => Some(discriminant(refusal.obstacle())),
+                    _ => None,
+                };
+                cause =
+                    Some((discriminant(wait), obstacle, wait.held_by(), wait.booking().cloned()));
                 if cause == self.cause {
                     return;
                 }
@@ -72,8 +70,10 @@ impl<'a> Explanation<'a> {
                 let real = job
                     .recorded_wait()
                     .map(|wait| format!("; the recorded wait is {}", exact(wait)));
-                let (wait, place) =
-                    (exact(now.saturating_since(job.submit_time())), place(allocation, cluster));
+                let (wait, place) = (
+                    exact(now.saturating_since(job.submit_time())),
+                    place(allocation.sites(), cluster),
+                );
                 (
                     "started",
                     format!("on {place}, after a wait of {wait}{}", real.unwrap_or_default()),
@@ -112,9 +112,11 @@ impl<'a> Explanation<'a> {
     fn wait(&self, wait: &Wait, other: Option<&Job>, cluster: &Cluster) -> String {
         let other = other.map_or("another job".to_owned(), |job| format!("job {}", job.label()));
         let show = |time| self.dates.show(time);
-        match *wait {
+        let cause = match *wait {
             Wait::Room {
-                refusal: ref refusal @ Refusal::NotNow { from: Some(from), .. }, ..
+                refusal: ref refusal @ Refusal::NotNow { from: Some(from), .. },
+                booking: None,
+                ..
             } => {
                 format!(
                     "{}; time limits leave room from {}",
@@ -124,11 +126,18 @@ impl<'a> Explanation<'a> {
             }
             Wait::Room { ref refusal, .. } => self.obstacle(refusal, cluster),
             Wait::Behind { .. } => format!("it fits, but may not pass {other}"),
-            Wait::WouldDelay { due, .. } => {
-                format!("it fits, but would delay {other}, which is due at {}", show(due))
-            }
-            _ => wait.display(cluster.schema(), show).to_string(),
-        }
+            Wait::WouldDelay { due, .. } | Wait::Booked { delays: Some((_, due)), .. } => match due
+            {
+                Time::MAX => {
+                    format!("it fits, but would delay {other}, which waits for jobs with no limit")
+                }
+                due => format!("it fits, but would delay {other}, which is due at {}", show(due)),
+            },
+            _ => return wait.display(cluster.schema(), show).to_string(),
+        };
+        let Some(booking) = wait.booking() else { return cause };
+        let start = booking.start().map_or("when jobs with no limit have ended".to_owned(), show);
+        format!("{cause}; it is booked on {} for {start}", place(booking.sites(), cluster))
     }
 
     fn obstacle(&self, refusal: &Refusal, cluster: &Cluster) -> String {
@@ -155,8 +164,8 @@ fn needs(job: &Job, cluster: &Cluster) -> String {
     format!("it needs {copies}{} {limit}", cluster.schema().display(request.size()))
 }
 
-fn place(allocation: &Allocation, cluster: &Cluster) -> String {
-    let mut nodes: Vec<_> = text::nodes(allocation.sites(), cluster).collect();
+fn place(sites: &[Site], cluster: &Cluster) -> String {
+    let mut nodes: Vec<_> = text::nodes(sites, cluster).collect();
     nodes.sort_unstable();
     nodes.dedup();
     match nodes.split_at_checked(NODES_NAMED) {

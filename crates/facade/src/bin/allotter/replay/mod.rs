@@ -1,6 +1,7 @@
 //! `allotter replay`: plays a workload through time and compares policies.
 
 mod args;
+mod backlog;
 mod dates;
 mod explain;
 mod history;
@@ -16,9 +17,10 @@ use std::collections::BTreeSet;
 use allotter::cluster::Refusal;
 use allotter::queue::Policy;
 use allotter::sim::{Faults, Job, Record, Simulation};
-use allotter::{Cluster, Queue};
+use allotter::{Cluster, Placement, Queue};
 use anyhow::{Result, ensure};
 pub(crate) use args::Args;
+use backlog::Patience;
 use explain::Explanation;
 use history::History;
 use indicatif::ProgressBar;
@@ -53,6 +55,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
 
+    if args.depth > 1 && !queues.contains(&Policy::Easy) {
+        output::warn("--depth is ignored, as it applies to easy alone");
+    }
+
     let inputs = [&args.trace, &args.nodes, &args.reservations].map(Option::as_deref);
     output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
@@ -81,6 +87,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     drop(replay);
 
     let (runs, warnings): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    let runs: Vec<_> = runs.into_iter().flatten().collect();
     let mut shown = BTreeSet::new();
     warnings
         .iter()
@@ -111,23 +118,12 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// Returns the run's figures and warnings.
-    fn play(&self, queue: Policy, placement: PlacementName) -> Result<(Run, Vec<String>)> {
+    /// Returns the run's figures, unless it is given up, and its warnings.
+    fn play(&self, queue: Policy, placement: PlacementName) -> Result<(Option<Run>, Vec<String>)> {
         let Self { args, workload, .. } = self;
-        let placement = workload.placement(placement);
-        let placement_name = placement.name().to_owned();
-        let mut simulation =
-            Simulation::new(workload.cluster.clone(), Queue::new(queue), placement)
-                .with_services(workload.services())
-                .with_grace(args.grace)
-                .with_seed(args.seed);
-        if let Some(allocators) = args.allocators.build(if workload.is_generated() { 4 } else { 0 })
-        {
-            simulation = simulation.with_allocators(allocators);
-        }
-        if let Some(faults) = self.faults {
-            simulation = simulation.with_faults(faults);
-        }
+        let built = workload.placement(placement);
+        let placement_name = built.name().to_owned();
+        let mut simulation = self.simulation(queue, built);
         if let Some(label) = &args.explain {
             simulation = simulation.with_explained(label);
         }
@@ -137,7 +133,16 @@ impl Replay<'_> {
         let mut history = args.report.is_some().then(History::new);
         let mut schedule = args.schedule.as_deref().map(Schedule::create).transpose()?;
         let (mut warnings, mut unreported) = (Vec::new(), 0);
-        let figures = simulation.run_with(workload.jobs(), |record, cluster| {
+        let mut patience =
+            (queue == Policy::Conservative && args.queue.is_empty()).then(Patience::default);
+        let is_easy_within = |most| {
+            let easy = self.simulation(Policy::Easy, workload.placement(placement));
+            easy.run_while(|waiting| waiting <= most, workload.jobs(), |_, _| {}).is_some()
+        };
+        let goes_on = |waiting| {
+            patience.as_mut().is_none_or(|patience| patience.lasts(waiting, is_easy_within))
+        };
+        let figures = simulation.run_while(goes_on, workload.jobs(), |record, cluster| {
             if let Some(explanation) = &mut explanation {
                 explanation.observe(record, cluster);
             }
@@ -162,11 +167,35 @@ impl Replay<'_> {
                 _ => {}
             }
         });
+        let Some(figures) = figures else {
+            warnings.extend(patience.map(|patience| patience.note(&placement_name)));
+            return Ok((None, warnings));
+        };
         schedule.map(Schedule::finish).transpose()?;
         let mut run = Run::new(queue, placement_name, &figures, workload.skipped());
         run.explanation = explanation.map(Explanation::finish);
         run.history = history;
-        Ok((run, warnings))
+        Ok((Some(run), warnings))
+    }
+
+    fn simulation(&self, queue: Policy, placement: Placement) -> Simulation {
+        let Self { args, workload, .. } = self;
+        let mut simulation = Simulation::new(
+            workload.cluster.clone(),
+            Queue::new(queue).with_depth(args.depth),
+            placement,
+        )
+        .with_services(workload.services())
+        .with_grace(args.grace)
+        .with_seed(args.seed);
+        if let Some(allocators) = args.allocators.build(if workload.is_generated() { 4 } else { 0 })
+        {
+            simulation = simulation.with_allocators(allocators);
+        }
+        if let Some(faults) = self.faults {
+            simulation = simulation.with_faults(faults);
+        }
+        simulation
     }
 
     fn refused(&self, job: &Job, refusal: &Refusal, cluster: &Cluster) -> String {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use allotter::config::{Reservations, Zone};
 use allotter::resource_types::Rounding;
 use allotter::sim::{Job, Service};
 use allotter::trace::{Generator, Machine, Trace, UnknownReservation};
@@ -16,7 +17,6 @@ use super::what_if::Arrivals;
 use crate::input;
 use crate::output::{self, text};
 use crate::policies::PlacementName;
-use allotter::config::{Reservations, Zone};
 
 /// Enough generated jobs to show their mix.
 const GENERATED_SAMPLE: usize = 2000;

@@ -1,0 +1,325 @@
+//! Each node's future: its guaranteed jobs until their limits, and a queue's bookings.
+//!
+//! A queue that books keeps one, and brings it up to date only when a job has to wait, so a cluster pays
+//! nothing for it otherwise.
+
+mod far;
+mod node;
+mod search;
+
+use hashbrown::HashMap;
+use node::NodeFuture;
+use opportunistic::{Class, NodeId};
+use resource_types::{Interval, Resource, Span, Time};
+use rle_plan::Timeline;
+
+use super::nodes::MOST_CAPACITY;
+use super::pool::{Commitment, Load, Update};
+use super::{Allocation, Cluster, PooledForecast};
+use crate::journal::Mark;
+use crate::node::Room;
+use crate::placement::{Site, Sites};
+use crate::request::{JobId, Request};
+
+const TICK: Span = Span::from_millis(1);
+
+/// When the jobs with no limit count as ending.
+pub(crate) const FAR: Time = Time::from_millis(i64::MAX / 2);
+
+/// The last instant of those jobs. A booking at [`FAR`] holds it too, and so admits another endless job only
+/// where there is room for that beside both.
+const LAST_BEFORE_FAR: Time = FAR.saturating_sub(TICK);
+
+/// The nodes and cards that a job holds or is booked on, and for how long.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Hold {
+    pub(crate) start: Time,
+    pub(crate) sites: Sites,
+    /// `None` for a running job that was past its limit from the first.
+    window: Option<Interval>,
+    /// Its entry in the pooled amounts, which count only while there are reservations.
+    commitment: Option<Commitment>,
+    /// Whether it holds pooled amounts in the far future instead.
+    is_far_pooled: bool,
+}
+
+impl Hold {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        by_node(&self.sites).map(|sites| sites[0].node)
+    }
+
+    /// Of a booking, whose sites are in order of node.
+    pub(crate) fn sites_on(&self, node: NodeId) -> impl Iterator<Item = &Site> {
+        let first = self.sites.partition_point(|site| site.node < node);
+        self.sites[first..].iter().take_while(move |site| site.node == node)
+    }
+
+    /// The first instant of `window` that it holds.
+    pub(crate) fn first_instant_in(&self, window: Interval) -> Option<Interval> {
+        Interval::starting(self.window?.intersection(window)?.start(), TICK).ok()
+    }
+
+    pub(crate) fn is_endless(&self) -> bool {
+        self.window.is_some_and(|window| window.end() >= FAR)
+    }
+
+    pub(crate) fn overlaps(&self, window: Interval) -> bool {
+        self.window.is_some_and(|held| held.overlaps(window))
+    }
+}
+
+/// What happened to the cluster behind a queue's back.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct News {
+    /// The nodes on which jobs have ended, and whether that was before their limits.
+    pub(crate) freed: Vec<(NodeId, bool)>,
+    /// Whether jobs that the queue did not start, or other changes, may have taken the room of a booking.
+    pub(crate) has_intruders: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Future {
+    nodes: Vec<NodeFuture>,
+    running: HashMap<JobId, (Request, Hold)>,
+    /// The pooled amounts with the bookings in them; `None` while there are no reservations.
+    load: Option<Load>,
+    /// The pooled amounts that bookings in the far future hold against endless jobs.
+    far_load: Resource,
+    /// No limit has reached further.
+    horizon: Time,
+    mark: Mark,
+    scratch: search::Scratch,
+}
+
+impl Future {
+    /// Takes in the nodes and reservations afresh. No booking may be entered.
+    pub(crate) fn describe(&mut self, cluster: &Cluster) {
+        self.load = None;
+        self.catch_up(cluster, &mut News::default());
+        self.describe_nodes(cluster);
+        self.load = (!cluster.plan().is_empty()).then(|| cluster.load().clone());
+    }
+
+    /// The cluster with no work on it.
+    pub(crate) fn idle(cluster: &Cluster) -> Self {
+        let nodes = vec![NodeFuture::default(); cluster.fleet.ids()];
+        let mut idle = Self {
+            nodes,
+            load: (!cluster.plan().is_empty()).then(Load::default),
+            horizon: Time::MIN,
+            ..Self::default()
+        };
+        idle.describe_nodes(cluster);
+        idle
+    }
+
+    fn describe_nodes(&mut self, cluster: &Cluster) {
+        // Jobs and bookings together must stay below twice the largest capacity.
+        let margin =
+            Resource::from_amounts(cluster.capacity().amounts().map(|sum| sum / MOST_CAPACITY));
+        for (future, id) in self.nodes.iter_mut().zip(0..) {
+            future.describe(cluster.node(NodeId::new(id)), &margin);
+        }
+    }
+
+    /// Takes in the jobs that have started and ended since the last call.
+    pub(crate) fn catch_up(&mut self, cluster: &Cluster, news: &mut News) {
+        if self.nodes.len() < cluster.fleet.ids() {
+            self.nodes.resize_with(cluster.fleet.ids(), NodeFuture::default);
+        }
+        if let Some(changes) = cluster.journal.since(&mut self.mark) {
+            return changes.for_each(|(job, _)| self.refresh(job, cluster, news));
+        }
+        for job in self.running.keys().chain(cluster.jobs.keys()).copied().collect::<Vec<_>>() {
+            self.refresh(job, cluster, news);
+        }
+    }
+
+    /// Takes in a job that the queue has just committed.
+    pub(crate) fn started(&mut self, job: JobId, cluster: &Cluster) {
+        if let Some(allocation) = cluster.job(job) {
+            self.add_running(allocation);
+            self.mark.skip_one();
+        }
+    }
+
+    pub(crate) fn enter(&mut self, request: &Request, booking: &Hold) {
+        self.update(Timeline::add, request, booking);
+        if booking.is_far_pooled {
+            self.far_load += request.total();
+        }
+        self.note_start(booking, |starts, position, start| starts.insert(position, start));
+    }
+
+    pub(crate) fn lift(&mut self, request: &Request, booking: &Hold) {
+        self.update(Timeline::remove, request, booking);
+        if booking.is_far_pooled {
+            self.far_load -= request.total();
+        }
+        self.note_start(booking, |starts, position, _| {
+            starts.remove(position);
+        });
+    }
+
+    pub(crate) fn first_booked(&self, node: NodeId) -> Option<Time> {
+        self.nodes.get(node.index())?.booked_starts.first().copied()
+    }
+
+    /// The part of `window` from the first booking that starts on `node` to the last. Only there can it have less
+    /// free than at the window's start.
+    #[inline]
+    pub(crate) fn contested(&self, node: NodeId, window: Interval) -> Option<Interval> {
+        let starts = &self.nodes[node.index()].booked_starts;
+        let first = *starts.first().filter(|&&first| first < window.end())?;
+        let last = starts[starts.partition_point(|&start| start < window.end()) - 1];
+        Interval::new(first.max(window.start()), last.max(window.start()).saturating_add(TICK)).ok()
+    }
+
+    /// What is free on `node` throughout `window`, if it is open. Its cards are left out unless asked for.
+    pub(crate) fn room(&self, node: NodeId, window: Interval, with_cards: bool) -> Option<Room> {
+        self.nodes.get(node.index())?.room(window, with_cards)
+    }
+
+    /// Whether reservations and bookings leave the pooled amounts for a start at `start`.
+    pub(crate) fn pool_admits(&self, cluster: &Cluster, request: &Request, start: Time) -> bool {
+        self.load.is_none() || self.commitment(cluster, request, start).is_some()
+    }
+
+    /// A booking at just this time and these sites, if they have room.
+    pub(crate) fn hold_at(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        start: Time,
+        sites: &Sites,
+    ) -> Option<Hold> {
+        if start >= FAR {
+            return self.far_hold_at(cluster, request, sites);
+        }
+        let commitment = self.commitment(cluster, request, start)?;
+        let is_unpinned = |site: &Site| cluster.pins.allows(site.node, &commitment);
+        (self.has_room(request, sites, window(start, request.time_limit())?)
+            && sites.iter().all(is_unpinned))
+        .then(|| self.hold(commitment, sites.clone()))
+    }
+
+    /// Whether the containers fit at `sites` throughout `window`.
+    pub(crate) fn has_room(&self, request: &Request, sites: &[Site], window: Interval) -> bool {
+        by_node(sites).all(|sites| {
+            let room = self.room(sites[0].node, window, request.devices() > 0);
+            room.is_some_and(|mut room| {
+                sites.iter().all(|site| room.try_take(request, &site.devices))
+            })
+        })
+    }
+
+    fn hold(&self, commitment: Commitment, sites: Sites) -> Hold {
+        let (start, end) = (commitment.window.start(), commitment.window.end());
+        let window = Interval::new(start, end.min(FAR)).ok();
+        Hold {
+            start,
+            sites,
+            window,
+            commitment: self.load.is_some().then_some(commitment),
+            is_far_pooled: false,
+        }
+    }
+
+    fn commitment(&self, cluster: &Cluster, request: &Request, start: Time) -> Option<Commitment> {
+        let window = Interval::starting(start, request.time_limit()).ok()?;
+        let Some(load) = &self.load else {
+            return request.reservation().is_none().then_some(Commitment { window, cover: None });
+        };
+        let (plan, forecast) =
+            (cluster.plan(), PooledForecast { busy: &load.busy, ..cluster.forecast() });
+        let commitment = load.commitment(plan, request, window);
+        if let Some(id) = request.reservation() {
+            commitment.cover.as_ref()?;
+            // The job may outlast its reservation. But if it is another booking that takes the reservation's
+            // amounts before the job's limit, the job would be in that one's way.
+            let held = |time| plan.held_at(id, time);
+            if commitment
+                .overrun()
+                .is_some_and(|rest| held(rest.start() - TICK).fits_in(&held(rest.start())))
+            {
+                return None;
+            }
+        }
+        let fits = commitment
+            .uncovered(request.total())
+            .all(|(window, size)| forecast.fits(&size, window));
+        (fits && self.leaves_far_pool(cluster, request, start)).then_some(commitment)
+    }
+
+    fn refresh(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
+        let current = cluster.job(job).filter(|job| job.request.class() == Class::Guaranteed);
+        if let Some((request, hold)) = self.running.remove(&job) {
+            let is_same = |job: &Allocation| {
+                job.request == request
+                    && job.sites == hold.sites
+                    && job.commitment == hold.commitment
+            };
+            if current.is_some_and(is_same) {
+                self.running.insert(job, (request, hold));
+                return;
+            }
+            self.update(Timeline::remove, &request, &hold);
+            let is_early =
+                hold.commitment.as_ref().is_some_and(|held| held.window.end() > cluster.now());
+            news.freed.extend(hold.nodes().map(|node| (node, is_early)));
+        }
+        if let Some(allocation) = current {
+            self.add_running(allocation);
+            news.has_intruders = true;
+        }
+    }
+
+    fn add_running(&mut self, Allocation { request, sites, commitment, .. }: &Allocation) {
+        // One start for all keeps the past out of the timelines.
+        let end = commitment.as_ref().map(|commitment| commitment.window.end().min(FAR));
+        let window = end.and_then(|end| Interval::new(Time::MIN, end).ok());
+        let hold = Hold {
+            start: Time::MIN,
+            sites: sites.clone(),
+            window,
+            commitment: commitment.clone(),
+            is_far_pooled: false,
+        };
+        self.update(Timeline::add, request, &hold);
+        self.running.insert(request.job(), (request.clone(), hold));
+    }
+
+    fn note_start(&mut self, booking: &Hold, change: impl Fn(&mut Vec<Time>, usize, Time)) {
+        let start = booking.start.min(LAST_BEFORE_FAR);
+        for node in booking.nodes() {
+            let starts = &mut self.nodes[node.index()].booked_starts;
+            change(starts, starts.partition_point(|&other| other < start), start);
+        }
+    }
+
+    fn update(&mut self, update: Update, request: &Request, hold: &Hold) {
+        let Some(window) = hold.window else { return };
+        for sites in by_node(&hold.sites) {
+            let node = &mut self.nodes[sites[0].node.index()];
+            node.update(update, request, sites, window);
+            node.version += u64::from(window.start() == Time::MIN);
+        }
+        if let (Some(load), Some(commitment)) = (&mut self.load, &hold.commitment) {
+            load.update(update, commitment, request);
+        }
+        if window.end() < FAR {
+            self.horizon = self.horizon.max(window.end());
+        }
+    }
+}
+
+/// The time that must be free for a job to run from `start`: for ever, if it reaches the far future.
+pub(crate) fn window(start: Time, limit: Span) -> Option<Interval> {
+    let end = Some(start.saturating_add(limit)).filter(|&end| end < LAST_BEFORE_FAR);
+    Interval::new(start, end.unwrap_or(Time::MAX)).ok()
+}
+
+/// A booking's sites are in order of node, so each of its nodes comes once.
+fn by_node(sites: &[Site]) -> impl Iterator<Item = &[Site]> {
+    sites.chunk_by(|one, next| one.node == next.node)
+}

@@ -1,0 +1,201 @@
+//! Nodes sorted by their state, which serves every shape of request under first fit and best fit.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+
+use opportunistic::NodeId;
+use resource_types::{Kind, Resource};
+
+use super::scorer::{BestFit, share};
+use super::search::{Members, Search, UNFIT};
+use crate::journal::Mark;
+use crate::node::{Fleet, Node, Room};
+use crate::request::{GPU, SLOTS_PER_DEVICE};
+use crate::treap::{Summary, Treap};
+
+/// Best fit's score is a node's level less a constant, give or take half this much rounding.
+const ROUNDING: i64 = 16;
+
+/// A scorer whose order of the nodes is the same for every request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    FirstFit,
+    BestFit,
+}
+
+/// Nodes of one state have one score.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct State {
+    level: i64,
+    cpu: u64,
+    gpu: u64,
+}
+
+type Key = (State, NodeId);
+
+/// Free devices are graded as none, by elevenths of one, and then by 1, 2, 4 and 8 whole ones.
+const GRADES: usize = 16;
+
+/// The most that any of some nodes has free.
+#[derive(Debug, Clone, PartialEq)]
+struct Most {
+    amounts: Resource,
+    slots_on_a_device: u16,
+    /// For each grade, the [`cpu_shares`] of nodes whose devices reach it. Without this, nodes that each lack
+    /// one of CPU, memory and devices would together look like room.
+    by_grade: [[i16; GRADES]; 2],
+}
+
+impl Most {
+    fn of(room: &Room, fleet: &Fleet) -> Self {
+        let devices = room.devices().iter().copied();
+        let slots_on_a_device = devices.clone().max().unwrap_or(0);
+        let whole = devices.map(|free| u32::from(free == SLOTS_PER_DEVICE)).sum();
+        let (reached, mut by_grade) = (grade(slots_on_a_device, whole), [[-1; GRADES]; 2]);
+        for (grades, share) in by_grade.iter_mut().zip(cpu_shares(room.amounts(), fleet)) {
+            grades[..=reached].fill(share);
+        }
+        Self { amounts: room.amounts().clone(), slots_on_a_device, by_grade }
+    }
+}
+
+impl Summary for Most {
+    #[inline]
+    fn absorb(&mut self, other: &Self) {
+        self.amounts = self.amounts.each_max(&other.amounts);
+        self.slots_on_a_device = self.slots_on_a_device.max(other.slots_on_a_device);
+        for (ours, theirs) in
+            self.by_grade.as_flattened_mut().iter_mut().zip(other.by_grade.as_flattened())
+        {
+            *ours = i16::max(*ours, *theirs);
+        }
+    }
+}
+
+/// The grade of `slots` on one device; if that is all of it, of so many `whole` ones.
+fn grade(slots: u16, whole: u32) -> usize {
+    let share = usize::from(slots > 0) + usize::from(slots) * 11 / usize::from(SLOTS_PER_DEVICE);
+    share + if slots == SLOTS_PER_DEVICE { whole.clamp(1, 8).ilog2() as usize } else { 0 }
+}
+
+/// The CPU over the largest node's: all of it, and as much as has memory in the cluster's own proportion.
+fn cpu_shares(amounts: &Resource, fleet: &Fleet) -> [i16; 2] {
+    let per_cpu = fleet.capacity().memory().checked_div(fleet.capacity().cpu()).unwrap_or(0);
+    let with_memory = amounts.memory().checked_div(per_cpu).unwrap_or(u64::MAX).min(amounts.cpu());
+    [amounts.cpu(), with_memory].map(|cpu| {
+        (share(&Resource::new(0, cpu), fleet.largest(), Kind::CPU) >> 18)
+            .try_into()
+            .unwrap_or(i16::MAX)
+    })
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Sorted {
+    tree: Treap<Key, Most>,
+    /// By position among the members; `None` for a node that takes no work.
+    states: Vec<Option<State>>,
+    mark: Mark,
+}
+
+impl Sorted {
+    pub(super) fn bytes(members: usize) -> usize {
+        members * 2 * (size_of::<Key>() + size_of::<Most>() + size_of::<usize>() * 2)
+    }
+
+    /// Sorts the nodes that have changed since the last call.
+    pub(super) fn update(&mut self, order: Order, members: Members<'_>) {
+        let Some(changed) = members.fleet.changes(&mut self.mark) else {
+            (self.tree, self.states) = (Treap::default(), vec![None; members.len()]);
+            for node in members.nodes().flatten() {
+                self.set(order, members, node);
+            }
+            return;
+        };
+        for node in changed {
+            self.set(order, members, node);
+        }
+    }
+
+    /// The nodes that fit, by score and then by id.
+    pub(super) fn best_first<'a>(&'a self, search: Search<'a>) -> BestFirst<'a> {
+        BestFirst { sorted: self, search, reached: None, given: None, heads: BinaryHeap::new() }
+    }
+
+    fn set(&mut self, order: Order, members: Members<'_>, node: &Node) {
+        let Some(position) = members.position(node.id()) else { return };
+        if let Some(old) = self.states[position].take() {
+            self.tree.remove(&(old, node.id()));
+        }
+        let Some(room) = node.free() else { return };
+        let (free, largest) = (room.amounts(), members.fleet.largest());
+        let state = match order {
+            Order::FirstFit => State::default(),
+            Order::BestFit => {
+                State { level: BestFit::level(free, largest), cpu: free.cpu(), gpu: free.get(GPU) }
+            }
+        };
+        self.tree.insert((state, node.id()), Most::of(room, members.fleet));
+        self.states[position] = Some(state);
+    }
+}
+
+/// Merges the states whose levels lie too close to tell which scores lower.
+pub(super) struct BestFirst<'a> {
+    sorted: &'a Sorted,
+    search: Search<'a>,
+    /// The last state that has been looked at.
+    reached: Option<State>,
+    given: Option<Key>,
+    /// The next node of each state up to that.
+    heads: BinaryHeap<Reverse<(i64, NodeId, State)>>,
+}
+
+impl BestFirst<'_> {
+    /// Adds to the heads the first node that fits, after `after` and in a state that `is_within` the range.
+    fn find(&mut self, mut after: Option<Key>, is_within: impl Fn(State) -> bool) -> Option<State> {
+        let Search { fleet, request, .. } = self.search;
+        let (slots, [cpu, with_memory]) = (request.slots(), cpu_shares(request.size(), fleet));
+        let grade = grade(slots, request.devices());
+        let may_hold = |most: &Most| {
+            cpu <= most.by_grade[0][grade]
+                && with_memory <= most.by_grade[1][grade]
+                && slots <= most.slots_on_a_device
+                && request.size().fits_in(&most.amounts)
+        };
+        loop {
+            let range = |&key: &Key| match after {
+                Some(after) if key <= after => Ordering::Less,
+                _ if is_within(key.0) => Ordering::Equal,
+                _ => Ordering::Greater,
+            };
+            let &(state, id) = self.sorted.tree.find(range, may_hold)?;
+            match self.search.score(fleet.get(id)?) {
+                UNFIT => after = Some((state, id)),
+                score => {
+                    self.heads.push(Reverse((score, id, state)));
+                    return Some(state);
+                }
+            }
+        }
+    }
+}
+
+impl Iterator for BestFirst<'_> {
+    type Item = (i64, NodeId);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(given) = self.given.take() {
+            self.find(Some(given), |state| state == given.0);
+        }
+        loop {
+            let limit =
+                self.heads.peek().map_or(i64::MAX, |Reverse((.., head))| head.level + ROUNDING);
+            let after = self.reached.map(|state| (state, NodeId::new(u32::MAX)));
+            let Some(state) = self.find(after, |state| state.level <= limit) else { break };
+            self.reached = Some(state);
+        }
+        let Reverse((score, id, state)) = self.heads.pop()?;
+        self.given = Some((state, id));
+        Some((score, id))
+    }
+}

@@ -1,0 +1,285 @@
+//! The jobs of one class that wait, their bookings, and the one loop that serves them.
+//!
+//! After a walk, no job could start and no booking of `easy` could be earlier. So the next walk looks only at
+//! new jobs, at bookings that are due, and at the nodes that have gained room since.
+
+mod book;
+mod defer;
+mod prepare;
+mod wake;
+mod walk;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+
+use opportunistic::{Class, NodeId};
+use resource_types::{Span, Time};
+use smallvec::SmallVec;
+
+use super::lists::{JobKey, Lane, WaitLists};
+use super::pass::Pass;
+use super::waiting::{Rank, Waiting};
+use crate::cluster::{Cluster, FAR, Future, News};
+use crate::journal::{Digest, Mark};
+use crate::request::JobId;
+
+/// Who is booked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rule {
+    Nobody,
+    /// A job with fewer than `depth` booked jobs ahead of it on its nodes. It heeds only the bookings ahead.
+    Easy {
+        depth: u32,
+    },
+    /// Everybody, and each heeds every booking.
+    Conservative,
+}
+
+/// A job that the walk will come to, and what leads on from it.
+type Stop = Reverse<(Rank, Via, JobKey)>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Via {
+    /// It is the first of the next group of this lane that may have a job that can start.
+    Groups(usize),
+    Itself,
+    /// It is the next of this lane that may be booked.
+    Lane(usize),
+    /// It is the next of this group that may start.
+    Group(usize),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Backlog {
+    class: Class,
+    pub(super) rule: Rule,
+    /// Jobs that no walk has seen yet, in order.
+    arrivals: VecDeque<Waiting>,
+    lists: WaitLists,
+    future: Future,
+    /// The same with no work, once a search has failed.
+    idle: Option<Future>,
+    /// The bookings by their start.
+    starts: BTreeSet<(Time, JobKey)>,
+    /// For each node, the bookings on it that are [deferred](defer).
+    deferred: Vec<SmallVec<[JobKey; 2]>>,
+    /// Since the last walk.
+    news: News,
+    /// The lanes that have lost a job since the last walk.
+    left: Vec<usize>,
+    /// The nodes that conservative bookings have moved away from, which jobs ahead have not been shown.
+    vacated: Vec<NodeId>,
+    /// No filed job is behind this.
+    last: Rank,
+    /// The cluster as the last walk saw it.
+    seen: Option<Seen>,
+    mark: Mark,
+    stops: BinaryHeap<Stop>,
+    /// The lanes that this walk includes, and those with gains that their groups have not been shown.
+    included: Vec<usize>,
+    to_wake: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Seen {
+    time: Time,
+    layout: Digest,
+    membership: Digest,
+    reservation_change: Option<Time>,
+}
+
+impl Backlog {
+    pub(super) fn new(class: Class, rule: Rule) -> Self {
+        Self {
+            class,
+            rule,
+            arrivals: VecDeque::new(),
+            lists: WaitLists::default(),
+            future: Future::default(),
+            idle: None,
+            starts: BTreeSet::new(),
+            deferred: Vec::new(),
+            news: News::default(),
+            left: Vec::new(),
+            vacated: Vec::new(),
+            last: Rank::FRONT,
+            seen: None,
+            mark: Mark::default(),
+            stops: BinaryHeap::new(),
+            included: Vec::new(),
+            to_wake: Vec::new(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.arrivals.len() + self.lists.jobs.len()
+    }
+
+    /// In no order.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = &Waiting> {
+        self.arrivals.iter().chain(self.lists.jobs.values().map(|filed| &filed.job))
+    }
+
+    pub(super) fn future(&self) -> &Future {
+        &self.future
+    }
+
+    pub(super) fn push(&mut self, job: Waiting) {
+        if self.arrivals.back().is_none_or(|last| last.rank < job.rank) {
+            self.arrivals.push_back(job);
+        } else {
+            self.arrivals.insert(self.arrivals.partition_point(|other| other.rank < job.rank), job);
+        }
+    }
+
+    pub(super) fn remove(&mut self, id: JobId) -> Option<Waiting> {
+        let is_it = |job: &Waiting| job.request.job() == id;
+        match self
+            .lists
+            .jobs
+            .iter()
+            .filter(|(_, filed)| is_it(&filed.job))
+            .min_by_key(|(_, filed)| &filed.job.rank)
+        {
+            Some((key, _)) => Some(self.take(key)),
+            None => self.arrivals.remove(self.arrivals.iter().position(is_it)?),
+        }
+    }
+
+    /// Takes out the jobs for which `leaves` gives a reason, in order.
+    pub(super) fn extract<T>(
+        &mut self,
+        leaves: impl Fn(&Waiting) -> Option<T>,
+    ) -> Vec<(Waiting, T)> {
+        let filed =
+            self.lists.jobs.iter().filter_map(|(key, filed)| Some((key, leaves(&filed.job)?)));
+        let filed: Vec<_> = filed.collect();
+        let mut gone: Vec<_> =
+            filed.into_iter().map(|(key, reason)| (self.take(key), reason)).collect();
+        for job in std::mem::take(&mut self.arrivals) {
+            match leaves(&job) {
+                Some(reason) => gone.push((job, reason)),
+                None => self.arrivals.push_back(job),
+            }
+        }
+        gone.sort_by(|(one, _), (other, _)| one.rank.cmp(&other.rank));
+        gone
+    }
+
+    /// Takes out every job, in order and with its booking.
+    pub(super) fn drain(&mut self) -> VecDeque<Waiting> {
+        self.unfile();
+        std::mem::take(&mut self.arrivals)
+    }
+
+    /// The first booked start after now.
+    pub(super) fn next_start(&self, now: Time) -> Option<Time> {
+        self.first_start_after(now).filter(|&start| start < FAR)
+    }
+
+    /// False if no job with a reservation can have lost its last chance since it was pushed.
+    pub(super) fn may_have_missed_reservations(&self, cluster: &Cluster) -> bool {
+        let is_waiting = |lane: &Lane| lane.reservation.is_some() && !lane.jobs.is_empty();
+        let has_arrived =
+            self.arrivals.front().is_some_and(|job| job.request.reservation().is_some());
+        has_arrived || (self.is_outdated(cluster) && self.lists.lanes.iter().any(is_waiting))
+    }
+
+    /// Whether reservations may admit other jobs than at the last walk.
+    fn is_outdated(&self, cluster: &Cluster) -> bool {
+        self.seen.is_none_or(|seen| {
+            seen.layout != cluster.layout()
+                || seen.time > cluster.now()
+                || seen.reservation_change.is_some_and(|time| time <= cluster.now())
+        })
+    }
+
+    /// Starts jobs from the front until one does not fit.
+    pub(super) fn serve_front(&mut self, pass: &mut Pass<'_>) {
+        while self
+            .arrivals
+            .front()
+            .is_some_and(|job| job.booking.is_none() && pass.place(&job.request))
+        {
+            self.arrivals.pop_front();
+        }
+    }
+
+    /// Starts every job that may start, and books those that the rule says.
+    pub(super) fn serve(&mut self, pass: &mut Pass<'_>) {
+        if self.len() == 0 {
+            return;
+        }
+        // With nobody waiting, jobs that fit need no plan.
+        if self.lists.jobs.is_empty() && !self.news.has_intruders {
+            self.serve_front(pass);
+        }
+        while self.len() > 0 && self.prepare(pass) {
+            self.walk(pass);
+            if self.news.freed.is_empty() {
+                break;
+            }
+        }
+        if !self.lists.not_owed.is_empty() {
+            self.note_who_is_owed(pass.cluster);
+        }
+        let cluster = &*pass.cluster;
+        if let Some(seen) = self.seen.as_mut().filter(|_| !self.lists.jobs.is_empty()) {
+            (seen.time, seen.reservation_change) =
+                (cluster.now(), cluster.next_reservation_change());
+        }
+    }
+
+    fn file(&mut self, job: Waiting, cluster: &Cluster) -> JobKey {
+        if self.lists.jobs.is_empty() || job.rank > self.last {
+            self.last = job.rank.clone();
+        }
+        self.lists.file(job, cluster)
+    }
+
+    fn first_start_after(&self, time: Time) -> Option<Time> {
+        match self.starts.first()? {
+            &(start, _) if start > time => Some(start),
+            _ => self.starts.iter().map(|&(start, _)| start).find(|&start| start > time),
+        }
+    }
+
+    /// Takes a job out between walks.
+    fn take(&mut self, key: JobKey) -> Waiting {
+        if let Some(hold) = self.unbook(key) {
+            self.news.freed.extend(hold.nodes().map(|node| (node, true)));
+        }
+        self.left.push(self.lists.jobs[key].lane);
+        self.lists.remove(key)
+    }
+
+    /// Makes every job an arrival again. They keep their bookings, which the next walk checks.
+    fn unfile(&mut self) {
+        self.lift_all();
+        let filed = std::mem::take(&mut self.lists).jobs.into_iter().map(|(_, filed)| filed.job);
+        self.arrivals.extend(filed);
+        self.arrivals.make_contiguous().sort_by(|one, other| one.rank.cmp(&other.rank));
+        self.starts.clear();
+        self.deferred.clear();
+        self.left.clear();
+        self.news.has_intruders = self.arrivals.iter().any(|job| job.booking.is_some());
+    }
+
+    fn note_who_is_owed(&mut self, cluster: &Cluster) {
+        let WaitLists { jobs, not_owed, .. } = &mut self.lists;
+        let mut from = (0, Span::ZERO);
+        while let Some((&(group, limit), keys)) = not_owed.range_mut(from..).next() {
+            let first = keys.iter().find_map(|&key| jobs.get(key));
+            if first.is_some_and(|first| !cluster.is_owed_room(&first.job.request)) {
+                // Nor are those with longer limits.
+                from = (group + 1, Span::ZERO);
+                continue;
+            }
+            for key in not_owed.remove(&(group, limit)).unwrap_or_default() {
+                if let Some(filed) = jobs.get_mut(key) {
+                    filed.job.is_owed = true;
+                }
+            }
+        }
+    }
+}

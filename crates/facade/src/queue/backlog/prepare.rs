@@ -1,0 +1,251 @@
+//! Working out from what has changed which jobs a walk must visit.
+
+use std::cmp::Reverse;
+
+use opportunistic::{Class, NodeId};
+use resource_types::Time;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Backlog, Rule, Seen, Via};
+use crate::cluster::{Cluster, FAR};
+use crate::queue::lists::JobKey;
+use crate::queue::pass::Pass;
+use crate::queue::waiting::{Rank, Standing};
+
+impl Backlog {
+    /// Returns false if no walk is needed.
+    pub(super) fn prepare(&mut self, pass: &mut Pass<'_>) -> bool {
+        let (cluster, now) = (&*pass.cluster, pass.cluster.now());
+        let was_due = self
+            .seen
+            .and_then(|seen| self.first_start_after(seen.time))
+            .is_some_and(|start| start <= now);
+        let mut is_all = self.is_outdated(cluster);
+        is_all |= self.catch_up(cluster);
+        let has_intruders = std::mem::take(&mut self.news.has_intruders);
+        let has_gain = !self.news.freed.is_empty() || !self.left.is_empty();
+        let is_late = self.starts.first().is_some_and(|&(start, _)| start < now);
+        if !(is_all || has_intruders || has_gain || was_due)
+            && (self.arrivals.is_empty() || (!is_late && self.serve_back(pass)))
+        {
+            return false;
+        }
+        let cluster = &*pass.cluster;
+
+        self.file_arrivals(cluster);
+        if self.rule == Rule::Conservative && (has_intruders || is_late) {
+            self.lift_all();
+            self.repair(cluster);
+            self.stop_at_unsettled(&self.lists.jobs.keys().collect::<Vec<_>>(), cluster);
+        }
+        // Reservations count pooled amounts, so with any, a gain on one node is a gain on all.
+        is_all |= has_gain && self.class == Class::Guaranteed && !cluster.plan().is_empty();
+        self.take_in_gains(is_all);
+        if has_intruders && self.rule != Rule::Conservative {
+            self.include_every_lane(&Rank::FRONT);
+        }
+        if self.starts.first().is_some_and(|&(start, _)| start <= now) {
+            let due = self.starts.iter().take_while(|&&(start, _)| start <= now);
+            for key in due.map(|&(_, key)| key).collect::<Vec<_>>() {
+                self.visit_alone(key, cluster);
+            }
+        }
+        let is_undisturbed = !has_intruders && !is_late && cluster.plan().is_empty();
+        if self.rule == Rule::Conservative {
+            self.prepare_moves();
+        }
+        self.choose_depths(now);
+        for position in 0..self.included.len() {
+            self.first_stops(self.included[position], is_undisturbed);
+        }
+        true
+    }
+
+    /// Gathers the news of the cluster. Returns true if any node may have gained room.
+    fn catch_up(&mut self, cluster: &Cluster) -> bool {
+        let (layout, membership) = (cluster.layout(), cluster.fleet().membership());
+        let has_layout_changed = self.seen.is_none_or(|seen| seen.layout != layout);
+        if self.seen.is_some_and(|seen| seen.membership != membership) || self.lists.is_cluttered()
+        {
+            self.unfile();
+        }
+        if has_layout_changed {
+            self.seen =
+                Some(Seen { time: cluster.now(), layout, membership, reservation_change: None });
+        }
+        if self.rule == Rule::Nobody {
+            let changed = cluster.fleet().changes(&mut self.mark);
+            return changed
+                .map(|nodes| self.news.freed.extend(nodes.map(|node| (node.id(), true))))
+                .is_none();
+        }
+        if has_layout_changed {
+            self.lift_all();
+            self.future.describe(cluster);
+            self.idle = None;
+            let filed = self.lists.jobs.values_mut().map(|filed| &mut filed.job);
+            for job in filed.chain(&mut self.arrivals) {
+                if let Some(Standing::Nowhere { retry }) = &mut job.booking {
+                    *retry = Time::MIN;
+                }
+            }
+            self.news.has_intruders = true;
+        }
+        self.future.catch_up(cluster, &mut self.news);
+        has_layout_changed
+    }
+
+    fn file_arrivals(&mut self, cluster: &Cluster) {
+        while let Some(job) = self.arrivals.pop_front() {
+            let start = job.hold().map(|hold| hold.start);
+            let key = self.file(job, cluster);
+            self.starts.extend(start.map(|start| (start, key)));
+            self.visit_alone(key, cluster);
+        }
+    }
+
+    /// Adds a stop for one job. Under `easy`, the bookings behind it may have to make way.
+    fn visit_alone(&mut self, key: JobKey, cluster: &Cluster) {
+        let filed = &self.lists.jobs[key];
+        let (rank, lane) = (filed.job.rank.clone(), filed.lane);
+        match self.rule {
+            Rule::Easy { .. } if cluster.plan().is_empty() => self.include_lane(lane, &rank),
+            Rule::Easy { .. } => self.include_every_lane(&rank),
+            Rule::Nobody | Rule::Conservative => {}
+        }
+        self.stops.push(Reverse((rank, Via::Itself, key)));
+    }
+
+    fn take_in_gains(&mut self, is_all: bool) {
+        if is_all {
+            self.include_every_lane(&Rank::FRONT);
+            self.gain_everywhere();
+            self.vacated.clear();
+        }
+        while let Some(lane) = self.left.pop() {
+            self.include_lane(lane, &Rank::FRONT);
+        }
+        while let Some((node, is_early)) = self.news.freed.pop() {
+            let mut lanes = SmallVec::<[usize; 2]>::new();
+            self.lists.for_each_lane_of(node, |lane, _, _| lanes.push(lane));
+            for lane in lanes {
+                self.include_lane(lane, &Rank::FRONT);
+            }
+            // A job that ends at its limit only does what conservative bookings expected.
+            if is_early || self.rule != Rule::Conservative {
+                self.gain(node, false);
+            }
+        }
+        if !self.included.is_empty() && !self.vacated.is_empty() {
+            let mut vacated = std::mem::take(&mut self.vacated);
+            vacated.sort_unstable();
+            vacated.dedup();
+            vacated.retain(|&node| self.gain(node, false));
+            self.vacated = vacated;
+        }
+    }
+
+    /// Notes that `node` has gained room, for the lanes that the walk includes; `again` even for those that
+    /// knew. Returns whether it has other lanes.
+    pub(super) fn gain(&mut self, node: NodeId, again: bool) -> bool {
+        let mut has_others = false;
+        self.lists.for_each_lane_of(node, |number, lane, is_gained| {
+            has_others |= lane.from.is_none();
+            if lane.from.is_some() && (again || !(*is_gained || lane.has_gained_all)) {
+                *is_gained = true;
+                self.to_wake.extend((lane.shown == lane.gained.len()).then_some(number));
+                lane.gained.push(node);
+            }
+        });
+        has_others
+    }
+
+    pub(super) fn gain_everywhere(&mut self) {
+        for &number in &self.included {
+            if !std::mem::replace(&mut self.lists.lanes[number].has_gained_all, true) {
+                self.to_wake.push(number);
+            }
+        }
+    }
+
+    /// Under `conservative`, no booking can move without a gain. With one, those in the far future make way for
+    /// the jobs ahead: they promise no time, and two of them could keep each other waiting for ever.
+    fn prepare_moves(&mut self) {
+        if self.to_wake.is_empty() {
+            return self.reset_lanes();
+        }
+        let far =
+            self.starts.iter().rev().take_while(|&&(start, _)| start == FAR).map(|&(_, key)| key);
+        let is_walked = |&key: &JobKey| self.lists.lanes[self.lists.jobs[key].lane].from.is_some();
+        for key in far.filter(is_walked).collect::<Vec<_>>() {
+            self.lift(key);
+        }
+    }
+
+    pub(super) fn reset_lanes(&mut self) {
+        while let Some(lane) = self.included.pop() {
+            self.lists.reset(lane);
+        }
+    }
+
+    fn include_every_lane(&mut self, from: &Rank) {
+        for lane in 0..self.lists.lanes.len() {
+            self.include_lane(lane, from);
+        }
+    }
+
+    /// Has the walk include a lane from `from` on, and every lane that its bookings could affect.
+    fn include_lane(&mut self, lane: usize, from: &Rank) {
+        let lanes = &mut self.lists.lanes;
+        let mut reached: SmallVec<[usize; 4]> = smallvec![lane];
+        while let Some(number) = reached.pop() {
+            let next = &mut lanes[number];
+            if next.from.as_ref().is_some_and(|old| old <= from)
+                || (number != lane && next.jobs.is_empty())
+            {
+                continue;
+            }
+            if next.from.replace(from.clone()).is_none() {
+                self.included.push(number);
+            }
+            if self.rule != Rule::Nobody {
+                reached.extend_from_slice(&next.overlaps);
+            }
+        }
+    }
+
+    /// Adds the lane's first stop, and under `easy` lifts its bookings from there on.
+    fn first_stops(&mut self, number: usize, is_undisturbed: bool) {
+        let lanes = &self.lists.lanes;
+        let lane = &lanes[number];
+        let Some(from) = lane.from.as_ref().filter(|_| self.rule != Rule::Nobody) else { return };
+        let first = lane.jobs.first_key_value().filter(|&(first, _)| first >= from);
+        let Some((first, &first_key)) = first.or_else(|| lane.jobs.range(from..).next()) else {
+            return;
+        };
+        self.stops.push(Reverse((first.clone(), Via::Lane(number), first_key)));
+        if self.rule == Rule::Conservative {
+            return;
+        }
+        // A booking that nobody is ahead of stays, which spares a wide gang's nodes two updates each.
+        let is_first = |&other: &usize| {
+            lanes[other].jobs.first_key_value().is_none_or(|(theirs, _)| theirs >= first)
+        };
+        let stays = is_undisturbed && lane.overlaps.iter().all(is_first);
+        if stays && lane.booked.last_key_value().is_none_or(|(last, _)| last == first) {
+            return;
+        }
+        let mut behind = SmallVec::<[_; 4]>::new();
+        if lane.is_shallow {
+            behind.extend(
+                lane.fresh.iter().copied().filter(|&key| self.lists.jobs[key].job.rank >= *from),
+            );
+        } else {
+            behind.extend(lane.booked.range(from..).map(|(_, &key)| key));
+        }
+        for key in behind.into_iter().filter(|&key| !stays || key != first_key) {
+            self.lift(key);
+            self.stops.push(Reverse((self.lists.jobs[key].job.rank.clone(), Via::Itself, key)));
+        }
+    }
+}

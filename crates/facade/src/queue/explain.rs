@@ -1,0 +1,83 @@
+//! Saying what a job waits for.
+
+use resource_types::{Interval, Span, Time};
+
+use super::waiting::Waiting;
+use super::{Booking, Policy, Queue, Wait};
+use crate::cluster::{Cluster, FAR, Hold, Proposal, window};
+use crate::placement::{Placement, Site};
+use crate::request::{JobId, Tier};
+
+impl Queue {
+    /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
+    ///
+    /// It costs O(n) and a [`Cluster::propose`].
+    pub fn explain(
+        &self,
+        job: JobId,
+        cluster: &Cluster,
+        placement: &mut Placement,
+    ) -> Option<Wait> {
+        let waiting = self.find(job)?;
+        let booking = waiting.hold().map(Booking::new);
+        let proposal = match cluster.propose(&waiting.request, placement) {
+            Ok(proposal) => proposal,
+            Err(refusal) => return Some(Wait::Room { refusal, booking }),
+        };
+        let (tier, delays) = (waiting.request.tier(), self.delayed_by(waiting, &proposal, cluster));
+        Some(match delays {
+            _ if self.policy == Policy::Conservative && tier != Tier::Opportunistic => {
+                Wait::Booked { start: booking.as_ref().and_then(Booking::start), booking, delays }
+            }
+            Some((head, due)) => Wait::WouldDelay { head, due, booking },
+            None => {
+                let head = self
+                    .jobs()
+                    .filter(|job| job.request.tier() == tier)
+                    .min_by_key(|job| &job.rank)?;
+                Wait::Behind { head: head.request.job() }
+            }
+        })
+    }
+
+    /// The booked job that `proposal` would run into first, and when that is due.
+    fn delayed_by(
+        &self,
+        waiting: &Waiting,
+        proposal: &Proposal,
+        cluster: &Cluster,
+    ) -> Option<(JobId, Time)> {
+        let (request, now) = (&waiting.request, cluster.now());
+        let window =
+            window(now, request.time_limit()).filter(|_| request.tier() != Tier::Opportunistic)?;
+        let is_heeded = |other: &&Waiting| match self.policy {
+            Policy::Conservative => other.rank != waiting.rank,
+            _ => other.rank < waiting.rank,
+        };
+        let others = self
+            .guaranteed
+            .jobs()
+            .filter(is_heeded)
+            .filter_map(|other| Some((other, other.hold()?)));
+        let mut sites = proposal.sites().to_vec();
+        sites.sort_by_key(Site::node);
+        let shares_a_node = |hold: &Hold| {
+            hold.nodes().any(|node| sites.binary_search_by_key(&node, Site::node).is_ok())
+        };
+        let is_short_by = |hold: &Hold| {
+            let until =
+                Interval::new(now, hold.start.max(now).saturating_add(Span::from_millis(1)));
+            until.is_ok_and(|until| !self.guaranteed.future().has_room(request, &sites, until))
+        };
+        // A booking on other nodes can hold a job back only through the pooled amounts that reservations leave.
+        let suspects = others.filter(|(_, hold)| {
+            (hold.start <= now || hold.overlaps(window))
+                && (shares_a_node(hold) || !cluster.plan().is_empty())
+        });
+        let (other, hold) = suspects.min_by_key(|&(other, hold)| {
+            let is_near = shares_a_node(hold);
+            (!(is_near && is_short_by(hold)), !is_near, hold.start, &other.rank)
+        })?;
+        Some((other.request.job(), if hold.start < FAR { hold.start } else { Time::MAX }))
+    }
+}

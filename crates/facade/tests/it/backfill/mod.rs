@@ -1,0 +1,8 @@
+//! The queue's promises, on unlike nodes with partitions, models, shares of cards, gangs and reservations.
+
+mod calls;
+#[cfg(feature = "cli")]
+mod cases;
+mod model;
+mod promises;
+mod world;

@@ -1,0 +1,310 @@
+//! Random clusters and workloads in whole ticks, and a driver that plays them through the public API.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use allotter::placement::Site;
+use allotter::queue::Decision;
+use allotter::{
+    Cluster, GPU, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Request,
+    Reservation, ReservationId, Resource, Span, Time,
+};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+pub(super) const PERIOD: usize = 48;
+
+pub(super) fn span(ticks: usize) -> Span {
+    Span::from_mins(30) * ticks as u64
+}
+
+pub(super) fn time(tick: usize) -> Time {
+    Time::ZERO + span(tick)
+}
+
+pub(super) fn tick(time: Time) -> usize {
+    usize::try_from((time - Time::ZERO).as_millis() / span(1).as_millis()).unwrap()
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Host {
+    pub(super) memory: u64,
+    pub(super) cpus: u64,
+    pub(super) cards: usize,
+    pub(super) partition: u8,
+    pub(super) model: u8,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Task {
+    pub(super) submit: usize,
+    pub(super) run: usize,
+    pub(super) limit: usize,
+    pub(super) memory: u64,
+    pub(super) cpus: u64,
+    pub(super) cards: usize,
+    pub(super) slots: u16,
+    pub(super) gang: u32,
+    pub(super) is_apart: bool,
+    pub(super) partition: Option<u8>,
+    pub(super) model: Option<u8>,
+    pub(super) priority: i32,
+    /// An index into the world's reservations.
+    pub(super) reservation: Option<usize>,
+}
+
+/// Pooled CPUs, or one pinned node.
+#[derive(Debug, Clone)]
+pub(super) struct Reserved {
+    pub(super) first: Range<usize>,
+    pub(super) is_daily: bool,
+    pub(super) cpus: u64,
+    pub(super) node: Option<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct World {
+    pub(super) hosts: Vec<Host>,
+    pub(super) reservations: Vec<Reserved>,
+    /// In order of submission. Each one's id is its index.
+    pub(super) tasks: Vec<Task>,
+    pub(super) placement: usize,
+}
+
+/// Where and when a job runs or is booked.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Run {
+    pub(super) start: usize,
+    pub(super) sites: Vec<Site>,
+}
+
+pub(super) type Runs = BTreeMap<usize, Run>;
+
+pub(super) fn host() -> impl Strategy<Value = Host> {
+    (4..9_u64, select(&[2, 4, 4, 8_u64]), select(&[0, 0, 1, 2, 4_usize]), 0..2_u8, 0..2_u8)
+        .prop_map(|(memory, cpus, cards, partition, model)| Host {
+            memory,
+            cpus,
+            cards,
+            partition,
+            model,
+        })
+}
+
+/// Its `submit` is the gap since the task before.
+pub(super) fn task() -> impl Strategy<Value = Task> {
+    let times = (select(&[0, 0, 0, 1, 2_usize]), 1..10_usize, select(&[0, 0, 1, 3, 8_usize]));
+    let devices =
+        select(&[(0, 0), (0, 0), (0, 0), (1, 300), (1, 500), (1, 700), (1, 1000), (2, 1000)]);
+    let sizes = (0..5_u64, 1..5_u64, devices, select(&[1, 1, 1, 2, 3_u32]), any::<bool>());
+    let wishes = (
+        prop::option::of(0..2_u8),
+        prop::option::weighted(0.2, 0..2_u8),
+        select(&[0, 0, 0, 0, -1]),
+    );
+    (times, sizes, wishes, prop::option::weighted(0.15, 0..2_usize)).prop_map(
+        |(
+            (submit, run, spare),
+            (memory, cpus, (cards, slots), gang, is_apart),
+            (partition, model, priority),
+            reservation,
+        )| Task {
+            submit,
+            run,
+            limit: run + spare,
+            memory,
+            cpus,
+            cards,
+            slots,
+            gang,
+            is_apart,
+            partition,
+            model,
+            priority,
+            reservation,
+        },
+    )
+}
+
+pub(super) fn reserved() -> impl Strategy<Value = Reserved> {
+    (0..20_usize, 2..16_usize, any::<bool>(), 1..7_u64, prop::option::of(0..2_usize)).prop_map(
+        |(start, length, is_daily, cpus, node)| Reserved {
+            first: start..start + length,
+            is_daily,
+            cpus,
+            node,
+        },
+    )
+}
+
+/// Some have enough nodes for the placement to use its index.
+pub(super) fn world() -> impl Strategy<Value = World> {
+    let hosts =
+        select(&[2, 3, 4, 6, 11_usize]).prop_flat_map(|count| prop::collection::vec(host(), count));
+    let reservations = prop_oneof![Just(Vec::new()), prop::collection::vec(reserved(), 1..3)];
+    (hosts, reservations, prop::collection::vec(task(), 0..45), 0..5_usize).prop_map(
+        |(hosts, reservations, mut tasks, placement)| {
+            let mut world = World { hosts, reservations: Vec::new(), tasks: Vec::new(), placement };
+            for reserved in reservations {
+                let (mut cluster, _) = world.cluster();
+                world.reservations.extend(reserved.make(&mut cluster).map(|_| reserved));
+            }
+            let mut submit = 0;
+            for task in &mut tasks {
+                submit += task.submit;
+                task.submit = submit;
+                task.reservation.take_if(|index| *index >= world.reservations.len());
+            }
+            World { tasks, ..world }
+        },
+    )
+}
+
+impl Host {
+    pub(super) fn spec(self, name: usize) -> NodeSpec {
+        let size = Resource::new(self.memory, self.cpus * 1000).with(GPU, self.cards as u64 * 1000);
+        NodeSpec::new(name.to_string(), size).with_model(self.model.to_string())
+    }
+}
+
+impl Task {
+    pub(super) fn allows(&self, host: &Host) -> bool {
+        self.partition.is_none_or(|partition| partition == host.partition)
+            && self.model.is_none_or(|model| model == host.model)
+    }
+
+    pub(super) fn request(
+        &self,
+        id: usize,
+        hosts: &[Host],
+        reservations: &[ReservationId],
+    ) -> Request {
+        let mut request =
+            Request::new(JobId::new(id as u64), Resource::new(self.memory, self.cpus * 1000))
+                .with_devices(self.cards.try_into().unwrap(), self.slots)
+                .with_time_limit(span(self.limit))
+                .with_priority(self.priority);
+        request = if self.is_apart {
+            request.with_gang_apart(self.gang)
+        } else {
+            request.with_gang(self.gang)
+        };
+        if self.partition.or(self.model).is_some() {
+            let allowed = (0..).zip(hosts).filter(|(_, host)| self.allows(host));
+            request = request.with_eligible(allowed.map(|(id, _)| NodeId::new(id)).collect());
+        }
+        match self.reservation.and_then(|index| reservations.get(index)) {
+            Some(&id) => request.with_reservation(id),
+            None => request,
+        }
+    }
+}
+
+impl Reserved {
+    pub(super) fn make(&self, cluster: &mut Cluster) -> Option<ReservationId> {
+        let first = Interval::new(time(self.first.start), time(self.first.end)).unwrap();
+        let size = Resource::new(0, self.cpus * 1000);
+        let reservation = if self.is_daily {
+            Reservation::recurring(first, size, span(PERIOD)).unwrap()
+        } else {
+            Reservation::once(first, size)
+        };
+        match self.node {
+            Some(node) => cluster.reserve_nodes(
+                &reservation,
+                &NodeSet::from([NodeId::new(node.try_into().unwrap())]),
+            ),
+            None => cluster.reserve(reservation),
+        }
+        .ok()
+    }
+}
+
+impl World {
+    pub(super) fn cluster(&self) -> (Cluster, Vec<ReservationId>) {
+        let mut cluster = Cluster::new(allotter::schema());
+        for (name, host) in self.hosts.iter().enumerate() {
+            cluster.add_node(host.spec(name)).unwrap();
+        }
+        let ids =
+            self.reservations.iter().map(|reserved| reserved.make(&mut cluster).unwrap()).collect();
+        (cluster, ids)
+    }
+
+    pub(super) fn placement(&self, cluster: &Cluster) -> Placement {
+        let sample = [300, 700, 1000].map(|slots| crate::fixtures::request(0, 1, slots));
+        match self.placement {
+            0 => Placement::first_fit(),
+            1 => Placement::best_fit(),
+            2 => Placement::spread(),
+            3 => Placement::fgd(cluster.nodes(), &sample),
+            // Fitting its weights takes longer than a whole case.
+            _ => FRAG.with(Clone::clone),
+        }
+    }
+
+    pub(super) fn with_tasks(mut self, change: impl Fn(&mut Task)) -> Self {
+        self.tasks.iter_mut().for_each(change);
+        self
+    }
+
+    /// Plays the tasks that are `chosen`, calling `schedule` only when its documentation says to.
+    /// `observe` sees each tick at which it was called, with the runs so far.
+    pub(super) fn play(
+        &self,
+        mut queue: Queue,
+        chosen: impl Fn(&Task) -> bool,
+        mut observe: impl FnMut(usize, &Queue, &Runs),
+    ) -> Runs {
+        let (mut cluster, reservations) = self.cluster();
+        let (mut placement, mut runs) = (self.placement(&cluster), Runs::new());
+        let (mut wake, last) = (None, self.tasks.last().map_or(0, |task| task.submit));
+        for now in (0..).take_while(|&now| now < super::model::TICKS / 2) {
+            cluster.advance(time(now)).unwrap();
+            let mut is_due = wake == Some(time(now));
+            for (&id, _) in runs.iter().filter(|&(&id, run)| run.start + self.tasks[id].run == now)
+            {
+                cluster.release(JobId::new(id as u64)).unwrap();
+                is_due = true;
+            }
+            for (id, task) in
+                self.tasks.iter().enumerate().filter(|(_, task)| task.submit == now && chosen(task))
+            {
+                is_due |=
+                    queue.push(task.request(id, &self.hosts, &reservations), &cluster).is_ok();
+            }
+            if is_due {
+                queue.schedule(&mut cluster, &mut placement);
+                while let Some(decision) = queue.poll_decision() {
+                    if let Decision::Placed { job, .. } = decision {
+                        let sites = cluster.job(job).unwrap().sites().to_vec();
+                        runs.insert(index(job), Run { start: now, sites });
+                    }
+                }
+                observe(now, &queue, &runs);
+                wake = queue.next_wake(&cluster);
+            }
+            if now >= last && queue.is_empty() {
+                break;
+            }
+        }
+        runs
+    }
+}
+
+pub(super) fn index(job: JobId) -> usize {
+    job.number().try_into().unwrap()
+}
+
+/// The job's booking, unless it has none.
+pub(super) fn booking(queue: &Queue, id: usize) -> Option<Run> {
+    let booking = queue.booking(JobId::new(id as u64))?;
+    Some(Run { start: tick(booking.start()?), sites: booking.sites().to_vec() })
+}
+
+thread_local! {
+    static FRAG: Placement = {
+        let cluster = crate::fixtures::cluster([crate::fixtures::size(8, 4000)]);
+        Placement::frag(cluster.nodes(), &[300, 700, 1000].map(|slots| crate::fixtures::request(0, 1, slots)))
+    };
+}
