@@ -13,6 +13,7 @@
 //! # }
 //! ```
 
+mod backlog;
 mod heartbeat;
 mod mix;
 mod pack;
@@ -36,4 +37,5 @@ pub const SUBJECTS: &[fn(&mut Suite)] = &[
     heartbeat::rows,
     pack::rows,
     replay::rows,
+    backlog::rows,
 ];

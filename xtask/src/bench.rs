@@ -24,6 +24,9 @@ pub(crate) struct Options {
     /// The folder that holds `swf/` and `openb/`. Rows that need a trace are missing without it.
     #[arg(long, value_name = "FOLDER", default_value = "../shared/traces")]
     traces: PathBuf,
+    /// The script that writes the large workloads. Their rows are missing without it.
+    #[arg(long, value_name = "FILE", default_value = "../shared/workloads/make.py")]
+    workloads: PathBuf,
     /// Measure only the rows whose name contains this.
     name: Option<String>,
 }
@@ -51,7 +54,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     // Built together, because the replay rows run the command that lies beside `measure`.
     cargo::run(&mut cargo::command("build --release --package benches --package allotter"))?;
     let mut command = Command::new(cargo::target()?.join("release/measure"));
-    command.env("ALLOTTER_TRACES", &options.traces);
+    command.env("ALLOTTER_TRACES", &options.traces).env("ALLOTTER_WORKLOADS", &options.workloads);
     if options.peers {
         let classpath = peers::build()
             .inspect_err(|error| eprintln!("warning: the peers are missing: {error:#}"));
