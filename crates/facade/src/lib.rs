@@ -5,6 +5,7 @@ pub mod cluster;
 #[cfg(feature = "config")]
 pub mod config;
 #[cfg(any(feature = "config", feature = "sim"))]
+#[cfg_attr(not(feature = "config"), expect(unreachable_pub, reason = "only `config` exports it"))]
 mod duration;
 pub mod executors;
 mod journal;
