@@ -15,6 +15,7 @@ pub mod queue;
 pub mod request;
 #[cfg(feature = "sim")]
 pub mod sim;
+pub mod tenants;
 #[cfg(feature = "sim")]
 pub mod trace;
 mod treap;

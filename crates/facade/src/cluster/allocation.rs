@@ -1,13 +1,14 @@
 //! What a job holds.
 
-use opportunistic::ContainerId;
+use opportunistic::{Class, ContainerId};
 use resource_types::Time;
 
 use super::StopCause;
 use super::pool::Commitment;
 use crate::node::container_of;
 use crate::placement::{Site, Sites};
-use crate::request::Request;
+use crate::request::{JobId, Request};
+use crate::tenants::AccountId;
 
 /// A job that a cluster holds room for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,9 +20,39 @@ pub struct Allocation {
     pub(super) started: Option<Time>,
     pub(super) stopping: Option<StopCause>,
     pub(super) commitment: Option<Commitment>,
+    /// The victims of a tenant's claim that have yet to leave. They count towards limits, so room is not enough.
+    pub(super) awaited: Vec<JobId>,
+    pub(super) serial: Serial,
+    /// Its user's, while there are tenants.
+    pub(super) account: Option<AccountId>,
+}
+
+/// Tells which of two jobs that started at one instant is the newer. Like a journal, it is no part of the state.
+#[derive(Debug, Clone, Copy, Default, Eq)]
+pub(super) struct Serial(pub(super) u64);
+
+impl PartialEq for Serial {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Allocation {
+    /// A job none of whose containers has started.
+    pub(super) fn new(request: Request, sites: Sites, commitment: Option<Commitment>) -> Self {
+        Self {
+            waiting: request.gang(),
+            request,
+            sites,
+            started: None,
+            stopping: None,
+            commitment,
+            awaited: Vec::new(),
+            serial: Serial::default(),
+            account: None,
+        }
+    }
+
     /// What it asked for.
     pub fn request(&self) -> &Request {
         &self.request
@@ -40,6 +71,12 @@ impl Allocation {
     /// Why it has been told to stop, if it has.
     pub fn stopping(&self) -> Option<StopCause> {
         self.stopping
+    }
+
+    /// Whether it is guaranteed work that has not been preempted, and so has a place in its nodes' future.
+    pub(super) fn is_planned(&self) -> bool {
+        self.request.class() == Class::Guaranteed
+            && !matches!(self.stopping, Some(StopCause::Preempted { .. }))
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = (ContainerId, &Site)> {

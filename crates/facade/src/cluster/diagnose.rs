@@ -30,6 +30,7 @@ impl Cluster {
             let capacities = self.eligible_nodes(request).map(|node| node.spec().capacity());
             return Err(Refusal::never(shortage(request, capacities)));
         }
+        self.check_limits(request)?;
         if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
             return Ok(());
         }

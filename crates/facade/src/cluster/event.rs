@@ -28,7 +28,7 @@ pub enum Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StopCause {
-    /// Guaranteed work needs its room.
+    /// Guaranteed work needs its room, or its tenant's limit.
     #[non_exhaustive]
     Preempted {
         /// The job that gets the room.

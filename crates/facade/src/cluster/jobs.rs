@@ -68,7 +68,7 @@ impl Cluster {
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
         let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
-        Ok(self.hand_over(request, sites, &victims, commitment))
+        Ok(self.hand_over(Allocation::new(request, sites, commitment), &victims))
     }
 
     /// Records a job that has been running at `sites` since `started`, whatever reservations say and
@@ -134,18 +134,7 @@ impl Cluster {
         let queued =
             self.fleet.update(node, |target| target.enqueue(container_of(job, 0), &request));
         queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull { node }, None))?;
-        let sites = smallvec![Site::new(node, [])];
-        self.jobs.insert(
-            job,
-            Allocation {
-                request,
-                sites,
-                waiting: 1,
-                started: None,
-                stopping: None,
-                commitment: None,
-            },
-        );
+        self.record(Allocation::new(request, smallvec![Site::new(node, [])], None));
         self.start_waiting(node);
         Ok(())
     }
@@ -162,8 +151,20 @@ impl Cluster {
             self.pool.update(Timeline::remove, commitment, &allocation.request);
         }
         self.note_change(&allocation.request);
+        if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
+            accounts.remove(
+                user,
+                &allocation.request,
+                allocation.stopping.is_some(),
+                self.now,
+                self.jobs.len(),
+            );
+        }
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| node.release(container));
+        }
+        if let Some(StopCause::Preempted { by }) = allocation.stopping {
+            self.stop_awaiting(by, job);
         }
         for site in &allocation.sites {
             self.start_waiting(site.node);
@@ -173,10 +174,14 @@ impl Cluster {
 
     /// Tells a job to stop, unless it has been told.
     pub(super) fn stop(&mut self, job: JobId, cause: StopCause) {
+        let jobs = self.jobs.len();
         if let Some(allocation) =
             self.jobs.get_mut(&job).filter(|allocation| allocation.stopping.is_none())
         {
             allocation.stopping = Some(cause);
+            if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
+                accounts.stop(user, &allocation.request, jobs);
+            }
             self.events.push_back(Event::Stop { job, cause });
         }
     }
@@ -186,9 +191,21 @@ impl Cluster {
         self.start_waiting_and_tell(node, None);
     }
 
+    fn stop_awaiting(&mut self, successor: JobId, victim: JobId) {
+        let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(&successor) else { return };
+        if awaited.extract_if(.., |job| *job == victim).count() > 0 && awaited.is_empty() {
+            for site in sites.clone() {
+                self.start_waiting(site.node);
+            }
+        }
+    }
+
     fn start_waiting_and_tell(&mut self, node: NodeId, except: Option<JobId>) {
         while self.fleet.get(node).is_some_and(Node::has_waiting) {
-            let Some(container) = self.fleet.update(node, Node::poll_start) else { break };
+            let is_ready = |job| self.jobs.get(&job).is_none_or(|job| job.awaited.is_empty());
+            let Some(container) = self.fleet.update(node, |node| node.poll_start(is_ready)) else {
+                break;
+            };
             let job = job_of(container);
             let (Some(allocation), Some(node)) = (self.jobs.get_mut(&job), self.fleet.get(node))
             else {
@@ -224,7 +241,7 @@ impl Cluster {
         self.jobs.entry(job).and_modify(|allocation| allocation.commitment = new);
     }
 
-    fn commitment_from(&self, request: &Request, started: Time) -> Option<Commitment> {
+    pub(super) fn commitment_from(&self, request: &Request, started: Time) -> Option<Commitment> {
         let window = Interval::new(self.now, started.saturating_add(request.time_limit())).ok()?;
         (request.class() == Class::Guaranteed).then(|| self.commitment(request, window))
     }
@@ -266,48 +283,71 @@ impl Cluster {
         for (container, site) in containers(&request, &sites) {
             self.fleet.update(site.node, |node| node.start(container, &request, &site.devices));
         }
+        let started = Some(started);
         self.record(Allocation {
-            request,
-            sites,
             waiting: 0,
-            started: Some(started),
-            stopping: None,
-            commitment,
+            started,
+            ..Allocation::new(request, sites, commitment)
         });
     }
 
-    fn hand_over(
-        &mut self,
-        request: Request,
-        sites: Sites,
-        victims: &[JobId],
-        commitment: Option<Commitment>,
-    ) -> Start {
-        let mut touched: Vec<_> = sites.iter().map(Site::node).collect();
+    /// Carries out a proposal of [`Self::try_preempt`], which was made just now.
+    pub(crate) fn preempt(&mut self, proposal: Proposal) -> Result<Start, Refusal> {
+        let Proposal { request, sites, victims } = proposal;
+        self.check_new(&request)?;
+        let commitment = self.commitment_from(&request, self.now);
+        // One that was stopping already keeps its cause, and so would not report to this job.
+        let is_staying = |victim: &JobId| self.jobs[victim].stopping.is_none();
+        let awaited = victims.iter().copied().filter(is_staying).collect();
+        Ok(self.hand_over(
+            Allocation { awaited, ..Allocation::new(request, sites, commitment) },
+            &victims,
+        ))
+    }
+
+    /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`].
+    pub(crate) fn retract(&mut self, victim: JobId) {
+        let is_its = |event: &Event| matches!(*event, Event::Stop { job, .. } if job == victim);
+        if let Some(position) = self.events.iter().rposition(is_its) {
+            self.events.remove(position);
+        }
+        self.release(victim).ok();
+    }
+
+    fn hand_over(&mut self, allocation: Allocation, victims: &[JobId]) -> Start {
+        let job = allocation.request.job();
         for &victim in victims {
-            self.stop(victim, StopCause::Preempted { by: request.job() });
-            for (container, site) in self.jobs[&victim].containers() {
-                self.fleet.update(site.node, |node| node.evict(container));
-            }
+            self.evict(victim, job);
         }
-        for (container, site) in containers(&request, &sites) {
-            self.fleet.update(site.node, |node| node.admit(container, &request, &site.devices));
+        for (container, site) in allocation.containers() {
+            self.fleet.update(site.node, |node| {
+                node.admit(container, &allocation.request, &site.devices)
+            });
         }
-        let (job, waiting) = (request.job(), request.gang());
-        self.record(Allocation {
-            request,
-            sites,
-            waiting,
-            started: None,
-            stopping: None,
-            commitment,
-        });
+        let mut touched: Vec<_> = allocation.sites.iter().map(Site::node).collect();
         touched.dedup();
+        self.record(allocation);
         // It may fit beside the victims of an earlier job; then the answer says so, and no event does.
         for node in touched {
             self.start_waiting_and_tell(node, Some(job));
         }
         if self.jobs[&job].started.is_some() { Start::Now } else { Start::AfterVictims }
+    }
+
+    /// Stops a victim and takes it out of all plans.
+    fn evict(&mut self, victim: JobId, by: JobId) {
+        self.stop(victim, StopCause::Preempted { by });
+        let length = self.journal_length();
+        let Some(allocation) = self.jobs.get_mut(&victim) else { return };
+        for (container, site) in allocation.containers() {
+            self.fleet.update(site.node, |node| node.evict(container));
+        }
+        if let Some(commitment) = allocation.commitment.take() {
+            self.pool.update(Timeline::remove, &commitment, &allocation.request);
+        }
+        if allocation.request.class() == Class::Guaranteed {
+            self.journal.record(victim, length);
+        }
     }
 
     fn note_change(&mut self, request: &Request) {
@@ -321,7 +361,12 @@ impl Cluster {
         2 * self.jobs.len() + 64
     }
 
-    fn record(&mut self, allocation: Allocation) {
+    fn record(&mut self, mut allocation: Allocation) {
+        allocation.serial = self.next_serial;
+        self.next_serial.0 += 1;
+        if let Some(accounts) = &mut self.accounts {
+            allocation.account = Some(accounts.add(&allocation.request, self.now, self.jobs.len()));
+        }
         if let Some(commitment) = &allocation.commitment {
             self.pool.update(Timeline::add, commitment, &allocation.request);
         }

@@ -12,10 +12,13 @@ mod pool;
 mod propose;
 mod refusal;
 mod reservations;
+mod tenants;
+mod victims;
 
 use std::collections::VecDeque;
 
 pub use allocation::Allocation;
+use allocation::Serial;
 pub use event::{Event, StopCause};
 use forecast::PooledForecast;
 pub(crate) use future::{FAR, Future, Hold, News, window};
@@ -32,10 +35,12 @@ pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
 use resource_types::{Resource, Schema, Time};
 use rle_plan::{Plan, Timeline};
+pub(crate) use victims::Claim;
 
 use crate::journal::{Digest, Journal};
 use crate::node::{Fleet, Node};
 use crate::request::JobId;
+use crate::tenants::Accounts;
 
 /// Nodes, their devices, reservations and jobs. It holds no policy and reads no clock.
 ///
@@ -73,6 +78,9 @@ pub struct Cluster {
     pool: Pool,
     pins: Pins,
     jobs: HashMap<JobId, Allocation>,
+    /// Above that of every job.
+    next_serial: Serial,
+    accounts: Option<Box<Accounts>>,
     events: VecDeque<Event>,
     /// The guaranteed jobs that have started or ended, for a queue's [`Future`].
     journal: Journal<JobId>,
@@ -101,6 +109,8 @@ impl Cluster {
             pool: Pool::new(),
             pins: Pins::default(),
             jobs: HashMap::new(),
+            next_serial: Serial::default(),
+            accounts: None,
             events: VecDeque::new(),
             journal: Journal::default(),
             layout: Digest::default(),

@@ -6,7 +6,6 @@ use rle_plan::ReservationId;
 
 use super::pool::Commitment;
 use super::{Cluster, Obstacle, PooledForecast, Refusal};
-use crate::node::{Room, job_of};
 use crate::placement::{Access, Placement, Reach, Site, Sites};
 use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
 
@@ -40,8 +39,9 @@ impl Proposal {
 impl Cluster {
     /// Says where `request` would run now, and changes nothing.
     ///
-    /// Guaranteed work takes free room if there is any. Otherwise it preempts on the nodes that must give
-    /// up least: the newest opportunistic jobs, and no more than needed. Opportunistic work ignores
+    /// Guaranteed work takes free room if there is any. Otherwise it preempts opportunistic jobs: the least
+    /// urgent, then the fewest and smallest, then the newest, and no more than needed. It compares the 32 nodes that
+    /// must give up least, and one more for each container. Opportunistic work ignores
     /// reservations and preempts nothing. See [`Placement`] for the cost of finding nodes.
     ///
     /// # Errors
@@ -89,18 +89,12 @@ impl Cluster {
         {
             return None;
         }
-        let mut sites = find(Reach::Reclaimable)?;
-        sites.sort_by_key(Site::node);
-        // The devices are chosen again, among those that the victims leave.
-        self.preempting(request, &sites, |sites, room| {
-            let mut room = match access(sites[0].node) {
-                Access::Within(allowed) => room.within(&allowed),
-                _ => room,
-            };
-            sites
-                .iter()
-                .map(|site| Some(Site { node: site.node, devices: room.pack(request)? }))
-                .collect()
+        self.displace(request, &find(Reach::Reclaimable)?, |node| {
+            if nodes.0.is_none_or(|eligible| eligible.contains(node)) {
+                access(node)
+            } else {
+                Access::Denied
+            }
         })
     }
 
@@ -117,9 +111,7 @@ impl Cluster {
                 victims: Vec::new(),
             });
         }
-        self.preempting(request, sites, |sites, mut room| {
-            sites.iter().all(|site| room.try_take(request, &site.devices)).then(|| sites.into())
-        })
+        self.displace_at(request, sites)
     }
 
     /// Whether the job's reservation is a pooled one that has room for it now.
@@ -227,29 +219,5 @@ impl Cluster {
     ) -> bool {
         request.allows(node)
             && commitment.is_none_or(|commitment| self.pins.allows(node, commitment))
-    }
-
-    /// Chooses victims on the nodes of `sites`, which are in order. `settle` gives one node's sites their
-    /// devices in a room, if they fit.
-    fn preempting(
-        &self,
-        request: &Request,
-        sites: &[Site],
-        settle: impl Fn(&[Site], Room) -> Option<Sites>,
-    ) -> Option<Proposal> {
-        let (mut settled, mut victims) = (Sites::new(), Vec::new());
-        for sites in sites.chunk_by(|one, next| one.node == next.node) {
-            let node = self.fleet.get(sites[0].node)?;
-            let chosen =
-                node.victims(request, sites.len(), |room| settle(sites, room).is_some())?;
-            settled.extend(settle(
-                sites,
-                node.room_without(|container| chosen.contains(&container))?,
-            )?);
-            victims.extend(chosen.iter().map(|&container| job_of(container)));
-        }
-        victims.sort_unstable();
-        victims.dedup();
-        Some(Proposal { request: request.clone(), sites: settled, victims })
     }
 }

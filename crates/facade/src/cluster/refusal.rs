@@ -7,6 +7,7 @@ use resource_types::{Schema, Shortfall, Time};
 use rle_plan::ReservationId;
 
 use crate::request::{GPU, JobId, Request, SLOTS_PER_DEVICE};
+use crate::tenants::Excess;
 
 /// Why a job cannot start, and whether it ever can.
 ///
@@ -178,6 +179,14 @@ pub enum Obstacle {
         /// How many the container needs.
         needed: u32,
     },
+    /// The job alone is above a limit of its tenant, or of one above that.
+    #[non_exhaustive]
+    TenantLimit {
+        /// The tenant that has the limit.
+        tenant: String,
+        /// The limit.
+        excess: Excess,
+    },
 }
 
 impl Obstacle {
@@ -187,15 +196,21 @@ impl Obstacle {
         schema: &Schema,
         time: impl Fn(Time) -> T,
     ) -> impl fmt::Display {
-        fmt::from_fn(move |f| self.write(f, |shortfall| schema.display_shortfall(shortfall), &time))
+        fmt::from_fn(move |f| self.write(f, Some(schema), &time))
     }
 
-    fn write<S: fmt::Display, T: fmt::Display>(
+    fn write<T: fmt::Display>(
         &self,
         f: &mut fmt::Formatter<'_>,
-        short: impl Fn(Shortfall) -> S,
+        schema: Option<&Schema>,
         time: impl Fn(Time) -> T,
     ) -> fmt::Result {
+        let short = |shortfall| {
+            fmt::from_fn(move |f| match schema {
+                Some(schema) => write!(f, "{}", schema.display_shortfall(shortfall)),
+                None => write!(f, "{}", bare(shortfall)),
+            })
+        };
         match *self {
             Self::DuplicateJob { job } => write!(f, "there is already a job {job}"),
             Self::BadGang { gang } => {
@@ -241,6 +256,9 @@ impl Obstacle {
             Self::WrongDevices { node, given, needed } => {
                 write!(f, "the site on node {node} has a device count of {given}, not {needed}")
             }
+            Self::TenantLimit { ref tenant, excess } => {
+                write!(f, "{}", excess.display(tenant, schema))
+            }
         }
     }
 }
@@ -248,7 +266,7 @@ impl Obstacle {
 /// With bare amounts and milliseconds; [`Obstacle::display`] adds units.
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write(f, bare, |time| time)
+        self.write(f, None, |time| time)
     }
 }
 

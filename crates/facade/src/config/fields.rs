@@ -9,15 +9,34 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Result};
 
+/// Shows `read` the top table of a file.
+pub(super) fn read_document<T>(
+    text: &str,
+    read: impl FnOnce(&Fields<'_>) -> Result<T>,
+) -> Result<T> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let lines = LineEnds::new(text);
+    let document = DeTable::parse(text).map_err(|error| {
+        let line = lines.at(error.span().map_or(0, |span| span.start));
+        let quote = text.lines().nth(line - 1).unwrap_or_default().trim();
+        ConfigError::at(line, format_args!("{}, in `{quote:.80}`", error.message()))
+    })?;
+    read(&Field {
+        lines: &lines,
+        value: document.get_ref(),
+        place: Place { line: 1, path: String::new() },
+    })
+}
+
 /// The offsets of a text's line ends.
-pub(super) struct LineEnds(Vec<usize>);
+struct LineEnds(Vec<usize>);
 
 impl LineEnds {
-    pub(super) fn new(text: &str) -> Self {
+    fn new(text: &str) -> Self {
         Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
     }
 
-    pub(super) fn at(&self, offset: usize) -> usize {
+    fn at(&self, offset: usize) -> usize {
         self.0.partition_point(|&end| end < offset) + 1
     }
 }
@@ -66,10 +85,6 @@ impl<'a, T> Field<'a, T> {
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn root(lines: &'a LineEnds, value: &'a DeTable<'a>) -> Self {
-        Self { lines, value, place: Place { line: 1, path: String::new() } }
-    }
-
     pub(super) fn iter(&self) -> impl Iterator<Item = (&'a str, Field<'a>)> {
         self.value.iter().map(|(key, value)| {
             let name: &str = key.get_ref();
@@ -159,13 +174,16 @@ impl<'a> Field<'a> {
 
     /// The amounts that a table names, zeros included.
     pub(super) fn amounts(&self, schema: &Schema) -> Result<Vec<(Kind, u64)>> {
+        self.amounts_or(schema, ", and [capacity] may declare others")
+    }
+
+    /// The same, with `advice` for a resource that is not known.
+    pub(super) fn amounts_or(&self, schema: &Schema, advice: &str) -> Result<Vec<(Kind, u64)>> {
         let amount = |(name, field): (&str, Self)| {
             let kind = schema.kind(name).ok_or_else(|| {
                 let known: Vec<_> = schema.types().map(|(_, name, _)| name).collect();
-                field.error(format_args!(
-                    "unknown resource; there are {}, and [capacity] may declare others",
-                    known.join(", ")
-                ))
+                field
+                    .error(format_args!("unknown resource; there are {}{advice}", known.join(", ")))
             })?;
             match field.parse(|text| schema.parse_amount(kind, text, Dialect::Kubernetes))? {
                 amount @ ..=Timeline::MAX_AMOUNT => Ok((kind, amount)),

@@ -1,4 +1,4 @@
-//! The files that an operator writes: reservations, in TOML.
+//! The files that an operator writes: reservations and tenants, in TOML.
 //!
 //! ```
 //! use allotter::config::Reservations;
@@ -18,10 +18,12 @@
 mod error;
 mod fields;
 mod reservations;
+mod tenants;
 mod zone;
 
 pub use error::ConfigError;
 pub use reservations::{Admission, Rejection, Reservations};
+pub use tenants::parse_tenants;
 pub use zone::Zone;
 
 pub use crate::duration::{ParseSpanError, parse_span};

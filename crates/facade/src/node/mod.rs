@@ -7,7 +7,7 @@ mod spec;
 
 use devices::Devices;
 pub(crate) use fleet::Fleet;
-use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue, Victims};
+use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue};
 use resource_types::Resource;
 pub(crate) use room::DeviceList;
 pub use room::Room;
@@ -163,23 +163,6 @@ impl Node {
         Room::new(amounts, self.devices.as_deref().map(Devices::untouched).unwrap_or_default())
     }
 
-    /// The fewest of the newest opportunistic containers that must go for `count` of `request` to fit,
-    /// where `devices_fit` judges the devices that they would leave.
-    pub(crate) fn victims(
-        &self,
-        request: &Request,
-        count: usize,
-        devices_fit: impl Fn(Room) -> bool,
-    ) -> Option<Victims> {
-        let left_by = |victims: &[ContainerId]| {
-            self.room(self.spec.capacity().clone(), |container, _| victims.contains(&container))
-        };
-        let size = request.size().checked_mul(count as u64)?;
-        self.queue
-            .preview(&size, |victims| request.devices() == 0 || devices_fit(left_by(victims)))
-            .ok()
-    }
-
     pub(crate) fn devices_of(&self, container: ContainerId) -> &[u16] {
         self.devices.as_ref().map_or(&[], |devices| devices.of(container))
     }
@@ -215,8 +198,13 @@ impl Node {
         Ok(())
     }
 
-    /// Does nothing to a container that is not running opportunistically.
+    /// Does nothing to a container that is not running.
     pub(crate) fn evict(&mut self, container: ContainerId) {
+        // A node's queue evicts only opportunistic work.
+        let state = self.queue.get(container).map(opportunistic::Resident::state);
+        if state == Some(ContainerState::Running(Class::Guaranteed)) {
+            self.queue.demote(container).expect("a running container joins no queue");
+        }
         if let (Ok(()), Some(devices)) = (self.queue.evict(container), &mut self.devices) {
             devices.evict(container);
         }
@@ -234,7 +222,7 @@ impl Node {
             || self.queue.containers_in(ContainerState::Waiting(Class::Guaranteed)).next().is_some()
     }
 
-    pub(crate) fn poll_start(&mut self) -> Option<ContainerId> {
+    pub(crate) fn poll_start(&mut self, is_ready: impl Fn(JobId) -> bool) -> Option<ContainerId> {
         let Self { queue, devices, status, .. } = self;
         let head = queue
             .containers_in(ContainerState::Waiting(Class::Opportunistic))
@@ -242,6 +230,7 @@ impl Node {
             .map(opportunistic::Resident::id);
         queue.poll_start(|container| {
             (*status == NodeStatus::Open || Some(container) != head)
+                && is_ready(job_of(container))
                 && devices.as_mut().is_none_or(|devices| devices.enter(container))
         })
     }

@@ -69,6 +69,14 @@ impl Room {
         chosen
     }
 
+    /// The devices on which least must be freed for one container, whether or not it fits.
+    pub(crate) fn emptiest(&self, request: &Request) -> DeviceList {
+        let mut chosen: DeviceList = (0..).zip(&self.devices).map(|(index, _)| index).collect();
+        chosen.sort_by_key(|&index| Reverse(self.devices[usize::from(index)]));
+        chosen.truncate(request.devices() as usize);
+        chosen
+    }
+
     /// Takes the room of a container if it fits on just these devices.
     pub(crate) fn try_take(&mut self, request: &Request, devices: &[u16]) -> bool {
         let has_slots = |&index: &u16| {
@@ -97,6 +105,31 @@ impl Room {
                 *free = free.saturating_sub(request.slots());
             }
         }
+    }
+
+    /// Frees the room of a container, but not its slots on cards that have `failed`.
+    pub(crate) fn give_back(&mut self, request: &Request, devices: &[u16], failed: &[u16]) {
+        let mut slots = 0;
+        for &index in devices.iter().filter(|index| !failed.contains(index)) {
+            if let Some(free) = self.devices.get_mut(usize::from(index)) {
+                *free = free.saturating_add(request.slots());
+            }
+            slots += u64::from(request.slots());
+        }
+        self.amounts = self.amounts.saturating_add(&request.size().clone().with(GPU, slots));
+    }
+
+    /// How many containers of `request` fit, up to its gang.
+    pub(crate) fn count(&self, request: &Request) -> u32 {
+        let most = if request.is_apart() { 1 } else { request.gang() };
+        let by_amounts =
+            request.size().count_in(&self.amounts).and_then(|count| count.try_into().ok());
+        let most = by_amounts.map_or(most, |count| most.min(count));
+        if request.devices() == 0 || most == 0 {
+            return most;
+        }
+        let mut room = self.clone();
+        (0..most).find(|_| room.pack(request).is_none()).unwrap_or(most)
     }
 
     /// What is free in both.

@@ -15,6 +15,9 @@ use crate::request::{NodeSet, Request};
 /// The score of a node on which the request does not fit.
 pub(super) const UNFIT: i64 = i64::MAX;
 
+/// Victims are sought on so many nodes more than a job has containers.
+const SHORTLIST: usize = 32;
+
 /// Where one container goes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -49,7 +52,8 @@ impl Site {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Reach {
     Free,
-    /// Also what opportunistic work holds. The node that must give up least wins, whatever the scorer.
+    /// Also what opportunistic work holds. The search gives a shortlist of the nodes that must give up least,
+    /// whatever the scorer.
     Reclaimable,
 }
 
@@ -125,7 +129,9 @@ impl Search<'_> {
         access: impl Fn(NodeId) -> Access,
     ) -> Option<Sites> {
         let request = self.request;
-        if request.gang() == 1 && request.preferred().is_none() {
+        if self.reach == Reach::Reclaimable {
+            return self.shortlist(ranked, access);
+        } else if request.gang() == 1 && request.preferred().is_none() {
             return ranked.into_iter().find_map(|(_, id)| {
                 let node = self.fleet.get(id)?;
                 let room = self.room(node)?;
@@ -184,6 +190,27 @@ impl Search<'_> {
             sites.push(Site { node: id, devices });
         }
         Some(sites)
+    }
+
+    /// One site without devices for each node; `None` if they cannot hold the job together.
+    fn shortlist(
+        self,
+        ranked: impl Iterator<Item = (i64, NodeId)>,
+        access: impl Fn(NodeId) -> Access,
+    ) -> Option<Sites> {
+        let (request, mut containers) = (self.request, 0);
+        let useful = ranked.filter_map(|(_, id)| {
+            let room = self.room(self.fleet.get(id)?)?;
+            let count = match access(id) {
+                Access::Denied => 0,
+                Access::Within(allowed) => room.within(&allowed).count(request),
+                Access::Full => room.count(request),
+            };
+            containers += u64::from(count);
+            (count > 0).then(|| Site::new(id, []))
+        });
+        let sites = useful.take(request.gang() as usize + SHORTLIST).collect();
+        (containers >= u64::from(request.gang())).then_some(sites)
     }
 
     /// The devices for one more container, if it fits in the part of `room` that is `allowed`.

@@ -6,7 +6,7 @@ use super::waiting::Waiting;
 use super::{Booking, Policy, Queue, Wait};
 use crate::cluster::{Cluster, FAR, Hold, Proposal, window};
 use crate::placement::{Placement, Site};
-use crate::request::{JobId, Tier};
+use crate::request::{DEFAULT_TENANT, JobId, Tier};
 
 impl Queue {
     /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
@@ -20,8 +20,26 @@ impl Queue {
     ) -> Option<Wait> {
         let waiting = self.find(job)?;
         let booking = waiting.hold().map(Booking::new);
+        let backlog = self.backlog_of(waiting.request.tier());
+        if let Some((turns, accounts)) = backlog.turns(cluster).zip(cluster.accounts())
+            && let Some((tenant, excess)) = turns.excess(waiting, accounts)
+        {
+            return Some(Wait::Limit { tenant: accounts[tenant].name.to_string(), excess });
+        }
+        let ahead = backlog.first_ahead(waiting, cluster);
+        let turn = |refusal| {
+            let head = &ahead.filter(|head| head.account != waiting.account)?.request;
+            let (tenant, user) =
+                (head.tenant().unwrap_or(DEFAULT_TENANT).into(), head.user().map(Into::into));
+            Some(Wait::Turn { head: head.job(), tenant, user, refusal })
+        };
         let proposal = match cluster.propose(&waiting.request, placement) {
             Ok(proposal) => proposal,
+            Err(refusal)
+                if let Some(turn) = turn(Some(refusal.clone())).filter(|_| !refusal.is_never()) =>
+            {
+                return Some(turn);
+            }
             Err(refusal) => return Some(Wait::Room { refusal, booking }),
         };
         let (tier, delays) = (waiting.request.tier(), self.delayed_by(waiting, &proposal, cluster));
@@ -30,12 +48,12 @@ impl Queue {
                 Wait::Booked { start: booking.as_ref().and_then(Booking::start), booking, delays }
             }
             Some((head, due)) => Wait::WouldDelay { head, due, booking },
+            None if let Some(turn) = turn(None) => turn,
             None => {
-                let head = self
-                    .jobs()
-                    .filter(|job| job.request.tier() == tier)
-                    .min_by_key(|job| &job.rank)?;
-                Wait::Behind { head: head.request.job() }
+                let same_tier = self.jobs().filter(|job| job.request.tier() == tier);
+                Wait::Behind {
+                    head: ahead.or_else(|| same_tier.min_by_key(|job| &job.rank))?.request.job(),
+                }
             }
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use opportunistic::NodeId;
-use resource_types::{Resource, Span};
+use resource_types::{Resource, Span, Time};
 use rle_plan::ReservationId;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
@@ -89,6 +89,10 @@ pub(super) struct Group {
     pub(super) jobs: Treap<(Rank, JobKey), Shortest>,
     /// The next of them that this walk will try.
     pub(super) next: Option<Rank>,
+    /// Whether a limit has stopped holding some of them back, so that they must be tried on all their nodes.
+    pub(super) is_freed: bool,
+    /// Of those that await a turn: the shortest limit that could not be booked, and when to try again.
+    pub(super) nowhere: Option<(Span, Time)>,
 }
 
 impl Lane {
@@ -250,7 +254,15 @@ impl WaitLists {
             return number;
         }
         let (lane, sample) = (self.lane_of(request, cluster), request.clone());
-        self.groups.push(Group { sample, lane, listed: None, jobs: Treap::default(), next: None });
+        self.groups.push(Group {
+            sample,
+            lane,
+            listed: None,
+            jobs: Treap::default(),
+            next: None,
+            is_freed: false,
+            nowhere: None,
+        });
         self.group_numbers.insert(shape, self.groups.len() - 1);
         self.groups.len() - 1
     }

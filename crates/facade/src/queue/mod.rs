@@ -6,6 +6,7 @@ mod lists;
 mod outcome;
 mod pass;
 mod policy;
+mod turns;
 mod waiting;
 
 use std::collections::VecDeque;
@@ -30,6 +31,9 @@ use crate::request::{JobId, Request, Tier};
 /// A job starts if it fits on nodes where it touches no [`Booking`] before its time limit. Otherwise the
 /// [`Policy`] may book it nodes and cards at its earliest time. Opportunistic jobs are never booked, and ignore
 /// bookings; under [`Policy::Fifo`] they go in order, and jobs with a reservation as they fit.
+///
+/// On a cluster that has [tenants](crate::tenants), they take turns within each tier, and the queue's own order holds
+/// among the jobs of one user.
 ///
 /// ```
 /// use allotter::queue::{Decision, Policy};
@@ -79,8 +83,11 @@ impl Queue {
             order: None,
             arrivals: 0,
             guaranteed: Backlog::new(Class::Guaranteed, rule),
-            in_order: Backlog::new(Class::Guaranteed, Rule::Nobody),
-            opportunistic: Backlog::new(Class::Opportunistic, Rule::Nobody),
+            in_order: Backlog::in_order(Class::Guaranteed),
+            opportunistic: match policy {
+                Policy::Fifo => Backlog::in_order(Class::Opportunistic),
+                _ => Backlog::new(Class::Opportunistic, Rule::Nobody),
+            },
             decisions: VecDeque::new(),
         }
     }
@@ -125,7 +132,8 @@ impl Queue {
         self.len() == 0
     }
 
-    /// The waiting jobs, in order. O(n log n).
+    /// The waiting jobs, in order. With tenants, those of a tier that are not booked come user by user, as whose turn
+    /// it is depends on the cluster. O(n log n).
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
         let mut jobs: Vec<_> = self.jobs().collect();
         jobs.sort_by_key(|job| &job.rank);
@@ -167,16 +175,23 @@ impl Queue {
         }
         let pass = &mut Pass { cluster, placement, decisions: &mut self.decisions };
         self.guaranteed.serve(pass);
-        if self.policy == Policy::Fifo {
-            self.in_order.serve_front(pass);
-            self.opportunistic.serve_front(pass);
-        } else {
+        loop {
+            self.in_order.serve(pass);
+            let waiting = self.opportunistic.len();
+            self.opportunistic.heed(&mut self.guaranteed, pass.cluster);
             self.opportunistic.serve(pass);
+            // What has started moves the shares, and under `fifo` another job may now be the head.
+            if self.opportunistic.len() == waiting
+                || self.in_order.len() == 0
+                || pass.cluster.tenants().is_none()
+            {
+                break;
+            }
         }
     }
 
-    /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes or making
-    /// reservations, so that they do not block the others. It costs a [`Cluster::check`] for each.
+    /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes, making
+    /// reservations or lowering limits, so that they do not block the others. It costs a [`Cluster::check`] for each.
     pub fn purge(&mut self, cluster: &Cluster) {
         let never = |job: &Waiting| cluster.check(&job.request).err();
         let gone = self.backlogs().into_iter().flat_map(|backlog| backlog.extract(never)).collect();
@@ -189,7 +204,8 @@ impl Queue {
         self.decisions.pop_front()
     }
 
-    /// The next time at which a job may start although nothing arrives or ends before.
+    /// The next time at which a job may start although nothing arrives or ends before. Shares that decay do not
+    /// count, though under [`Policy::Fifo`] they can bring another job to the head.
     pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
         if self.guaranteed_len() == 0 {
             return None;
@@ -226,6 +242,14 @@ impl Queue {
         [&mut self.guaranteed, &mut self.in_order, &mut self.opportunistic]
     }
 
+    fn backlog_of(&self, tier: Tier) -> &Backlog {
+        match tier {
+            Tier::Guaranteed if self.policy == Policy::Fifo => &self.in_order,
+            Tier::Reserved | Tier::Guaranteed => &self.guaranteed,
+            Tier::Opportunistic => &self.opportunistic,
+        }
+    }
+
     fn add(&mut self, job: Waiting) {
         match job.request.tier() {
             Tier::Guaranteed if self.policy == Policy::Fifo => self.in_order.push(job),
@@ -240,6 +264,7 @@ impl Queue {
         for job in &mut jobs {
             self.arrivals += 1;
             job.rank = Waiting::new(job.request.clone(), self.arrivals, self.order.as_ref()).rank;
+            job.account = None;
         }
         jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
         for job in jobs {

@@ -7,6 +7,7 @@ use resource_types::{Schema, Time};
 use crate::cluster::{FAR, Hold, Refusal, Start};
 use crate::placement::{Site, Sites};
 use crate::request::JobId;
+use crate::tenants::Excess;
 
 const NODES_NAMED: usize = 4;
 
@@ -93,6 +94,26 @@ pub enum Wait {
         /// The first job that it would delay, and when that is due, as for [`Wait::WouldDelay`].
         delays: Option<(JobId, Time)>,
     },
+    /// It would take its tenant, or one above that, past a limit.
+    #[non_exhaustive]
+    Limit {
+        /// The tenant that has the limit.
+        tenant: String,
+        /// The limit.
+        excess: Excess,
+    },
+    /// It has no booking, and another tenant or user goes first.
+    #[non_exhaustive]
+    Turn {
+        /// The first job ahead of it that could use one of its nodes; under [`Policy::Fifo`](super::Policy), of all.
+        head: JobId,
+        /// That job's tenant.
+        tenant: String,
+        /// That job's user, if it names one.
+        user: Option<String>,
+        /// Why it does not fit, if it does not.
+        refusal: Option<Refusal>,
+    },
 }
 
 impl Wait {
@@ -102,15 +123,17 @@ impl Wait {
             Self::Room { booking, .. }
             | Self::WouldDelay { booking, .. }
             | Self::Booked { booking, .. } => booking.as_ref(),
-            Self::Behind { .. } => None,
+            Self::Behind { .. } | Self::Limit { .. } | Self::Turn { .. } => None,
         }
     }
 
-    /// The job that holds it back, if it fits.
+    /// The job that holds it back, if it fits or awaits its turn.
     pub fn held_by(&self) -> Option<JobId> {
         match *self {
-            Self::Room { .. } => None,
-            Self::Behind { head } | Self::WouldDelay { head, .. } => Some(head),
+            Self::Room { .. } | Self::Limit { .. } => None,
+            Self::Behind { head } | Self::Turn { head, .. } | Self::WouldDelay { head, .. } => {
+                Some(head)
+            }
             Self::Booked { delays, .. } => delays.map(|(job, _)| job),
         }
     }
@@ -141,6 +164,20 @@ impl Wait {
                 }
                 Self::Booked { delays: None, .. } => {
                     f.write_str("it fits, but would delay earlier jobs")
+                }
+                Self::Limit { ref tenant, excess } => {
+                    write!(f, "{}", excess.display(tenant, Some(schema)))
+                }
+                Self::Turn { head, ref tenant, ref user, ref refusal } => {
+                    match refusal {
+                        Some(refusal) => write!(f, "it {}; ", refusal.display(schema, &time))?,
+                        None => f.write_str("it fits, but ")?,
+                    }
+                    f.write_str("it is the turn of ")?;
+                    if let Some(user) = user {
+                        write!(f, "user {user:?} of ")?;
+                    }
+                    write!(f, "tenant {tenant:?}, with job {head}")
                 }
             }?;
             let Some(booking) = self.booking() else { return Ok(()) };

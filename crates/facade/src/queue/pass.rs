@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::Decision;
-use crate::cluster::{Cluster, Proposal};
+use crate::cluster::{Cluster, Proposal, Refusal, Start};
 use crate::placement::Placement;
-use crate::request::Request;
+use crate::request::{JobId, Request};
 
 pub(super) struct Pass<'a> {
     pub(super) cluster: &'a mut Cluster,
@@ -29,6 +29,26 @@ impl Pass<'_> {
     pub(super) fn commit(&mut self, proposal: Proposal) -> bool {
         let job = proposal.request().job();
         let outcome = self.cluster.commit(proposal);
+        self.announce(job, outcome)
+    }
+
+    /// Like [`Self::commit`], for a proposal whose victims may be guaranteed work.
+    pub(super) fn preempt(&mut self, proposal: Proposal) -> bool {
+        let job = proposal.request().job();
+        let outcome = self.cluster.preempt(proposal);
+        self.announce(job, outcome)
+    }
+
+    /// Takes back a job that this pass has placed and then preempted.
+    pub(super) fn retract(&mut self, victim: JobId) {
+        let is_its = |decision: &Decision| matches!(*decision, Decision::Placed { job, .. } if job == victim);
+        if let Some(position) = self.decisions.iter().rposition(is_its) {
+            self.decisions.remove(position);
+        }
+        self.cluster.retract(victim);
+    }
+
+    fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
         let is_placed = outcome.is_ok();
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },

@@ -8,6 +8,13 @@ use resource_types::Time;
 
 use crate::cluster::Hold;
 use crate::request::{Request, Tier};
+use crate::tenants::AccountId;
+
+/// The `turn` of every job while there are no tenants. Turns that have been given are below it.
+const NO_TURN: u64 = 1 << 62;
+
+/// The `turn` of a job that awaits one is this plus its account, which keeps each user's jobs together.
+const AWAITING: u64 = NO_TURN + 1;
 
 pub(super) type Order = dyn Fn(&Request, &Request) -> Ordering + Send + Sync;
 
@@ -18,6 +25,8 @@ pub(super) struct Waiting {
     pub(super) booking: Option<Standing>,
     /// Whether its pooled reservation has had room for it while the nodes had none.
     pub(super) is_owed: bool,
+    /// Its user's, once a backlog that has tenants has seen it.
+    pub(super) account: Option<AccountId>,
 }
 
 /// Where a job stands that the policy would book.
@@ -36,8 +45,14 @@ pub(super) enum Standing {
 impl Waiting {
     pub(super) fn new(request: Request, arrival: u64, order: Option<&Arc<Order>>) -> Self {
         let custom = order.map(|order| Arc::new((request.clone(), Arc::clone(order))));
-        let rank = Rank { tier: request.tier(), priority: request.priority(), arrival, custom };
-        Self { request, rank, booking: None, is_owed: false }
+        let rank = Rank {
+            tier: request.tier(),
+            turn: NO_TURN,
+            priority: request.priority(),
+            arrival,
+            custom,
+        };
+        Self { request, rank, booking: None, is_owed: false, account: None }
     }
 
     pub(super) fn hold(&self) -> Option<&Hold> {
@@ -48,10 +63,14 @@ impl Waiting {
     }
 }
 
-/// By tier, then by priority or the caller's order, then by arrival.
+/// By tier, then by turn, then by priority or the caller's order, then by arrival.
+///
+/// With tenants a job is given a turn when it is booked, and keeps it. The ranks of those that await one say nothing
+/// of which user goes first: that moves with the shares.
 #[derive(Clone)]
 pub(super) struct Rank {
     pub(super) tier: Tier,
+    turn: u64,
     priority: i32,
     /// Counts from 1.
     pub(super) arrival: u64,
@@ -60,18 +79,61 @@ pub(super) struct Rank {
 
 impl Rank {
     /// Ahead of every job.
-    pub(super) const FRONT: Self =
-        Self { tier: Tier::Reserved, priority: i32::MIN, arrival: 0, custom: None };
+    pub(super) const FRONT: Self = Self::first_of(Tier::Reserved, 0);
+
+    /// Behind the jobs of `tier` that have a turn, and ahead of those that await one.
+    pub(super) const fn next_turn(tier: Tier) -> Self {
+        Self::first_of(tier, AWAITING)
+    }
+
+    /// Behind the jobs of the same user that await a turn, and ahead of the next user's.
+    pub(super) fn next_user(&self) -> Self {
+        Self::first_of(self.tier, self.turn + 1)
+    }
+
+    #[inline]
+    pub(super) fn awaits_turn(&self) -> bool {
+        self.turn >= AWAITING
+    }
+
+    pub(super) fn await_turn(&mut self, user: AccountId) {
+        self.turn = AWAITING + user as u64;
+    }
+
+    pub(super) fn turn(&self) -> u64 {
+        self.turn
+    }
+
+    /// `None` is for a backlog without tenants.
+    pub(super) fn set_turn(&mut self, turn: Option<u64>) {
+        self.turn = turn.unwrap_or(NO_TURN);
+    }
+
+    /// Whether it would be ahead of `other` if their turns were the same.
+    pub(super) fn outranks(&self, other: &Self) -> bool {
+        self.cmp_within_turn(other).is_lt()
+    }
+
+    const fn first_of(tier: Tier, turn: u64) -> Self {
+        Self { tier, turn, priority: i32::MIN, arrival: 0, custom: None }
+    }
+
+    #[inline]
+    fn cmp_within_turn(&self, other: &Self) -> Ordering {
+        let order = match (&self.custom, &other.custom) {
+            (Some(ours), Some(theirs)) => (ours.1)(&ours.0, &theirs.0),
+            _ => self.priority.cmp(&other.priority),
+        };
+        order.then(self.arrival.cmp(&other.arrival))
+    }
 }
 
 impl Ord for Rank {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let within_tier = || match (&self.custom, &other.custom) {
-            (Some(ours), Some(theirs)) => (ours.1)(&ours.0, &theirs.0),
-            _ => self.priority.cmp(&other.priority),
-        };
-        self.tier.cmp(&other.tier).then_with(within_tier).then(self.arrival.cmp(&other.arrival))
+        (self.tier, self.turn)
+            .cmp(&(other.tier, other.turn))
+            .then_with(|| self.cmp_within_turn(other))
     }
 }
 
@@ -84,7 +146,7 @@ impl PartialOrd for Rank {
 
 impl PartialEq for Rank {
     fn eq(&self, other: &Self) -> bool {
-        self.arrival == other.arrival
+        (self.arrival, self.turn, self.tier) == (other.arrival, other.turn, other.tier)
     }
 }
 
@@ -92,6 +154,11 @@ impl Eq for Rank {}
 
 impl fmt::Debug for Rank {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Rank").field(&self.tier).field(&self.priority).field(&self.arrival).finish()
+        f.debug_tuple("Rank")
+            .field(&self.tier)
+            .field(&self.turn)
+            .field(&self.priority)
+            .field(&self.arrival)
+            .finish()
     }
 }

@@ -1,11 +1,13 @@
 //! What a job needs.
 
 mod node_set;
+mod owner;
 
 use std::fmt;
 
 pub use node_set::NodeSet;
 use opportunistic::Class;
+pub(crate) use owner::{DEFAULT_TENANT, Owner};
 use resource_types::{Kind, Resource, Schema, Span, Unit};
 use rle_plan::ReservationId;
 
@@ -95,6 +97,7 @@ pub struct Request {
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
+    owner: Owner,
 }
 
 impl Request {
@@ -117,6 +120,7 @@ impl Request {
             reservation: None,
             eligible: None,
             preferred: None,
+            owner: Owner::default(),
         }
     }
 
@@ -181,6 +185,18 @@ impl Request {
     #[must_use]
     pub fn with_preferred(self, nodes: NodeSet) -> Self {
         Self { preferred: Some(nodes), ..self }
+    }
+
+    /// Counts towards this [tenant](crate::tenants), and not towards the one named `default`.
+    #[must_use]
+    pub fn with_tenant(self, tenant: &str) -> Self {
+        Self { owner: Owner::new(tenant, self.owner.user()), ..self }
+    }
+
+    /// Belongs to this user. The users of a tenant share it equally, and its jobs that name none count as one more.
+    #[must_use]
+    pub fn with_user(self, user: &str) -> Self {
+        Self { owner: Owner::new(self.owner.tenant(), user), ..self }
     }
 
     /// The caller's id for the job.
@@ -254,6 +270,25 @@ impl Request {
     /// The nodes it tries first.
     pub fn preferred(&self) -> Option<&NodeSet> {
         self.preferred.as_ref()
+    }
+
+    /// The tenant that it names.
+    pub fn tenant(&self) -> Option<&str> {
+        Some(self.owner.tenant()).filter(|name| !name.is_empty())
+    }
+
+    /// The user that it names.
+    pub fn user(&self) -> Option<&str> {
+        Some(self.owner.user()).filter(|name| !name.is_empty())
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn with_owner(self, owner: Owner) -> Self {
+        Self { owner, ..self }
+    }
+
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
     }
 
     /// The slots it needs on each of its devices. If its amount makes neither a share nor whole devices,

@@ -1,6 +1,7 @@
 //! The jobs that a simulation plays.
 
 use std::fmt;
+use std::sync::Arc;
 
 use resource_types::{Span, Time};
 
@@ -18,12 +19,24 @@ pub struct Job {
     name: Option<Box<str>>,
     line: Option<u64>,
     recorded_wait: Option<Span>,
+    account: Option<Arc<str>>,
+    partition: Option<Arc<str>>,
 }
 
 impl Job {
     /// A job that runs for `run`, or until its limit if that is shorter.
     pub fn new(request: Request, submit: Time, run: Span) -> Self {
-        Self { request, submit, run, tasks: 1, name: None, line: None, recorded_wait: None }
+        Self {
+            request,
+            submit,
+            run,
+            tasks: 1,
+            name: None,
+            line: None,
+            recorded_wait: None,
+            account: None,
+            partition: None,
+        }
     }
 
     /// Makes it so many copies of its request, which start independently; it ends with the last.
@@ -49,6 +62,18 @@ impl Job {
     #[must_use]
     pub fn with_recorded_wait(self, wait: Span) -> Self {
         Self { recorded_wait: Some(wait), ..self }
+    }
+
+    /// Notes the account that it was charged to. Only its request's [tenant](Request::with_tenant) decides anything.
+    #[must_use]
+    pub fn with_account(self, account: impl Into<Arc<str>>) -> Self {
+        Self { account: Some(account.into()), ..self }
+    }
+
+    /// Notes the partition that it asked for. Only its request's [nodes](Request::with_eligible) decide anything.
+    #[must_use]
+    pub fn with_partition(self, partition: impl Into<Arc<str>>) -> Self {
+        Self { partition: Some(partition.into()), ..self }
     }
 
     /// The same job arriving at another time.
@@ -94,6 +119,16 @@ impl Job {
     /// The line of the file that it came from, if it came from one.
     pub fn line(&self) -> Option<u64> {
         self.line
+    }
+
+    /// The account that it was charged to, if that is known.
+    pub fn account(&self) -> Option<&str> {
+        self.account.as_deref()
+    }
+
+    /// The partition that it asked for, if it named one.
+    pub fn partition(&self) -> Option<&str> {
+        self.partition.as_deref()
     }
 
     /// How long it waited on the real machine, if that is known.

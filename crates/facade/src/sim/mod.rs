@@ -86,8 +86,8 @@ impl Simulation {
         }
     }
 
-    /// Hands opportunistic jobs to distributed allocators. Gangs and jobs confined to some nodes stay
-    /// with the queue. Services use allocators in any case.
+    /// Hands opportunistic jobs to distributed allocators. Gangs, jobs confined to some nodes and those of
+    /// tenants with limits stay with the queue. Services use allocators in any case.
     #[must_use]
     pub fn with_allocators(self, allocators: Allocators) -> Self {
         Self { allocators: Some(allocators), ..self }

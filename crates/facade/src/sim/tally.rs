@@ -140,6 +140,7 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
         Obstacle::NodeShort { .. } | Obstacle::ClusterShort { .. } | Obstacle::Fragmented => {
             "larger than the machine"
         }
+        Obstacle::TenantLimit { .. } => "above its tenant's limit",
         Obstacle::NoNodes => "no eligible node",
         Obstacle::Reserved { .. } | Obstacle::Pinned => "no gap between reservations",
         Obstacle::ReservationClosed { .. }

@@ -9,7 +9,7 @@ use rle_plan::{Reservation, ReservationId};
 use crate::cluster::Cluster;
 use crate::executors::Profile;
 use crate::node::NodeSpec;
-use crate::request::{GPU, JobId, Request, schema};
+use crate::request::{GPU, JobId, Owner, Request, schema};
 use crate::sim::{Job, Random, Service};
 
 const NODES_PER_RACK: u32 = 8;
@@ -20,6 +20,9 @@ const NIGHT: Span = Span::from_hours(4);
 /// Jobs an hour for each node. With the mix below, guaranteed work alone takes about 60% of the CPUs
 /// and GPUs, and opportunistic work another 15% of the CPUs.
 const ARRIVAL_RATE: f64 = 2.6;
+
+/// Jobs with GPUs are those of the first two, and the others those of the last two.
+const TEAMS: [&str; 4] = ["vision", "speech", "analytics", "web"];
 
 /// One kind of job in the mix.
 struct JobKind {
@@ -58,6 +61,9 @@ fn size((gib, cpus, gpu): (u64, u64, u64)) -> Resource {
 /// GPUs is reserved from 01:00 to 05:00 each night. The jobs are guaranteed ones, some sharing GPUs and
 /// some in gangs; the reservation's own; and opportunistic ones that prefer some hosts. A few services keep
 /// executors at a changing target.
+///
+/// Jobs with GPUs belong to the teams `vision` and `speech`, three to one, and the others to `analytics` and `web`.
+/// Each team has three users. They count once the cluster is [given tenants](Cluster::set_tenants).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Generator {
     seed: u64,
@@ -119,6 +125,8 @@ impl Generator {
         let (mut clock, mut night, mut nightly_left) =
             (0.0, Time::ZERO + NIGHT_START, this.nightly_jobs());
         let (mut number, mut tasks) = (0, 0);
+        let owners =
+            TEAMS.map(|team| [1, 2, 3].map(|user| Owner::new(team, &format!("{team}-{user}"))));
         iter::from_fn(move || {
             if tasks >= this.tasks {
                 return None;
@@ -138,7 +146,9 @@ impl Generator {
                 job
             };
             tasks += u64::from(job.tasks());
-            Some(job)
+            let team = 2 * usize::from(job.request().devices() == 0) + usize::from(number % 4 == 0);
+            let owner = &owners[team][(number % 3) as usize];
+            Some(job.map_request(|request| request.with_owner(owner.clone())))
         })
     }
 

@@ -1,11 +1,11 @@
 //! The jobs of a file.
 
-use hashbrown::HashMap;
 use resource_types::{Resource, Time};
 use rle_plan::ReservationId;
 
 use super::error::{ReadError, UnknownReservation};
-use super::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
+use super::interner::Interner;
+use super::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use super::machine::Machine;
 use super::remarks::Remarks;
 use super::request_builder::RequestBuilder;
@@ -18,9 +18,8 @@ use crate::sim::Job;
 #[derive(Debug, Clone)]
 pub struct Trace {
     jobs: Vec<LoggedJob>,
-    /// Each distinct set of constraints, starting with the empty one.
-    constraints: Vec<NodeConstraints>,
-    constraint_ids: HashMap<NodeConstraints, u32>,
+    pub(super) constraints: Interner<NodeConstraints>,
+    pub(super) labels: Interner<Labels>,
     /// How many tasks the counts in the file have added.
     copies: u64,
     pub(super) machine: Option<Machine>,
@@ -91,13 +90,13 @@ impl Trace {
 
     /// The GPU models that each job allows, as written, in the order of [`Self::jobs`].
     pub fn models(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.jobs.iter().map(|job| &*self.constraints[job.constraints_id as usize].models)
+        self.jobs.iter().map(|job| &*self.constraints.values()[job.constraints_id as usize].models)
     }
 
     /// What some job asks for and `machine` does not describe, so that [`Self::jobs`] leaves it out.
     pub fn unknown_to(&self, machine: &Machine) -> impl Iterator<Item = &'static str> + use<> {
         let is_asked = |name: fn(&NodeConstraints) -> &str| {
-            self.constraints.iter().any(|constraints| !name(constraints).is_empty())
+            self.constraints.values().iter().any(|constraints| !name(constraints).is_empty())
         };
         let index = machine.index();
         [
@@ -136,16 +135,22 @@ impl Trace {
         reservation: R,
     ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
         let sizes = self.counts_processors.then(|| self.jobs.iter().map(|job| job.cpu));
-        let builder = RequestBuilder::new(machine, &self.constraints, sizes, reservation);
-        builder.check_reservations(&self.jobs, &self.constraints)?;
+        let builder = RequestBuilder::new(
+            machine,
+            self.constraints.values(),
+            self.labels.values(),
+            sizes,
+            reservation,
+        );
+        builder.check_reservations(&self.jobs, self.constraints.values())?;
         Ok(self.jobs.iter().map(move |job| builder.build(job)))
     }
 
     pub(super) fn new(remarks: Remarks) -> Self {
         Self {
             jobs: Vec::new(),
-            constraints: vec![NodeConstraints::default()],
-            constraint_ids: [(NodeConstraints::default(), 0)].into_iter().collect(),
+            constraints: Interner::new(),
+            labels: Interner::new(),
             copies: 0,
             machine: None,
             unix_start: None,
@@ -157,14 +162,6 @@ impl Trace {
     /// An id for the next job, if it has none.
     pub(super) fn next_id(&self) -> u64 {
         self.jobs.len() as u64 + 1
-    }
-
-    /// The id that all jobs with these constraints share.
-    pub(super) fn intern_constraints(&mut self, constraints: NodeConstraints) -> u32 {
-        *self.constraint_ids.entry(constraints).or_insert_with_key(|constraints| {
-            self.constraints.push(constraints.clone());
-            u32::try_from(self.constraints.len() - 1).expect("a file has fewer lines")
-        })
     }
 
     pub(super) fn add(&mut self, job: JobOrSkip) -> Result<(), ReadError> {

@@ -26,6 +26,17 @@ pub(super) struct LoggedJob {
     pub(super) class: Class,
     /// Its position in the trace's list of [`NodeConstraints`]; 0 for none.
     pub(super) constraints_id: u32,
+    /// Its position in the trace's list of [`Labels`]; 0 for none.
+    pub(super) labels_id: u32,
+}
+
+/// Whose a job is, and what else a report may group it by. A name that is not given is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Labels {
+    pub(super) tenant: String,
+    pub(super) user: String,
+    pub(super) account: String,
+    pub(super) partition: String,
 }
 
 /// The names by which a job says where it runs. Lists have `|` or `,` between.
@@ -60,6 +71,7 @@ impl LoggedJob {
             priority: 0,
             class: Class::Guaranteed,
             constraints_id: 0,
+            labels_id: 0,
         }
     }
 

@@ -1,17 +1,21 @@
 //! How the jobs of a file become requests on one machine.
 
+use std::sync::Arc;
+
 use resource_types::Resource;
 use rle_plan::ReservationId;
 
 use super::error::UnknownReservation;
-use super::logged_job::{LoggedJob, NodeConstraints};
+use super::logged_job::{Labels, LoggedJob, NodeConstraints};
 use super::machine::{MILLICORES, Machine};
-use crate::request::{JobId, NodeSet, Request};
+use crate::request::{JobId, NodeSet, Owner, Request};
 use crate::sim::Job;
 
 pub(super) struct RequestBuilder {
     /// Indexed by a job's `constraints_id`.
     resolved: Vec<ResolvedConstraints>,
+    /// Indexed by its `labels_id`. Each builder has its own copies, so that threads do not share their counts.
+    labels: Vec<SharedLabels>,
     is_one_node: bool,
     has_memory: bool,
     /// The CPU of the pieces that jobs are split into, if they are.
@@ -24,11 +28,26 @@ struct ResolvedConstraints {
     reservation: Option<ReservationId>,
 }
 
+struct SharedLabels {
+    owner: Owner,
+    account: Option<Arc<str>>,
+    partition: Option<Arc<str>>,
+}
+
+impl SharedLabels {
+    fn new(Labels { tenant, user, account, partition }: &Labels) -> Self {
+        let [account, partition] =
+            [account, partition].map(|name| (!name.is_empty()).then(|| name.as_str().into()));
+        Self { owner: Owner::new(tenant, user), account, partition }
+    }
+}
+
 impl RequestBuilder {
     /// `sizes` are the jobs' CPUs, if they may run on any nodes that have so many between them.
     pub(super) fn new(
         machine: &Machine,
         constraints: &[NodeConstraints],
+        labels: &[Labels],
         sizes: Option<impl Iterator<Item = u64>>,
         reservation: impl Fn(&str) -> Option<ReservationId>,
     ) -> Self {
@@ -43,6 +62,7 @@ impl RequestBuilder {
         let nodes = machine.nodes().map(|node| node.capacity().cpu() / MILLICORES * MILLICORES);
         Self {
             resolved: constraints.iter().map(resolve).collect(),
+            labels: labels.iter().map(SharedLabels::new).collect(),
             is_one_node,
             has_memory: machine.has_memory(),
             piece: sizes.filter(|_| !is_one_node).map(|sizes| nodes.chain(sizes).fold(0, gcd)),
@@ -67,8 +87,10 @@ impl RequestBuilder {
     }
 
     pub(super) fn build(&self, logged: &LoggedJob) -> Job {
+        let SharedLabels { owner, account, partition } = &self.labels[logged.labels_id as usize];
         let mut request = self
             .sized_request(logged)
+            .with_owner(owner.clone())
             .with_time_limit(logged.limit)
             .with_priority(logged.priority)
             .with_class(logged.class);
@@ -90,6 +112,12 @@ impl RequestBuilder {
             .with_line(logged.line);
         if let Some(name) = &logged.name {
             job = job.with_name(name.clone());
+        }
+        if let Some(account) = account {
+            job = job.with_account(Arc::clone(account));
+        }
+        if let Some(partition) = partition {
+            job = job.with_partition(Arc::clone(partition));
         }
         if let Some(wait) = logged.wait {
             job = job.with_recorded_wait(wait);

@@ -1,6 +1,6 @@
 //! Small clusters and requests.
 
-use allotter::cluster::{Event, Refusal, Start};
+use allotter::cluster::{Allocation, Event, Refusal, Start, StopCause};
 use allotter::{
     Class, Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time,
 };
@@ -66,7 +66,10 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         }
         let capacity = node.spec().capacity();
         assert!(held.fits_in(capacity), "{} holds {held}", node.spec().host());
-        let requests = node.jobs().map(|job| cluster.job(job).unwrap().request());
+        let jobs = node.jobs().map(|job| cluster.job(job).unwrap());
+        let staying =
+            jobs.filter(|job| !matches!(job.stopping(), Some(StopCause::Preempted { .. })));
+        let requests = staying.map(Allocation::request);
         let guaranteed = requests.filter(|request| request.class() == Class::Guaranteed);
         assert!(guaranteed.map(Request::size).sum::<Resource>().fits_in(capacity));
         assert!(slots.iter().all(|&slots| slots <= 1000), "{} holds {slots:?}", node.spec().host());

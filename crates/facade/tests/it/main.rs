@@ -10,6 +10,7 @@ mod files;
 mod fixtures;
 #[cfg(feature = "kube")]
 mod kube;
+mod model;
 #[cfg(feature = "cli")]
 mod pack;
 mod placement;
@@ -25,7 +26,9 @@ mod report;
 mod reservations;
 #[cfg(feature = "sim")]
 mod sim;
+mod tenants;
 #[cfg(feature = "sim")]
 mod trace;
 #[cfg(feature = "cli")]
 mod what_if;
+mod world;

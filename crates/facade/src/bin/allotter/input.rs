@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use allotter::Ratio;
-use allotter::config::Reservations;
+use allotter::config::{ConfigError, Reservations};
 use allotter::trace::{DateOrder, Format, Machine, ReadError, Reader, Remarks, Trace};
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -118,6 +118,13 @@ pub(crate) fn read_nodes(reader: &Reader, path: &Path, jobs: &Path) -> Result<Ma
 }
 
 pub(crate) fn read_reservations(path: &Path) -> Result<Reservations> {
+    read_toml(path, Reservations::parse)
+}
+
+pub(crate) fn read_toml<T>(
+    path: &Path,
+    parse: impl Fn(&str) -> Result<T, ConfigError>,
+) -> Result<T> {
     const MOST_BYTES: u64 = 64 << 20;
     let read = || {
         let mut bytes = Vec::new();
@@ -127,7 +134,7 @@ pub(crate) fn read_reservations(path: &Path) -> Result<Reservations> {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
             anyhow!("line {line}: it is not UTF-8, which TOML must be")
         })?;
-        Ok(Reservations::parse(text)?)
+        Ok(parse(text)?)
     };
     read().with_context(|| path.display().to_string())
 }

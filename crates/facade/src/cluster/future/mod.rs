@@ -9,7 +9,7 @@ mod search;
 
 use hashbrown::HashMap;
 use node::NodeFuture;
-use opportunistic::{Class, NodeId};
+use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::Timeline;
 
@@ -252,7 +252,7 @@ impl Future {
     }
 
     fn refresh(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
-        let current = cluster.job(job).filter(|job| job.request.class() == Class::Guaranteed);
+        let current = cluster.job(job).filter(|job| job.is_planned());
         if let Some((request, hold)) = self.running.remove(&job) {
             let is_same = |job: &Allocation| {
                 job.request == request

@@ -16,10 +16,9 @@ use reader::Reader;
 pub use rejection::Rejection;
 use resource_types::{Interval, Kind, Resource, Schema, Time, Unit};
 use rle_plan::Cap;
-use toml::de::DeTable;
 
-use super::error::{ConfigError, Result};
-use super::fields::{Field, Fields, LineEnds, overlay};
+use super::error::Result;
+use super::fields::{Field, Fields, overlay, read_document};
 use super::zone::{Length, Zone};
 
 const MOST_TYPES: usize = 64;
@@ -51,14 +50,10 @@ impl Reservations {
     ///
     /// Reports the first thing that makes no sense. A lack of room is no error.
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let lines = LineEnds::new(text);
-        let document = DeTable::parse(text).map_err(|error| {
-            let line = lines.at(error.span().map_or(0, |span| span.start));
-            let quote = text.lines().nth(line - 1).unwrap_or_default().trim();
-            ConfigError::at(line, format_args!("{}, in `{quote:.80}`", error.message()))
-        })?;
-        let root = Fields::root(&lines, document.get_ref());
+        read_document(text, Self::read)
+    }
+
+    fn read(root: &Fields<'_>) -> Result<Self> {
         root.allow(&["time_zone", "horizon", "capacity", "capacity_change", "cap", "reservation"])?;
 
         let zone = root.get("time_zone").map(|zone| zone.parse(Zone::named));
@@ -67,7 +62,7 @@ impl Reservations {
         let schema = capacity.as_ref().map_or(Ok(crate::schema()), declared_schema)?;
         let capacity = capacity.map(|capacity| capacity.amounts(&schema)).transpose()?;
 
-        let tables = named_entries(&root)?;
+        let tables = named_entries(root)?;
         let mut reader = Reader::new(&zone, &schema, root.get("horizon"), &tables)?;
         let changes = root.list("capacity_change");
         let changes = changes.iter().map(|change| capacity_change(&change.table()?, &mut reader));
@@ -79,7 +74,7 @@ impl Reservations {
             last_named: reader.last_named,
             capacity: capacity.map(|amounts| overlay(Resource::ZERO, &amounts)),
             changes,
-            caps: caps(&root, &schema)?,
+            caps: caps(root, &schema)?,
             zone,
             schema,
         })

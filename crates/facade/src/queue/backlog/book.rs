@@ -203,6 +203,9 @@ impl Backlog {
 
     /// Enters `booking` in place of a lifted one, if there is one, and returns what that held.
     fn swap(&mut self, key: JobKey, booking: Standing) -> Option<Hold> {
+        if self.turns.is_some() && matches!(booking, Standing::Nowhere { .. }) {
+            self.unbooked.push(key);
+        }
         let filed = &mut self.lists.jobs[key];
         let old = match filed.job.booking.replace(booking) {
             Some(Standing::Booked(hold)) => Some(hold),
@@ -230,7 +233,13 @@ impl Backlog {
     }
 
     /// Gives a job whose booking is lifted another, or starts it if that is due.
-    fn settle(&mut self, key: JobKey, booking: Standing, was_seen: bool, pass: &mut Pass<'_>) {
+    pub(super) fn settle(
+        &mut self,
+        key: JobKey,
+        booking: Standing,
+        was_seen: bool,
+        pass: &mut Pass<'_>,
+    ) {
         let Waiting { request, rank, .. } = &self.lists.jobs[key].job;
         let proposal = match &booking {
             Standing::Booked(hold) if hold.start <= pass.cluster.now() => self
@@ -274,7 +283,7 @@ impl Backlog {
     }
 
     /// The job's earliest booking on all its nodes.
-    fn search(&mut self, key: JobKey, cluster: &Cluster) -> Standing {
+    pub(super) fn search(&mut self, key: JobKey, cluster: &Cluster) -> Standing {
         let filed = &self.lists.jobs[key];
         let (request, nodes) = (&filed.job.request, &self.lists.lanes[filed.lane].nodes);
         let now = cluster.now();

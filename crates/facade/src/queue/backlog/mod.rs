@@ -5,23 +5,28 @@
 
 mod book;
 mod defer;
+mod enrol;
+mod preempt;
 mod prepare;
+mod turn;
 mod wake;
 mod walk;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
+use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Span, Time};
 use smallvec::SmallVec;
 
 use super::lists::{JobKey, Lane, WaitLists};
 use super::pass::Pass;
+use super::turns::Turns;
 use super::waiting::{Rank, Waiting};
 use crate::cluster::{Cluster, FAR, Future, News};
 use crate::journal::{Digest, Mark};
-use crate::request::JobId;
+use crate::request::{JobId, Tier};
 
 /// Who is booked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,12 +52,16 @@ enum Via {
     Lane(usize),
     /// It is the next of this group that may start.
     Group(usize),
+    /// No job: those of its tier that await a turn come next.
+    Turns,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Backlog {
     class: Class,
     pub(super) rule: Rule,
+    /// Whether nobody passes a job that does not fit.
+    is_in_order: bool,
     /// Jobs that no walk has seen yet, in order.
     arrivals: VecDeque<Waiting>,
     lists: WaitLists,
@@ -78,6 +87,20 @@ pub(super) struct Backlog {
     /// The lanes that this walk includes, and those with gains that their groups have not been shown.
     included: Vec<usize>,
     to_wake: Vec<usize>,
+    /// Whether any node may have gained room since the last walk.
+    has_gained_all: bool,
+    /// `None` while the cluster has no tenants, and then the rest stays empty.
+    turns: Option<Box<Turns>>,
+    last_turn: u64,
+    /// Filed jobs that no walk has tried. Some may have left.
+    unvisited: Vec<JobKey>,
+    /// The groups that are [freed](super::lists::Group::is_freed).
+    freed_groups: Vec<usize>,
+    /// Jobs that have a turn and may have lost their booking.
+    unbooked: Vec<JobKey>,
+    /// While tenants preempt: the jobs that this pass has placed. One that it has taken back is `None`, and is not
+    /// taken back again, so that every pass ends.
+    placed: HashMap<JobId, Option<Waiting>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -93,6 +116,7 @@ impl Backlog {
         Self {
             class,
             rule,
+            is_in_order: false,
             arrivals: VecDeque::new(),
             lists: WaitLists::default(),
             future: Future::default(),
@@ -108,7 +132,19 @@ impl Backlog {
             stops: BinaryHeap::new(),
             included: Vec::new(),
             to_wake: Vec::new(),
+            has_gained_all: false,
+            turns: None,
+            last_turn: 0,
+            unvisited: Vec::new(),
+            freed_groups: Vec::new(),
+            unbooked: Vec::new(),
+            placed: HashMap::new(),
         }
+    }
+
+    /// One that starts jobs from the front until one does not fit.
+    pub(super) fn in_order(class: Class) -> Self {
+        Self { is_in_order: true, ..Self::new(class, Rule::Nobody) }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -195,7 +231,7 @@ impl Backlog {
     }
 
     /// Starts jobs from the front until one does not fit.
-    pub(super) fn serve_front(&mut self, pass: &mut Pass<'_>) {
+    fn serve_front(&mut self, pass: &mut Pass<'_>) {
         while self
             .arrivals
             .front()
@@ -210,15 +246,21 @@ impl Backlog {
         if self.len() == 0 {
             return;
         }
+        self.follow_tenants(pass.cluster);
+        if self.is_in_order && self.turns.is_none() {
+            return self.serve_front(pass);
+        }
         // With nobody waiting, jobs that fit need no plan.
-        if self.lists.jobs.is_empty() && !self.news.has_intruders {
+        if self.lists.jobs.is_empty()
+            && !self.news.has_intruders
+            && self.may_skip_turns(pass.cluster)
+        {
             self.serve_front(pass);
         }
-        while self.len() > 0 && self.prepare(pass) {
-            self.walk(pass);
-            if self.news.freed.is_empty() {
-                break;
-            }
+        if self.turns.is_none() {
+            self.walk_until_settled(pass);
+        } else {
+            self.serve_tenants(pass);
         }
         if !self.lists.not_owed.is_empty() {
             self.note_who_is_owed(pass.cluster);
@@ -230,11 +272,59 @@ impl Backlog {
         }
     }
 
+    /// The tier of its jobs that have no reservation.
+    fn ordinary_tier(&self) -> Tier {
+        if self.class == Class::Guaranteed { Tier::Guaranteed } else { Tier::Opportunistic }
+    }
+
+    fn serve_tenants(&mut self, pass: &mut Pass<'_>) {
+        loop {
+            if self.is_in_order {
+                self.gather(pass.cluster);
+                self.take_turns(self.ordinary_tier(), pass);
+                self.news.freed.clear();
+                self.left.clear();
+            } else {
+                self.walk_until_settled(pass);
+            }
+            if !self.preempt(pass) {
+                break;
+            }
+        }
+        if !self.placed.is_empty() {
+            self.placed = HashMap::new();
+        }
+    }
+
+    fn walk_until_settled(&mut self, pass: &mut Pass<'_>) {
+        while self.len() > 0 && self.prepare(pass) {
+            self.walk(pass);
+            if self.news.freed.is_empty()
+                && self.unbooked.is_empty()
+                && self.freed_groups.is_empty()
+            {
+                break;
+            }
+        }
+    }
+
     fn file(&mut self, job: Waiting, cluster: &Cluster) -> JobKey {
         if self.lists.jobs.is_empty() || job.rank > self.last {
             self.last = job.rank.clone();
         }
-        self.lists.file(job, cluster)
+        let key = self.lists.file(job, cluster);
+        if let Some(turns) = &mut self.turns {
+            turns.add(key, &self.lists.jobs[key], cluster);
+        }
+        key
+    }
+
+    /// The job must have no booking.
+    fn unlist(&mut self, key: JobKey) -> Waiting {
+        if let Some(turns) = &mut self.turns {
+            turns.remove(key, &self.lists.jobs[key]);
+        }
+        self.lists.remove(key)
     }
 
     fn first_start_after(&self, time: Time) -> Option<Time> {
@@ -250,7 +340,7 @@ impl Backlog {
             self.news.freed.extend(hold.nodes().map(|node| (node, true)));
         }
         self.left.push(self.lists.jobs[key].lane);
-        self.lists.remove(key)
+        self.unlist(key)
     }
 
     /// Makes every job an arrival again. They keep their bookings, which the next walk checks.
@@ -262,6 +352,12 @@ impl Backlog {
         self.starts.clear();
         self.deferred.clear();
         self.left.clear();
+        self.unvisited.clear();
+        self.freed_groups.clear();
+        self.unbooked.clear();
+        if let Some(turns) = &mut self.turns {
+            turns.clear();
+        }
         self.news.has_intruders = self.arrivals.iter().any(|job| job.booking.is_some());
     }
 

@@ -11,21 +11,23 @@ use crate::cluster::{Cluster, FAR};
 use crate::queue::lists::JobKey;
 use crate::queue::pass::Pass;
 use crate::queue::waiting::{Rank, Standing};
+use crate::request::Tier;
 
 impl Backlog {
     /// Returns false if no walk is needed.
     pub(super) fn prepare(&mut self, pass: &mut Pass<'_>) -> bool {
-        let (cluster, now) = (&*pass.cluster, pass.cluster.now());
+        self.gather(pass.cluster);
+        let now = pass.cluster.now();
         let was_due = self
             .seen
             .and_then(|seen| self.first_start_after(seen.time))
             .is_some_and(|start| start <= now);
-        let mut is_all = self.is_outdated(cluster);
-        is_all |= self.catch_up(cluster);
+        let mut is_all = std::mem::take(&mut self.has_gained_all);
         let has_intruders = std::mem::take(&mut self.news.has_intruders);
         let has_gain = !self.news.freed.is_empty() || !self.left.is_empty();
         let is_late = self.starts.first().is_some_and(|&(start, _)| start < now);
-        if !(is_all || has_intruders || has_gain || was_due)
+        let has_untried = !self.unvisited.is_empty() || !self.freed_groups.is_empty();
+        if !(is_all || has_intruders || has_gain || was_due || has_untried)
             && (self.arrivals.is_empty() || (!is_late && self.serve_back(pass)))
         {
             return false;
@@ -33,6 +35,9 @@ impl Backlog {
         let cluster = &*pass.cluster;
 
         self.file_arrivals(cluster);
+        if self.turns.is_some() {
+            self.stop_for_turns(cluster);
+        }
         if self.rule == Rule::Conservative && (has_intruders || is_late) {
             self.lift_all();
             self.repair(cluster);
@@ -61,14 +66,30 @@ impl Backlog {
         true
     }
 
-    /// Gathers the news of the cluster. Returns true if any node may have gained room.
+    /// Gathers the news of the cluster and its tenants.
+    pub(super) fn gather(&mut self, cluster: &mut Cluster) {
+        self.has_gained_all |= self.is_outdated(cluster);
+        self.has_gained_all |= self.catch_up(cluster);
+        if self.turns.is_some() {
+            self.enrol(cluster);
+        }
+    }
+
+    /// Has the jobs filed afresh if nodes have come or gone, or that would pay.
+    pub(super) fn unfile_if_outdated(&mut self, cluster: &Cluster) {
+        let membership = cluster.fleet().membership();
+        let was =
+            self.seen.as_mut().map(|seen| std::mem::replace(&mut seen.membership, membership));
+        if was.is_some_and(|was| was != membership) || self.lists.is_cluttered() {
+            self.unfile();
+        }
+    }
+
+    /// Returns true if any node may have gained room.
     fn catch_up(&mut self, cluster: &Cluster) -> bool {
         let (layout, membership) = (cluster.layout(), cluster.fleet().membership());
         let has_layout_changed = self.seen.is_none_or(|seen| seen.layout != layout);
-        if self.seen.is_some_and(|seen| seen.membership != membership) || self.lists.is_cluttered()
-        {
-            self.unfile();
-        }
+        self.unfile_if_outdated(cluster);
         if has_layout_changed {
             self.seen =
                 Some(Seen { time: cluster.now(), layout, membership, reservation_change: None });
@@ -89,6 +110,7 @@ impl Backlog {
                     *retry = Time::MIN;
                 }
             }
+            self.lists.groups.iter_mut().for_each(|group| group.nowhere = None);
             self.news.has_intruders = true;
         }
         self.future.catch_up(cluster, &mut self.news);
@@ -104,16 +126,50 @@ impl Backlog {
         }
     }
 
-    /// Adds a stop for one job. Under `easy`, the bookings behind it may have to make way.
+    /// Adds a stop for each untried job that has a turn, and one in each tier for all that await theirs.
+    fn stop_for_turns(&mut self, cluster: &Cluster) {
+        let mut unvisited = std::mem::take(&mut self.unvisited);
+        unvisited.retain(|&key| {
+            let awaits_turn = self.lists.jobs.get(key).map(|filed| filed.job.rank.awaits_turn());
+            if awaits_turn == Some(false) {
+                self.visit_alone(key, cluster);
+            }
+            awaits_turn == Some(true)
+        });
+        let untried = unvisited
+            .iter()
+            .map(|&key| self.lists.jobs[key].group)
+            .chain(self.freed_groups.iter().copied());
+        let reserved = untried
+            .map(|group| self.lists.groups[group].lane)
+            .find(|&lane| self.lists.lanes[lane].reservation.is_some());
+        self.unvisited = unvisited;
+        if let Some(lane) = reserved {
+            self.make_way(lane, &Rank::next_turn(Tier::Reserved), cluster);
+        }
+        let Some(turns) = &self.turns else { return };
+        let tiers = [self.ordinary_tier()].into_iter().chain(
+            (turns.awaiting(Tier::Reserved) > 0 || reserved.is_some()).then_some(Tier::Reserved),
+        );
+        self.stops.extend(
+            tiers.map(|tier| Reverse((Rank::next_turn(tier), Via::Turns, JobKey::default()))),
+        );
+    }
+
+    /// Adds a stop for one job.
     fn visit_alone(&mut self, key: JobKey, cluster: &Cluster) {
-        let filed = &self.lists.jobs[key];
-        let (rank, lane) = (filed.job.rank.clone(), filed.lane);
+        let rank = self.lists.jobs[key].job.rank.clone();
+        self.make_way(self.lists.jobs[key].lane, &rank, cluster);
+        self.stops.push(Reverse((rank, Via::Itself, key)));
+    }
+
+    /// Under `easy`, the bookings behind a job at `rank` may have to make way.
+    fn make_way(&mut self, lane: usize, rank: &Rank, cluster: &Cluster) {
         match self.rule {
-            Rule::Easy { .. } if cluster.plan().is_empty() => self.include_lane(lane, &rank),
-            Rule::Easy { .. } => self.include_every_lane(&rank),
+            Rule::Easy { .. } if cluster.plan().is_empty() => self.include_lane(lane, rank),
+            Rule::Easy { .. } => self.include_every_lane(rank),
             Rule::Nobody | Rule::Conservative => {}
         }
-        self.stops.push(Reverse((rank, Via::Itself, key)));
     }
 
     fn take_in_gains(&mut self, is_all: bool) {

@@ -53,8 +53,13 @@ impl Backlog {
         // The walk has passed the first jobs of some groups, but perhaps not their last.
         let mut last = Rank::FRONT;
         while last < *position
-            && let Some((first, group)) =
-                self.find_group(number, (&last, Some(position)), position, known, pass.cluster)
+            && let Some((first, group)) = self.find_group(
+                number,
+                in_walk((&last, Some(position))),
+                position,
+                known,
+                pass.cluster,
+            )
         {
             self.continue_group(group, position, false, pass);
             last = first;
@@ -114,8 +119,7 @@ impl Backlog {
             }
             Some(limit) <= admitted
         };
-        let next =
-            group.jobs.find(|(rank, _)| compare_to_range(rank, (position, None)), is_admitted);
+        let next = group.jobs.find(|(rank, _)| in_walk((position, None))(rank), is_admitted);
         if let Some((rank, key)) =
             next.filter(|(rank, _)| group.next.as_ref().is_none_or(|next| rank < next)).cloned()
         {
@@ -143,7 +147,9 @@ impl Backlog {
     }
 
     fn stop_at_next_group(&mut self, number: usize, after: &Rank, cluster: &Cluster) {
-        let Some((first, group)) = self.find_group(number, (after, None), after, 0, cluster) else {
+        let Some((first, group)) =
+            self.find_group(number, in_walk((after, None)), after, 0, cluster)
+        else {
             return;
         };
         let next = &mut self.lists.lanes[number].next_group;
@@ -157,16 +163,16 @@ impl Backlog {
 
     /// Of the groups whose first job is in `range`, the first that may fit on a usable node of the lane.
     /// The first `skipped` nodes are left out, as those groups have been shown them.
-    fn find_group(
+    pub(super) fn find_group(
         &self,
         lane: usize,
-        range: (&Rank, Option<&Rank>),
+        range: impl Fn(&Rank) -> Ordering,
         rank: &Rank,
         skipped: usize,
         cluster: &Cluster,
     ) -> Option<(Rank, usize)> {
         let lane = &self.lists.lanes[lane];
-        let range = |(first, _): &(Rank, usize)| compare_to_range(first, range);
+        let range = |(first, _): &(Rank, usize)| range(first);
         let Some(usable) = lane.usable() else {
             let most = cluster.within_reach(self.class);
             return lane.groups.find(range, |least| least.size.fits_in(most)).cloned();
@@ -214,8 +220,13 @@ impl Backlog {
     }
 }
 
+/// A range that also ends before the jobs that await a turn, which come last in their lane.
+fn in_walk(range: (&Rank, Option<&Rank>)) -> impl Fn(&Rank) -> Ordering {
+    move |rank| if rank.awaits_turn() { Ordering::Greater } else { compare_to_range(rank, range) }
+}
+
 /// Whether `rank` lies before, in or after a range that leaves out its start and includes its end.
-fn compare_to_range(rank: &Rank, (after, last): (&Rank, Option<&Rank>)) -> Ordering {
+pub(super) fn compare_to_range(rank: &Rank, (after, last): (&Rank, Option<&Rank>)) -> Ordering {
     match last {
         _ if rank <= after => Ordering::Less,
         Some(last) if rank > last => Ordering::Greater,

@@ -27,6 +27,12 @@ impl Backlog {
             }
             let Some(Reverse((rank, via, key))) = self.stops.pop() else { break };
             match via {
+                Via::Turns => {
+                    let booked = self.take_turns(rank.tier, pass);
+                    reserved.extend(booked.into_iter().filter(|_| self.rule == Rule::Conservative));
+                    continue;
+                }
+                _ if rank.awaits_turn() => continue,
                 Via::Groups(lane) => {
                     self.continue_groups(lane, &rank, key, &position, pass);
                     continue;
@@ -55,7 +61,7 @@ impl Backlog {
                 Via::Group(group) => {
                     self.continue_group(group, &position, self.lists.jobs.contains_key(key), pass);
                 }
-                Via::Groups(_) | Via::Itself => {}
+                Via::Groups(_) | Via::Itself | Via::Turns => {}
             }
         }
         self.reset_lanes();
@@ -107,6 +113,8 @@ impl Backlog {
             }
         } else if may_book {
             self.book(key, pass);
+        } else if self.turns.is_some() && !was_deferred {
+            self.unbooked.push(key);
         }
     }
 
@@ -131,19 +139,23 @@ impl Backlog {
 
     /// The job must have no booking.
     pub(super) fn start(&mut self, key: JobKey, proposal: Proposal, pass: &mut Pass<'_>) {
-        self.lists.remove(key);
-        self.commit(proposal, pass);
-    }
-
-    fn commit(&mut self, proposal: Proposal, pass: &mut Pass<'_>) {
-        let job = proposal.request().job();
-        if pass.commit(proposal) && self.rule != Rule::Nobody {
-            self.future.started(job, pass.cluster);
+        let job = self.unlist(key);
+        if self.commit(proposal, pass) {
+            self.note_placed(job, pass.cluster);
         }
     }
 
+    fn commit(&mut self, proposal: Proposal, pass: &mut Pass<'_>) -> bool {
+        let job = proposal.request().job();
+        let is_placed = pass.commit(proposal);
+        if is_placed && self.rule != Rule::Nobody {
+            self.future.started(job, pass.cluster);
+        }
+        is_placed
+    }
+
     /// Whether the depth allows a booking at `rank`.
-    fn may_book(&self, lane: usize, rank: &Rank) -> bool {
+    pub(super) fn may_book(&self, lane: usize, rank: &Rank) -> bool {
         let Rule::Easy { depth } = self.rule else { return self.rule == Rule::Conservative };
         let (lanes, lane) = (&self.lists.lanes, &self.lists.lanes[lane]);
         let overlaps = lane.overlaps.iter().map(|&other| &lanes[other]);

@@ -279,7 +279,8 @@ impl<'a> Engine<'a> {
         let distributed = self.distributes
             && request.class() == Class::Opportunistic
             && request.gang() == 1
-            && request.eligible().is_none();
+            && request.eligible().is_none()
+            && !self.cluster.is_limited(request);
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
         let tasks =
             distributed.then(|| Box::new(Tasks::new(job.tasks(), self.network.next_allocator())));

@@ -11,6 +11,8 @@ pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
 pub(super) static GPUS: Column = Column::plain("gpus gpu numgpu numgpus ngpus gpucount");
 pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
 pub(super) static PARTITION: Column = Column::plain("partition partitions");
+pub(super) static USER: Column = Column::of(Measure::Label, "user username");
+pub(super) static ACCOUNT: Column = Column::of(Measure::Label, "account");
 
 /// A note on a bare number that is unlikely to be meant as bytes.
 pub(super) fn bare_memory_note(row: &Row<'_>, line: u64) -> Option<String> {

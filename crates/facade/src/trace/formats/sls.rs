@@ -103,7 +103,7 @@ fn logged_job(
         tasks: task.count("count", Trace::MAX_COUNT)?.unwrap_or(1).max(1),
         priority: priority?.unwrap_or(PRIORITY),
         class: task.get("container.execution.type", class_named)?.unwrap_or(Class::Guaranteed),
-        constraints_id: trace.intern_constraints(constraints),
+        constraints_id: trace.constraints.intern(constraints),
         ..LoggedJob::new(line, 0, Time::ZERO + submit, run)
     })
 }

@@ -1,10 +1,11 @@
 //! The Standard Workload Format of the Parallel Workloads Archive.
 
+use hashbrown::HashMap;
 use resource_types::{Resource, Span, Time};
 
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{JobOrSkip, LoggedJob};
+use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob};
 use crate::trace::machine::{MILLICORES, Machine};
 use crate::trace::text::decode;
 use crate::trace::text::lines::{Lines, TextLine};
@@ -34,6 +35,9 @@ const FIELDS: [&str; 18] = [
 /// The positions of the fields that a replay needs.
 const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 
+/// Those of the user, the group and the partition.
+const LABELS: [usize; 3] = [11, 12, 15];
+
 /// Each field that is used, in thousandths, which are milliseconds and millicores. Negative means unknown.
 type Record = [i64; FIELDS.len()];
 
@@ -55,7 +59,7 @@ pub(crate) fn is_first_line(text: &str) -> bool {
 
 pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
     trace.counts_processors = true;
-    let (mut records, mut promised) = (0, None);
+    let (mut records, mut promised, mut label_ids) = (0, None, HashMap::new());
     while let Some(line) = lines.next()? {
         match line.bytes.trim_ascii_start() {
             [] => {}
@@ -69,7 +73,12 @@ pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadE
             text => {
                 records += 1;
                 let record = usual_record(text).map_or_else(|| any_record(line), Ok);
-                let job = record.and_then(|record| logged_job(&record, line.number));
+                let job = record.and_then(|record| {
+                    let known = label_ids.entry(LABELS.map(|position| record[position]));
+                    let labels_id =
+                        *known.or_insert_with_key(|&numbers| trace.labels.intern(labels(numbers)));
+                    Ok(logged_job(&record, line.number)?.map(|job| LoggedJob { labels_id, ..job }))
+                });
                 if let Some(job) = trace.remarks.skip_or_fail(line.number, job)? {
                     trace.add(job)?;
                 }
@@ -143,7 +152,7 @@ fn usual_record(text: &[u8]) -> Option<Record> {
 
         let digits = word(at) ^ (EACH * u64::from(b'0'));
         let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
-        let (start, is_used) = (at, USED.contains(&position));
+        let (start, is_used) = (at, USED.contains(&position) || LABELS.contains(&position));
         at += length;
         if length == 0 {
             return None;
@@ -194,6 +203,8 @@ fn any_record(line: TextLine<'_>) -> Result<Record, BadRow> {
         if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
             record[position] = thousandths(text)
                 .map_err(|complaint| error(position, &format!("{} {complaint}", quote(text))))?;
+        } else if LABELS.contains(&position) {
+            record[position] = thousandths(text).unwrap_or(-1);
         }
     }
     Ok(record)
@@ -213,6 +224,13 @@ fn thousandths(text: &str) -> Result<i64, String> {
 fn error(position: usize, cause: &str) -> BadRow {
     let name = FIELDS[position];
     BadRow::new(format_args!("bad {name}"), format_args!("field {} ({name})", position + 1), cause)
+}
+
+fn labels(numbers: [i64; 3]) -> Labels {
+    let name =
+        |number: i64| if number < 0 { String::new() } else { (number as f64 / 1000.0).to_string() };
+    let [user, group, partition] = numbers.map(name);
+    Labels { tenant: group.clone(), user, account: group, partition }
 }
 
 fn logged_job(record: &Record, line: u64) -> Result<JobOrSkip, BadRow> {

@@ -25,6 +25,8 @@ pub(crate) struct Column {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Measure {
     Plain,
+    /// It only names something, so of two columns the first is taken.
+    Label,
     Time,
     Bytes,
     Cores,
@@ -90,7 +92,8 @@ impl Column {
 }
 
 /// Columns that are well known, and of no use here.
-pub(crate) static UNUSED: Column = Column::plain(
+pub(crate) static UNUSED: Column = Column::of(
+    Measure::Label,
     "user username owner account group project state status qos podphase comment notes exitcode",
 );
 
@@ -148,7 +151,9 @@ impl Header {
 
     /// Refuses two columns with one meaning.
     pub(crate) fn require_distinct(&self) -> Result<(), ReadError> {
-        for &(column, index, _) in self.found.iter().filter(|(column, ..)| !column.is(&UNUSED)) {
+        for &(column, index, _) in
+            self.found.iter().filter(|(column, ..)| column.measure != Measure::Label)
+        {
             if let Some((first, _)) = self.position(column).filter(|&(first, _)| first != index) {
                 let [first, second] = [first, index].map(|index| quote(&self.names[index]));
                 let meaning = column.name();

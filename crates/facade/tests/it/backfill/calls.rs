@@ -1,13 +1,14 @@
 //! Any sequence of calls leaves a queue at rest until its next wake.
 
 use allotter::cluster::Event;
-use allotter::queue::{Decision, Policy};
+use allotter::queue::{Decision, Policy, Wait};
 use allotter::{Class, Cluster, JobId, NodeId, Placement, Queue, Request, ReservationId, Span};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::world::{Host, Reserved, Task, World, host, reserved, span, task, world};
 use crate::fixtures::{assert_not_overcommitted, seeded};
+use crate::tenants::org::{Org, org};
+use crate::world::{Host, Reserved, Task, World, host, reserved, span, task, world};
 
 #[derive(Debug, Clone)]
 enum Call {
@@ -26,6 +27,7 @@ enum Call {
     AddNode(Host),
     Reorder,
     Copy,
+    Tenants(Org),
 }
 
 fn call() -> impl Strategy<Value = Call> {
@@ -44,6 +46,7 @@ fn call() -> impl Strategy<Value = Call> {
         1 => host().prop_map(Call::AddNode),
         1 => Just(Call::Reorder),
         1 => Just(Call::Copy),
+        1 => org().prop_map(Call::Tenants),
     ]
 }
 
@@ -138,6 +141,9 @@ impl Scheduler {
                 hosts.push(host);
             }
             Call::Reorder => *queue = queue.clone().with_order(Request::time_limit),
+            Call::Tenants(org) => {
+                cluster.set_tenants(org.tenants());
+            }
             Call::Copy => *cluster = cluster.clone(),
         }
     }
@@ -147,8 +153,14 @@ impl Scheduler {
         assert_not_overcommitted(&self.cluster);
         assert_eq!(self.clone().schedule(), [], "a second pass");
         self.check_explanations();
+        self.check_afresh();
         let (mut later, wake) = (self.clone(), self.queue.next_wake(&self.cluster));
         assert!(wake.is_none_or(|wake| wake > self.cluster.now()));
+        let has_half_life =
+            self.cluster.tenants().is_some_and(|tenants| tenants.half_life().is_some());
+        if has_half_life && self.queue.policy() == Policy::Fifo {
+            return;
+        }
         for time in (1..20)
             .map(|ticks| self.cluster.now() + span(ticks))
             .take_while(|&time| wake.is_none_or(|wake| time < wake))
@@ -156,6 +168,17 @@ impl Scheduler {
             later.cluster.advance(time).unwrap();
             assert_eq!(later.schedule(), [], "before the wake");
             later.check_explanations();
+        }
+    }
+
+    /// Where nobody is booked, a queue that has seen none of the past starts nobody either.
+    fn check_afresh(&self) {
+        if self.queue.policy() == Policy::Greedy {
+            let mut fresh = Self { queue: Queue::new(Policy::Greedy), ..self.clone() };
+            for request in self.queue.requests() {
+                fresh.queue.push(request.clone(), &fresh.cluster).ok();
+            }
+            assert_eq!(fresh.schedule(), [], "a new queue");
         }
     }
 
@@ -169,7 +192,7 @@ impl Scheduler {
                 let is_booked =
                     queue.policy() == Policy::Conservative && request.class() == Class::Guaranteed;
                 assert!(
-                    blocker.is_some() || is_booked,
+                    blocker.is_some() || is_booked || matches!(wait, Wait::Limit { .. }),
                     "job {} at {}: {wait:?}",
                     request.job(),
                     cluster.now()
@@ -204,7 +227,7 @@ impl Scheduler {
 }
 
 proptest! {
-    #![proptest_config(seeded(120))]
+    #![proptest_config(seeded(240))]
 
     #[test]
     fn nothing_starts_in_a_second_pass_or_before_the_next_wake(
@@ -212,9 +235,12 @@ proptest! {
         calls in prop::collection::vec(call(), 0..150),
         policy in select(Policy::ALL),
         depth in 1..4_u32,
+        org in prop::option::of(org()),
     ) {
         let mut scheduler = Scheduler::new(&world, Queue::new(policy).with_depth(depth));
-        for (id, call) in calls.into_iter().enumerate() {
+        // Half of the runs never have tenants.
+        let calls = calls.into_iter().filter(|call| org.is_some() || !matches!(call, Call::Tenants(_)));
+        for (id, call) in org.clone().map(Call::Tenants).into_iter().chain(calls).enumerate() {
             scheduler.apply(id, call);
         }
         scheduler.drain();

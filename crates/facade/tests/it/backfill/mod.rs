@@ -3,6 +3,4 @@
 mod calls;
 #[cfg(feature = "cli")]
 mod cases;
-mod model;
 mod promises;
-mod world;

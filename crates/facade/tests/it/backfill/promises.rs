@@ -7,9 +7,9 @@ use allotter::queue::Policy;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::model::Model;
-use super::world::{Run, Runs, Task, World, booking, host, index, task, world};
 use crate::fixtures::seeded;
+use crate::model::Model;
+use crate::world::{Run, Runs, Task, World, booking, host, index, task, world};
 
 fn schedule(world: &World, queue: Queue) -> Runs {
     world.play(queue, |_| true, |_, _, _| {})

@@ -21,6 +21,7 @@ Examples:
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
   allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
+  allotter replay sacct.txt --nodes sinfo.txt --tenants teams.toml
   allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
 
 /// Play a workload through time and compare policies.
@@ -50,6 +51,10 @@ pub(crate) struct Args {
     /// Hold the bookings in this file, as `allotter plan` reads it, while the workload plays.
     #[arg(long, value_name = "FILE.toml")]
     pub(super) reservations: Option<PathBuf>,
+
+    /// Share the cluster among the teams in this file: weights, guarantees, limits and preemption.
+    #[arg(long, value_name = "FILE.toml")]
+    pub(super) tenants: Option<PathBuf>,
 
     /// The date and time of time zero, for a workload that does not say.
     #[arg(long, value_name = "TIME")]

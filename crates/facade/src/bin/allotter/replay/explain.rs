@@ -125,6 +125,14 @@ impl<'a> Explanation<'a> {
                 )
             }
             Wait::Room { ref refusal, .. } => self.obstacle(refusal, cluster),
+            Wait::Turn { ref tenant, ref user, ref refusal, .. } => {
+                let room = refusal
+                    .as_ref()
+                    .map_or("it fits".to_owned(), |refusal| self.obstacle(refusal, cluster));
+                let user =
+                    user.as_ref().map(|user| format!("user {user:?} of ")).unwrap_or_default();
+                format!("{room}; it is the turn of {user}tenant {tenant:?}, with {other}")
+            }
             Wait::Behind { .. } => format!("it fits, but may not pass {other}"),
             Wait::WouldDelay { due, .. } | Wait::Booked { delays: Some((_, due)), .. } => match due
             {

@@ -9,6 +9,7 @@ mod page;
 mod reservations;
 mod schedule;
 mod summary;
+mod tenants;
 mod what_if;
 mod workload;
 
@@ -59,7 +60,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         output::warn("--depth is ignored, as it applies to easy alone");
     }
 
-    let inputs = [&args.trace, &args.nodes, &args.reservations].map(Option::as_deref);
+    let inputs =
+        [&args.trace, &args.nodes, &args.reservations, &args.tenants].map(Option::as_deref);
     output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 

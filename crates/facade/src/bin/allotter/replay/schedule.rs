@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::output::CsvFile;
 use crate::output::text;
 
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 15] = [
     "job",
     "submit_s",
     "start_s",
@@ -22,6 +22,10 @@ const COLUMNS: [&str; 11] = [
     "cpu_milli",
     "memory_bytes",
     "gpu_milli",
+    "tenant",
+    "user",
+    "account",
+    "partition",
 ];
 
 pub(super) struct Schedule(CsvFile);
@@ -62,6 +66,10 @@ impl Schedule {
             &request.size().cpu().to_string(),
             &request.size().memory().to_string(),
             &request.size().get(GPU).to_string(),
+            request.tenant().unwrap_or_default(),
+            request.user().unwrap_or_default(),
+            job.and_then(Job::account).unwrap_or_default(),
+            job.and_then(Job::partition).unwrap_or_default(),
         ];
         self.0.row(&row);
     }

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use allotter::config::{Reservations, Zone};
+use allotter::config::{Reservations, Zone, parse_tenants};
 use allotter::resource_types::Rounding;
 use allotter::sim::{Job, Service};
 use allotter::trace::{Generator, Machine, Trace, UnknownReservation};
 use allotter::{Cluster, Placement};
 use anyhow::{Context, Result, anyhow};
 
-use super::Args;
 use super::dates::Dates;
 use super::reservations::Admitted;
 use super::what_if::Arrivals;
+use super::{Args, tenants};
 use crate::input;
 use crate::output::{self, text};
 use crate::policies::PlacementName;
@@ -38,12 +38,18 @@ enum Source {
 impl Workload {
     pub(super) fn load(args: &Args) -> Result<Self> {
         let file = args.reservations.as_deref().map(input::read_reservations).transpose()?;
+        let read_tenants =
+            |path| input::read_toml(path, |text| parse_tenants(text, &allotter::schema()));
+        let tenants = args.tenants.as_deref().map(read_tenants).transpose()?;
         let zone = args.time_zone.as_ref().or(file.as_ref().map(Reservations::zone));
         let zone = zone.cloned().unwrap_or(Zone::UTC);
         let (name, source, mut cluster) = match &args.trace {
             Some(path) => read(args, path, &zone)?,
             None => generate(args)?,
         };
+        if let Some(tenants) = tenants {
+            cluster.set_tenants(tenants);
+        }
         let logged = if let Source::Read(trace, _) = &source { trace.unix_start() } else { None };
         let dates = Dates::new(zone, logged, args.trace_start.as_deref())?;
 
@@ -63,6 +69,9 @@ impl Workload {
         let workload = Self { name, cluster, dates, reservations, source, arrivals };
         if let Some((_, name)) = &file {
             workload.reservations.warn_if_elsewhere(name, workload.jobs(), &workload.dates);
+        }
+        if let Some(path) = &args.tenants {
+            tenants::warn_of_mismatches(&input::name(path), &workload.cluster, workload.jobs());
         }
         Ok(workload)
     }

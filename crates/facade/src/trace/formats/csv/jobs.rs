@@ -7,10 +7,10 @@ use resource_types::{Span, Time, Unit};
 use crate::request::SLOTS_PER_DEVICE;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
-    CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, class_named,
+    ACCOUNT, CPUS, GPUS, MEMORY, MODEL, PARTITION, USER, bare_memory_note, class_named,
 };
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
+use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::Machine;
 use crate::trace::text::header::{Column, Header, Measure, UNUSED};
 use crate::trace::text::lines::Lines;
@@ -41,6 +41,10 @@ static PRIORITY: Column = Column::plain("priority");
 static CLASS: Column = Column::plain("class");
 static RESERVATION: Column = Column::plain("reservation");
 static HOSTS: Column = Column::plain("prefer preferredhost preferredhosts");
+static TENANT: Column = Column::of(Measure::Label, "tenant");
+static TEAM: Column = Column::of(Measure::Label, "team");
+static PROJECT: Column = Column::of(Measure::Label, "project");
+static OWNER: Column = Column::of(Measure::Label, "owner");
 
 pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
@@ -64,6 +68,12 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &CLASS,
     &RESERVATION,
     &HOSTS,
+    &TENANT,
+    &ACCOUNT,
+    &TEAM,
+    &PROJECT,
+    &USER,
+    &OWNER,
     &UNUSED,
 ];
 
@@ -130,7 +140,8 @@ fn logged_job(
         class: row.get(&CLASS).map_or(Ok(Class::Guaranteed), |cell| {
             class_named(cell.text).map_err(|complaint| cell.error(complaint))
         })?,
-        constraints_id: trace.intern_constraints(constraints),
+        constraints_id: trace.constraints.intern(constraints),
+        labels_id: trace.labels.intern(labels(row)),
         ..LoggedJob::new(line, trace.next_id(), Time::ZERO, Span::MAX)
     };
     if let Some(name) = name {
@@ -139,6 +150,23 @@ fn logged_job(
     match parser {
         Some(parser) => with_times(job, row, parser),
         None => Ok(Ok(job)),
+    }
+}
+
+fn labels(row: &Row<'_>) -> Labels {
+    let first = |columns: &[&'static Column]| {
+        columns
+            .iter()
+            .map(|column| row.text(column))
+            .find(|name| !name.is_empty())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    Labels {
+        tenant: first(&[&TENANT, &ACCOUNT, &TEAM, &PROJECT]),
+        user: first(&[&USER, &OWNER]),
+        account: first(&[&ACCOUNT]),
+        partition: first(&[&PARTITION]),
     }
 }
 

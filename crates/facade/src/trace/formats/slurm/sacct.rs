@@ -5,9 +5,9 @@ use resource_types::{Span, Unit};
 
 use super::gres::gpus_in_gres;
 use crate::trace::error::{BadRow, ReadError};
-use crate::trace::formats::fields::PARTITION;
+use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{JobOrSkip, LoggedJob, NodeConstraints};
+use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::{MILLICORES, Machine};
 use crate::trace::text::header::{Column, Header};
 use crate::trace::text::lines::Lines;
@@ -31,9 +31,8 @@ static ASKED_NODES: Column = Column::plain("reqnodes");
 static MEMORY: Column = Column::plain("reqmem");
 static GIVEN_GRES: Column = Column::plain("allocgres");
 static ASKED_GRES: Column = Column::plain("reqgres");
-static OTHER: Column = Column::plain(
-    "jobname user group account state qos exitcode priority reservation comment nodelist",
-);
+static OTHER: Column =
+    Column::plain("jobname group state qos exitcode priority reservation comment nodelist");
 
 pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
@@ -54,6 +53,8 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &GIVEN_GRES,
     &ASKED_GRES,
     &PARTITION,
+    &ACCOUNT,
+    &USER,
     &OTHER,
 ];
 
@@ -150,6 +151,9 @@ fn logged_job(
         partitions: row.text(&PARTITION).to_owned(),
         ..NodeConstraints::default()
     };
+    let [account, user, partition] =
+        [&ACCOUNT, &USER, &PARTITION].map(|column| row.text(column).to_owned());
+    let labels = Labels { tenant: account.clone(), user, account, partition };
     let id = row.text(&RAW_ID).parse().unwrap_or(trace.next_id());
     Ok(Ok(LoggedJob {
         limit: if limit.is_zero() { run } else { limit },
@@ -158,7 +162,8 @@ fn logged_job(
         memory,
         cards: cards.unwrap_or(0),
         nodes,
-        constraints_id: trace.intern_constraints(constraints),
+        constraints_id: trace.constraints.intern(constraints),
+        labels_id: trace.labels.intern(labels),
         ..LoggedJob::new(line, id, submit, run).named(name)
     }))
 }

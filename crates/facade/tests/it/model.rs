@@ -2,42 +2,42 @@
 
 use std::ops::Range;
 
-use super::world::{PERIOD, Run, Task, World};
+use crate::world::{PERIOD, Run, Task, World};
 
-pub(super) const TICKS: usize = 2000;
+pub(crate) const TICKS: usize = 2000;
 
 /// Memory, CPUs, and the slots of each of four cards.
 type Use = [u64; 6];
 
 /// The runs and bookings of some jobs, each until its limit.
 #[derive(Clone)]
-pub(super) struct Model<'a> {
+pub(crate) struct Model<'a> {
     world: &'a World,
     held: Vec<(Task, Run)>,
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(world: &'a World) -> Self {
+    pub(crate) fn new(world: &'a World) -> Self {
         Self { world, held: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, id: usize, run: &Run) {
+    pub(crate) fn add(&mut self, id: usize, run: &Run) {
         self.held.push((self.world.tasks[id], run.clone()));
     }
 
-    pub(super) fn earliest(&self, task: &Task, from: usize) -> Option<usize> {
+    pub(crate) fn earliest(&self, task: &Task, from: usize) -> Option<usize> {
         let last =
             self.held.iter().map(|(task, run)| run.start + task.limit).fold(from, usize::max);
         (from..last + 2 * PERIOD).find(|&start| self.fits(task, start))
     }
 
-    pub(super) fn fits(&self, task: &Task, start: usize) -> bool {
+    pub(crate) fn fits(&self, task: &Task, start: usize) -> bool {
         let containers = (0..self.world.hosts.len()).map(|node| self.containers(task, node, start));
         containers.sum::<u64>() >= task.gang.into() && self.pool_admits(task, start)
     }
 
     /// Whether the job has room on just the sites of `run`.
-    pub(super) fn fits_at(&self, id: usize, run: &Run) -> bool {
+    pub(crate) fn fits_at(&self, id: usize, run: &Run) -> bool {
         let (task, mut with) = (&self.world.tasks[id], self.clone());
         with.add(id, run);
         let has_room = |node: usize| {
@@ -54,7 +54,7 @@ impl<'a> Model<'a> {
     }
 
     /// Whether some node could hold a container of each.
-    pub(super) fn share_a_node(&self, one: &Task, other: &Task) -> bool {
+    pub(crate) fn share_a_node(&self, one: &Task, other: &Task) -> bool {
         (0..self.world.hosts.len())
             .any(|node| self.could_use(one, node) && self.could_use(other, node))
     }

@@ -12,75 +12,81 @@ use allotter::{
 use proptest::prelude::*;
 use proptest::sample::select;
 
-pub(super) const PERIOD: usize = 48;
+pub(crate) const PERIOD: usize = 48;
 
-pub(super) fn span(ticks: usize) -> Span {
+/// Tasks also name one more, which is not listed.
+pub(crate) const TEAMS: usize = 4;
+
+pub(crate) fn span(ticks: usize) -> Span {
     Span::from_mins(30) * ticks as u64
 }
 
-pub(super) fn time(tick: usize) -> Time {
+pub(crate) fn time(tick: usize) -> Time {
     Time::ZERO + span(tick)
 }
 
-pub(super) fn tick(time: Time) -> usize {
+pub(crate) fn tick(time: Time) -> usize {
     usize::try_from((time - Time::ZERO).as_millis() / span(1).as_millis()).unwrap()
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Host {
-    pub(super) memory: u64,
-    pub(super) cpus: u64,
-    pub(super) cards: usize,
-    pub(super) partition: u8,
-    pub(super) model: u8,
+pub(crate) struct Host {
+    pub(crate) memory: u64,
+    pub(crate) cpus: u64,
+    pub(crate) cards: usize,
+    pub(crate) partition: u8,
+    pub(crate) model: u8,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Task {
-    pub(super) submit: usize,
-    pub(super) run: usize,
-    pub(super) limit: usize,
-    pub(super) memory: u64,
-    pub(super) cpus: u64,
-    pub(super) cards: usize,
-    pub(super) slots: u16,
-    pub(super) gang: u32,
-    pub(super) is_apart: bool,
-    pub(super) partition: Option<u8>,
-    pub(super) model: Option<u8>,
-    pub(super) priority: i32,
+pub(crate) struct Task {
+    pub(crate) submit: usize,
+    pub(crate) run: usize,
+    pub(crate) limit: usize,
+    pub(crate) memory: u64,
+    pub(crate) cpus: u64,
+    pub(crate) cards: usize,
+    pub(crate) slots: u16,
+    pub(crate) gang: u32,
+    pub(crate) is_apart: bool,
+    pub(crate) partition: Option<u8>,
+    pub(crate) model: Option<u8>,
+    pub(crate) priority: i32,
     /// An index into the world's reservations.
-    pub(super) reservation: Option<usize>,
+    pub(crate) reservation: Option<usize>,
+    /// They count only on a cluster that has tenants.
+    pub(crate) tenant: usize,
+    pub(crate) user: usize,
 }
 
 /// Pooled CPUs, or one pinned node.
 #[derive(Debug, Clone)]
-pub(super) struct Reserved {
-    pub(super) first: Range<usize>,
-    pub(super) is_daily: bool,
-    pub(super) cpus: u64,
-    pub(super) node: Option<usize>,
+pub(crate) struct Reserved {
+    pub(crate) first: Range<usize>,
+    pub(crate) is_daily: bool,
+    pub(crate) cpus: u64,
+    pub(crate) node: Option<usize>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct World {
-    pub(super) hosts: Vec<Host>,
-    pub(super) reservations: Vec<Reserved>,
+pub(crate) struct World {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) reservations: Vec<Reserved>,
     /// In order of submission. Each one's id is its index.
-    pub(super) tasks: Vec<Task>,
-    pub(super) placement: usize,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) placement: usize,
 }
 
 /// Where and when a job runs or is booked.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Run {
-    pub(super) start: usize,
-    pub(super) sites: Vec<Site>,
+pub(crate) struct Run {
+    pub(crate) start: usize,
+    pub(crate) sites: Vec<Site>,
 }
 
-pub(super) type Runs = BTreeMap<usize, Run>;
+pub(crate) type Runs = BTreeMap<usize, Run>;
 
-pub(super) fn host() -> impl Strategy<Value = Host> {
+pub(crate) fn host() -> impl Strategy<Value = Host> {
     (4..9_u64, select(&[2, 4, 4, 8_u64]), select(&[0, 0, 1, 2, 4_usize]), 0..2_u8, 0..2_u8)
         .prop_map(|(memory, cpus, cards, partition, model)| Host {
             memory,
@@ -92,7 +98,7 @@ pub(super) fn host() -> impl Strategy<Value = Host> {
 }
 
 /// Its `submit` is the gap since the task before.
-pub(super) fn task() -> impl Strategy<Value = Task> {
+pub(crate) fn task() -> impl Strategy<Value = Task> {
     let times = (select(&[0, 0, 0, 1, 2_usize]), 1..10_usize, select(&[0, 0, 1, 3, 8_usize]));
     let devices =
         select(&[(0, 0), (0, 0), (0, 0), (1, 300), (1, 500), (1, 700), (1, 1000), (2, 1000)]);
@@ -102,31 +108,35 @@ pub(super) fn task() -> impl Strategy<Value = Task> {
         prop::option::weighted(0.2, 0..2_u8),
         select(&[0, 0, 0, 0, -1]),
     );
-    (times, sizes, wishes, prop::option::weighted(0.15, 0..2_usize)).prop_map(
-        |(
-            (submit, run, spare),
-            (memory, cpus, (cards, slots), gang, is_apart),
-            (partition, model, priority),
-            reservation,
-        )| Task {
-            submit,
-            run,
-            limit: run + spare,
-            memory,
-            cpus,
-            cards,
-            slots,
-            gang,
-            is_apart,
-            partition,
-            model,
-            priority,
-            reservation,
-        },
-    )
+    (times, sizes, wishes, prop::option::weighted(0.15, 0..2_usize), (0..=TEAMS, 0..2_usize))
+        .prop_map(
+            |(
+                (submit, run, spare),
+                (memory, cpus, (cards, slots), gang, is_apart),
+                (partition, model, priority),
+                reservation,
+                (tenant, user),
+            )| Task {
+                tenant,
+                user,
+                submit,
+                run,
+                limit: run + spare,
+                memory,
+                cpus,
+                cards,
+                slots,
+                gang,
+                is_apart,
+                partition,
+                model,
+                priority,
+                reservation,
+            },
+        )
 }
 
-pub(super) fn reserved() -> impl Strategy<Value = Reserved> {
+pub(crate) fn reserved() -> impl Strategy<Value = Reserved> {
     (0..20_usize, 2..16_usize, any::<bool>(), 1..7_u64, prop::option::of(0..2_usize)).prop_map(
         |(start, length, is_daily, cpus, node)| Reserved {
             first: start..start + length,
@@ -138,7 +148,7 @@ pub(super) fn reserved() -> impl Strategy<Value = Reserved> {
 }
 
 /// Some have enough nodes for the placement to use its index.
-pub(super) fn world() -> impl Strategy<Value = World> {
+pub(crate) fn world() -> impl Strategy<Value = World> {
     let hosts =
         select(&[2, 3, 4, 6, 11_usize]).prop_flat_map(|count| prop::collection::vec(host(), count));
     let reservations = prop_oneof![Just(Vec::new()), prop::collection::vec(reserved(), 1..3)];
@@ -161,19 +171,19 @@ pub(super) fn world() -> impl Strategy<Value = World> {
 }
 
 impl Host {
-    pub(super) fn spec(self, name: usize) -> NodeSpec {
+    pub(crate) fn spec(self, name: usize) -> NodeSpec {
         let size = Resource::new(self.memory, self.cpus * 1000).with(GPU, self.cards as u64 * 1000);
         NodeSpec::new(name.to_string(), size).with_model(self.model.to_string())
     }
 }
 
 impl Task {
-    pub(super) fn allows(&self, host: &Host) -> bool {
+    pub(crate) fn allows(&self, host: &Host) -> bool {
         self.partition.is_none_or(|partition| partition == host.partition)
             && self.model.is_none_or(|model| model == host.model)
     }
 
-    pub(super) fn request(
+    pub(crate) fn request(
         &self,
         id: usize,
         hosts: &[Host],
@@ -183,7 +193,9 @@ impl Task {
             Request::new(JobId::new(id as u64), Resource::new(self.memory, self.cpus * 1000))
                 .with_devices(self.cards.try_into().unwrap(), self.slots)
                 .with_time_limit(span(self.limit))
-                .with_priority(self.priority);
+                .with_priority(self.priority)
+                .with_tenant(&self.tenant.to_string())
+                .with_user(&self.user.to_string());
         request = if self.is_apart {
             request.with_gang_apart(self.gang)
         } else {
@@ -201,7 +213,7 @@ impl Task {
 }
 
 impl Reserved {
-    pub(super) fn make(&self, cluster: &mut Cluster) -> Option<ReservationId> {
+    pub(crate) fn make(&self, cluster: &mut Cluster) -> Option<ReservationId> {
         let first = Interval::new(time(self.first.start), time(self.first.end)).unwrap();
         let size = Resource::new(0, self.cpus * 1000);
         let reservation = if self.is_daily {
@@ -221,7 +233,7 @@ impl Reserved {
 }
 
 impl World {
-    pub(super) fn cluster(&self) -> (Cluster, Vec<ReservationId>) {
+    pub(crate) fn cluster(&self) -> (Cluster, Vec<ReservationId>) {
         let mut cluster = Cluster::new(allotter::schema());
         for (name, host) in self.hosts.iter().enumerate() {
             cluster.add_node(host.spec(name)).unwrap();
@@ -231,7 +243,7 @@ impl World {
         (cluster, ids)
     }
 
-    pub(super) fn placement(&self, cluster: &Cluster) -> Placement {
+    pub(crate) fn placement(&self, cluster: &Cluster) -> Placement {
         let sample = [300, 700, 1000].map(|slots| crate::fixtures::request(0, 1, slots));
         match self.placement {
             0 => Placement::first_fit(),
@@ -243,14 +255,14 @@ impl World {
         }
     }
 
-    pub(super) fn with_tasks(mut self, change: impl Fn(&mut Task)) -> Self {
+    pub(crate) fn with_tasks(mut self, change: impl Fn(&mut Task)) -> Self {
         self.tasks.iter_mut().for_each(change);
         self
     }
 
     /// Plays the tasks that are `chosen`, calling `schedule` only when its documentation says to.
     /// `observe` sees each tick at which it was called, with the runs so far.
-    pub(super) fn play(
+    pub(crate) fn play(
         &self,
         mut queue: Queue,
         chosen: impl Fn(&Task) -> bool,
@@ -259,7 +271,7 @@ impl World {
         let (mut cluster, reservations) = self.cluster();
         let (mut placement, mut runs) = (self.placement(&cluster), Runs::new());
         let (mut wake, last) = (None, self.tasks.last().map_or(0, |task| task.submit));
-        for now in (0..).take_while(|&now| now < super::model::TICKS / 2) {
+        for now in (0..).take_while(|&now| now < crate::model::TICKS / 2) {
             cluster.advance(time(now)).unwrap();
             let mut is_due = wake == Some(time(now));
             for (&id, _) in runs.iter().filter(|&(&id, run)| run.start + self.tasks[id].run == now)
@@ -292,12 +304,12 @@ impl World {
     }
 }
 
-pub(super) fn index(job: JobId) -> usize {
+pub(crate) fn index(job: JobId) -> usize {
     job.number().try_into().unwrap()
 }
 
 /// The job's booking, unless it has none.
-pub(super) fn booking(queue: &Queue, id: usize) -> Option<Run> {
+pub(crate) fn booking(queue: &Queue, id: usize) -> Option<Run> {
     let booking = queue.booking(JobId::new(id as u64))?;
     Some(Run { start: tick(booking.start()?), sites: booking.sites().to_vec() })
 }

@@ -1,0 +1,67 @@
+//! The tenants that share a cluster.
+
+use super::{Cluster, Obstacle, Refusal};
+use crate::request::Request;
+use crate::tenants::{AccountId, Accounts, Tenants, Usage};
+
+impl Cluster {
+    /// Shares the cluster among `tenants` from now on. Until the first call, a job's tenant and user play no part.
+    ///
+    /// It may be called again at any time. Running jobs go on, even above a new limit, and past use stays with its
+    /// tenant. [`Queue::purge`](crate::Queue::purge) refuses the jobs that a new limit rules out. It costs
+    /// O(tenants + users + jobs).
+    pub fn set_tenants(&mut self, tenants: Tenants) {
+        let mut accounts = Accounts::new(tenants);
+        if let Some(old) = &self.accounts {
+            accounts.inherit(old, self.now);
+        }
+        let mut jobs: Vec<_> = self.jobs.values_mut().collect();
+        jobs.sort_unstable_by_key(|job| job.request.job());
+        for job in jobs {
+            let user = *job.account.insert(accounts.add(&job.request, self.now, 0));
+            if job.stopping.is_some() {
+                accounts.stop(user, &job.request, 0);
+            }
+        }
+        self.accounts = Some(Box::new(accounts));
+    }
+
+    /// The tenants that were last [set](Self::set_tenants).
+    pub fn tenants(&self) -> Option<&Tenants> {
+        self.accounts().map(Accounts::tenants)
+    }
+
+    /// What the jobs of a tenant and its children hold; `None` if it is not listed and has had no job. O(1).
+    pub fn usage(&self, tenant: &str) -> Option<&Usage> {
+        let accounts = self.accounts()?;
+        Some(&accounts[accounts.find_tenant(tenant)?].usage)
+    }
+
+    pub(crate) fn accounts(&self) -> Option<&Accounts> {
+        self.accounts.as_deref()
+    }
+
+    /// The account of the job's user, if there are tenants.
+    pub(crate) fn open_account(&mut self, request: &Request) -> Option<AccountId> {
+        Some(self.accounts.as_mut()?.open_user(request.owner()))
+    }
+
+    /// Whether the job's tenant, or one above it, has a limit.
+    #[cfg(feature = "sim")]
+    pub(crate) fn is_limited(&self, request: &Request) -> bool {
+        self.accounts().is_some_and(|accounts| {
+            let tenant = accounts.find_tenant(request.owner().tenant());
+            tenant.is_some_and(|tenant| accounts.limits(tenant).next().is_some())
+        })
+    }
+
+    /// Refuses a job that is above a limit all by itself.
+    pub(super) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
+        let obstacle = self.accounts().and_then(|accounts| {
+            let tenant = accounts.find_tenant(request.owner().tenant())?;
+            let (tenant, excess) = accounts.excess(tenant, request, |_| Usage::default())?;
+            Some(Obstacle::TenantLimit { tenant: accounts[tenant].name.to_string(), excess })
+        });
+        obstacle.map_or(Ok(()), |obstacle| Err(Refusal::never(obstacle)))
+    }
+}

@@ -1,0 +1,163 @@
+//! The one way to choose victims: for guaranteed work over opportunistic, for reclaim and for priority.
+
+mod chooser;
+mod rooms;
+mod victim;
+
+use chooser::Chooser;
+use hashbrown::HashMap;
+use opportunistic::NodeId;
+use resource_types::{Shortfall, Time};
+use rle_plan::Timeline;
+use rooms::Rooms;
+
+use super::forecast::PooledForecast;
+use super::pool::Commitment;
+use super::{Cluster, Hold, Proposal, window};
+use crate::node::Node;
+use crate::placement::{Access, Placement, Site};
+use crate::request::{JobId, NodeSet, Request};
+use crate::tenants::{AccountId, Excess, Rights, Usage};
+
+/// A waiting job's claim on guaranteed work.
+pub(crate) struct Claim<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) rights: Rights<'a>,
+    /// The bookings that it must not delay.
+    pub(crate) heeded: Vec<(&'a Request, &'a Hold)>,
+    /// What counts towards a tenant's limits, the job itself aside.
+    pub(crate) counted: &'a dyn Fn(AccountId) -> Usage,
+    /// Whether a job's start could still be taken back.
+    pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
+}
+
+impl Cluster {
+    /// Proposes a job within what `access` leaves of the `shortlist` and its preferred nodes, in place of
+    /// opportunistic work.
+    pub(super) fn displace(
+        &self,
+        request: &Request,
+        shortlist: &[Site],
+        access: impl Fn(NodeId) -> Access,
+    ) -> Option<Proposal> {
+        let open = |node| {
+            let mut rooms = Rooms::new(node)?;
+            match access(node.id()) {
+                Access::Denied => return None,
+                Access::Within(room) => rooms.confine(room),
+                Access::Full => {}
+            }
+            Some(rooms)
+        };
+        let preferred = request.preferred().map_or(&[][..], NodeSet::as_slice);
+        let mut chooser = Chooser::new(self, request, &open);
+        chooser.make_room(shortlist.iter().map(Site::node).chain(preferred.iter().copied()))?;
+        chooser.finish(|_| true)
+    }
+
+    /// Proposes a job at just these sites, which are in order of node, in place of opportunistic work.
+    pub(super) fn displace_at(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
+        let mut chooser = Chooser::new(self, request, &Rooms::new).at(sites);
+        chooser.make_room(sites.iter().map(Site::node))?;
+        chooser.finish(|_| true)
+    }
+
+    /// Proposes a job on `nodes` in place of whatever its claim covers, for [`Self::preempt`]. Victims make room
+    /// under limits and beside pooled reservations too. It looks at every job on those nodes.
+    pub(crate) fn try_preempt(
+        &self,
+        claim: &Claim<'_>,
+        nodes: &[NodeId],
+        placement: &mut Placement,
+    ) -> Option<Proposal> {
+        let Claim { request, rights, .. } = *claim;
+        self.check_form(request).ok()?;
+        let window = window(self.now, request.time_limit())?;
+        let commitment = self.commitment_from(request, self.now)?;
+        let mut bookings = HashMap::<_, Vec<_>>::new();
+        for &(booked, hold) in claim.heeded.iter().filter(|(_, hold)| hold.overlaps(window)) {
+            hold.nodes().for_each(|node| bookings.entry(node).or_default().push((booked, hold)));
+        }
+        let open = |node| {
+            let mut rooms = Rooms::new(node)
+                .filter(|_| self.is_usable(Node::id(node), request, Some(&commitment)))?;
+            if let Some(bookings) = bookings.get(&node.id()) {
+                // Otherwise any booking that waits for its victims would keep an urgent job from replacing them.
+                rooms.heed(bookings, window, !rights.reclaims(), self);
+            }
+            Some(rooms)
+        };
+        let access = |node| match self.node(node).filter(|_| bookings.contains_key(&node)) {
+            Some(node) => {
+                open(node).map_or(Access::Denied, |rooms| Access::Within(rooms.left_later()))
+            }
+            None => Access::Full,
+        };
+        if rights.accounts.excess(rights.tenant, request, claim.counted).is_none()
+            && let Some(proposal) = self.try_propose_within(request, placement, None, access)
+        {
+            return Some(proposal);
+        }
+        let mut chooser = Chooser::new(self, request, &open).claiming(rights, claim.is_tentative);
+        chooser.make_room(nodes.iter().copied())?;
+
+        while let Some((tenant, excess)) = excess(claim, &chooser) {
+            // Those that are leaving may be enough.
+            (rights.accounts[tenant].stopping == 0).then_some(())?;
+            chooser.choose_another(|victim| {
+                rights.accounts.is_under(victim.job.account?, tenant).then_some(())?;
+                excess.is_eased_by(&victim.total)
+            })?;
+        }
+        while let Some((time, short)) = self.pool_conflict(request, &commitment, &chooser) {
+            chooser.choose_another(|victim| {
+                let held = victim.total.get(short.kind());
+                (held > 0
+                    && victim
+                        .job
+                        .commitment
+                        .as_ref()
+                        .is_some_and(|held| held.window.contains(time)))
+                .then(|| held >= short.asked() - short.available())
+            })?;
+        }
+        chooser.finish(|chooser| {
+            excess(claim, chooser).is_none()
+                && self.pool_conflict(request, &commitment, chooser).is_none()
+        })
+    }
+
+    /// The first instant at which pooled reservations leave the job too little, once its victims have gone.
+    fn pool_conflict(
+        &self,
+        request: &Request,
+        commitment: &Commitment,
+        chooser: &Chooser<'_>,
+    ) -> Option<(Time, Shortfall)> {
+        if self.plan().is_empty() {
+            return None;
+        }
+        let mut load = self.load().clone();
+        for job in chooser.chosen().map(|victim| victim.job) {
+            if let Some(commitment) = &job.commitment {
+                load.update(Timeline::remove, commitment, &job.request);
+            }
+        }
+        PooledForecast { busy: &load.busy, ..self.forecast() }
+            .conflict(&request.total(), commitment.window)
+    }
+}
+
+/// The nearest limit that the job would pass once its victims have gone.
+fn excess(claim: &Claim<'_>, chooser: &Chooser<'_>) -> Option<(AccountId, Excess)> {
+    let Rights { accounts, tenant, .. } = claim.rights;
+    accounts.excess(tenant, claim.request, |id| {
+        let mut usage = (claim.counted)(id);
+        for victim in chooser.chosen() {
+            if victim.job.account.is_some_and(|user| accounts.is_under(user, id)) {
+                usage.remove(&victim.total);
+            }
+        }
+        usage
+    })
+}

@@ -1,0 +1,113 @@
+//! What one node would offer a job without some victims.
+
+use opportunistic::Class;
+use resource_types::{Interval, Time};
+use smallvec::SmallVec;
+
+use crate::cluster::{Allocation, Cluster, FAR, Hold};
+use crate::node::{DeviceList, Node, Room};
+use crate::placement::share;
+use crate::request::{GPU, Request};
+
+/// The job must fit in all of them.
+#[derive(Debug, Clone)]
+pub(super) struct Rooms<'a> {
+    node: &'a Node,
+    failed: DeviceList,
+    now: Room,
+    /// What guaranteed work and bookings leave at some later instants.
+    later: Vec<(Time, Room)>,
+}
+
+impl<'a> Rooms<'a> {
+    /// `None` if the node is not open.
+    pub(super) fn new(node: &'a Node) -> Option<Self> {
+        let (now, failed) = (node.room_without(|_| false)?, node.failed_devices().collect());
+        Some(Self { node, failed, now, later: Vec::new() })
+    }
+
+    /// Keeps the job within `room`, whoever goes.
+    pub(super) fn confine(&mut self, room: Room) {
+        self.later.push((Time::MAX, room));
+    }
+
+    /// Keeps the job out of these bookings, which are on this node and overlap its `window`. If it `inherits`, it may
+    /// keep the room of its victims even after they would have ended.
+    pub(super) fn heed(
+        &mut self,
+        bookings: &[(&Request, &Hold)],
+        window: Interval,
+        inherits: bool,
+        cluster: &Cluster,
+    ) {
+        let mut jobs: SmallVec<[_; 8]> = self.node.jobs().collect();
+        jobs.sort_unstable();
+        jobs.dedup();
+        // Use rises only where a booking starts.
+        for instant in bookings.iter().filter_map(|(_, hold)| hold.first_instant_in(window)) {
+            let Some(mut room) = self.node.reclaimable().cloned() else { return };
+            let planned =
+                jobs.iter().filter_map(|&job| cluster.job(job)).filter(|job| job.is_planned());
+            let ended: SmallVec<[_; 8]> =
+                planned.filter(|job| !runs_at(job, instant.start())).collect();
+            for job in ended {
+                give_back(&mut room, job, self.node, &self.failed);
+            }
+            for (request, hold) in bookings.iter().filter(|(_, hold)| hold.overlaps(instant)) {
+                for site in hold.sites_on(self.node.id()) {
+                    room.take_what_there_is(request, site.devices());
+                }
+            }
+            self.later.push((if inherits { Time::MIN } else { instant.start() }, room));
+        }
+    }
+
+    pub(super) fn remove(&mut self, victim: &Allocation) {
+        give_back(&mut self.now, victim, self.node, &self.failed);
+        if victim.request.class() == Class::Guaranteed {
+            let kept = self
+                .later
+                .iter_mut()
+                .filter(|(time, _)| *time == Time::MIN || runs_at(victim, *time));
+            kept.for_each(|(_, room)| give_back(room, victim, self.node, &self.failed));
+        }
+    }
+
+    pub(super) fn room(&self) -> Room {
+        self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later))
+    }
+
+    /// What bookings leave of the room that opportunistic work could give up.
+    pub(super) fn left_later(&self) -> Room {
+        let reclaimable = self.node.reclaimable().cloned().unwrap_or_default();
+        self.later.iter().fold(reclaimable, |room, (_, later)| room.within(later))
+    }
+
+    /// How far it is from holding `count` containers, as a sum of shares of what they need.
+    pub(super) fn missing(&self, request: &Request, count: u32) -> i64 {
+        let (mut room, needed) = (self.room(), request.size().saturating_mul(count.into()));
+        let mut missing = needed.saturating_sub(room.amounts());
+        if request.devices() > 0 {
+            let mut slots = 0;
+            for _ in 0..count {
+                let cards = room.emptiest(request);
+                let short =
+                    |&card: &u16| request.slots().saturating_sub(room.devices()[usize::from(card)]);
+                slots += cards.iter().map(short).map(u64::from).sum::<u64>();
+                room.take_what_there_is(request, &cards);
+            }
+            missing.set(GPU, slots);
+        }
+        missing.used().map(|(kind, _)| share(&missing, &needed, kind)).sum()
+    }
+}
+
+fn runs_at(job: &Allocation, time: Time) -> bool {
+    job.commitment.as_ref().is_some_and(|commitment| commitment.window.end().min(FAR) > time)
+}
+
+fn give_back(room: &mut Room, job: &Allocation, node: &Node, failed: &[u16]) {
+    for site in job.sites.iter().filter(|site| site.node == node.id()) {
+        room.give_back(&job.request, &site.devices, failed);
+    }
+}

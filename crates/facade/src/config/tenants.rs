@@ -1,0 +1,108 @@
+//! The tenants file. docs/tenants.md describes it.
+
+use resource_types::{Kind, Schema};
+
+use super::error::{ConfigError, Result};
+use super::fields::{Field, Fields, read_document};
+use crate::duration::parse_span;
+use crate::tenants::{Tenant, Tenants, TenantsError};
+
+type Rule = fn(Tenants) -> Tenants;
+
+const RULES: &[(&str, Rule)] =
+    &[("reclaim", Tenants::with_reclaim), ("priority", Tenants::with_priority_preemption)];
+
+/// Reads the text of a tenants file, whose amounts are in the types of `schema`.
+///
+/// ```
+/// let tenants = allotter::config::parse_tenants(r#"
+///     preempt = ["reclaim"]
+///     tenant = [
+///         { name = "research", weight = 3, limit = { gpu = 64 } },
+///         { name = "vision", parent = "research", guarantee = { gpu = 8 } },
+///     ]
+/// "#, &allotter::schema())?;
+/// assert_eq!(tenants.guaranteed().get(allotter::GPU), 8000);
+/// # Ok::<(), allotter::config::ConfigError>(())
+/// ```
+///
+/// # Errors
+///
+/// Reports the first thing that makes no sense, and all that [`Tenants::new`] refuses.
+pub fn parse_tenants(text: &str, schema: &Schema) -> Result<Tenants> {
+    read_document(text, |root| {
+        root.allow(&["half_life", "preempt", "tenant"])?;
+        let entries = root.list("tenant").into_iter().map(|entry| {
+            let table = entry.table()?;
+            let name = table.require("name")?.name()?;
+            Ok((
+                tenant(&name, &table.clone().named(format_args!("tenant {name:?}")), schema)?,
+                table,
+            ))
+        });
+        let entries: Vec<_> = entries.collect::<Result<_>>()?;
+        let mut tenants = Tenants::new(entries.iter().map(|(tenant, _)| tenant.clone()))
+            .map_err(|error| locate(&error, &entries, schema))?;
+        if let Some(field) = root.get("half_life") {
+            let half_life = field.parse(parse_span)?;
+            if half_life.is_zero() {
+                return Err(
+                    field.error("it is zero; leave it out to rank tenants by what they hold now")
+                );
+            }
+            tenants = tenants.with_half_life(half_life);
+        }
+        root.list("preempt")
+            .iter()
+            .try_fold(tenants, |tenants, rule| Ok(rule.choice(RULES)?(tenants)))
+    })
+}
+
+fn tenant(name: &str, table: &Fields<'_>, schema: &Schema) -> Result<Tenant> {
+    table.allow(&["name", "parent", "weight", "guarantee", "limit", "max_jobs"])?;
+    let amounts = |key| -> Result<Vec<(Kind, u64)>> {
+        table.get(key).map_or(Ok(Vec::new()), |field| field.amounts_or(schema, ""))
+    };
+    let mut tenant = Tenant::new(name);
+    if let Some(parent) = table.get("parent") {
+        tenant = tenant.with_parent(parent.name()?);
+    }
+    if let Some(weight) = table.get("weight") {
+        tenant = tenant.with_weight(whole_number(&weight)?);
+    }
+    if let Some(jobs) = table.get("max_jobs") {
+        tenant = tenant.with_max_jobs(whole_number(&jobs)?.into());
+    }
+    for (kind, amount) in amounts("guarantee")? {
+        tenant = tenant.with_guarantee(kind, amount);
+    }
+    for (kind, amount) in amounts("limit")? {
+        tenant = tenant.with_limit(kind, amount);
+    }
+    Ok(tenant)
+}
+
+fn whole_number(field: &Field<'_>) -> Result<u32> {
+    field.parse(|text| {
+        text.parse().map_err(|_| format!("{text:?} is not a whole number from 0 to {}", u32::MAX))
+    })
+}
+
+/// Puts an error at the key that causes it.
+fn locate(error: &TenantsError, entries: &[(Tenant, Fields<'_>)], schema: &Schema) -> ConfigError {
+    let (key, earlier) = match error {
+        TenantsError::RepeatedName { .. } => ("name", 1),
+        TenantsError::EmptyName => ("name", 0),
+        TenantsError::UnknownParent { .. }
+        | TenantsError::Cycle { .. }
+        | TenantsError::TooDeep { .. } => ("parent", 0),
+        TenantsError::ZeroWeight { .. } => ("weight", 0),
+        TenantsError::GuaranteeAboveLimit { .. } => ("limit", 0),
+        TenantsError::ChildrenAboveGuarantee { .. } => ("guarantee", 0),
+    };
+    let entry = entries.iter().filter(|(tenant, _)| tenant.name() == error.tenant()).nth(earlier);
+    match entry.and_then(|(_, table)| table.get(key)) {
+        Some(field) => ConfigError::at(field.place.line(), error.display(schema)),
+        None => ConfigError::new(error.display(schema)),
+    }
+}

@@ -1,0 +1,328 @@
+//! Whose turn it is among a backlog's tenants, and what their booked jobs have been promised.
+
+mod claims;
+mod line;
+
+use std::collections::BTreeMap;
+
+use claims::Claims;
+use line::{Line, Path, Place, Share};
+use resource_types::{Span, Time};
+use smallvec::SmallVec;
+
+use super::lists::{Filed, JobKey};
+use super::waiting::{Rank, Waiting};
+use crate::cluster::Cluster;
+use crate::journal::{Digest, Journal, Mark};
+use crate::placement::share;
+use crate::request::Tier;
+use crate::tenants::{AccountId, Accounts, Excess, Usage};
+
+/// A longer limit, or none, counts as this much booked work.
+const LONGEST_WORK: Span = Span::WEEK;
+
+#[derive(Debug, Clone)]
+pub(super) struct Turns {
+    /// Where every job is booked at once, what each tenant holds now says little of what it will get.
+    counts_work: bool,
+    /// By account. There is always the root's.
+    entries: Vec<Entry>,
+    /// The jobs with a reservation, and the others.
+    lines: [Line; 2],
+    /// `None` if nobody preempts.
+    pub(super) claims: Option<Claims>,
+    /// The users whose use or jobs have changed since the last [`Self::settle`].
+    changed: Vec<AccountId>,
+    /// The groups that limits have stopped holding back.
+    pub(super) freed: Vec<usize>,
+    /// Whether booked jobs may no longer be within their limits.
+    pub(super) is_overpromised: bool,
+    reckoned: Option<Time>,
+    mark: Mark,
+    /// The users whose promises have changed, and how far another backlog's have been heeded.
+    promises: Journal<AccountId>,
+    heeded: Mark,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Entry {
+    lineage: Digest,
+    parent: AccountId,
+    /// Of a user: the tenants whose limits bind it.
+    limited: SmallVec<[AccountId; 2]>,
+    /// The jobs under it, with a turn or not.
+    waiting: usize,
+    /// Those that have a turn. They count towards its share and its limits as if they ran.
+    promised: Usage,
+    /// Their dominant shares times their limits.
+    work: u128,
+    /// Of a user: those jobs, each with its work.
+    placed: BTreeMap<Rank, (JobKey, u128)>,
+    is_changed: bool,
+}
+
+impl Turns {
+    pub(super) fn new(accounts: &Accounts, counts_work: bool) -> Self {
+        let rules = accounts.tenants();
+        Self::empty(
+            accounts[Accounts::ROOT].lineage,
+            counts_work,
+            rules.reclaims() || rules.preempts_by_priority(),
+        )
+    }
+
+    /// Forgets every job.
+    pub(super) fn clear(&mut self) {
+        *self = Self::empty(
+            self.entries[Accounts::ROOT].lineage,
+            self.counts_work,
+            self.claims.is_some(),
+        );
+    }
+
+    /// Whether `accounts` has the same tenants, and numbers the users that are known here alike.
+    pub(super) fn is_for(&self, accounts: &Accounts) -> bool {
+        let last = self.entries.len() - 1;
+        last < accounts.len() && accounts[last].lineage == self.entries[last].lineage
+    }
+
+    pub(super) fn awaiting(&self, tier: Tier) -> usize {
+        self.lines[line_of(tier)].len
+    }
+
+    pub(super) fn add(&mut self, key: JobKey, filed: &Filed, cluster: &Cluster) {
+        let (Waiting { request, rank, .. }, Some((user, accounts))) =
+            (&filed.job, filed.job.account.zip(cluster.accounts()))
+        else {
+            return;
+        };
+        self.grow(accounts);
+        if rank.awaits_turn() {
+            self.lines[line_of(rank.tier)].add(key, filed, user, &self.entries[user].limited);
+            self.for_each_above(user, |entry| entry.waiting += 1);
+        } else {
+            let total = request.total();
+            let size = total
+                .used()
+                .map(|(kind, _)| share(&total, cluster.capacity(), kind))
+                .max()
+                .unwrap_or(0);
+            let time =
+                if self.counts_work { request.time_limit().min(LONGEST_WORK) } else { Span::ZERO };
+            let work = u128::from(size.unsigned_abs()) * u128::from(time.as_millis());
+            self.entries[user].placed.insert(rank.clone(), (key, work));
+            self.for_each_above(user, |entry| {
+                entry.promised.add(&total);
+                (entry.waiting, entry.work) = (entry.waiting + 1, entry.work + work);
+            });
+            self.promises.record(user, self.entries.len());
+        }
+        if let Some(claims) = self.claims.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
+            claims.add(key, filed, (self.entries[user].parent, user));
+        }
+        self.note_change(user);
+    }
+
+    pub(super) fn remove(&mut self, key: JobKey, filed: &Filed) {
+        let Waiting { request, rank, account: Some(user), .. } = &filed.job else { return };
+        let user = *user;
+        if let Some((_, work)) = self.entries[user].placed.remove(rank) {
+            let total = request.total();
+            self.for_each_above(user, |entry| {
+                entry.promised.remove(&total);
+                (entry.waiting, entry.work) = (entry.waiting - 1, entry.work - work);
+            });
+            self.promises.record(user, self.entries.len());
+        } else {
+            self.lines[line_of(rank.tier)].remove(filed, user, &self.entries[user].limited);
+            self.for_each_above(user, |entry| entry.waiting -= 1);
+        }
+        if let Some(claims) = self.claims.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
+            claims.remove(key, filed, (self.entries[user].parent, user));
+        }
+        self.note_change(user);
+    }
+
+    /// Takes in the jobs that have started and ended. Returns false if that is not known.
+    pub(super) fn catch_up(&mut self, accounts: &Accounts) -> bool {
+        self.grow(accounts);
+        let Some(users) = accounts.changes(&mut self.mark) else { return false };
+        if self.entries[Accounts::ROOT].waiting > 0 {
+            users.for_each(|user| self.note_change(user));
+        }
+        true
+    }
+
+    /// Counts what `other` has promised, in a backlog that books nobody itself.
+    pub(super) fn heed(&mut self, other: &Self, accounts: &Accounts) {
+        self.grow(accounts);
+        let users: Vec<_> = match other.promises.since(&mut self.heeded) {
+            Some(users) => users.map(|(user, _)| user).collect(),
+            None => (1..self.entries.len()).collect(),
+        };
+        for user in users.into_iter().filter(|&user| user < accounts.len()) {
+            for id in accounts.path(user) {
+                self.entries[id].promised =
+                    other.entries.get(id).map(|entry| entry.promised.clone()).unwrap_or_default();
+            }
+            self.note_change(user);
+        }
+    }
+
+    pub(super) fn note_change(&mut self, user: AccountId) {
+        if !std::mem::replace(&mut self.entries[user].is_changed, true) {
+            self.changed.push(user);
+        }
+    }
+
+    /// Works out what the changes mean for limits and rights. The order waits until it is needed.
+    pub(super) fn settle(&mut self, accounts: &Accounts) {
+        while let Some(user) = self.changed.pop() {
+            self.entries[user].is_changed = false;
+            for (id, tenant) in accounts.limits(user) {
+                let used = self.counted(id, accounts);
+                self.is_overpromised |=
+                    self.entries[id].promised.jobs() > 0 && used.exceeds(tenant);
+                for line in &mut self.lines {
+                    line.check_limits(
+                        id,
+                        |total| Excess::find(tenant, total, &used).is_some(),
+                        &mut self.freed,
+                    );
+                }
+            }
+            self.lines.iter_mut().filter(|line| line.len > 0).for_each(|line| line.touch(user));
+            self.find_suspects(user, accounts);
+        }
+    }
+
+    /// What a tenant holds and has been promised.
+    pub(super) fn counted(&self, id: AccountId, accounts: &Accounts) -> Usage {
+        let held = &accounts[id].usage;
+        self.entries.get(id).map_or_else(|| held.clone(), |entry| held.plus(&entry.promised))
+    }
+
+    /// The same without `job`.
+    pub(super) fn counted_beside(
+        &self,
+        job: &Waiting,
+        id: AccountId,
+        accounts: &Accounts,
+    ) -> Usage {
+        let mut usage = self.counted(id, accounts);
+        if job
+            .account
+            .and_then(|user| self.entries.get(user))
+            .is_some_and(|user| user.placed.contains_key(&job.rank))
+        {
+            usage.remove(&job.request.total());
+        }
+        usage
+    }
+
+    /// The nearest limit that `job` would pass.
+    pub(super) fn excess(&self, job: &Waiting, accounts: &Accounts) -> Option<(AccountId, Excess)> {
+        accounts.excess(job.account?, &job.request, |id| self.counted_beside(job, id, accounts))
+    }
+
+    /// The jobs of `user` that have a turn, in order.
+    pub(super) fn placed(&self, user: AccountId) -> impl Iterator<Item = JobKey> {
+        self.entries[user].placed.values().map(|&(key, _)| key)
+    }
+
+    /// The next job that has the same rights and shape, and a limit below `limit`.
+    pub(super) fn next_claim(&self, filed: &Filed, limit: Span) -> Option<JobKey> {
+        let user = filed.job.account?;
+        self.claims.as_ref()?.next_shorter(filed, (self.entries[user].parent, user), limit)
+    }
+
+    /// Brings the order of a tier up to date, for [`Self::in_turn`] and [`Self::path`].
+    pub(super) fn relist(&mut self, tier: Tier, cluster: &Cluster) {
+        let Some(accounts) = cluster.accounts() else { return };
+        let reckoning = accounts.reckoning_time(cluster.now());
+        if std::mem::replace(&mut self.reckoned, reckoning) != reckoning {
+            self.lines.iter_mut().for_each(Line::touch_growing);
+        }
+        self.lines[line_of(tier)].relist(accounts, |id, next| {
+            let Entry { promised, work, .. } = &self.entries[id];
+            let [share, tie] =
+                accounts.shares(id, promised.held(), cluster.capacity(), cluster.now());
+            let place = Place {
+                has_its_guarantee: !accounts.is_below_guarantee(id, promised.held()),
+                shares: [*work as f64 / f64::from(accounts.weight(id)), share, tie].map(Share),
+                next,
+            };
+            (place, reckoning.is_some() && promised.jobs() + accounts[id].usage.jobs() > 0)
+        });
+    }
+
+    /// The jobs that await a turn, next first. Some that are over a limit are left out.
+    pub(super) fn in_turn(&self, tier: Tier) -> impl Iterator<Item = JobKey> {
+        self.lines[line_of(tier)].jobs()
+    }
+
+    /// Sorts the jobs of one tier: first those that have a turn, and then the rest as [`Self::in_turn`] does.
+    pub(super) fn order(&self, job: &Waiting, accounts: &Accounts) -> (bool, Path, Rank) {
+        let user = job.account.filter(|_| job.rank.awaits_turn());
+        let path = user.map(|user| self.lines[line_of(job.rank.tier)].path(user, accounts));
+        (user.is_some(), path.unwrap_or_default(), job.rank.clone())
+    }
+
+    fn empty(lineage: Digest, counts_work: bool, preempts: bool) -> Self {
+        Self {
+            counts_work,
+            entries: vec![Entry { lineage, ..Entry::default() }],
+            lines: Default::default(),
+            claims: preempts.then(Claims::default),
+            changed: Vec::new(),
+            freed: Vec::new(),
+            is_overpromised: false,
+            reckoned: None,
+            mark: Mark::default(),
+            promises: Journal::default(),
+            heeded: Mark::default(),
+        }
+    }
+
+    fn grow(&mut self, accounts: &Accounts) {
+        for id in self.entries.len()..accounts.len() {
+            let limited = accounts.limits(id).map(|(tenant, _)| tenant).collect();
+            self.entries.push(Entry {
+                lineage: accounts[id].lineage,
+                parent: accounts[id].parent,
+                limited,
+                ..Entry::default()
+            });
+        }
+    }
+
+    /// Includes the root.
+    fn for_each_above(&mut self, mut id: AccountId, change: impl Fn(&mut Entry)) {
+        change(&mut self.entries[id]);
+        while id != Accounts::ROOT {
+            id = self.entries[id].parent;
+            change(&mut self.entries[id]);
+        }
+    }
+
+    /// A change of `user` can give rights to the jobs of its tenant, and to all under a guarantee above it.
+    fn find_suspects(&mut self, user: AccountId, accounts: &Accounts) {
+        let Some(claims) = &mut self.claims else { return };
+        let highest = accounts.path(user).filter(|&id| accounts.may_reclaim(id)).last();
+        let mut tenants: SmallVec<[_; 8]> = highest.into_iter().collect();
+        while let Some(tenant) = tenants.pop() {
+            if self.entries[tenant].waiting > 0 {
+                claims.suspect(tenant);
+                tenants.extend_from_slice(&accounts[tenant].subtenants);
+            }
+        }
+        let own = accounts[user].parent;
+        if self.entries[own].waiting > 0 {
+            claims.suspect(own);
+        }
+    }
+}
+
+fn line_of(tier: Tier) -> usize {
+    usize::from(tier != Tier::Reserved)
+}

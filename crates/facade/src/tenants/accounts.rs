@@ -1,0 +1,320 @@
+//! What each tenant and user holds, and has held.
+
+use std::collections::BTreeSet;
+use std::f64::consts::LN_2;
+
+use hashbrown::HashMap;
+use resource_types::{Resource, Span, Time};
+
+use super::history::{History, dominant_share};
+use super::limit::Excess;
+use super::tenant::Tenant;
+use super::tree::Tenants;
+use super::usage::Usage;
+use crate::journal::{Digest, Journal, Mark};
+use crate::request::{DEFAULT_TENANT, JobId, Owner, Request, Tier};
+
+/// Without a half-life, past use only settles ties, and fades at this rate.
+const TIE_HALF_LIFE: Span = Span::WEEK;
+
+/// Shares of past use are brought up to date so often in a half-life.
+const PERIODS: u64 = 256;
+
+/// The position of an [`Account`]. A parent's is before its children's.
+pub(crate) type AccountId = usize;
+
+/// The root, a tenant, or a user within one. Only users have jobs.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Account {
+    pub(crate) name: Box<str>,
+    /// Stands for the tenants and every account up to this one, so that a queue can tell when its numbers still hold.
+    pub(crate) lineage: Digest,
+    /// The root is its own.
+    pub(crate) parent: AccountId,
+    weight: u32,
+    pub(super) guarantee: Resource,
+    /// Whether it or an ancestor has a limit.
+    is_limited: bool,
+    pub(crate) usage: Usage,
+    /// What counts against its guarantee: ordinary guaranteed jobs that have not been told to stop.
+    pub(super) kept: Resource,
+    /// Of a tenant, while priority preempts: those of its users, the least urgent last.
+    pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
+    /// The listed tenants whose parent it is.
+    pub(crate) subtenants: Vec<AccountId>,
+    /// How many of its jobs have been told to stop.
+    pub(crate) stopping: u64,
+    history: History,
+}
+
+/// The tree of a cluster's tenants, with the unlisted ones and the users that have been seen.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Accounts {
+    tenants: Tenants,
+    /// The root, the listed tenants in their order, and then the rest.
+    accounts: Vec<Account>,
+    by_name: HashMap<Box<str>, AccountId>,
+    by_owner: HashMap<Owner, AccountId>,
+    has_limits: bool,
+    /// The users whose use has changed.
+    journal: Journal<AccountId>,
+}
+
+impl Accounts {
+    pub(crate) const ROOT: AccountId = 0;
+
+    pub(crate) fn new(tenants: Tenants) -> Self {
+        let mut accounts = Self {
+            tenants: tenants.clone(),
+            accounts: vec![Account::default()],
+            by_name: HashMap::new(),
+            by_owner: HashMap::new(),
+            has_limits: tenants.iter().any(Tenant::has_limits),
+            journal: Journal::default(),
+        };
+        accounts.accounts[Self::ROOT].lineage.add(&tenants);
+        for branch in tenants.branches() {
+            let (name, parent) =
+                (branch.tenant.name(), branch.parent.map_or(Self::ROOT, |at| at + 1));
+            let id = accounts.open(name, parent);
+            accounts.by_name.insert(name.into(), id);
+            accounts.accounts[parent].subtenants.push(id);
+            let account = &mut accounts.accounts[id];
+            (account.weight, account.guarantee) =
+                (branch.tenant.weight(), branch.guarantee.clone());
+            account.is_limited |= branch.tenant.has_limits();
+        }
+        accounts
+    }
+
+    /// Takes over each user's past from `old`, before any job is counted here.
+    pub(crate) fn inherit(&mut self, old: &Self, now: Time) {
+        let mut owners: Vec<_> = old.by_owner.iter().collect();
+        owners.sort_unstable_by_key(|&(_, &user)| user);
+        for (owner, &user) in owners {
+            let Account { usage, history, .. } = &old.accounts[user];
+            let mut history = history.clone();
+            history.advance(&usage.held, now, old.half_life());
+            let user = self.open_user(owner);
+            self.for_each_above(user, |account| account.history.absorb(&history));
+        }
+    }
+
+    pub(crate) fn tenants(&self) -> &Tenants {
+        &self.tenants
+    }
+
+    /// Whether any tenant has a limit.
+    pub(crate) fn has_limits(&self) -> bool {
+        self.has_limits
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.accounts.len()
+    }
+
+    pub(crate) fn find_tenant(&self, name: &str) -> Option<AccountId> {
+        self.by_name.get(if name.is_empty() { DEFAULT_TENANT } else { name }).copied()
+    }
+
+    pub(crate) fn find_user(&self, owner: &Owner) -> Option<AccountId> {
+        self.by_owner.get(owner).copied()
+    }
+
+    /// The account of `owner`, which is opened if it is new.
+    pub(crate) fn open_user(&mut self, owner: &Owner) -> AccountId {
+        if let Some(user) = self.find_user(owner) {
+            return user;
+        }
+        let user = if owner.tenant().is_empty() {
+            self.open_user(&Owner::new(DEFAULT_TENANT, owner.user()))
+        } else {
+            let tenant = self.find_tenant(owner.tenant()).unwrap_or_else(|| {
+                self.by_name.insert(owner.tenant().into(), self.len());
+                self.open(owner.tenant(), Self::ROOT)
+            });
+            self.open(owner.user(), tenant)
+        };
+        self.by_owner.insert(owner.clone(), user);
+        user
+    }
+
+    /// `from` and its ancestors, short of the root.
+    pub(crate) fn path(&self, from: AccountId) -> impl Iterator<Item = AccountId> + Clone {
+        std::iter::successors(Some(from), |&id| Some(self[id].parent))
+            .take_while(|&id| id != Self::ROOT)
+    }
+
+    pub(crate) fn is_under(&self, account: AccountId, ancestor: AccountId) -> bool {
+        self.path(account).any(|id| id == ancestor)
+    }
+
+    /// The tenants with limits that bind `from`, nearest first.
+    pub(crate) fn limits(&self, from: AccountId) -> impl Iterator<Item = (AccountId, &Tenant)> {
+        let limited = self.path(from).take_while(|&id| self[id].is_limited);
+        let listed =
+            limited.filter_map(|id| Some((id, &self.tenants.branches().get(id - 1)?.tenant)));
+        listed.filter(|(_, tenant)| tenant.has_limits())
+    }
+
+    /// The nearest limit that a job of `from` would pass, beside the use that `counted` gives for each tenant.
+    pub(crate) fn excess(
+        &self,
+        from: AccountId,
+        request: &Request,
+        counted: impl Fn(AccountId) -> Usage,
+    ) -> Option<(AccountId, Excess)> {
+        self.limits(from).find_map(|(id, tenant)| {
+            Some((id, Excess::find(tenant, &request.total(), &counted(id))?))
+        })
+    }
+
+    /// The users whose use has changed since `mark`, or `None` if that is not known.
+    pub(crate) fn changes(
+        &self,
+        mark: &mut Mark,
+    ) -> Option<impl Iterator<Item = AccountId> + use<'_>> {
+        Some(self.journal.since(mark)?.map(|(user, _)| user))
+    }
+
+    /// Counts a job from its commit, among so many `jobs`. Returns its user.
+    pub(crate) fn add(&mut self, request: &Request, now: Time, jobs: usize) -> AccountId {
+        let (user, total, half_life) =
+            (self.open_user(request.owner()), request.total(), self.half_life());
+        self.for_each_above(user, |account| {
+            account.history.advance(&account.usage.held, now, half_life);
+            account.usage.add(&total);
+        });
+        self.set_kept(user, request, true);
+        self.note_change(user, jobs);
+        user
+    }
+
+    pub(crate) fn stop(&mut self, user: AccountId, request: &Request, jobs: usize) {
+        self.for_each_above(user, |account| account.stopping += 1);
+        self.set_kept(user, request, false);
+        self.note_change(user, jobs);
+    }
+
+    pub(crate) fn remove(
+        &mut self,
+        user: AccountId,
+        request: &Request,
+        was_stopping: bool,
+        now: Time,
+        jobs: usize,
+    ) {
+        let (total, half_life) = (request.total(), self.half_life());
+        self.for_each_above(user, |account| {
+            account.history.advance(&account.usage.held, now, half_life);
+            account.usage.remove(&total);
+            account.stopping -= u64::from(was_stopping);
+        });
+        if !was_stopping {
+            self.set_kept(user, request, false);
+        }
+        self.note_change(user, jobs);
+    }
+
+    /// Whether it has a guarantee, and with `booked` has reached it in no type.
+    pub(crate) fn is_below_guarantee(&self, id: AccountId, booked: &Resource) -> bool {
+        let Account { guarantee, kept, .. } = &self[id];
+        !guarantee.is_zero()
+            && guarantee
+                .used()
+                .all(|(kind, due)| kept.get(kind).saturating_add(booked.get(kind)) < due)
+    }
+
+    /// The time to which shares of past use are reckoned. It lies ahead, so that a job counts as soon as it starts.
+    pub(crate) fn reckoning_time(&self, now: Time) -> Option<Time> {
+        let period = (self.tenants.half_life()?.as_millis() / PERIODS).max(1).cast_signed();
+        Some(Time::from_millis(
+            now.as_millis().div_euclid(period).saturating_add(2).saturating_mul(period),
+        ))
+    }
+
+    /// Its dominant share over its weight if it also held `booked`, and a second figure for ties.
+    pub(crate) fn shares(
+        &self,
+        id: AccountId,
+        booked: &Resource,
+        capacity: &Resource,
+        now: Time,
+    ) -> [f64; 2] {
+        let (Account { weight, usage, history, .. }, half_life) = (&self[id], self.half_life());
+        let held = usage.held.saturating_add(booked);
+        let present = dominant_share(held.amounts().map(|amount| amount as f64), capacity, *weight);
+        match self.reckoning_time(now) {
+            None => [present, history.level(capacity, *weight, half_life)],
+            Some(_) if held.is_zero() => [history.level(capacity, *weight, half_life), present],
+            Some(then) => {
+                let mut history = history.clone();
+                history.advance(&usage.held, then, half_life);
+                history.charge(booked, 2.0 * LN_2 / PERIODS as f64);
+                [history.level(capacity, *weight, half_life), present]
+            }
+        }
+    }
+
+    pub(crate) fn weight(&self, id: AccountId) -> u32 {
+        self[id].weight
+    }
+
+    fn half_life(&self) -> Span {
+        self.tenants.half_life().unwrap_or(TIE_HALF_LIFE)
+    }
+
+    fn open(&mut self, name: &str, parent: AccountId) -> AccountId {
+        let (is_limited, mut lineage) = (self[parent].is_limited, self[self.len() - 1].lineage);
+        lineage.add((name, parent));
+        self.accounts.push(Account {
+            name: name.into(),
+            lineage,
+            parent,
+            weight: 1,
+            is_limited,
+            ..Account::default()
+        });
+        self.len() - 1
+    }
+
+    fn for_each_above(&mut self, mut id: AccountId, mut change: impl FnMut(&mut Account)) {
+        while id != Self::ROOT {
+            change(&mut self.accounts[id]);
+            id = self[id].parent;
+        }
+    }
+
+    fn set_kept(&mut self, user: AccountId, request: &Request, is_kept: bool) {
+        if request.tier() != Tier::Guaranteed {
+            return;
+        }
+        let total = request.total();
+        self.for_each_above(user, |account| {
+            if is_kept { account.kept += &total } else { account.kept -= &total }
+        });
+        if !self.tenants.preempts_by_priority() {
+            return;
+        }
+        let (tenant, job) = (self[user].parent, (request.priority(), request.job()));
+        let jobs = &mut self.accounts[tenant].kept_jobs;
+        if is_kept {
+            jobs.insert(job)
+        } else {
+            jobs.remove(&job)
+        };
+    }
+
+    /// Catching up on more changes than there are `jobs` and accounts costs as much as starting over.
+    fn note_change(&mut self, user: AccountId, jobs: usize) {
+        self.journal.record(user, 3 * jobs + self.len() + 64);
+    }
+}
+
+impl std::ops::Index<AccountId> for Accounts {
+    type Output = Account;
+
+    fn index(&self, id: AccountId) -> &Account {
+        &self.accounts[id]
+    }
+}

@@ -1,0 +1,350 @@
+//! Small cases whose answers follow from the rules.
+
+use allotter::cluster::Event;
+use allotter::queue::Policy;
+use allotter::tenants::{Tenant, Tenants};
+use allotter::{Class, Cluster, GPU, JobId, Placement, Queue, Request, Resource, Span, Time};
+
+use crate::fixtures::{cluster, events, hour, request, size};
+
+struct Site {
+    cluster: Cluster,
+    queue: Queue,
+    placement: Placement,
+    next: u64,
+    stopped: Vec<u64>,
+}
+
+impl Site {
+    fn new(policy: Policy, nodes: impl IntoIterator<Item = Resource>, tenants: Tenants) -> Self {
+        let mut cluster = cluster(nodes);
+        cluster.set_tenants(tenants);
+        Self {
+            cluster,
+            queue: Queue::new(policy),
+            placement: Placement::first_fit(),
+            next: 1,
+            stopped: Vec::new(),
+        }
+    }
+
+    /// Jobs are numbered from 1.
+    fn submit(&mut self, count: usize, job: &Request) -> &mut Self {
+        for _ in 0..count {
+            self.queue.push(job.clone().with_job(JobId::new(self.next)), &self.cluster).unwrap();
+            self.next += 1;
+        }
+        self
+    }
+
+    /// Victims leave at once, and do not come back.
+    fn schedule(&mut self) -> &mut Self {
+        self.queue.schedule(&mut self.cluster, &mut self.placement);
+        for event in events(&mut self.cluster) {
+            if let Event::Stop { job, .. } = event {
+                self.cluster.release(job).unwrap();
+                self.stopped.push(job.number());
+            }
+        }
+        self
+    }
+
+    /// Jobs end at their limits.
+    fn advance(&mut self, time: Time) -> &mut Self {
+        self.cluster.advance(time).unwrap();
+        let ended = self.cluster.jobs().filter(|job| {
+            job.started().unwrap().saturating_add(job.request().time_limit()) <= time
+        });
+        for job in ended.map(|job| job.request().job()).collect::<Vec<_>>() {
+            self.cluster.release(job).unwrap();
+        }
+        self
+    }
+
+    fn running(&self) -> Vec<u64> {
+        self.cluster
+            .jobs()
+            .filter(|job| job.started().is_some())
+            .map(|job| job.request().job().number())
+            .collect()
+    }
+
+    fn gpus(&self, tenant: &str) -> u64 {
+        self.cluster.usage(tenant).map_or(0, |usage| usage.held().get(GPU) / 1000)
+    }
+
+    fn why(&mut self, job: u64) -> String {
+        let wait = self.queue.explain(JobId::new(job), &self.cluster, &mut self.placement).unwrap();
+        wait.display(self.cluster.schema(), |time| format!("hour {}", time.as_secs_f64() / 3600.0))
+            .to_string()
+    }
+}
+
+fn gpus(tenant: &str, cards: u64) -> Request {
+    request(0, 0, cards * 1000).with_tenant(tenant).with_time_limit(Span::HOUR)
+}
+
+fn nodes(count: usize, cards: u64) -> impl Iterator<Item = Resource> {
+    std::iter::repeat_n(size(0, cards * 1000), count)
+}
+
+fn guarantees<const N: usize>(teams: [(&str, u64); N]) -> Tenants {
+    Tenants::new(teams.map(|(name, cards)| Tenant::new(name).with_guarantee(GPU, cards * 1000)))
+        .unwrap()
+}
+
+/// The example of Ghodsi et al., "Dominant Resource Fairness" (NSDI 2011).
+#[test]
+fn dominant_shares_come_out_equal() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(policy, [Resource::new(18 << 30, 9000)], Tenants::default());
+        for (tenant, gib, cpu) in [("a", 4, 1000), ("b", 1, 3000)] {
+            site.submit(
+                10,
+                &Request::new(JobId::new(0), Resource::new(gib << 30, cpu)).with_tenant(tenant),
+            );
+        }
+        assert_eq!(site.schedule().running(), [1, 2, 3, 11, 12], "{policy}");
+    }
+}
+
+#[test]
+fn weights_divide_the_time_however_many_users_there_are() {
+    let teams = Tenants::new([Tenant::new("a").with_weight(3), Tenant::new("b")]).unwrap();
+    for &policy in Policy::ALL {
+        for (users, cards, longest, half_life) in
+            [(1, 1, 1, 0), (10, 1, 3, 0), (10, 1, 40, 0), (5, 2, 9, 168), (10, 8, 2, 168)]
+        {
+            let tenants = teams.clone().with_half_life(Span::from_hours(half_life));
+            let mut site = Site::new(policy, nodes(1, 8), tenants);
+            let (mut seed, rounds) = (1_u32, 60 * longest);
+            for job in 0..1600 / cards {
+                seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+                let request = if job % 3 == 0 {
+                    gpus("b", cards).with_user(&(job / 3 % users).to_string())
+                } else {
+                    gpus("a", cards)
+                };
+                site.submit(
+                    1,
+                    &request.with_time_limit(Span::from_hours(1 + (seed >> 16) % longest)),
+                );
+            }
+            let first: u64 =
+                (0..rounds).map(|now| site.advance(hour(now)).schedule().gpus("a")).sum();
+            let share = first as f64 / f64::from(8 * rounds);
+            assert!(
+                (share - 0.75).abs() <= 0.02,
+                "{policy}, {users} users, {cards} cards: {share}"
+            );
+        }
+    }
+}
+
+#[test]
+fn yesterdays_user_goes_last() {
+    for &policy in Policy::ALL {
+        let mut site =
+            Site::new(policy, nodes(1, 8), Tenants::default().with_half_life(Span::WEEK));
+        site.submit(1, &gpus("a", 8).with_time_limit(Span::DAY)).schedule().advance(hour(30));
+        site.submit(8, &gpus("a", 1)).submit(8, &gpus("b", 1)).schedule();
+        assert_eq!((site.gpus("a"), site.gpus("b")), (0, 8), "{policy}");
+    }
+}
+
+#[test]
+fn with_a_half_life_jobs_just_started_count_at_once() {
+    let mut site =
+        Site::new(Policy::Easy, nodes(1, 8), Tenants::default().with_half_life(Span::WEEK));
+    site.submit(8, &gpus("a", 1)).submit(8, &gpus("b", 1)).schedule();
+    assert_eq!((site.gpus("a"), site.gpus("b")), (4, 4));
+}
+
+#[test]
+fn reclaim_stops_the_newest_borrowers_down_to_their_guarantee() {
+    for &policy in Policy::ALL {
+        for (submitted, stopped) in [(3, &[8, 7, 6][..]), (6, &[8, 7, 6, 5])] {
+            let mut site =
+                Site::new(policy, nodes(1, 8), guarantees([("a", 4), ("b", 4)]).with_reclaim());
+            site.submit(8, &gpus("a", 1))
+                .schedule()
+                .submit(submitted, &gpus("b", 1))
+                .schedule()
+                .schedule();
+            assert_eq!(
+                (&site.stopped[..], site.gpus("b")),
+                (stopped, stopped.len() as u64),
+                "{policy}"
+            );
+        }
+    }
+}
+
+#[test]
+fn without_preempt_no_guaranteed_job_is_stopped() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(policy, nodes(1, 8), guarantees([("a", 4), ("b", 4)]));
+        site.submit(8, &gpus("a", 1)).schedule().submit(3, &gpus("b", 1));
+        site.submit(1, &gpus("a", 1).with_priority(-1_000_000)).schedule();
+        assert_eq!((site.stopped.len(), site.gpus("a")), (0, 8), "{policy}");
+    }
+}
+
+#[test]
+fn an_urgent_job_preempts_the_least_urgent_of_its_own_tenant() {
+    for &policy in Policy::ALL {
+        let mut site =
+            Site::new(policy, nodes(1, 3), Tenants::default().with_priority_preemption());
+        for (tenant, priority) in [("b", 20), ("a", 10), ("a", 5)] {
+            site.submit(1, &gpus(tenant, 1).with_priority(priority)).schedule();
+        }
+        site.submit(1, &gpus("b", 1).with_priority(20))
+            .schedule()
+            .submit(1, &gpus("a", 1))
+            .schedule();
+        assert_eq!(site.running(), [1, 3, 5], "{policy}");
+    }
+}
+
+#[test]
+fn an_urgent_job_preempts_for_room_under_a_limit() {
+    let tenants =
+        Tenants::new([Tenant::new("a").with_limit(GPU, 2000)]).unwrap().with_priority_preemption();
+    let mut site = Site::new(Policy::Easy, nodes(2, 8), tenants);
+    site.submit(2, &gpus("a", 1)).schedule().submit(1, &gpus("a", 1).with_priority(-1)).schedule();
+    assert_eq!(site.running(), [1, 3]);
+}
+
+#[test]
+fn under_a_limit_gangs_run_one_after_the_other_and_hold_up_nobody() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(
+            policy,
+            nodes(2, 8),
+            Tenants::new([Tenant::new("a").with_limit(GPU, 4000)]).unwrap(),
+        );
+        site.submit(2, &gpus("a", 1).with_gang(4)).submit(3, &gpus("b", 4)).schedule();
+        assert_eq!(
+            (site.running(), site.queue.booking(JobId::new(2))),
+            (vec![1, 3, 4, 5], None),
+            "{policy}"
+        );
+        assert_eq!(site.advance(hour(1)).schedule().running(), [2], "{policy}");
+    }
+}
+
+#[test]
+fn a_lone_borrower_goes_rather_than_a_gang() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(
+            policy,
+            nodes(4, 8).chain(nodes(1, 1)),
+            guarantees([("b", 8)]).with_reclaim(),
+        );
+        site.submit(1, &gpus("a", 1).with_eligible([allotter::NodeId::new(4)].into())).schedule();
+        site.submit(1, &gpus("a", 8).with_gang(4)).schedule().submit(1, &gpus("b", 1)).schedule();
+        assert_eq!(site.stopped, [1], "{policy}");
+    }
+}
+
+#[test]
+fn a_gang_that_needs_two_nodes_breaks_one_gang() {
+    for class in [Class::Guaranteed, Class::Opportunistic] {
+        let mut site = Site::new(Policy::Easy, nodes(4, 8), guarantees([("b", 16)]).with_reclaim());
+        for pair in [[0, 2], [1, 3]] {
+            let gang =
+                gpus("a", 8).with_gang(2).with_eligible(pair.map(allotter::NodeId::new).into());
+            site.submit(1, &gang.with_class(class)).schedule();
+        }
+        assert_eq!(site.submit(1, &gpus("b", 8).with_gang(2)).schedule().stopped, [2], "{class:?}");
+    }
+}
+
+#[test]
+fn opportunistic_work_goes_before_borrowed_work() {
+    let mut site = Site::new(Policy::Easy, nodes(1, 4), guarantees([("b", 4)]).with_reclaim());
+    site.submit(2, &gpus("a", 1).with_class(Class::Opportunistic))
+        .schedule()
+        .submit(2, &gpus("a", 1))
+        .schedule();
+    assert_eq!(site.submit(1, &gpus("b", 3)).schedule().stopped, [1, 2, 4]);
+}
+
+#[test]
+fn a_wide_job_keeps_its_place_against_a_tenant_with_a_lesser_share() {
+    let mut site = Site::new(Policy::Easy, nodes(2, 8), Tenants::default());
+    site.submit(1, &gpus("a", 8).with_time_limit(Span::WEEK))
+        .submit(1, &gpus("b", 1).with_time_limit(Span::from_hours(2)));
+    site.schedule().submit(1, &gpus("a", 8)).schedule();
+    for now in 1..3 {
+        site.advance(hour(now))
+            .submit(1, &gpus("b", 1).with_time_limit(Span::from_hours(2)))
+            .schedule();
+    }
+    assert_eq!(site.running(), [1, 3]);
+}
+
+#[test]
+fn an_urgent_job_takes_the_booking_of_its_own_user() {
+    let mut site = Site::new(Policy::Easy, nodes(1, 8), Tenants::default());
+    site.submit(2, &gpus("a", 8))
+        .schedule()
+        .submit(1, &gpus("b", 8))
+        .submit(1, &gpus("a", 8).with_priority(-1))
+        .schedule();
+    let order = [1, 2, 3].map(|now| site.advance(hour(now)).schedule().running());
+    assert_eq!(order, [[4], [3], [2]]);
+}
+
+#[test]
+fn tenants_change_while_jobs_run() {
+    let limit =
+        |cards: u64| Tenants::new([Tenant::new("a").with_limit(GPU, cards * 1000)]).unwrap();
+    let mut site = Site::new(Policy::Easy, nodes(1, 8), limit(4));
+    site.submit(6, &gpus("a", 1)).submit(1, &gpus("a", 3)).schedule().cluster.set_tenants(limit(5));
+    assert_eq!(site.schedule().gpus("a"), 5);
+
+    site.cluster.set_tenants(limit(2));
+    site.queue.purge(&site.cluster);
+    assert_eq!((site.schedule().gpus("a"), site.queue.len()), (5, 1));
+
+    site.cluster.set_tenants(guarantees([("a", 2), ("b", 6)]).with_reclaim());
+    assert_eq!(site.submit(1, &gpus("b", 6)).schedule().running(), [1, 2, 8]);
+}
+
+#[test]
+fn a_wait_names_the_limit_or_whose_turn_it_is() {
+    let teams = [
+        Tenant::new("research").with_limit(GPU, 4000),
+        Tenant::new("vision").with_parent("research"),
+        Tenant::new("ads").with_max_jobs(1),
+    ];
+    let mut said = Vec::new();
+    for policy in [Policy::Fifo, Policy::Easy] {
+        let mut site = Site::new(policy, nodes(1, 8), Tenants::new(teams.clone()).unwrap());
+        site.submit(2, &gpus("vision", 3))
+            .submit(2, &gpus("ads", 1))
+            .submit(1, &gpus("web", 3))
+            .schedule();
+        site.submit(1, &gpus("web", 2))
+            .submit(1, &gpus("search", 8).with_user("u1"))
+            .submit(1, &gpus("vision", 1).with_time_limit(Span::DAY));
+        site.schedule();
+        said.extend([2, 4, 6, 7, 8].map(|job| format!("{policy}, job {job}: {}", site.why(job))));
+        let refusal = site.cluster.check(&gpus("vision", 5)).unwrap_err();
+        said.push(refusal.display(site.cluster.schema(), |time| time).to_string());
+    }
+    insta::assert_snapshot!(said.join("\n"));
+}
+
+#[test]
+fn a_job_is_not_started_only_to_be_preempted_in_the_same_pass() {
+    for &policy in Policy::ALL {
+        let mut site =
+            Site::new(policy, nodes(1, 8), Tenants::default().with_priority_preemption());
+        site.submit(1, &gpus("a", 8).with_user("first"))
+            .submit(1, &gpus("a", 8).with_user("second").with_priority(-1));
+        assert_eq!((site.schedule().running(), site.stopped.len()), (vec![2], 0), "{policy}");
+        assert_eq!(site.advance(hour(1)).schedule().running(), [1], "{policy}");
+    }
+}
