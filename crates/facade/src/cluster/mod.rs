@@ -214,6 +214,10 @@ impl Cluster {
         &self.fleet
     }
 
+    pub(crate) fn jobs_per_node(&self) -> usize {
+        self.jobs.len().checked_div(self.fleet.ids()).unwrap_or(0)
+    }
+
     pub(crate) fn layout(&self) -> Digest {
         self.layout
     }

@@ -211,7 +211,9 @@ impl Queue {
             return None;
         }
         let booked = self.guaranteed.next_start(cluster.now());
-        booked.into_iter().chain(cluster.next_reservation_change()).min()
+        let round =
+            self.backlog_of(Tier::Guaranteed).next_round().filter(|&time| time > cluster.now());
+        [booked, round, cluster.next_reservation_change()].into_iter().flatten().min()
     }
 
     /// The booking that the last [`schedule`](Self::schedule) left a job with, if it waits and has one. O(n).

@@ -40,8 +40,6 @@ pub(crate) struct Account {
     pub(super) kept: Resource,
     /// Of a tenant, while priority preempts: those of its users, the least urgent last.
     pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
-    /// The listed tenants whose parent it is.
-    pub(crate) subtenants: Vec<AccountId>,
     /// How many of its jobs have been told to stop.
     pub(crate) stopping: u64,
     history: History,
@@ -78,7 +76,6 @@ impl Accounts {
                 (branch.tenant.name(), branch.parent.map_or(Self::ROOT, |at| at + 1));
             let id = accounts.open(name, parent);
             accounts.by_name.insert(name.into(), id);
-            accounts.accounts[parent].subtenants.push(id);
             let account = &mut accounts.accounts[id];
             (account.weight, account.guarantee) =
                 (branch.tenant.weight(), branch.guarantee.clone());

@@ -6,14 +6,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hashbrown::HashMap;
 use opportunistic::Class;
+use resource_types::Time;
 
 use super::Backlog;
 use crate::cluster::{Claim, Cluster, Proposal};
 use crate::placement::Placement;
 use crate::queue::lists::JobKey;
 use crate::queue::pass::Pass;
+use crate::queue::turns::Turns;
 use crate::queue::waiting::Waiting;
 use crate::request::Tier;
 use crate::tenants::Rights;
@@ -51,6 +52,11 @@ impl Backlog {
         }
     }
 
+    /// When the jobs that found no victims must be tried again, if that has been put off.
+    pub(in crate::queue) fn next_round(&self) -> Option<Time> {
+        self.turns.as_ref().filter(|_| self.len() > 0)?.claims.as_ref()?.wake
+    }
+
     fn preempts(&self) -> bool {
         self.class == Class::Guaranteed
             && self.turns.as_ref().is_some_and(|turns| turns.claims.is_some())
@@ -58,29 +64,28 @@ impl Backlog {
 
     /// The first job in turn that finds victims.
     fn next_preemption(&mut self, pass: &mut Pass<'_>) -> Option<(JobKey, Proposal)> {
-        let turns = self.turns.as_mut()?;
-        let firsts = turns.claims.as_mut()?.firsts(&self.lists, pass.cluster.accounts()?);
-        if firsts.len() > 1 {
-            turns.relist(Tier::Guaranteed, pass.cluster);
-        }
-        let (turns, cluster) = (self.turns.as_ref()?, &*pass.cluster);
+        let (cluster, turns) = (&*pass.cluster, self.turns.as_mut()?);
         let accounts = cluster.accounts()?;
-        let entry = |key| Reverse((turns.order(&self.lists.jobs[key].job, accounts), key));
-        let mut jobs: BinaryHeap<_> = firsts.into_iter().map(entry).collect();
-        // For jobs of one tenant, priority and shape, the shortest limit with which one has found no victims.
-        let mut failed = HashMap::new();
+        let firsts = turns.claims.as_mut()?.firsts(&self.lists, accounts, cluster.now());
+        if firsts.len() > 1 {
+            turns.relist(Tier::Guaranteed, cluster);
+        }
+        let entry =
+            |turns: &Turns, key| Reverse((turns.order(&self.lists.jobs[key].job, accounts), key));
+        let mut jobs: BinaryHeap<_> = firsts.into_iter().map(|key| entry(turns, key)).collect();
         while let Some(Reverse((_, key))) = jobs.pop() {
             let filed = &self.lists.jobs[key];
-            let (request, limit) = (&filed.job.request, filed.job.request.time_limit());
-            let rights = accounts.rights(filed.job.account?, request)?;
-            let class = (rights.tenant, request.priority(), filed.group);
-            if failed.get(&class).is_none_or(|&failed| limit < failed) {
+            let hopeful = |turns: &Turns| turns.claims.as_ref()?.next_hopeful(key, filed, accounts);
+            if hopeful(self.turns.as_ref()?) == Some(key) {
+                let rights = accounts.rights(filed.job.account?, &filed.job.request)?;
                 if let Some(proposal) = self.claim(key, rights, cluster, pass.placement) {
                     return Some((key, proposal));
                 }
-                failed.insert(class, limit);
+                let cost = self.lists.lanes[filed.lane].nodes.len() * (2 + cluster.jobs_per_node());
+                self.turns.as_mut()?.claims.as_mut()?.fail(filed, rights.tenant, cost);
             }
-            jobs.extend(turns.next_claim(filed, failed[&class]).map(entry));
+            let turns = self.turns.as_ref()?;
+            jobs.extend(hopeful(turns).map(|key| entry(turns, key)));
         }
         None
     }

@@ -20,6 +20,9 @@ use crate::request::Tier;
 
 const FIRST_BUDGET: usize = 4;
 
+/// Going through the shapes gets the larger budget, as it need not sort the tenants when it finds one job or none.
+const SHAPES_PER_JOB: usize = 4;
+
 /// For each group, the shortest limit with which it has been refused. Room only shrinks while turns are taken.
 type Refused = HashMap<usize, Span>;
 
@@ -69,7 +72,9 @@ impl Backlog {
     fn take_one_turn(&mut self, tier: Tier, refused: &mut Refused, pass: &mut Pass<'_>) -> Outcome {
         let mut budget = FIRST_BUDGET;
         while self.turns.as_ref().is_some_and(|turns| turns.awaiting(tier) > 0) {
-            if let Some(jobs) = self.find_by_shape(tier, budget, refused, pass.cluster) {
+            if let Some(jobs) =
+                self.find_by_shape(tier, SHAPES_PER_JOB * budget, refused, pass.cluster)
+            {
                 return self.try_first_of(jobs, tier, refused, pass);
             }
             let Some(turns) = &mut self.turns else { break };

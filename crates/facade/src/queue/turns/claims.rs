@@ -1,14 +1,26 @@
 //! Finding the jobs that may preempt, without looking at the others.
+//!
+//! Almost any change can give victims to a job that had none, and looking for them is costly. So the tenant that has
+//! changed is looked at in every pass, but all of them, with the jobs that found none, only in a *round*. Every pass
+//! is a round until rounds have cost too much.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 
-use resource_types::Span;
+use hashbrown::HashMap;
+use resource_types::{Span, Time};
 
 use crate::queue::lists::{Filed, JobKey, Shortest, WaitLists};
 use crate::queue::waiting::Rank;
 use crate::tenants::{AccountId, Accounts};
 use crate::treap::Treap;
+
+/// Costs count jobs and nodes looked at. A round up to this is free, so a small cluster has one in every pass.
+const FREE_ROUND: usize = 1000;
+const MOST_DEBT: usize = 200_000;
+const REPAID_BY_A_PASS: usize = 64;
+
+/// A round that was put off is made once no pass has come for so long.
+const LULL: Span = Span::MINUTE;
 
 /// Jobs that have the same rights and the same shape.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,8 +35,15 @@ struct Class {
 #[derive(Debug, Clone, Default)]
 pub(in crate::queue) struct Claims {
     jobs: Treap<(Class, Rank, JobKey), Shortest>,
-    /// No other tenant has a job with rights.
-    suspects: BTreeSet<AccountId>,
+    /// The tenants whose jobs or use have changed.
+    suspects: Vec<AccountId>,
+    /// For jobs of one tenant, priority and group, the shortest limit with which one has found no victims.
+    failed: HashMap<(AccountId, i32, usize), Span>,
+    /// The cost since the last look, and what is left of that of earlier ones.
+    cost: usize,
+    debt: usize,
+    /// When a round that has been put off is due.
+    pub(in crate::queue) wake: Option<Time>,
 }
 
 impl Claims {
@@ -38,49 +57,89 @@ impl Claims {
     }
 
     pub(super) fn suspect(&mut self, tenant: AccountId) {
-        self.suspects.insert(tenant);
+        self.suspects.push(tenant);
     }
 
-    /// The first job of each class that has rights.
+    /// The first job of each class that has rights, and has not failed since the last round.
     pub(in crate::queue) fn firsts(
         &mut self,
         lists: &WaitLists,
         accounts: &Accounts,
+        now: Time,
     ) -> Vec<JobKey> {
+        let mut tenants = std::mem::take(&mut self.suspects);
+        if self.begin_round(now) {
+            let next =
+                |after| self.jobs.find(|(class, ..)| past(Some(class.tenant) > after), |_| true);
+            let all = std::iter::successors(next(None), |(class, ..)| next(Some(class.tenant)));
+            tenants = all.map(|(class, ..)| class.tenant).collect();
+        }
+        tenants.sort_unstable();
+        tenants.dedup();
         let mut firsts = Vec::new();
-        self.suspects.retain(|&tenant| {
-            let (known, may_reclaim) =
-                (firsts.len(), accounts.path(tenant).any(|id| accounts.may_reclaim(id)));
-            let mut after = None;
+        for tenant in tenants {
+            let (mut after, may_reclaim) =
+                (None, accounts.path(tenant).any(|id| accounts.may_reclaim(id)));
             while let Some(&(class, _, key)) = self.jobs.find(
                 |(class, ..)| class.tenant.cmp(&tenant).then(past(Some(*class) > after)),
                 |_| true,
             ) {
+                self.cost += 4;
                 if accounts.rights(class.user, &lists.jobs[key].job.request).is_some() {
-                    firsts.push(key);
+                    firsts.extend(self.hopeful(class, &lists.jobs[key], key));
                 } else if !may_reclaim {
                     // Nor does a less urgent job outrank anybody.
                     break;
                 }
                 after = Some(class);
             }
-            firsts.len() > known
-        });
+        }
         firsts
     }
 
-    /// The next job of the same class whose limit is below `limit`.
-    pub(super) fn next_shorter(
+    /// The first job of the same class, from this one on, whose limit is below any that has failed.
+    pub(in crate::queue) fn next_hopeful(
         &self,
+        key: JobKey,
         filed: &Filed,
-        owner: (AccountId, AccountId),
-        limit: Span,
+        accounts: &Accounts,
     ) -> Option<JobKey> {
-        let own = Class::of(filed, owner);
-        let range = |(class, rank, _): &(Class, Rank, JobKey)| {
-            class.cmp(&own).then(past(*rank > filed.job.rank))
+        let user = filed.job.account?;
+        self.hopeful(Class::of(filed, (accounts[user].parent, user)), filed, key)
+    }
+
+    /// Notes that a job of `tenant` has found no victims, at this `cost`.
+    pub(in crate::queue) fn fail(&mut self, filed: &Filed, tenant: AccountId, cost: usize) {
+        self.failed.insert(
+            (tenant, filed.job.request.priority(), filed.group),
+            filed.job.request.time_limit(),
+        );
+        self.cost += cost;
+    }
+
+    fn hopeful(&self, own: Class, filed: &Filed, key: JobKey) -> Option<JobKey> {
+        let Some(&failed) = self.failed.get(&(own.tenant, own.priority, own.group)) else {
+            return Some(key);
         };
-        self.jobs.find(range, |shortest| shortest.0 < limit).map(|&(.., key)| key)
+        let range = |(class, rank, _): &(Class, Rank, JobKey)| {
+            class.cmp(&own).then(past(*rank >= filed.job.rank))
+        };
+        self.jobs.find(range, |shortest| shortest.0 < failed).map(|&(.., key)| key)
+    }
+
+    fn begin_round(&mut self, now: Time) -> bool {
+        self.debt = self.debt.saturating_sub(REPAID_BY_A_PASS);
+        if self.cost > FREE_ROUND {
+            self.debt += self.cost;
+        }
+        self.cost = 0;
+        if self.debt > MOST_DEBT && self.wake.is_none_or(|wake| now < wake) {
+            self.wake = now.checked_add(LULL);
+            return false;
+        }
+        (self.debt, self.wake) = (self.debt.min(MOST_DEBT), None);
+        self.failed.clear();
+        true
     }
 }
 

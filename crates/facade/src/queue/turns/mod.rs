@@ -50,9 +50,7 @@ struct Entry {
     parent: AccountId,
     /// Of a user: the tenants whose limits bind it.
     limited: SmallVec<[AccountId; 2]>,
-    /// The jobs under it, with a turn or not.
-    waiting: usize,
-    /// Those that have a turn. They count towards its share and its limits as if they ran.
+    /// The jobs under it that have a turn. They count towards its share and its limits as if they ran.
     promised: Usage,
     /// Their dominant shares times their limits.
     work: u128,
@@ -99,7 +97,6 @@ impl Turns {
         self.grow(accounts);
         if rank.awaits_turn() {
             self.lines[line_of(rank.tier)].add(key, filed, user, &self.entries[user].limited);
-            self.for_each_above(user, |entry| entry.waiting += 1);
         } else {
             let total = request.total();
             let size = total
@@ -113,7 +110,7 @@ impl Turns {
             self.entries[user].placed.insert(rank.clone(), (key, work));
             self.for_each_above(user, |entry| {
                 entry.promised.add(&total);
-                (entry.waiting, entry.work) = (entry.waiting + 1, entry.work + work);
+                entry.work += work;
             });
             self.promises.record(user, self.entries.len());
         }
@@ -130,12 +127,11 @@ impl Turns {
             let total = request.total();
             self.for_each_above(user, |entry| {
                 entry.promised.remove(&total);
-                (entry.waiting, entry.work) = (entry.waiting - 1, entry.work - work);
+                entry.work -= work;
             });
             self.promises.record(user, self.entries.len());
         } else {
             self.lines[line_of(rank.tier)].remove(filed, user, &self.entries[user].limited);
-            self.for_each_above(user, |entry| entry.waiting -= 1);
         }
         if let Some(claims) = self.claims.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
             claims.remove(key, filed, (self.entries[user].parent, user));
@@ -147,7 +143,9 @@ impl Turns {
     pub(super) fn catch_up(&mut self, accounts: &Accounts) -> bool {
         self.grow(accounts);
         let Some(users) = accounts.changes(&mut self.mark) else { return false };
-        if self.entries[Accounts::ROOT].waiting > 0 {
+        if self.entries[Accounts::ROOT].promised.jobs() > 0
+            || self.lines.iter().any(|line| line.len > 0)
+        {
             users.for_each(|user| self.note_change(user));
         }
         true
@@ -192,7 +190,9 @@ impl Turns {
                 }
             }
             self.lines.iter_mut().filter(|line| line.len > 0).for_each(|line| line.touch(user));
-            self.find_suspects(user, accounts);
+            if let Some(claims) = &mut self.claims {
+                claims.suspect(accounts[user].parent);
+            }
         }
     }
 
@@ -210,11 +210,9 @@ impl Turns {
         accounts: &Accounts,
     ) -> Usage {
         let mut usage = self.counted(id, accounts);
-        if job
-            .account
-            .and_then(|user| self.entries.get(user))
-            .is_some_and(|user| user.placed.contains_key(&job.rank))
-        {
+        let user =
+            job.account.filter(|_| !job.rank.awaits_turn()).and_then(|user| self.entries.get(user));
+        if user.is_some_and(|user| user.placed.contains_key(&job.rank)) {
             usage.remove(&job.request.total());
         }
         usage
@@ -222,18 +220,14 @@ impl Turns {
 
     /// The nearest limit that `job` would pass.
     pub(super) fn excess(&self, job: &Waiting, accounts: &Accounts) -> Option<(AccountId, Excess)> {
-        accounts.excess(job.account?, &job.request, |id| self.counted_beside(job, id, accounts))
+        accounts.excess(job.account.filter(|_| accounts.has_limits())?, &job.request, |id| {
+            self.counted_beside(job, id, accounts)
+        })
     }
 
     /// The jobs of `user` that have a turn, in order.
     pub(super) fn placed(&self, user: AccountId) -> impl Iterator<Item = JobKey> {
         self.entries[user].placed.values().map(|&(key, _)| key)
-    }
-
-    /// The next job that has the same rights and shape, and a limit below `limit`.
-    pub(super) fn next_claim(&self, filed: &Filed, limit: Span) -> Option<JobKey> {
-        let user = filed.job.account?;
-        self.claims.as_ref()?.next_shorter(filed, (self.entries[user].parent, user), limit)
     }
 
     /// Brings the order of a tier up to date, for [`Self::in_turn`] and [`Self::path`].
@@ -302,23 +296,6 @@ impl Turns {
         while id != Accounts::ROOT {
             id = self.entries[id].parent;
             change(&mut self.entries[id]);
-        }
-    }
-
-    /// A change of `user` can give rights to the jobs of its tenant, and to all under a guarantee above it.
-    fn find_suspects(&mut self, user: AccountId, accounts: &Accounts) {
-        let Some(claims) = &mut self.claims else { return };
-        let highest = accounts.path(user).filter(|&id| accounts.may_reclaim(id)).last();
-        let mut tenants: SmallVec<[_; 8]> = highest.into_iter().collect();
-        while let Some(tenant) = tenants.pop() {
-            if self.entries[tenant].waiting > 0 {
-                claims.suspect(tenant);
-                tenants.extend_from_slice(&accounts[tenant].subtenants);
-            }
-        }
-        let own = accounts[user].parent;
-        if self.entries[own].waiting > 0 {
-            claims.suspect(own);
         }
     }
 }

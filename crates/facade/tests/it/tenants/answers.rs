@@ -348,3 +348,23 @@ fn a_job_is_not_started_only_to_be_preempted_in_the_same_pass() {
         assert_eq!(site.advance(hour(1)).schedule().running(), [1], "{policy}");
     }
 }
+
+#[test]
+fn on_a_large_cluster_a_search_that_was_put_off_is_made_by_the_next_wake() {
+    let mut site =
+        Site::new(Policy::Greedy, nodes(601, 1), guarantees([("a", 599), ("b", 2)]).with_reclaim());
+    site.submit(600, &gpus("a", 1)).schedule();
+    site.submit(
+        1,
+        &gpus("b", 1).with_gang(2).with_eligible((0..600).map(allotter::NodeId::new).collect()),
+    );
+    for _ in 0..250 {
+        site.schedule();
+    }
+    // With one more job, on the node that the gang cannot use, tenant a can spare two.
+    site.submit(1, &gpus("a", 1)).schedule();
+    let wake = site.queue.next_wake(&site.cluster).unwrap();
+    assert_eq!((site.gpus("b"), wake), (0, Time::ZERO + Span::MINUTE));
+    site.advance(wake).schedule();
+    assert_eq!(site.gpus("b"), 2);
+}
