@@ -48,7 +48,7 @@ impl Blacklist {
             return;
         }
         self.nodes.clear();
-        self.nodes.resize(topology.sites.len(), false);
+        self.nodes.resize(topology.sites.end(), false);
         for node in self.hosts.iter().filter_map(|host| topology.by_host.get(host.as_str())) {
             self.nodes.set(node.index(), true);
         }

@@ -6,9 +6,14 @@ mod application;
 mod ask;
 mod blacklist;
 mod container;
+mod history;
 mod id;
+pub mod late_binding;
 mod node_queue;
 mod nodes;
+mod outliers;
+mod report;
+mod slab;
 #[cfg(any(feature = "tokens", feature = "serde"))]
 mod token;
 #[cfg(feature = "tokens")]
@@ -27,6 +32,7 @@ pub use node_queue::{
     PreviewError, PromoteError, Resident, UnknownContainer, Victims,
 };
 pub use nodes::{Node, Nodes, UnknownNode};
+pub use report::LoadReport;
 pub use resource_types;
 #[doc(no_inline)]
 pub use resource_types::{Kind, Limits, Resource, Shortfall, Span, Time};

@@ -1,12 +1,15 @@
 //! An allocator's view of the cluster.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use resource_types::Resource;
+use resource_types::{Ratio, Resource, Span, Time};
 
-use crate::NodeId;
-use crate::topology::{Membership, NodeSpec, Site, Topology};
+use crate::history::{Averages, LastReport};
+use crate::slab::truncate;
+use crate::topology::{NodeSpec, Site, Topology};
+use crate::{LoadReport, NodeId, outliers};
 
 /// The view has no such node: it was removed, or never inserted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -43,16 +46,25 @@ fn saturating_u32(count: usize) -> u32 {
 
 /// The nodes that an allocator may use, with the load that each last reported.
 ///
-/// A clone is a snapshot: it copies 16 bytes a node and shares the rest, until one of the two
-/// inserts or removes a node. Ids agree between clones for the hosts that both know from before.
-/// Calls take O(1) time, apart from that one copy. Queue lengths and loads stop at `u32::MAX`, and a
-/// limit that high is no limit.
+/// A clone is a snapshot: it copies 16 bytes a node, or 48 once reports are timed, and shares the
+/// rest until one of the two inserts or removes a node. Ids agree between clones for the hosts that
+/// both know from before. Calls take O(1) time unless they say otherwise, apart from that one copy.
+/// Queue lengths, loads and waits in milliseconds stop at `u32::MAX`, and a limit that high is no
+/// limit.
 #[derive(Clone, Default)]
 pub struct Nodes {
     pub(crate) topology: Arc<Topology>,
     pub(crate) statuses: Vec<Status>,
     /// Until some node has had one, placement that ignores load need not read `statuses`.
     pub(crate) has_queue_limits: bool,
+    /// The latest `Status::report` of any node. One count for all keeps a node that is given a
+    /// forgotten host's id from inheriting the placements on that host.
+    reports: u32,
+
+    /// By node and by partition. Both are empty until the first timed report.
+    pub(crate) last_reports: Vec<LastReport>,
+    pub(crate) averages: Vec<Averages>,
+    pub(crate) confirmed: Option<Time>,
 }
 
 impl Nodes {
@@ -63,28 +75,86 @@ impl Nodes {
 
     /// Adds a node, or updates the one with the same host, which keeps its last report.
     ///
-    /// A host keeps its id for good, also over a removal and a return.
+    /// A host keeps its id, also over a removal and a return, until it is [forgotten](Self::forget).
     pub fn insert(&mut self, node: &NodeSpec) -> NodeId {
         let id = Arc::make_mut(&mut self.topology).insert(node);
-        self.statuses.resize(self.topology.sites.len(), Status::default());
-        let queue_limit = node.queue_limit.map_or(NO_LIMIT, saturating_u32);
-        self.statuses[id.index()].queue_limit = queue_limit;
-        self.has_queue_limits |= queue_limit != NO_LIMIT;
+        if id.index() == self.statuses.len() {
+            self.statuses.push(Status { report: self.reports, ..Status::default() });
+            if !self.last_reports.is_empty() {
+                self.last_reports.push(LastReport::None);
+            }
+        }
+        // A new partition may have the number of one that has gone.
+        let partition = self.topology.sites[id.index()].partition;
+        if self.topology.partitions[partition].members.len() == 1
+            && let Some(averages) = self.averages.get_mut(partition)
+        {
+            *averages = Averages::default();
+        }
+        self.limit(id, node.queue_limit.unwrap_or(usize::MAX));
         id
     }
 
-    /// Takes a node out of use and forgets its load.
+    /// Takes a node out of use and forgets its load. Its name and id are kept for its return, so
+    /// [`forget`](Self::forget) a host that will not be back.
     ///
     /// # Errors
     ///
     /// Fails if it is not in the view.
     pub fn remove(&mut self, node: NodeId) -> Result<(), UnknownNode> {
-        self.report(node, 0)?;
+        self.get(node).ok_or(UnknownNode { node })?;
+        self.record(node, 0, 0, LastReport::None);
         Arc::make_mut(&mut self.topology).remove(node);
         Ok(())
     }
 
+    /// Removes `host` for good, whether it is in use or was removed before, and returns the id that
+    /// it had. O(log n).
+    ///
+    /// Nothing of it is kept. New hosts get the lowest free ids, so the view's memory, and any table
+    /// of the caller's by id, follow the nodes that are left. Drop what you hold under the old id.
+    pub fn forget(&mut self, host: &str) -> Option<NodeId> {
+        let &id = self.topology.by_host.get(host)?;
+        self.record(id, 0, 0, LastReport::None);
+        Arc::make_mut(&mut self.topology).forget(host);
+        truncate(&mut self.statuses, self.topology.sites.end());
+        truncate(&mut self.last_reports, self.topology.sites.end());
+        truncate(&mut self.averages, self.topology.partitions.end());
+        Some(id)
+    }
+
+    /// Takes in a node's report, unless the view has one that was taken later.
+    ///
+    /// Allocators [weigh it by its age](crate::Selection::LeastLoaded). How quickly a report goes out of
+    /// date is learnt from successive ones, for each partition.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the node is not in the view.
+    pub fn update(&mut self, node: NodeId, report: &LoadReport) -> Result<(), UnknownNode> {
+        let partition = self.get(node).ok_or(UnknownNode { node })?.site.partition;
+        self.last_reports.resize(self.statuses.len(), LastReport::None);
+        self.averages.resize(self.topology.partitions.end(), Averages::default());
+        let last = self.last_reports[node.index()];
+        if !matches!(last, LastReport::Timed { taken, arrivals, .. } if (taken, arrivals) > (report.taken(), report.arrivals()))
+        {
+            let nodes = self.topology.partitions[partition].members.len();
+            self.averages[partition].observe(last, report, nodes);
+            self.record(node, report.queue_len(), report.load(), LastReport::of(report));
+        }
+        Ok(())
+    }
+
+    /// States that the view has heard of every change up to `time`, so no report counts as older.
+    /// This is for nodes that report when their load changes, and not at intervals.
+    pub fn confirm(&mut self, time: Time) {
+        self.confirmed = self.confirmed.max(Some(time));
+    }
+
     /// Records how many containers wait on a node, and takes that as its load.
+    ///
+    /// A report with no time is trusted as new for good. Where reports can be older than a task
+    /// runs, use [`update`](Self::update).
     ///
     /// # Errors
     ///
@@ -106,10 +176,54 @@ impl Nodes {
         load: usize,
     ) -> Result<(), UnknownNode> {
         self.get(node).ok_or(UnknownNode { node })?;
-        let status = &mut self.statuses[node.index()];
-        let (queue_len, load) = (saturating_u32(queue_len), saturating_u32(load));
-        *status = Status { queue_len, load, report: status.report.wrapping_add(1), ..*status };
+        self.record(node, queue_len, load, LastReport::Untimed);
         Ok(())
+    }
+
+    /// Changes a node's [queue limit](NodeSpec::with_queue_limit), without copying a shared view.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not in the view.
+    pub fn set_queue_limit(&mut self, node: NodeId, limit: usize) -> Result<(), UnknownNode> {
+        self.get(node).ok_or(UnknownNode { node })?;
+        self.limit(node, limit);
+        Ok(())
+    }
+
+    /// A queue limit that follows the cluster's load: the mean of the reported queue lengths plus
+    /// `deviations` standard deviations, rounded down and brought within `bounds`. O(n).
+    ///
+    /// Give it to [the view](Self::set_queue_limit) and to [the nodes](crate::NodeQueue::set_queue_limit).
+    /// It can only rise while queues differ, so leave room in the lower bound, which wins if the
+    /// bounds cross.
+    ///
+    /// ```
+    /// use opportunistic::resource_types::Ratio;
+    /// use opportunistic::{NodeSpec, Nodes, Resource};
+    ///
+    /// let mut nodes = Nodes::new();
+    /// for (host, queue_len) in [("a", 2), ("b", 2), ("c", 8), ("d", 8)] {
+    ///     let node = nodes.insert(&NodeSpec::new(host, Resource::new(8192, 4)));
+    ///     nodes.report(node, queue_len)?;
+    /// }
+    /// // The mean is 5, and the deviation 3.
+    /// assert_eq!(nodes.adaptive_queue_limit(Ratio::percent(50), 1..=15), 6);
+    /// assert_eq!(nodes.adaptive_queue_limit(Ratio::whole(4), 1..=15), 15);
+    /// # Ok::<(), opportunistic::UnknownNode>(())
+    /// ```
+    pub fn adaptive_queue_limit(&self, deviations: Ratio, bounds: RangeInclusive<usize>) -> usize {
+        let limit =
+            outliers::threshold(self.iter().map(|node| node.status().queue_len), deviations);
+        limit.try_into().unwrap_or(usize::MAX).min(*bounds.end()).max(*bounds.start())
+    }
+
+    /// The same over the expected waits, of the nodes that have [reported one](LoadReport::with_wait).
+    /// A node's queue limit is then this, divided by the wait that each container adds there.
+    pub fn adaptive_wait_limit(&self, deviations: Ratio, bounds: RangeInclusive<Span>) -> Span {
+        let waits = self.last_reports.iter().filter_map(|last| Some(last.wait()?.expected));
+        let limit = Span::from_millis(outliers::threshold(waits, deviations));
+        limit.min(*bounds.end()).max(*bounds.start())
     }
 
     /// The number of nodes.
@@ -126,7 +240,7 @@ impl Nodes {
     #[inline]
     pub fn get(&self, id: NodeId) -> Option<Node<'_>> {
         let site = self.topology.sites.get(id.index())?;
-        Some(Node { nodes: self, id, site, membership: site.membership.as_ref()? })
+        Some(Node { nodes: self, id, site })
     }
 
     /// The node at `host`.
@@ -137,6 +251,22 @@ impl Nodes {
     /// Every node, lowest id first.
     pub fn iter(&self) -> impl Iterator<Item = Node<'_>> {
         (0..).zip(&self.statuses).filter_map(|(index, _)| self.get(NodeId(index)))
+    }
+
+    fn record(&mut self, node: NodeId, queue_len: usize, load: usize, last: LastReport) {
+        self.reports = self.reports.wrapping_add(1);
+        let status = &mut self.statuses[node.index()];
+        let (queue_len, load) = (saturating_u32(queue_len), saturating_u32(load));
+        *status = Status { queue_len, load, report: self.reports, ..*status };
+        if let Some(kept) = self.last_reports.get_mut(node.index()) {
+            *kept = last;
+        }
+    }
+
+    fn limit(&mut self, node: NodeId, queue_limit: usize) {
+        let queue_limit = saturating_u32(queue_limit);
+        self.statuses[node.index()].queue_limit = queue_limit;
+        self.has_queue_limits |= queue_limit != NO_LIMIT;
     }
 }
 
@@ -168,7 +298,6 @@ pub struct Node<'a> {
     nodes: &'a Nodes,
     id: NodeId,
     site: &'a Site,
-    membership: &'a Membership,
 }
 
 impl<'a> Node<'a> {
@@ -184,12 +313,12 @@ impl<'a> Node<'a> {
 
     /// The name of its rack.
     pub fn rack(self) -> &'a str {
-        &self.nodes.topology.racks[self.membership.rack].name
+        &self.nodes.topology.racks[self.site.rack].name
     }
 
     /// The name of its partition.
     pub fn partition(self) -> &'a str {
-        &self.nodes.topology.partitions[self.membership.partition].name
+        &self.nodes.topology.partitions[self.site.partition].name
     }
 
     /// The largest container that it can run.
@@ -211,6 +340,12 @@ impl<'a> Node<'a> {
     /// The load last reported.
     pub fn load(self) -> usize {
         self.status().load as usize
+    }
+
+    /// The expected wait last reported, if there was one.
+    pub fn wait(self) -> Option<Span> {
+        let wait = self.nodes.last_reports.get(self.id.index())?.wait()?;
+        Some(Span::from_millis(wait.expected.into()))
     }
 
     fn status(self) -> Status {

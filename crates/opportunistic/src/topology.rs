@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use resource_types::Resource;
 
 use crate::NodeId;
+use crate::slab::{Slab, is_oversized, truncate};
 
 /// A node to [insert](crate::Nodes::insert).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -50,27 +51,23 @@ impl NodeSpec {
 
 #[derive(Clone, Default)]
 pub(crate) struct Topology {
-    /// By `NodeId`. A host keeps its place while it is away.
-    pub(crate) sites: Vec<Site>,
+    /// By `NodeId`. A host that is away has a number here but no value. Each site lies apart, so
+    /// that a gap costs one word.
+    pub(crate) sites: Slab<Arc<Site>>,
     pub(crate) by_host: HashMap<Arc<str>, NodeId>,
-    pub(crate) partitions: Vec<Partition>,
+    /// No partition or rack is empty.
+    pub(crate) partitions: Slab<Partition>,
     pub(crate) by_partition: HashMap<Arc<str>, usize>,
     /// A rack that spans partitions is here once for each.
-    pub(crate) racks: Vec<Rack>,
+    pub(crate) racks: Slab<Rack>,
     pub(crate) present: usize,
 }
 
+/// A node, its partition and rack, and its position among the members of each.
 #[derive(Clone)]
 pub(crate) struct Site {
     pub(crate) host: Arc<str>,
     pub(crate) capacity: Resource,
-    /// `None` while the node is away.
-    pub(crate) membership: Option<Membership>,
-}
-
-/// A node's partition and rack, and its position among the members of each.
-#[derive(Clone, Copy)]
-pub(crate) struct Membership {
     pub(crate) partition: usize,
     pub(crate) rack: usize,
     in_partition: usize,
@@ -97,31 +94,28 @@ pub(crate) struct Rack {
 impl Topology {
     /// Adds a node, under the id that its host has had before, if any.
     pub(crate) fn insert(&mut self, spec: &NodeSpec) -> NodeId {
-        let id = self.by_host.get(spec.host.as_str()).copied().unwrap_or_else(|| {
-            let id = NodeId(u32::try_from(self.sites.len()).expect("fewer than 2^32 hosts"));
+        let known = self.by_host.get_key_value(spec.host.as_str());
+        let (host, id) = known.map(|(host, &id)| (host.clone(), id)).unwrap_or_else(|| {
+            let id = NodeId(u32::try_from(self.sites.reserve()).expect("fewer than 2^32 hosts"));
             let host = Arc::<str>::from(spec.host.as_str());
             self.by_host.insert(host.clone(), id);
-            self.sites.push(Site { host, capacity: Resource::ZERO, membership: None });
-            id
+            (host, id)
         });
         self.remove(id);
 
         let (partition, rack) = self.find_or_add_rack(spec);
         let Partition { members, smallest, largest, .. } = &mut self.partitions[partition];
-        if members.is_empty() {
-            (*smallest, *largest) = (spec.capacity.clone(), Resource::ZERO);
-        }
         (*smallest, *largest) =
             (smallest.each_min(&spec.capacity), largest.each_max(&spec.capacity));
         let rack_members = &mut self.racks[rack].members;
-        let site = &mut self.sites[id.index()];
-        site.capacity.clone_from(&spec.capacity);
-        site.membership = Some(Membership {
+        *self.sites.entry(id.index()) = Some(Arc::new(Site {
+            host,
+            capacity: spec.capacity.clone(),
             partition,
             rack,
             in_partition: members.len(),
             in_rack: rack_members.len(),
-        });
+        }));
         members.push(id);
         rack_members.push(id);
         self.present += 1;
@@ -130,55 +124,79 @@ impl Topology {
 
     /// Takes a node out of its partition and rack, unless it is away already.
     pub(crate) fn remove(&mut self, id: NodeId) {
-        let Some(gap) = self.sites[id.index()].membership.take() else { return };
+        let Some(gap) = self.sites.entry(id.index()).take() else { return };
         self.present -= 1;
-        let members = &mut self.partitions[gap.partition].members;
-        if let Some(moved) = fill_gap(members, gap.in_partition, &mut self.sites) {
+        let (partition, rack) = (&mut self.partitions[gap.partition], &mut self.racks[gap.rack]);
+        if let Some(moved) = fill_gap(&mut partition.members, gap.in_partition, &mut self.sites) {
             moved.in_partition = gap.in_partition;
         }
-        let members = &mut self.racks[gap.rack].members;
-        if let Some(moved) = fill_gap(members, gap.in_rack, &mut self.sites) {
+        if let Some(moved) = fill_gap(&mut rack.members, gap.in_rack, &mut self.sites) {
             moved.in_rack = gap.in_rack;
+        }
+        if rack.members.is_empty() {
+            remove_name(&mut partition.by_rack, &rack.name);
+            self.racks.remove(gap.rack);
+        }
+        if partition.members.is_empty() {
+            remove_name(&mut self.by_partition, &partition.name);
+            self.partitions.remove(gap.partition);
+        }
+    }
+
+    /// Removes a host, present or away, and frees its id.
+    pub(crate) fn forget(&mut self, host: &str) {
+        if let Some(id) = remove_name(&mut self.by_host, host) {
+            self.remove(id);
+            self.sites.remove(id.index());
         }
     }
 
     /// The node at `host`, if it is present and in `partition`.
     pub(crate) fn host_in(&self, host: &str, partition: usize) -> Option<NodeId> {
         let &id = self.by_host.get(host)?;
-        (self.sites[id.index()].membership?.partition == partition).then_some(id)
+        (self.sites.get(id.index())?.partition == partition).then_some(id)
     }
 
     fn find_or_add_rack(&mut self, spec: &NodeSpec) -> (usize, usize) {
         let known = self.by_partition.get(spec.partition.as_str()).copied();
         let partition = known.unwrap_or_else(|| {
             let name = Arc::<str>::from(spec.partition.as_str());
-            self.by_partition.insert(name.clone(), self.partitions.len());
-            self.partitions.push(Partition {
-                name,
+            let index = self.partitions.insert(Partition {
+                name: name.clone(),
                 members: Vec::new(),
                 by_rack: HashMap::new(),
-                smallest: Resource::ZERO,
+                smallest: spec.capacity.clone(),
                 largest: Resource::ZERO,
             });
-            self.partitions.len() - 1
+            self.by_partition.insert(name, index);
+            index
         });
         let by_rack = &mut self.partitions[partition].by_rack;
         let rack = by_rack.get(spec.rack.as_str()).copied().unwrap_or_else(|| {
             let name = Arc::<str>::from(spec.rack.as_str());
-            by_rack.insert(name.clone(), self.racks.len());
-            self.racks.push(Rack { name, members: Vec::new() });
-            self.racks.len() - 1
+            let index = self.racks.insert(Rack { name: name.clone(), members: Vec::new() });
+            by_rack.insert(name, index);
+            index
         });
         (partition, rack)
     }
 }
 
-/// Moves the last member to `gap`, and returns its membership for correction.
+/// Moves the last member to `gap`, and returns its site for correction.
 fn fill_gap<'a>(
     members: &mut Vec<NodeId>,
     gap: usize,
-    sites: &'a mut [Site],
-) -> Option<&'a mut Membership> {
+    sites: &'a mut Slab<Arc<Site>>,
+) -> Option<&'a mut Site> {
     members.swap_remove(gap);
-    sites[members.get(gap)?.index()].membership.as_mut()
+    truncate(members, members.len());
+    Some(Arc::make_mut(&mut sites[members.get(gap)?.index()]))
+}
+
+fn remove_name<T>(names: &mut HashMap<Arc<str>, T>, name: &str) -> Option<T> {
+    let value = names.remove(name);
+    if is_oversized(names.len(), names.capacity()) {
+        names.shrink_to(2 * names.len());
+    }
+    value
 }

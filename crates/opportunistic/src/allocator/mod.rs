@@ -1,18 +1,20 @@
 //! The allocator: its options, and the rounds of a heartbeat.
 
 mod placements;
+mod score;
 mod search;
 mod walk;
 
 use std::fmt;
 
 use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::SeedableRng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
 #[cfg(feature = "tokens")]
 use resource_types::Span;
 use resource_types::{Limits, Time};
 
 use self::placements::Placements;
+use self::score::Scorer;
 use self::search::{Progress, Search};
 use self::walk::PartitionWalk;
 #[cfg(feature = "tokens")]
@@ -34,9 +36,20 @@ pub enum Selection {
     /// allocator has placed there since.
     ///
     /// An ask's containers share one sample of the partition, which does better than a sample each.
+    ///
+    /// A [timed report](Nodes::update) counts for less the more containers have arrived on a node
+    /// since, on average, and chance decides the rest. So allocators do not rush to the nodes that
+    /// looked idle long ago, and on a very old view this is [`Random`](Self::Random).
     LeastLoaded {
         /// How many nodes to look at for each container; 0 counts as 1. Two is usual: a larger
-        /// sample makes allocators with the same stale view rush to the same nodes.
+        /// sample makes allocators with the same untimed reports rush to the same nodes.
+        samples: u32,
+    },
+    /// Like [`LeastLoaded`](Self::LeastLoaded), by [expected wait](crate::LoadReport::with_wait),
+    /// which tells a queue of short tasks from one of long tasks. Nodes that report no wait come
+    /// last, by load.
+    ShortestWait {
+        /// How many nodes to look at for each container; 0 counts as 1.
         samples: u32,
     },
 }
@@ -154,7 +167,7 @@ impl Allocator {
     ///
     /// Keys are served in rounds, lowest first. Each container goes to a node of its partition that
     /// is large enough, below its queue limit and not blacklisted: a wanted host, else a host in a
-    /// wanted rack, else any. `now` only sets the expiry of tokens.
+    /// wanted rack, else any. `now` gives the age of reports and the expiry of tokens.
     ///
     /// The cost is O(a log a) for a asks, plus O(1) for each container, wanted host or rack, and
     /// node passed over. It does not depend on the size of the cluster unless most of its nodes are
@@ -168,7 +181,7 @@ impl Allocator {
     ) {
         containers.clear();
         self.start(application, nodes);
-        self.serve_rounds(application, nodes, containers);
+        self.serve_rounds(application, nodes, now, containers);
         application.finish_heartbeat();
 
         #[cfg(feature = "tokens")]
@@ -179,16 +192,14 @@ impl Allocator {
                 *token = Some(keys.issue(*id, host, size, &application.user, expiry));
             }
         }
-        #[cfg(not(feature = "tokens"))]
-        let _ = now;
     }
 
     fn start(&mut self, application: &mut Application, nodes: &Nodes) {
         application.start_heartbeat();
         application.blacklist.resolve(&nodes.topology);
-        self.placements.start_heartbeat();
-        if self.walks.len() < nodes.topology.partitions.len() {
-            self.walks.resize_with(nodes.topology.partitions.len(), PartitionWalk::default);
+        self.placements.start_heartbeat(nodes);
+        if self.walks.len() < nodes.topology.partitions.end() {
+            self.walks.resize_with(nodes.topology.partitions.end(), PartitionWalk::default);
         }
         if self.progress.len() < application.asks.len() {
             self.progress.resize_with(application.asks.len(), Progress::default);
@@ -202,13 +213,26 @@ impl Allocator {
         self.unfinished.extend(0..application.asks.len());
     }
 
+    /// `None` if loads do not count.
+    fn scorer(&mut self, nodes: &Nodes, now: Time) -> Option<Scorer> {
+        let (samples, by_wait) = match self.selection {
+            Selection::LeastLoaded { samples } => (samples.max(1), false),
+            Selection::ShortestWait { samples } => (samples.max(1), true),
+            Selection::Even | Selection::Random => return None,
+        };
+        let salt = if nodes.last_reports.is_empty() { 0 } else { self.random.next_u64() };
+        Some(Scorer { samples, by_wait, now, salt })
+    }
+
     fn serve_rounds(
         &mut self,
         application: &mut Application,
         nodes: &Nodes,
+        now: Time,
         containers: &mut Vec<Container>,
     ) {
         let mut search = Search {
+            scorer: self.scorer(nodes, now),
             nodes,
             blacklist: &application.blacklist,
             selection: self.selection,

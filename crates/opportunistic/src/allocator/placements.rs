@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 
+use crate::slab::truncate;
 use crate::{NodeId, Nodes};
 
 #[derive(Clone, Default)]
@@ -15,7 +16,8 @@ pub(super) struct Placements {
 }
 
 impl Placements {
-    pub(super) fn start_heartbeat(&mut self) {
+    pub(super) fn start_heartbeat(&mut self, nodes: &Nodes) {
+        truncate(&mut self.since_report, nodes.statuses.len());
         self.heartbeat += 1;
         self.in_heartbeat.clear();
     }

@@ -13,6 +13,7 @@ use resource_types::{Limits, Resource};
 
 use super::Selection;
 use super::placements::Placements;
+use super::score::Scorer;
 use super::walk::{PartitionWalk, Walk};
 use crate::blacklist::Blacklist;
 use crate::topology::Topology;
@@ -34,8 +35,8 @@ pub(super) struct Progress {
     /// The wanted hosts and racks that await another turn, each with its position in `Outstanding::wanted`.
     hosts: VecDeque<(usize, NodeId)>,
     racks: VecDeque<(usize, usize, Walk)>,
-    /// By load, then by the order of sampling, so that ties do not favour the same nodes everywhere.
-    sample: BinaryHeap<Reverse<(u32, usize, NodeId)>>,
+    /// By score, then by the order of sampling, so that ties do not favour the same nodes everywhere.
+    sample: BinaryHeap<Reverse<(i64, usize, NodeId)>>,
     has_prefetched: bool,
     /// Why the node that came closest to taking a container did not.
     obstacle: Option<WaitReason>,
@@ -44,10 +45,10 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn restart(&mut self, ask: &Ask, limits: &Limits, topology: &Topology) {
         self.size = limits.clamp(&ask.size);
-        let partition = topology.by_partition.get(ask.partition()).copied();
-        self.partition = partition.filter(|&index| !topology.partitions[index].members.is_empty());
-        self.fits_every_node =
-            partition.is_some_and(|index| self.size.fits_in(&topology.partitions[index].smallest));
+        self.partition = topology.by_partition.get(ask.partition()).copied();
+        self.fits_every_node = self
+            .partition
+            .is_some_and(|index| self.size.fits_in(&topology.partitions[index].smallest));
         self.tried = 0;
         self.hosts.clear();
         self.racks.clear();
@@ -66,6 +67,7 @@ pub(super) struct Search<'a> {
     pub(super) nodes: &'a Nodes,
     pub(super) blacklist: &'a Blacklist,
     pub(super) selection: Selection,
+    pub(super) scorer: Option<Scorer>,
     pub(super) per_host: u32,
     /// How many more containers the heartbeat may place.
     pub(super) budget: u32,
@@ -154,7 +156,9 @@ impl Search<'_> {
             let lap = members.iter().map(|_| walk.next(members));
             let mut usable = lap.filter(|&node| self.is_usable(node, progress));
             let found = match self.samples() {
-                Some(samples) => usable.take(samples).min_by_key(|&node| self.load(node)),
+                Some(samples) => {
+                    usable.take(samples).min_by_key(|&node| self.score(node, partition))
+                }
                 None => usable.next(),
             };
             if found.is_some() {
@@ -176,7 +180,7 @@ impl Search<'_> {
         progress: &mut Progress,
     ) -> Option<NodeId> {
         if !progress.sample.is_empty()
-            && let Some(node) = self.least_loaded(progress)
+            && let Some(node) = self.least_loaded(partition, progress)
         {
             return Some(node);
         }
@@ -199,9 +203,9 @@ impl Search<'_> {
         let found = if let Some(samples) = self.samples() {
             for order in 0..samples.saturating_mul(batch as usize) {
                 let Some(node) = lap.find(|&node| self.is_usable(node, progress)) else { break };
-                progress.sample.push(Reverse((self.load(node), order, node)));
+                progress.sample.push(Reverse((self.score(node, partition), order, node)));
             }
-            self.least_loaded(progress)
+            self.least_loaded(partition, progress)
         } else {
             lap.find(|&node| self.is_usable(node, progress))
         };
@@ -215,24 +219,30 @@ impl Search<'_> {
     /// Reads the nodes that a batch will visit in one tight loop, so that their cache misses overlap.
     fn prefetch(&self, mut walk: Walk, members: &[NodeId], batch: u32) {
         let visits = self.samples().unwrap_or(1).saturating_mul(batch as usize).min(CACHED_NODES);
-        let read = |node: NodeId| if self.reads_statuses() { self.load(node) } else { node.0 };
+        let read = |node: NodeId| {
+            if !self.reads_statuses() {
+                return node.0;
+            }
+            let wait = self.nodes.last_reports.get(node.index()).and_then(|last| last.wait());
+            self.placements.since_report(node, self.nodes) ^ wait.map_or(0, |wait| wait.expected)
+        };
         black_box((0..visits).fold(0, |all, _| all ^ read(walk.next(members))));
     }
 
     /// The best node of the ask's sample. It stays in the sample if it may take another.
     #[inline]
-    fn least_loaded(&self, progress: &mut Progress) -> Option<NodeId> {
+    fn least_loaded(&self, partition: usize, progress: &mut Progress) -> Option<NodeId> {
         loop {
             let Reverse((sampled, order, node)) = progress.sample.pop()?;
             if !self.is_usable(node, progress) {
                 continue;
             }
             // If hosts may take several, others may have gone there since it was sampled.
-            let load = self.load(node);
+            let score = self.score(node, partition);
             if self.per_host > 1 {
-                progress.sample.push(Reverse((load, order, node)));
+                progress.sample.push(Reverse((score, order, node)));
             }
-            if load == sampled {
+            if score == sampled {
                 return Some(node);
             }
         }
@@ -292,17 +302,13 @@ impl Search<'_> {
     }
 
     #[inline]
-    fn load(&self, node: NodeId) -> u32 {
-        let status = self.nodes.statuses[node.index()];
-        status.load.saturating_add(self.placements.since_report(node, self.nodes))
+    fn score(&self, node: NodeId, partition: usize) -> i64 {
+        self.scorer.map_or(0, |scorer| scorer.score(node, partition, self.nodes, self.placements))
     }
 
     /// How many nodes to compare for each container, if loads count at all.
     #[inline]
     fn samples(&self) -> Option<usize> {
-        match self.selection {
-            Selection::LeastLoaded { samples } => Some(samples.max(1) as usize),
-            Selection::Even | Selection::Random => None,
-        }
+        self.scorer.map(|scorer| scorer.samples as usize)
     }
 }

@@ -8,7 +8,7 @@ mod roster;
 
 use std::fmt;
 
-use resource_types::Resource;
+use resource_types::{Resource, Time};
 
 pub use self::error::{
     AdmitError, AdoptError, DemoteError, EnqueueError, EvictError, PreviewError, PromoteError,
@@ -18,7 +18,7 @@ pub use self::preempt::Victims;
 pub use self::roster::{ContainerState, Resident};
 use self::roster::{Roster, Slot};
 use crate::Class::{Guaranteed, Opportunistic};
-use crate::{Class, ContainerId};
+use crate::{Class, ContainerId, LoadReport};
 
 /// The containers of one node: those that run, and those that wait for room.
 ///
@@ -47,6 +47,8 @@ pub struct NodeQueue {
     queue_limit: usize,
     totals: Totals,
     roster: Roster,
+    /// How many containers it has ever accepted.
+    arrivals: u64,
     #[cfg(feature = "tokens")]
     gate: Option<Box<gate::Gate>>,
 }
@@ -106,6 +108,7 @@ impl NodeQueue {
             queue_limit,
             totals,
             roster: Roster::new(),
+            arrivals: 0,
             #[cfg(feature = "tokens")]
             gate: None,
         }
@@ -166,6 +169,11 @@ impl NodeQueue {
     /// Whether nothing runs or waits.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// What to tell allocators at `now`. The load is the [number of containers](Self::len).
+    pub fn report(&self, now: Time) -> LoadReport {
+        LoadReport::new(now, self.queue_len(), self.arrivals).with_load(self.len())
     }
 
     /// The container with this id.
@@ -350,6 +358,7 @@ impl NodeQueue {
 
     fn insert(&mut self, id: ContainerId, size: Resource, state: ContainerState) {
         self.totals.count(&size, state);
+        self.arrivals += 1;
         self.roster.push(Resident { id, size, state });
     }
 

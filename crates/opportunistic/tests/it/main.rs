@@ -4,6 +4,7 @@ mod allocations;
 mod divergences;
 mod heartbeat;
 mod heartbeat_model;
+mod late_binding;
 mod node_queue;
 mod node_queue_model;
 mod selection;

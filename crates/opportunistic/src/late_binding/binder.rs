@@ -1,0 +1,188 @@
+//! The job's side: which task runs in which offer.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+use super::message::{DEFAULT_TIMEOUT, OfferId, ToBinder, ToNode};
+use crate::{ContainerId, NodeId};
+
+const DEFAULT_PATIENCE: u32 = 10;
+const MOST_DOUBLINGS: u32 = 8;
+
+/// Gives one job's tasks, numbered from 0, to the nodes that offer room first.
+///
+/// After any input, call [`poll_message`](Self::poll_message) until it returns `None`, and send the
+/// probes that are [`wanted`](Self::wanted). It keeps only the n open probes and running tasks. A
+/// message takes amortised O(log n) time, and a tick O(n).
+#[derive(Debug, Clone)]
+pub struct Binder {
+    tasks: u32,
+    probes_per_task: u32,
+    patience: u32,
+    timeout: u32,
+
+    /// The tasks from here on have never been bound.
+    next_task: u32,
+    /// Tasks that were bound and did not finish.
+    returned: Vec<u32>,
+    unfinished: u32,
+    /// The open probes, each with its age in ticks.
+    probes: BTreeMap<(NodeId, ContainerId), u32>,
+    bindings: BTreeMap<(NodeId, OfferId), Binding>,
+    /// How many ticks have withdrawn probes since the last offer, up to `MOST_DOUBLINGS`.
+    doublings: u32,
+    outbox: VecDeque<(NodeId, ToNode)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Binding {
+    task: u32,
+    /// Ticks since the node last spoke of it.
+    silence: u32,
+}
+
+impl Binder {
+    /// A job of `tasks` tasks, which keeps `probes_per_task` probes out for each that is unbound.
+    /// Two is usual, and 0 counts as 1.
+    pub fn new(tasks: u32, probes_per_task: u32) -> Self {
+        Self {
+            tasks,
+            probes_per_task: probes_per_task.max(1),
+            patience: DEFAULT_PATIENCE,
+            timeout: DEFAULT_TIMEOUT,
+            next_task: 0,
+            returned: Vec::new(),
+            unfinished: tasks,
+            probes: BTreeMap::new(),
+            bindings: BTreeMap::new(),
+            doublings: 0,
+            outbox: VecDeque::new(),
+        }
+    }
+
+    /// Withdraws a probe that has brought no offer for `ticks`, so that another is wanted. The
+    /// default is 10, and 0 counts as 1. Until the next offer it doubles each time, up to 256-fold,
+    /// so that probes can reach the front of long queues.
+    #[must_use]
+    pub fn with_patience(self, ticks: u32) -> Self {
+        Self { patience: ticks.max(1), ..self }
+    }
+
+    /// Binds a task again once its node has not answered for `ticks`. The default is 30, and 0
+    /// counts as 1.
+    #[must_use]
+    pub fn with_timeout(self, ticks: u32) -> Self {
+        Self { timeout: ticks.max(1), ..self }
+    }
+
+    /// How many more probes to send.
+    pub fn wanted(&self) -> u32 {
+        let open = self.probes.len().try_into().unwrap_or(u32::MAX);
+        self.unbound().saturating_mul(self.probes_per_task).saturating_sub(open)
+    }
+
+    /// How many tasks wait for an offer.
+    pub fn unbound(&self) -> u32 {
+        self.tasks - self.next_task + u32::try_from(self.returned.len()).unwrap_or(0)
+    }
+
+    /// How many tasks have not finished. At 0 the binder can be dropped, and
+    /// [`dismissal`](ToBinder::dismissal) answers for it.
+    pub fn unfinished(&self) -> u32 {
+        self.unfinished
+    }
+
+    /// Notes that `container` is being sent to `node` as a probe.
+    pub fn probe(&mut self, node: NodeId, container: ContainerId) {
+        self.probes.insert((node, container), 0);
+    }
+
+    /// Takes in a message from `node`, and returns the task that has now finished, if any.
+    pub fn handle_message(&mut self, node: NodeId, message: ToBinder) -> Option<u32> {
+        match message {
+            ToBinder::Offer(offer) => self.bind(node, offer),
+            ToBinder::Running(offer) => self.bindings.get_mut(&(node, offer))?.silence = 0,
+            ToBinder::Finished(offer, task) => {
+                self.outbox.push_back((node, ToNode::Acknowledge(offer)));
+                let bound = self.bindings.remove(&(node, offer))?.task;
+                if bound == task {
+                    self.unfinished -= 1;
+                    return Some(task);
+                }
+                // A late repeat of the offer was given a second task, which never ran.
+                self.returned.push(bound);
+            }
+            ToBinder::Stopped(offer) => {
+                self.probes.remove(&(node, offer.container()));
+                self.returned.push(self.bindings.remove(&(node, offer))?.task);
+            }
+            ToBinder::Refused(container) => drop(self.probes.remove(&(node, container))),
+        }
+        None
+    }
+
+    /// Gives up on the probes and tasks on `node` without waiting for the timeout. O(n).
+    pub fn handle_node_lost(&mut self, node: NodeId) {
+        self.probes.retain(|&(there, _), _| there != node);
+        let lost = self.bindings.extract_if(.., |&(there, _), _| there == node);
+        self.returned.extend(lost.map(|(_, binding)| binding.task));
+    }
+
+    /// Lets one interval pass: asks after the tasks that it has not heard of for a whole interval,
+    /// and gives up on overdue probes and tasks.
+    pub fn tick(&mut self) {
+        let (open, patience) =
+            (self.probes.len(), self.patience.saturating_mul(1 << self.doublings));
+        self.probes.retain(|&(node, container), age| {
+            *age = age.saturating_add(1);
+            if *age > patience {
+                self.outbox.push_back((node, ToNode::Cancel(container)));
+            }
+            *age <= patience
+        });
+        if self.probes.len() < open {
+            self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
+        }
+
+        self.bindings.retain(|&(node, offer), Binding { task, silence }| {
+            // The first tick may come straight after a message, so it proves nothing.
+            let intervals = mem::replace(silence, silence.saturating_add(1));
+            if intervals > self.timeout {
+                self.returned.push(*task);
+            } else if intervals > 0 {
+                self.outbox.push_back((node, ToNode::Bind(offer, *task)));
+            }
+            intervals <= self.timeout
+        });
+    }
+
+    /// The next message to send, and its node.
+    pub fn poll_message(&mut self) -> Option<(NodeId, ToNode)> {
+        self.outbox.pop_front()
+    }
+
+    /// Any offer will do, also one that no open probe led to. If it is a late repeat of one that has
+    /// gone, the node says so and the task comes back, so closed offers need no record.
+    fn bind(&mut self, node: NodeId, offer: OfferId) {
+        self.probes.remove(&(node, offer.container()));
+        self.doublings = 0;
+        let bound = self.bindings.get(&(node, offer)).map(|binding| binding.task);
+        let Some(task) = bound.or_else(|| self.take_task()) else {
+            return self.outbox.push_back((node, ToNode::Cancel(offer.container())));
+        };
+        self.bindings.insert((node, offer), Binding { task, silence: 0 });
+        self.outbox.push_back((node, ToNode::Bind(offer, task)));
+        if self.unbound() == 0 {
+            let spare = mem::take(&mut self.probes).into_keys();
+            self.outbox.extend(spare.map(|(node, container)| (node, ToNode::Cancel(container))));
+        }
+    }
+
+    fn take_task(&mut self) -> Option<u32> {
+        self.returned.pop().or_else(|| {
+            let task = Some(self.next_task).filter(|&task| task < self.tasks)?;
+            self.next_task += 1;
+            Some(task)
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! The node's side: each probe, from the queue to the end of its task.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+use super::message::{DEFAULT_TIMEOUT, OfferId, ToBinder, ToNode};
+use crate::ContainerId;
+
+/// Something for the node to do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action<Job> {
+    /// Send a message to a job's binder.
+    #[non_exhaustive]
+    Send {
+        /// The job.
+        job: Job,
+        /// The message.
+        message: ToBinder,
+    },
+    /// Run a task in a container that has started.
+    #[non_exhaustive]
+    Run {
+        /// The task's job.
+        job: Job,
+        /// The task's number in that job.
+        task: u32,
+        /// The container.
+        container: ContainerId,
+    },
+    /// [Release](crate::NodeQueue::release) a container that will get no task, started or not.
+    Release(ContainerId),
+}
+
+/// The probes on one node. `Job` is your address for a job's [`Binder`](super::Binder).
+///
+/// It works beside a [`NodeQueue`](crate::NodeQueue), or any other queue. After each input, call
+/// [`poll_action`](Self::poll_action) until it returns `None`. Calls about containers that are not
+/// probes are ignored. For n probes, a tick takes O(n) time and other calls O(log n).
+#[derive(Debug, Clone)]
+pub struct Offers<Job> {
+    timeout: u32,
+    last_serial: u64,
+    probes: BTreeMap<ContainerId, Probe<Job>>,
+    actions: VecDeque<Action<Job>>,
+}
+
+#[derive(Debug, Clone)]
+struct Probe<Job> {
+    job: Job,
+    stage: Stage,
+    /// Ticks for which an offer or the end of a task has gone unanswered.
+    silence: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Stage {
+    Queued,
+    Offered(OfferId),
+    Running(OfferId, u32),
+    /// The room is free again, but the job may not have heard.
+    Finished(OfferId, u32),
+}
+
+impl<Job: Clone> Default for Offers<Job> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<Job: Clone> Offers<Job> {
+    /// No probes.
+    pub fn new() -> Self {
+        let (probes, actions) = (BTreeMap::new(), VecDeque::new());
+        Self { timeout: DEFAULT_TIMEOUT, last_serial: 0, probes, actions }
+    }
+
+    /// Drops an offer, or the news of a task's end, that has had no answer for `ticks`. The default
+    /// is 30, and 0 counts as 1.
+    #[must_use]
+    pub fn with_timeout(self, ticks: u32) -> Self {
+        Self { timeout: ticks.max(1), ..self }
+    }
+
+    /// How many probes it keeps: those that wait, are offered or run, and unacknowledged ends.
+    pub fn len(&self) -> usize {
+        self.probes.len()
+    }
+
+    /// Whether it keeps none, so that ticks do nothing.
+    pub fn is_empty(&self) -> bool {
+        self.probes.is_empty()
+    }
+
+    /// Notes a probe of `job`, and returns whether to queue it, which is so unless it is a repeat.
+    /// If the queue refuses it, call [`handle_stopped`](Self::handle_stopped).
+    #[must_use]
+    pub fn handle_probe(&mut self, job: Job, container: ContainerId) -> bool {
+        let Entry::Vacant(entry) = self.probes.entry(container) else { return false };
+        entry.insert(Probe { job, stage: Stage::Queued, silence: 0 });
+        true
+    }
+
+    /// The queue has started `container`, so its room is offered.
+    pub fn handle_started(&mut self, container: ContainerId) {
+        if let Some(probe @ Probe { stage: Stage::Queued, .. }) = self.probes.get_mut(&container) {
+            self.last_serial += 1;
+            let offer = OfferId::new(container, self.last_serial);
+            probe.stage = Stage::Offered(offer);
+            self.actions.push_back(send(&probe.job, ToBinder::Offer(offer)));
+        }
+    }
+
+    /// The task in `container` has run to its end, and you have released the container.
+    pub fn handle_finished(&mut self, container: ContainerId) {
+        if let Some(probe) = self.probes.get_mut(&container)
+            && let Stage::Running(offer, task) = probe.stage
+        {
+            (probe.stage, probe.silence) = (Stage::Finished(offer, task), 0);
+            self.actions.push_back(send(&probe.job, ToBinder::Finished(offer, task)));
+        }
+    }
+
+    /// `container` was refused, evicted or failed, and you have released it. Its task, if it had
+    /// one, will be bound again.
+    pub fn handle_stopped(&mut self, container: ContainerId) {
+        let Entry::Occupied(entry) = self.probes.entry(container) else { return };
+        let message = match entry.get().stage {
+            Stage::Queued => ToBinder::Refused(container),
+            Stage::Offered(offer) | Stage::Running(offer, _) => ToBinder::Stopped(offer),
+            Stage::Finished(..) => return,
+        };
+        self.actions.push_back(Action::Send { job: entry.remove().job, message });
+    }
+
+    /// Takes in a message from the binder of `job`.
+    pub fn handle_message(&mut self, job: Job, message: ToNode) {
+        match message {
+            ToNode::Bind(offer, task) => self.bind(job, offer, task),
+            ToNode::Cancel(container) => {
+                if let Some(Stage::Queued | Stage::Offered(_)) = self.stage(container) {
+                    self.probes.remove(&container);
+                    self.actions.push_back(Action::Release(container));
+                }
+            }
+            ToNode::Acknowledge(offer) => {
+                let container = offer.container();
+                if matches!(self.stage(container), Some(Stage::Finished(own, _)) if own == offer) {
+                    self.probes.remove(&container);
+                }
+            }
+        }
+    }
+
+    /// Lets one interval pass: repeats what has had no answer for a whole interval, and drops what
+    /// has had none for the timeout.
+    pub fn tick(&mut self) {
+        self.probes.retain(|&container, Probe { job, stage, silence }| {
+            let message = match *stage {
+                Stage::Offered(offer) => ToBinder::Offer(offer),
+                Stage::Finished(offer, task) => ToBinder::Finished(offer, task),
+                Stage::Queued | Stage::Running(..) => return true,
+            };
+            // The first tick may come straight after the message, so it proves nothing.
+            let intervals = mem::replace(silence, silence.saturating_add(1));
+            if (1..=self.timeout).contains(&intervals) {
+                self.actions.push_back(send(job, message));
+            } else if intervals > self.timeout && matches!(stage, Stage::Offered(_)) {
+                self.actions.push_back(Action::Release(container));
+            }
+            intervals <= self.timeout
+        });
+    }
+
+    /// The next thing to do.
+    pub fn poll_action(&mut self) -> Option<Action<Job>> {
+        self.actions.pop_front()
+    }
+
+    fn stage(&self, container: ContainerId) -> Option<Stage> {
+        self.probes.get(&container).map(|probe| probe.stage)
+    }
+
+    fn bind(&mut self, job: Job, offer: OfferId, task: u32) {
+        let container = offer.container();
+        let message = match self.probes.get_mut(&container).map(|probe| &mut probe.stage) {
+            Some(stage @ &mut Stage::Offered(own)) if own == offer => {
+                *stage = Stage::Running(offer, task);
+                return self.actions.push_back(Action::Run { job, task, container });
+            }
+            Some(&mut Stage::Running(own, _)) if own == offer => ToBinder::Running(offer),
+            Some(&mut Stage::Finished(own, ran)) if own == offer => ToBinder::Finished(offer, ran),
+            _ => ToBinder::Stopped(offer),
+        };
+        self.actions.push_back(Action::Send { job, message });
+    }
+}
+
+fn send<Job: Clone>(job: &Job, message: ToBinder) -> Action<Job> {
+    Action::Send { job: job.clone(), message }
+}

@@ -1,0 +1,339 @@
+//! Jobs and nodes over a network that repeats, reorders and loses messages.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use opportunistic::late_binding::{Action, Binder, OfferId, Offers, ToBinder, ToNode};
+use opportunistic::{ContainerId, NodeId, NodeQueue};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::{cpu, id, seeded};
+
+const NODES: usize = 3;
+const TASKS: [u32; 2] = [3, 2];
+const NODE: NodeId = NodeId::new(0);
+
+#[derive(Debug, Clone, Copy)]
+enum Message {
+    Probe(ContainerId),
+    ToNode(ToNode),
+    ToBinder(ToBinder),
+}
+
+/// A message, with the job and the node that it passes between.
+type Packet = (usize, usize, Message);
+
+#[derive(Debug, Clone, Copy)]
+enum Event {
+    Deliver(Index),
+    Lose(Index),
+    /// Delivers again any message that was ever sent.
+    Replay(Index),
+    Finish(Index),
+    Evict(Index),
+    Tick,
+    Restart(Index),
+    DeclareLost(Index),
+}
+
+struct Worker {
+    queue: NodeQueue,
+    offers: Offers<usize>,
+}
+
+impl Worker {
+    fn new(timeout: u32) -> Self {
+        Self { queue: NodeQueue::new(cpu(2), 2), offers: Offers::new().with_timeout(timeout) }
+    }
+}
+
+#[derive(Default)]
+struct World {
+    timeout: u32,
+    /// `None` once the job has finished.
+    binders: Vec<Option<Binder>>,
+    workers: Vec<Worker>,
+    probes: usize,
+    network: Vec<Packet>,
+    sent: Vec<Packet>,
+    /// The job and task in each container, by node.
+    running: BTreeMap<(usize, ContainerId), (usize, u32)>,
+    /// Every run to the end, and every end that a binder reported.
+    ran: Vec<(usize, u32)>,
+    reported: Vec<(usize, u32)>,
+}
+
+fn node_id(node: usize) -> NodeId {
+    NodeId::new(node.try_into().unwrap())
+}
+
+impl World {
+    fn new(probes: u32, timeout: u32) -> Self {
+        let binder =
+            |tasks| Some(Binder::new(tasks, probes).with_patience(2).with_timeout(timeout));
+        let workers = (0..NODES).map(|_| Worker::new(timeout)).collect();
+        let mut world =
+            Self { timeout, binders: TASKS.map(binder).into(), workers, ..Self::default() };
+        world.obey();
+        world
+    }
+
+    fn play(&mut self, event: Event) {
+        match event {
+            Event::Deliver(index) | Event::Lose(index) if !self.network.is_empty() => {
+                let packet = self.network.swap_remove(index.index(self.network.len()));
+                if matches!(event, Event::Deliver(_)) {
+                    self.deliver(packet);
+                }
+            }
+            Event::Replay(index) => self.deliver(*index.get(&self.sent)),
+            Event::Finish(index) if !self.running.is_empty() => {
+                let &(node, container) = *index.get(&Vec::from_iter(self.running.keys()));
+                self.finish(node, container);
+            }
+            Event::Evict(index) => {
+                let node = index.index(NODES);
+                let Worker { queue, offers } = &mut self.workers[node];
+                let residents = Vec::from_iter(queue.containers().map(opportunistic::Resident::id));
+                if let Some(&container) = residents.get(index.index(1000) % 4) {
+                    queue.release(container).unwrap();
+                    offers.handle_stopped(container);
+                    self.running.remove(&(node, container));
+                }
+            }
+            Event::Tick => {
+                self.binders.iter_mut().flatten().for_each(Binder::tick);
+                self.workers.iter_mut().for_each(|worker| worker.offers.tick());
+            }
+            Event::Restart(index) => {
+                self.workers[index.index(NODES)] = Worker::new(self.timeout);
+                self.running.retain(|&(node, _), _| node != index.index(NODES));
+            }
+            Event::DeclareLost(index) => {
+                for binder in self.binders.iter_mut().flatten() {
+                    binder.handle_node_lost(node_id(index.index(NODES)));
+                }
+            }
+            _ => {}
+        }
+        self.obey();
+    }
+
+    fn finish(&mut self, node: usize, container: ContainerId) {
+        self.ran.extend(self.running.remove(&(node, container)));
+        self.workers[node].queue.release(container).unwrap();
+        self.workers[node].offers.handle_finished(container);
+    }
+
+    fn send(&mut self, packet: Packet) {
+        self.network.push(packet);
+        self.sent.push(packet);
+    }
+
+    fn deliver(&mut self, (job, node, message): Packet) {
+        let Worker { queue, offers } = &mut self.workers[node];
+        match (message, &mut self.binders[job]) {
+            (Message::Probe(container), _) => {
+                if offers.handle_probe(job, container) && queue.enqueue(container, cpu(1)).is_err()
+                {
+                    offers.handle_stopped(container);
+                }
+            }
+            (Message::ToNode(message), _) => offers.handle_message(job, message),
+            (Message::ToBinder(message), Some(binder)) => {
+                let finished = binder.handle_message(node_id(node), message);
+                self.reported.extend(finished.map(|task| (job, task)));
+            }
+            (Message::ToBinder(message), None) => {
+                if let Some(answer) = message.dismissal() {
+                    self.send((job, node, Message::ToNode(answer)));
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self) {
+        for job in 0..TASKS.len() {
+            let Some(mut binder) = self.binders[job].take() else { continue };
+            while let Some((node, message)) = binder.poll_message() {
+                self.send((job, node.index(), Message::ToNode(message)));
+            }
+            for _ in 0..binder.wanted() {
+                self.probes += 1;
+                let (node, container) = (self.probes % NODES, id(self.probes as u64));
+                binder.probe(node_id(node), container);
+                self.send((job, node, Message::Probe(container)));
+            }
+            self.binders[job] = Some(binder).filter(|binder| binder.unfinished() > 0);
+        }
+        for node in 0..NODES {
+            loop {
+                let Worker { queue, offers } = &mut self.workers[node];
+                while let Some(container) = queue.poll_start(|_| true) {
+                    offers.handle_started(container);
+                }
+                match offers.poll_action() {
+                    Some(Action::Send { job, message, .. }) => {
+                        self.send((job, node, Message::ToBinder(message)));
+                    }
+                    Some(Action::Run { job, task, container, .. }) => {
+                        assert_eq!(self.running.insert((node, container), (job, task)), None);
+                    }
+                    Some(Action::Release(container)) => {
+                        assert!(!self.running.contains_key(&(node, container)));
+                        queue.release(container).unwrap();
+                    }
+                    _ => break,
+                }
+            }
+        }
+    }
+
+    /// Runs without faults until every job has finished and every node is empty.
+    fn settle(&mut self) {
+        for _ in 0..1000 {
+            for packet in std::mem::take(&mut self.network) {
+                self.deliver(packet);
+                self.obey();
+            }
+            while let Some(&(node, container)) = self.running.keys().next() {
+                self.finish(node, container);
+                self.obey();
+            }
+            if self.network.is_empty() {
+                let is_idle = |worker: &Worker| worker.queue.is_empty() && worker.offers.is_empty();
+                if self.binders.iter().all(Option::is_none) && self.workers.iter().all(is_idle) {
+                    self.ran.sort_unstable();
+                    return self.reported.sort_unstable();
+                }
+                self.play(Event::Tick);
+            }
+        }
+        panic!("a task is stuck, or a container has leaked");
+    }
+}
+
+fn every_task() -> Vec<(usize, u32)> {
+    (0..).zip(TASKS).flat_map(|(job, tasks)| (0..tasks).map(move |task| (job, task))).collect()
+}
+
+fn network_event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        12 => any::<Index>().prop_map(Event::Deliver),
+        2 => any::<Index>().prop_map(Event::Lose),
+        8 => any::<Index>().prop_map(Event::Replay),
+        2 => any::<Index>().prop_map(Event::Finish),
+        1 => any::<Index>().prop_map(Event::Evict),
+        1 => Just(Event::Tick),
+    ]
+}
+
+fn any_event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        40 => network_event(),
+        4 => Just(Event::Tick),
+        1 => any::<Index>().prop_map(Event::Restart),
+        1 => any::<Index>().prop_map(Event::DeclareLost),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 500, ..seeded() })]
+
+    #[test]
+    fn each_task_runs_once_whatever_the_network_does(events in vec(network_event(), 0..400), probes in 1..4_u32) {
+        let mut world = World::new(probes, u32::MAX);
+        for event in events {
+            world.play(event);
+            let mut runs: Vec<_> = world.running.values().chain(&world.ran).collect();
+            runs.sort_unstable();
+            prop_assert!(runs.is_sorted_by(|a, b| a < b), "a task runs twice: {runs:?}");
+        }
+        world.settle();
+        prop_assert_eq!((world.ran, world.reported), (every_task(), every_task()));
+    }
+
+    #[test]
+    fn each_task_is_reported_once_despite_timeouts_and_restarts(events in vec(any_event(), 0..400), timeout in 1..4_u32) {
+        let mut world = World::new(2, timeout);
+        for event in events {
+            world.play(event);
+            prop_assert!(world.reported.iter().all(|task| world.ran.contains(task)));
+        }
+        world.settle();
+        prop_assert_eq!(world.reported, every_task());
+    }
+}
+
+/// The ticks, from 1, at which `tick` had something to say, and what that was.
+fn timetable<T: std::fmt::Debug>(ticks: u32, mut tick: impl FnMut() -> Vec<T>) -> String {
+    let said = (1..=ticks).map(|number| (number, tick())).filter(|(_, said)| !said.is_empty());
+    said.map(|(number, said)| format!("{number}: {said:?}")).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn patience_doubles_until_an_offer_comes() {
+    let mut binder = Binder::new(1, 1).with_patience(2);
+    let mut withdrawn = Vec::new();
+    for tick in 1..=20 {
+        if binder.wanted() > 0 {
+            binder.probe(NODE, id(tick));
+        }
+        binder.tick();
+        withdrawn.extend(binder.poll_message().map(|_| tick));
+        if tick == 17 {
+            let offer = OfferId::new(id(0), 1);
+            binder.handle_message(NODE, ToBinder::Offer(offer));
+            binder.handle_message(NODE, ToBinder::Stopped(offer));
+            assert_eq!(binder.poll_message(), Some((NODE, ToNode::Bind(offer, 0))));
+        }
+    }
+    assert_eq!(withdrawn, [3, 8, 17, 20]);
+}
+
+#[test]
+fn a_task_stays_bound_while_its_node_answers() {
+    let (mut binder, offer) = (Binder::new(1, 2).with_timeout(2), OfferId::new(id(0), 1));
+    binder.handle_message(NODE, ToBinder::Offer(offer));
+    for _ in 0..10 {
+        binder.tick();
+        binder.handle_message(NODE, ToBinder::Running(offer));
+    }
+    let wanted = [(); 4].map(|()| {
+        binder.tick();
+        binder.wanted()
+    });
+    assert_eq!(wanted, [0, 0, 0, 2]);
+    assert_eq!(iter::from_fn(|| binder.poll_message()).count(), 3);
+}
+
+#[test]
+fn a_lost_node_gives_back_its_own_tasks_and_probes() {
+    let (mut binder, other) = (Binder::new(3, 2), NodeId::new(1));
+    for node in [NODE, other] {
+        binder.probe(node, id(1));
+        binder.handle_message(node, ToBinder::Offer(OfferId::new(id(0), 1)));
+    }
+    assert_eq!((binder.unbound(), binder.wanted()), (1, 0));
+    binder.handle_node_lost(other);
+    assert_eq!((binder.unbound(), binder.wanted()), (2, 3));
+}
+
+#[test]
+fn a_node_repeats_itself_and_then_gives_up_on_a_silent_job() {
+    let mut offers = Offers::new().with_timeout(2);
+    for container in [id(0), id(1)] {
+        assert!(offers.handle_probe("job", container) && !offers.handle_probe("job", container));
+        offers.handle_started(container);
+    }
+    offers.handle_message("job", ToNode::Bind(OfferId::new(id(1), 2), 7));
+    offers.handle_finished(id(1));
+    assert_eq!((iter::from_fn(|| offers.poll_action()).count(), offers.len()), (4, 2));
+    insta::assert_snapshot!(timetable(6, || {
+        offers.tick();
+        iter::from_fn(|| offers.poll_action()).collect()
+    }));
+    assert!(offers.is_empty());
+}
