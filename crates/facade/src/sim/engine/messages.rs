@@ -1,9 +1,10 @@
 //! The messages between allocators and nodes, and the nodes' side of those.
 
+use opportunistic::late_binding::{ToBinder, ToNode};
 use opportunistic::{Application, NodeId};
 use resource_types::{Resource, Span, Time};
 
-use super::{Container, ContainerKey, Engine, Event, Owner};
+use super::{Container, ContainerKey, Engine, Event, JobKey, Owner};
 use crate::executors::{Demand, Grant};
 use crate::node::Node;
 use crate::request::Request;
@@ -16,14 +17,16 @@ const MOST_DOUBLINGS: u32 = 8;
 pub(super) enum Message {
     /// To a node: queue this container.
     Launch(ContainerKey),
-    /// To a node: run a task in the container that you hold ready.
-    Run(ContainerKey),
-    /// To a node: drop this container.
+    /// To a node: drop this executor's container.
     Cancel(ContainerKey),
     /// From a node: the container has started.
     Ready { key: ContainerKey, owner: Owner },
     /// From a node: the container is gone. If its task finished, `finished` is when that began.
     Ended { key: ContainerKey, owner: Owner, finished: Option<Time> },
+    /// From a job that binds late, about one of its probes.
+    ToNode(JobKey, NodeId, ToNode),
+    /// To such a job. These take the place of `Ready` and `Ended`.
+    ToBinder(JobKey, NodeId, ToBinder),
     /// From a service to its allocator.
     Demand(usize, Box<Demand>),
     /// From an allocator to a service.
@@ -35,7 +38,7 @@ pub(super) enum Message {
 pub(super) struct Remote {
     node: NodeId,
     stage: Stage,
-    /// Whether it comes with its work, or must ask for some once it has started.
+    /// Whether it comes with its work. If not, it is a probe.
     bound: bool,
 }
 
@@ -71,6 +74,11 @@ impl Client {
             review_due: false,
             unstarted: Vec::new(),
         }
+    }
+
+    /// A container has started, which ends a run of setbacks.
+    pub(super) fn reset_backoff(&mut self) {
+        (self.backoff, self.expiries) = (Span::ZERO, 0);
     }
 }
 
@@ -126,19 +134,13 @@ impl Engine<'_> {
     pub(super) fn deliver(&mut self, message: Message) {
         match message {
             Message::Launch(key) => self.launch(key),
-            Message::Run(key) => {
-                if self.containers.get(key).is_some_and(|container| container.start.is_none()) {
-                    self.begin(key);
-                }
-            }
             Message::Cancel(key) => drop(self.close(key, None)),
             Message::Ready { key, owner } => {
                 if let Some(client) = self.client(owner) {
-                    (client.backoff, client.expiries) = (Span::ZERO, 0);
+                    client.reset_backoff();
                 }
-                match owner {
-                    Owner::Job(job) => self.task_ready(job, key),
-                    Owner::Service(index) => self.executor_ready(index, key),
+                if let Owner::Service(index) = owner {
+                    self.executor_ready(index, key);
                 }
             }
             Message::Ended { key, owner: Owner::Job(job), finished } => {
@@ -147,6 +149,10 @@ impl Engine<'_> {
             Message::Ended { key, owner: Owner::Service(index), .. } => {
                 self.executor_ended(index, key);
             }
+            Message::ToNode(job, node, message) => {
+                self.tell_offers(node, |offers| offers.handle_message(job, message));
+            }
+            Message::ToBinder(job, node, message) => self.tell_binder(job, node, message),
             Message::Demand(index, demand) => self.take_demand(index, &demand),
             Message::Grants(index, grants) => self.take_grants(index, grants),
         }
@@ -157,11 +163,28 @@ impl Engine<'_> {
             return;
         };
         remote.stage = Stage::Started;
-        let owner = *owner;
-        if remote.bound {
+        let (owner, Remote { node, bound, .. }) = (*owner, *remote);
+        if bound {
             self.begin(key);
+            self.send(Message::Ready { key, owner });
+        } else {
+            self.tell_offers(node, |offers| offers.handle_started(key.probe_id()));
         }
-        self.send(Message::Ready { key, owner });
+    }
+
+    /// Tells the owner of a container that has been closed. If its task finished, `finished` is when
+    /// that began.
+    pub(super) fn remote_ended(
+        &mut self,
+        key: ContainerKey,
+        owner: Owner,
+        remote: Remote,
+        finished: Option<Time>,
+    ) {
+        match owner {
+            Owner::Job(job) if !remote.bound => self.probe_ended(job, remote.node, key, finished),
+            _ => self.send(Message::Ended { key, owner, finished }),
+        }
     }
 
     /// The nodes give up on the owner's containers that have waited too long.
@@ -205,6 +228,7 @@ impl Engine<'_> {
         else {
             return;
         };
+        self.note_probe(key, owner, remote);
         let Some(request) =
             self.request_of(owner, key).filter(|request| self.enqueue(key, request))
         else {
@@ -222,11 +246,20 @@ impl Engine<'_> {
             }
             let extra =
                 self.containers.insert(Container { owner, start: None, remote: Some(remote) });
-            if !self.enqueue(extra, &request) {
+            if self.enqueue(extra, &request) {
+                self.note_probe(extra, owner, remote);
+            } else {
                 self.containers.remove(extra);
             }
         }
         self.network.report_node(&self.cluster, remote.node);
+    }
+
+    fn note_probe(&mut self, key: ContainerKey, owner: Owner, remote: Remote) {
+        if let (Owner::Job(job), false) = (owner, remote.bound) {
+            let is_new = self.network.offers(remote.node).handle_probe(job, key.probe_id());
+            debug_assert!(is_new, "a repeated launch finds its container past `Stage::Sent`");
+        }
     }
 
     fn enqueue(&mut self, key: ContainerKey, request: &Request) -> bool {
@@ -242,8 +275,8 @@ impl Engine<'_> {
             let host = node.spec().host().to_owned();
             self.services[index].avoid(&host);
         }
-        if let Some(Container { owner, .. }) = self.close(key, None) {
-            self.send(Message::Ended { key, owner, finished: None });
+        if let Some(Container { owner, remote: Some(remote), .. }) = self.close(key, None) {
+            self.remote_ended(key, owner, remote, None);
         }
     }
 

@@ -4,6 +4,7 @@ mod agenda;
 mod faults;
 mod messages;
 mod network;
+mod probes;
 mod services;
 mod tasks;
 
@@ -281,8 +282,7 @@ impl<'a> Engine<'a> {
             && request.gang() == 1
             && request.eligible().is_none();
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
-        let tasks =
-            distributed.then(|| Box::new(Tasks::new(job.tasks(), self.network.next_allocator())));
+        let tasks = distributed.then(|| Box::new(Tasks::new(job.tasks(), &mut self.network)));
         let count = job.tasks();
         let key = self.jobs.insert(Active { job, unfinished: count, last_start: Time::MIN, tasks });
         match refusal {
@@ -311,12 +311,8 @@ impl<'a> Engine<'a> {
 
     fn end(&mut self, key: ContainerKey, stopped: Option<StopCause>) {
         match self.close(key, stopped) {
-            Some(Container { owner, start, remote: Some(_) }) => {
-                self.send(Message::Ended {
-                    key,
-                    owner,
-                    finished: start.filter(|_| stopped.is_none()),
-                });
+            Some(Container { owner, start, remote: Some(remote) }) => {
+                self.remote_ended(key, owner, remote, start.filter(|_| stopped.is_none()));
             }
             Some(Container { owner: Owner::Job(owner), start: Some(start), .. })
                 if stopped.is_none() =>

@@ -1,10 +1,12 @@
-//! The allocators, and their stale view of the nodes.
+//! The allocators, their stale view of the nodes, and the nodes' offers to them.
 
 use std::collections::VecDeque;
 
-use opportunistic::{Allocator, Application, NodeId, NodeQueue, Nodes};
+use opportunistic::late_binding::Offers;
+use opportunistic::{Allocator, Application, LoadReport, NodeId, NodeQueue, Nodes};
 use resource_types::{Calculator, Resource, Rounding, Time};
 
+use super::JobKey;
 use crate::cluster::Cluster;
 use crate::node::NodeStatus;
 use crate::placement::Site;
@@ -14,8 +16,8 @@ use crate::sim::Allocators;
 struct Report {
     due: Time,
     node: NodeId,
-    /// The queue's length and the load; `None` for a node that is not open.
-    load: Option<(usize, usize)>,
+    /// `None` for a node that is not open.
+    load: Option<LoadReport>,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,8 @@ pub(super) struct Network {
     in_view: Vec<Option<NodeId>>,
     reports: VecDeque<Report>,
     placed: Vec<opportunistic::Container>,
+    /// By the cluster's node ids. Empty without late binding.
+    offers: Vec<Offers<JobKey>>,
 }
 
 impl Network {
@@ -61,6 +65,7 @@ impl Network {
             in_view,
             reports: VecDeque::new(),
             placed: Vec::new(),
+            offers: Vec::new(),
         }
     }
 
@@ -71,6 +76,13 @@ impl Network {
     pub(super) fn next_allocator(&mut self) -> usize {
         self.turn = (self.turn + 1) % self.allocators.len();
         self.turn
+    }
+
+    pub(super) fn offers(&mut self, node: NodeId) -> &mut Offers<JobKey> {
+        if node.index() >= self.offers.len() {
+            self.offers.resize_with(node.index() + 1, Offers::new);
+        }
+        &mut self.offers[node.index()]
     }
 
     pub(super) fn report(&mut self, cluster: &Cluster, sites: &[Site]) {
@@ -85,7 +97,7 @@ impl Network {
         else {
             return;
         };
-        let load = (state.status() == NodeStatus::Open).then(|| load(state.queue()));
+        let load = (state.status() == NodeStatus::Open).then(|| load(state.queue(), cluster.now()));
         self.catch_up(cluster.now());
         self.reports.push_back(Report {
             due: cluster.now().saturating_add(self.options.view_age),
@@ -103,6 +115,8 @@ impl Network {
         mut send: impl FnMut(NodeId),
     ) {
         self.catch_up(now);
+        // Nodes report every change, so a node that has been silent is as it was.
+        self.view.confirm(now.saturating_sub(self.options.view_age));
         // A heartbeat gives a host one container, so a large ask on a small cluster takes several.
         while !application.is_satisfied() {
             self.allocators[allocator].heartbeat(application, &self.view, now, &mut self.placed);
@@ -119,26 +133,25 @@ impl Network {
         while let Some(Report { node, load, .. }) =
             self.reports.pop_front_if(|report| report.due <= now)
         {
-            let Some((queue_len, load)) = load else {
+            let Some(load) = load else {
                 self.view.remove(node).ok();
                 continue;
             };
             if self.view.get(node).is_none() {
                 self.view.insert(&self.members[node.index()].1);
             }
-            self.view.report_load(node, queue_len, load).ok();
+            self.view.update(node, &load).ok();
         }
     }
 }
 
 /// A count of containers would make a node that is full of large ones look idle. So the load is how full
 /// the node is, in sixteenths, and one more for each container that waits.
-fn load(queue: &NodeQueue) -> (usize, usize) {
+fn load(queue: &NodeQueue, now: Time) -> LoadReport {
     let used = queue.capacity().saturating_sub(queue.free());
     let fullness =
         Calculator::Dominant.ratio(&Resource::new(used.memory(), used.cpu()), queue.capacity());
     let sixteenths =
         fullness.and_then(|share| share.checked_scale(16, Rounding::Down)?.try_into().ok());
-    let waiting = queue.queue_len();
-    (waiting, waiting.saturating_add(sixteenths.unwrap_or(0)))
+    queue.report(now).with_load(queue.queue_len().saturating_add(sixteenths.unwrap_or(0)))
 }
