@@ -1,24 +1,33 @@
 //! What an application tells its resource manager.
 
-use opportunistic::{Ask, AskKey};
+use opportunistic::{Application, Ask, AskKey};
 use resource_types::Resource;
 
+use super::message::ProfileId;
 use super::spread::Counts;
 
-/// All that an application still wants. It replaces every earlier demand, as a YARN ask does.
+/// All that an application still wants of one profile. It replaces every earlier demand for that
+/// profile, as a YARN ask does.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Demand {
+    pub(super) profile: ProfileId,
     pub(super) revision: u64,
     pub(super) size: Resource,
     pub(super) count: u32,
     pub(super) owed: u32,
     pub(super) hosts: Counts,
     pub(super) racks: Counts,
+    pub(super) excluded: Vec<String>,
 }
 
 impl Demand {
-    /// Counts up from 1. Where messages can be repeated or reordered, the receiver must ignore a
-    /// demand whose revision is not above all that it has seen.
+    /// The profile. Its grants must [name it](super::Grant::for_profile).
+    pub fn profile(&self) -> ProfileId {
+        self.profile
+    }
+
+    /// Counts up from 1 for each profile. Where messages can be repeated or reordered, the receiver
+    /// must ignore a demand whose revision is not above all that it has seen for the profile.
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -53,10 +62,31 @@ impl Demand {
         self.racks.iter().map(|(rack, count)| (rack.as_str(), *count))
     }
 
-    /// The demand as an ask to an [`opportunistic::Application`]. Use the same `key` every time.
+    /// The hosts on which the application wants no container of any profile, in string order.
+    pub fn excluded(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.excluded.iter().map(String::as_str)
+    }
+
+    /// The demand as an ask to an [`opportunistic::Application`], without the excluded hosts. Use the
+    /// same `key` every time.
     pub fn to_ask(&self, key: AskKey) -> Ask {
         let ask = Ask::new(key, self.size.clone(), self.count);
         let ask = self.hosts().fold(ask, |ask, (host, count)| ask.on_host(host, count));
         self.racks().fold(ask, |ask, (rack, count)| ask.in_rack(rack, count))
+    }
+
+    /// Gives `application` the ask, with the profile's number as its request id, and makes the excluded
+    /// hosts its whole blacklist. Use the same `priority` for a profile every time.
+    pub fn apply_to(&self, application: &mut Application, priority: i32) {
+        application.ask(self.to_ask(AskKey::new(priority, self.profile.number().into())));
+        let listed = application.blacklisted().map(str::to_owned);
+        for host in
+            listed.filter(|host| self.excluded.binary_search(host).is_err()).collect::<Vec<_>>()
+        {
+            application.unblacklist(&host);
+        }
+        for host in self.excluded() {
+            application.blacklist(host);
+        }
     }
 }

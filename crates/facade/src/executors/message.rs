@@ -2,8 +2,38 @@
 
 use std::fmt;
 
-use opportunistic::Locality;
+use opportunistic::{Container, ContainerId, Locality, Nodes};
 use resource_types::{Resource, Shortfall};
+
+/// A profile's number: from 0, in the order in which they were [added](super::Executors::add_profile).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct ProfileId(u32);
+
+impl ProfileId {
+    /// The profile given to [`Executors::new`](super::Executors::new).
+    pub const FIRST: Self = Self(0);
+
+    /// The id of profile `number`.
+    pub const fn new(number: u32) -> Self {
+        Self(number)
+    }
+
+    /// Its number.
+    pub const fn number(self) -> u32 {
+        self.0
+    }
+
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl fmt::Display for ProfileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// A container that the manager has given.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,6 +42,7 @@ pub struct Grant<Id = u64> {
     pub(super) host: String,
     pub(super) rack: String,
     pub(super) size: Resource,
+    pub(super) profile: ProfileId,
 }
 
 impl<Id> Grant<Id> {
@@ -22,7 +53,28 @@ impl<Id> Grant<Id> {
         rack: impl Into<String>,
         size: Resource,
     ) -> Self {
-        Self { container, host: host.into(), rack: rack.into(), size }
+        Self { container, host: host.into(), rack: rack.into(), size, profile: ProfileId::FIRST }
+    }
+
+    /// Says whose [demand](super::Demand::profile) it answers. Without that, or if there is no such
+    /// profile, it goes to the first.
+    #[must_use]
+    pub fn for_profile(self, profile: ProfileId) -> Self {
+        Self { profile, ..self }
+    }
+}
+
+impl Grant<ContainerId> {
+    /// The grant of a container that an [`opportunistic::Allocator`] has placed on `nodes`; `None` if its
+    /// node has left them since.
+    ///
+    /// It is for the profile whose number is the request id of its ask, as
+    /// [`Demand::apply_to`](super::Demand::apply_to) arranges.
+    pub fn from_container(container: &Container, nodes: &Nodes) -> Option<Self> {
+        let node = nodes.get(container.node())?;
+        let profile = container.key().request_id().try_into().map_or(ProfileId::FIRST, ProfileId);
+        let grant = Self::new(container.id(), node.host(), node.rack(), container.size().clone());
+        Some(grant.for_profile(profile))
     }
 }
 
@@ -74,6 +126,11 @@ impl<Id> Executor<Id> {
     /// Its number.
     pub fn id(&self) -> ExecutorId {
         self.id
+    }
+
+    /// Its profile.
+    pub fn profile(&self) -> ProfileId {
+        self.grant.profile
     }
 
     /// The manager's id for its container.
@@ -143,4 +200,10 @@ pub enum ReleaseCause {
     Surplus,
     /// Its executor was [released](super::Executors::release).
     Chosen,
+    /// Its executor was above the target, and had no task for the [idle timeout](super::Scaling).
+    Idle,
+    /// Its executor was not up within the [launch timeout](super::Executors::with_launch_timeout).
+    LaunchTimeout,
+    /// It was granted on an [excluded](super::Executors::with_host_exclusion) host.
+    Excluded,
 }

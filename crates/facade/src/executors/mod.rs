@@ -23,10 +23,24 @@
 //! assert_eq!((demand.count(), demand.added()), (2, 1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | to | use |
+//! | --- | --- |
+//! | follow the backlog, and release idle executors | [`Profile::with_scaling`], [`Executors::set_backlog`], [`Executors::set_running_tasks`] |
+//! | run near the data | [`Executors::prefer`], [`Executors::prefer_for_tasks`] |
+//! | outlive bad hosts | [`Executors::with_launch_timeout`], [`Executors::with_failure_window`], [`Executors::with_host_exclusion`] |
+//! | run several kinds of executor | [`Executors::add_profile`], [`Pool`] |
+//! | work with an [`opportunistic::Allocator`] | [`Demand::apply_to`], [`Grant::from_container`] |
+//!
+//! Scaling, timeouts and expiry are off by default. They go by the time given to [`Executors::advance`].
+//! `cargo run -p allotter --example executors` shows them all.
 
 mod demand;
+mod failures;
 mod message;
+mod pool;
 mod profile;
+mod scaling;
 mod spread;
 #[cfg(test)]
 mod tests;
@@ -35,43 +49,41 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use opportunistic::Locality;
-use resource_types::Resource;
+use resource_types::{Resource, Span, Time};
 
 pub use self::demand::Demand;
-pub use self::message::{Action, Executor, ExecutorId, Exit, Grant, ReleaseCause};
+use self::failures::Failures;
+pub use self::message::{Action, Executor, ExecutorId, Exit, Grant, ProfileId, ReleaseCause};
+pub use self::pool::Pool;
 pub use self::profile::{Profile, ProfileError};
-use self::spread::Spread;
-
-/// The default failure limit is twice the highest target, and at least this.
-const LEAST_FAILURE_LIMIT: u32 = 3;
+pub use self::scaling::Scaling;
 
 /// Keeps one application's executors at a target. `Id` is the manager's container id.
 ///
-/// After any input, call [`poll_action`](Self::poll_action) until it returns `None`, and then
-/// [`poll_demand`](Self::poll_demand). A message costs O(log n) for n containers.
+/// After any input, call [`poll_action`](Self::poll_action) and then
+/// [`poll_demand`](Self::poll_demand), each until it returns `None`. A message costs O(log n) for n
+/// containers.
+///
+/// Each profile has a [`Pool`] with a target of its own; the calls here that set or give a size, target,
+/// backlog or preference are for the first. All profiles share the executor ids, the failures and the
+/// excluded hosts.
 #[derive(Debug, Clone)]
 pub struct Executors<Id = u64> {
-    size: Resource,
-    failure_limit: Option<u32>,
-    target: u32,
-    highest_target: u32,
-
+    now: Time,
+    /// By `ProfileId`; never empty.
+    pools: Vec<Pool>,
     live: BTreeMap<ExecutorId, Executor<Id>>,
-    running: usize,
     last_number: u64,
     containers: BTreeMap<Id, Phase>,
-    spread: Spread,
     actions: VecDeque<Action<Id>>,
 
-    /// What the manager still owes: the last demand, less every grant since.
-    owed: u32,
-    revision: u64,
-    /// The wanted places have changed in a way that the manager cannot know.
-    places_changed: bool,
+    launch_timeout: Option<Span>,
+    /// When each executor that is not yet up was granted. Ids rise with time, so the first is the oldest.
+    starting: BTreeMap<ExecutorId, Time>,
 
     /// By `Exit`.
     completions: [u64; 3],
-    failures: u32,
+    failures: Failures,
     gave_up: bool,
 }
 
@@ -100,26 +112,85 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// # Errors
     ///
     /// Refuses a size that, with its overhead, is above the manager's maximum or overflows.
-    #[expect(clippy::needless_pass_by_value, reason = "ends a chain of builder calls")]
     pub fn new(profile: Profile) -> Result<Self, ProfileError> {
-        Ok(Self {
-            size: profile.container_size()?,
-            failure_limit: profile.failure_limit,
-            target: 0,
-            highest_target: 0,
+        let mut executors = Self {
+            now: Time::ZERO,
+            pools: Vec::new(),
             live: BTreeMap::new(),
-            running: 0,
             last_number: 0,
             containers: BTreeMap::new(),
-            spread: Spread::default(),
             actions: VecDeque::new(),
-            owed: 0,
-            revision: 0,
-            places_changed: false,
+            launch_timeout: None,
+            starting: BTreeMap::new(),
             completions: [0; 3],
-            failures: 0,
+            failures: Failures::default(),
             gave_up: false,
-        })
+        };
+        executors.add_profile(profile)?;
+        Ok(executors)
+    }
+
+    /// Hands back and replaces an executor that is not [up](Self::handle_launched) within `timeout` of
+    /// its grant. That counts as one failure, whatever is heard of it later.
+    #[must_use]
+    pub fn with_launch_timeout(self, timeout: Span) -> Self {
+        Self { launch_timeout: Some(timeout), ..self }
+    }
+
+    /// Counts each failure from now on for only `window`, towards the limit and against its host. By
+    /// default failures count for good, so any application that runs long enough gives up.
+    #[must_use]
+    pub fn with_failure_window(mut self, window: Span) -> Self {
+        self.failures.window = Some(window);
+        self
+    }
+
+    /// Excludes a host for `span` once `failures` executors have failed there; 0 counts as 1.
+    ///
+    /// Demands then [name it](Demand::excluded), and grants on it are handed back. Its live executors
+    /// stay, and if they fail meanwhile that does not count. It returns with a clean record.
+    #[must_use]
+    pub fn with_host_exclusion(mut self, failures: u32, span: Span) -> Self {
+        self.failures.exclusion = Some((failures, span));
+        self
+    }
+
+    /// Adds another kind of executor, with a target of 0.
+    ///
+    /// # Errors
+    ///
+    /// Refuses what [`new`](Self::new) would.
+    #[expect(clippy::needless_pass_by_value, reason = "ends a chain of builder calls")]
+    pub fn add_profile(&mut self, profile: Profile) -> Result<ProfileId, ProfileError> {
+        let id = ProfileId::new(self.pools.len().try_into().unwrap_or(u32::MAX));
+        self.pools.push(Pool::new(id, &profile, self.now)?);
+        Ok(id)
+    }
+
+    /// Moves the clock to `now` and does what has come due. The clock starts at [`Time::ZERO`], and an
+    /// earlier time leaves it as it is.
+    ///
+    /// Other inputs happen at the latest time given, so call this before them, and at
+    /// [`next_wake`](Self::next_wake). O(profiles + excluded hosts), beside what is due.
+    pub fn advance(&mut self, now: Time) {
+        self.now = self.now.max(now);
+        if self.failures.advance(self.now) {
+            self.announce_exclusions();
+        }
+        while let Some((id, _)) = self.next_launch_deadline().filter(|&(_, due)| due <= self.now)
+            && let Some(Executor { grant, .. }) = self.retire(id)
+        {
+            self.hand_back(grant.container, ReleaseCause::LaunchTimeout);
+            self.fail(Some(&grant.host));
+        }
+        for index in 0..self.pools.len() {
+            self.pools[index].advance(self.now);
+            while let Some(id) = self.pools[index].spare_executor()
+                && let Some(Executor { grant, .. }) = self.retire(id)
+            {
+                self.hand_back(grant.container, ReleaseCause::Idle);
+            }
+        }
     }
 
     /// Sets how many executors are wanted.
@@ -127,8 +198,30 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// A lower target cancels asks and stops no executor, since only the application knows which are
     /// idle: [`release`](Self::release) those.
     pub fn set_target(&mut self, target: u32) {
-        self.target = target;
-        self.highest_target = self.highest_target.max(target);
+        self.pools[0].set_target(target);
+    }
+
+    /// [`Pool::set_backlog`] for the first profile.
+    pub fn set_backlog(&mut self, pending: u64) {
+        self.pools[0].set_backlog(pending);
+    }
+
+    /// Says how many tasks an executor now runs, for [`Scaling`]. One that runs any is taken to be up.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the executor is not live.
+    pub fn set_running_tasks(
+        &mut self,
+        executor: ExecutorId,
+        tasks: u32,
+    ) -> Result<(), UnknownExecutor> {
+        let profile = self.get(executor).ok_or(UnknownExecutor { executor })?.profile();
+        if tasks > 0 {
+            self.mark_up(executor);
+        }
+        self.pools[profile.index()].set_running_tasks(executor, tasks);
+        Ok(())
     }
 
     /// Replaces the preferred hosts. Each is given as host, rack, and how many executors are wanted
@@ -137,7 +230,15 @@ impl<Id: Ord + Clone> Executors<Id> {
         &mut self,
         hosts: impl IntoIterator<Item = (Name, Name, u32)>,
     ) {
-        self.places_changed |= self.spread.prefer(hosts);
+        self.pools[0].prefer(hosts);
+    }
+
+    /// [`Pool::prefer_for_tasks`] for the first profile.
+    pub fn prefer_for_tasks<Name: Into<String>>(
+        &mut self,
+        tasks: impl IntoIterator<Item = (u32, impl IntoIterator<Item = (Name, Name)>)>,
+    ) {
+        self.pools[0].prefer_for_tasks(tasks);
     }
 
     /// Takes in the containers of one reply from the manager.
@@ -146,10 +247,16 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// becomes an [`Action`] to launch it or to hand it back. One that is too small is a failure.
     /// A grant that was seen before, or whose container has already ended, gives no action.
     pub fn handle_grants(&mut self, grants: impl IntoIterator<Item = Grant<Id>>) {
-        let mut unmatched: Vec<_> = grants.into_iter().filter(|grant| self.screen(grant)).collect();
+        let mut unmatched: Vec<_> =
+            grants.into_iter().filter_map(|grant| self.screen(grant)).collect();
+        // Screening can exclude a host, so this must follow all of it.
+        let barred = unmatched.extract_if(.., |grant| self.failures.is_excluded(&grant.host));
+        for Grant { container, .. } in barred.collect::<Vec<_>>() {
+            self.hand_back(container, ReleaseCause::Excluded);
+        }
         for locality in Locality::ALL {
             for grant in mem::take(&mut unmatched) {
-                if self.missing() > 0 && self.spread.wants(&grant.host, &grant.rack, locality) {
+                if !self.gave_up && self.pools[grant.profile.index()].wants(&grant, locality) {
                     self.launch(grant, locality);
                 } else {
                     unmatched.push(grant);
@@ -163,11 +270,8 @@ impl<Id: Ord + Clone> Executors<Id> {
 
     /// Notes that the executor in `container` is up. Ignored for any other container.
     pub fn handle_launched(&mut self, container: &Id) {
-        if let Some(Phase::Live(id)) = self.containers.get(container)
-            && let Some(executor) = self.live.get_mut(id)
-            && !mem::replace(&mut executor.running, true)
-        {
-            self.running += 1;
+        if let Some(&Phase::Live(id)) = self.containers.get(container) {
+            self.mark_up(id);
         }
     }
 
@@ -183,8 +287,9 @@ impl<Id: Ord + Clone> Executors<Id> {
             Phase::EndedUnseen(_) | Phase::Ended => return None,
         };
         *phase = Phase::Ended;
-        self.count(exit);
-        self.retire(lost?)
+        let lost = lost.and_then(|id| self.retire(id));
+        self.count(exit, lost.as_ref().map(Executor::host));
+        lost
     }
 
     /// Hands back a chosen executor's container. It is replaced unless the target is lowered too.
@@ -208,20 +313,23 @@ impl<Id: Ord + Clone> Executors<Id> {
         }
     }
 
-    /// What to tell the manager, if that differs from what it still owes. O(preferred hosts).
+    /// What to tell the manager of a profile, if that differs from what it still owes.
+    /// O(profiles + preferred hosts + excluded hosts).
     pub fn poll_demand(&mut self) -> Option<Demand> {
-        let missing = self.missing();
-        (missing != self.owed || (missing > 0 && self.places_changed)).then(|| self.restate())
+        let pool = self.pools.iter_mut().find(|pool| pool.has_news(self.gave_up))?;
+        Some(pool.restate(self.gave_up, self.failures.excluded()))
     }
 
-    /// The whole demand, changed or not: for a manager that has restarted or lost a message.
+    /// The first profile's whole demand, changed or not: for a manager that has restarted or lost a
+    /// message.
     pub fn restate(&mut self) -> Demand {
-        let count = self.missing();
-        let (hosts, racks) = self.spread.unmet(count);
-        self.revision += 1;
-        self.places_changed = false;
-        let owed = mem::replace(&mut self.owed, count);
-        Demand { revision: self.revision, size: self.size.clone(), count, owed, hosts, racks }
+        self.pools[0].restate(self.gave_up, self.failures.excluded())
+    }
+
+    /// The same for every profile.
+    pub fn restate_all(&mut self) -> Vec<Demand> {
+        let pools = self.pools.iter_mut();
+        pools.map(|pool| pool.restate(self.gave_up, self.failures.excluded())).collect()
     }
 
     /// Drops the record of each ended container for which `is_old` holds. O(n).
@@ -234,49 +342,67 @@ impl<Id: Ord + Clone> Executors<Id> {
         });
     }
 
-    /// Sets the failures back to 0, and asks again if it had given up.
+    /// Sets the failures back to 0, lets excluded hosts return, and asks again if it had given up.
     pub fn forgive(&mut self) {
-        (self.failures, self.gave_up) = (0, false);
+        if self.excluded().len() > 0 {
+            self.announce_exclusions();
+        }
+        self.failures.clear();
+        self.gave_up = false;
         self.actions.retain(|action| !matches!(action, Action::GiveUp { .. }));
     }
 
-    /// Deals with a grant that cannot become an executor, and returns whether this one can.
-    fn screen(&mut self, grant: &Grant<Id>) -> bool {
-        match self.containers.get(&grant.container).copied() {
-            None => {}
-            Some(Phase::EndedUnseen(exit)) => {
-                self.owed = self.owed.saturating_sub(1);
-                self.containers.insert(grant.container.clone(), Phase::Ended);
-                self.count(exit);
-                return false;
-            }
-            Some(_) => return false,
+    /// Deals with a grant that cannot become an executor, and returns one that can.
+    fn screen(&mut self, mut grant: Grant<Id>) -> Option<Grant<Id>> {
+        let ended = match self.containers.get(&grant.container) {
+            None => None,
+            Some(&Phase::EndedUnseen(exit)) => Some(exit),
+            Some(_) => return None,
+        };
+        if self.pool(grant.profile).is_none() {
+            grant.profile = ProfileId::FIRST;
         }
-        self.owed = self.owed.saturating_sub(1);
-        if let Err(shortfall) = self.size.check_fit(&grant.size) {
-            self.hand_back(grant.container.clone(), ReleaseCause::Undersized { shortfall });
-            self.fail();
-            return false;
+        let pool = &mut self.pools[grant.profile.index()];
+        pool.count_grant();
+        if let Some(exit) = ended {
+            self.containers.insert(grant.container, Phase::Ended);
+            self.count(exit, Some(&grant.host));
+        } else if let Err(shortfall) = pool.required.check_fit(&grant.size) {
+            self.hand_back(grant.container, ReleaseCause::Undersized { shortfall });
+            // The manager chose the size, so the host is not to blame.
+            self.fail(None);
+        } else {
+            // Until it is matched; a repeat within the same reply must find it known.
+            self.containers.insert(grant.container.clone(), Phase::HandedBack);
+            return Some(grant);
         }
-        // Until it is matched; a repeat within the same reply must find it known.
-        self.containers.insert(grant.container.clone(), Phase::HandedBack);
-        true
+        None
     }
 
     fn launch(&mut self, grant: Grant<Id>, locality: Locality) {
         self.last_number += 1;
         let id = ExecutorId::new(self.last_number);
         self.containers.insert(grant.container.clone(), Phase::Live(id));
-        self.spread.add(&grant.host, &grant.rack);
+        self.pools[grant.profile.index()].add(&grant);
+        self.starting.insert(id, self.now);
         let executor = Executor { id, grant, locality, running: false };
         self.live.insert(id, executor.clone());
         self.actions.push_back(Action::Launch(executor));
     }
 
+    fn mark_up(&mut self, id: ExecutorId) {
+        if self.starting.remove(&id).is_some()
+            && let Some(executor) = self.live.get_mut(&id)
+        {
+            executor.running = true;
+            self.pools[executor.profile().index()].mark_up(id);
+        }
+    }
+
     fn retire(&mut self, id: ExecutorId) -> Option<Executor<Id>> {
         let executor = self.live.remove(&id)?;
-        self.running -= usize::from(executor.running);
-        self.places_changed |= self.spread.remove(executor.host(), executor.rack());
+        self.starting.remove(&id);
+        self.pools[executor.profile().index()].remove(&executor);
         Some(executor)
     }
 
@@ -285,38 +411,65 @@ impl<Id: Ord + Clone> Executors<Id> {
         self.actions.push_back(Action::Release { container, cause });
     }
 
-    fn count(&mut self, exit: Exit) {
+    fn count(&mut self, exit: Exit, host: Option<&str>) {
         self.completions[exit as usize] += 1;
         if exit == Exit::Failed {
-            self.fail();
+            self.fail(host);
         }
     }
 
-    fn fail(&mut self) {
-        self.failures = self.failures.saturating_add(1);
-        let usual = self.highest_target.saturating_mul(2).max(LEAST_FAILURE_LIMIT);
-        if !self.gave_up && self.failures >= self.failure_limit.unwrap_or(usual) {
+    fn fail(&mut self, host: Option<&str>) {
+        if self.failures.record(host, self.now) {
+            self.announce_exclusions();
+        }
+        let limit = self.pools.iter().map(Pool::failure_limit).fold(0, u32::saturating_add);
+        if !self.gave_up && self.failures() >= limit {
             self.gave_up = true;
-            self.actions.push_back(Action::GiveUp { failures: self.failures });
+            self.actions.push_back(Action::GiveUp { failures: self.failures() });
+        }
+    }
+
+    /// Every profile's next demand carries the change, so it holds whichever of them arrives last.
+    fn announce_exclusions(&mut self) {
+        for pool in &mut self.pools {
+            pool.exclusions_changed = true;
         }
     }
 }
 
 impl<Id> Executors<Id> {
+    /// The pool of a profile.
+    pub fn pool(&self, profile: ProfileId) -> Option<&Pool> {
+        self.pools.get(profile.index())
+    }
+
+    /// The same, to set its target, backlog or preferences.
+    pub fn pool_mut(&mut self, profile: ProfileId) -> Option<&mut Pool> {
+        self.pools.get_mut(profile.index())
+    }
+
+    /// When [`advance`](Self::advance) next has something to do, which may be at once. Any input can
+    /// change it.
+    pub fn next_wake(&self) -> Option<Time> {
+        let launch = self.next_launch_deadline().map(|(_, due)| due);
+        let wakes =
+            self.pools.iter().map(Pool::next_wake).chain([launch, self.failures.next_return()]);
+        wakes.flatten().min().map(|due| due.max(self.now))
+    }
+
     /// The size that it asks for: the executor's, with the overhead.
     pub fn size(&self) -> &Resource {
-        &self.size
+        self.pools[0].size()
     }
 
     /// How many executors are wanted.
     pub fn target(&self) -> u32 {
-        self.target
+        self.pools[0].target()
     }
 
-    /// How many more it needs to reach the target; 0 once it has given up.
+    /// How many more it needs to reach every profile's target; 0 once it has given up.
     pub fn missing(&self) -> u32 {
-        let live = u32::try_from(self.live.len()).unwrap_or(u32::MAX);
-        if self.gave_up { 0 } else { self.target.saturating_sub(live) }
+        self.pools.iter().map(|pool| pool.missing(self.gave_up)).fold(0, u32::saturating_add)
     }
 
     /// The executors that have a container, [up](Self::handle_launched) or not, oldest first.
@@ -331,17 +484,17 @@ impl<Id> Executors<Id> {
 
     /// How many of the live executors are up.
     pub fn running(&self) -> usize {
-        self.running
+        self.live.len() - self.starting.len()
     }
 
     /// How many live executors are on `host`.
     pub fn on_host(&self, host: &str) -> u32 {
-        self.spread.hosts.held(host)
+        self.pools.iter().map(|pool| pool.spread.hosts.held(host)).sum()
     }
 
     /// How many live executors are in `rack`.
     pub fn in_rack(&self, rack: &str) -> u32 {
-        self.spread.racks.held(rack)
+        self.pools.iter().map(|pool| pool.spread.racks.held(rack)).sum()
     }
 
     /// How many containers have ended with `exit`.
@@ -349,13 +502,23 @@ impl<Id> Executors<Id> {
         self.completions[exit as usize]
     }
 
-    /// The failed executors and undersized grants that count towards the limit.
+    /// The failed executors, launch timeouts and undersized grants that count towards the limit.
     pub fn failures(&self) -> u32 {
-        self.failures
+        self.failures.count()
+    }
+
+    /// The [excluded](Self::with_host_exclusion) hosts in string order, each with the time of its return.
+    pub fn excluded(&self) -> impl ExactSizeIterator<Item = (&str, Time)> {
+        self.failures.excluded()
     }
 
     /// Whether the failures have reached the limit, so that it asks for nothing more.
     pub fn has_given_up(&self) -> bool {
         self.gave_up
+    }
+
+    fn next_launch_deadline(&self) -> Option<(ExecutorId, Time)> {
+        let (&id, granted) = self.starting.first_key_value()?;
+        Some((id, granted.checked_add(self.launch_timeout?)?))
     }
 }

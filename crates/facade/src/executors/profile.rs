@@ -1,15 +1,21 @@
-//! The size of an executor, and how many failures to bear.
+//! One kind of executor: its size, how it scales, and how many failures to bear.
 
 use resource_types::{Kind, Ratio, Resource, Rounding, Shortfall};
 
-/// The options of [`Executors`](super::Executors).
+use super::scaling::Scaling;
+
+/// One kind of executor, for [`Executors`](super::Executors).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Profile {
     size: Resource,
     overhead_share: Ratio,
     least_overhead: u64,
     maximum: Option<Resource>,
+    /// `None` for all types.
+    required: Option<Vec<Kind>>,
     pub(super) failure_limit: Option<u32>,
+    pub(super) task_slots: u32,
+    pub(super) scaling: Option<Scaling>,
 }
 
 /// Why no container could ever hold an executor.
@@ -37,8 +43,16 @@ impl Profile {
     ///
     /// That assumes memory in MiB; for another unit, [set the overhead](Self::with_overhead).
     pub fn new(size: Resource) -> Self {
-        let overhead_share = Ratio::percent(10);
-        Self { size, overhead_share, least_overhead: 384, maximum: None, failure_limit: None }
+        Self {
+            size,
+            overhead_share: Ratio::percent(10),
+            least_overhead: 384,
+            maximum: None,
+            required: None,
+            failure_limit: None,
+            task_slots: 1,
+            scaling: None,
+        }
     }
 
     /// Adds the larger of `share` of the memory, rounded down as Spark does, and `least`.
@@ -53,8 +67,29 @@ impl Profile {
         Self { maximum: Some(maximum), ..self }
     }
 
+    /// Checks only these types of a grant against the size asked. By default a grant must cover all.
+    ///
+    /// Under YARN's default calculator, give `[Kind::MEMORY]`: its containers report one vcore
+    /// whatever was asked.
+    #[must_use]
+    pub fn with_required_types(self, types: impl IntoIterator<Item = Kind>) -> Self {
+        Self { required: Some(types.into_iter().collect()), ..self }
+    }
+
+    /// How many tasks an executor runs at once. The default is 1, and 0 counts as 1.
+    #[must_use]
+    pub fn with_task_slots(self, slots: u32) -> Self {
+        Self { task_slots: slots.max(1), ..self }
+    }
+
+    /// Has the target follow the backlog. By default it stays as you set it.
+    #[must_use]
+    pub fn with_scaling(self, scaling: Scaling) -> Self {
+        Self { scaling: Some(scaling), ..self }
+    }
+
     /// Gives up at the failure that reaches `limit`. The default is twice the highest target so far,
-    /// and at least 3.
+    /// and at least 3. Several profiles share the sum of their limits.
     #[must_use]
     pub fn with_failure_limit(self, limit: u32) -> Self {
         Self { failure_limit: Some(limit), ..self }
@@ -71,5 +106,11 @@ impl Profile {
                 .map_err(|shortfall| ProfileError::AboveMaximum { shortfall })?;
         }
         Ok(size)
+    }
+
+    /// The part of a container's `size` that a grant must cover.
+    pub(super) fn required_part(&self, size: &Resource) -> Resource {
+        let Some(types) = &self.required else { return size.clone() };
+        types.iter().fold(Resource::ZERO, |part, &kind| part.with(kind, size.get(kind)))
     }
 }

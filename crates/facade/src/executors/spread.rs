@@ -85,6 +85,29 @@ impl Level {
     }
 }
 
+/// Shares out the executors that `tasks` would fill among their hosts, by how many tasks prefer each,
+/// rounded up. Returns host, rack and count.
+pub(super) fn share_out<Name: Into<String>>(
+    tasks: impl IntoIterator<Item = (u32, impl IntoIterator<Item = (Name, Name)>)>,
+    task_slots: u32,
+) -> impl Iterator<Item = (String, String, u32)> {
+    let (mut votes, mut local_tasks) = (BTreeMap::<(String, String), u128>::new(), 0_u128);
+    for (count, hosts) in tasks.into_iter().filter(|&(count, _)| count > 0) {
+        let mut hosts = hosts.into_iter().peekable();
+        if hosts.peek().is_some() {
+            local_tasks += u128::from(count);
+        }
+        for (host, rack) in hosts {
+            *votes.entry((host.into(), rack.into())).or_default() += u128::from(count);
+        }
+    }
+    let (executors, all_votes) = (local_tasks.div_ceil(task_slots.into()), votes.values().sum());
+    votes.into_iter().map(move |((host, rack), votes)| {
+        let count = executors.saturating_mul(votes).div_ceil(all_votes);
+        (host, rack, count.try_into().unwrap_or(u32::MAX))
+    })
+}
+
 fn raise(counts: &mut BTreeMap<String, u32>, name: String, by: u32) {
     let count = counts.entry(name).or_default();
     *count = count.saturating_add(by);
