@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opportunistic::{Allocator, Application, AskKey, ContainerId, NodeSpec, Nodes};
+use opportunistic::{Allocator, Application, ContainerId, NodeSpec, Nodes};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
-use resource_types::Time;
+use resource_types::{Span, Time};
 
-use super::{CONTAINER, EXECUTOR};
-use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant, Profile};
+use super::{CONTAINER, EXECUTOR, seeded};
+use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant, Profile, ProfileId};
 
 const PLACES: [(&str, &str); 3] = [("a", "/r0"), ("b", "/r0"), ("c", "/r1")];
 
@@ -27,7 +26,11 @@ enum Event {
     Deliver(Index),
     Repeat(Index),
     Heartbeat,
-    Target(u32),
+    /// For a profile, if the application has it.
+    Target(u32, u32),
+    Wait(u32),
+    /// The next executor to be launched never comes up.
+    Hang,
     Prefer(usize, u32),
     End(Index, Exit),
     Choose(Index),
@@ -37,27 +40,43 @@ struct World {
     executors: Executors<ContainerId>,
     launched: BTreeSet<ContainerId>,
     network: Vec<Message>,
+    now: Time,
+    has_options: bool,
+    hangs: bool,
 
     nodes: Nodes,
     allocator: Allocator,
     application: Application,
-    revision: u64,
+    /// By profile.
+    revisions: [u64; 2],
     /// The manager's truth: each container that exists, and its host.
     alive: BTreeMap<ContainerId, String>,
     ended: u64,
 }
 
 impl World {
-    fn new() -> Self {
+    /// The options are a second profile, a launch timeout and host exclusion.
+    fn new(has_options: bool) -> Self {
+        let profile = Profile::new(EXECUTOR).with_failure_limit(u32::MAX);
+        let mut executors = Executors::new(profile.clone()).unwrap();
+        if has_options {
+            executors.add_profile(profile).unwrap();
+            executors = executors
+                .with_launch_timeout(Span::from_secs(3))
+                .with_host_exclusion(1, Span::from_secs(5));
+        }
         let spec = |(host, rack)| NodeSpec::new(host, CONTAINER).in_rack(rack);
         Self {
-            executors: Executors::new(Profile::new(EXECUTOR).with_failure_limit(u32::MAX)).unwrap(),
+            executors,
+            now: Time::ZERO,
+            has_options,
+            hangs: false,
             launched: BTreeSet::new(),
             network: Vec::new(),
             nodes: PLACES.into_iter().map(spec).collect(),
             allocator: Allocator::new(0, 0),
             application: Application::new("ada"),
-            revision: 0,
+            revisions: [0; 2],
             alive: BTreeMap::new(),
             ended: 0,
         }
@@ -73,7 +92,16 @@ impl World {
                 self.network.push(index.get(&self.network).clone());
             }
             Event::Heartbeat => self.heartbeat(),
-            Event::Target(target) => self.executors.set_target(target),
+            Event::Target(profile, target) => {
+                if let Some(pool) = self.executors.pool_mut(ProfileId::new(profile)) {
+                    pool.set_target(target);
+                }
+            }
+            Event::Wait(seconds) => {
+                self.now += Span::from_secs(seconds);
+                self.executors.advance(self.now);
+            }
+            Event::Hang => self.hangs = self.has_options,
             Event::Prefer(place, count) => {
                 self.executors.prefer([(PLACES[place].0, PLACES[place].1, count)]);
             }
@@ -94,23 +122,32 @@ impl World {
             match order {
                 Action::Launch(executor) => {
                     assert!(self.launched.insert(*executor.container()), "launched twice");
-                    assert!(self.executors.live().len() <= self.executors.target() as usize);
-                    self.executors.handle_launched(executor.container());
+                    let pool = self.executors.pool(executor.profile()).unwrap();
+                    let live =
+                        self.executors.live().filter(|each| each.profile() == executor.profile());
+                    assert!(live.count() <= pool.target() as usize);
+                    assert!(self.executors.excluded().all(|(host, _)| host != executor.host()));
+                    if !std::mem::take(&mut self.hangs) {
+                        self.executors.handle_launched(executor.container());
+                    }
                 }
                 Action::Release { container, .. } => self.network.push(Message::Release(container)),
                 Action::GiveUp { .. } => panic!("there is no limit"),
             }
         }
-        self.network.extend(self.executors.poll_demand().map(Message::Demand));
+        self.network
+            .extend(std::iter::from_fn(|| self.executors.poll_demand()).map(Message::Demand));
     }
 
     fn deliver(&mut self, message: Message) {
         match message {
-            Message::Demand(demand) if demand.revision() > self.revision => {
-                self.revision = demand.revision();
-                self.application.ask(demand.to_ask(AskKey::default()));
+            Message::Demand(demand) => {
+                let newest = &mut self.revisions[demand.profile().index()];
+                if demand.revision() > *newest {
+                    *newest = demand.revision();
+                    demand.apply_to(&mut self.application, 0);
+                }
             }
-            Message::Demand(_) => {}
             Message::Release(container) => self.end(container, Exit::Released),
             Message::Grant(grant) => self.executors.handle_grants([grant]),
             Message::Completion(id, exit) => drop(self.executors.handle_completion(id, exit)),
@@ -123,7 +160,7 @@ impl World {
         for container in containers {
             let node = self.nodes.get(container.node()).unwrap();
             self.alive.insert(container.id(), node.host().to_owned());
-            let grant = Grant::new(container.id(), node.host(), node.rack(), CONTAINER);
+            let grant = Grant::from_container(&container, &self.nodes).unwrap();
             self.network.push(Message::Grant(grant));
         }
     }
@@ -139,6 +176,7 @@ impl World {
         for _ in 0..1000 {
             match self.network.pop() {
                 Some(message) => self.deliver(message),
+                None if self.executors.next_wake().is_some() => self.play(&Event::Wait(1)),
                 None if self.application.is_satisfied() => return,
                 None => self.heartbeat(),
             }
@@ -154,7 +192,9 @@ fn event() -> impl Strategy<Value = Event> {
         10 => any::<Index>().prop_map(Event::Deliver),
         2 => any::<Index>().prop_map(Event::Repeat),
         3 => Just(Event::Heartbeat),
-        1 => (0..8_u32).prop_map(Event::Target),
+        2 => (0..2_u32, 0..8_u32).prop_map(|(profile, target)| Event::Target(profile, target)),
+        1 => (0..4_u32).prop_map(Event::Wait),
+        1 => Just(Event::Hang),
         1 => (0..3_usize, 0..3_u32).prop_map(|(place, count)| Event::Prefer(place, count)),
         2 => (any::<Index>(), exit).prop_map(|(index, exit)| Event::End(index, exit)),
         1 => any::<Index>().prop_map(Event::Choose),
@@ -162,20 +202,23 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(1000))]
 
     #[test]
-    fn the_target_is_met_and_nothing_leaks_once_faults_stop(events in vec(event(), 0..120)) {
-        let mut world = World::new();
+    fn the_target_is_met_and_nothing_leaks_once_faults_stop(events in vec(event(), 0..120), has_options: bool) {
+        let mut world = World::new(has_options);
         for event in &events {
             world.play(event);
         }
         world.settle();
 
-        let World { executors, alive, ended, .. } = world;
+        let World { executors, alive, ended, application, .. } = world;
+        prop_assert_eq!(application.blacklisted().len(), 0);
         let held = executors.live().map(|each| (*each.container(), each.host().to_owned()));
         prop_assert_eq!(&held.collect::<BTreeMap<_, _>>(), &alive);
-        prop_assert!(alive.len() >= executors.target() as usize);
+        for pool in (0..2).filter_map(|profile| executors.pool(ProfileId::new(profile))) {
+            prop_assert!(pool.running() >= pool.target() as usize);
+        }
         prop_assert_eq!(executors.running(), alive.len());
         for (host, _) in PLACES {
             let there = alive.values().filter(|&each| each == host).count();

@@ -1,16 +1,27 @@
 //! Executors, by example.
 
+mod failures;
 mod faults;
+mod scaling;
 
 use std::iter;
 
 use opportunistic::{Ask, AskKey, Locality};
-use resource_types::{Kind, Ratio, Resource, Shortfall};
+use proptest::test_runner::{Config, RngSeed};
+use resource_types::{Kind, Ratio, Resource, Shortfall, Span, Time};
 
-use super::{Action, Demand, ExecutorId, Executors, Exit, Grant, Profile, ReleaseCause};
+use super::{Action, Demand, ExecutorId, Executors, Exit, Grant, Profile, ProfileId, ReleaseCause};
 
 const EXECUTOR: Resource = Resource::new(1024, 1);
 const CONTAINER: Resource = Resource::new(1408, 1);
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn second(seconds: u32) -> Time {
+    Time::ZERO + Span::from_secs(seconds)
+}
 
 /// With the first demand already sent.
 fn wanting(target: u32) -> Executors {
@@ -221,4 +232,74 @@ fn the_overhead_is_added_and_an_impossible_size_refused() {
         memory(of(u64::MAX)),
         "executor memory 18446744073709551615 with its overhead does not fit in 64 bits"
     );
+}
+
+#[test]
+fn a_grant_need_cover_only_the_required_types() {
+    let profile = Profile::new(Resource::new(1024, 4));
+    let launches = |profile: &Profile, memory| {
+        let mut executors = Executors::new(profile.clone()).unwrap();
+        executors.set_target(1);
+        assert_eq!(executors.poll_demand().unwrap().size(), &Resource::new(1408, 4));
+        executors.handle_grants([Grant::new(1, "n0", "/r0", Resource::new(memory, 1))]);
+        matches!(orders(&mut executors)[..], [Action::Launch(_)])
+    };
+    let by_memory = profile.clone().with_required_types([Kind::MEMORY]);
+    assert_eq!(
+        [launches(&profile, 1408), launches(&by_memory, 1408), launches(&by_memory, 1407)],
+        [false, true, false]
+    );
+}
+
+#[test]
+fn profiles_have_their_own_targets_and_share_ids_and_failures() {
+    let (mut executors, size) = (wanting(2), Resource::new(9011, 2));
+    let large = executors.add_profile(Profile::new(Resource::new(8192, 2))).unwrap();
+    executors.pool_mut(large).unwrap().set_target(1);
+    let demand = executors.poll_demand().unwrap();
+    assert_eq!(
+        (demand.profile(), demand.revision(), demand.count(), demand.size()),
+        (large, 1, 1, &size)
+    );
+    assert_eq!((executors.poll_demand(), executors.missing()), (None, 3));
+
+    let unknown = ProfileId::new(2);
+    assert!(executors.pool(unknown).is_none());
+    let big = |container| Grant::new(container, "n0", "/r0", size.clone()).for_profile(large);
+    executors.handle_grants([
+        grant(1).for_profile(large),
+        grant(2),
+        big(3),
+        big(4),
+        grant(5).for_profile(unknown),
+    ]);
+    let live = executors.live().map(|each| (each.id().number(), *each.container(), each.profile()));
+    assert!(live.eq([(1, 2, ProfileId::FIRST), (2, 3, large), (3, 5, ProfileId::FIRST)]));
+    assert_eq!((executors.on_host("n0"), executors.failures()), (3, 1));
+
+    // The limits are 4 and 3.
+    for container in 10..16 {
+        assert!(!executors.has_given_up());
+        executors.handle_grants([grant(container).for_profile(large)]);
+    }
+    assert!(executors.has_given_up());
+    assert!(executors.restate_all().iter().map(Demand::profile).eq([ProfileId::FIRST, large]));
+}
+
+#[test]
+fn hosts_are_wanted_in_proportion_to_the_tasks_that_they_suit() {
+    let mut executors = Executors::new(Profile::new(EXECUTOR).with_task_slots(2)).unwrap();
+    executors.set_target(18);
+    let on = |hosts: &'static str| hosts.split_whitespace().map(|host| (host, "/r0"));
+    executors.prefer_for_tasks([(20, on("a b c")), (10, on("a b d")), (99, on("")), (0, on("e"))]);
+    assert!(executors.restate().hosts().eq([("a", 5), ("b", 5), ("c", 4), ("d", 2)]));
+
+    executors.handle_grants(
+        (1..)
+            .zip(on("a b c d"))
+            .map(|(id, (host, rack))| Grant::<u64>::new(id, host, rack, CONTAINER)),
+    );
+    assert!(executors.restate().hosts().eq([("a", 4), ("b", 4), ("c", 3), ("d", 1)]));
+    executors.prefer_for_tasks([(0, on("a"))]);
+    assert_eq!(executors.poll_demand().unwrap().hosts().len(), 0);
 }
