@@ -12,8 +12,8 @@ const MOST_DOUBLINGS: u32 = 8;
 /// Gives one job's tasks, numbered from 0, to the nodes that offer room first.
 ///
 /// After any input, call [`poll_message`](Self::poll_message) until it returns `None`, and send the
-/// probes that are [`wanted`](Self::wanted). It keeps only the n open probes and running tasks. A
-/// message takes amortised O(log n) time, and a tick O(n).
+/// probes that are [`wanted`](Self::wanted). It keeps n open probes, lately cancelled ones and running
+/// tasks. A message takes amortised O(log n) time, and a tick O(n).
 #[derive(Debug, Clone)]
 pub struct Binder {
     tasks: u32,
@@ -28,8 +28,11 @@ pub struct Binder {
     unfinished: u32,
     /// The open probes, each with its age in ticks.
     probes: BTreeMap<(NodeId, ContainerId), u32>,
+    /// The containers cancelled within the timeout, each with its age in ticks. Their offers may still be
+    /// on the way. A task bound to one would cancel the good probes, come back, and go round for ever.
+    cancelled: BTreeMap<(NodeId, ContainerId), u32>,
     bindings: BTreeMap<(NodeId, OfferId), Binding>,
-    /// How many ticks have withdrawn probes since the last offer, up to `MOST_DOUBLINGS`.
+    /// How many ticks have withdrawn probes since the last bind, up to `MOST_DOUBLINGS`.
     doublings: u32,
     outbox: VecDeque<(NodeId, ToNode)>,
 }
@@ -54,6 +57,7 @@ impl Binder {
             returned: Vec::new(),
             unfinished: tasks,
             probes: BTreeMap::new(),
+            cancelled: BTreeMap::new(),
             bindings: BTreeMap::new(),
             doublings: 0,
             outbox: VecDeque::new(),
@@ -61,7 +65,7 @@ impl Binder {
     }
 
     /// Withdraws a probe that has brought no offer for `ticks`, so that another is wanted. The
-    /// default is 10, and 0 counts as 1. Until the next offer it doubles each time, up to 256-fold,
+    /// default is 10, and 0 counts as 1. Until a task is bound it doubles each time, up to 256-fold,
     /// so that probes can reach the front of long queues.
     #[must_use]
     pub fn with_patience(self, ticks: u32) -> Self {
@@ -92,7 +96,7 @@ impl Binder {
         self.unfinished
     }
 
-    /// Notes that `container` is being sent to `node` as a probe.
+    /// Notes that `container` is being sent to `node` as a probe. Each probe needs a new id.
     pub fn probe(&mut self, node: NodeId, container: ContainerId) {
         self.probes.insert((node, container), 0);
     }
@@ -131,17 +135,19 @@ impl Binder {
     /// Lets one interval pass: asks after the tasks that it has not heard of for a whole interval,
     /// and gives up on overdue probes and tasks.
     pub fn tick(&mut self) {
-        let (open, patience) =
-            (self.probes.len(), self.patience.saturating_mul(1 << self.doublings));
-        self.probes.retain(|&(node, container), age| {
+        let is_older = |age: &mut u32, limit| {
             *age = age.saturating_add(1);
-            if *age > patience {
-                self.outbox.push_back((node, ToNode::Cancel(container)));
-            }
-            *age <= patience
-        });
-        if self.probes.len() < open {
+            *age > limit
+        };
+        self.cancelled.retain(|_, age| !is_older(age, self.timeout));
+        let patience = self.patience.saturating_mul(1 << self.doublings);
+        let overdue: Vec<_> =
+            self.probes.extract_if(.., |_, age| is_older(age, patience)).collect();
+        if !overdue.is_empty() {
             self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
+        }
+        for (probe, _) in overdue {
+            self.cancel(probe);
         }
 
         self.bindings.retain(|&(node, offer), Binding { task, silence }| {
@@ -161,21 +167,28 @@ impl Binder {
         self.outbox.pop_front()
     }
 
-    /// Any offer will do, also one that no open probe led to. If it is a late repeat of one that has
-    /// gone, the node says so and the task comes back, so closed offers need no record.
+    /// An offer that no open probe led to will do as well. If it is a late repeat of one that has gone,
+    /// the node says so and the task comes back, so ended offers need no record.
     fn bind(&mut self, node: NodeId, offer: OfferId) {
-        self.probes.remove(&(node, offer.container()));
-        self.doublings = 0;
-        let bound = self.bindings.get(&(node, offer)).map(|binding| binding.task);
-        let Some(task) = bound.or_else(|| self.take_task()) else {
-            return self.outbox.push_back((node, ToNode::Cancel(offer.container())));
+        let place = (node, offer.container());
+        self.probes.remove(&place);
+        let task = match self.bindings.get(&(node, offer)) {
+            Some(binding) => Some(binding.task),
+            None if self.cancelled.contains_key(&place) => None,
+            None => self.take_task(),
         };
+        let Some(task) = task else { return self.cancel(place) };
+        self.doublings = 0;
         self.bindings.insert((node, offer), Binding { task, silence: 0 });
         self.outbox.push_back((node, ToNode::Bind(offer, task)));
         if self.unbound() == 0 {
-            let spare = mem::take(&mut self.probes).into_keys();
-            self.outbox.extend(spare.map(|(node, container)| (node, ToNode::Cancel(container))));
+            mem::take(&mut self.probes).into_keys().for_each(|spare| self.cancel(spare));
         }
+    }
+
+    fn cancel(&mut self, (node, container): (NodeId, ContainerId)) {
+        self.cancelled.insert((node, container), 0);
+        self.outbox.push_back((node, ToNode::Cancel(container)));
     }
 
     fn take_task(&mut self) -> Option<u32> {

@@ -10,9 +10,9 @@
 //! | bind | answers with a task, while there are any | [runs](Action::Run) the task, and reports its end |
 //! | cancel | withdraws the other probes | [releases](Action::Release) them |
 //!
-//! A node with room to spare should offer that too, up to the job's [unbound](Binder::unbound)
-//! tasks: start more containers under ids of its own, and note each as a probe. Room that is free
-//! now is worth more than a place in another queue.
+//! A node that has room beyond the probe's should [offer that too](Offers::handle_spare), up to the
+//! job's [unbound](Binder::unbound) tasks. Room that is free now is worth more than a place in another
+//! queue. The `threads` example has both sides in full.
 //!
 //! # Faults
 //!

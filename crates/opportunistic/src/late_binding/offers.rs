@@ -112,6 +112,14 @@ impl<Job: Clone> Offers<Job> {
         }
     }
 
+    /// Offers `job` room that it did not probe for: `container`, which the node has started under an id
+    /// of its own.
+    pub fn handle_spare(&mut self, job: Job, container: ContainerId) {
+        if self.handle_probe(job, container) {
+            self.handle_started(container);
+        }
+    }
+
     /// The task in `container` has run to its end, and you have released the container.
     pub fn handle_finished(&mut self, container: ContainerId) {
         if let Some(probe) = self.probes.get_mut(&container)

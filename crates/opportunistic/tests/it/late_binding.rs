@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use opportunistic::late_binding::{Action, Binder, OfferId, Offers, ToBinder, ToNode};
-use opportunistic::{ContainerId, NodeId, NodeQueue};
+use opportunistic::{Class, ContainerId, NodeId, NodeQueue};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -33,6 +33,8 @@ enum Event {
     Replay(Index),
     Finish(Index),
     Evict(Index),
+    /// A node offers a job room that it did not probe for.
+    Spare(Index, usize),
     Tick,
     Restart(Index),
     DeclareLost(Index),
@@ -101,6 +103,14 @@ impl World {
                     queue.release(container).unwrap();
                     offers.handle_stopped(container);
                     self.running.remove(&(node, container));
+                }
+            }
+            Event::Spare(index, job) => {
+                self.probes += 1;
+                let (Worker { queue, offers }, container) =
+                    (&mut self.workers[index.index(NODES)], id(self.probes as u64));
+                if queue.adopt(container, cpu(1), Class::Opportunistic).is_ok() {
+                    offers.handle_spare(job, container);
                 }
             }
             Event::Tick => {
@@ -193,7 +203,7 @@ impl World {
 
     /// Runs without faults until every job has finished and every node is empty.
     fn settle(&mut self) {
-        for _ in 0..1000 {
+        for round in 0..1000 {
             for packet in std::mem::take(&mut self.network) {
                 self.deliver(packet);
                 self.obey();
@@ -208,6 +218,9 @@ impl World {
                     self.ran.sort_unstable();
                     return self.reported.sort_unstable();
                 }
+            }
+            // Full queues refuse probe after probe, so the network need not fall silent before a tick.
+            if self.network.is_empty() || round % 8 == 7 {
                 self.play(Event::Tick);
             }
         }
@@ -226,6 +239,7 @@ fn network_event() -> impl Strategy<Value = Event> {
         8 => any::<Index>().prop_map(Event::Replay),
         2 => any::<Index>().prop_map(Event::Finish),
         1 => any::<Index>().prop_map(Event::Evict),
+        1 => (any::<Index>(), 0..TASKS.len()).prop_map(|(index, job)| Event::Spare(index, job)),
         1 => Just(Event::Tick),
     ]
 }
@@ -307,6 +321,23 @@ fn a_task_stays_bound_while_its_node_answers() {
     });
     assert_eq!(wanted, [0, 0, 0, 2]);
     assert_eq!(iter::from_fn(|| binder.poll_message()).count(), 3);
+}
+
+#[test]
+fn an_offer_that_crosses_its_cancellation_gets_no_task() {
+    let mut binder = Binder::new(1, 2).with_timeout(2);
+    let [first, second] = [0, 1].map(|sequence| OfferId::new(id(sequence), sequence));
+    binder.probe(NODE, id(0));
+    binder.probe(NODE, id(1));
+    for message in [ToBinder::Offer(first), ToBinder::Stopped(first), ToBinder::Offer(second)] {
+        binder.handle_message(NODE, message);
+    }
+    let sent = iter::from_fn(|| binder.poll_message()).map(|(_, message)| message);
+    assert!(sent.eq([ToNode::Bind(first, 0), ToNode::Cancel(id(1)), ToNode::Cancel(id(1))]));
+
+    (0..3).for_each(|_| binder.tick());
+    binder.handle_message(NODE, ToBinder::Offer(second));
+    assert_eq!(binder.unbound(), 0, "the cancellation is forgotten after the timeout");
 }
 
 #[test]
