@@ -3,6 +3,7 @@
 use resource_types::{Span, Time};
 
 use crate::LoadReport;
+use crate::arrival_rate::ArrivalRate;
 
 /// Averages reach back over about this many reports from each node, and at least this many in all.
 const REPORTS_PER_NODE: usize = 8;
@@ -45,43 +46,34 @@ impl LastReport {
 }
 
 /// Moving averages over the reports from one partition.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Averages {
-    /// Containers for each node and millisecond.
-    pub(crate) arrival_rate: Average,
+    pub(crate) arrival_rate: ArrivalRate,
     pub(crate) load: Average,
-    /// In milliseconds.
+    /// Both in milliseconds.
     pub(crate) wait: Average,
-}
-
-impl Default for Averages {
-    /// Until reports show otherwise, a container is taken to arrive every 100 ms. Too high a rate only
-    /// makes the choice more random, whereas too low a one makes allocators rush.
-    fn default() -> Self {
-        let arrival_rate = Average { sum: 1.0, weight: 100.0 };
-        Self { arrival_rate, load: Average::default(), wait: Average::default() }
-    }
+    pub(crate) wait_per_container: Average,
 }
 
 impl Averages {
     /// Takes in the report that follows `last`, from one of `nodes` nodes.
     pub(crate) fn observe(&mut self, last: LastReport, report: &LoadReport, nodes: usize) {
         let kept = 1.0 - 1.0 / nodes.saturating_mul(REPORTS_PER_NODE).max(LEAST_REPORTS) as f64;
-        self.load.add(report.load().try_into().unwrap_or(u32::MAX).into(), 1.0, kept);
+        self.load.add(report.load().try_into().unwrap_or(u32::MAX), kept);
         if let Some(wait) = LastReport::of(report).wait() {
-            self.wait.add(wait.expected.into(), 1.0, kept);
+            self.wait.add(wait.expected, kept);
+            self.wait_per_container.add(wait.per_container, kept);
         }
-        // A count that has fallen comes from a node that has restarted.
-        if let LastReport::Timed { taken, arrivals, .. } = last
-            && let Some(arrived) = report.arrivals().checked_sub(arrivals)
-        {
-            let elapsed = report.taken().saturating_since(taken);
-            self.arrival_rate.add(arrived as f64, elapsed.as_millis() as f64, kept);
-        }
+        let arrived = match last {
+            // A count that has fallen comes from a node that has restarted.
+            LastReport::Timed { arrivals, .. } => report.arrivals().checked_sub(arrivals),
+            LastReport::None | LastReport::Untimed => None,
+        };
+        self.arrival_rate.observe(report.taken(), arrived, nodes);
     }
 }
 
-/// The ratio of two sums that decay together.
+/// A mean in which older values count for less.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Average {
     sum: f64,
@@ -89,8 +81,8 @@ pub(crate) struct Average {
 }
 
 impl Average {
-    fn add(&mut self, sum: f64, weight: f64, kept: f64) {
-        *self = Self { sum: self.sum * kept + sum, weight: self.weight * kept + weight };
+    fn add(&mut self, value: u32, kept: f64) {
+        *self = Self { sum: self.sum * kept + f64::from(value), weight: self.weight * kept + 1.0 };
     }
 
     /// 0 until something has been added.

@@ -3,6 +3,7 @@
 
 mod allocator;
 mod application;
+mod arrival_rate;
 mod ask;
 mod blacklist;
 mod container;

@@ -18,6 +18,9 @@ const PARTS: i32 = 1 << 16;
 /// Above the score of any node that has reported a wait.
 const NO_WAIT: i64 = 1 << 62;
 
+/// In milliseconds. Even a wait that rounds to nothing must grow with each container.
+const LEAST_WAIT_PER_CONTAINER: f64 = 1.0 / 16.0;
+
 /// Scores nodes for one heartbeat; the lowest is best.
 #[derive(Clone, Copy)]
 pub(super) struct Scorer {
@@ -39,22 +42,26 @@ impl Scorer {
     ) -> i64 {
         let placed = placements.since_report(node, nodes);
         let load = nodes.statuses[node.index()].load.saturating_add(placed);
-        let (Some(&last), Some(averages)) =
-            (nodes.last_reports.get(node.index()), nodes.averages.get(partition))
-        else {
-            return i64::from(load) * i64::from(PARTS) + if self.by_wait { NO_WAIT } else { 0 };
-        };
-        let (base, reported, mean, per_container) = match last.wait().filter(|_| self.by_wait) {
-            Some(wait) => {
-                // Even a wait that rounds to nothing must grow with each container.
-                let each = f64::from(wait.per_container).max(1.0 / 16.0);
-                (0, f64::from(wait.expected) + f64::from(placed) * each, averages.wait, each)
-            }
-            None => (if self.by_wait { NO_WAIT } else { 0 }, load.into(), averages.load, 1.0),
+        let last = nodes.last_reports.get(node.index()).copied();
+        let wait = last.and_then(LastReport::wait).filter(|_| self.by_wait);
+        let base = if self.by_wait && wait.is_none() { NO_WAIT } else { 0 };
+        let (Some(last), Some(averages)) = (last, nodes.averages.get(partition)) else {
+            return base + i64::from(load) * i64::from(PARTS);
         };
         // Without this heartbeat's own containers, a batch would pile up where the noise is lowest.
-        let lead = self.noise(node) + f64::from(placements.in_heartbeat(node));
-        let guess = mean.get() + lead * per_container;
+        let excess = self.noise(node) + f64::from(placements.in_heartbeat(node));
+        let (reported, guess) = match wait {
+            Some(wait) => {
+                let own = f64::from(wait.per_container).max(LEAST_WAIT_PER_CONTAINER);
+                // Noise in each node's own unit would give the lowest guesses to the slowest nodes.
+                let usual = averages.wait_per_container.get().max(LEAST_WAIT_PER_CONTAINER);
+                (
+                    f64::from(wait.expected) + f64::from(placed) * own,
+                    averages.wait.get() + excess * usual,
+                )
+            }
+            None => (load.into(), averages.load.get() + excess),
+        };
         let weight = self.weight(last, nodes.confirmed, averages);
         #[expect(clippy::cast_possible_truncation, reason = "saturates, and only ranks nodes")]
         let parts = ((weight * reported + (1.0 - weight) * guess) * f64::from(PARTS)) as i64;

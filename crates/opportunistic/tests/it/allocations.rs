@@ -1,9 +1,11 @@
 //! What touches the heap, and what stays on it.
 
 use allocation_counter::measure;
-use opportunistic::{Allocator, Application, Ask, AskKey, NodeId, NodeQueue, Time};
+use opportunistic::{
+    Allocator, Application, Ask, AskKey, LoadReport, NodeId, NodeQueue, NodeSpec, Nodes, Time,
+};
 
-use crate::{NODE, SELECTIONS, TASK, beat, cluster, id, tasks};
+use crate::{LEAST_LOADED, NODE, SELECTIONS, TASK, asking, beat, cluster, id, tasks};
 
 #[test]
 fn heartbeats_do_not_allocate() {
@@ -77,4 +79,43 @@ fn finished_asks_leave_nothing_behind() {
         assert_eq!(beat(&mut allocator, &mut application, &nodes).len(), 10_000);
     });
     assert_eq!(heap.bytes_current, 0);
+}
+
+/// The bytes that a view and its allocator hold once 100,000 hosts have joined, each in a rack of its
+/// own, and all but the first 10 have gone. At most `peak` are there at once.
+fn bytes_after_churn(peak: usize, leave: fn(&mut Nodes, &str)) -> i64 {
+    let (mut nodes, mut allocator) =
+        (Nodes::new(), Allocator::new(0, 0).with_selection(LEAST_LOADED));
+    let heap = measure(|| {
+        for first in (0..100_000).step_by(peak) {
+            let hosts: Vec<_> = (first..first + peak).map(|index| format!("n{index}")).collect();
+            for host in &hosts {
+                let node = nodes.insert(&NodeSpec::new(host, NODE).in_rack(host));
+                nodes.update(node, &LoadReport::new(Time::ZERO, 0, 0)).unwrap();
+            }
+            beat(&mut allocator, &mut asking([tasks(5)]), &nodes);
+            hosts
+                .iter()
+                .skip(if first == 0 { 10 } else { 0 })
+                .for_each(|host| leave(&mut nodes, host));
+        }
+        beat(&mut allocator, &mut asking([tasks(5)]), &nodes);
+    });
+    assert_eq!(nodes.len(), 10);
+    heap.bytes_current
+}
+
+#[test]
+fn forgotten_hosts_leave_nothing_behind() {
+    for peak in [100, 100_000] {
+        let bytes = bytes_after_churn(peak, |nodes, host| assert!(nodes.forget(host).is_some()));
+        assert!(bytes < 20_000, "{bytes} bytes after a peak of {peak}");
+    }
+}
+
+#[test]
+fn a_removed_host_keeps_little_more_than_its_name_and_id() {
+    let bytes =
+        bytes_after_churn(100, |nodes, host| nodes.remove(nodes.find(host).unwrap().id()).unwrap());
+    assert!(bytes < 150 * 100_000, "{bytes} bytes");
 }

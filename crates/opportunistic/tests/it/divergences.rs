@@ -62,3 +62,11 @@ fn a_strict_ask_is_not_placed_elsewhere() {
     assert_eq!(beat(&mut Allocator::new(0, 0), &mut application, &cluster(1, 1)), []);
     assert_eq!(left(&application), [(1, WaitReason::NoLocalNodes)]);
 }
+
+#[test]
+fn a_cap_of_zero_places_nothing() {
+    let (mut allocator, mut application) =
+        (Allocator::new(0, 0).with_max_per_heartbeat(0), asking([tasks(1)]));
+    assert_eq!(beat(&mut allocator, &mut application, &cluster(1, 1)), []);
+    assert_eq!(left(&application), [(1, WaitReason::Capped)]);
+}

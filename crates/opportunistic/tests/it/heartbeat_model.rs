@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use opportunistic::{
-    Allocator, Application, Ask, AskKey, Container, Locality, NodeSpec, Nodes, Selection,
-    WaitReason,
+    Allocator, Application, Ask, AskKey, Container, LoadReport, Locality, NodeSpec, Nodes,
+    Selection, Span, Time, WaitReason,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -39,7 +39,10 @@ struct Want {
 enum Event {
     Insert(Name, Machine),
     Remove(Name),
+    Forget(Name),
     Report(Name, usize),
+    /// A report with a time and a wait.
+    Update(Name, usize),
     Blacklist(Name, bool),
     Ask(AskKey, u64, Want),
     Heartbeat,
@@ -71,6 +74,8 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         4 => (select(HOSTS), machine).prop_map(|(host, machine)| Event::Insert(host, machine)),
         1 => select(HOSTS).prop_map(Event::Remove),
+        1 => select(HOSTS).prop_map(Event::Forget),
+        1 => (select(HOSTS), 0..3_usize).prop_map(|(host, queued)| Event::Update(host, queued)),
         2 => (select(HOSTS), 0..3_usize).prop_map(|(host, queued)| Event::Report(host, queued)),
         2 => (select(HOSTS), any::<bool>()).prop_map(|(host, on)| Event::Blacklist(host, on)),
         4 => (key, 1..4_u64, want).prop_map(|(key, cpus, want)| Event::Ask(key, cpus, want)),
@@ -139,6 +144,7 @@ impl Model {
         nodes: &Nodes,
     ) {
         self.in_heartbeat.clear();
+        let placed_on_wanted_host = placed.iter().any(|each| each.locality() == Locality::Host);
         let (mut placed, mut budget) = (placed.iter(), caps.heartbeat);
         let mut stuck = BTreeMap::new();
         loop {
@@ -176,8 +182,14 @@ impl Model {
             let is_larger = |each: &Machine| each.partition != want.partition || cpus > each.cpus;
             let too_large =
                 rest.reason() == WaitReason::TooLarge && self.machines.values().all(is_larger);
+            // A partition that one ask found used up is not searched again, though a wanted host may have filled since.
+            let filled_since = (rest.reason(), reason)
+                == (WaitReason::HostsUsed, WaitReason::QueuesFull)
+                && placed_on_wanted_host;
             assert!(
-                rest.reason() == reason || (too_large && reason == WaitReason::Blacklisted),
+                rest.reason() == reason
+                    || filled_since
+                    || (too_large && reason == WaitReason::Blacklisted),
                 "{rest:?}: {reason}"
             );
             assert_eq!(rest.left(), want.left);
@@ -228,6 +240,17 @@ fn play(events: Vec<Event>, selection: Selection, caps: Caps) {
                     model.queued.insert(host, queued);
                 }
             }
+            Event::Forget(host) => {
+                nodes.forget(host);
+                model.machines.remove(host);
+            }
+            Event::Update(host, queued) => {
+                if let Some(node) = nodes.find(host) {
+                    let report = LoadReport::new(Time::from_millis(-100), queued, 0);
+                    nodes.update(node.id(), &report.with_wait(Span::SECOND, Span::ZERO)).unwrap();
+                    model.queued.insert(host, queued);
+                }
+            }
             Event::Blacklist(host, on) => {
                 let changed =
                     if on { application.blacklist(host) } else { application.unblacklist(host) };
@@ -260,7 +283,7 @@ proptest! {
     #[test]
     fn heartbeats_keep_to_the_rules(
         events in vec(event(), 0..70),
-        selection in select(SELECTIONS),
+        selection in select([SELECTIONS, &[Selection::ShortestWait { samples: 2 }]].concat()),
         heartbeat in select(&[0, 1, 3, 5, u32::MAX, u32::MAX, u32::MAX]),
         round in select(&[0, 1, 1, 1, 2, 3, u32::MAX]),
         host in select(&[0, 1, 1, 1, 2, u32::MAX]),

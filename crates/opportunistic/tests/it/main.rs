@@ -8,10 +8,12 @@ mod late_binding;
 mod node_queue;
 mod node_queue_model;
 mod selection;
+mod staleness;
 #[cfg(feature = "serde")]
 mod stored;
 #[cfg(feature = "tokens")]
 mod tokens;
+mod view;
 
 use std::fmt::Display;
 

@@ -2,9 +2,10 @@
 
 use std::fmt::Debug;
 
+use opportunistic::late_binding::{OfferId, ToBinder, ToNode};
 use opportunistic::{
-    Allocator, AskKey, Class, Container, ContainerId, ContainerState, Locality, NodeSpec, Nodes,
-    Resource, Selection, WaitReason,
+    Allocator, AskKey, Class, Container, ContainerId, ContainerState, LoadReport, Locality,
+    NodeSpec, Nodes, Resource, Selection, Span, Time, WaitReason,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,7 +32,7 @@ fn a_heartbeats_inputs_and_outputs_survive() {
     let mut allocator = Allocator::new(0, 0);
     #[cfg(feature = "tokens")]
     {
-        allocator = allocator.with_tokens(crate::tokens::keys(), opportunistic::Span::MINUTE);
+        allocator = allocator.with_tokens(crate::tokens::keys(), Span::MINUTE);
     }
     let placed = beat(&mut allocator, &mut asking([ask]), &Nodes::from_iter([node]));
     let saved = to_value(&placed).unwrap();
@@ -69,4 +70,26 @@ fn choices_and_states_keep_their_stored_form() {
         [TooLarge, QueuesFull, HostsUsed, Capped],
     );
     assert_stored(include_str!("released/node-and-choices.json"), &values);
+}
+
+#[test]
+fn reports_and_late_binding_messages_keep_their_form() {
+    let report = LoadReport::new(Time::from_millis(5), 1, 9).with_load(3);
+    assert_stored(
+        r#"{"taken":5,"queue_len":1,"load":3,"arrivals":9,"wait":[1000,60000]}"#,
+        &report.with_wait(Span::SECOND, Span::MINUTE),
+    );
+    assert_stored(r#"{"shortest_wait":{"samples":2}}"#, &Selection::ShortestWait { samples: 2 });
+
+    let container = ContainerId::new(3, 7);
+    let offer = OfferId::new(container, 1);
+    let messages = (
+        [ToNode::Bind(offer, 4), ToNode::Cancel(container), ToNode::Acknowledge(offer)],
+        [ToBinder::Offer(offer), ToBinder::Running(offer), ToBinder::Finished(offer, 4)],
+        [ToBinder::Stopped(offer), ToBinder::Refused(container)],
+    );
+    let expected = r#"[[{"bind":[O,4]},{"cancel":C},{"acknowledge":O}],[{"offer":O},{"running":O},{"finished":[O,4]}],[{"stopped":O},{"refused":C}]]"#
+        .replace('O', r#"{"container":C,"serial":1}"#)
+        .replace('C', r#"{"issuer":3,"sequence":7}"#);
+    assert_stored(&expected, &messages);
 }
