@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use opportunistic::tokens::Keyring;
 use opportunistic::{
-    Allocator, Application, Ask, AskKey, NodeSpec, Nodes, Resource, Selection, Span, Time,
-    par_heartbeat,
+    Allocator, Application, Ask, AskKey, LoadReport, NodeId, NodeSpec, Nodes, Resource, Selection,
+    Span, Time, par_heartbeat,
 };
 use rayon::ThreadPoolBuilder;
 
@@ -26,6 +26,11 @@ pub(crate) fn rows(suite: &mut Suite) {
             Ok((on(100_000)?, on(1000)?))
         });
     }
+    let name = "heartbeat of 10, least loaded on timed reports, 100,000 nodes";
+    suite.row(name, "self, 1,000 nodes", 0.5, |timer| {
+        let on = |nodes| place_ten(timer, Selection::LeastLoaded { samples: 2 }, &reported(nodes)?);
+        Ok((on(100_000)?, on(1000)?))
+    });
     suite.row("heartbeats in parallel, two cores", "self, one core", 1.7, |timer| {
         Ok((in_parallel(timer, 2)?, in_parallel(timer, 1)?))
     });
@@ -38,6 +43,16 @@ pub(crate) fn cluster(nodes: usize, queue_limit: Option<usize>) -> Nodes {
         queue_limit.into_iter().fold(spec, NodeSpec::with_queue_limit)
     };
     (0..nodes).map(spec).collect()
+}
+
+/// A cluster whose nodes each reported one of several loads 10 ms ago.
+fn reported(nodes: u32) -> Result<Nodes> {
+    let mut view = cluster(nodes as usize, None);
+    for index in 0..nodes {
+        let report = LoadReport::new(Time::from_millis(-10), index as usize % 7, 0);
+        view.update(NodeId::new(index), &report)?;
+    }
+    Ok(view)
 }
 
 pub(crate) fn ask(count: u32) -> Ask {

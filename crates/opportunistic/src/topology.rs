@@ -95,12 +95,14 @@ impl Topology {
     /// Adds a node, under the id that its host has had before, if any.
     pub(crate) fn insert(&mut self, spec: &NodeSpec) -> NodeId {
         let known = self.by_host.get_key_value(spec.host.as_str());
-        let (host, id) = known.map(|(host, &id)| (host.clone(), id)).unwrap_or_else(|| {
+        let (host, id) = if let Some((host, &id)) = known {
+            (host.clone(), id)
+        } else {
             let id = NodeId(u32::try_from(self.sites.reserve()).expect("fewer than 2^32 hosts"));
             let host = Arc::<str>::from(spec.host.as_str());
             self.by_host.insert(host.clone(), id);
             (host, id)
-        });
+        };
         self.remove(id);
 
         let (partition, rack) = self.find_or_add_rack(spec);

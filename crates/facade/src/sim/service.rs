@@ -6,6 +6,7 @@ use resource_types::{Interval, Time};
 use crate::executors::Profile;
 
 /// An application that keeps [executors](crate::executors) at a target, in opportunistic containers.
+/// It has no backlog, so its profile's [`Scaling`](crate::executors::Scaling) has no effect.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Service {
     pub(super) profile: Profile,

@@ -182,7 +182,9 @@ impl Binder {
         self.bindings.insert((node, offer), Binding { task, silence: 0 });
         self.outbox.push_back((node, ToNode::Bind(offer, task)));
         if self.unbound() == 0 {
-            mem::take(&mut self.probes).into_keys().for_each(|spare| self.cancel(spare));
+            for spare in mem::take(&mut self.probes).into_keys() {
+                self.cancel(spare);
+            }
         }
     }
 
