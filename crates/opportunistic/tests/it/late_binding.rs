@@ -92,13 +92,14 @@ impl World {
             }
             Event::Replay(index) => self.deliver(*index.get(&self.sent)),
             Event::Finish(index) if !self.running.is_empty() => {
-                let &(node, container) = *index.get(&Vec::from_iter(self.running.keys()));
+                let &(node, container) = *index.get(&self.running.keys().collect::<Vec<_>>());
                 self.finish(node, container);
             }
             Event::Evict(index) => {
                 let node = index.index(NODES);
                 let Worker { queue, offers } = &mut self.workers[node];
-                let residents = Vec::from_iter(queue.containers().map(opportunistic::Resident::id));
+                let residents: Vec<_> =
+                    queue.containers().map(opportunistic::Resident::id).collect();
                 if let Some(&container) = residents.get(index.index(1000) % 4) {
                     queue.release(container).unwrap();
                     offers.handle_stopped(container);

@@ -72,7 +72,7 @@ impl Engine<'_> {
                     sent.insert(container);
                 }
                 (Some(Binding::Late(binder)), Some(node)) => {
-                    binder.probe(node, container.probe_id())
+                    binder.probe(node, container.probe_id());
                 }
                 _ => {}
             }
