@@ -26,15 +26,23 @@ pub struct Binder {
     /// Tasks that were bound and did not finish.
     returned: Vec<u32>,
     unfinished: u32,
-    /// The open probes, each with its age in ticks.
-    probes: BTreeMap<(NodeId, ContainerId), u32>,
+    probes: BTreeMap<(NodeId, ContainerId), Probe>,
     /// The containers cancelled within the timeout, each with its age in ticks. Their offers may still be
     /// on the way. A task bound to one would cancel the good probes, come back, and go round for ever.
     cancelled: BTreeMap<(NodeId, ContainerId), u32>,
     bindings: BTreeMap<(NodeId, OfferId), Binding>,
-    /// How many ticks have withdrawn probes since the last bind, up to `MOST_DOUBLINGS`.
+    /// How often the patience is doubled for the next probe.
     doublings: u32,
     outbox: VecDeque<(NodeId, ToNode)>,
+}
+
+/// An open probe.
+#[derive(Debug, Clone, Copy)]
+struct Probe {
+    /// In ticks.
+    age: u32,
+    /// Fixed when it is sent, or withdrawing one lost probe would prolong the wait for all the others.
+    doublings: u32,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,8 +73,8 @@ impl Binder {
     }
 
     /// Withdraws a probe that has brought no offer for `ticks`, so that another is wanted. The
-    /// default is 10, and 0 counts as 1. Until a task is bound it doubles each time, up to 256-fold,
-    /// so that probes can reach the front of long queues.
+    /// default is 10, and 0 counts as 1. Until a task is bound, each replacement gets twice as
+    /// long, up to 256-fold, so that probes can reach the front of long queues.
     #[must_use]
     pub fn with_patience(self, ticks: u32) -> Self {
         Self { patience: ticks.max(1), ..self }
@@ -98,7 +106,7 @@ impl Binder {
 
     /// Notes that `container` is being sent to `node` as a probe. Each probe needs a new id.
     pub fn probe(&mut self, node: NodeId, container: ContainerId) {
-        self.probes.insert((node, container), 0);
+        self.probes.insert((node, container), Probe { age: 0, doublings: self.doublings });
     }
 
     /// Takes in a message from `node`, and returns the task that has now finished, if any.
@@ -140,14 +148,12 @@ impl Binder {
             *age > limit
         };
         self.cancelled.retain(|_, age| !is_older(age, self.timeout));
-        let patience = self.patience.saturating_mul(1 << self.doublings);
-        let overdue: Vec<_> =
-            self.probes.extract_if(.., |_, age| is_older(age, patience)).collect();
-        if !overdue.is_empty() {
-            self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
-        }
-        for (probe, _) in overdue {
-            self.cancel(probe);
+        let overdue = self.probes.extract_if(.., |_, Probe { age, doublings }| {
+            is_older(age, self.patience.saturating_mul(1 << *doublings))
+        });
+        for (place, Probe { doublings, .. }) in overdue.collect::<Vec<_>>() {
+            self.doublings = self.doublings.max(MOST_DOUBLINGS.min(doublings + 1));
+            self.cancel(place);
         }
 
         self.bindings.retain(|&(node, offer), Binding { task, silence }| {

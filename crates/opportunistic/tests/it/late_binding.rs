@@ -309,6 +309,19 @@ fn patience_doubles_until_an_offer_comes() {
 }
 
 #[test]
+fn withdrawing_one_probe_does_not_prolong_the_others() {
+    let mut binder = Binder::new(2, 2).with_patience(4);
+    let withdrawn = (1..=9).filter(|&tick| {
+        if tick <= 4 {
+            binder.probe(NODE, id(tick));
+        }
+        binder.tick();
+        binder.poll_message().is_some()
+    });
+    assert!(withdrawn.eq(5..=8));
+}
+
+#[test]
 fn a_task_stays_bound_while_its_node_answers() {
     let (mut binder, offer) = (Binder::new(1, 2).with_timeout(2), OfferId::new(id(0), 1));
     binder.handle_message(NODE, ToBinder::Offer(offer));
