@@ -4,13 +4,16 @@ mod allocations;
 mod divergences;
 mod heartbeat;
 mod heartbeat_model;
+mod late_binding;
 mod node_queue;
 mod node_queue_model;
 mod selection;
+mod staleness;
 #[cfg(feature = "serde")]
 mod stored;
 #[cfg(feature = "tokens")]
 mod tokens;
+mod view;
 
 use std::fmt::Display;
 
