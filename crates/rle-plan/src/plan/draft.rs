@@ -27,11 +27,9 @@ impl<'a> Draft<'a> {
 
     /// Adds a reservation that has passed [`Self::check`].
     pub(super) fn add_tentative(&mut self, reservation: &Reservation) {
-        for run in reservation.runs() {
-            let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
-            self.ledger.to_mut().insert(unused_id, run);
-            self.tentative.push(run.clone());
-        }
+        let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
+        self.ledger.to_mut().insert(unused_id, reservation);
+        self.tentative.extend_from_slice(reservation.runs());
     }
 
     pub(super) fn left_at(&self, time: Time) -> Resource {
@@ -45,9 +43,13 @@ impl<'a> Draft<'a> {
             return Err(ReserveError::Past { end, since });
         }
 
-        let short = |run: &Run| self.ledger.first_shortfall(run, &run.size, Interval::ALL);
-        let single = reservation.singles().iter().find_map(short);
-        if let Some(at) = reservation.series().iter().filter_map(short).chain(single).min() {
+        let earliest_shortfall = reservation.runs().iter().fold(None, |earliest, run| {
+            let before = Interval::new(Time::MIN, earliest.unwrap_or(Time::MAX)).ok();
+            before
+                .and_then(|before| self.ledger.first_shortfall(run, &run.size, before))
+                .or(earliest)
+        });
+        if let Some(at) = earliest_shortfall {
             reservation.held_at(at).check_fit(&self.ledger.left_at(at)).map_err(|shortfall| {
                 let in_the_way = self.plan.holders(shortfall.kind(), at);
                 ReserveError::Overcommit { at, shortfall, in_the_way }

@@ -11,7 +11,7 @@ use super::series::Series;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
-use crate::{ReservationId, Timeline};
+use crate::{Reservation, ReservationId, Timeline};
 
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {
@@ -39,20 +39,22 @@ impl Ledger {
         Interval::new(interval.start().max(self.since), interval.end()).ok()
     }
 
-    /// Books a run that has been found to fit.
-    pub(super) fn insert(&mut self, id: ReservationId, run: &Run) {
-        if !run.is_single() {
-            self.series.insert(id, run);
-        } else if let Some(interval) = self.remembered(run.first()) {
-            self.free.remove(interval, &run.size).expect("it was found to fit");
+    /// Books a reservation that has been found to fit.
+    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
+        self.series.insert(id, reservation);
+        for run in reservation.singles() {
+            if let Some(interval) = self.remembered(run.first()) {
+                self.free.remove(interval, &run.size).expect("it was found to fit");
+            }
         }
     }
 
-    pub(super) fn remove(&mut self, id: ReservationId, run: &Run) {
-        if !run.is_single() {
-            self.series.remove(id, run);
-        } else if let Some(interval) = self.remembered(run.first()) {
-            self.free.add(interval, &run.size).expect("it was part of the capacity");
+    pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
+        self.series.remove(id, reservation);
+        for run in reservation.singles() {
+            if let Some(interval) = self.remembered(run.first()) {
+                self.free.add(interval, &run.size).expect("it was part of the capacity");
+            }
         }
     }
 

@@ -157,9 +157,7 @@ impl Plan {
     /// Takes O(log n) time for each of its intervals and series.
     pub fn cancel(&mut self, id: ReservationId) -> Option<Reservation> {
         let reservation = self.reservations.remove(&id)?;
-        for run in reservation.runs() {
-            self.ledger.remove(id, run);
-        }
+        self.ledger.remove(id, &reservation);
         for run in reservation.singles() {
             self.singles.remove(single_key(id, run), run.first().duration());
         }
@@ -239,9 +237,7 @@ impl Plan {
 
     /// Books a reservation that has been found to fit.
     fn insert(&mut self, id: ReservationId, reservation: Reservation) {
-        for run in reservation.runs() {
-            self.ledger.insert(id, run);
-        }
+        self.ledger.insert(id, &reservation);
         for run in reservation.singles() {
             self.singles.insert(single_key(id, run), run.first().duration(), run.end());
         }

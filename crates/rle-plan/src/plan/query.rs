@@ -170,8 +170,7 @@ impl Plan {
         }
         let (instant, future) =
             (Interval::starting(now, TICK).ok()?, Interval::new(now, Time::MAX).ok()?);
-        let occurrences =
-            self.ledger.series.overlapping(future).filter_map(|(_, run)| run.next(now));
+        let occurrences = self.ledger.series.next_occurrences(future);
         let series =
             occurrences.map(|next| if next.start() > now { next.start() } else { next.end() });
         let single_start = self.singles.next(instant.end().as_millis()).map(Time::from_millis);

@@ -8,7 +8,7 @@ use resource_types::{Interval, Resource, Span, Time};
 use super::index::{Index, Key};
 use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
-use crate::{PeriodicTimeline, ReservationId};
+use crate::{PeriodicTimeline, Reservation, ReservationId};
 
 /// Runs that repeat, each stored once however often it occurs.
 #[derive(Debug, Clone, Default)]
@@ -21,16 +21,17 @@ pub(super) struct Series {
 /// The runs with one period.
 #[derive(Debug, Clone)]
 struct Group {
-    /// Their sum if all of them ran for ever: a bound that settles most checks.
+    /// The sum of its tracks if all of them ran for ever: a bound that settles most checks.
     envelope: PeriodicTimeline,
-    /// Runs that the envelope could not hold. While there are any, it bounds nothing.
+    /// Tracks that the envelope could not hold. While there are any, it bounds nothing.
     left_out: usize,
-    by_phase: Index<Member>,
+    by_phase: Index<Track>,
 }
 
+/// One of a reservation's [tracks](Reservation::tracks).
 #[derive(Debug, Clone)]
-struct Member {
-    run: Run,
+struct Track {
+    runs: Box<[Run]>,
     in_envelope: bool,
 }
 
@@ -49,33 +50,39 @@ impl Series {
         self.periods().fold(TICK, lcm)
     }
 
-    pub(super) fn insert(&mut self, id: ReservationId, run: &Run) {
-        let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
-            envelope: PeriodicTimeline::new(run.every()).expect("it divides the longest period"),
-            left_out: 0,
-            by_phase: Index::new(),
-        });
-        let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
-        group.left_out += usize::from(!in_envelope);
-        let member = Member { run: run.clone(), in_envelope };
-        group.by_phase.insert(key(id, run), run.first().duration(), member);
-        for edge in [run.start(), run.end()] {
+    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
+        for runs in reservation.tracks() {
+            let run = runs[0];
+            let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
+                envelope: PeriodicTimeline::new(run.every())
+                    .expect("it divides the longest period"),
+                left_out: 0,
+                by_phase: Index::new(),
+            });
+            let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
+            group.left_out += usize::from(!in_envelope);
+            let track = Track { runs: runs.into_iter().cloned().collect(), in_envelope };
+            group.by_phase.insert(key(id, run), run.first().duration(), track);
+        }
+        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
             *self.edges.entry(edge).or_default() += 1;
         }
     }
 
-    pub(super) fn remove(&mut self, id: ReservationId, run: &Run) {
-        let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
-        let member = group.by_phase.remove(key(id, run), run.first().duration());
-        if member.is_some_and(|member| member.in_envelope) {
-            group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
-        } else {
-            group.left_out -= 1;
+    pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
+        for run in reservation.tracks().map(|runs| runs[0]) {
+            let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
+            let track = group.by_phase.remove(key(id, run), run.first().duration());
+            if track.is_some_and(|track| track.in_envelope) {
+                group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
+            } else {
+                group.left_out -= 1;
+            }
+            if group.by_phase.is_empty() {
+                self.by_period.remove(&run.every());
+            }
         }
-        if group.by_phase.is_empty() {
-            self.by_period.remove(&run.every());
-        }
-        for edge in [run.start(), run.end()] {
+        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
             match self.edges.get_mut(&edge) {
                 Some(count @ 2..) => *count -= 1,
                 _ => drop(self.edges.remove(&edge)),
@@ -96,10 +103,25 @@ impl Series {
         &self,
         window: Interval,
     ) -> impl Iterator<Item = (ReservationId, &Run)> {
+        self.tracks_near(window).flat_map(move |(id, runs)| {
+            let begun = runs.iter().take_while(move |run| run.start() < window.end());
+            begun.filter(move |run| run.overlaps(window)).map(move |run| (id, run))
+        })
+    }
+
+    /// The next occurrence of each track that has one in `future`.
+    pub(super) fn next_occurrences(&self, future: Interval) -> impl Iterator<Item = Interval> {
+        self.tracks_near(future).filter_map(move |(_, runs)| runs.first()?.next(future.start()))
+    }
+
+    /// The tracks whose phase reaches `window`, without the runs that end before it.
+    fn tracks_near(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &[Run])> {
         let near = self.by_period.iter().flat_map(move |(&every, group)| {
             group.by_phase.within(move |length| phases_reaching(window, length, every))
         });
-        near.map(|(key, member)| (key.1, &member.run)).filter(move |(_, run)| run.overlaps(window))
+        near.map(move |(key, Track { runs, .. })| {
+            (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
+        })
     }
 
     /// The part of `within` around `time` in which no run starts or ends.

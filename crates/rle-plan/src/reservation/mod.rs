@@ -2,12 +2,13 @@
 
 mod run;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::{fmt, iter};
 
-use resource_types::{Interval, Resource, Span, Time};
+use resource_types::{Interval, Lexical, Resource, Span, Time};
 
 pub(crate) use self::run::Run;
+use crate::cycle::{TICK, phase};
 use crate::{Timeline, UpdateError};
 
 /// Names a reservation in a [`Plan`](crate::Plan). Later ones are greater, and none is reused.
@@ -57,6 +58,8 @@ pub struct Reservation {
     /// The single occurrences in order of time, then the series in order of their starts.
     runs: Box<[Run]>,
     singles: usize,
+    /// For each series, the latest end of it and those before it. A search for a time skips by this.
+    latest_ends: Box<[Time]>,
 }
 
 /// Why a reservation could not be made or edited.
@@ -115,7 +118,8 @@ pub enum ReservationError {
 impl Reservation {
     /// Holds `size` during `interval`.
     pub fn once(interval: Interval, size: Resource) -> Self {
-        Self { owner: None, runs: Box::new([Run::single(interval, size)]), singles: 1 }
+        let runs = Box::new([Run::single(interval, size)]);
+        Self { owner: None, runs, singles: 1, latest_ends: Box::default() }
     }
 
     /// Holds `size` during `first`, and again after each period of `every`, for ever. To end the
@@ -175,7 +179,7 @@ impl Reservation {
     ///
     /// [`ReservationError::EndsBeforeStart`] if none does.
     pub fn until(self, last: Time) -> Result<Self, ReservationError> {
-        let limit = last.saturating_add(crate::cycle::TICK);
+        let limit = last.saturating_add(TICK);
         self.with_runs(self.runs.iter().filter_map(|run| run.before(limit)).collect())
             .map_err(|_| ReservationError::EndsBeforeStart { start: self.start(), last })
     }
@@ -245,8 +249,8 @@ impl Reservation {
 
     /// Returns the end of the last occurrence, which is [`Time::MAX`] if there is no last.
     pub fn end(&self) -> Time {
-        let lasts = self.singles().last().into_iter().chain(self.series());
-        lasts.map(Run::end).fold(Time::MIN, Time::max)
+        let last_single = self.singles().last().map(Run::end);
+        last_single.max(self.latest_ends.last().copied()).unwrap_or(Time::MIN)
     }
 
     /// Returns the most of each type that it ever holds.
@@ -295,7 +299,12 @@ impl Reservation {
         }
         runs.sort_by_key(|run| (!run.is_single(), run.start()));
         let singles = runs.partition_point(Run::is_single);
-        Ok(Self { owner: owner.map(Box::from), runs: runs.into(), singles })
+        let latest_ends = runs[singles..].iter().scan(Time::MIN, |latest, run| {
+            *latest = run.end().max(*latest);
+            Some(*latest)
+        });
+        let latest_ends = latest_ends.collect();
+        Ok(Self { owner: owner.map(Box::from), runs: runs.into(), singles, latest_ends })
     }
 
     pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Result<Self, ReservationError> {
@@ -314,6 +323,17 @@ impl Reservation {
         &self.runs[self.singles..]
     }
 
+    /// Its series in tracks: those of one period, phase, length and size, in order of time. Clock
+    /// changes and skipped occurrences break a series into many runs, but few tracks.
+    pub(crate) fn tracks(&self) -> impl Iterator<Item = Vec<&Run>> {
+        let mut tracks = BTreeMap::<_, Vec<_>>::new();
+        for run in self.series() {
+            let grid = (run.every(), phase(run.start(), run.every()), run.first().duration());
+            tracks.entry((grid, Lexical(run.size.clone()))).or_default().push(run);
+        }
+        tracks.into_values()
+    }
+
     pub(crate) fn periods(&self) -> BTreeSet<Span> {
         self.series().iter().map(Run::every).collect()
     }
@@ -322,9 +342,15 @@ impl Reservation {
     fn next(&self, time: Time) -> Option<(Interval, &Run)> {
         let singles = self.singles();
         let single = singles.get(singles.partition_point(|run| run.end() <= time));
-        let nexts =
-            single.into_iter().chain(self.series()).filter_map(|run| Some((run.next(time)?, run)));
-        nexts.min_by_key(|&(occurrence, _)| occurrence)
+        let mut next = single.map(|run| (run.first(), run));
+        for run in &self.series()[self.latest_ends.partition_point(|&end| end <= time)..] {
+            if next.is_some_and(|(best, _)| best.start() < run.start()) {
+                break;
+            }
+            let candidates = next.into_iter().chain(run.next(time).map(|own| (own, run)));
+            next = candidates.min_by_key(|&(occurrence, _)| occurrence);
+        }
+        next
     }
 
     fn holding(&self, time: Time) -> Option<(Interval, &Run)> {
