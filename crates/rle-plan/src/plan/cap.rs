@@ -8,6 +8,7 @@ use std::{fmt, iter};
 use resource_types::{Interval, Kind, Span, Time};
 
 use super::Plan;
+use super::cap_bound::CapBound;
 use super::obstacle::Obstacle;
 use super::pulse::{FAR, Pulse, millis};
 use crate::Reservation;
@@ -105,8 +106,8 @@ impl fmt::Display for Cap {
 impl Plan {
     /// Replaces the caps on `owner`. With none, the owner is limited by capacity alone.
     ///
-    /// Admission for a capped owner also takes time in proportion to the bookings within a
-    /// window of the new one.
+    /// Admission for an owner who stays well below them still takes O(log n) time. Close to one, it
+    /// takes time in proportion to the bookings within a window of the new one.
     ///
     /// # Errors
     ///
@@ -123,9 +124,17 @@ impl Plan {
         }
         if caps.is_empty() {
             self.caps.remove(owner);
-        } else {
-            self.caps.insert(owner.to_owned(), caps);
+            self.cap_bounds.remove(owner);
+            return Ok(());
         }
+        let bound = |cap: &Cap| {
+            let mut bound = CapBound::new(cap.kind, cap.amount, cap.window);
+            let held = self.reservations.values().filter(|held| held.owner() == Some(owner));
+            held.for_each(|held| bound.insert(held));
+            bound
+        };
+        self.cap_bounds.insert(owner.to_owned(), caps.iter().map(bound).collect());
+        self.caps.insert(owner.to_owned(), caps);
         Ok(())
     }
 
@@ -162,6 +171,13 @@ pub(super) struct Usage<'a> {
 struct Excess {
     start: i128,
     area: i128,
+}
+
+/// The single occurrences' area in the window from `start`, and how it changes until the next mark.
+struct Mark {
+    start: i128,
+    area: i128,
+    slope: i128,
 }
 
 impl<'a> Usage<'a> {
@@ -249,51 +265,63 @@ impl<'a> Usage<'a> {
         };
         let mut area: i128 = singles.iter().map(|pulse| pulse.area(from, from + window)).sum();
         let mut slope = 0;
+        // Stretches that touch are swept together, about a cycle at a time, which bounds both the
+        // corners held at once and how often each series is set up.
+        let (mut marks, mut marked_until) = (Vec::new(), from);
         for (index, &(start, change)) in events.iter().enumerate() {
             slope += change;
             let next = events.get(index + 1).map_or(end, |&(next, _)| next.min(end));
-            if start < next {
-                // From one cycle to the next the area drifts evenly, so the outer two decide.
-                let first_end = next.min(start + self.cycle);
-                for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
-                    let area = area + slope * (from - start);
-                    self.sweep(&series, from..to, area, slope, &mut judge);
-                }
-                area += slope * (next - start);
+            if start >= next {
+                continue;
             }
+            // From one cycle to the next the area drifts evenly, so the outer two decide.
+            let first_end = next.min(start + self.cycle);
+            for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
+                let is_long = |first: &Mark| from - first.start >= self.cycle;
+                if from > marked_until || marks.first().is_some_and(is_long) {
+                    self.sweep(&series, &marks, marked_until, &mut judge);
+                    marks.clear();
+                }
+                if from < to {
+                    marks.push(Mark { start: from, area: area + slope * (from - start), slope });
+                    marked_until = to;
+                }
+            }
+            area += slope * (next - start);
         }
+        self.sweep(&series, &marks, marked_until, &mut judge);
         found
     }
 
-    /// Shows `judge` the area at each corner in `starts`, given the singles' share at the first.
+    /// Shows `judge` the area at each mark, and at each corner from the first mark until `end`.
     fn sweep(
         &self,
         series: &[&Pulse],
-        starts: std::ops::Range<i128>,
-        mut area: i128,
-        mut slope: i128,
+        marks: &[Mark],
+        end: i128,
         judge: &mut impl FnMut(i128, i128),
     ) {
-        if starts.is_empty() {
-            return;
-        }
-        let mut corners = vec![];
-        for pulse in series {
-            area += pulse.area(starts.start, starts.start + self.window);
+        let Some(&Mark { mut start, mut area, .. }) = marks.first() else { return };
+        let earlier_slopes = iter::once(0).chain(marks.iter().map(|mark| mark.slope));
+        let changes = marks.iter().zip(earlier_slopes);
+        let mut corners: Vec<_> =
+            changes.map(|(mark, earlier)| (mark.start, mark.slope - earlier)).collect();
+        let mut slope = 0;
+        let near = |pulse: &&&Pulse| pulse.end > start && pulse.start < end + self.window;
+        for pulse in series.iter().filter(near) {
+            area += pulse.area(start, start + self.window);
             for (lead, sign) in [(self.window, 1), (0, -1)] {
-                slope += sign * pulse.at(starts.start + lead);
+                slope += sign * pulse.at(start + lead);
                 let next = |&time: &i128| pulse.next_edge(time);
-                let edges = iter::successors(next(&(starts.start + lead)), next);
+                let edges = iter::successors(next(&(start + lead)), next);
                 corners.extend(
                     edges
-                        .take_while(|edge| edge - lead < starts.end)
+                        .take_while(|edge| edge - lead < end)
                         .map(|edge| (edge - lead, sign * (pulse.at(edge) - pulse.at(edge - 1)))),
                 );
             }
         }
         corners.sort_unstable();
-        let mut start = starts.start;
-        judge(start, area);
         for (corner, change) in corners {
             area += slope * (corner - start);
             (start, slope) = (corner, slope + change);

@@ -155,10 +155,16 @@ impl<'a> Draft<'a> {
         self.usages(&moved).find_map(|usage| usage.obstacle(toward))
     }
 
-    /// For each cap on the owner of `reservation`, what counts against it.
+    /// For each cap that `reservation` might break, what counts against it.
     fn usages<'r>(&'r self, reservation: &'r Reservation) -> impl Iterator<Item = Usage<'r>> {
-        self.plan.caps_of(reservation).iter().filter_map(move |&cap| {
+        let caps = self.plan.caps_of(reservation).iter().enumerate();
+        caps.filter_map(move |(index, &cap)| {
             let owner = reservation.owner()?;
+            if self.tentative.is_empty()
+                && self.plan.cap_bounds[owner][index].surely_allows(reservation)
+            {
+                return None;
+            }
             let near = cap.reach(reservation);
             let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
             Some(Usage::new(owner, cap, self.ledger.since, booked, reservation.runs()))

@@ -2,6 +2,7 @@
 
 mod agent;
 mod cap;
+mod cap_bound;
 mod capacity;
 mod draft;
 mod error;
@@ -22,6 +23,7 @@ use resource_types::{Interval, Resource, Span, Time};
 
 pub use self::agent::Agent;
 pub use self::cap::{Cap, CapError};
+use self::cap_bound::CapBound;
 pub use self::capacity::Eviction;
 use self::draft::Draft;
 pub use self::error::{CapacityError, ChangeError, ReserveError};
@@ -69,6 +71,8 @@ pub struct Plan {
     ledger: Ledger,
     /// The end of each single occurrence, by its start.
     singles: Index<Time>,
+    /// One for each of the `caps`.
+    cap_bounds: BTreeMap<String, Vec<CapBound>>,
 }
 
 /// A reservation that a plan would have admitted when asked. It holds nothing until committed.
@@ -108,6 +112,7 @@ impl Plan {
             reservations: BTreeMap::new(),
             next_id: ReservationId(1),
             singles: Index::new(),
+            cap_bounds: BTreeMap::new(),
         }
     }
 
@@ -158,6 +163,7 @@ impl Plan {
     pub fn cancel(&mut self, id: ReservationId) -> Option<Reservation> {
         let reservation = self.reservations.remove(&id)?;
         self.ledger.remove(id, &reservation);
+        self.cap_bounds_mut(&reservation).for_each(|bound| bound.remove(&reservation));
         for run in reservation.singles() {
             self.singles.remove(single_key(id, run), run.first().duration());
         }
@@ -238,10 +244,15 @@ impl Plan {
     /// Books a reservation that has been found to fit.
     fn insert(&mut self, id: ReservationId, reservation: Reservation) {
         self.ledger.insert(id, &reservation);
+        self.cap_bounds_mut(&reservation).for_each(|bound| bound.insert(&reservation));
         for run in reservation.singles() {
             self.singles.insert(single_key(id, run), run.first().duration(), run.end());
         }
         self.reservations.insert(id, reservation);
+    }
+
+    fn cap_bounds_mut(&mut self, reservation: &Reservation) -> impl Iterator<Item = &mut CapBound> {
+        reservation.owner().and_then(|owner| self.cap_bounds.get_mut(owner)).into_iter().flatten()
     }
 }
 
