@@ -1,11 +1,15 @@
 //! The serialised forms of timelines and reservations. They describe values, not layouts.
 
+use std::fmt;
+
 use resource_types::{Interval, Resource, Span, Time};
-use serde::de::Error;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::cycle::gcd;
-use crate::reservation::Run;
+#[cfg(feature = "wall-clock")]
+use crate::reservation::wall_clock::Rule;
+use crate::reservation::{Run, first_clash};
 use crate::{PeriodicTimeline, Reservation, ReservationError, Timeline};
 
 #[derive(Serialize, Deserialize)]
@@ -88,12 +92,36 @@ impl<'de> Deserialize<'de> for PeriodicTimeline {
     }
 }
 
+/// A reservation with a wall clock has all its occurrences in there. A reader that passed over
+/// the clock would find none, and the empty lists tell a format without keys that more follows.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Reservation", deny_unknown_fields)]
 struct Booking {
     owner: Option<String>,
     once: Vec<Step>,
     series: Vec<Series>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wall_clock: Option<WallClock>,
+}
+
+/// The occurrences are stored as instants, so new rules for a zone never move what was promised.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WallClock {
+    rule: Rule,
+    once: Vec<Step>,
+    series: Vec<Series>,
+}
+
+#[cfg(not(feature = "wall-clock"))]
+#[derive(Serialize)]
+enum Rule {}
+
+#[cfg(not(feature = "wall-clock"))]
+impl<'de> Deserialize<'de> for Rule {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(Error::custom("a series on a wall clock needs the `wall-clock` feature of rle-plan"))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,51 +134,98 @@ struct Series {
 }
 
 /// `{owner, once, series}`: single occurrences as `{start, end, size}`, and series as
-/// `{first, every, last}`.
+/// `{first, every, last}`. On a wall clock, both lists are empty, and a further key `wall_clock`
+/// has `{rule, once, series}`.
 impl Serialize for Reservation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let first = |run: &Run| Step::new(run.first(), run.size.clone());
-        let series = self.series().iter().map(|run| {
-            let last = run.previous(run.end()).filter(|_| run.end() < Time::MAX);
-            Series { first: first(run), every: run.every(), last: last.map(Interval::start) }
-        });
-        let (once, series) = (self.singles().iter().map(first).collect(), series.collect());
-        Booking { owner: self.owner().map(str::to_owned), once, series }.serialize(serializer)
+        let repeated =
+            |run| Series { first: first(run), every: run.every(), last: run.last_start() };
+        let once = self.singles().iter().map(first).collect();
+        let series = self.series().iter().map(repeated).collect();
+        let owner = self.owner().map(str::to_owned);
+        #[cfg(feature = "wall-clock")]
+        if let Some(rule) = self.rule().cloned() {
+            let wall_clock = Some(WallClock { rule, once, series });
+            return Booking { owner, once: vec![], series: vec![], wall_clock }
+                .serialize(serializer);
+        }
+        Booking { owner, once, series, wall_clock: None }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Reservation {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Booking { owner, once, series } = Booking::deserialize(deserializer)?;
-        let once = Step::checked(once)?.into_iter();
-        let mut runs: Vec<_> = once.map(|(interval, size)| Run::single(interval, size)).collect();
-        for Series { first, every, last } in series {
-            let interval = Interval::new(first.start, first.end).map_err(Error::custom)?;
-            let series = Self::recurring(interval, first.size, every)
-                .and_then(|endless| endless.until(last.unwrap_or(Time::MAX)))
-                .map_err(Error::custom)?;
-            for run in series.runs() {
-                runs.iter().try_for_each(|other| check_apart(run, other))?;
-                runs.push(run.clone());
+        let fields = &["owner", "once", "series", "wall_clock"];
+        let Booking { owner, once, series, wall_clock } =
+            deserializer.deserialize_struct("Reservation", fields, BookingVisitor)?;
+        match wall_clock {
+            None => checked_reservation(owner.as_deref(), once, series),
+            Some(_) if !once.is_empty() || !series.is_empty() => {
+                Err(Error::custom("a reservation has occurrences both on and off its wall clock"))
             }
+            #[cfg(feature = "wall-clock")]
+            Some(WallClock { rule, once, series }) => {
+                series.iter().try_for_each(|one| check_divides(rule.every(), one.every))?;
+                Ok(checked_reservation(owner.as_deref(), once, series)?.with_rule(rule))
+            }
+            #[cfg(not(feature = "wall-clock"))]
+            Some(WallClock { rule, .. }) => match rule {},
         }
-        Self::from_runs(owner.as_deref(), runs).map_err(Error::custom)
     }
 }
 
-/// Checks that two runs can belong to one reservation.
-fn check_apart<E: Error>(a: &Run, b: &Run) -> Result<(), E> {
-    let (sparse, dense) =
-        if (a.is_single(), a.every()) > (b.is_single(), b.every()) { (a, b) } else { (b, a) };
-    let (long, short) = (sparse.every(), dense.every());
-    if !sparse.is_single() && gcd(long, short) != short {
-        return Err(E::custom(format!("one reservation has periods of both {short} and {long}")));
+struct BookingVisitor;
+
+impl<'de> Visitor<'de> for BookingVisitor {
+    type Value = Booking;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a reservation")
     }
-    // The first occurrence may begin before the other run does; the second stands for the rest.
-    for interval in sparse.occurrences(dense.lifetime()).take(2) {
-        if let Some(other) = dense.occurrences(interval).next() {
-            return Err(E::custom(ReservationError::Overlap { interval, other }));
-        }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Booking, A::Error> {
+        Booking::deserialize(MapAccessDeserializer::new(map))
     }
-    Ok(())
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Booking, A::Error> {
+        let missing = |index| Error::invalid_length(index, &self);
+        let owner = fields.next_element()?.ok_or_else(|| missing(0))?;
+        let once: Vec<_> = fields.next_element()?.ok_or_else(|| missing(1))?;
+        let series: Vec<_> = fields.next_element()?.ok_or_else(|| missing(2))?;
+        let goes_on = once.is_empty() && series.is_empty();
+        let wall_clock = if goes_on { fields.next_element()?.flatten() } else { None };
+        Ok(Booking { owner, once, series, wall_clock })
+    }
+}
+
+fn checked_reservation<E: Error>(
+    owner: Option<&str>,
+    once: Vec<Step>,
+    series: Vec<Series>,
+) -> Result<Reservation, E> {
+    let once = Step::checked(once)?.into_iter();
+    let mut runs: Vec<_> = once.map(|(interval, size)| Run::single(interval, size)).collect();
+    for Series { first, every, last } in series {
+        let interval = Interval::new(first.start, first.end).map_err(E::custom)?;
+        let series = Reservation::recurring(interval, first.size, every)
+            .and_then(|endless| endless.until(last.unwrap_or(Time::MAX)))
+            .map_err(E::custom)?;
+        runs.extend_from_slice(series.runs());
+    }
+    let reservation = Reservation::from_runs(owner, runs).map_err(E::custom)?;
+    let periods = Vec::from_iter(reservation.periods());
+    periods.array_windows().try_for_each(|&[short, long]| check_divides(short, long))?;
+    match first_clash(reservation.runs()) {
+        Some((interval, other)) => Err(E::custom(ReservationError::Overlap { interval, other })),
+        None => Ok(reservation),
+    }
+}
+
+fn check_divides<E: Error>(short: Span, long: Span) -> Result<(), E> {
+    if long.as_millis().is_multiple_of(short.as_millis()) {
+        Ok(())
+    } else {
+        Err(E::custom(format!("one reservation has periods of both {short} and {long}")))
+    }
 }

@@ -55,6 +55,25 @@ impl Agent {
     ///
     /// If the request is malformed, or the agent finds no room for it.
     pub fn propose(self, plan: &Plan, request: &StagedRequest) -> Result<Proposal, AgentError> {
+        let mut runs = Vec::new();
+        for (index, part) in request.between_clock_changes().enumerate() {
+            match self.propose_evenly(plan, &part) {
+                Ok(placed) => runs.extend_from_slice(placed.reservation().runs()),
+                Err(AgentError::DeadlineTooEarly { needed, allowed }) if index > 0 => {
+                    let arrival = part.window.start();
+                    return Err(AgentError::WindowShortened { arrival, needed, allowed });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if runs.is_empty() {
+            return self.propose_evenly(plan, request);
+        }
+        Ok(plan.propose(Reservation::from_runs(request.owner.as_deref(), runs)?)?)
+    }
+
+    /// Like [`Self::propose`], with the work at the same place in every window.
+    fn propose_evenly(self, plan: &Plan, request: &StagedRequest) -> Result<Proposal, AgentError> {
         request.validate()?;
         if self == Self::Latest && request.window.end() == Time::MAX {
             return Err(AgentError::NoDeadline);

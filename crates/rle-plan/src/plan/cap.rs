@@ -10,11 +10,12 @@ use resource_types::{Interval, Kind, Span, Time};
 use super::Plan;
 use super::cap_bound::CapBound;
 use super::obstacle::Obstacle;
-use super::pulse::{FAR, Pulse, millis};
+use super::pulse::Pulse;
 use crate::Reservation;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
+use crate::wide::{FAR, millis};
 
 /// A limit on how much of one type an owner's reservations may hold together.
 ///

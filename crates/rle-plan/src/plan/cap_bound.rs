@@ -10,6 +10,7 @@ use resource_types::{Interval, Kind, Resource, Span, Time};
 use super::pulse::Pulse;
 use crate::cycle::TICK;
 use crate::reservation::Run;
+use crate::wide::nearest_time;
 use crate::{PeriodicTimeline, Reservation, Timeline};
 
 /// Areas are counted in about this many parts of the cap, rounded up, so that sums fit a timeline.
@@ -138,8 +139,4 @@ impl CapBound {
         let parts = (u128::from(run.size.get(self.kind)) * millis).div_ceil(self.unit);
         Resource::ZERO.with(COLUMN, u64::try_from(parts).unwrap_or(u64::MAX).min(self.limit + 1))
     }
-}
-
-fn nearest_time(millis: i128) -> Time {
-    millis.try_into().map_or(if millis < 0 { Time::MIN } else { Time::MAX }, Time::from_millis)
 }

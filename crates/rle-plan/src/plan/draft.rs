@@ -6,11 +6,11 @@ use resource_types::{Interval, Resource, Time};
 
 use super::cap::Usage;
 use super::obstacle::Obstacle;
-use super::pulse::{FAR, far_or_millis, length, millis};
 use super::{Ledger, Plan, ReserveError};
 use crate::cycle::{TICK, gcd, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
+use crate::wide::{FAR, far_or_millis, length, millis};
 use crate::{Reservation, ReservationId};
 
 /// A plan, and the runs that an agent has tentatively added to it for one owner.
@@ -99,6 +99,12 @@ impl<'a> Draft<'a> {
         toward: Toward,
         headroom: &Resource,
     ) -> Option<Time> {
+        #[cfg(feature = "wall-clock")]
+        if reservation.zone().is_some() {
+            let mut shapes = reservation.shapes(self.ledger.remembered(starts)?, toward);
+            return shapes
+                .find_map(|(shape, starts)| self.find_start(&shape, starts, toward, headroom));
+        }
         self.check_periods(reservation).ok()?;
         let last_run = reservation.runs().iter().map(Run::start).max()?;
         let possible =

@@ -1,23 +1,9 @@
-//! One type's amount in a run, on an axis of time wide enough to have no edge cases.
+//! One type's amount in a run.
 
-use resource_types::{Interval, Kind, Time};
+use resource_types::{Kind, Time};
 
 use crate::reservation::Run;
-
-/// Stands for "for ever": so far beyond [`Time::MAX`] that no shift brings it into range.
-pub(super) const FAR: i128 = 1 << 70;
-
-pub(super) fn millis(time: Time) -> i128 {
-    time.as_millis().into()
-}
-
-pub(super) fn far_or_millis(end: Time) -> i128 {
-    if end == Time::MAX { FAR } else { millis(end) }
-}
-
-pub(super) fn length(interval: Interval) -> i128 {
-    far_or_millis(interval.end()) - millis(interval.start())
-}
+use crate::wide::{FAR, far_or_millis, length, millis};
 
 /// `amount` for `length`, once every `every`, from `start` to `end`.
 #[derive(Debug, Clone, Copy)]

@@ -104,7 +104,8 @@ impl Plan {
     /// Returns the first time in `starts` at which the whole of `reservation` could begin, for
     /// [`Reservation::starting_at`]. It keeps to the owner's caps.
     ///
-    /// Costs about an admission for each obstacle that it passes.
+    /// Costs about an admission for each obstacle that it passes. A series on a wall clock costs a
+    /// few more for each day, so the search gives up 366 days from where it began.
     pub fn earliest_start(&self, reservation: &Reservation, starts: Interval) -> Option<Time> {
         Draft::new(self).find_start(reservation, starts, Toward::Future, &Resource::ZERO)
     }

@@ -4,6 +4,8 @@ use resource_types::{Interval, Resource, Span, Time};
 
 use super::ReserveError;
 use crate::reservation::Run;
+#[cfg(feature = "wall-clock")]
+use crate::reservation::wall_clock::{LocalInterval, Rule, WallClockError};
 use crate::{Reservation, ReservationError};
 
 pub(super) const MAX_WAVES: u64 = 1 << 14;
@@ -66,10 +68,12 @@ pub struct StagedRequest {
     pub(super) window: Interval,
     pub(super) stages: Vec<Stage>,
     pub(super) order: Order,
-    owner: Option<String>,
+    pub(super) owner: Option<String>,
     every: Option<Span>,
     /// The latest arrival.
     last: Time,
+    /// On a wall clock, its windows in runs between the clock changes. Otherwise there are none.
+    windows: Vec<Run>,
 }
 
 /// Why an agent has no proposal. Stages are counted from zero, and in messages from one.
@@ -104,6 +108,19 @@ pub enum AgentError {
         /// The least time that the stages take.
         needed: Span,
         /// From the arrival to the deadline.
+        allowed: Span,
+    },
+    /// A clock change makes a later window of a series too short for the stages.
+    #[error(
+        "after a clock change, the stages need {needed} from time {arrival}, and have {allowed}"
+    )]
+    #[non_exhaustive]
+    WindowShortened {
+        /// When that window starts.
+        arrival: Time,
+        /// The least time that the stages take.
+        needed: Span,
+        /// The length of that window.
         allowed: Span,
     },
     /// There is no latest time without a deadline.
@@ -153,7 +170,28 @@ impl StagedRequest {
     /// All of `stages`, once, inside `window`: from the arrival to the deadline.
     pub fn new(window: Interval, stages: impl IntoIterator<Item = Stage>) -> Self {
         let stages = stages.into_iter().collect();
-        Self { window, stages, order: Order::All, owner: None, every: None, last: Time::MAX }
+        let (order, last) = (Order::All, Time::MAX);
+        Self { window, stages, order, owner: None, every: None, last, windows: Vec::new() }
+    }
+
+    /// All of `stages` inside `window`, and inside each repeat of it on the wall clock, as for
+    /// [`Reservation::on_wall_clock`].
+    ///
+    /// The work has the same place in every window between two clock changes. What an agent
+    /// proposes is those instants, and has no [zone](Reservation::zone).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Reservation::on_wall_clock`].
+    #[cfg(feature = "wall-clock")]
+    pub fn on_wall_clock(
+        window: &LocalInterval,
+        stages: impl IntoIterator<Item = Stage>,
+        every: Span,
+        last: Time,
+    ) -> Result<Self, WallClockError> {
+        let (_, windows) = Rule::series(window, &Resource::ZERO, every, last)?;
+        Ok(Self { windows, ..Self::new(window.interval(), stages) })
     }
 
     /// Sets how the stages relate.
@@ -169,16 +207,30 @@ impl StagedRequest {
     }
 
     /// Makes it arrive again after each period of `every`, for ever. Every occurrence is placed at
-    /// the same offset from its arrival.
+    /// the same offset from its arrival, whatever a wall clock does.
     #[must_use]
     pub fn recurring(self, every: Span) -> Self {
-        Self { every: Some(every), ..self }
+        Self { every: Some(every), windows: Vec::new(), ..self }
     }
 
     /// Makes it arrive no later than `last`, which ends a [recurring](Self::recurring) request.
     #[must_use]
     pub fn until(self, last: Time) -> Self {
         Self { last, ..self }
+    }
+
+    /// On a wall clock, a request for each run of its windows. Otherwise there are none.
+    pub(super) fn between_clock_changes(&self) -> impl Iterator<Item = Self> {
+        let windows = self.windows.iter().take_while(|windows| windows.start() <= self.last);
+        windows.map(|windows| Self {
+            window: windows.first(),
+            stages: self.stages.clone(),
+            order: self.order,
+            owner: self.owner.clone(),
+            every: Some(windows.every()).filter(|_| !windows.is_single()),
+            last: windows.last_start().unwrap_or(Time::MAX).min(self.last),
+            windows: Vec::new(),
+        })
     }
 
     pub(super) fn validate(&self) -> Result<(), AgentError> {

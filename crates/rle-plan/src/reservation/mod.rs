@@ -1,15 +1,23 @@
 //! What is held when.
 
+mod error;
 mod run;
+#[cfg(feature = "wall-clock")]
+pub(crate) mod wall_clock;
+#[cfg(feature = "wall-clock")]
+mod zoned;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fmt, iter};
 
 use resource_types::{Interval, Lexical, Resource, Span, Time};
 
+pub use self::error::ReservationError;
 pub(crate) use self::run::Run;
+#[cfg(feature = "serde")]
+pub(crate) use self::run::first_clash;
+use crate::Timeline;
 use crate::cycle::{TICK, phase};
-use crate::{Timeline, UpdateError};
 
 /// Names a reservation in a [`Plan`](crate::Plan). Later ones are greater, and none is reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,66 +68,14 @@ pub struct Reservation {
     singles: usize,
     /// For each series, the latest end of it and those before it. A search for a time skips by this.
     latest_ends: Box<[Time]>,
-}
-
-/// Why a reservation could not be made or edited.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReservationError {
-    /// It would have no occurrence.
-    #[error("a reservation needs at least one occurrence")]
-    Empty,
-    /// The period is zero, or each occurrence would run into the next.
-    #[error("the period, {every}, is shorter than an occurrence, {duration}")]
-    #[non_exhaustive]
-    PeriodTooShort {
-        /// The period.
-        every: Span,
-        /// The length of one occurrence.
-        duration: Span,
-    },
-    /// The last occurrence would come before the first.
-    #[error("it is to end at time {last}, before its start at time {start}")]
-    #[non_exhaustive]
-    EndsBeforeStart {
-        /// When the first occurrence starts.
-        start: Time,
-        /// The latest start allowed.
-        last: Time,
-    },
-    /// No occurrence starts at that time.
-    #[error("no occurrence starts at time {start}")]
-    #[non_exhaustive]
-    NoSuchOccurrence {
-        /// The time asked for.
-        start: Time,
-    },
-    /// Two occurrences would overlap.
-    #[error("{interval} overlaps the occurrence {other} of the same reservation")]
-    #[non_exhaustive]
-    Overlap {
-        /// The one.
-        interval: Interval,
-        /// The other.
-        other: Interval,
-    },
-    /// A time would leave the range of [`Time`].
-    #[error("it cannot start at time {start}: an occurrence would lie past the end of time")]
-    #[non_exhaustive]
-    OutOfRange {
-        /// The start asked for.
-        start: Time,
-    },
-    /// The sizes of overlapping intervals add up to too much.
-    #[error(transparent)]
-    TooLarge(#[from] UpdateError),
+    #[cfg(feature = "wall-clock")]
+    rule: Option<std::sync::Arc<wall_clock::Rule>>,
 }
 
 impl Reservation {
     /// Holds `size` during `interval`.
     pub fn once(interval: Interval, size: Resource) -> Self {
-        let runs = Box::new([Run::single(interval, size)]);
-        Self { owner: None, runs, singles: 1, latest_ends: Box::default() }
+        Self::from_sorted(Box::new([Run::single(interval, size)]))
     }
 
     /// Holds `size` during `first`, and again after each period of `every`, for ever. To end the
@@ -139,8 +95,8 @@ impl Reservation {
         Self::from_runs(None, vec![Run::endless(first, every, size)])
     }
 
-    /// Holds each size during its interval, given in any order. This is how calendar rules and
-    /// clock changes come in. Intervals that overlap are cut where they meet, and summed there.
+    /// Holds each size during its interval, given in any order. This is how months and holidays
+    /// come in. Intervals that overlap are cut where they meet, and summed there.
     ///
     /// # Errors
     ///
@@ -200,12 +156,18 @@ impl Reservation {
     }
 
     /// Returns the whole reservation moved so that it begins at `start`. What lasts for ever
-    /// still does.
+    /// still does. A series on a wall clock moves along that clock, and keeps its new local time.
     ///
     /// # Errors
     ///
-    /// [`ReservationError::OutOfRange`] if that moves an occurrence past [`Time::MAX`].
+    /// [`ReservationError::OutOfRange`] if that moves an occurrence past [`Time::MAX`], or a series
+    /// off its calendar. [`ReservationError::Overlap`] if a clock change would run an occurrence that
+    /// was moved on its own into another.
     pub fn starting_at(&self, start: Time) -> Result<Self, ReservationError> {
+        #[cfg(feature = "wall-clock")]
+        if self.rule.is_some() {
+            return self.shape_at(start).ok_or(ReservationError::OutOfRange { start })?.0;
+        }
         let millis = i128::from(start.as_millis()) - i128::from(self.start().as_millis());
         let runs: Option<_> = self.runs.iter().map(|run| run.shifted(millis)).collect();
         self.with_runs(runs.ok_or(ReservationError::OutOfRange { start })?)
@@ -298,17 +260,31 @@ impl Reservation {
             return Err(ReservationError::Empty);
         }
         runs.sort_by_key(|run| (!run.is_single(), run.start()));
+        Ok(Self { owner: owner.map(Box::from), ..Self::from_sorted(runs.into()) })
+    }
+
+    fn from_sorted(runs: Box<[Run]>) -> Self {
         let singles = runs.partition_point(Run::is_single);
         let latest_ends = runs[singles..].iter().scan(Time::MIN, |latest, run| {
             *latest = run.end().max(*latest);
             Some(*latest)
         });
-        let latest_ends = latest_ends.collect();
-        Ok(Self { owner: owner.map(Box::from), runs: runs.into(), singles, latest_ends })
+        Self {
+            owner: None,
+            latest_ends: latest_ends.collect(),
+            runs,
+            singles,
+            #[cfg(feature = "wall-clock")]
+            rule: None,
+        }
     }
 
     pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Result<Self, ReservationError> {
-        Self::from_runs(self.owner(), runs)
+        Ok(Self {
+            #[cfg(feature = "wall-clock")]
+            rule: self.rule.clone(),
+            ..Self::from_runs(self.owner(), runs)?
+        })
     }
 
     pub(crate) fn runs(&self) -> &[Run] {

@@ -43,6 +43,11 @@ impl Run {
         self.every
     }
 
+    /// The start of the last occurrence, if there is a last.
+    pub(crate) fn last_start(&self) -> Option<Time> {
+        self.previous(self.end).filter(|_| self.end < Time::MAX).map(Interval::start)
+    }
+
     pub(crate) fn is_single(&self) -> bool {
         self.end == self.first.end()
     }
@@ -134,4 +139,23 @@ impl Run {
             Self { end, ..self }
         }
     }
+}
+
+/// Two occurrences that overlap, if there are any. Of two series that are alive together, one
+/// period must divide the other.
+#[cfg(any(feature = "serde", feature = "wall-clock"))]
+pub(crate) fn first_clash(runs: &[Run]) -> Option<(Interval, Interval)> {
+    let clash = |a: &Run, b: &Run| {
+        let (sparse, dense) =
+            if (a.is_single(), a.every) > (b.is_single(), b.every) { (a, b) } else { (b, a) };
+        // The first occurrence may begin before the other run does; the second stands for the rest.
+        let mut near = sparse.occurrences(dense.lifetime()).take(2);
+        near.find_map(|interval| Some((interval, dense.occurrences(interval).next()?)))
+    };
+    let mut runs: Vec<_> = runs.iter().collect();
+    runs.sort_by_key(|run| run.start());
+    runs.iter().enumerate().find_map(|(index, run)| {
+        let mut alive = runs[index + 1..].iter().take_while(|later| later.start() < run.end);
+        alive.find_map(|later| clash(run, later))
+    })
 }

@@ -9,13 +9,16 @@ use rle_plan::{
 };
 
 use super::entry::{Entry, Schedule, Staged};
-use super::series::MOST_IN_ENTRY;
+use super::series::END_EARLIER;
 use super::{Rejection, Reservations};
 use crate::cluster::{self, Cluster, Pins};
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::overlay;
 
 const MOST_WAVES: usize = 256;
+
+/// The most waves times clock changes in one series, each wave being placed anew at each change.
+const MOST_PLACINGS: usize = 10_000;
 
 type Outcome = Result<(ReservationId, Reservation), Rejection>;
 
@@ -196,7 +199,7 @@ impl<'a> Planner<'a> {
         pinning: Pinning<'_>,
     ) -> Result<Result<Reservation, Rejection>> {
         let reservation = match &entry.schedule {
-            Schedule::Fixed { reservation, .. } => {
+            Schedule::Fixed(reservation) => {
                 size.map_or_else(|| reservation.clone(), |size| reservation.resized(size))
             }
             Schedule::Staged(staged) => match self.place(entry, staged)? {
@@ -251,48 +254,29 @@ impl<'a> Planner<'a> {
         Rejection::new(error, self.file, |id| self.in_plan.get(&id).copied())
     }
 
-    /// Has the agent place each stretch of windows.
     fn place(&self, entry: &Entry, staged: &Staged) -> Result<Result<Reservation, Rejection>> {
         self.check_waves(entry, staged)?;
-        let mut parts = Vec::new();
-        for (index, stretch) in staged.windows.iter().enumerate() {
-            let mut request = staged.request(entry, stretch.first);
-            if let Some(every) = entry.every
-                && stretch.last_start != Some(stretch.first.start())
-            {
-                request = request.recurring(every).until(stretch.last_start.unwrap_or(Time::MAX));
-            }
-            let placed = match staged.agent.propose(&self.plan, &request) {
-                Ok(proposal) => proposal.into_reservation(),
-                Err(AgentError::DeadlineTooEarly { .. }) if index > 0 => {
-                    let arrival = self.file.zone.show(stretch.first.start());
-                    let reason = format!("a clock change leaves too little time after {arrival}");
-                    return Ok(Err(Rejection::because(reason)));
-                }
-                Err(error) => return self.agent_rejection(entry, &error).map(Err),
-            };
-            if staged.windows.len() == 1 {
-                return Ok(Ok(placed));
-            }
-            parts.extend(placed.occurrences(Interval::ALL).take(MOST_IN_ENTRY + 1));
-            if parts.len() > MOST_IN_ENTRY {
-                return Err(entry.place.error(format_args!(
-                    "it has over {MOST_IN_ENTRY} occurrences; set an earlier `until` or `horizon`"
-                )));
-            }
+        match staged.agent.propose(&self.plan, &staged.in_every_window(entry)) {
+            Ok(proposal) => Ok(Ok(proposal.into_reservation())),
+            Err(error) => self.agent_rejection(entry, &error).map(Err),
         }
-        Ok(Ok(Reservation::from_intervals(parts).map_err(|cause| entry.place.error(cause))?))
     }
 
     /// Placing a series takes time in the square of its waves, so they are counted on one window first.
     fn check_waves(&self, entry: &Entry, staged: &Staged) -> Result<()> {
-        let once = entry.every.and(staged.windows.first()).and_then(|stretch| {
-            Agent::Earliest.propose(&self.plan, &staged.request(entry, stretch.first)).ok()
+        let once = entry.every.and_then(|_| {
+            Agent::Earliest.propose(&self.plan, &staged.once_in(staged.first_window, entry)).ok()
         });
         match once.map(|once| once.reservation().occurrences(Interval::ALL).count()) {
             Some(waves) if waves > MOST_WAVES => Err(entry.place.error(format_args!(
                 "it needs {waves} waves each time, and a series may have {MOST_WAVES}"
             ))),
+            Some(waves) if waves * staged.clock_changes > MOST_PLACINGS => {
+                Err(entry.place.error(format_args!(
+                    "its {waves} waves are too many for {} clock changes; {END_EARLIER}",
+                    staged.clock_changes
+                )))
+            }
             _ => Ok(()),
         }
     }
@@ -313,6 +297,12 @@ impl<'a> Planner<'a> {
             AgentError::NoTimeLeft { .. } | AgentError::TooManyWaves { .. } => {
                 Ok(Rejection::because(error.to_string()))
             }
+            AgentError::WindowShortened { arrival, .. } => {
+                let arrival = self.file.zone.show(arrival);
+                Ok(Rejection::because(format!(
+                    "a clock change leaves too little time after {arrival}"
+                )))
+            }
             AgentError::DeadlineTooEarly { needed, allowed, .. } => {
                 Err(entry.place.error(format_args!(
                     "the deadline is too early: the work needs {needed}, and has {allowed}"
@@ -323,8 +313,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// `reservation` with its times counted from `origin`.
+/// `reservation` with its times counted from `origin`, where no wall clock applies.
 fn since(origin: Time, reservation: &Reservation) -> Result<Reservation, ReservationError> {
     let start = reservation.start().as_millis().saturating_sub(origin.as_millis());
-    reservation.starting_at(Time::from_millis(start))
+    reservation.clone().without_zone().starting_at(Time::from_millis(start))
 }

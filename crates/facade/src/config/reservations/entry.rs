@@ -1,10 +1,9 @@
 //! What a `[[reservation]]` asks for.
 
-use resource_types::{Interval, Span, Time};
+use resource_types::{Interval, Span};
 use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
 use crate::config::fields::Place;
-use crate::config::zone::Slot;
 
 #[derive(Debug)]
 pub(super) struct Entry {
@@ -20,11 +19,7 @@ pub(super) struct Entry {
 
 #[derive(Debug)]
 pub(super) enum Schedule {
-    /// `slots` are its occurrences if they follow a clock that changes, and else there are none.
-    Fixed {
-        reservation: Reservation,
-        slots: Vec<Slot>,
-    },
+    Fixed(Reservation),
     Staged(Staged),
 }
 
@@ -34,16 +29,12 @@ pub(super) struct Staged {
     pub(super) agent: Agent,
     pub(super) order: Order,
     pub(super) stages: Vec<Stage>,
-    /// From arrival to deadline. There is more than one only if the clock changes.
-    pub(super) windows: Vec<Stretch>,
-}
-
-/// Intervals of one length at a fixed distance.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Stretch {
-    pub(super) first: Interval,
-    /// `None` if there is no last.
-    pub(super) last_start: Option<Time>,
+    /// From the first arrival to its deadline.
+    pub(super) first_window: Interval,
+    /// The stages in all of its windows, as yet without their order and owner.
+    pub(super) request: StagedRequest,
+    /// How many clock changes its windows span.
+    pub(super) clock_changes: usize,
 }
 
 impl Entry {
@@ -57,9 +48,17 @@ impl Entry {
 }
 
 impl Staged {
-    pub(super) fn request(&self, entry: &Entry, window: Interval) -> StagedRequest {
-        let request =
-            StagedRequest::new(window, self.stages.iter().cloned()).with_order(self.order);
+    /// The request for all of its windows.
+    pub(super) fn in_every_window(&self, entry: &Entry) -> StagedRequest {
+        self.completed(self.request.clone(), entry)
+    }
+
+    pub(super) fn once_in(&self, window: Interval, entry: &Entry) -> StagedRequest {
+        self.completed(StagedRequest::new(window, self.stages.iter().cloned()), entry)
+    }
+
+    fn completed(&self, request: StagedRequest, entry: &Entry) -> StagedRequest {
+        let request = request.with_order(self.order);
         match &entry.owner {
             Some(owner) => request.with_owner(owner),
             None => request,

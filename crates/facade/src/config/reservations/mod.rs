@@ -139,10 +139,10 @@ fn named_entries<'a>(root: &Fields<'a>) -> Result<Vec<(String, Fields<'a>)>> {
 fn capacity_change(table: &Fields<'_>, reader: &mut Reader<'_>) -> Result<CapacityChange> {
     table.allow(&["start", "end", "duration", "resources"])?;
     let during = if table.get("end").or(table.get("duration")).is_some() {
-        reader.slot(table)?.1
+        reader.slot(table)?.interval()
     } else {
         let start = reader.moment(&table.require("start")?)?;
-        Interval::new(start.time, Time::MAX).map_err(|cause| table.error(cause))?
+        Interval::new(start.time(), Time::MAX).map_err(|cause| table.error(cause))?
     };
     Ok(CapacityChange { during, amounts: table.require("resources")?.amounts(reader.schema)? })
 }

@@ -1,16 +1,14 @@
 //! The nearest time at which a refused entry would fit.
 
 use crate::{Interval, Reservation, Span, Time};
-use rle_plan::{Agent, Plan};
+use rle_plan::{Agent, LocalTime, Plan};
 
 use super::admit::{Pinning, Planner};
 use super::entry::{Entry, Schedule};
-use super::series;
 use crate::cluster::WHOLE_NODE;
-use crate::config::zone::{Slot, TICK, Zone};
+use crate::config::zone::{TICK, Zone};
 
-/// How often a start is tried again because it suits one plan and not another, or because a clock
-/// change spoils it.
+/// How often a start is tried again because it suits one plan and not another.
 const MOST_TRIES: usize = 16;
 
 /// How much later a series may start, which bounds the work.
@@ -22,12 +20,12 @@ impl Planner<'_> {
     /// A fixed entry moves whole, either way; stages may only end after their deadline.
     pub(super) fn nearest(&self, entry: &Entry, pinning: Pinning<'_>) -> Option<Interval> {
         let end = self.file.horizon.unwrap_or(Zone::LAST);
-        let (reservation, slots) = match &entry.schedule {
-            Schedule::Fixed { reservation, slots } => (reservation, slots),
+        let reservation = match &entry.schedule {
+            Schedule::Fixed(reservation) => reservation,
             Schedule::Staged(_) if entry.every.is_some() => return None,
             Schedule::Staged(staged) => {
-                let window = Interval::new(staged.windows.first()?.first.start(), end).ok()?;
-                let request = staged.request(entry, window);
+                let window = Interval::new(staged.first_window.start(), end).ok()?;
+                let request = staged.once_in(window, entry);
                 let placed = Agent::Earliest.propose(&self.plan, &request).ok()?;
                 return Interval::new(placed.reservation().start(), placed.reservation().end())
                     .ok();
@@ -42,13 +40,15 @@ impl Planner<'_> {
         let settled = self.file.horizon.map(|_| self.settled(entry));
         let latest = settled.map_or(latest, |settled| latest.min(settled));
 
-        let find = |search, starts| self.search(entry, pinning, reservation, slots, search, starts);
+        let find = |search, starts| self.search(entry, pinning, reservation, search, starts);
         let later = Interval::new(wanted, latest + TICK).ok();
         let later = later.and_then(|starts| find(Plan::earliest_start, starts));
         let as_near = later.map(|later| wanted - (later.start() - wanted) + TICK);
         let earlier = Interval::new(earliest.max(as_near.unwrap_or(earliest)), wanted).ok();
         let earlier = earlier.and_then(|starts| find(Plan::latest_start, starts));
-        earlier.filter(|found| self.file.zone.local(found.start()).is_some()).or(later)
+        earlier
+            .filter(|found| LocalTime::at(found.start(), self.file.zone.name()).is_ok())
+            .or(later)
     }
 
     /// From when every week is like the one before.
@@ -64,20 +64,18 @@ impl Planner<'_> {
         entry: &Entry,
         pinning: Pinning<'_>,
         asked: &Reservation,
-        slots: &[Slot],
         search: Search,
         mut starts: Interval,
     ) -> Option<Interval> {
         let is_later = starts.start() >= asked.start();
-        let mut moved = asked.clone();
+        let (owned, whole_node) = (entry.owned(asked.clone()), asked.resized(WHOLE_NODE));
         for _ in 0..MOST_TRIES {
-            let owned = entry.owned(moved.clone());
             let mut start = search(&self.plan, &owned, starts)?;
             for pins in pinning.nodes.iter().filter_map(|&node| pinning.pins.plan(node)) {
-                let free = search(pins, &moved.resized(WHOLE_NODE), starts)?;
+                let free = search(pins, &whole_node, starts)?;
                 start = if is_later { start.max(free) } else { start.min(free) };
             }
-            moved = self.moved(asked, slots, start)?;
+            let moved = asked.starting_at(start).ok()?;
             if self.check(entry, moved.clone(), pinning).is_ok() {
                 return moved.occurrences(Interval::ALL).next().map(|(first, _)| first);
             }
@@ -89,17 +87,5 @@ impl Planner<'_> {
             starts = rest.ok()?;
         }
         None
-    }
-
-    /// What follows the wall clock is moved along it.
-    fn moved(&self, asked: &Reservation, slots: &[Slot], start: Time) -> Option<Reservation> {
-        if slots.is_empty() {
-            return asked.starting_at(start).ok();
-        }
-        let zone = &self.file.zone;
-        let by =
-            zone.local(start)?.datetime().duration_since(zone.local(asked.start())?.datetime());
-        let slots = slots.iter().filter_map(|slot| slot.shifted(zone, by));
-        series::reservation(zone, slots, &asked.peak()).ok()
     }
 }

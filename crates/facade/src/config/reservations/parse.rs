@@ -1,13 +1,13 @@
 //! Reading one `[[reservation]]`.
 
 use resource_types::Resource;
-use rle_plan::{Agent, Order, Reservation, Stage};
+use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
-use super::entry::{Entry, Schedule, Staged, Stretch};
+use super::entry::{Entry, Schedule, Staged};
 use super::reader::Reader;
 use crate::config::error::Result;
 use crate::config::fields::{Field, Fields};
-use crate::config::zone::{Length, Slot};
+use crate::config::zone::Length;
 
 const KEYS: &[&str] = &[
     "id",
@@ -50,7 +50,7 @@ impl Reader<'_> {
             Schedule::Staged(self.staged(table, every)?)
         } else {
             table.forbid(&["agent", "order"], "without `deadline` or stages")?;
-            self.fixed(table, every, !nodes.is_empty())?
+            Schedule::Fixed(self.fixed(table, every, !nodes.is_empty())?)
         };
         let every = every.map(Length::nominal);
         Ok(Entry { id, owner, nodes, every, place: table.place.clone(), schedule })
@@ -61,20 +61,17 @@ impl Reader<'_> {
         table: &Fields<'_>,
         every: Option<Length>,
         pinned: bool,
-    ) -> Result<Schedule> {
+    ) -> Result<Reservation> {
         let size = table.get("resources").map(|size| size.size(self.schema)).transpose()?;
         let size = size.or(pinned.then_some(Resource::ZERO));
         let missing = |table: &Fields<'_>| table.error("`resources` is missing");
         let Some(list) = table.get("intervals") else {
             let size = size.ok_or_else(|| missing(table))?;
-            let (slot, first) = self.slot(table)?;
-            self.check_horizon(first.end(), &table.place)?;
+            let first = self.slot(table)?;
+            self.check_horizon(first.interval().end(), &table.place)?;
             return match every {
-                Some(every) => self.series(table, (slot, first), every, &size),
-                None => Ok(Schedule::Fixed {
-                    reservation: Reservation::once(first, size),
-                    slots: vec![],
-                }),
+                Some(every) => self.series(table, &first, every, size),
+                None => Ok(Reservation::once(first.interval(), size)),
             };
         };
 
@@ -83,19 +80,18 @@ impl Reader<'_> {
             let item = item.table()?;
             item.allow(&["start", "duration", "end", "resources"])?;
             let own = item.get("resources").map(|size| size.size(self.schema)).transpose()?;
-            let (_, interval) = self.slot(&item)?;
+            let interval = self.slot(&item)?.interval();
             self.check_horizon(interval.end(), &item.place)?;
             Ok((interval, own.or(size.clone()).ok_or_else(|| missing(&item))?))
         };
         let parts: Vec<_> = table.list("intervals").into_iter().map(part).collect::<Result<_>>()?;
-        let reservation = Reservation::from_intervals(parts).map_err(|cause| list.error(cause))?;
-        Ok(Schedule::Fixed { reservation, slots: Vec::new() })
+        Reservation::from_intervals(parts).map_err(|cause| list.error(cause))
     }
 
     fn staged(&mut self, table: &Fields<'_>, every: Option<Length>) -> Result<Staged> {
         table
             .forbid(&["end", "intervals", "nodes", "skip", "move"], "with `deadline` or stages")?;
-        let stages = if table.get("stage").is_some() {
+        let stages: Vec<_> = if table.get("stage").is_some() {
             table.forbid(&["resources", "duration"], "with stages, which have their own")?;
             let stage = |item: Field<'_>| {
                 let item = item.table()?;
@@ -108,18 +104,17 @@ impl Reader<'_> {
         };
         let start = self.moment(&table.require("start")?)?;
         let deadline = table.require("deadline")?;
-        let slot = Slot { start, length: self.length_to(start, &deadline)? };
-        let first = self.interval(slot, &deadline.place)?;
-        self.check_horizon(first.end(), &deadline.place)?;
-        Ok(Staged {
-            agent: table.get("agent").map_or(Ok(Agent::Earliest), |agent| agent.choice(AGENTS))?,
-            order: table.get("order").map_or(Ok(Order::All), |order| order.choice(ORDERS))?,
-            stages,
-            windows: match every {
-                Some(every) => self.stretches(table, (slot, first), every)?,
-                None => vec![Stretch { first, last_start: Some(first.start()) }],
-            },
-        })
+        let length = self.length_to(&start, &deadline)?;
+        let window = self.slot_from(start, length, &deadline.place)?;
+        let first_window = window.interval();
+        self.check_horizon(first_window.end(), &deadline.place)?;
+        let agent = table.get("agent").map_or(Ok(Agent::Earliest), |agent| agent.choice(AGENTS))?;
+        let order = table.get("order").map_or(Ok(Order::All), |order| order.choice(ORDERS))?;
+        let (request, clock_changes) = match every {
+            Some(every) => self.staged_series(table, &window, every, stages.clone())?,
+            None => (StagedRequest::new(first_window, stages.clone()), 0),
+        };
+        Ok(Staged { agent, order, stages, first_window, request, clock_changes })
     }
 
     fn stage(&self, table: &Fields<'_>) -> Result<Stage> {

@@ -1,10 +1,11 @@
 //! Reading the times of one file, and holding them to its horizon.
 
 use resource_types::{Interval, Schema, Time};
+use rle_plan::LocalInterval;
 
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::{Field, Fields, Place};
-use crate::config::zone::{Length, Moment, Slot, Zone};
+use crate::config::zone::{Length, Moment, Zone, clock_changes};
 
 /// What the entries of one file have in common.
 pub(super) struct Reader<'a> {
@@ -12,8 +13,20 @@ pub(super) struct Reader<'a> {
     pub(super) schema: &'a Schema,
     pub(super) horizon: Option<Time>,
     pub(super) last_named: Time,
-    /// How many occurrences have been listed one by one.
-    pub(super) expanded: usize,
+    /// How many clock changes the series so far span together.
+    pub(super) clock_changes: usize,
+}
+
+/// An interval, and its length as it was written.
+pub(super) struct Slot {
+    pub(super) local: LocalInterval,
+    pub(super) length: Length,
+}
+
+impl Slot {
+    pub(super) fn interval(&self) -> Interval {
+        self.local.interval()
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -25,33 +38,37 @@ impl<'a> Reader<'a> {
     ) -> Result<Self> {
         let horizon = horizon.map(|field| field.parse(|text| zone.parse(text))).transpose()?;
         let horizon = horizon.or_else(|| default_horizon(zone, entries));
-        Ok(Self { zone, schema, horizon, last_named: Time::MIN, expanded: 0 })
+        Ok(Self { zone, schema, horizon, last_named: Time::MIN, clock_changes: 0 })
     }
 
     pub(super) fn moment(&mut self, field: &Field<'_>) -> Result<Moment> {
         let moment = field.parse(|text| self.zone.moment(text))?;
-        self.last_named = self.last_named.max(moment.time);
+        self.last_named = self.last_named.max(moment.time());
         Ok(moment)
     }
 
     /// `start`, with `duration` or `end`.
-    pub(super) fn slot(&mut self, table: &Fields<'_>) -> Result<(Slot, Interval)> {
+    pub(super) fn slot(&mut self, table: &Fields<'_>) -> Result<Slot> {
         let start = self.moment(&table.require("start")?)?;
         let length = match (table.get("duration"), table.get("end")) {
             (Some(duration), None) => duration.parse(Length::parse)?,
-            (None, Some(end)) => self.length_to(start, &end)?,
+            (None, Some(end)) => self.length_to(&start, &end)?,
             (Some(_), Some(end)) => return Err(end.error("it cannot be used with `duration`")),
             (None, None) => return Err(table.error("`duration` or `end` is missing")),
         };
-        let slot = Slot { start, length };
-        Ok((slot, self.interval(slot, &table.place)?))
+        self.slot_from(start, length, &table.place)
     }
 
-    pub(super) fn interval(&mut self, slot: Slot, place: &Place) -> Result<Interval> {
-        let interval = slot.interval(self.zone);
-        let interval = interval.ok_or_else(|| place.error("it ends after the year 9998"))?;
-        self.last_named = self.last_named.max(interval.end());
-        Ok(interval)
+    pub(super) fn slot_from(
+        &mut self,
+        start: Moment,
+        length: Length,
+        place: &Place,
+    ) -> Result<Slot> {
+        let local = length.starting(start.local);
+        let local = local.ok_or_else(|| place.error("it ends after the year 9998"))?;
+        self.last_named = self.last_named.max(local.interval().end());
+        Ok(Slot { local, length })
     }
 
     /// Past the horizon nothing is known of the series, so nothing can be promised there.
@@ -64,9 +81,10 @@ impl<'a> Reader<'a> {
         )))
     }
 
-    pub(super) fn length_to(&mut self, start: Moment, end: &Field<'_>) -> Result<Length> {
+    pub(super) fn length_to(&mut self, start: &Moment, end: &Field<'_>) -> Result<Length> {
         let moment = self.moment(end)?;
-        Length::between(start, moment).ok_or_else(|| self.not_after(end, moment.time, start.time))
+        Length::between(start, &moment)
+            .ok_or_else(|| self.not_after(end, moment.time(), start.time()))
     }
 
     pub(super) fn not_after(&self, field: &Field<'_>, time: Time, start: Time) -> ConfigError {
@@ -76,7 +94,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Ten years after the first start, if there is a series and the clock will change.
+/// Ten years after the first start, if there is a series and the clock will change: the file's,
+/// or that of a series in a zone of its own.
 /// A start that cannot be read is passed over here, and reported with its entry.
 fn default_horizon(zone: &Zone, entries: &[(String, Fields<'_>)]) -> Option<Time> {
     entries.iter().find_map(|(_, table)| table.get("every"))?;
@@ -85,5 +104,9 @@ fn default_horizon(zone: &Zone, entries: &[(String, Fields<'_>)]) -> Option<Time
         intervals.filter_map(|item| item.table().ok()?.get("start")).chain(table.get("start"))
     });
     let first = starts.filter_map(|start| start.parse(|text| zone.parse(text)).ok()).min()?;
-    zone.changes_after(first).then(|| zone.ten_years_after(first))
+    let will_change = |zone: &str| clock_changes(zone, first, Time::MAX, 1) > 0;
+    let series = entries.iter().filter_map(|(_, table)| table.get("every").and(table.get("start")));
+    let mut series = series.filter_map(|start| start.parse(|text| zone.moment(text)).ok());
+    (will_change(zone.name()) || series.any(|start| will_change(start.local.zone())))
+        .then(|| zone.ten_years_after(first))
 }

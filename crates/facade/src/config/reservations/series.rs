@@ -1,20 +1,17 @@
-//! Entries that repeat. Days and weeks follow the wall clock, so where that changes their
-//! occurrences are listed one by one.
-
-use std::iter;
+//! Entries that repeat. A period of days or weeks follows the wall clock, and one of hours does not.
 
 use crate::{Interval, Reservation, Resource, Span, Time};
-use rle_plan::ReservationError;
+use rle_plan::{ReservationError, Stage, StagedRequest, WallClockError};
 
-use super::entry::{Schedule, Stretch};
-use super::reader::Reader;
-use crate::config::error::Result;
+use super::reader::{Reader, Slot};
+use crate::config::error::{ConfigError, Result};
 use crate::config::fields::{Field, Fields};
-use crate::config::zone::{Length, Slot, TICK, Zone};
+use crate::config::zone::{Length, TICK, Zone, clock_changes};
 
-/// The most occurrences that are listed for one entry, and for one file.
-pub(super) const MOST_IN_ENTRY: usize = 100_000;
-const MOST_IN_FILE: usize = 4_000_000;
+/// The most clock changes that the series of one file may span together, which bounds their memory.
+const MOST_CLOCK_CHANGES: usize = 400_000;
+
+pub(super) const END_EARLIER: &str = "set an earlier `until` or `horizon`";
 
 pub(super) fn period(text: &str) -> Result<Length, String> {
     let period = Length::parse(text)?;
@@ -27,133 +24,101 @@ pub(super) fn period(text: &str) -> Result<Length, String> {
     }
 }
 
-/// The slots' intervals in order. One that a short day runs into the next is cut there.
-pub(super) fn intervals(zone: &Zone, slots: impl IntoIterator<Item = Slot>) -> Vec<Interval> {
-    let mut whole: Vec<_> = slots.into_iter().filter_map(|slot| slot.interval(zone)).collect();
-    whole.sort_unstable();
-    let next_starts = whole.iter().skip(1).map(|next| next.start()).chain([Time::MAX]);
-    let cut = whole.iter().zip(next_starts);
-    cut.filter_map(|(one, next)| Interval::new(one.start(), one.end().min(next)).ok()).collect()
-}
-
-pub(super) fn reservation(
-    zone: &Zone,
-    slots: impl IntoIterator<Item = Slot>,
-    size: &Resource,
-) -> Result<Reservation, ReservationError> {
-    Reservation::from_intervals(intervals(zone, slots).into_iter().map(|one| (one, size.clone())))
-}
-
 impl Reader<'_> {
     pub(super) fn series(
         &mut self,
         table: &Fields<'_>,
-        (slot, first): (Slot, Interval),
+        first: &Slot,
         every: Length,
-        size: &Resource,
-    ) -> Result<Schedule> {
-        let last_start = self.last_start(table, slot, every)?;
-        let mut slots = self.expand(table, slot, every, last_start)?;
-        let whole = if slots.is_empty() {
-            // The first may be longer than the others, if the clock changes during it.
-            let first = Interval::starting(first.start(), slot.length.nominal())
-                .map_err(|cause| table.error(cause))?;
-            let endless = Reservation::recurring(first, size.clone(), every.nominal());
-            match last_start {
-                Some(last) => endless.and_then(|endless| endless.until(last)),
-                None => endless,
-            }
+        size: Resource,
+    ) -> Result<Reservation> {
+        let last = self.last_start(table, first, every)?;
+        let mut reservation = if every.is_on_the_clock() {
+            self.count_clock_changes(table, first, last)?;
+            Reservation::on_wall_clock(&first.local, size, every.nominal(), last)
+                .map_err(|cause| wall_clock_error(table, &cause))?
         } else {
-            reservation(self.zone, slots.iter().copied(), size)
+            // The first may be longer than the others, if the clock changes during it.
+            let first = Interval::starting(first.interval().start(), first.length.nominal())
+                .map_err(|cause| table.error(cause))?;
+            Reservation::recurring(first, size, every.nominal())
+                .and_then(|endless| endless.until(last))
+                .map_err(|cause| table.error(cause))?
         };
-        let mut reservation = whole.map_err(|cause| table.error(cause))?;
 
         for skip in table.list("skip") {
             for start in self.starts_at(&skip, &reservation)? {
                 let skipped = reservation.skip_occurrence(start);
                 skipped.map_err(|_| skip.error("no occurrence would be left"))?;
-                slots.retain(|slot| slot.start.time != start);
             }
         }
         for item in table.list("move") {
-            let (from, to) = self.move_one(&item.table()?, slot.length, &mut reservation)?;
-            slots.iter_mut().filter(|slot| slot.start.time == from).for_each(|slot| *slot = to);
+            self.move_one(&item.table()?, first.length, &mut reservation)?;
         }
-        Ok(Schedule::Fixed { reservation, slots })
+        Ok(reservation)
     }
 
-    /// The repeats of a window, in as few stretches as the clock allows.
-    pub(super) fn stretches(
+    /// The request for `stages` in every repeat of `window`, and how many clock changes it spans.
+    pub(super) fn staged_series(
         &mut self,
         table: &Fields<'_>,
-        (slot, first): (Slot, Interval),
+        window: &Slot,
         every: Length,
-    ) -> Result<Vec<Stretch>> {
-        let last_start = self.last_start(table, slot, every)?;
-        let windows = intervals(self.zone, self.expand(table, slot, every, last_start)?);
-        if windows.is_empty() {
-            return Ok(vec![Stretch { first, last_start }]);
+        stages: Vec<Stage>,
+    ) -> Result<(StagedRequest, usize)> {
+        let last = self.last_start(table, window, every)?;
+        if every.is_on_the_clock() {
+            let changes = self.count_clock_changes(table, window, last)?;
+            let request =
+                StagedRequest::on_wall_clock(&window.local, stages, every.nominal(), last);
+            return Ok((request.map_err(|cause| wall_clock_error(table, &cause))?, changes));
         }
-        let regular = windows.chunk_by(|one, next| {
-            one.duration() == next.duration() && next.start() - one.start() == every.nominal()
-        });
-        let stretch = |alike: &[Interval]| Stretch {
-            first: alike[0],
-            last_start: alike.last().map(|last| last.start()),
-        };
-        Ok(regular.map(stretch).collect())
+        let request = StagedRequest::new(window.interval(), stages);
+        let repeats = last > window.interval().start();
+        Ok((if repeats { request.recurring(every.nominal()).until(last) } else { request }, 0))
     }
 
     /// Checks that the series makes sense, and returns the latest start that it allows.
-    fn last_start(
-        &mut self,
-        table: &Fields<'_>,
-        slot: Slot,
-        every: Length,
-    ) -> Result<Option<Time>> {
-        if slot.length.nominal() > every.nominal() {
+    fn last_start(&mut self, table: &Fields<'_>, first: &Slot, every: Length) -> Result<Time> {
+        if first.length.nominal() > every.nominal() {
             let every = table.require("every")?;
             let cause = format!("the period {:?} is shorter than one occurrence", every.text()?);
             return Err(every.error(cause));
         }
-        let limit = self.horizon.map(|horizon| horizon - TICK);
+        let start = first.interval().start();
+        let last_to_end = (Zone::LAST - first.length.nominal()).max(start);
+        let limit = self.horizon.map_or(Time::MAX, |horizon| last_to_end.min(horizon - TICK));
         let Some(field) = table.get("until") else { return Ok(limit) };
         let until = self.moment(&field)?;
-        self.check_horizon(until.time, &field.place)?;
-        let last = self.zone.extent(until).end() - TICK;
-        if last < slot.start.time {
-            return Err(self.not_after(&field, until.time, slot.start.time));
+        self.check_horizon(until.time(), &field.place)?;
+        let last = until.extent().end() - TICK;
+        if last < start {
+            return Err(self.not_after(&field, until.time(), start));
         }
-        Ok(Some(limit.map_or(last, |limit| limit.min(last))))
+        Ok(limit.min(last))
     }
 
-    /// Lists the occurrences, or none if a fixed period describes them.
-    fn expand(
+    /// Returns how many a series spans, and counts them against the file's limit.
+    fn count_clock_changes(
         &mut self,
         table: &Fields<'_>,
-        first: Slot,
-        every: Length,
-        last_start: Option<Time>,
-    ) -> Result<Vec<Slot>> {
-        let step = every.on_the_clock().filter(|_| self.zone.changes_after(first.start.time));
-        let Some((step, last_start)) = step.zip(last_start) else { return Ok(Vec::new()) };
-        let room = MOST_IN_ENTRY.min(MOST_IN_FILE - self.expanded);
-        let slots = iter::successors(Some(first), |slot| slot.shifted(self.zone, step));
-        let slots: Vec<_> =
-            slots.take_while(|slot| slot.start.time <= last_start).take(room + 1).collect();
-        if slots.len() > room {
+        first: &Slot,
+        last: Time,
+    ) -> Result<usize> {
+        let (start, room) = (first.local.start(), MOST_CLOCK_CHANGES - self.clock_changes);
+        let changes = clock_changes(start.zone(), start.time(), last, room + 1);
+        if changes > room {
             return Err(table.error(format_args!(
-                "it has too many occurrences (the most is {MOST_IN_ENTRY} in an entry and \
-                 {MOST_IN_FILE} in a file); set an earlier `until` or `horizon`"
+                "the file's series span over {MOST_CLOCK_CHANGES} clock changes; {END_EARLIER}"
             )));
         }
-        self.expanded += slots.len();
-        Ok(slots)
+        self.clock_changes += changes;
+        Ok(changes)
     }
 
     /// The starts of the occurrences that a time or a date names; at least one.
     fn starts_at(&mut self, field: &Field<'_>, reservation: &Reservation) -> Result<Vec<Time>> {
-        let extent = self.zone.extent(self.moment(field)?);
+        let extent = self.moment(field)?.extent();
         let starts = reservation.occurrences(extent).map(|(occurrence, _)| occurrence.start());
         let starts: Vec<_> = starts.filter(|&start| extent.contains(start)).collect();
         if starts.is_empty() {
@@ -162,24 +127,23 @@ impl Reader<'_> {
         Ok(starts)
     }
 
-    /// Returns where the occurrence started, and where it now is.
     fn move_one(
         &mut self,
         table: &Fields<'_>,
         length: Length,
         reservation: &mut Reservation,
-    ) -> Result<(Time, Slot)> {
+    ) -> Result<()> {
         table.allow(&["from", "to", "duration"])?;
         let (from, to) = (table.require("from")?, table.require("to")?);
         let [start] = self.starts_at(&from, reservation)?[..] else {
             return Err(from.error("several occurrences start that day; give the time"));
         };
         let length = table.get("duration").map_or(Ok(length), |own| own.parse(Length::parse))?;
-        let slot = Slot { start: self.moment(&to)?, length };
-        if slot.start.is_date() {
+        let new_start = self.moment(&to)?;
+        if new_start.is_date() {
             return Err(to.error("give the time of day too"));
         }
-        let interval = self.interval(slot, &to.place)?;
+        let interval = self.slot_from(new_start, length, &to.place)?.interval();
         self.check_horizon(interval.end(), &to.place)?;
         reservation.move_occurrence(start, interval).map_err(|cause| match cause {
             ReservationError::Overlap { other, .. } => to.error(format_args!(
@@ -187,7 +151,15 @@ impl Reader<'_> {
                 self.zone.show(other.start())
             )),
             cause => to.error(cause),
-        })?;
-        Ok((start, slot))
+        })
+    }
+}
+
+fn wall_clock_error(table: &Fields<'_>, cause: &WallClockError) -> ConfigError {
+    match cause {
+        WallClockError::TooManyClockChanges { .. } => {
+            table.error(format_args!("{cause}; {END_EARLIER}"))
+        }
+        _ => table.error(cause),
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -29,12 +29,32 @@ pub(crate) fn print(text: impl fmt::Display) -> Result<()> {
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    // JSON escapes only the lower control characters, and terminals obey the upper ones too.
-    let escape = |c: char| match c {
-        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    print(serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>())
+    let mut output = EscapeControls(BufWriter::new(io::stdout().lock()));
+    serde_json::to_writer_pretty(&mut output, value).map_err(io::Error::from)?;
+    writeln!(output)?;
+    Ok(output.flush()?)
+}
+
+/// JSON escapes only the lower control characters, and terminals obey the upper ones too.
+struct EscapeControls<W>(W);
+
+impl<W: Write> Write for EscapeControls<W> {
+    /// `serde_json` writes whole characters, and this takes all that it is given.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        while let Some((at, control)) =
+            rest.char_indices().find(|(_, c)| ('\u{7f}'..='\u{9f}').contains(c))
+        {
+            write!(self.0, "{}\\u{:04x}", &rest[..at], u32::from(control))?;
+            rest = &rest[at + control.len_utf8()..];
+        }
+        self.0.write_all(rest.as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Prints `{"runs": [...]}`.

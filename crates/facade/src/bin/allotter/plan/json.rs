@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use allotter::config::{Admission, Rejection, Reservations};
 use allotter::{Interval, Reservation, Resource, Schema};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::output::dates::rfc_3339;
 use crate::output::text;
@@ -34,8 +34,16 @@ struct Answer<'a> {
 struct Held<'a> {
     start: Option<String>,
     end: Option<String>,
-    occurrences: Vec<Occurrence<'a>>,
+    occurrences: Occurrences<'a>,
     more_occurrences: bool,
+}
+
+/// The first occurrences of a reservation. They are worked out as they are printed, since a large
+/// file has hundreds of thousands.
+struct Occurrences<'a> {
+    reservation: &'a Reservation,
+    schema: &'a Schema,
+    listed: usize,
 }
 
 #[derive(Serialize)]
@@ -98,20 +106,26 @@ impl<'a> Output<'a> {
 }
 
 impl<'a> Held<'a> {
-    fn new(reservation: &Reservation, schema: &'a Schema, listed: usize) -> Self {
+    fn new(reservation: &'a Reservation, schema: &'a Schema, listed: usize) -> Self {
+        Self {
+            start: rfc_3339(reservation.start()),
+            end: rfc_3339(reservation.end()),
+            occurrences: Occurrences { reservation, schema, listed },
+            more_occurrences: reservation.occurrences(Interval::ALL).nth(listed).is_some(),
+        }
+    }
+}
+
+impl Serialize for Occurrences<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { reservation, schema, listed } = *self;
         let occurrence = |(interval, size): (Interval, Resource)| {
             let used = schema.types().filter(|&(kind, ..)| size.get(kind) > 0);
             let amount = |kind| schema.display_amount(kind, size.get(kind)).to_string();
             let resources = used.map(|(kind, name, _)| (name, amount(kind))).collect();
             Occurrence { times: interval.into(), resources }
         };
-        let mut all = reservation.occurrences(Interval::ALL);
-        Self {
-            start: rfc_3339(reservation.start()),
-            end: rfc_3339(reservation.end()),
-            occurrences: all.by_ref().take(listed).map(occurrence).collect(),
-            more_occurrences: all.next().is_some(),
-        }
+        serializer.collect_seq(reservation.occurrences(Interval::ALL).take(listed).map(occurrence))
     }
 }
 
