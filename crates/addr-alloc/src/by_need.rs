@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::search::Part;
+use crate::search::{Part, any_device};
 use crate::stock::Slots;
 use crate::{AddressAllocator, LeaseId, Need, Strategy};
 
@@ -128,7 +128,7 @@ pub enum ClaimError {
 impl AddressAllocator {
     /// Whether [`find`](Self::find) would succeed. O(n), and cheaper than finding.
     pub fn fits(&self, need: Need) -> bool {
-        !need.is_empty() && self.supply(need, Slots::available) >= need.shape.wanted()
+        !need.is_empty() && self.supply(need, Slots::available, any_device) >= need.shape.wanted()
     }
 
     /// Says where `need` would go, and changes nothing.
@@ -139,9 +139,7 @@ impl AddressAllocator {
     ///
     /// Says whether the need cannot be met now or never can, or that it is empty.
     pub fn find(&self, need: Need, strategy: Strategy) -> Result<Choice, FindError> {
-        let mut choice = Choice { parts: SmallVec::new(), removals: self.catalog.removals };
-        let found = self.search(need, strategy, &mut choice.parts);
-        if found { Ok(choice) } else { Err(self.refusal(need)) }
+        self.choose(need, strategy, any_device).ok_or_else(|| self.refusal(need))
     }
 
     /// Leases the slots that [`find`](Self::find) chose. O(k) for k devices.
@@ -188,8 +186,24 @@ impl AddressAllocator {
             };
         }
         self.lease_using_scratch(|this, scratch| {
-            if this.search(need, strategy, scratch) { Ok(()) } else { Err(this.refusal(need)) }
+            if this.search(need, strategy, any_device, scratch) {
+                Ok(())
+            } else {
+                Err(this.refusal(need))
+            }
         })
+    }
+
+    /// `allowed` is as for [`Self::supply`].
+    #[inline]
+    pub(crate) fn choose(
+        &self,
+        need: Need,
+        strategy: Strategy,
+        allowed: impl Fn(usize) -> bool + Copy,
+    ) -> Option<Choice> {
+        let mut choice = Choice { parts: SmallVec::new(), removals: self.catalog.removals };
+        self.search(need, strategy, allowed, &mut choice.parts).then_some(choice)
     }
 
     fn lease_using_scratch<E>(
@@ -238,13 +252,17 @@ impl AddressAllocator {
     #[cold]
     fn refusal(&self, need: Need) -> FindError {
         let resource = self.catalog.name.clone();
-        let capacity = self.supply(need, |slots| slots.total);
+        let capacity = self.supply(need, |slots| slots.total, any_device);
         if need.is_empty() {
             FindError::Empty { resource, need }
         } else if capacity < need.shape.wanted() {
             FindError::Never { resource, need, capacity }
         } else {
-            FindError::NotNow { resource, need, available: self.supply(need, Slots::available) }
+            FindError::NotNow {
+                resource,
+                need,
+                available: self.supply(need, Slots::available, any_device),
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ mod catalog;
 mod device;
 #[cfg(feature = "serde")]
 mod discovery;
+mod joint;
 mod lease;
 mod need;
 mod search;
@@ -22,5 +23,6 @@ pub use catalog::AddError;
 pub use device::{Device, DeviceSpec, GroupId};
 #[cfg(feature = "serde")]
 pub use discovery::Discovery;
+pub use joint::{Alignment, Joint, JointError, allocate_together, find_together};
 pub use lease::{Lease, LeaseId, UnknownLease};
 pub use need::{Need, Strategy};

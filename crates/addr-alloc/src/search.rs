@@ -35,15 +35,27 @@ impl Shape {
     }
 }
 
+/// Lets a search use every device.
+pub(crate) fn any_device(_: usize) -> bool {
+    true
+}
+
 impl AddressAllocator {
     /// The most of `need` that could be met if each device had `free` of its slots to give.
-    pub(crate) fn supply(&self, need: Need, free: impl Fn(&Slots) -> u64 + Copy) -> u64 {
+    /// `allowed` takes a device's index, and must answer alike for all of a group.
+    pub(crate) fn supply(
+        &self,
+        need: Need,
+        free: impl Fn(&Slots) -> u64 + Copy,
+        allowed: impl Fn(usize) -> bool + Copy,
+    ) -> u64 {
         match need.grouping {
             Some(grouping) if grouping.required => {
                 let supply = |group: &[usize]| self.supply_of(group.iter().copied(), need, free);
-                self.catalog.groups(grouping.group).map(supply).max().unwrap_or(0)
+                let groups = self.catalog.groups(grouping.group).filter(|group| allowed(group[0]));
+                groups.map(supply).max().unwrap_or(0)
             }
-            _ => self.supply_of(0..self.len(), need, free),
+            _ => self.supply_of((0..self.len()).filter(|&index| allowed(index)), need, free),
         }
     }
 
@@ -68,10 +80,12 @@ impl AddressAllocator {
     }
 
     /// Fills the empty `parts`, lowest index first, and returns whether they meet `need`.
+    /// `allowed` is as for [`Self::supply`].
     pub(crate) fn search(
         &self,
         need: Need,
         strategy: Strategy,
+        allowed: impl Fn(usize) -> bool + Copy,
         parts: &mut SmallVec<impl Array<Item = Part>>,
     ) -> bool {
         if need.is_empty() {
@@ -81,7 +95,9 @@ impl AddressAllocator {
             let free =
                 |group: &[usize]| group.iter().map(|&index| self.stock[index].available()).sum();
             let has_room = |group: &&[usize]| {
-                self.supply_of(group.iter().copied(), need, Slots::available) >= need.shape.wanted()
+                allowed(group[0])
+                    && self.supply_of(group.iter().copied(), need, Slots::available)
+                        >= need.shape.wanted()
             };
             let groups = self.catalog.groups(grouping.group).filter(has_room);
             if let Some(group) = groups.min_by_key(|group| strategy.rank(free(group))) {
@@ -90,7 +106,12 @@ impl AddressAllocator {
                 return false;
             }
         }
-        self.search_among(self.stock.open(), need.shape, strategy, parts)
+        self.search_among(
+            self.stock.open().filter(move |&index| allowed(index)),
+            need.shape,
+            strategy,
+            parts,
+        )
     }
 
     #[inline]

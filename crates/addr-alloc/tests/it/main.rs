@@ -3,6 +3,7 @@
 mod addresses;
 mod allocations;
 mod divergences;
+mod joint;
 mod leases;
 mod model;
 mod refusals;

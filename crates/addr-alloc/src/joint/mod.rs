@@ -1,0 +1,144 @@
+//! One request across several allocators, such as cores and a GPU on one socket.
+
+mod error;
+mod groups;
+
+use std::ptr;
+
+use smallvec::SmallVec;
+
+pub use self::error::JointError;
+use self::groups::{Groups, Needs, within};
+use crate::{AddressAllocator, Choice, GroupId, LeaseId, Need, Strategy};
+
+/// One for each need.
+type PerNeed<T> = SmallVec<[T; 4]>;
+
+/// Whether the devices of a request across several allocators must share a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Alignment {
+    /// They are all in one group, or the request is refused. A device in no group does not qualify.
+    Required,
+    /// They are all in one group if any has room. Otherwise they span several, but none that they
+    /// could do without.
+    Preferred,
+}
+
+/// The answer to a request across several allocators: a [`Choice`] or a [`LeaseId`] for each need,
+/// and where the devices lie.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Joint<T> {
+    answers: PerNeed<T>,
+    groups: Groups,
+}
+
+impl<T> Joint<T> {
+    /// One for each need, in the order asked.
+    pub fn answers(&self) -> &[T] {
+        &self.answers
+    }
+
+    /// The group that has all the devices. `None` if they span groups, or one of them is in none.
+    pub fn group(&self) -> Option<GroupId> {
+        match self.groups[..] {
+            [only] => only,
+            _ => None,
+        }
+    }
+
+    /// The groups that have any of the devices, lowest first.
+    pub fn groups(&self) -> impl Iterator<Item = GroupId> + Clone {
+        self.groups.iter().flatten().copied()
+    }
+}
+
+/// Says where [`allocate_together`] would put each need, and changes nothing.
+///
+/// # Errors
+///
+/// As for [`allocate_together`]. Also refuses an allocator that is given twice.
+pub fn find_together<'a>(
+    needs: impl IntoIterator<Item = (&'a AddressAllocator, Need)>,
+    alignment: Alignment,
+    strategy: Strategy,
+) -> Result<Joint<Choice>, JointError> {
+    let needs: PerNeed<_> = needs.into_iter().collect();
+    check(&needs)?;
+    let groups = match (Needs(&needs).one_group(strategy), alignment) {
+        (Some(one), _) => one,
+        (None, Alignment::Required) => return Err(Needs(&needs).one_group_refusal()),
+        (None, Alignment::Preferred) => Needs(&needs).few_groups(strategy)?,
+    };
+    let choose = |&(allocator, need): &(&AddressAllocator, Need)| {
+        allocator.choose(need, strategy, within(allocator, &groups)).expect("the groups have room")
+    };
+    Ok(Joint { answers: needs.iter().map(choose).collect(), groups })
+}
+
+/// Leases a need from each allocator, or nothing from any. A [`GroupId`] means the same group in
+/// all of them. Each lease is released through its own allocator.
+///
+/// Of the groups with room, it takes the one that most needs [prefer](Need::prefer_group). Then
+/// `strategy` decides, by the slots free in the first allocator and on a tie in the next, so list
+/// the scarcest first. A group that a need itself requires always binds it; its own preference
+/// gives way to `alignment`.
+///
+/// Takes O(n g log g) for n devices in g groups, and then a [`find`](AddressAllocator::find) for
+/// each need. Up to four needs of eight devices each, among 15 groups, do not allocate.
+///
+/// # Errors
+///
+/// Says whether the needs cannot be met together now or never can, or that one is empty, or that
+/// there are none.
+///
+/// # Examples
+///
+/// ```
+/// use addr_alloc::{AddressAllocator, Alignment, DeviceSpec, GroupId, Need, Strategy, allocate_together};
+///
+/// // Two sockets, each with a GPU and six cores.
+/// let on_sockets = |name, each: u32| {
+///     let device = |n: u32| DeviceSpec::new(n.to_string(), 1).in_group(GroupId::new(n / each));
+///     AddressAllocator::from_devices(name, (0..2 * each).map(device))
+/// };
+/// let (mut gpus, mut cores) = (on_sockets("gpu", 1)?, on_sockets("core", 6)?);
+/// cores.acquire(&["0", "1", "2"])?;
+///
+/// let mut job = |count, alignment| {
+///     let needs = [(&mut gpus, Need::whole(1)), (&mut cores, Need::whole(count))];
+///     allocate_together(needs, alignment, Strategy::First)
+/// };
+/// assert_eq!(job(4, Alignment::Required)?.group(), Some(GroupId::new(1)));
+///
+/// // The other GPU has three cores beside it.
+/// assert!(job(4, Alignment::Required).is_err());
+/// let spanning = job(4, Alignment::Preferred)?;
+/// assert_eq!((spanning.group(), spanning.groups().count()), (None, 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn allocate_together<'a>(
+    needs: impl IntoIterator<Item = (&'a mut AddressAllocator, Need)>,
+    alignment: Alignment,
+    strategy: Strategy,
+) -> Result<Joint<LeaseId>, JointError> {
+    let mut needs: PerNeed<_> = needs.into_iter().collect();
+    let shared = needs.iter().map(|(allocator, need)| (&**allocator, *need));
+    let Joint { answers, groups } = find_together(shared, alignment, strategy)?;
+    let leases = needs.iter_mut().zip(&answers).map(|((allocator, _), choice)| {
+        allocator.claim(choice).expect("the allocator has not changed since the choice")
+    });
+    Ok(Joint { answers: leases.collect(), groups })
+}
+
+fn check(needs: &[(&AddressAllocator, Need)]) -> Result<(), JointError> {
+    for (position, &(allocator, need)) in needs.iter().enumerate() {
+        let resource = || allocator.catalog.name.clone();
+        if need.is_empty() {
+            return Err(JointError::Empty { resource: resource(), need });
+        } else if needs[..position].iter().any(|&(earlier, _)| ptr::eq(earlier, allocator)) {
+            return Err(JointError::Duplicate { resource: resource() });
+        }
+    }
+    if needs.is_empty() { Err(JointError::NoNeeds) } else { Ok(()) }
+}
