@@ -46,7 +46,7 @@ pub enum ReservationError {
         other: Interval,
     },
     /// A time would leave the range of [`Time`].
-    #[error("it cannot start at time {start}: an occurrence would lie past the end of time")]
+    #[error("it cannot start at time {start}: an occurrence would be out of range")]
     #[non_exhaustive]
     OutOfRange {
         /// The start asked for.

@@ -7,7 +7,7 @@ use rle_plan::{Interval, PeriodicTimeline, Plan, Reservation, Resource, Span, Ti
 
 use crate::{at, both, cpu, during, ms, series};
 
-fn bytes_held<T>(build: impl FnOnce() -> T) -> i64 {
+pub(crate) fn bytes_held<T>(build: impl FnOnce() -> T) -> i64 {
     let mut kept = None;
     measure(|| kept = Some(build())).bytes_current
 }

@@ -12,6 +12,8 @@ mod searches;
 mod stored;
 mod timeline;
 mod unrolled;
+#[cfg(feature = "wall-clock")]
+mod wall_clock;
 
 use proptest::test_runner::{Config, RngSeed};
 use rle_plan::{Interval, Reservation, Resource, Span, Time};

@@ -148,7 +148,7 @@ fn malformed_reservations_say_why() {
     assert_snapshot!(series.clone().until(at(-1)).unwrap_err(), @"it is to end at time -1, before its start at time 0");
     assert_snapshot!(series.skip_occurrence(at(101)).unwrap_err(), @"no occurrence starts at time 101");
     assert_snapshot!(series.move_occurrence(at(0), during(95, 105)).unwrap_err(), @"[95, 105) overlaps the occurrence [100, 110) of the same reservation");
-    assert_snapshot!(series.starting_at(Time::MAX).unwrap_err(), @"it cannot start at time 9223372036854775807: an occurrence would lie past the end of time");
+    assert_snapshot!(series.starting_at(Time::MAX).unwrap_err(), @"it cannot start at time 9223372036854775807: an occurrence would be out of range");
     assert_eq!(Ok(series), recurring(ms(100)));
 }
 

@@ -89,3 +89,19 @@ fn timelines_are_lists_of_steps() {
         from_str::<PeriodicTimeline>(&json.replace(r#""period":10"#, r#""period":9"#)).is_err()
     );
 }
+
+#[test]
+fn a_reservation_off_the_wall_clock_has_three_fields_in_a_format_without_keys() {
+    let fields = (None::<String>, vec![(at(0), at(1), cpu(2))], Vec::<()>::new());
+    let bytes = postcard::to_allocvec(&(&fields, &fields)).unwrap();
+    let pair = (once(0, 1, 2), once(0, 1, 2));
+    assert_eq!(postcard::to_allocvec(&pair).unwrap(), bytes);
+    assert_eq!(postcard::from_bytes(&bytes), Ok(pair));
+}
+
+#[cfg(not(feature = "wall-clock"))]
+#[test]
+fn a_series_on_a_wall_clock_names_the_feature_that_it_needs() {
+    let error = from_str::<Reservation>(include_str!("wall_clock/series.json")).unwrap_err();
+    assert!(error.to_string().contains("needs the `wall-clock` feature"), "{error}");
+}
