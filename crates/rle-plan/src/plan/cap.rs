@@ -202,7 +202,7 @@ impl<'a> Usage<'a> {
     }
 
     pub(super) fn check(&self) -> Result<(), CapError> {
-        let Some([first, _]) = self.excesses() else { return Ok(()) };
+        let Some([first, _]) = self.excesses(|first| first.start) else { return Ok(()) };
         Err(CapError::Exceeded {
             owner: self.owner.to_owned(),
             cap: self.cap,
@@ -213,7 +213,11 @@ impl<'a> Usage<'a> {
 
     /// How far what is added must move at least, if it breaks the cap.
     pub(super) fn obstacle(mut self, toward: Toward) -> Option<Obstacle> {
-        let mut excesses = self.excesses()?;
+        // A later excess in the same run can rule out a longer shift; one in a later run seldom does.
+        let ends = self.added.iter().map(|pulse| pulse.end);
+        let end_of_run =
+            |first: Excess| ends.clone().filter(|&end| end > first.start).fold(FAR, i128::min);
+        let mut excesses = self.excesses(end_of_run)?;
         if toward == Toward::Past {
             for pulse in self.booked.iter_mut().chain(&mut self.added) {
                 *pulse = pulse.mirrored();
@@ -237,8 +241,9 @@ impl<'a> Usage<'a> {
         self.booked.iter().chain(&self.added)
     }
 
-    /// The first and last corners at which a window holds too much.
-    fn excesses(&self) -> Option<[Excess; 2]> {
+    /// The first corner at which a window holds too much, and the last that was seen. Given the
+    /// first, `look_until` says how far to look on.
+    fn excesses(&self, look_until: impl Fn(Excess) -> i128) -> Option<[Excess; 2]> {
         let window = self.window;
         let from = (self.added.iter().map(|pulse| pulse.start).min()? - window).max(self.since);
         let (singles, series): (Vec<&Pulse>, Vec<_>) = self.pulses().partition(|p| p.is_single());
@@ -257,13 +262,7 @@ impl<'a> Usage<'a> {
         let end = self.added.iter().map(|pulse| pulse.end).max()?;
         let end = end.min(events[events.len() - 1].0 + self.cycle);
 
-        let mut found: Option<[Excess; 2]> = None;
-        let mut judge = |start, area| {
-            if area > self.allowance() {
-                let excess = Excess { start, area };
-                found = Some([found.map_or(excess, |[first, _]| first), excess]);
-            }
-        };
+        let (mut found, mut enough) = (None, None);
         let mut area: i128 = singles.iter().map(|pulse| pulse.area(from, from + window)).sum();
         let mut slope = 0;
         // Stretches that touch are swept together, about a cycle at a time, which bounds both the
@@ -280,8 +279,13 @@ impl<'a> Usage<'a> {
             for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
                 let is_long = |first: &Mark| from - first.start >= self.cycle;
                 if from > marked_until || marks.first().is_some_and(is_long) {
-                    self.sweep(&series, &marks, marked_until, &mut judge);
+                    self.sweep(&series, &marks, marked_until, &mut found);
                     marks.clear();
+                    if let Some([first, _]) = found
+                        && from > *enough.get_or_insert_with(|| look_until(first))
+                    {
+                        return found;
+                    }
                 }
                 if from < to {
                     marks.push(Mark { start: from, area: area + slope * (from - start), slope });
@@ -290,18 +294,12 @@ impl<'a> Usage<'a> {
             }
             area += slope * (next - start);
         }
-        self.sweep(&series, &marks, marked_until, &mut judge);
+        self.sweep(&series, &marks, marked_until, &mut found);
         found
     }
 
-    /// Shows `judge` the area at each mark, and at each corner from the first mark until `end`.
-    fn sweep(
-        &self,
-        series: &[&Pulse],
-        marks: &[Mark],
-        end: i128,
-        judge: &mut impl FnMut(i128, i128),
-    ) {
+    /// Adds to `found` the excesses at each mark, and at each corner from the first mark until `end`.
+    fn sweep(&self, series: &[&Pulse], marks: &[Mark], end: i128, found: &mut Option<[Excess; 2]>) {
         let Some(&Mark { mut start, mut area, .. }) = marks.first() else { return };
         let earlier_slopes = iter::once(0).chain(marks.iter().map(|mark| mark.slope));
         let changes = marks.iter().zip(earlier_slopes);
@@ -326,7 +324,10 @@ impl<'a> Usage<'a> {
         for (corner, change) in corners {
             area += slope * (corner - start);
             (start, slope) = (corner, slope + change);
-            judge(start, area);
+            if area > self.allowance() {
+                let excess = Excess { start, area };
+                *found = Some([found.map_or(excess, |[first, _]| first), excess]);
+            }
         }
     }
 

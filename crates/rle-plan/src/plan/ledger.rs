@@ -132,12 +132,12 @@ impl Ledger {
                 self.free.find_cover(size, covered, window, toward)?;
             }
 
-            let near: Vec<_> = match narrowed.as_deref().or(near) {
-                Some(near) => near.iter().copied().filter(|run| run.overlaps(window)).collect(),
-                None => self
-                    .series_in(window)
-                    .filter(|run| during.is_none_or(|own| own.may_meet(run)))
-                    .collect(),
+            let near: Vec<_> = match (narrowed.as_deref().or(near), during) {
+                (Some(near), _) => {
+                    near.iter().copied().filter(|run| run.overlaps(window)).collect()
+                }
+                (None, Some(own)) => self.series.meeting(own, window).collect(),
+                (None, None) => self.series_in(window).collect(),
             };
             // The first bound counts series that have ended or not begun; this one does not.
             if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {

@@ -103,21 +103,40 @@ impl Series {
         &self,
         window: Interval,
     ) -> impl Iterator<Item = (ReservationId, &Run)> {
-        self.tracks_near(window).flat_map(move |(id, runs)| {
-            let begun = runs.iter().take_while(move |run| run.start() < window.end());
-            begun.filter(move |run| run.overlaps(window)).map(move |run| (id, run))
-        })
+        let tracks = self.tracks_near(window, None);
+        tracks.flat_map(move |(id, runs)| occurring(runs, window).map(move |run| (id, run)))
+    }
+
+    /// The runs with an occurrence in `window` that [may meet](Run::may_meet) the series `own`.
+    pub(super) fn meeting<'a>(
+        &'a self,
+        own: &'a Run,
+        window: Interval,
+    ) -> impl Iterator<Item = &'a Run> {
+        let tracks = self.tracks_near(window, Some(own)).map(|(_, runs)| runs);
+        let tracks = tracks.filter(|runs| runs.first().is_some_and(|run| own.may_meet(run)));
+        tracks.flat_map(move |runs| occurring(runs, window))
     }
 
     /// The next occurrence of each track that has one in `future`.
     pub(super) fn next_occurrences(&self, future: Interval) -> impl Iterator<Item = Interval> {
-        self.tracks_near(future).filter_map(move |(_, runs)| runs.first()?.next(future.start()))
+        self.tracks_near(future, None)
+            .filter_map(move |(_, runs)| runs.first()?.next(future.start()))
     }
 
-    /// The tracks whose phase reaches `window`, without the runs that end before it.
-    fn tracks_near(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &[Run])> {
+    /// The tracks whose phase reaches `window`, without the runs that end before it. Some that
+    /// never meet the series `own` are left out.
+    fn tracks_near(
+        &self,
+        window: Interval,
+        own: Option<&Run>,
+    ) -> impl Iterator<Item = (ReservationId, &[Run])> {
         let near = self.by_period.iter().flat_map(move |(&every, group)| {
-            group.by_phase.within(move |length| phases_reaching(window, length, every))
+            // A series keeps its phase in each period that divides its own.
+            let in_step =
+                own.filter(|own| own.every().as_millis().is_multiple_of(every.as_millis()));
+            let reached = in_step.map_or(window, Run::first);
+            group.by_phase.within(move |length| phases_reaching(reached, length, every))
         });
         near.map(move |(key, Track { runs, .. })| {
             (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
@@ -131,6 +150,12 @@ impl Series {
         let steady = Interval::new(start, end.map_or(Time::MAX, |(&edge, _)| edge));
         steady.ok().and_then(|steady| steady.intersection(within)).unwrap_or(within)
     }
+}
+
+/// Those of a track's `runs` that have an occurrence in `window`.
+fn occurring(runs: &[Run], window: Interval) -> impl Iterator<Item = &Run> {
+    let begun = runs.iter().take_while(move |run| run.start() < window.end());
+    begun.filter(move |run| run.overlaps(window))
 }
 
 fn key(id: ReservationId, run: &Run) -> Key {
