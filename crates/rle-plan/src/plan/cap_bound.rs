@@ -84,9 +84,10 @@ impl CapBound {
         let reach = Interval::new(reach, reservation.end()).unwrap_or(Interval::ALL);
         let sparse = self.sparse.values().chain(added.sparse.values());
         let sparse: u64 = sparse.map(|sparse| sparse.max_in(reach).get(COLUMN)).sum();
-        added.dense.steps(reach).all(|(starts, own)| {
+        let fits = |(starts, own): (Interval, Resource)| {
             sparse + own.get(COLUMN) + self.dense.max_in(starts).get(COLUMN) <= self.limit
-        })
+        };
+        fits((reach, added.dense.max_in(reach))) || added.dense.steps(reach).all(fits)
     }
 
     fn shares(&self, reservation: &Reservation) -> Vec<Share> {

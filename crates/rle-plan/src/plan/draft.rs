@@ -158,7 +158,11 @@ impl<'a> Draft<'a> {
             return lack_of_room;
         }
         let moved = reservation.starting_at(start).ok()?;
-        self.usages(&moved).find_map(|usage| usage.obstacle(toward))
+        let over_cap =
+            |part: &Reservation| self.usages(part).find_map(|usage| usage.obstacle(toward));
+        // Of many runs the first two, which span a clock change, mostly fail already and cost far less.
+        let head = moved.series().get(2).and_then(|third| moved.clone().until(third.start()).ok());
+        head.and_then(|head| over_cap(&head)).or_else(|| over_cap(&moved))
     }
 
     /// For each cap that `reservation` might break, what counts against it.

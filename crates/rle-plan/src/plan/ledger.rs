@@ -61,7 +61,7 @@ impl Ledger {
     pub(super) fn left_at(&self, time: Time) -> Resource {
         let instant = Interval::starting(time.min(Time::MAX - TICK), TICK).into_iter();
         let holding = instant.flat_map(|instant| self.series.overlapping(instant));
-        holding.fold(self.free.at(time), |left, (_, run)| left.saturating_sub(&run.size))
+        holding.fold(self.free.at(time), |left, run| left.saturating_sub(&run.size))
     }
 
     /// The least of each type that is left in `window`.
@@ -137,7 +137,7 @@ impl Ledger {
                     near.iter().copied().filter(|run| run.overlaps(window)).collect()
                 }
                 (None, Some(own)) => self.series.meeting(own, window).collect(),
-                (None, None) => self.series_in(window).collect(),
+                (None, None) => self.series.overlapping(window).collect(),
             };
             // The first bound counts series that have ended or not begun; this one does not.
             if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
@@ -159,8 +159,9 @@ impl Ledger {
     fn lower_to_least(&self, mut window: Interval, cycle: Span, least: &mut Resource) {
         while !least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
             if self.has_few_occurrences(window) {
-                *least =
-                    least.each_min(&self.exact_left(window, self.series_in(window)).min_in(window));
+                *least = least.each_min(
+                    &self.exact_left(window, self.series.overlapping(window)).min_in(window),
+                );
                 return;
             }
             let mut parts = self.divide(window, cycle, Toward::Future);
@@ -168,10 +169,6 @@ impl Ledger {
             parts.for_each(|part| self.lower_to_least(part, cycle, least));
             window = rest;
         }
-    }
-
-    fn series_in(&self, window: Interval) -> impl Iterator<Item = &Run> {
-        self.series.overlapping(window).map(|(_, run)| run)
     }
 
     /// Whether no series occurs more than twice in `window`.

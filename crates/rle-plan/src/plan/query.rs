@@ -73,7 +73,7 @@ impl Plan {
         let mut ids = Vec::new();
         if let Some(interval) = self.ledger.remembered(interval) {
             ids.extend(self.singles_in(interval).map(|(id, _)| id));
-            ids.extend(self.ledger.series.overlapping(interval).map(|(id, _)| id));
+            ids.extend(self.ledger.series.ids_in(interval));
         }
         ids.sort_unstable();
         ids.dedup();

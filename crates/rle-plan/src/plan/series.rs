@@ -99,12 +99,14 @@ impl Series {
     }
 
     /// The runs with an occurrence in `window`.
-    pub(super) fn overlapping(
-        &self,
-        window: Interval,
-    ) -> impl Iterator<Item = (ReservationId, &Run)> {
+    pub(super) fn overlapping(&self, window: Interval) -> impl Iterator<Item = &Run> {
+        self.tracks_near(window, None).flat_map(move |(_, runs)| occurring(runs, window))
+    }
+
+    /// The reservation of each track with an occurrence in `window`.
+    pub(super) fn ids_in(&self, window: Interval) -> impl Iterator<Item = ReservationId> {
         let tracks = self.tracks_near(window, None);
-        tracks.flat_map(move |(id, runs)| occurring(runs, window).map(move |run| (id, run)))
+        tracks.filter_map(move |(id, runs)| occurring(runs, window).next().map(|_| id))
     }
 
     /// The runs with an occurrence in `window` that [may meet](Run::may_meet) the series `own`.
