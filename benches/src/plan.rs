@@ -3,8 +3,10 @@
 //! A plan has one one-off booking an hour, and one new series every hundred hours, so a tenth of
 //! each at equal density is a tenth of the time.
 
-use anyhow::{Context, Result};
-use rle_plan::{Interval, Plan, Reservation, Resource, Span, Time};
+use anyhow::{Context, Result, ensure};
+use rle_plan::{
+    Cap, Interval, Kind, LocalInterval, LocalTime, Plan, Reservation, Resource, Span, Time,
+};
 
 use crate::mix::mix;
 use crate::{Suite, Timer, Timing};
@@ -29,6 +31,38 @@ pub(crate) fn rows(suite: &mut Suite) {
             });
         }
     }
+    for (label, percent) in [("loose", 1000), ("binding", 80)] {
+        let name = format!("plan fills with 1,000 weekly series, {label} caps");
+        suite.row(&name, "self, 100 series", 1.0 / 15.0, |timer| {
+            Ok((fill_under_caps(timer, 1000, percent)?, fill_under_caps(timer, 100, percent)?))
+        });
+    }
+}
+
+/// Times offering a plan `count` series of ten years in New York, from ten owners. Each may hold
+/// `percent` of what it asks for, on average over a week.
+fn fill_under_caps(timer: &Timer, count: u64, percent: u64) -> Result<Timing> {
+    const OWNERS: u64 = 10;
+    // An hour a week of this is 100 on average.
+    let size = Resource::new(0, 168 * 100);
+    let first = LocalTime::parse("2027-01-04", "America/New_York")?;
+    let last = LocalTime::parse("2037-01-04", "America/New_York")?.time();
+    let cap = Cap::average(Kind::CPU, count / OWNERS * percent, Span::WEEK);
+    timer.long(|| {
+        let mut plan = Plan::new(Resource::new(0, u64::MAX));
+        (0..OWNERS).try_for_each(|owner| plan.set_caps(&owner.to_string(), [cap]))?;
+        let mut refused = 0;
+        for index in 0..count {
+            let start =
+                first.checked_add(Span::from_mins(mix(index, MINUTES_IN_A_WEEK).try_into()?));
+            let hour = LocalInterval::elapsed(start.context("it is out of range")?, Span::HOUR)?;
+            let series = Reservation::on_wall_clock(&hour, size.clone(), Span::WEEK, last)?;
+            refused +=
+                u64::from(plan.reserve(series.with_owner((index % OWNERS).to_string())).is_err());
+        }
+        ensure!((refused > 0) == (percent < 100), "{refused} series were refused");
+        Ok(plan)
+    })
 }
 
 /// Times admitting a booking and cancelling it again. A series starts in the first week and never ends.

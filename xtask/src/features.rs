@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::cargo;
 
-const HEAVY: [&str; 5] = ["clap", "rayon", "serde", "serde_core", "tokio"];
+const HEAVY: [&str; 6] = ["clap", "jiff", "rayon", "serde", "serde_core", "tokio"];
 
 pub(crate) fn run() -> Result<()> {
     for package in cargo::crates()? {

@@ -57,6 +57,17 @@ fn skipped_and_repeated_local_times_occur_once() {
 }
 
 #[test]
+fn a_start_that_names_a_zone_keeps_to_its_clock() {
+    let class = "id = 'a'; resources.gpu = 8; start = '2027-03-08 09:00[America/New_York]'; \
+        duration = '1h'; every = '1w'";
+    for top in ["", "time_zone = 'Europe/London'"] {
+        let answer = &answers(top, &[class])[0];
+        assert_eq!(times(answer, "2027-03-08"), ["2027-03-08T14:00 2027-03-08T15:00"]);
+        assert_eq!(times(answer, "2027-03-15"), ["2027-03-15T13:00 2027-03-15T14:00"]);
+    }
+}
+
+#[test]
 fn days_and_ends_follow_the_clock_and_hours_do_not() {
     let entry =
         |id, rest| format!("id = '{id}'; resources.gpu = 2; start = '2027-03-13 00:00'; {rest}");

@@ -45,7 +45,7 @@ impl fmt::Display for ReservationId {
 /// What is held when, and for whom. It is a plain value until a [`Plan`](crate::Plan) admits it.
 ///
 /// It has at least one occurrence, and its occurrences never overlap. A series takes the same
-/// memory however often it occurs.
+/// memory however often it occurs; on a wall clock, that much for each clock change.
 ///
 /// # Examples
 ///
