@@ -26,6 +26,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     if let Some(reservation) = load::<Reservation>(bytes) {
         assert!(reservation.occurrences(Interval::ALL).next().is_some());
+        reservation.starting_at(Time::ZERO).ok();
     }
     if let Some(mut plan) = load::<Plan>(bytes) {
         plan.earliest_fit(&size, Span::HOUR, Interval::ALL);

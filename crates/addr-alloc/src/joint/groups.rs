@@ -43,7 +43,7 @@ impl Needs<'_> {
         if let Some(closest) = possible.min_by_key(|&group| Reverse(self.coverage(group, NOW))) {
             return self.not_now(&[closest], closest).expect("no group has room");
         }
-        let groups = self.groups().into_iter().filter(Option::is_some);
+        let groups = self.groups().into_iter().flatten().map(Some);
         if let Some(closest) = groups.min_by_key(|&group| Reverse(self.coverage(group, EVER))) {
             return self.never(&[closest], closest).expect("no group is large enough");
         }

@@ -58,6 +58,7 @@ impl<T> Joint<T> {
 /// # Errors
 ///
 /// As for [`allocate_together`]. Also refuses an allocator that is given twice.
+#[expect(clippy::missing_panics_doc, reason = "the groups are chosen for having room")]
 pub fn find_together<'a>(
     needs: impl IntoIterator<Item = (&'a AddressAllocator, Need)>,
     alignment: Alignment,
@@ -117,6 +118,7 @@ pub fn find_together<'a>(
 /// assert_eq!((spanning.group(), spanning.groups().count()), (None, 2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[expect(clippy::missing_panics_doc, reason = "nothing changes between finding and claiming")]
 pub fn allocate_together<'a>(
     needs: impl IntoIterator<Item = (&'a mut AddressAllocator, Need)>,
     alignment: Alignment,
