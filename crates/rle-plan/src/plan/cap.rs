@@ -8,12 +8,14 @@ use std::{fmt, iter};
 use resource_types::{Interval, Kind, Span, Time};
 
 use super::Plan;
+use super::cap_bound::CapBound;
 use super::obstacle::Obstacle;
-use super::pulse::{FAR, Pulse, millis};
+use super::pulse::Pulse;
 use crate::Reservation;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
+use crate::wide::{FAR, millis};
 
 /// A limit on how much of one type an owner's reservations may hold together.
 ///
@@ -105,8 +107,8 @@ impl fmt::Display for Cap {
 impl Plan {
     /// Replaces the caps on `owner`. With none, the owner is limited by capacity alone.
     ///
-    /// Admission for a capped owner also takes time in proportion to the bookings within a
-    /// window of the new one.
+    /// Admission for an owner who stays well below them still takes O(log n) time. Close to one, it
+    /// takes time in proportion to the bookings within a window of the new one.
     ///
     /// # Errors
     ///
@@ -123,9 +125,17 @@ impl Plan {
         }
         if caps.is_empty() {
             self.caps.remove(owner);
-        } else {
-            self.caps.insert(owner.to_owned(), caps);
+            self.cap_bounds.remove(owner);
+            return Ok(());
         }
+        let bound = |cap: &Cap| {
+            let mut bound = CapBound::new(cap.kind, cap.amount, cap.window);
+            let held = self.reservations.values().filter(|held| held.owner() == Some(owner));
+            held.for_each(|held| bound.insert(held));
+            bound
+        };
+        self.cap_bounds.insert(owner.to_owned(), caps.iter().map(bound).collect());
+        self.caps.insert(owner.to_owned(), caps);
         Ok(())
     }
 
@@ -164,6 +174,13 @@ struct Excess {
     area: i128,
 }
 
+/// The single occurrences' area in the window from `start`, and how it changes until the next mark.
+struct Mark {
+    start: i128,
+    area: i128,
+    slope: i128,
+}
+
 impl<'a> Usage<'a> {
     /// All the runs together must fit the plan's capacity, which keeps areas within `i128`.
     pub(super) fn new<'r>(
@@ -185,7 +202,7 @@ impl<'a> Usage<'a> {
     }
 
     pub(super) fn check(&self) -> Result<(), CapError> {
-        let Some([first, _]) = self.excesses() else { return Ok(()) };
+        let Some([first, _]) = self.excesses(|first| first.start) else { return Ok(()) };
         Err(CapError::Exceeded {
             owner: self.owner.to_owned(),
             cap: self.cap,
@@ -196,7 +213,11 @@ impl<'a> Usage<'a> {
 
     /// How far what is added must move at least, if it breaks the cap.
     pub(super) fn obstacle(mut self, toward: Toward) -> Option<Obstacle> {
-        let mut excesses = self.excesses()?;
+        // A later excess in the same run can rule out a longer shift; one in a later run seldom does.
+        let ends = self.added.iter().map(|pulse| pulse.end);
+        let end_of_run =
+            |first: Excess| ends.clone().filter(|&end| end > first.start).fold(FAR, i128::min);
+        let mut excesses = self.excesses(end_of_run)?;
         if toward == Toward::Past {
             for pulse in self.booked.iter_mut().chain(&mut self.added) {
                 *pulse = pulse.mirrored();
@@ -220,8 +241,9 @@ impl<'a> Usage<'a> {
         self.booked.iter().chain(&self.added)
     }
 
-    /// The first and last corners at which a window holds too much.
-    fn excesses(&self) -> Option<[Excess; 2]> {
+    /// The first corner at which a window holds too much, and the last that was seen. Given the
+    /// first, `look_until` says how far to look on.
+    fn excesses(&self, look_until: impl Fn(Excess) -> i128) -> Option<[Excess; 2]> {
         let window = self.window;
         let from = (self.added.iter().map(|pulse| pulse.start).min()? - window).max(self.since);
         let (singles, series): (Vec<&Pulse>, Vec<_>) = self.pulses().partition(|p| p.is_single());
@@ -240,64 +262,72 @@ impl<'a> Usage<'a> {
         let end = self.added.iter().map(|pulse| pulse.end).max()?;
         let end = end.min(events[events.len() - 1].0 + self.cycle);
 
-        let mut found: Option<[Excess; 2]> = None;
-        let mut judge = |start, area| {
-            if area > self.allowance() {
-                let excess = Excess { start, area };
-                found = Some([found.map_or(excess, |[first, _]| first), excess]);
-            }
-        };
+        let (mut found, mut enough) = (None, None);
         let mut area: i128 = singles.iter().map(|pulse| pulse.area(from, from + window)).sum();
         let mut slope = 0;
+        // Stretches that touch are swept together, about a cycle at a time, which bounds both the
+        // corners held at once and how often each series is set up.
+        let (mut marks, mut marked_until) = (Vec::new(), from);
         for (index, &(start, change)) in events.iter().enumerate() {
             slope += change;
             let next = events.get(index + 1).map_or(end, |&(next, _)| next.min(end));
-            if start < next {
-                // From one cycle to the next the area drifts evenly, so the outer two decide.
-                let first_end = next.min(start + self.cycle);
-                for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
-                    let area = area + slope * (from - start);
-                    self.sweep(&series, from..to, area, slope, &mut judge);
-                }
-                area += slope * (next - start);
+            if start >= next {
+                continue;
             }
+            // From one cycle to the next the area drifts evenly, so the outer two decide.
+            let first_end = next.min(start + self.cycle);
+            for (from, to) in [(start, first_end), (first_end.max(next - self.cycle), next)] {
+                let is_long = |first: &Mark| from - first.start >= self.cycle;
+                if from > marked_until || marks.first().is_some_and(is_long) {
+                    self.sweep(&series, &marks, marked_until, &mut found);
+                    marks.clear();
+                    if let Some([first, _]) = found
+                        && from > *enough.get_or_insert_with(|| look_until(first))
+                    {
+                        return found;
+                    }
+                }
+                if from < to {
+                    marks.push(Mark { start: from, area: area + slope * (from - start), slope });
+                    marked_until = to;
+                }
+            }
+            area += slope * (next - start);
         }
+        self.sweep(&series, &marks, marked_until, &mut found);
         found
     }
 
-    /// Shows `judge` the area at each corner in `starts`, given the singles' share at the first.
-    fn sweep(
-        &self,
-        series: &[&Pulse],
-        starts: std::ops::Range<i128>,
-        mut area: i128,
-        mut slope: i128,
-        judge: &mut impl FnMut(i128, i128),
-    ) {
-        if starts.is_empty() {
-            return;
-        }
-        let mut corners = vec![];
-        for pulse in series {
-            area += pulse.area(starts.start, starts.start + self.window);
+    /// Adds to `found` the excesses at each mark, and at each corner from the first mark until `end`.
+    fn sweep(&self, series: &[&Pulse], marks: &[Mark], end: i128, found: &mut Option<[Excess; 2]>) {
+        let Some(&Mark { mut start, mut area, .. }) = marks.first() else { return };
+        let earlier_slopes = iter::once(0).chain(marks.iter().map(|mark| mark.slope));
+        let changes = marks.iter().zip(earlier_slopes);
+        let mut corners: Vec<_> =
+            changes.map(|(mark, earlier)| (mark.start, mark.slope - earlier)).collect();
+        let mut slope = 0;
+        let near = |pulse: &&&Pulse| pulse.end > start && pulse.start < end + self.window;
+        for pulse in series.iter().filter(near) {
+            area += pulse.area(start, start + self.window);
             for (lead, sign) in [(self.window, 1), (0, -1)] {
-                slope += sign * pulse.at(starts.start + lead);
+                slope += sign * pulse.at(start + lead);
                 let next = |&time: &i128| pulse.next_edge(time);
-                let edges = iter::successors(next(&(starts.start + lead)), next);
+                let edges = iter::successors(next(&(start + lead)), next);
                 corners.extend(
                     edges
-                        .take_while(|edge| edge - lead < starts.end)
+                        .take_while(|edge| edge - lead < end)
                         .map(|edge| (edge - lead, sign * (pulse.at(edge) - pulse.at(edge - 1)))),
                 );
             }
         }
         corners.sort_unstable();
-        let mut start = starts.start;
-        judge(start, area);
         for (corner, change) in corners {
             area += slope * (corner - start);
             (start, slope) = (corner, slope + change);
-            judge(start, area);
+            if area > self.allowance() {
+                let excess = Excess { start, area };
+                *found = Some([found.map_or(excess, |[first, _]| first), excess]);
+            }
         }
     }
 

@@ -6,11 +6,11 @@ use resource_types::{Interval, Resource, Time};
 
 use super::cap::Usage;
 use super::obstacle::Obstacle;
-use super::pulse::{FAR, far_or_millis, length, millis};
 use super::{Ledger, Plan, ReserveError};
 use crate::cycle::{TICK, gcd, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
+use crate::wide::{FAR, far_or_millis, length, millis};
 use crate::{Reservation, ReservationId};
 
 /// A plan, and the runs that an agent has tentatively added to it for one owner.
@@ -27,11 +27,9 @@ impl<'a> Draft<'a> {
 
     /// Adds a reservation that has passed [`Self::check`].
     pub(super) fn add_tentative(&mut self, reservation: &Reservation) {
-        for run in reservation.runs() {
-            let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
-            self.ledger.to_mut().insert(unused_id, run);
-            self.tentative.push(run.clone());
-        }
+        let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
+        self.ledger.to_mut().insert(unused_id, reservation);
+        self.tentative.extend_from_slice(reservation.runs());
     }
 
     pub(super) fn left_at(&self, time: Time) -> Resource {
@@ -45,9 +43,13 @@ impl<'a> Draft<'a> {
             return Err(ReserveError::Past { end, since });
         }
 
-        let short = |run: &Run| self.ledger.first_shortfall(run, &run.size, Interval::ALL);
-        let single = reservation.singles().iter().find_map(short);
-        if let Some(at) = reservation.series().iter().filter_map(short).chain(single).min() {
+        let earliest_shortfall = reservation.runs().iter().fold(None, |earliest, run| {
+            let before = Interval::new(Time::MIN, earliest.unwrap_or(Time::MAX)).ok();
+            before
+                .and_then(|before| self.ledger.first_shortfall(run, &run.size, before))
+                .or(earliest)
+        });
+        if let Some(at) = earliest_shortfall {
             reservation.held_at(at).check_fit(&self.ledger.left_at(at)).map_err(|shortfall| {
                 let in_the_way = self.plan.holders(shortfall.kind(), at);
                 ReserveError::Overcommit { at, shortfall, in_the_way }
@@ -97,6 +99,12 @@ impl<'a> Draft<'a> {
         toward: Toward,
         headroom: &Resource,
     ) -> Option<Time> {
+        #[cfg(feature = "wall-clock")]
+        if reservation.zone().is_some() {
+            let mut shapes = reservation.shapes(self.ledger.remembered(starts)?, toward);
+            return shapes
+                .find_map(|(shape, starts)| self.find_start(&shape, starts, toward, headroom));
+        }
         self.check_periods(reservation).ok()?;
         let last_run = reservation.runs().iter().map(Run::start).max()?;
         let possible =
@@ -150,13 +158,23 @@ impl<'a> Draft<'a> {
             return lack_of_room;
         }
         let moved = reservation.starting_at(start).ok()?;
-        self.usages(&moved).find_map(|usage| usage.obstacle(toward))
+        let over_cap =
+            |part: &Reservation| self.usages(part).find_map(|usage| usage.obstacle(toward));
+        // Of many runs the first two, which span a clock change, mostly fail already and cost far less.
+        let head = moved.series().get(2).and_then(|third| moved.clone().until(third.start()).ok());
+        head.and_then(|head| over_cap(&head)).or_else(|| over_cap(&moved))
     }
 
-    /// For each cap on the owner of `reservation`, what counts against it.
+    /// For each cap that `reservation` might break, what counts against it.
     fn usages<'r>(&'r self, reservation: &'r Reservation) -> impl Iterator<Item = Usage<'r>> {
-        self.plan.caps_of(reservation).iter().filter_map(move |&cap| {
+        let caps = self.plan.caps_of(reservation).iter().enumerate();
+        caps.filter_map(move |(index, &cap)| {
             let owner = reservation.owner()?;
+            if self.tentative.is_empty()
+                && self.plan.cap_bounds[owner][index].surely_allows(reservation)
+            {
+                return None;
+            }
             let near = cap.reach(reservation);
             let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
             Some(Usage::new(owner, cap, self.ledger.since, booked, reservation.runs()))

@@ -11,7 +11,7 @@ use super::series::Series;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
-use crate::{ReservationId, Timeline};
+use crate::{Reservation, ReservationId, Timeline};
 
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {
@@ -39,27 +39,29 @@ impl Ledger {
         Interval::new(interval.start().max(self.since), interval.end()).ok()
     }
 
-    /// Books a run that has been found to fit.
-    pub(super) fn insert(&mut self, id: ReservationId, run: &Run) {
-        if !run.is_single() {
-            self.series.insert(id, run);
-        } else if let Some(interval) = self.remembered(run.first()) {
-            self.free.remove(interval, &run.size).expect("it was found to fit");
+    /// Books a reservation that has been found to fit.
+    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
+        self.series.insert(id, reservation);
+        for run in reservation.singles() {
+            if let Some(interval) = self.remembered(run.first()) {
+                self.free.remove(interval, &run.size).expect("it was found to fit");
+            }
         }
     }
 
-    pub(super) fn remove(&mut self, id: ReservationId, run: &Run) {
-        if !run.is_single() {
-            self.series.remove(id, run);
-        } else if let Some(interval) = self.remembered(run.first()) {
-            self.free.add(interval, &run.size).expect("it was part of the capacity");
+    pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
+        self.series.remove(id, reservation);
+        for run in reservation.singles() {
+            if let Some(interval) = self.remembered(run.first()) {
+                self.free.add(interval, &run.size).expect("it was part of the capacity");
+            }
         }
     }
 
     pub(super) fn left_at(&self, time: Time) -> Resource {
         let instant = Interval::starting(time.min(Time::MAX - TICK), TICK).into_iter();
         let holding = instant.flat_map(|instant| self.series.overlapping(instant));
-        holding.fold(self.free.at(time), |left, (_, run)| left.saturating_sub(&run.size))
+        holding.fold(self.free.at(time), |left, run| left.saturating_sub(&run.size))
     }
 
     /// The least of each type that is left in `window`.
@@ -130,12 +132,12 @@ impl Ledger {
                 self.free.find_cover(size, covered, window, toward)?;
             }
 
-            let near: Vec<_> = match narrowed.as_deref().or(near) {
-                Some(near) => near.iter().copied().filter(|run| run.overlaps(window)).collect(),
-                None => self
-                    .series_in(window)
-                    .filter(|run| during.is_none_or(|own| own.may_meet(run)))
-                    .collect(),
+            let near: Vec<_> = match (narrowed.as_deref().or(near), during) {
+                (Some(near), _) => {
+                    near.iter().copied().filter(|run| run.overlaps(window)).collect()
+                }
+                (None, Some(own)) => self.series.meeting(own, window).collect(),
+                (None, None) => self.series.overlapping(window).collect(),
             };
             // The first bound counts series that have ended or not begun; this one does not.
             if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
@@ -157,8 +159,9 @@ impl Ledger {
     fn lower_to_least(&self, mut window: Interval, cycle: Span, least: &mut Resource) {
         while !least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
             if self.has_few_occurrences(window) {
-                *least =
-                    least.each_min(&self.exact_left(window, self.series_in(window)).min_in(window));
+                *least = least.each_min(
+                    &self.exact_left(window, self.series.overlapping(window)).min_in(window),
+                );
                 return;
             }
             let mut parts = self.divide(window, cycle, Toward::Future);
@@ -166,10 +169,6 @@ impl Ledger {
             parts.for_each(|part| self.lower_to_least(part, cycle, least));
             window = rest;
         }
-    }
-
-    fn series_in(&self, window: Interval) -> impl Iterator<Item = &Run> {
-        self.series.overlapping(window).map(|(_, run)| run)
     }
 
     /// Whether no series occurs more than twice in `window`.

@@ -73,7 +73,7 @@ impl Plan {
         let mut ids = Vec::new();
         if let Some(interval) = self.ledger.remembered(interval) {
             ids.extend(self.singles_in(interval).map(|(id, _)| id));
-            ids.extend(self.ledger.series.overlapping(interval).map(|(id, _)| id));
+            ids.extend(self.ledger.series.ids_in(interval));
         }
         ids.sort_unstable();
         ids.dedup();
@@ -104,7 +104,8 @@ impl Plan {
     /// Returns the first time in `starts` at which the whole of `reservation` could begin, for
     /// [`Reservation::starting_at`]. It keeps to the owner's caps.
     ///
-    /// Costs about an admission for each obstacle that it passes.
+    /// Costs about an admission for each obstacle that it passes. A series on a wall clock costs a
+    /// few more for each day, so the search gives up 366 days from where it began.
     pub fn earliest_start(&self, reservation: &Reservation, starts: Interval) -> Option<Time> {
         Draft::new(self).find_start(reservation, starts, Toward::Future, &Resource::ZERO)
     }
@@ -170,8 +171,7 @@ impl Plan {
         }
         let (instant, future) =
             (Interval::starting(now, TICK).ok()?, Interval::new(now, Time::MAX).ok()?);
-        let occurrences =
-            self.ledger.series.overlapping(future).filter_map(|(_, run)| run.next(now));
+        let occurrences = self.ledger.series.next_occurrences(future);
         let series =
             occurrences.map(|next| if next.start() > now { next.start() } else { next.end() });
         let single_start = self.singles.next(instant.end().as_millis()).map(Time::from_millis);

@@ -8,7 +8,7 @@ use resource_types::{Interval, Resource, Span, Time};
 use super::index::{Index, Key};
 use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
-use crate::{PeriodicTimeline, ReservationId};
+use crate::{PeriodicTimeline, Reservation, ReservationId};
 
 /// Runs that repeat, each stored once however often it occurs.
 #[derive(Debug, Clone, Default)]
@@ -21,16 +21,17 @@ pub(super) struct Series {
 /// The runs with one period.
 #[derive(Debug, Clone)]
 struct Group {
-    /// Their sum if all of them ran for ever: a bound that settles most checks.
+    /// The sum of its tracks if all of them ran for ever: a bound that settles most checks.
     envelope: PeriodicTimeline,
-    /// Runs that the envelope could not hold. While there are any, it bounds nothing.
+    /// Tracks that the envelope could not hold. While there are any, it bounds nothing.
     left_out: usize,
-    by_phase: Index<Member>,
+    by_phase: Index<Track>,
 }
 
+/// One of a reservation's [tracks](Reservation::tracks).
 #[derive(Debug, Clone)]
-struct Member {
-    run: Run,
+struct Track {
+    runs: Box<[Run]>,
     in_envelope: bool,
 }
 
@@ -49,33 +50,39 @@ impl Series {
         self.periods().fold(TICK, lcm)
     }
 
-    pub(super) fn insert(&mut self, id: ReservationId, run: &Run) {
-        let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
-            envelope: PeriodicTimeline::new(run.every()).expect("it divides the longest period"),
-            left_out: 0,
-            by_phase: Index::new(),
-        });
-        let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
-        group.left_out += usize::from(!in_envelope);
-        let member = Member { run: run.clone(), in_envelope };
-        group.by_phase.insert(key(id, run), run.first().duration(), member);
-        for edge in [run.start(), run.end()] {
+    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
+        for runs in reservation.tracks() {
+            let run = runs[0];
+            let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
+                envelope: PeriodicTimeline::new(run.every())
+                    .expect("it divides the longest period"),
+                left_out: 0,
+                by_phase: Index::new(),
+            });
+            let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
+            group.left_out += usize::from(!in_envelope);
+            let track = Track { runs: runs.into_iter().cloned().collect(), in_envelope };
+            group.by_phase.insert(key(id, run), run.first().duration(), track);
+        }
+        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
             *self.edges.entry(edge).or_default() += 1;
         }
     }
 
-    pub(super) fn remove(&mut self, id: ReservationId, run: &Run) {
-        let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
-        let member = group.by_phase.remove(key(id, run), run.first().duration());
-        if member.is_some_and(|member| member.in_envelope) {
-            group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
-        } else {
-            group.left_out -= 1;
+    pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
+        for run in reservation.tracks().map(|runs| runs[0]) {
+            let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
+            let track = group.by_phase.remove(key(id, run), run.first().duration());
+            if track.is_some_and(|track| track.in_envelope) {
+                group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
+            } else {
+                group.left_out -= 1;
+            }
+            if group.by_phase.is_empty() {
+                self.by_period.remove(&run.every());
+            }
         }
-        if group.by_phase.is_empty() {
-            self.by_period.remove(&run.every());
-        }
-        for edge in [run.start(), run.end()] {
+        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
             match self.edges.get_mut(&edge) {
                 Some(count @ 2..) => *count -= 1,
                 _ => drop(self.edges.remove(&edge)),
@@ -92,14 +99,50 @@ impl Series {
     }
 
     /// The runs with an occurrence in `window`.
-    pub(super) fn overlapping(
+    pub(super) fn overlapping(&self, window: Interval) -> impl Iterator<Item = &Run> {
+        self.tracks_near(window, None).flat_map(move |(_, runs)| occurring(runs, window))
+    }
+
+    /// The reservation of each track with an occurrence in `window`.
+    pub(super) fn ids_in(&self, window: Interval) -> impl Iterator<Item = ReservationId> {
+        let tracks = self.tracks_near(window, None);
+        tracks.filter_map(move |(id, runs)| occurring(runs, window).next().map(|_| id))
+    }
+
+    /// The runs with an occurrence in `window` that [may meet](Run::may_meet) the series `own`.
+    pub(super) fn meeting<'a>(
+        &'a self,
+        own: &'a Run,
+        window: Interval,
+    ) -> impl Iterator<Item = &'a Run> {
+        let tracks = self.tracks_near(window, Some(own)).map(|(_, runs)| runs);
+        let tracks = tracks.filter(|runs| runs.first().is_some_and(|run| own.may_meet(run)));
+        tracks.flat_map(move |runs| occurring(runs, window))
+    }
+
+    /// The next occurrence of each track that has one in `future`.
+    pub(super) fn next_occurrences(&self, future: Interval) -> impl Iterator<Item = Interval> {
+        self.tracks_near(future, None)
+            .filter_map(move |(_, runs)| runs.first()?.next(future.start()))
+    }
+
+    /// The tracks whose phase reaches `window`, without the runs that end before it. Some that
+    /// never meet the series `own` are left out.
+    fn tracks_near(
         &self,
         window: Interval,
-    ) -> impl Iterator<Item = (ReservationId, &Run)> {
+        own: Option<&Run>,
+    ) -> impl Iterator<Item = (ReservationId, &[Run])> {
         let near = self.by_period.iter().flat_map(move |(&every, group)| {
-            group.by_phase.within(move |length| phases_reaching(window, length, every))
+            // A series keeps its phase in each period that divides its own.
+            let in_step =
+                own.filter(|own| own.every().as_millis().is_multiple_of(every.as_millis()));
+            let reached = in_step.map_or(window, Run::first);
+            group.by_phase.within(move |length| phases_reaching(reached, length, every))
         });
-        near.map(|(key, member)| (key.1, &member.run)).filter(move |(_, run)| run.overlaps(window))
+        near.map(move |(key, Track { runs, .. })| {
+            (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
+        })
     }
 
     /// The part of `within` around `time` in which no run starts or ends.
@@ -109,6 +152,12 @@ impl Series {
         let steady = Interval::new(start, end.map_or(Time::MAX, |(&edge, _)| edge));
         steady.ok().and_then(|steady| steady.intersection(within)).unwrap_or(within)
     }
+}
+
+/// Those of a track's `runs` that have an occurrence in `window`.
+fn occurring(runs: &[Run], window: Interval) -> impl Iterator<Item = &Run> {
+    let begun = runs.iter().take_while(move |run| run.start() < window.end());
+    begun.filter(move |run| run.overlaps(window))
 }
 
 fn key(id: ReservationId, run: &Run) -> Key {

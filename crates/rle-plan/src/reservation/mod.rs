@@ -1,14 +1,23 @@
 //! What is held when.
 
+mod error;
 mod run;
+#[cfg(feature = "wall-clock")]
+pub(crate) mod wall_clock;
+#[cfg(feature = "wall-clock")]
+mod zoned;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::{fmt, iter};
 
-use resource_types::{Interval, Resource, Span, Time};
+use resource_types::{Interval, Lexical, Resource, Span, Time};
 
+pub use self::error::ReservationError;
 pub(crate) use self::run::Run;
-use crate::{Timeline, UpdateError};
+#[cfg(feature = "serde")]
+pub(crate) use self::run::first_clash;
+use crate::Timeline;
+use crate::cycle::{TICK, phase};
 
 /// Names a reservation in a [`Plan`](crate::Plan). Later ones are greater, and none is reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +45,7 @@ impl fmt::Display for ReservationId {
 /// What is held when, and for whom. It is a plain value until a [`Plan`](crate::Plan) admits it.
 ///
 /// It has at least one occurrence, and its occurrences never overlap. A series takes the same
-/// memory however often it occurs.
+/// memory however often it occurs; on a wall clock, that much for each clock change.
 ///
 /// # Examples
 ///
@@ -57,65 +66,16 @@ pub struct Reservation {
     /// The single occurrences in order of time, then the series in order of their starts.
     runs: Box<[Run]>,
     singles: usize,
-}
-
-/// Why a reservation could not be made or edited.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReservationError {
-    /// It would have no occurrence.
-    #[error("a reservation needs at least one occurrence")]
-    Empty,
-    /// The period is zero, or each occurrence would run into the next.
-    #[error("the period, {every}, is shorter than an occurrence, {duration}")]
-    #[non_exhaustive]
-    PeriodTooShort {
-        /// The period.
-        every: Span,
-        /// The length of one occurrence.
-        duration: Span,
-    },
-    /// The last occurrence would come before the first.
-    #[error("it is to end at time {last}, before its start at time {start}")]
-    #[non_exhaustive]
-    EndsBeforeStart {
-        /// When the first occurrence starts.
-        start: Time,
-        /// The latest start allowed.
-        last: Time,
-    },
-    /// No occurrence starts at that time.
-    #[error("no occurrence starts at time {start}")]
-    #[non_exhaustive]
-    NoSuchOccurrence {
-        /// The time asked for.
-        start: Time,
-    },
-    /// Two occurrences would overlap.
-    #[error("{interval} overlaps the occurrence {other} of the same reservation")]
-    #[non_exhaustive]
-    Overlap {
-        /// The one.
-        interval: Interval,
-        /// The other.
-        other: Interval,
-    },
-    /// A time would leave the range of [`Time`].
-    #[error("it cannot start at time {start}: an occurrence would lie past the end of time")]
-    #[non_exhaustive]
-    OutOfRange {
-        /// The start asked for.
-        start: Time,
-    },
-    /// The sizes of overlapping intervals add up to too much.
-    #[error(transparent)]
-    TooLarge(#[from] UpdateError),
+    /// For each series, the latest end of it and those before it. A search for a time skips by this.
+    latest_ends: Box<[Time]>,
+    #[cfg(feature = "wall-clock")]
+    rule: Option<std::sync::Arc<wall_clock::Rule>>,
 }
 
 impl Reservation {
     /// Holds `size` during `interval`.
     pub fn once(interval: Interval, size: Resource) -> Self {
-        Self { owner: None, runs: Box::new([Run::single(interval, size)]), singles: 1 }
+        Self::from_sorted(Box::new([Run::single(interval, size)]))
     }
 
     /// Holds `size` during `first`, and again after each period of `every`, for ever. To end the
@@ -135,8 +95,8 @@ impl Reservation {
         Self::from_runs(None, vec![Run::endless(first, every, size)])
     }
 
-    /// Holds each size during its interval, given in any order. This is how calendar rules and
-    /// clock changes come in. Intervals that overlap are cut where they meet, and summed there.
+    /// Holds each size during its interval, given in any order. This is how months and holidays
+    /// come in. Intervals that overlap are cut where they meet, and summed there.
     ///
     /// # Errors
     ///
@@ -175,7 +135,7 @@ impl Reservation {
     ///
     /// [`ReservationError::EndsBeforeStart`] if none does.
     pub fn until(self, last: Time) -> Result<Self, ReservationError> {
-        let limit = last.saturating_add(crate::cycle::TICK);
+        let limit = last.saturating_add(TICK);
         self.with_runs(self.runs.iter().filter_map(|run| run.before(limit)).collect())
             .map_err(|_| ReservationError::EndsBeforeStart { start: self.start(), last })
     }
@@ -196,12 +156,18 @@ impl Reservation {
     }
 
     /// Returns the whole reservation moved so that it begins at `start`. What lasts for ever
-    /// still does.
+    /// still does. A series on a wall clock moves along that clock, and keeps its new local time.
     ///
     /// # Errors
     ///
-    /// [`ReservationError::OutOfRange`] if that moves an occurrence past [`Time::MAX`].
+    /// [`ReservationError::OutOfRange`] if that moves an occurrence past [`Time::MAX`], or a series
+    /// off its calendar. [`ReservationError::Overlap`] if a clock change would run an occurrence that
+    /// was moved on its own into another.
     pub fn starting_at(&self, start: Time) -> Result<Self, ReservationError> {
+        #[cfg(feature = "wall-clock")]
+        if self.rule.is_some() {
+            return self.shape_at(start).ok_or(ReservationError::OutOfRange { start })?.0;
+        }
         let millis = i128::from(start.as_millis()) - i128::from(self.start().as_millis());
         let runs: Option<_> = self.runs.iter().map(|run| run.shifted(millis)).collect();
         self.with_runs(runs.ok_or(ReservationError::OutOfRange { start })?)
@@ -245,8 +211,8 @@ impl Reservation {
 
     /// Returns the end of the last occurrence, which is [`Time::MAX`] if there is no last.
     pub fn end(&self) -> Time {
-        let lasts = self.singles().last().into_iter().chain(self.series());
-        lasts.map(Run::end).fold(Time::MIN, Time::max)
+        let last_single = self.singles().last().map(Run::end);
+        last_single.max(self.latest_ends.last().copied()).unwrap_or(Time::MIN)
     }
 
     /// Returns the most of each type that it ever holds.
@@ -294,12 +260,31 @@ impl Reservation {
             return Err(ReservationError::Empty);
         }
         runs.sort_by_key(|run| (!run.is_single(), run.start()));
+        Ok(Self { owner: owner.map(Box::from), ..Self::from_sorted(runs.into()) })
+    }
+
+    fn from_sorted(runs: Box<[Run]>) -> Self {
         let singles = runs.partition_point(Run::is_single);
-        Ok(Self { owner: owner.map(Box::from), runs: runs.into(), singles })
+        let latest_ends = runs[singles..].iter().scan(Time::MIN, |latest, run| {
+            *latest = run.end().max(*latest);
+            Some(*latest)
+        });
+        Self {
+            owner: None,
+            latest_ends: latest_ends.collect(),
+            runs,
+            singles,
+            #[cfg(feature = "wall-clock")]
+            rule: None,
+        }
     }
 
     pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Result<Self, ReservationError> {
-        Self::from_runs(self.owner(), runs)
+        Ok(Self {
+            #[cfg(feature = "wall-clock")]
+            rule: self.rule.clone(),
+            ..Self::from_runs(self.owner(), runs)?
+        })
     }
 
     pub(crate) fn runs(&self) -> &[Run] {
@@ -314,6 +299,17 @@ impl Reservation {
         &self.runs[self.singles..]
     }
 
+    /// Its series in tracks: those of one period, phase, length and size, in order of time. Clock
+    /// changes and skipped occurrences break a series into many runs, but few tracks.
+    pub(crate) fn tracks(&self) -> impl Iterator<Item = Vec<&Run>> {
+        let mut tracks = BTreeMap::<_, Vec<_>>::new();
+        for run in self.series() {
+            let grid = (run.every(), phase(run.start(), run.every()), run.first().duration());
+            tracks.entry((grid, Lexical(run.size.clone()))).or_default().push(run);
+        }
+        tracks.into_values()
+    }
+
     pub(crate) fn periods(&self) -> BTreeSet<Span> {
         self.series().iter().map(Run::every).collect()
     }
@@ -322,9 +318,15 @@ impl Reservation {
     fn next(&self, time: Time) -> Option<(Interval, &Run)> {
         let singles = self.singles();
         let single = singles.get(singles.partition_point(|run| run.end() <= time));
-        let nexts =
-            single.into_iter().chain(self.series()).filter_map(|run| Some((run.next(time)?, run)));
-        nexts.min_by_key(|&(occurrence, _)| occurrence)
+        let mut next = single.map(|run| (run.first(), run));
+        for run in &self.series()[self.latest_ends.partition_point(|&end| end <= time)..] {
+            if next.is_some_and(|(best, _)| best.start() < run.start()) {
+                break;
+            }
+            let candidates = next.into_iter().chain(run.next(time).map(|own| (own, run)));
+            next = candidates.min_by_key(|&(occurrence, _)| occurrence);
+        }
+        next
     }
 
     fn holding(&self, time: Time) -> Option<(Interval, &Run)> {
