@@ -68,6 +68,27 @@ fn a_start_that_names_a_zone_keeps_to_its_clock() {
 }
 
 #[test]
+fn a_start_in_its_own_zone_puts_no_entry_past_the_horizon() {
+    let plan =
+        |entries: &[&str]| Folder::new().with("r.toml", file("", entries)).json("plan r.toml");
+    let class = "id = 'a'; resources.gpu = 1; start = '2027-03-08 09:00[America/New_York]'; \
+        duration = '1h'";
+    for ends_or_ignores_the_clock in ["every = '1w'; until = '2040-01-01'", "every = '24h'"] {
+        assert!(plan(&[&format!("{class}; {ends_or_ignores_the_clock}")])["horizon"].is_null());
+    }
+    for in_2050 in [
+        "start = '2049-01-01'; duration = '365d'",
+        "start = '2027-01-01'; duration = '1h'; deadline = '2050-01-01'",
+        "start = '2027-01-01'; duration = '1h'; every = '1d'; until = '2050-01-01'",
+        "intervals = [{ start = '2027-01-01', end = '2050-01-01' }]",
+    ] {
+        let other = format!("id = 'b'; resources.gpu = 1; {in_2050}");
+        let horizon = &plan(&[&format!("{class}; every = '1w'"), &other])["horizon"];
+        assert_eq!(horizon, "2060-01-01T00:00:00Z", "{in_2050}");
+    }
+}
+
+#[test]
 fn days_and_ends_follow_the_clock_and_hours_do_not() {
     let entry =
         |id, rest| format!("id = '{id}'; resources.gpu = 2; start = '2027-03-13 00:00'; {rest}");

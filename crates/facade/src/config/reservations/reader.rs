@@ -37,8 +37,39 @@ impl<'a> Reader<'a> {
         entries: &[(String, Fields<'_>)],
     ) -> Result<Self> {
         let horizon = horizon.map(|field| field.parse(|text| zone.parse(text))).transpose()?;
-        let horizon = horizon.or_else(|| default_horizon(zone, entries));
-        Ok(Self { zone, schema, horizon, last_named: Time::MIN, clock_changes: 0 })
+        let reader =
+            |horizon| Self { zone, schema, horizon, last_named: Time::MIN, clock_changes: 0 };
+        let horizon = horizon
+            .or_else(|| default_horizon(zone, entries))
+            .or_else(|| reader(None).horizon_for_own_zones(entries));
+        Ok(reader(horizon))
+    }
+
+    /// The horizon that a series needs if it has no `until`, and a zone of its own whose clock will
+    /// change. It is ten years after the last time that an entry names, so no entry reaches past it.
+    /// A time that cannot be read is passed over here, and reported with its entry.
+    fn horizon_for_own_zones(mut self, entries: &[(String, Fields<'_>)]) -> Option<Time> {
+        let tables = entries.iter().map(|(_, table)| table);
+        let endless = tables.clone().filter(|table| table.get("until").is_none());
+        endless
+            .filter_map(|table| self.wall_clock_start(table))
+            .find(|start| clock_changes(start.local.zone(), start.time(), Time::MAX, 1) > 0)?;
+
+        let items = tables.clone().flat_map(|table| [table.list("intervals"), table.list("move")]);
+        let items: Vec<_> = items.flatten().filter_map(|item| item.table().ok()).collect();
+        for table in tables.chain(&items) {
+            self.slot(table).ok();
+            for field in ["until", "deadline", "to"].into_iter().filter_map(|key| table.get(key)) {
+                self.moment(&field).ok();
+            }
+        }
+        Some(self.zone.ten_years_after(self.last_named))
+    }
+
+    /// The start of an entry, if it repeats on a wall clock.
+    fn wall_clock_start(&mut self, table: &Fields<'_>) -> Option<Moment> {
+        let every = table.get("every")?.parse(Length::parse).ok()?;
+        self.moment(&table.get("start")?).ok().filter(|_| every.is_on_the_clock())
     }
 
     pub(super) fn moment(&mut self, field: &Field<'_>) -> Result<Moment> {
@@ -94,8 +125,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Ten years after the first start, if there is a series and the clock will change: the file's,
-/// or that of a series in a zone of its own.
+/// Ten years after the first start, if there is a series and the file's clock will change.
 /// A start that cannot be read is passed over here, and reported with its entry.
 fn default_horizon(zone: &Zone, entries: &[(String, Fields<'_>)]) -> Option<Time> {
     entries.iter().find_map(|(_, table)| table.get("every"))?;
@@ -104,9 +134,5 @@ fn default_horizon(zone: &Zone, entries: &[(String, Fields<'_>)]) -> Option<Time
         intervals.filter_map(|item| item.table().ok()?.get("start")).chain(table.get("start"))
     });
     let first = starts.filter_map(|start| start.parse(|text| zone.parse(text)).ok()).min()?;
-    let will_change = |zone: &str| clock_changes(zone, first, Time::MAX, 1) > 0;
-    let series = entries.iter().filter_map(|(_, table)| table.get("every").and(table.get("start")));
-    let mut series = series.filter_map(|start| start.parse(|text| zone.moment(text)).ok());
-    (will_change(zone.name()) || series.any(|start| will_change(start.local.zone())))
-        .then(|| zone.ten_years_after(first))
+    (clock_changes(zone.name(), first, Time::MAX, 1) > 0).then(|| zone.ten_years_after(first))
 }
