@@ -1,5 +1,7 @@
 //! `allotter plan`, and the same file in `allotter replay`.
 
+use allotter::config::Reservations;
+use allotter::{Interval, Span, Time};
 use serde_json::{Value, json};
 
 use crate::command::Folder;
@@ -86,6 +88,17 @@ fn a_start_in_its_own_zone_puts_no_entry_past_the_horizon() {
         let horizon = &plan(&[&format!("{class}; every = '1w'"), &other])["horizon"];
         assert_eq!(horizon, "2060-01-01T00:00:00Z", "{in_2050}");
     }
+}
+
+#[test]
+fn an_admitted_series_moves_by_elapsed_time() {
+    let daily = "id = 'a'; resources.gpu = 1; start = '2027-03-13 09:00'; duration = '1h'; \
+        every = '1d'";
+    let reservations = Reservations::parse(&file(NEW_YORK, &[daily])).unwrap();
+    let admissions = reservations.plan().unwrap();
+    let moved = admissions[0].outcome().unwrap().starting_at(Time::ZERO).unwrap();
+    let (second, _) = moved.occurrences(Interval::ALL).nth(1).unwrap();
+    assert_eq!(second.start() - Time::ZERO, Span::from_hours(23));
 }
 
 #[test]

@@ -56,7 +56,8 @@ impl<'a> Admission<'a> {
         self.entry.every
     }
 
-    /// What it holds, at times that count from the Unix epoch.
+    /// What it holds, at times that count from the Unix epoch. It has no zone, so
+    /// [`Reservation::starting_at`] moves every occurrence by the same time.
     ///
     /// # Errors
     ///
@@ -199,9 +200,10 @@ impl<'a> Planner<'a> {
         pinning: Pinning<'_>,
     ) -> Result<Result<Reservation, Rejection>> {
         let reservation = match &entry.schedule {
-            Schedule::Fixed(reservation) => {
-                size.map_or_else(|| reservation.clone(), |size| reservation.resized(size))
-            }
+            // Callers move what is admitted to their own time zero, which a zone would distort.
+            Schedule::Fixed(reservation) => size
+                .map_or_else(|| reservation.clone(), |size| reservation.resized(size))
+                .without_zone(),
             Schedule::Staged(staged) => match self.place(entry, staged)? {
                 Ok(reservation) => reservation,
                 rejected @ Err(_) => return Ok(rejected),
