@@ -108,12 +108,20 @@ impl LocalTime {
 
     /// Moves it along the wall clock: a day later is the same time of day, however many hours
     /// pass. Returns `None` after the year 9998.
+    ///
+    /// From the second pass through a repeated hour it stays in that pass. From a skipped time it
+    /// counts from what was asked for, so the result can be the earlier instant.
     pub fn checked_add(&self, span: Span) -> Option<Self> {
         if span.is_zero() {
             return Some(self.clone());
         }
         let span = SignedDuration::from_millis(span.as_millis().try_into().ok()?);
-        Self::from_reading(self.zone.clone(), self.reading.checked_add(span).ok()?)
+        let later = Self::from_reading(self.zone.clone(), self.reading.checked_add(span).ok()?)?;
+        let is_skipped = self.zone.to_datetime(self.instant) != self.reading;
+        if later.instant < self.instant && !is_skipped {
+            return Self::from_instant(later.zone, self.instant.checked_add(span).ok()?);
+        }
+        Some(later)
     }
 
     /// Returns how far its clock is ahead of that of `earlier`, or `None` if it is behind.

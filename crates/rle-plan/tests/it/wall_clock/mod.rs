@@ -4,7 +4,10 @@ mod model;
 mod properties;
 
 use insta::assert_snapshot;
-use rle_plan::{Interval, LocalInterval, LocalTime, Plan, Reservation, Span, Time, WallClockError};
+use rle_plan::{
+    Agent, Interval, LocalInterval, LocalTime, Plan, Reservation, Span, Stage, StagedRequest, Time,
+    WallClockError,
+};
 
 use crate::allocations::bytes_held;
 use crate::cpu;
@@ -42,6 +45,56 @@ fn skipped_and_repeated_times_occur_once() {
 fn a_series_may_start_at_a_skipped_time_or_in_the_second_pass() {
     assert_snapshot!(starts_in_utc(&daily("2027-03-14 02:30", "2027-03-16")), @"2027-03-14 07:30 UTC, 2027-03-15 06:30 UTC");
     assert_snapshot!(starts_in_utc(&daily("2027-11-07T01:30-05:00", "2027-11-09")), @"2027-11-07 06:30 UTC, 2027-11-08 06:30 UTC");
+}
+
+#[test]
+fn adding_to_a_repeated_time_stays_in_its_pass() {
+    let (second_pass, ten) = (new_york("2027-11-07T01:30-05:00"), Span::from_mins(10));
+    assert_snapshot!(second_pass.checked_add(ten).unwrap(), @"2027-11-07 01:40 EST");
+    assert_snapshot!(new_york("2027-11-07 01:30").checked_add(ten).unwrap(), @"2027-11-07 01:40 EDT");
+
+    let first = LocalInterval::on_the_clock(second_pass, ten).unwrap().extended_by(Span::HOUR);
+    let series = Reservation::on_wall_clock(&first, cpu(1), Span::DAY, first.start().time());
+    assert_eq!(intervals(&series.unwrap()), [first.interval()]);
+}
+
+#[test]
+fn a_search_covers_366_days() {
+    let series = daily("2027-01-04 09:00", "2027-01-10");
+    let onward = Interval::new(series.start(), Time::MAX).unwrap();
+    for (days, is_found) in [(366, true), (367, false)] {
+        let opens = series.start() + Span::from_hours(24 * days);
+        let mut plan = Plan::new(cpu(0));
+        plan.set_capacity(Interval::new(opens, Time::MAX).unwrap(), cpu(1)).unwrap();
+        assert_eq!(plan.earliest_start(&series, onward), is_found.then_some(opens));
+    }
+}
+
+#[test]
+fn evicted_occurrences_move_along_their_clock() {
+    let mut plan = Plan::new(cpu(2));
+    // With a weekly series in the plan, the daily one is evicted in runs of a week.
+    let last = new_york("2028-01-01").time();
+    plan.reserve(an_hour_every(Span::WEEK, new_york("2027-01-04 20:00"), last).unwrap()).unwrap();
+    plan.reserve(daily("2027-01-04 09:00", "2028-01-01")).unwrap();
+    let spring = Interval::new(new_york("2027-02-01").time(), new_york("2027-04-01").time());
+    let evictions = plan.replan(spring.unwrap(), cpu(0)).unwrap();
+
+    let moved = evictions[0].lost().starting_at(new_york("2027-10-01 10:00").time()).unwrap();
+    assert_eq!(intervals(&moved), intervals(&daily("2027-10-01 10:00", "2027-11-29")));
+}
+
+#[test]
+fn a_staged_request_may_be_ended_sooner() {
+    let window = LocalInterval::elapsed(new_york("2027-03-12 09:00"), Span::HOUR).unwrap();
+    let (stage, last) = ([Stage::new(cpu(1), Span::HOUR)], new_york("2028-01-01").time());
+    let request = StagedRequest::on_wall_clock(&window, stage, Span::DAY, last).unwrap();
+    let until = |last| {
+        Agent::Earliest.propose(&Plan::new(cpu(1)), &request.clone().until(new_york(last).time()))
+    };
+    let expected = intervals(&daily("2027-03-12 09:00", "2027-03-17"));
+    assert_eq!(intervals(until("2027-03-17").unwrap().reservation()), expected);
+    assert!(until("2027-03-12").is_err());
 }
 
 #[test]
