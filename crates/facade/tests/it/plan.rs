@@ -102,6 +102,32 @@ fn an_admitted_series_moves_by_elapsed_time() {
 }
 
 #[test]
+fn a_window_that_a_clock_change_shortens_is_refused() {
+    let night = "id = 'a'; resources.gpu = 1; start = '2027-03-12 22:00'; \
+        deadline = '2027-03-13 06:00'; duration = '8h'; every = '1d'";
+    let reason = &answers(NEW_YORK, &[night])[0]["reason"];
+    assert_eq!(reason, "a clock change leaves too little time after 2027-03-13 22:00 EST");
+}
+
+#[test]
+fn clock_changes_are_limited_in_a_file_and_for_waves() {
+    // Up to this horizon the clock changes 4,000 times.
+    let top = format!("{NEW_YORK}\nhorizon = '4027-01-01'");
+    let weekly = |id| format!("id = '{id}'; start = '2027-01-04'; every = '1w'");
+    let entries = (0..=100).map(|id| weekly(id) + "; resources.gpu = 1; duration = '1h'");
+    let entries: Vec<_> = entries.collect();
+    let entries: Vec<_> = entries.iter().map(String::as_str).collect();
+    let error = Reservations::parse(&file(&top, &entries)).unwrap_err().to_string();
+    assert!(error.contains(r#""100": the file's series span over 400000 clock"#), "{error}");
+
+    let staged = weekly(0)
+        + "; deadline = '2027-01-05'; stage = [{ resources.gpu = 8, count = 3, duration = '1h' }]";
+    let reservations = Reservations::parse(&file(&top, &[&staged])).unwrap();
+    let error = reservations.plan().unwrap_err().to_string();
+    assert!(error.contains("its 3 waves are too many for 4000 clock changes"), "{error}");
+}
+
+#[test]
 fn days_and_ends_follow_the_clock_and_hours_do_not() {
     let entry =
         |id, rest| format!("id = '{id}'; resources.gpu = 2; start = '2027-03-13 00:00'; {rest}");
