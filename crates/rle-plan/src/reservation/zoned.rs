@@ -77,8 +77,9 @@ impl Reservation {
         Self { rule: Some(Arc::new(rule)), ..self }
     }
 
-    /// Cuts `starts` into stretches, in the order of a search, within which moving it along its
-    /// clock moves every occurrence alike. Each comes with its shape there, which has no zone.
+    /// Cuts `starts` into intervals, in the order of a search, within which moving the reservation
+    /// along its clock moves every occurrence alike. Each comes with the reservation as moved into
+    /// that interval, without its zone.
     pub(crate) fn shapes(
         &self,
         starts: Interval,
@@ -104,8 +105,9 @@ impl Reservation {
         iter::from_fn(next).flatten().map(|(shape, starts)| (shape.without_zone(), starts))
     }
 
-    /// It moved along its clock to `start`, and the first and last starts that give the same shape.
-    /// `None` if that is out of range.
+    /// Returns the reservation moved along its clock to `start`, and the first and last starts
+    /// that give the same shape: the same occurrences, counted from the start. Returns `None` if
+    /// `start` is out of range.
     pub(super) fn shape_at(
         &self,
         start: Time,
