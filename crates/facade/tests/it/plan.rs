@@ -1,5 +1,7 @@
 //! `allotter plan`, and the same file in `allotter replay`.
 
+use allotter::config::Reservations;
+use allotter::{Interval, Span, Time};
 use serde_json::{Value, json};
 
 use crate::command::Folder;
@@ -65,6 +67,64 @@ fn a_start_that_names_a_zone_keeps_to_its_clock() {
         assert_eq!(times(answer, "2027-03-08"), ["2027-03-08T14:00 2027-03-08T15:00"]);
         assert_eq!(times(answer, "2027-03-15"), ["2027-03-15T13:00 2027-03-15T14:00"]);
     }
+}
+
+#[test]
+fn a_start_in_its_own_zone_puts_no_entry_past_the_horizon() {
+    let plan =
+        |entries: &[&str]| Folder::new().with("r.toml", file("", entries)).json("plan r.toml");
+    let class = "id = 'a'; resources.gpu = 1; start = '2027-03-08 09:00[America/New_York]'; \
+        duration = '1h'";
+    for ends_or_ignores_the_clock in ["every = '1w'; until = '2040-01-01'", "every = '24h'"] {
+        assert!(plan(&[&format!("{class}; {ends_or_ignores_the_clock}")])["horizon"].is_null());
+    }
+    for in_2050 in [
+        "start = '2049-01-01'; duration = '365d'",
+        "start = '2027-01-01'; duration = '1h'; deadline = '2050-01-01'",
+        "start = '2027-01-01'; duration = '1h'; every = '1d'; until = '2050-01-01'",
+        "intervals = [{ start = '2027-01-01', end = '2050-01-01' }]",
+    ] {
+        let other = format!("id = 'b'; resources.gpu = 1; {in_2050}");
+        let horizon = &plan(&[&format!("{class}; every = '1w'"), &other])["horizon"];
+        assert_eq!(horizon, "2060-01-01T00:00:00Z", "{in_2050}");
+    }
+}
+
+#[test]
+fn an_admitted_series_moves_by_elapsed_time() {
+    let daily = "id = 'a'; resources.gpu = 1; start = '2027-03-13 09:00'; duration = '1h'; \
+        every = '1d'";
+    let reservations = Reservations::parse(&file(NEW_YORK, &[daily])).unwrap();
+    let admissions = reservations.plan().unwrap();
+    let moved = admissions[0].outcome().unwrap().starting_at(Time::ZERO).unwrap();
+    let (second, _) = moved.occurrences(Interval::ALL).nth(1).unwrap();
+    assert_eq!(second.start() - Time::ZERO, Span::from_hours(23));
+}
+
+#[test]
+fn a_window_that_a_clock_change_shortens_is_refused() {
+    let night = "id = 'a'; resources.gpu = 1; start = '2027-03-12 22:00'; \
+        deadline = '2027-03-13 06:00'; duration = '8h'; every = '1d'";
+    let reason = &answers(NEW_YORK, &[night])[0]["reason"];
+    assert_eq!(reason, "a clock change leaves too little time after 2027-03-13 22:00 EST");
+}
+
+#[test]
+fn clock_changes_are_limited_in_a_file_and_for_waves() {
+    // Up to this horizon the clock changes 4,000 times.
+    let top = format!("{NEW_YORK}\nhorizon = '4027-01-01'");
+    let weekly = |id| format!("id = '{id}'; start = '2027-01-04'; every = '1w'");
+    let entries = (0..=100).map(|id| weekly(id) + "; resources.gpu = 1; duration = '1h'");
+    let entries: Vec<_> = entries.collect();
+    let entries: Vec<_> = entries.iter().map(String::as_str).collect();
+    let error = Reservations::parse(&file(&top, &entries)).unwrap_err().to_string();
+    assert!(error.contains(r#""100": the file's series span over 400000 clock"#), "{error}");
+
+    let staged = weekly(0)
+        + "; deadline = '2027-01-05'; stage = [{ resources.gpu = 8, count = 3, duration = '1h' }]";
+    let reservations = Reservations::parse(&file(&top, &[&staged])).unwrap();
+    let error = reservations.plan().unwrap_err().to_string();
+    assert!(error.contains("its 3 waves are too many for 4000 clock changes"), "{error}");
 }
 
 #[test]
