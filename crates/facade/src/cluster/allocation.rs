@@ -20,7 +20,7 @@ pub struct Allocation {
     pub(super) started: Option<Time>,
     pub(super) stopping: Option<StopCause>,
     pub(super) commitment: Option<Commitment>,
-    /// The victims of a tenant's claim that have yet to leave. They count towards limits, so room is not enough.
+    /// The jobs that must leave before it is within its tenant's limits, wherever they run.
     pub(super) awaited: Vec<JobId>,
     pub(super) serial: Serial,
     /// Its user's, while there are tenants.

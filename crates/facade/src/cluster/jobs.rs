@@ -68,7 +68,10 @@ impl Cluster {
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
         let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
-        Ok(self.hand_over(Allocation::new(request, sites, commitment), &victims))
+        for victim in victims {
+            self.evict(victim, request.job());
+        }
+        Ok(self.hand_over(Allocation::new(request, sites, commitment)))
     }
 
     /// Records a job that has been running at `sites` since `started`, whatever reservations say and
@@ -163,8 +166,8 @@ impl Cluster {
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| node.release(container));
         }
-        if let Some(StopCause::Preempted { by }) = allocation.stopping {
-            self.stop_awaiting(by, job);
+        if allocation.stopping.is_some() || !allocation.awaited.is_empty() {
+            self.stop_awaiting(job);
         }
         for site in &allocation.sites {
             self.start_waiting(site.node);
@@ -191,12 +194,18 @@ impl Cluster {
         self.start_waiting_and_tell(node, None);
     }
 
-    fn stop_awaiting(&mut self, successor: JobId, victim: JobId) {
-        let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(&successor) else { return };
-        if awaited.extract_if(.., |job| *job == victim).count() > 0 && awaited.is_empty() {
-            for site in sites.clone() {
-                self.start_waiting(site.node);
-            }
+    fn stop_awaiting(&mut self, gone: JobId) {
+        let mut nodes = Vec::new();
+        self.awaiting.retain(|successor| {
+            let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(successor) else {
+                return false;
+            };
+            awaited.retain(|&job| job != gone);
+            nodes.extend(sites.iter().filter(|_| awaited.is_empty()).map(Site::node));
+            !awaited.is_empty()
+        });
+        for node in nodes {
+            self.start_waiting(node);
         }
     }
 
@@ -291,18 +300,17 @@ impl Cluster {
         });
     }
 
-    /// Carries out a proposal of [`Self::try_preempt`], which was made just now.
+    /// Carries out a proposal of [`Self::try_preempt`] or [`Self::displace_under_limits`], which was made just now.
     pub(crate) fn preempt(&mut self, proposal: Proposal) -> Result<Start, Refusal> {
         let Proposal { request, sites, victims } = proposal;
         self.check_new(&request)?;
         let commitment = self.commitment_from(&request, self.now);
-        // One that was stopping already keeps its cause, and so would not report to this job.
-        let is_staying = |victim: &JobId| self.jobs[victim].stopping.is_none();
-        let awaited = victims.iter().copied().filter(is_staying).collect();
-        Ok(self.hand_over(
-            Allocation { awaited, ..Allocation::new(request, sites, commitment) },
-            &victims,
-        ))
+        for &victim in &victims {
+            self.evict(victim, request.job());
+        }
+        let awaited = self.leaving_under_limits(&request);
+        self.awaiting.extend((!awaited.is_empty()).then(|| request.job()));
+        Ok(self.hand_over(Allocation { awaited, ..Allocation::new(request, sites, commitment) }))
     }
 
     /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`].
@@ -314,14 +322,12 @@ impl Cluster {
         self.release(victim).ok();
     }
 
-    fn hand_over(&mut self, allocation: Allocation, victims: &[JobId]) -> Start {
+    /// Promises a job the room of victims that have been evicted.
+    fn hand_over(&mut self, allocation: Allocation) -> Start {
         let job = allocation.request.job();
-        for &victim in victims {
-            self.evict(victim, job);
-        }
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| {
-                node.admit(container, &allocation.request, &site.devices)
+                node.admit(container, &allocation.request, &site.devices);
             });
         }
         let mut touched: Vec<_> = allocation.sites.iter().map(Site::node).collect();

@@ -78,6 +78,8 @@ pub struct Cluster {
     pool: Pool,
     pins: Pins,
     jobs: HashMap<JobId, Allocation>,
+    /// The jobs that await others under a limit.
+    awaiting: Vec<JobId>,
     /// Above that of every job.
     next_serial: Serial,
     accounts: Option<Box<Accounts>>,
@@ -109,6 +111,7 @@ impl Cluster {
             pool: Pool::new(),
             pins: Pins::default(),
             jobs: HashMap::new(),
+            awaiting: Vec::new(),
             next_serial: Serial::default(),
             accounts: None,
             events: VecDeque::new(),

@@ -1,7 +1,7 @@
 //! The tenants that share a cluster.
 
-use super::{Cluster, Obstacle, Refusal};
-use crate::request::Request;
+use super::{Allocation, Cluster, Obstacle, Refusal};
+use crate::request::{JobId, Request};
 use crate::tenants::{AccountId, Accounts, Tenants, Usage};
 
 impl Cluster {
@@ -10,8 +10,9 @@ impl Cluster {
     /// It may be called again at any time. Running jobs go on, even above a new limit, and past use stays with its
     /// tenant. [`Queue::purge`](crate::Queue::purge) refuses the jobs that a new limit rules out. It costs
     /// O(tenants + users + jobs).
+    #[expect(clippy::needless_pass_by_value, reason = "the cluster keeps them")]
     pub fn set_tenants(&mut self, tenants: Tenants) {
-        let mut accounts = Accounts::new(tenants);
+        let mut accounts = Accounts::new(&tenants);
         if let Some(old) = &self.accounts {
             accounts.inherit(old, self.now);
         }
@@ -32,7 +33,7 @@ impl Cluster {
     }
 
     /// What the jobs of a tenant and its children hold; `None` if it is not listed and has had no job. O(1).
-    pub fn usage(&self, tenant: &str) -> Option<&Usage> {
+    pub fn tenant_usage(&self, tenant: &str) -> Option<&Usage> {
         let accounts = self.accounts()?;
         Some(&accounts[accounts.find_tenant(tenant)?].usage)
     }
@@ -53,6 +54,28 @@ impl Cluster {
             let tenant = accounts.find_tenant(request.owner().tenant());
             tenant.is_some_and(|tenant| accounts.limits(tenant).next().is_some())
         })
+    }
+
+    /// The job's tenant, if the job would pass a limit beside all that is held now.
+    pub(super) fn passed_limit(&self, request: &Request) -> Option<(&Accounts, AccountId)> {
+        let accounts = self.accounts().filter(|accounts| accounts.has_limits())?;
+        let tenant = accounts.find_tenant(request.owner().tenant())?;
+        accounts
+            .excess(tenant, request, |id| accounts[id].usage.clone())
+            .map(|_| (accounts, tenant))
+    }
+
+    /// The jobs that have been told to stop, and must leave before `request` is within its limits.
+    pub(super) fn leaving_under_limits(&self, request: &Request) -> Vec<JobId> {
+        let Some((accounts, tenant)) = self.passed_limit(request) else { return Vec::new() };
+        let Some((top, _)) = accounts.limits(tenant).last() else { return Vec::new() };
+        let is_leaving = |job: &&Allocation| {
+            job.stopping.is_some() && job.account.is_some_and(|user| accounts.is_under(user, top))
+        };
+        let mut jobs: Vec<_> =
+            self.jobs.values().filter(is_leaving).map(|job| job.request.job()).collect();
+        jobs.sort_unstable();
+        jobs
     }
 
     /// Refuses a job that is above a limit all by itself.

@@ -178,7 +178,7 @@ impl Queue {
         loop {
             self.in_order.serve(pass);
             let waiting = self.opportunistic.len();
-            self.opportunistic.heed(&mut self.guaranteed, pass.cluster);
+            self.opportunistic.count_bookings_of(&mut self.guaranteed, pass.cluster);
             self.opportunistic.serve(pass);
             // What has started moves the shares, and under `fifo` another job may now be the head.
             if self.opportunistic.len() == waiting

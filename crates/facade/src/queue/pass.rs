@@ -27,6 +27,9 @@ impl Pass<'_> {
 
     /// Returns false if the job is refused instead, as one whose id is in use is.
     pub(super) fn commit(&mut self, proposal: Proposal) -> bool {
+        if let Some(proposal) = self.cluster.displace_under_limits(&proposal) {
+            return self.preempt(proposal);
+        }
         let job = proposal.request().job();
         let outcome = self.cluster.commit(proposal);
         self.announce(job, outcome)

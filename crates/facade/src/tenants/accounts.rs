@@ -40,8 +40,9 @@ pub(crate) struct Account {
     pub(super) kept: Resource,
     /// Of a tenant, while priority preempts: those of its users, the least urgent last.
     pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
-    /// How many of its jobs have been told to stop.
-    pub(crate) stopping: u64,
+    /// The part of its use that is opportunistic, and the part that has been told to stop.
+    pub(crate) opportunistic: Usage,
+    pub(crate) stopping: Usage,
     history: History,
 }
 
@@ -50,7 +51,7 @@ pub(crate) struct Account {
 pub(crate) struct Accounts {
     tenants: Tenants,
     /// The root, the listed tenants in their order, and then the rest.
-    accounts: Vec<Account>,
+    by_id: Vec<Account>,
     by_name: HashMap<Box<str>, AccountId>,
     by_owner: HashMap<Owner, AccountId>,
     has_limits: bool,
@@ -61,22 +62,22 @@ pub(crate) struct Accounts {
 impl Accounts {
     pub(crate) const ROOT: AccountId = 0;
 
-    pub(crate) fn new(tenants: Tenants) -> Self {
+    pub(crate) fn new(tenants: &Tenants) -> Self {
         let mut accounts = Self {
             tenants: tenants.clone(),
-            accounts: vec![Account::default()],
+            by_id: vec![Account::default()],
             by_name: HashMap::new(),
             by_owner: HashMap::new(),
             has_limits: tenants.iter().any(Tenant::has_limits),
             journal: Journal::default(),
         };
-        accounts.accounts[Self::ROOT].lineage.add(&tenants);
+        accounts.by_id[Self::ROOT].lineage.add(tenants);
         for branch in tenants.branches() {
             let (name, parent) =
                 (branch.tenant.name(), branch.parent.map_or(Self::ROOT, |at| at + 1));
             let id = accounts.open(name, parent);
             accounts.by_name.insert(name.into(), id);
-            let account = &mut accounts.accounts[id];
+            let account = &mut accounts.by_id[id];
             (account.weight, account.guarantee) =
                 (branch.tenant.weight(), branch.guarantee.clone());
             account.is_limited |= branch.tenant.has_limits();
@@ -89,7 +90,7 @@ impl Accounts {
         let mut owners: Vec<_> = old.by_owner.iter().collect();
         owners.sort_unstable_by_key(|&(_, &user)| user);
         for (owner, &user) in owners {
-            let Account { usage, history, .. } = &old.accounts[user];
+            let Account { usage, history, .. } = &old.by_id[user];
             let mut history = history.clone();
             history.advance(&usage.held, now, old.half_life());
             let user = self.open_user(owner);
@@ -107,7 +108,7 @@ impl Accounts {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.accounts.len()
+        self.by_id.len()
     }
 
     pub(crate) fn find_tenant(&self, name: &str) -> Option<AccountId> {
@@ -181,6 +182,9 @@ impl Accounts {
         self.for_each_above(user, |account| {
             account.history.advance(&account.usage.held, now, half_life);
             account.usage.add(&total);
+            if request.tier() == Tier::Opportunistic {
+                account.opportunistic.add(&total);
+            }
         });
         self.set_kept(user, request, true);
         self.note_change(user, jobs);
@@ -188,7 +192,8 @@ impl Accounts {
     }
 
     pub(crate) fn stop(&mut self, user: AccountId, request: &Request, jobs: usize) {
-        self.for_each_above(user, |account| account.stopping += 1);
+        let total = request.total();
+        self.for_each_above(user, |account| account.stopping.add(&total));
         self.set_kept(user, request, false);
         self.note_change(user, jobs);
     }
@@ -205,7 +210,12 @@ impl Accounts {
         self.for_each_above(user, |account| {
             account.history.advance(&account.usage.held, now, half_life);
             account.usage.remove(&total);
-            account.stopping -= u64::from(was_stopping);
+            if request.tier() == Tier::Opportunistic {
+                account.opportunistic.remove(&total);
+            }
+            if was_stopping {
+                account.stopping.remove(&total);
+            }
         });
         if !was_stopping {
             self.set_kept(user, request, false);
@@ -264,7 +274,7 @@ impl Accounts {
     fn open(&mut self, name: &str, parent: AccountId) -> AccountId {
         let (is_limited, mut lineage) = (self[parent].is_limited, self[self.len() - 1].lineage);
         lineage.add((name, parent));
-        self.accounts.push(Account {
+        self.by_id.push(Account {
             name: name.into(),
             lineage,
             parent,
@@ -277,7 +287,7 @@ impl Accounts {
 
     fn for_each_above(&mut self, mut id: AccountId, mut change: impl FnMut(&mut Account)) {
         while id != Self::ROOT {
-            change(&mut self.accounts[id]);
+            change(&mut self.by_id[id]);
             id = self[id].parent;
         }
     }
@@ -294,7 +304,7 @@ impl Accounts {
             return;
         }
         let (tenant, job) = (self[user].parent, (request.priority(), request.job()));
-        let jobs = &mut self.accounts[tenant].kept_jobs;
+        let jobs = &mut self.by_id[tenant].kept_jobs;
         if is_kept {
             jobs.insert(job)
         } else {
@@ -312,6 +322,6 @@ impl std::ops::Index<AccountId> for Accounts {
     type Output = Account;
 
     fn index(&self, id: AccountId) -> &Account {
-        &self.accounts[id]
+        &self.by_id[id]
     }
 }

@@ -19,7 +19,8 @@ pub enum Excess {
         kind: Kind,
         /// What the job needs.
         asked: u64,
-        /// What the tenant's other jobs hold or are booked for.
+        /// What the tenant's other jobs hold or are booked for. Opportunistic ones give way to the rest, and
+        /// so count only against their own kind.
         used: u64,
         /// The tenant's limit.
         limit: u64,
@@ -65,9 +66,10 @@ impl Excess {
                 write!(f, "it needs {asked}, and tenant {tenant:?} ")?;
                 match used {
                     0 => write!(f, "has a limit of {limit}"),
-                    _ => write!(f, "has taken {taken} of its limit of {limit}"),
+                    _ => write!(f, "holds or has booked {taken} of its limit of {limit}"),
                 }
             }
+            Self::Jobs { limit: 0 } => write!(f, "tenant {tenant:?} may run no jobs"),
             Self::Jobs { limit } => {
                 let plural = if limit == 1 { "" } else { "s" };
                 write!(f, "tenant {tenant:?} is at its limit of {limit} job{plural}")

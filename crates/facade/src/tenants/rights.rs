@@ -11,6 +11,7 @@ use crate::request::{Request, Tier};
 pub(crate) struct Rights<'a> {
     pub(crate) accounts: &'a Accounts,
     pub(crate) tenant: AccountId,
+    request: &'a Request,
     /// The nearest tenant within whose guarantee it fits. It reclaims from all outside that.
     guarantor: Option<AccountId>,
     /// Its priority, if its tenant runs less urgent jobs that it may preempt.
@@ -30,7 +31,7 @@ struct Loss {
 
 impl Accounts {
     /// The nearest tenant above `user` that is guaranteed something that `request` needs, and all it needs of that.
-    pub(crate) fn guarantor(&self, user: AccountId, request: &Request) -> Option<AccountId> {
+    fn guarantor(&self, user: AccountId, request: &Request) -> Option<AccountId> {
         self.path(user).find(|&id| {
             let (guarantee, kept) = (&self[id].guarantee, &self[id].kept);
             let needed = request.total().in_types_of(guarantee);
@@ -44,20 +45,40 @@ impl Accounts {
     }
 
     /// `None` if a job of `user` may preempt no guaranteed work.
-    pub(crate) fn rights(&self, user: AccountId, request: &Request) -> Option<Rights<'_>> {
+    pub(crate) fn rights<'a>(
+        &'a self,
+        user: AccountId,
+        request: &'a Request,
+    ) -> Option<Rights<'a>> {
         let (tenant, rules) = (self[user].parent, self.tenants());
         let guarantor = rules.reclaims().then(|| self.guarantor(user, request)).flatten();
         let is_urgent =
             self[tenant].kept_jobs.last().is_some_and(|&(least, _)| least > request.priority());
         let priority = (rules.preempts_by_priority() && is_urgent).then(|| request.priority());
         (request.tier() == Tier::Guaranteed && (guarantor.is_some() || priority.is_some()))
-            .then_some(Rights { accounts: self, tenant, guarantor, priority })
+            .then_some(Rights { accounts: self, tenant, request, guarantor, priority })
     }
 }
 
 impl Rights<'_> {
     pub(crate) fn reclaims(&self) -> bool {
         self.guarantor.is_some()
+    }
+
+    /// Whether a waiting job of `user` would hold room that this job may reclaim.
+    pub(crate) fn would_borrow(&self, user: AccountId, job: &Request) -> bool {
+        let accounts = self.accounts;
+        self.guarantor.is_some_and(|ours| {
+            !accounts.is_under(user, ours)
+                && accounts
+                    .guarantor(user, job)
+                    .is_none_or(|theirs| accounts.is_under(ours, theirs))
+        })
+    }
+
+    /// The right to reclaim alone, if it also has one by priority.
+    pub(crate) fn without_priority(self) -> Option<Self> {
+        self.guarantor.and(self.priority).map(|_| Self { priority: None, ..self })
     }
 
     /// The tenant of a guaranteed job of `user`, if it might preempt that. [`Self::permits`] has the last word.
@@ -77,7 +98,7 @@ impl Rights<'_> {
         &self,
         (tenant, total): (AccountId, &'v Resource),
         losses: &Losses,
-        others: impl Iterator<Item = (AccountId, &'v Resource)> + Clone,
+        others: &(impl Iterator<Item = (AccountId, &'v Resource)> + Clone),
     ) -> bool {
         self.protectors(tenant, total).all(|id| {
             let mut loss = losses.0.get(&id).cloned().unwrap_or_else(|| self.no_loss(id));
@@ -96,14 +117,22 @@ impl Rights<'_> {
         }
     }
 
-    /// The tenants whose guarantees cover a victim. What moves within a tenant is no loss to it.
+    /// The tenants whose guarantees cover a victim. What moves within a tenant is no loss to it, unless the guarantee
+    /// would not cover the successor: that could be reclaimed, the victim could reclaim in turn, and so on for ever.
     fn protectors(&self, tenant: AccountId, total: &Resource) -> impl Iterator<Item = AccountId> {
-        let covers =
-            move |&id: &AccountId| !self.accounts[id].guarantee.in_types_of(total).is_zero();
-        self.accounts
-            .path(tenant)
-            .filter(covers)
-            .take_while(|&id| !self.accounts.is_under(self.tenant, id))
+        self.accounts.path(tenant).filter(move |&id| {
+            let covered = self.accounts[id].guarantee.in_types_of(total);
+            let is_uncovered = || {
+                self.accounts.tenants().reclaims()
+                    && covered.in_types_of(self.request.size()) != covered
+            };
+            !covered.is_zero()
+                && if tenant == self.tenant {
+                    is_uncovered()
+                } else {
+                    !self.accounts.is_under(self.tenant, id)
+                }
+        })
     }
 
     fn no_loss(&self, id: AccountId) -> Loss {

@@ -132,18 +132,24 @@ fn find_parents(tenants: &[Tenant]) -> Result<Vec<Option<usize>>, TenantsError> 
 
 fn depth(of: usize, tenants: &[Tenant], parents: &[Option<usize>]) -> Result<usize, TenantsError> {
     let line = std::iter::successors(Some(of), |&child| parents[child]);
-    let line: Vec<_> = line.take(MAX_DEPTH + 1).collect();
-    if line.len() <= MAX_DEPTH {
-        return Ok(line.len());
+    let depth = line.clone().take(MAX_DEPTH + 1).count();
+    if depth <= MAX_DEPTH {
+        return Ok(depth);
     }
     let name = |&tenant: &usize| tenants[tenant].name().to_owned();
-    let cycle = (1..line.len()).find_map(|end| {
-        Some(&line[line[..end].iter().position(|&tenant| tenant == line[end])?..=end])
+    // After as many steps as there are tenants, a line that has not ended is within its cycle.
+    let cycle = line.clone().nth(tenants.len()).and_then(|within| {
+        let round = std::iter::successors(parents[within], |&child| parents[child]);
+        let mut members: Vec<_> =
+            round.take_while(|&tenant| tenant != within).chain([within]).collect();
+        let first = (0..members.len()).min_by_key(|&position| members[position])?;
+        members.rotate_left(first);
+        Some(members)
     });
-    Err(match cycle {
-        Some([tenant, ancestors @ ..]) => TenantsError::Cycle {
+    Err(match cycle.as_deref() {
+        Some([tenant, others @ ..]) => TenantsError::Cycle {
             tenant: name(tenant),
-            ancestors: ancestors.iter().map(name).collect(),
+            ancestors: others.iter().chain([tenant]).map(name).collect(),
         },
         _ => TenantsError::TooDeep { tenant: name(&of) },
     })

@@ -32,6 +32,11 @@ impl Usage {
         Self { held: self.held.saturating_add(&other.held), jobs: self.jobs + other.jobs }
     }
 
+    /// `part` must be some of its jobs.
+    pub(crate) fn minus(&self, part: &Self) -> Self {
+        Self { held: self.held.saturating_sub(&part.held), jobs: self.jobs - part.jobs }
+    }
+
     pub(crate) fn add(&mut self, total: &Resource) {
         self.held += total;
         self.jobs += 1;

@@ -112,7 +112,7 @@ impl<'a> Chooser<'a> {
         Some(())
     }
 
-    /// Chooses the first job anywhere that `helps` and may go. That is `Some(true)` if it alone is enough.
+    /// Chooses the first job anywhere that may go and `helps`, which also says whether it alone is enough.
     pub(super) fn choose_another(
         &mut self,
         helps: impl Fn(&Victim<'_>) -> Option<bool>,
@@ -283,7 +283,7 @@ impl<'a> Chooser<'a> {
         let loss = self.victims[victim].loss();
         self.rights
             .zip(loss)
-            .is_none_or(|(rights, loss)| rights.permits(loss, &self.losses, others))
+            .is_none_or(|(rights, loss)| rights.permits(loss, &self.losses, &others))
     }
 
     /// What one of its victims would cost if that made room for all the rest.
@@ -364,11 +364,11 @@ fn as_victim<'a>(
     rights: Option<Rights<'_>>,
     cluster: &Cluster,
 ) -> Option<Victim<'a>> {
-    job.started?;
     let tenant = match job.request.class() {
         Class::Opportunistic => None,
         Class::Guaranteed => {
-            Some(rights.filter(|_| job.stopping.is_none())?.tenant_of(job.account?, &job.request)?)
+            let rights = rights.filter(|_| job.started.is_some() && job.stopping.is_none())?;
+            Some(rights.tenant_of(job.account?, &job.request)?)
         }
     };
     Some(Victim::new(job, tenant, cluster.capacity()))

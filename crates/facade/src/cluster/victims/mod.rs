@@ -1,11 +1,13 @@
 //! The one way to choose victims: for guaranteed work over opportunistic, for reclaim and for priority.
 
 mod chooser;
+mod limits;
 mod rooms;
 mod victim;
 
 use chooser::Chooser;
 use hashbrown::HashMap;
+use limits::Limits;
 use opportunistic::NodeId;
 use resource_types::{Shortfall, Time};
 use rle_plan::Timeline;
@@ -17,7 +19,7 @@ use super::{Cluster, Hold, Proposal, window};
 use crate::node::Node;
 use crate::placement::{Access, Placement, Site};
 use crate::request::{JobId, NodeSet, Request};
-use crate::tenants::{AccountId, Excess, Rights, Usage};
+use crate::tenants::{AccountId, Rights, Usage};
 
 /// A waiting job's claim on guaranteed work.
 pub(crate) struct Claim<'a> {
@@ -25,8 +27,8 @@ pub(crate) struct Claim<'a> {
     pub(crate) rights: Rights<'a>,
     /// The bookings that it must not delay.
     pub(crate) heeded: Vec<(&'a Request, &'a Hold)>,
-    /// What counts towards a tenant's limits, the job itself aside.
-    pub(crate) counted: &'a dyn Fn(AccountId) -> Usage,
+    /// What those, and others on any nodes, count towards a tenant's limits.
+    pub(crate) booked: &'a dyn Fn(AccountId) -> Usage,
     /// Whether a job's start could still be taken back.
     pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
 }
@@ -62,6 +64,20 @@ impl Cluster {
         chooser.finish(|_| true)
     }
 
+    /// The same place in exchange for opportunistic work under the job's limits too, for [`Self::preempt`]. `None` if
+    /// the job is within them anyway.
+    pub(crate) fn displace_under_limits(&self, proposal: &Proposal) -> Option<Proposal> {
+        let Proposal { request, sites, .. } = proposal;
+        let (accounts, tenant) = self.passed_limit(request)?;
+        let limits = Limits { accounts, tenant, request, booked: &|_| Usage::default() };
+        let mut sites = sites.clone();
+        sites.sort_by_key(Site::node);
+        let mut chooser = Chooser::new(self, request, &Rooms::new).at(&sites);
+        chooser.make_room(sites.iter().map(Site::node))?;
+        limits.make_room(&mut chooser)?;
+        chooser.finish(|chooser| limits.excess(chooser).is_none())
+    }
+
     /// Proposes a job on `nodes` in place of whatever its claim covers, for [`Self::preempt`]. Victims make room
     /// under limits and beside pooled reservations too. It looks at every job on those nodes.
     pub(crate) fn try_preempt(
@@ -93,36 +109,29 @@ impl Cluster {
             }
             None => Access::Full,
         };
-        if rights.accounts.excess(rights.tenant, request, claim.counted).is_none()
+        let limits = Limits {
+            accounts: rights.accounts,
+            tenant: rights.tenant,
+            request,
+            booked: claim.booked,
+        };
+        let mut chooser = Chooser::new(self, request, &open).claiming(rights, claim.is_tentative);
+        if limits.excess(&chooser).is_none()
             && let Some(proposal) = self.try_propose_within(request, placement, None, access)
         {
             return Some(proposal);
         }
-        let mut chooser = Chooser::new(self, request, &open).claiming(rights, claim.is_tentative);
         chooser.make_room(nodes.iter().copied())?;
-
-        while let Some((tenant, excess)) = excess(claim, &chooser) {
-            // Those that are leaving may be enough.
-            (rights.accounts[tenant].stopping == 0).then_some(())?;
-            chooser.choose_another(|victim| {
-                rights.accounts.is_under(victim.job.account?, tenant).then_some(())?;
-                excess.is_eased_by(&victim.total)
-            })?;
-        }
+        limits.make_room(&mut chooser)?;
         while let Some((time, short)) = self.pool_conflict(request, &commitment, &chooser) {
             chooser.choose_another(|victim| {
                 let held = victim.total.get(short.kind());
-                (held > 0
-                    && victim
-                        .job
-                        .commitment
-                        .as_ref()
-                        .is_some_and(|held| held.window.contains(time)))
-                .then(|| held >= short.asked() - short.available())
+                let commitment = victim.job.commitment.as_ref()?;
+                (held > 0 && commitment.window.contains(time)).then(|| held >= short.missing())
             })?;
         }
         chooser.finish(|chooser| {
-            excess(claim, chooser).is_none()
+            limits.excess(chooser).is_none()
                 && self.pool_conflict(request, &commitment, chooser).is_none()
         })
     }
@@ -146,18 +155,4 @@ impl Cluster {
         PooledForecast { busy: &load.busy, ..self.forecast() }
             .conflict(&request.total(), commitment.window)
     }
-}
-
-/// The nearest limit that the job would pass once its victims have gone.
-fn excess(claim: &Claim<'_>, chooser: &Chooser<'_>) -> Option<(AccountId, Excess)> {
-    let Rights { accounts, tenant, .. } = claim.rights;
-    accounts.excess(tenant, claim.request, |id| {
-        let mut usage = (claim.counted)(id);
-        for victim in chooser.chosen() {
-            if victim.job.account.is_some_and(|user| accounts.is_under(user, id)) {
-                usage.remove(&victim.total);
-            }
-        }
-        usage
-    })
 }

@@ -16,7 +16,16 @@ pub(super) struct Rooms<'a> {
     failed: DeviceList,
     now: Room,
     /// What guaranteed work and bookings leave at some later instants.
-    later: Vec<(Time, Room)>,
+    later: Vec<(Gains, Room)>,
+}
+
+/// Which guaranteed victims add to a later room.
+#[derive(Debug, Clone, Copy)]
+enum Gains {
+    None,
+    /// Those that would still run then.
+    RunningAt(Time),
+    All,
 }
 
 impl<'a> Rooms<'a> {
@@ -28,7 +37,7 @@ impl<'a> Rooms<'a> {
 
     /// Keeps the job within `room`, whoever goes.
     pub(super) fn confine(&mut self, room: Room) {
-        self.later.push((Time::MAX, room));
+        self.later.push((Gains::None, room));
     }
 
     /// Keeps the job out of these bookings, which are on this node and overlap its `window`. If it `inherits`, it may
@@ -58,17 +67,21 @@ impl<'a> Rooms<'a> {
                     room.take_what_there_is(request, site.devices());
                 }
             }
-            self.later.push((if inherits { Time::MIN } else { instant.start() }, room));
+            self.later.push((
+                if inherits { Gains::All } else { Gains::RunningAt(instant.start()) },
+                room,
+            ));
         }
     }
 
     pub(super) fn remove(&mut self, victim: &Allocation) {
         give_back(&mut self.now, victim, self.node, &self.failed);
         if victim.request.class() == Class::Guaranteed {
-            let kept = self
-                .later
-                .iter_mut()
-                .filter(|(time, _)| *time == Time::MIN || runs_at(victim, *time));
+            let kept = self.later.iter_mut().filter(|(gains, _)| match *gains {
+                Gains::None => false,
+                Gains::RunningAt(time) => runs_at(victim, time),
+                Gains::All => true,
+            });
             kept.for_each(|(_, room)| give_back(room, victim, self.node, &self.failed));
         }
     }

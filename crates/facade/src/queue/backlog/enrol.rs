@@ -22,14 +22,14 @@ impl Backlog {
     }
 
     /// Counts the bookings of `other` towards limits and shares.
-    pub(in crate::queue) fn heed(&mut self, other: &mut Self, cluster: &Cluster) {
+    pub(in crate::queue) fn count_bookings_of(&mut self, other: &mut Self, cluster: &Cluster) {
         if let Some(accounts) = cluster.accounts().filter(|_| self.len() > 0) {
             self.follow_tenants(cluster);
             other.follow_tenants(cluster);
             // Starting over later would forget them.
             self.unfile_if_outdated(cluster);
             if let (Some(turns), Some(other)) = (&mut self.turns, &other.turns) {
-                turns.heed(other, accounts);
+                turns.count_promises_of(other, accounts);
             }
         }
     }
@@ -129,8 +129,9 @@ impl Backlog {
 
     fn start_over(&mut self, accounts: Option<&Accounts>) {
         self.unfile();
-        self.turns = accounts
-            .map(|accounts| Box::new(Turns::new(accounts, self.rule == Rule::Conservative)));
+        self.turns = accounts.map(|accounts| {
+            Box::new(Turns::new(accounts, self.class, self.rule == Rule::Conservative))
+        });
         // Booked jobs get their turns again in the order that they had.
         for job in &mut self.arrivals {
             job.account = None;
@@ -194,7 +195,7 @@ impl Backlog {
                     .is_none()
         };
         let Some(old) =
-            turns.placed(user).find(is_overtaken).filter(|_| new.job.rank.awaits_turn())
+            turns.booked(user).find(is_overtaken).filter(|_| new.job.rank.awaits_turn())
         else {
             return;
         };

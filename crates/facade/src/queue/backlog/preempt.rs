@@ -17,7 +17,7 @@ use crate::queue::pass::Pass;
 use crate::queue::turns::Turns;
 use crate::queue::waiting::Waiting;
 use crate::request::Tier;
-use crate::tenants::Rights;
+use crate::tenants::{Rights, Usage};
 
 impl Backlog {
     /// Returns whether a job has left.
@@ -54,19 +54,18 @@ impl Backlog {
 
     /// When the jobs that found no victims must be tried again, if that has been put off.
     pub(in crate::queue) fn next_round(&self) -> Option<Time> {
-        self.turns.as_ref().filter(|_| self.len() > 0)?.claims.as_ref()?.wake
+        self.turns.as_ref().filter(|_| self.len() > 0)?.claimants.as_ref()?.wake
     }
 
     fn preempts(&self) -> bool {
-        self.class == Class::Guaranteed
-            && self.turns.as_ref().is_some_and(|turns| turns.claims.is_some())
+        self.turns.as_ref().is_some_and(|turns| turns.claimants.is_some())
     }
 
     /// The first job in turn that finds victims.
     fn next_preemption(&mut self, pass: &mut Pass<'_>) -> Option<(JobKey, Proposal)> {
         let (cluster, turns) = (&*pass.cluster, self.turns.as_mut()?);
         let accounts = cluster.accounts()?;
-        let firsts = turns.claims.as_mut()?.firsts(&self.lists, accounts, cluster.now());
+        let firsts = turns.claimants.as_mut()?.firsts(&self.lists, accounts, cluster.now());
         if firsts.len() > 1 {
             turns.relist(Tier::Guaranteed, cluster);
         }
@@ -75,14 +74,26 @@ impl Backlog {
         let mut jobs: BinaryHeap<_> = firsts.into_iter().map(|key| entry(turns, key)).collect();
         while let Some(Reverse((_, key))) = jobs.pop() {
             let filed = &self.lists.jobs[key];
-            let hopeful = |turns: &Turns| turns.claims.as_ref()?.next_hopeful(key, filed, accounts);
+            let hopeful =
+                |turns: &Turns| turns.claimants.as_ref()?.next_hopeful(key, filed, accounts);
             if hopeful(self.turns.as_ref()?) == Some(key) {
                 let rights = accounts.rights(filed.job.account?, &filed.job.request)?;
-                if let Some(proposal) = self.claim(key, rights, cluster, pass.placement) {
+                // Its own tenant's victims might only reclaim from the borrowers in turn.
+                let mut attempts = rights.without_priority().into_iter().chain([rights]);
+                if let Some(proposal) =
+                    attempts.find_map(|rights| self.claim(key, rights, cluster, pass.placement))
+                {
+                    let claimants = self.turns.as_mut()?.claimants.as_mut()?;
+                    for user in jobs
+                        .iter()
+                        .filter_map(|Reverse((_, key))| self.lists.jobs[*key].job.account)
+                    {
+                        claimants.suspect(accounts[user].parent);
+                    }
                     return Some((key, proposal));
                 }
                 let cost = self.lists.lanes[filed.lane].nodes.len() * (2 + cluster.jobs_per_node());
-                self.turns.as_mut()?.claims.as_mut()?.fail(filed, rights.tenant, cost);
+                self.turns.as_mut()?.claimants.as_mut()?.fail(filed, rights.tenant, cost);
             }
             let turns = self.turns.as_ref()?;
             jobs.extend(hopeful(turns).map(|key| entry(turns, key)));
@@ -97,8 +108,7 @@ impl Backlog {
         cluster: &Cluster,
         placement: &mut Placement,
     ) -> Option<Proposal> {
-        let (filed, turns, accounts) =
-            (&self.lists.jobs[key], self.turns.as_ref()?, rights.accounts);
+        let (filed, accounts) = (&self.lists.jobs[key], rights.accounts);
         let (job, lane) = (&filed.job, &self.lists.lanes[filed.lane]);
         let is_heeded = |other: &&Waiting| {
             let Some(user) = other.account.filter(|_| other.rank.tier == Tier::Guaranteed) else {
@@ -107,33 +117,42 @@ impl Backlog {
             if accounts[user].parent == rights.tenant {
                 other.rank < job.rank && other.request.priority() <= job.request.priority()
             } else {
-                // A guarantee comes before a borrower's booking, and priority counts only within a tenant.
+                // Priority counts only within a tenant.
                 !rights.reclaims()
-                    || (other.rank < job.rank && accounts.guarantor(user, &other.request).is_some())
+                    || (other.rank < job.rank && !rights.would_borrow(user, &other.request))
             }
         };
-        let booked = lane.overlaps.iter().flat_map(|&lane| self.lists.lanes[lane].booked.values());
+        let is_limited = accounts.limits(rights.tenant).next().is_some();
+        let lanes = self.lists.lanes.iter().enumerate();
+        let lanes = lanes.filter(|(number, _)| is_limited || lane.overlaps.contains(number));
         let others =
-            booked.filter(|&&other| other != key).map(|&other| &self.lists.jobs[other].job);
-        let heeded =
-            others.filter(is_heeded).filter_map(|other| Some((&other.request, other.hold()?)));
-        let counted = |id| turns.counted_beside(job, id, accounts);
-        let is_tentative = |job| self.placed.get(&job).is_some_and(Option::is_some);
+            lanes.flat_map(|(_, lane)| lane.booked.values()).filter(|&&other| other != key);
+        let heeded: Vec<_> =
+            others.map(|&other| &self.lists.jobs[other].job).filter(is_heeded).collect();
+        let booked = |id| {
+            let mut usage = Usage::default();
+            for other in heeded
+                .iter()
+                .filter(|other| other.account.is_some_and(|user| accounts.is_under(user, id)))
+            {
+                usage.add(&other.request.total());
+            }
+            usage
+        };
         let claim = Claim {
             request: &job.request,
             rights,
-            heeded: heeded.collect(),
-            counted: &counted,
-            is_tentative: &is_tentative,
+            heeded: heeded
+                .iter()
+                .filter_map(|other| Some((&other.request, other.hold()?)))
+                .collect(),
+            booked: &booked,
+            is_tentative: &|job| self.placed.get(&job).is_some_and(Option::is_some),
         };
         let proposal = cluster.try_preempt(&claim, &lane.nodes, placement)?;
-        // Priority is a right to victims, and none to pass others for room that is free.
-        (rights.reclaims()
-            || proposal
-                .victims()
-                .iter()
-                .filter_map(|&job| cluster.job(job))
-                .any(|job| job.request().class() == Class::Guaranteed))
-        .then_some(proposal)
+        // Priority is a right to victims and to room under a limit, and none to pass others for room that is free.
+        let mut victims = proposal.victims().iter().filter_map(|&job| cluster.job(job));
+        let has_victims = victims.any(|job| job.request().class() == Class::Guaranteed);
+        (rights.reclaims() || has_victims || self.is_over_limit(job, cluster)).then_some(proposal)
     }
 }

@@ -1,12 +1,13 @@
 //! Whose turn it is among a backlog's tenants, and what their booked jobs have been promised.
 
-mod claims;
+mod claimants;
 mod line;
 
 use std::collections::BTreeMap;
 
-use claims::Claims;
+use claimants::Claimants;
 use line::{Line, Path, Place, Share};
+use opportunistic::Class;
 use resource_types::{Span, Time};
 use smallvec::SmallVec;
 
@@ -23,6 +24,7 @@ const LONGEST_WORK: Span = Span::WEEK;
 
 #[derive(Debug, Clone)]
 pub(super) struct Turns {
+    class: Class,
     /// Where every job is booked at once, what each tenant holds now says little of what it will get.
     counts_work: bool,
     /// By account. There is always the root's.
@@ -30,7 +32,7 @@ pub(super) struct Turns {
     /// The jobs with a reservation, and the others.
     lines: [Line; 2],
     /// `None` if nobody preempts.
-    pub(super) claims: Option<Claims>,
+    pub(super) claimants: Option<Claimants>,
     /// The users whose use or jobs have changed since the last [`Self::settle`].
     changed: Vec<AccountId>,
     /// The groups that limits have stopped holding back.
@@ -55,15 +57,16 @@ struct Entry {
     /// Their dominant shares times their limits.
     work: u128,
     /// Of a user: those jobs, each with its work.
-    placed: BTreeMap<Rank, (JobKey, u128)>,
+    booked: BTreeMap<Rank, (JobKey, u128)>,
     is_changed: bool,
 }
 
 impl Turns {
-    pub(super) fn new(accounts: &Accounts, counts_work: bool) -> Self {
+    pub(super) fn new(accounts: &Accounts, class: Class, counts_work: bool) -> Self {
         let rules = accounts.tenants();
         Self::empty(
             accounts[Accounts::ROOT].lineage,
+            class,
             counts_work,
             rules.reclaims() || rules.preempts_by_priority(),
         )
@@ -73,8 +76,9 @@ impl Turns {
     pub(super) fn clear(&mut self) {
         *self = Self::empty(
             self.entries[Accounts::ROOT].lineage,
+            self.class,
             self.counts_work,
-            self.claims.is_some(),
+            self.claimants.is_some(),
         );
     }
 
@@ -107,15 +111,15 @@ impl Turns {
             let time =
                 if self.counts_work { request.time_limit().min(LONGEST_WORK) } else { Span::ZERO };
             let work = u128::from(size.unsigned_abs()) * u128::from(time.as_millis());
-            self.entries[user].placed.insert(rank.clone(), (key, work));
+            self.entries[user].booked.insert(rank.clone(), (key, work));
             self.for_each_above(user, |entry| {
                 entry.promised.add(&total);
                 entry.work += work;
             });
             self.promises.record(user, self.entries.len());
         }
-        if let Some(claims) = self.claims.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
-            claims.add(key, filed, (self.entries[user].parent, user));
+        if let Some(claimants) = self.claimants.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
+            claimants.add(key, filed, (self.entries[user].parent, user));
         }
         self.note_change(user);
     }
@@ -123,7 +127,7 @@ impl Turns {
     pub(super) fn remove(&mut self, key: JobKey, filed: &Filed) {
         let Waiting { request, rank, account: Some(user), .. } = &filed.job else { return };
         let user = *user;
-        if let Some((_, work)) = self.entries[user].placed.remove(rank) {
+        if let Some((_, work)) = self.entries[user].booked.remove(rank) {
             let total = request.total();
             self.for_each_above(user, |entry| {
                 entry.promised.remove(&total);
@@ -133,8 +137,8 @@ impl Turns {
         } else {
             self.lines[line_of(rank.tier)].remove(filed, user, &self.entries[user].limited);
         }
-        if let Some(claims) = self.claims.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
-            claims.remove(key, filed, (self.entries[user].parent, user));
+        if let Some(claimants) = self.claimants.as_mut().filter(|_| rank.tier == Tier::Guaranteed) {
+            claimants.remove(key, filed, (self.entries[user].parent, user));
         }
         self.note_change(user);
     }
@@ -152,7 +156,7 @@ impl Turns {
     }
 
     /// Counts what `other` has promised, in a backlog that books nobody itself.
-    pub(super) fn heed(&mut self, other: &Self, accounts: &Accounts) {
+    pub(super) fn count_promises_of(&mut self, other: &Self, accounts: &Accounts) {
         self.grow(accounts);
         let users: Vec<_> = match other.promises.since(&mut self.heeded) {
             Some(users) => users.map(|(user, _)| user).collect(),
@@ -190,16 +194,20 @@ impl Turns {
                 }
             }
             self.lines.iter_mut().filter(|line| line.len > 0).for_each(|line| line.touch(user));
-            if let Some(claims) = &mut self.claims {
-                claims.suspect(accounts[user].parent);
+            if let Some(claimants) = &mut self.claimants {
+                claimants.suspect(accounts[user].parent);
             }
         }
     }
 
-    /// What a tenant holds and has been promised.
+    /// What a tenant holds and has been promised. Opportunistic work gives way to guaranteed, so is nothing to that.
     pub(super) fn counted(&self, id: AccountId, accounts: &Accounts) -> Usage {
-        let held = &accounts[id].usage;
-        self.entries.get(id).map_or_else(|| held.clone(), |entry| held.plus(&entry.promised))
+        let account = &accounts[id];
+        let all = self
+            .entries
+            .get(id)
+            .map_or_else(|| account.usage.clone(), |entry| account.usage.plus(&entry.promised));
+        if self.class == Class::Guaranteed { all.minus(&account.opportunistic) } else { all }
     }
 
     /// The same without `job`.
@@ -212,7 +220,7 @@ impl Turns {
         let mut usage = self.counted(id, accounts);
         let user =
             job.account.filter(|_| !job.rank.awaits_turn()).and_then(|user| self.entries.get(user));
-        if user.is_some_and(|user| user.placed.contains_key(&job.rank)) {
+        if user.is_some_and(|user| user.booked.contains_key(&job.rank)) {
             usage.remove(&job.request.total());
         }
         usage
@@ -226,8 +234,8 @@ impl Turns {
     }
 
     /// The jobs of `user` that have a turn, in order.
-    pub(super) fn placed(&self, user: AccountId) -> impl Iterator<Item = JobKey> {
-        self.entries[user].placed.values().map(|&(key, _)| key)
+    pub(super) fn booked(&self, user: AccountId) -> impl Iterator<Item = JobKey> {
+        self.entries[user].booked.values().map(|&(key, _)| key)
     }
 
     /// Brings the order of a tier up to date, for [`Self::in_turn`] and [`Self::path`].
@@ -262,12 +270,13 @@ impl Turns {
         (user.is_some(), path.unwrap_or_default(), job.rank.clone())
     }
 
-    fn empty(lineage: Digest, counts_work: bool, preempts: bool) -> Self {
+    fn empty(lineage: Digest, class: Class, counts_work: bool, preempts: bool) -> Self {
         Self {
+            class,
             counts_work,
             entries: vec![Entry { lineage, ..Entry::default() }],
             lines: Default::default(),
-            claims: preempts.then(Claims::default),
+            claimants: (preempts && class == Class::Guaranteed).then(Claimants::default),
             changed: Vec::new(),
             freed: Vec::new(),
             is_overpromised: false,

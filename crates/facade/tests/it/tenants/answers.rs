@@ -70,7 +70,7 @@ impl Site {
     }
 
     fn gpus(&self, tenant: &str) -> u64 {
-        self.cluster.usage(tenant).map_or(0, |usage| usage.held().get(GPU) / 1000)
+        self.cluster.tenant_usage(tenant).map_or(0, |usage| usage.held().get(GPU) / 1000)
     }
 
     fn why(&mut self, job: u64) -> String {
@@ -364,7 +364,79 @@ fn on_a_large_cluster_a_search_that_was_put_off_is_made_by_the_next_wake() {
     // With one more job, on the node that the gang cannot use, tenant a can spare two.
     site.submit(1, &gpus("a", 1)).schedule();
     let wake = site.queue.next_wake(&site.cluster).unwrap();
-    assert_eq!((site.gpus("b"), wake), (0, Time::ZERO + Span::MINUTE));
+    assert_eq!((site.gpus("b"), wake), (0, Time::ZERO + Span::from_mins(10)));
     site.advance(wake).schedule();
     assert_eq!(site.gpus("b"), 2);
+}
+
+fn cohort(limit: u64) -> Tenants {
+    let member = |name| Tenant::new(name).with_parent("cohort").with_guarantee(GPU, limit * 500);
+    Tenants::new([Tenant::new("cohort").with_limit(GPU, limit * 1000), member("a"), member("b")])
+        .unwrap()
+}
+
+#[test]
+fn two_tenants_do_not_preempt_in_a_circle() {
+    for &policy in Policy::ALL {
+        let tenants = guarantees([("a", 1), ("b", 1)]).with_reclaim().with_priority_preemption();
+        let mut site = Site::new(policy, [size(4, 2000)], tenants);
+        site.submit(1, &request(0, 4, 1000).with_tenant("a")).schedule();
+        site.submit(1, &request(0, 4, 0).with_tenant("a").with_priority(-1));
+        assert_eq!(
+            site.submit(1, &request(0, 4, 1000).with_tenant("b")).schedule().running(),
+            [1],
+            "{policy}"
+        );
+    }
+}
+
+#[test]
+fn a_borrowers_booking_does_not_fill_a_limit_against_a_guarantee() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(policy, nodes(2, 4), cohort(8).with_reclaim());
+        site.submit(2, &gpus("a", 4).with_eligible([allotter::NodeId::new(0)].into())).schedule();
+        assert_eq!(site.submit(1, &gpus("b", 1)).schedule().running(), [1, 3], "{policy}");
+    }
+}
+
+#[test]
+fn opportunistic_work_gives_way_under_a_limit_and_has_left_before_the_job_starts() {
+    for &policy in Policy::ALL {
+        let mut site = Site::new(policy, nodes(2, 8), cohort(4));
+        site.submit(4, &gpus("a", 1).with_class(Class::Opportunistic))
+            .schedule()
+            .submit(1, &gpus("b", 2));
+        site.queue.schedule(&mut site.cluster, &mut site.placement);
+        assert_eq!(site.running(), [1, 2, 3, 4], "{policy}");
+        assert_eq!(site.schedule().running(), [1, 2, 5], "{policy}");
+    }
+}
+
+#[test]
+fn several_jobs_reclaim_at_once_under_a_shared_limit() {
+    let mut site = Site::new(Policy::Easy, nodes(2, 8), cohort(8).with_reclaim());
+    site.submit(8, &gpus("a", 1)).schedule().submit(4, &gpus("b", 1)).schedule();
+    assert_eq!((site.stopped.len(), site.running()), (4, vec![1, 2, 3, 4, 9, 10, 11, 12]));
+}
+
+#[test]
+fn a_job_within_its_guarantee_spares_its_own_tenant() {
+    let mut site = Site::new(
+        Policy::Easy,
+        nodes(1, 4),
+        guarantees([("b", 2)]).with_reclaim().with_priority_preemption(),
+    );
+    site.submit(3, &gpus("a", 1)).schedule().submit(1, &gpus("b", 1).with_priority(9)).schedule();
+    assert_eq!(site.submit(1, &gpus("b", 1)).schedule().stopped, [3]);
+}
+
+#[test]
+fn a_parents_guarantee_is_no_right_to_pass_a_siblings_booking() {
+    let member = |name| Tenant::new(name).with_parent("cohort");
+    let tenants =
+        Tenants::new([Tenant::new("cohort").with_guarantee(GPU, 8000), member("a"), member("b")])
+            .unwrap();
+    let mut site = Site::new(Policy::Easy, nodes(1, 8), tenants.with_reclaim());
+    site.submit(1, &gpus("b", 1)).schedule().submit(1, &gpus("a", 8)).schedule();
+    assert_eq!(site.submit(1, &gpus("b", 1).with_time_limit(Span::DAY)).schedule().running(), [1]);
 }

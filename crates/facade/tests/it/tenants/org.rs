@@ -1,4 +1,4 @@
-//! Random trees of tenants, whose guarantees are in CPUs.
+//! Random trees of tenants.
 
 use allotter::tenants::{Tenant, Tenants};
 use allotter::{GPU, Kind};
@@ -23,6 +23,8 @@ pub(crate) struct Team {
 pub(crate) struct Org {
     /// The last is not listed.
     pub(super) teams: Vec<Team>,
+    /// Slots of cards and then CPUs that are guaranteed for each CPU of a team's `guarantee`.
+    pub(super) unit: (u64, u64),
     pub(super) has_half_life: bool,
     pub(super) reclaims: bool,
     pub(super) preempts_by_priority: bool,
@@ -61,7 +63,7 @@ pub(crate) fn org() -> impl Strategy<Value = Org> {
                 slots: None,
                 jobs: None,
             });
-            Org { teams, has_half_life, reclaims, preempts_by_priority }
+            Org { teams, unit: (0, 1), has_half_life, reclaims, preempts_by_priority }
         },
     )
 }
@@ -71,7 +73,8 @@ impl Org {
         let listed = self.teams[..TEAMS].iter().enumerate().map(|(name, team)| {
             let mut tenant = Tenant::new(name.to_string())
                 .with_weight(team.weight)
-                .with_guarantee(Kind::CPU, team.guarantee * 1000);
+                .with_guarantee(GPU, team.guarantee * self.unit.0)
+                .with_guarantee(Kind::CPU, team.guarantee * self.unit.1 * 1000);
             if let Some(parent) = team.parent {
                 tenant = tenant.with_parent(parent.to_string());
             }
@@ -79,7 +82,7 @@ impl Org {
                 tenant = tenant.with_limit(Kind::CPU, cpus * 1000);
             }
             if let Some(slots) = team.slots {
-                tenant = tenant.with_limit(GPU, slots);
+                tenant = tenant.with_limit(GPU, slots + team.guarantee * self.unit.0);
             }
             if let Some(jobs) = team.jobs {
                 tenant = tenant.with_max_jobs(jobs);

@@ -50,9 +50,13 @@ impl State<'_> {
     fn are_within_limits(&self, jobs: &(impl Iterator<Item = usize> + Clone)) -> bool {
         self.org.teams.iter().enumerate().all(|(index, team)| {
             let [_, cpus, slots, jobs] = sum(self.under(index, jobs.clone()));
-            [(cpus, team.cpus), (slots, team.slots), (jobs, team.jobs)]
-                .iter()
-                .all(|&(used, limit)| limit.is_none_or(|limit| used <= limit))
+            [
+                (cpus, team.cpus),
+                (slots, team.slots.map(|spare| spare + team.guarantee * self.org.unit.0)),
+                (jobs, team.jobs),
+            ]
+            .iter()
+            .all(|&(used, limit)| limit.is_none_or(|limit| used <= limit))
         })
     }
 
@@ -77,8 +81,8 @@ impl State<'_> {
         let is_own =
             |task: &&Task| user.is_none_or(|user| (task.tenant, task.user) == (team, user));
         let used = sum(self.under(team, self.kept.keys().copied()).filter(is_own));
-        let hosts = self.world.hosts.iter();
-        let whole = hosts.fold([0; 3], |[memory, cpus, slots], host| {
+        let machines = self.world.hosts.iter();
+        let whole = machines.fold([0; 3], |[memory, cpus, slots], host| {
             [memory + host.memory, cpus + host.cpus, slots + host.cards as u64 * 1000]
         });
         let weight = if user.is_some() { 1 } else { u64::from(self.org.teams[team].weight) };
@@ -260,9 +264,9 @@ proptest! {
     }
 
     #[test]
-    fn with_no_arrivals_preemption_stops(world in busy_world(), org in org(), policy in select(Policy::ALL)) {
+    fn with_no_arrivals_preemption_stops(world in busy_world(), org in org(), unit in select(&[(0, 1), (250, 0), (250, 1)]), policy in select(Policy::ALL)) {
         let world = World { reservations: Vec::new(), ..without_owners(world) }.with_tasks(|task| (task.run, task.limit) = (TICKS, TICKS));
-        let (org, last) = (Org { reclaims: true, ..org }, world.tasks.last().map_or(0, |task| task.submit));
+        let (org, last) = (Org { reclaims: true, unit, ..org }, world.tasks.last().map_or(0, |task| task.submit));
         play(&world, &org, Queue::new(policy), 1, |state, step| {
             assert!(matches!(step, Step::PassEnded(_)) || state.now < last + 2 * world.tasks.len());
         });

@@ -1,7 +1,7 @@
 //! Lists that make no tree.
 
 use allotter::GPU;
-use allotter::tenants::{Tenant, Tenants};
+use allotter::tenants::{Tenant, Tenants, TenantsError};
 
 #[test]
 fn each_fault_names_its_tenant() {
@@ -26,4 +26,13 @@ fn each_fault_names_its_tenant() {
     let errors =
         lists.map(|list| Tenants::new(list).unwrap_err().display(&allotter::schema()).to_string());
     insta::assert_snapshot!(errors.join("\n"));
+}
+
+#[test]
+fn a_cycle_longer_than_the_deepest_tree_is_still_a_cycle() {
+    let ring = (0..40)
+        .map(|name| Tenant::new(name.to_string()).with_parent(((name + 1) % 40).to_string()));
+    assert!(
+        matches!(Tenants::new(ring), Err(TenantsError::Cycle { ancestors, .. }) if ancestors.len() == 40)
+    );
 }

@@ -22,6 +22,9 @@ pub(super) fn warn_of_mismatches(name: &str, cluster: &Cluster, jobs: impl Itera
             ));
         }
     }
+    if tenants.reclaims() && guaranteed.is_zero() {
+        output::warn(&format!("{name}: no tenant has a guarantee, so nobody can reclaim"));
+    }
 
     let listed: HashSet<_> = tenants.iter().map(allotter::tenants::Tenant::name).collect();
     let (mut unlisted, mut unowned) = (BTreeMap::<String, usize>::new(), 0_usize);

@@ -19,12 +19,12 @@ const FREE_ROUND: usize = 1000;
 const MOST_DEBT: usize = 200_000;
 const REPAID_BY_A_PASS: usize = 64;
 
-/// A round that was put off is made once no pass has come for so long.
-const LULL: Span = Span::MINUTE;
+/// No round is put off for longer.
+const LONGEST_DELAY: Span = Span::from_mins(10);
 
-/// Jobs that have the same rights and the same shape.
+/// The jobs of one user that have the same rights and shape.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Class {
+struct Claimant {
     tenant: AccountId,
     priority: i32,
     user: AccountId,
@@ -33,8 +33,8 @@ struct Class {
 
 /// The waiting jobs of the guaranteed tier.
 #[derive(Debug, Clone, Default)]
-pub(in crate::queue) struct Claims {
-    jobs: Treap<(Class, Rank, JobKey), Shortest>,
+pub(in crate::queue) struct Claimants {
+    jobs: Treap<(Claimant, Rank, JobKey), Shortest>,
     /// The tenants whose jobs or use have changed.
     suspects: Vec<AccountId>,
     /// For jobs of one tenant, priority and group, the shortest limit with which one has found no victims.
@@ -46,21 +46,22 @@ pub(in crate::queue) struct Claims {
     pub(in crate::queue) wake: Option<Time>,
 }
 
-impl Claims {
+impl Claimants {
     pub(super) fn add(&mut self, key: JobKey, filed: &Filed, owner: (AccountId, AccountId)) {
+        self.failed.remove(&(owner.0, filed.job.request.priority(), filed.group));
         let limit = Shortest(filed.job.request.time_limit());
-        self.jobs.insert((Class::of(filed, owner), filed.job.rank.clone(), key), limit);
+        self.jobs.insert((Claimant::of(filed, owner), filed.job.rank.clone(), key), limit);
     }
 
     pub(super) fn remove(&mut self, key: JobKey, filed: &Filed, owner: (AccountId, AccountId)) {
-        self.jobs.remove(&(Class::of(filed, owner), filed.job.rank.clone(), key));
+        self.jobs.remove(&(Claimant::of(filed, owner), filed.job.rank.clone(), key));
     }
 
-    pub(super) fn suspect(&mut self, tenant: AccountId) {
+    pub(in crate::queue) fn suspect(&mut self, tenant: AccountId) {
         self.suspects.push(tenant);
     }
 
-    /// The first job of each class that has rights, and has not failed since the last round.
+    /// The first job of each claimant that has rights, and has not failed since the last round.
     pub(in crate::queue) fn firsts(
         &mut self,
         lists: &WaitLists,
@@ -69,10 +70,12 @@ impl Claims {
     ) -> Vec<JobKey> {
         let mut tenants = std::mem::take(&mut self.suspects);
         if self.begin_round(now) {
-            let next =
-                |after| self.jobs.find(|(class, ..)| past(Some(class.tenant) > after), |_| true);
-            let all = std::iter::successors(next(None), |(class, ..)| next(Some(class.tenant)));
-            tenants = all.map(|(class, ..)| class.tenant).collect();
+            let next = |after| {
+                self.jobs.find(|(claimant, ..)| past(Some(claimant.tenant) > after), |_| true)
+            };
+            let all =
+                std::iter::successors(next(None), |(claimant, ..)| next(Some(claimant.tenant)));
+            tenants = all.map(|(claimant, ..)| claimant.tenant).collect();
         }
         tenants.sort_unstable();
         tenants.dedup();
@@ -80,24 +83,24 @@ impl Claims {
         for tenant in tenants {
             let (mut after, may_reclaim) =
                 (None, accounts.path(tenant).any(|id| accounts.may_reclaim(id)));
-            while let Some(&(class, _, key)) = self.jobs.find(
-                |(class, ..)| class.tenant.cmp(&tenant).then(past(Some(*class) > after)),
+            while let Some(&(claimant, _, key)) = self.jobs.find(
+                |(claimant, ..)| claimant.tenant.cmp(&tenant).then(past(Some(*claimant) > after)),
                 |_| true,
             ) {
                 self.cost += 4;
-                if accounts.rights(class.user, &lists.jobs[key].job.request).is_some() {
-                    firsts.extend(self.hopeful(class, &lists.jobs[key], key));
+                if accounts.rights(claimant.user, &lists.jobs[key].job.request).is_some() {
+                    firsts.extend(self.hopeful(claimant, &lists.jobs[key], key));
                 } else if !may_reclaim {
                     // Nor does a less urgent job outrank anybody.
                     break;
                 }
-                after = Some(class);
+                after = Some(claimant);
             }
         }
         firsts
     }
 
-    /// The first job of the same class, from this one on, whose limit is below any that has failed.
+    /// The first job of the same claimant, from this one on, whose limit is below any that has failed.
     pub(in crate::queue) fn next_hopeful(
         &self,
         key: JobKey,
@@ -105,7 +108,7 @@ impl Claims {
         accounts: &Accounts,
     ) -> Option<JobKey> {
         let user = filed.job.account?;
-        self.hopeful(Class::of(filed, (accounts[user].parent, user)), filed, key)
+        self.hopeful(Claimant::of(filed, (accounts[user].parent, user)), filed, key)
     }
 
     /// Notes that a job of `tenant` has found no victims, at this `cost`.
@@ -117,14 +120,15 @@ impl Claims {
         self.cost += cost;
     }
 
-    fn hopeful(&self, own: Class, filed: &Filed, key: JobKey) -> Option<JobKey> {
-        let Some(&failed) = self.failed.get(&(own.tenant, own.priority, own.group)) else {
+    fn hopeful(&self, wanted: Claimant, filed: &Filed, key: JobKey) -> Option<JobKey> {
+        let Some(&too_long) = self.failed.get(&(wanted.tenant, wanted.priority, wanted.group))
+        else {
             return Some(key);
         };
-        let range = |(class, rank, _): &(Class, Rank, JobKey)| {
-            class.cmp(&own).then(past(*rank >= filed.job.rank))
+        let range = |(claimant, rank, _): &(Claimant, Rank, JobKey)| {
+            claimant.cmp(&wanted).then(past(*rank >= filed.job.rank))
         };
-        self.jobs.find(range, |shortest| shortest.0 < failed).map(|&(.., key)| key)
+        self.jobs.find(range, |shortest| shortest.0 < too_long).map(|&(.., key)| key)
     }
 
     fn begin_round(&mut self, now: Time) -> bool {
@@ -134,7 +138,7 @@ impl Claims {
         }
         self.cost = 0;
         if self.debt > MOST_DEBT && self.wake.is_none_or(|wake| now < wake) {
-            self.wake = now.checked_add(LULL);
+            self.wake.get_or_insert(now.saturating_add(LONGEST_DELAY));
             return false;
         }
         (self.debt, self.wake) = (self.debt.min(MOST_DEBT), None);
@@ -143,7 +147,7 @@ impl Claims {
     }
 }
 
-impl Class {
+impl Claimant {
     fn of(filed: &Filed, (tenant, user): (AccountId, AccountId)) -> Self {
         Self { tenant, priority: filed.job.request.priority(), user, group: filed.group }
     }
