@@ -164,7 +164,12 @@ impl Cluster {
             );
         }
         for (container, site) in allocation.containers() {
-            self.fleet.update(site.node, |node| node.release(container));
+            // One that was preempted before it started has gone already, and perhaps its node too.
+            let is_there =
+                |node: &Node| allocation.started.is_some() || node.queue().get(container).is_some();
+            if self.fleet.get(site.node).is_some_and(is_there) {
+                self.fleet.update(site.node, |node| node.release(container));
+            }
         }
         if allocation.stopping.is_some() || !allocation.awaited.is_empty() {
             self.stop_awaiting(job);

@@ -198,12 +198,15 @@ impl Node {
         Ok(())
     }
 
-    /// Does nothing to a container that is not running.
+    /// A guaranteed container that has not started gives up its promise at once. One in the queue stays there.
     pub(crate) fn evict(&mut self, container: ContainerId) {
-        // A node's queue evicts only opportunistic work.
-        let state = self.queue.get(container).map(opportunistic::Resident::state);
-        if state == Some(ContainerState::Running(Class::Guaranteed)) {
-            self.queue.demote(container).expect("a running container joins no queue");
+        match self.queue.get(container).map(opportunistic::Resident::state) {
+            Some(ContainerState::Waiting(Class::Guaranteed)) => return self.release(container),
+            // A node's queue evicts only opportunistic work.
+            Some(ContainerState::Running(Class::Guaranteed)) => {
+                self.queue.demote(container).expect("a running container joins no queue");
+            }
+            _ => {}
         }
         if let (Ok(()), Some(devices)) = (self.queue.evict(container), &mut self.devices) {
             devices.evict(container);

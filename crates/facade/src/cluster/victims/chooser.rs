@@ -184,16 +184,23 @@ impl<'a> Chooser<'a> {
         let Self { cluster, rights, victims, positions, is_tentative, .. } = self;
         *positions.entry(job).or_insert_with(|| {
             let victim = as_victim(cluster.job(job)?, *rights, cluster)?;
-            victims.push(Victim { is_tentative: is_tentative(job), ..victim });
+            victims.push(Victim {
+                is_tentative: victim.job.started.is_none() || is_tentative(job),
+                ..victim
+            });
             Some(victims.len() - 1)
         })
     }
 
     /// The jobs on `node` that might go.
     fn victims_on(&mut self, node: &Node) -> Picks {
-        let classes = [Some(Class::Opportunistic), self.rights.map(|_| Class::Guaranteed)];
-        let running = classes.into_iter().flatten().map(ContainerState::Running);
-        let containers = running.flat_map(|state| node.queue().containers_in(state));
+        let guaranteed = [
+            ContainerState::Running(Class::Guaranteed),
+            ContainerState::Waiting(Class::Guaranteed),
+        ];
+        let states = self.rights.map(|_| guaranteed).into_iter().flatten();
+        let states = states.chain([ContainerState::Running(Class::Opportunistic)]);
+        let containers = states.flat_map(|state| node.queue().containers_in(state));
         let mut victims: Picks =
             containers.filter_map(|one| self.position(job_of(one.id()))).collect();
         victims.sort_unstable();
@@ -367,7 +374,7 @@ fn as_victim<'a>(
     let tenant = match job.request.class() {
         Class::Opportunistic => None,
         Class::Guaranteed => {
-            let rights = rights.filter(|_| job.started.is_some() && job.stopping.is_none())?;
+            let rights = rights.filter(|_| job.stopping.is_none())?;
             Some(rights.tenant_of(job.account?, &job.request)?)
         }
     };

@@ -32,7 +32,9 @@ impl Backlog {
             if !pass.preempt(proposal) {
                 continue;
             }
-            self.note_placed(job, pass.cluster);
+            if victims.is_empty() {
+                self.note_placed(job, pass.cluster);
+            }
             for victim in victims {
                 if let Some(job) = self.placed.get_mut(&victim).and_then(Option::take) {
                     pass.retract(victim);
@@ -43,7 +45,7 @@ impl Backlog {
         has_started
     }
 
-    /// Keeps a job that has started at once, in case it is preempted before the pass ends.
+    /// Keeps a job that has started at nobody's cost, in case it is preempted before the pass ends.
     pub(super) fn note_placed(&mut self, job: Waiting, cluster: &Cluster) {
         if self.preempts()
             && cluster.job(job.request.job()).is_some_and(|job| job.started().is_some())
@@ -57,7 +59,7 @@ impl Backlog {
         self.turns.as_ref().filter(|_| self.len() > 0)?.claimants.as_ref()?.wake
     }
 
-    fn preempts(&self) -> bool {
+    pub(super) fn preempts(&self) -> bool {
         self.turns.as_ref().is_some_and(|turns| turns.claimants.is_some())
     }
 

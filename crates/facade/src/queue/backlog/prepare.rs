@@ -26,6 +26,8 @@ impl Backlog {
         let has_intruders = std::mem::take(&mut self.news.has_intruders);
         let has_gain = !self.news.freed.is_empty() || !self.left.is_empty();
         let is_late = self.starts.first().is_some_and(|&(start, _)| start < now);
+        // A claim heeds a late booking only once that has slid.
+        let was_due = was_due || (is_late && self.preempts());
         let has_untried = !self.unvisited.is_empty() || !self.freed_groups.is_empty();
         if !(is_all || has_intruders || has_gain || was_due || has_untried)
             && (self.arrivals.is_empty() || (!is_late && self.serve_back(pass)))

@@ -440,3 +440,16 @@ fn a_parents_guarantee_is_no_right_to_pass_a_siblings_booking() {
     site.submit(1, &gpus("b", 1)).schedule().submit(1, &gpus("a", 8)).schedule();
     assert_eq!(site.submit(1, &gpus("b", 1).with_time_limit(Span::DAY)).schedule().running(), [1]);
 }
+
+#[test]
+fn a_job_that_awaits_its_victims_is_preempted_before_it_starts() {
+    let mut site =
+        Site::new(Policy::Easy, nodes(1, 8), Tenants::default().with_priority_preemption());
+    site.submit(1, &gpus("a", 8).with_class(Class::Opportunistic)).schedule();
+    site.submit(1, &gpus("a", 8).with_user("first"))
+        .submit(1, &gpus("a", 8).with_user("second").with_priority(-1));
+    assert_eq!((site.schedule().running(), &site.stopped[..]), (vec![3], &[1, 2][..]));
+    assert!(
+        matches!(events(&mut site.cluster)[..], [Event::Started { job, .. }] if job.number() == 3)
+    );
+}

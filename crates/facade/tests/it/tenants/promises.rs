@@ -86,13 +86,13 @@ impl State<'_> {
             [memory + host.memory, cpus + host.cpus, slots + host.cards as u64 * 1000]
         });
         let weight = if user.is_some() { 1 } else { u64::from(self.org.teams[team].weight) };
-        let shares = used
+        let parts = used
             .iter()
             .zip(whole)
             .map(|(&used, whole)| used as f64 / (whole.max(1) * weight) as f64);
         (
             user.is_some() || self.cpus(team) >= self.org.teams[team].guarantee,
-            shares.fold(0.0, f64::max),
+            parts.fold(0.0, f64::max),
         )
     }
 
@@ -247,18 +247,21 @@ proptest! {
     #[test]
     fn nobody_is_preempted_for_nothing(world in busy_world().prop_map(without_owners), org in org(), policy in select(&[Policy::Fifo, Policy::Greedy])) {
         // Victims of earlier jobs count towards limits until they have left.
-        let mut has_leavers = false;
+        // A later job may have taken the place of one that stood in the way, which then leaves no decision.
+        let (mut has_leavers, mut needless) = (false, None);
         play(&world, &org, Queue::new(policy), 0, |before, step| {
-            let Step::Placed { job, victims } = step else { return has_leavers = false };
+            let Step::Placed { job, victims } = step else {
+                has_leavers = false;
+                return assert_eq!(needless, None, "at {}", before.now);
+            };
             let fits_without = |gone: &dyn Fn(usize) -> bool| {
                 let mut state = before.clone();
                 state.kept.retain(|&id, _| !gone(id));
                 (state.model().fits(&world.tasks[job], state.now), state.is_within_limits(job))
             };
             assert_eq!(fits_without(&|id| victims.contains(&id)), (true, true), "job {job}");
-            for &spared in victims.iter().filter(|_| !has_leavers) {
-                assert_ne!(fits_without(&|id| id != spared && victims.contains(&id)), (true, true), "job {job} could spare {spared}");
-            }
+            let could_stay = |&spared: &usize| fits_without(&|id| id != spared && victims.contains(&id)) == (true, true);
+            needless = victims.iter().copied().find(could_stay).filter(|_| !has_leavers);
             has_leavers |= !victims.is_empty();
         });
     }
