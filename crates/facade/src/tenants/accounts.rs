@@ -36,7 +36,8 @@ pub(crate) struct Account {
     /// Whether it or an ancestor has a limit.
     is_limited: bool,
     pub(crate) usage: Usage,
-    /// What counts against its guarantee: ordinary guaranteed jobs that have not been told to stop.
+    /// What counts against its guarantee: ordinary guaranteed jobs that have not been told to stop. Without
+    /// a guarantee it stays zero.
     pub(super) kept: Resource,
     /// Of a tenant, while priority preempts: those of its users, the least urgent last.
     pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
@@ -298,6 +299,9 @@ impl Accounts {
         }
         let total = request.total();
         self.for_each_above(user, |account| {
+            if account.guarantee.is_zero() {
+                return;
+            }
             if is_kept { account.kept += &total } else { account.kept -= &total }
         });
         if !self.tenants.preempts_by_priority() {

@@ -19,17 +19,17 @@ impl History {
             self.at = time;
         } else if time > self.at {
             let faded = -(-LN_2 * half_lives(self.at, time, half_life)).exp_m1();
-            self.averages.resize(self.averages.len().max(held.width()), 0.0);
-            for (index, average) in self.averages.iter_mut().enumerate() {
-                *average += (held.amount_at(index) as f64 - *average) * faded;
-            }
+            self.averages.iter_mut().for_each(|average| *average -= *average * faded);
+            self.charge(held, faded);
             self.at = time;
         }
     }
 
     /// Adds this `fraction` of `amounts` to the averages.
     pub(super) fn charge(&mut self, amounts: &Resource, fraction: f64) {
-        self.averages.resize(self.averages.len().max(amounts.width()), 0.0);
+        if self.averages.len() < amounts.width() {
+            self.averages.resize(amounts.width(), 0.0);
+        }
         for (average, amount) in self.averages.iter_mut().zip(amounts.amounts()) {
             *average += amount as f64 * fraction;
         }
@@ -63,6 +63,5 @@ pub(super) fn dominant_share(
 }
 
 fn half_lives(from: Time, to: Time, half_life: Span) -> f64 {
-    (i128::from(to.as_millis()) - i128::from(from.as_millis())) as f64
-        / half_life.as_millis() as f64
+    to.as_millis().saturating_sub(from.as_millis()) as f64 / half_life.as_millis() as f64
 }

@@ -80,16 +80,16 @@ impl State<'_> {
     fn standing(&self, team: usize, user: Option<usize>) -> (bool, f64) {
         let is_own =
             |task: &&Task| user.is_none_or(|user| (task.tenant, task.user) == (team, user));
-        let used = sum(self.under(team, self.kept.keys().copied()).filter(is_own));
+        let held = sum(self.under(team, self.kept.keys().copied()).filter(is_own));
         let machines = self.world.hosts.iter();
         let whole = machines.fold([0; 3], |[memory, cpus, slots], host| {
             [memory + host.memory, cpus + host.cpus, slots + host.cards as u64 * 1000]
         });
         let weight = if user.is_some() { 1 } else { u64::from(self.org.teams[team].weight) };
-        let parts = used
+        let parts = held
             .iter()
             .zip(whole)
-            .map(|(&used, whole)| used as f64 / (whole.max(1) * weight) as f64);
+            .map(|(&part, whole)| part as f64 / (whole.max(1) * weight) as f64);
         (
             user.is_some() || self.cpus(team) >= self.org.teams[team].guarantee,
             parts.fold(0.0, f64::max),
