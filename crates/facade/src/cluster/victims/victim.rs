@@ -65,7 +65,8 @@ impl<'a> Victim<'a> {
 pub(super) struct Cost {
     level: Level,
     is_unpreferred: bool,
-    jobs: i128,
+    /// The victims of that level, and then all of them.
+    jobs: [i128; 2],
     held: i128,
     age: Age,
 }
@@ -78,10 +79,14 @@ impl Cost {
         is_preferred: bool,
     ) -> Option<Self> {
         let each = |sum: i128| (sum << 20) / i128::from(containers.max(1));
+        let level = victims.clone().map(Victim::level).max()?;
         Some(Self {
-            level: victims.clone().map(Victim::level).max()?,
+            level,
             is_unpreferred: !is_preferred,
-            jobs: each(victims.clone().map(|_| 1).sum()),
+            jobs: [
+                each(victims.clone().map(|victim| i128::from(victim.level() == level)).sum()),
+                each(victims.clone().map(|_| 1).sum()),
+            ],
             held: each(victims.clone().map(|victim| i128::from(victim.held)).sum()),
             age: victims.map(Victim::age).max()?,
         })

@@ -187,7 +187,7 @@ impl Scheduler {
             self.next_job += 1;
             JobId::new(self.next_job)
         });
-        // A borrower that leaves by itself is entered again, which makes it the first victim on its node.
+        // A borrower that leaves by itself is entered again, as the cheapest victim.
         let is_first_to_go = pod.is_terminating
             && pod.needs.class == Class::Opportunistic
             && self.promises.is_empty();
@@ -315,6 +315,7 @@ impl Tracked {
         let class =
             if spared.contains_key(&job) { Class::Guaranteed } else { self.pod.needs.class };
         let started = self.pod.started.unwrap_or(self.since);
-        Some(Resident { job, pod: &self.pod, node: self.node()?, class, started })
+        let is_leaving = self.is_leaving();
+        Some(Resident { job, pod: &self.pod, node: self.node()?, class, started, is_leaving })
     }
 }

@@ -40,10 +40,11 @@ pub(super) struct Resident<'a> {
     pub(super) node: &'a str,
     pub(super) class: Class,
     pub(super) started: Time,
+    pub(super) is_leaving: bool,
 }
 
 impl Model {
-    /// Of the `residents` that may be preempted, the last go first. `sample` is what placement learns from.
+    /// `sample` is what placement learns from.
     pub(super) fn new<'a>(
         settings: &Rc<Settings>,
         now: Time,
@@ -141,8 +142,10 @@ impl Model {
     }
 
     fn adopt_as(&mut self, resident: &Resident<'_>, node: NodeId, size: Resource) -> bool {
-        let Resident { job, pod, class, started, .. } = *resident;
-        let request = self.request(job, &pod.needs, size).with_class(class);
+        let Resident { job, pod, class, started, is_leaving, .. } = *resident;
+        // A pod that is leaving anyway is the least urgent, and so the cheapest victim.
+        let request =
+            self.request(job, &pod.needs, size).with_class(class).with_priority(is_leaving.into());
         let is_adopted = self.cluster.adopt(request, [Site::new(node, [])], started).is_ok();
         if is_adopted {
             self.eligibility.enter(job, pod, node);

@@ -64,10 +64,8 @@ impl Scheduler {
     fn build_model(&mut self) -> Model {
         let residents = self.pods.iter().filter_map(|(&job, one)| one.resident(job, &self.spared));
         let mut residents: Vec<_> = residents.collect();
-        // Those that are leaving anyway are the cheapest victims.
-        residents.sort_by_cached_key(|one| {
-            let is_leaving = self.pods[&one.job].is_leaving();
-            (one.class == Class::Opportunistic, is_leaving, one.started, one.job)
+        residents.sort_by_key(|one| {
+            (one.class == Class::Opportunistic, one.is_leaving, one.started, one.job)
         });
         let sample = self.pods.values().map(|tracked| &*tracked.pod.needs);
         let model = Model::new(&self.settings, self.now, &self.nodes, &residents, sample);

@@ -283,18 +283,18 @@ fn borrowed() -> World {
     world
 }
 
-const PROMISED: &str = "owner: it will run on a once opportunistic pods have left";
+const PROMISED: &str = "owner: it will run on b once opportunistic pods have left";
 
 #[test]
 fn an_owner_evicts_no_more_than_it_needs_even_across_a_rebuild() {
     let mut world = borrowed();
-    assert_eq!(world.pass(), ["evict spot-2", "evict spot-3", PROMISED]);
-    world.delete("spot-3");
-    world.node("b", &json!({"metadata": {"labels": {"new": "label"}}}));
+    assert_eq!(world.pass(), ["evict spot-6", "evict spot-7", PROMISED]);
+    world.delete("spot-7");
+    world.node("a", &json!({"metadata": {"labels": {"new": "label"}}}));
     world.pod("late", &gpus(1, "class=opportunistic"));
     assert_eq!(world.pass(), ["late: even the best node is short of gpu: 1 asked, 0 available"]);
-    world.delete("spot-2");
-    assert_eq!(world.pass(), ["owner -> a"]);
+    world.delete("spot-6");
+    assert_eq!(world.pass(), ["owner -> b"]);
 }
 
 #[test]
@@ -302,16 +302,16 @@ fn a_borrower_that_cannot_be_evicted_is_passed_over() {
     let mut world = borrowed();
     assert_eq!(
         world.answer(&Outcome::Unknown("budget".to_owned()))[..2],
-        ["evict spot-2", "evict spot-3"]
+        ["evict spot-6", "evict spot-7"]
     );
-    assert_eq!(world.pass(), ["evict spot-0", "evict spot-1", PROMISED]);
+    assert_eq!(world.pass(), ["evict spot-4", "evict spot-5", PROMISED]);
 }
 
 #[test]
 fn a_borrower_that_is_leaving_anyway_saves_an_eviction() {
     let mut world = borrowed();
     world.pod("spot-0", &json!({"metadata": {"deletionTimestamp": "2027-03-01T22:00:00Z"}}));
-    assert_eq!(world.pass(), ["evict spot-3", PROMISED]);
+    assert_eq!(world.pass(), ["evict spot-3", &PROMISED.replace("on b", "on a")]);
 }
 
 #[test]
