@@ -180,7 +180,7 @@ impl AddressAllocator {
     #[inline]
     pub fn allocate(&mut self, need: Need, strategy: Strategy) -> Result<LeaseId, FindError> {
         if need.count() == Some(1) && need.grouping.is_none() {
-            return match self.search_one(need.shape, strategy) {
+            return match self.search_one(need, strategy) {
                 Some(part) => Ok(self.grant(&[part])),
                 None => Err(self.refusal(need)),
             };

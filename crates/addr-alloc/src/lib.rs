@@ -15,6 +15,7 @@ mod search;
 mod stock;
 #[cfg(feature = "serde")]
 mod stored;
+mod vacancy;
 
 pub use allocator::{AddressAllocator, RemoveError, UnknownAddress};
 pub use by_name::{AcquireError, ReleaseError};
@@ -26,3 +27,4 @@ pub use discovery::Discovery;
 pub use joint::{Alignment, Joint, JointError, allocate_together, find_together};
 pub use lease::{Lease, LeaseId, UnknownLease};
 pub use need::{Need, Strategy};
+pub use vacancy::Vacancy;

@@ -71,11 +71,12 @@ impl AddressAllocator {
 
     /// The best single device for a need that one device meets: the usual case, with no buffer.
     #[inline]
-    pub(crate) fn search_one(&self, shape: Shape, strategy: Strategy) -> Option<Part> {
-        let mut suitable = self.suitable(self.stock.open(), shape);
+    pub(crate) fn search_one(&self, need: Need, strategy: Strategy) -> Option<Part> {
+        let search = Search { need, strategy, slots: self.slots() };
+        let mut suitable = search.suitable(self.stock.open());
         match strategy {
             Strategy::First => suitable.next(),
-            _ => suitable.min_by_key(|&(index, _)| strategy.rank(self.stock[index].free)),
+            _ => suitable.min_by_key(|&(index, _)| search.rank(index)),
         }
     }
 
@@ -88,81 +89,111 @@ impl AddressAllocator {
         allowed: impl Fn(usize) -> bool + Copy,
         parts: &mut SmallVec<impl Array<Item = Part>>,
     ) -> bool {
-        if need.is_empty() {
-            return false;
-        }
-        if let Some(grouping) = need.grouping {
-            let free =
-                |group: &[usize]| group.iter().map(|&index| self.stock[index].available()).sum();
-            let has_room = |group: &&[usize]| {
-                allowed(group[0])
-                    && self.supply_of(group.iter().copied(), need, Slots::available)
-                        >= need.shape.wanted()
-            };
-            let groups = self.catalog.groups(grouping.group).filter(has_room);
-            if let Some(group) = groups.min_by_key(|group| strategy.rank(free(group))) {
-                return self.search_among(group.iter().copied(), need.shape, strategy, parts);
-            } else if grouping.required {
-                return false;
-            }
-        }
-        self.search_among(
+        let groups = self.catalog.groups(need.grouping.and_then(|grouping| grouping.group));
+        Search { need, strategy, slots: self.slots() }.run(
             self.stock.open().filter(move |&index| allowed(index)),
-            need.shape,
-            strategy,
+            groups.filter(|group| allowed(group[0])),
             parts,
         )
     }
 
     #[inline]
-    fn suitable(
-        &self,
+    fn slots(&self) -> impl Fn(usize) -> (u64, u64) + Copy {
+        |index| (self.stock[index].total, self.stock[index].available())
+    }
+}
+
+/// The one way to choose devices, whoever keeps the books.
+#[derive(Clone, Copy)]
+pub(crate) struct Search<S> {
+    pub(crate) need: Need,
+    pub(crate) strategy: Strategy,
+    /// A device's size and how much of it can be taken, by its index.
+    pub(crate) slots: S,
+}
+
+impl<S: Fn(usize) -> (u64, u64) + Copy> Search<S> {
+    /// Fills the empty `parts` from one of `groups` or else from `devices`, as the need allows.
+    pub(crate) fn run<'a>(
+        self,
         devices: impl Iterator<Item = usize> + Clone,
-        shape: Shape,
+        groups: impl Iterator<Item = &'a [usize]>,
+        parts: &mut SmallVec<impl Array<Item = Part>>,
+    ) -> bool {
+        let Need { shape, grouping } = self.need;
+        if self.need.is_empty() {
+            return false;
+        }
+        if let Some(grouping) = grouping {
+            let free = |group: &[usize]| {
+                group.iter().map(|&index| (self.slots)(index).1).fold(0, u64::saturating_add)
+            };
+            let has_room = |group: &&[usize]| {
+                let suitable = self.suitable(group.iter().copied());
+                suitable.map(|(_, taken)| shape.contribution(taken)).fold(0, u64::saturating_add)
+                    >= shape.wanted()
+            };
+            let best = groups.filter(has_room).min_by_key(|group| self.strategy.rank(free(group)));
+            if let Some(group) = best {
+                return self.among(group.iter().copied(), parts);
+            } else if grouping.required {
+                return false;
+            }
+        }
+        self.among(devices, parts)
+    }
+
+    #[inline]
+    fn rank(self, index: usize) -> u64 {
+        self.strategy.rank((self.slots)(index).1)
+    }
+
+    #[inline]
+    fn suitable(
+        self,
+        devices: impl Iterator<Item = usize> + Clone,
     ) -> impl Iterator<Item = Part> + Clone {
         devices.filter_map(move |index| {
-            let slots = &self.stock[index];
-            let taken = shape.take(slots.total, slots.available());
+            let (total, free) = (self.slots)(index);
+            let taken = self.need.shape.take(total, free);
             (taken > 0).then_some((index, taken))
         })
     }
 
-    fn search_among(
-        &self,
+    fn among(
+        self,
         devices: impl Iterator<Item = usize> + Clone,
-        shape: Shape,
-        strategy: Strategy,
         parts: &mut SmallVec<impl Array<Item = Part>>,
     ) -> bool {
-        let (suitable, wanted) = (self.suitable(devices, shape), shape.wanted());
-        if let (Shape::Anywhere { .. }, Strategy::Spread) = (shape, strategy) {
-            return level(&suitable, wanted, parts);
+        let (shape, suitable) = (self.need.shape, self.suitable(devices));
+        if let (Shape::Anywhere { slots }, Strategy::Spread) = (shape, self.strategy) {
+            return level(&suitable, slots, parts);
         }
 
         // `parts` holds the best so far, best first, and never more of them than are needed.
-        let rank = |&(index, _): &Part| strategy.rank(self.stock[index].free);
-        let mut found = 0;
+        let rank = |&(index, _): &Part| self.rank(index);
+        let contribution = |taken| u128::from(shape.contribution(taken));
+        let (wanted, mut found) = (u128::from(shape.wanted()), 0);
         for part in suitable {
             if found >= wanted && parts.last().is_some_and(|worst| rank(worst) <= rank(&part)) {
                 continue;
             }
             // Room is made first, so that a full inline buffer does not spill.
             let position = parts.partition_point(|kept| rank(kept) <= rank(&part));
-            found += shape.contribution(part.1);
+            found += contribution(part.1);
             while let Some(&(_, taken)) = parts[position..].last()
-                && found - shape.contribution(taken) >= wanted
+                && found - contribution(taken) >= wanted
             {
-                found -= shape.contribution(taken);
+                found -= contribution(taken);
                 parts.pop();
             }
             parts.insert(position, part);
-            if strategy == Strategy::First && found >= wanted {
+            if self.strategy == Strategy::First && found >= wanted {
                 break;
             }
         }
-        let (Some(excess), Some((_, taken))) = (found.checked_sub(wanted), parts.last_mut()) else {
-            return false;
-        };
+        let excess = found.checked_sub(wanted).and_then(|excess| u64::try_from(excess).ok());
+        let (Some(excess), Some((_, taken))) = (excess, parts.last_mut()) else { return false };
         *taken -= excess;
         parts.sort_unstable();
         true
@@ -175,7 +206,9 @@ fn level(
     wanted: u64,
     parts: &mut SmallVec<impl Array<Item = Part>>,
 ) -> bool {
-    let above = |level: u64| devices.clone().map(|(_, free)| free.saturating_sub(level)).sum();
+    let above = |level: u64| {
+        devices.clone().map(|(_, free)| free.saturating_sub(level)).fold(0, u64::saturating_add)
+    };
     if wanted > above(0) {
         return false;
     }

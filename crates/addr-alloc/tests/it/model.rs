@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use addr_alloc::{AddressAllocator, DeviceSpec, FindError, GroupId, LeaseId, Need, Strategy};
+use addr_alloc::{
+    AddressAllocator, DeviceSpec, FindError, GroupId, LeaseId, Need, Strategy, Vacancy,
+};
 use proptest::collection::vec;
 use proptest::prelude::{Just, any, prop_oneof, proptest};
 use proptest::sample::select;
@@ -241,6 +243,13 @@ impl Pair {
     fn allocate(&mut self, want: Want, find_first: bool) -> Option<LeaseId> {
         let need = want.need();
         assert_eq!(self.real.fits(need), want.place(&self.cards).is_some());
+        let vacancy = |index: usize| {
+            let card = &self.cards[index];
+            let vacancy = Vacancy::new(card.slots.len() as u64, card.available());
+            card.group.map_or(vacancy, |group| vacancy.in_group(GroupId::new(group)))
+        };
+        let chosen = need.choose(self.cards.len(), vacancy, want.strategy);
+        assert_eq!(chosen.map(Vec::from_iter), want.place(&self.cards));
         let outcome = if find_first {
             self.real.find(need, want.strategy).map(|choice| self.real.claim(&choice).unwrap())
         } else {
