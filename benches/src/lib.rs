@@ -14,6 +14,7 @@
 //! ```
 
 mod backlog;
+mod gang;
 mod heartbeat;
 mod mix;
 mod pack;
@@ -36,6 +37,7 @@ pub const SUBJECTS: &[fn(&mut Suite)] = &[
     plan::rows,
     heartbeat::rows,
     pack::rows,
+    gang::rows,
     replay::rows,
     backlog::rows,
 ];

@@ -1,12 +1,15 @@
 //! Working out why a job cannot start.
 
-use opportunistic::Class;
+use addr_alloc::Strategy;
+use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Time};
 use rle_plan::Timeline;
 
 use super::forecast::PooledForecast;
+use super::shortage::shortage;
 use super::{Cluster, Obstacle, Refusal};
-use crate::node::{Node, Room};
+use crate::node::Node;
+use crate::placement::{Bin, fit_parts};
 use crate::request::{Request, Tier};
 
 /// How many of a reservation's next intervals are tried for one that suits a job. An endless series
@@ -27,8 +30,8 @@ impl Cluster {
             return Err(Refusal::never(Obstacle::UnknownReservation { reservation: id }));
         }
         if !self.idle_nodes_hold(request, |_| true) {
-            let capacities = self.eligible_nodes(request).map(|node| node.spec().capacity());
-            return Err(Refusal::never(shortage(request, capacities)));
+            let rooms = self.eligible_nodes(request).map(|node| (node, self.fleet.whole(node)));
+            return Err(Refusal::never(shortage(request, &rooms.collect::<Vec<_>>())));
         }
         self.check_limits(request)?;
         if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
@@ -66,14 +69,14 @@ impl Cluster {
         };
         let gaps = self
             .eligible_nodes(request)
-            .filter(|node| room(node).is_some_and(|room| room.fits(request)))
+            .filter(|node| room(node).is_some_and(|room| node.could_use(room, request)))
             .filter(|node| !self.is_usable(node.id(), request, commitment.as_ref()))
             .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
         }
-        let amounts = self.eligible_nodes(request).filter_map(room).map(Room::amounts);
-        Refusal::not_now(shortage(request, amounts), pooled_from)
+        let rooms = self.eligible_nodes(request).filter_map(|node| Some((node, room(node)?)));
+        Refusal::not_now(shortage(request, &rooms.collect::<Vec<_>>()), pooled_from)
     }
 
     /// When reservations alone would first let a guaranteed job start, or why they never do.
@@ -104,37 +107,49 @@ impl Cluster {
     }
 
     fn idle_nodes_hold(&self, request: &Request, counts: impl Fn(&Node) -> bool) -> bool {
-        let mut missing = u64::from(request.gang());
-        request.size().fits_in(self.fleet.largest())
-            && self.eligible_nodes(request).filter(|node| counts(node)).any(|node| {
-                missing = missing.saturating_sub(node.could_hold(request));
-                missing == 0
-            })
+        if !request.size().fits_in(self.fleet.largest()) {
+            return false;
+        }
+        let Some(level) = request.required_level() else {
+            return self.hold_when_idle(
+                request,
+                &self.eligible_nodes(request).filter(|node| counts(node)),
+            );
+        };
+        let pinned = self.pins.nodes_of(request);
+        let is_eligible =
+            |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
+        self.fleet.domains().members(level).iter().any(|members| {
+            let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
+            self.hold_when_idle(request, &nodes.filter(|node| counts(node)))
+        })
+    }
+
+    fn hold_when_idle<'a>(
+        &self,
+        request: &Request,
+        nodes: &(impl Iterator<Item = &'a Node> + Clone),
+    ) -> bool {
+        let Some(part) = request.only_part() else {
+            let bin = |node| Some(Bin::from(self.fleet.whole(self.fleet.get(node)?).clone()));
+            return fit_parts(request, Strategy::Pack, |_| nodes.clone().map(Node::id), bin)
+                .is_some();
+        };
+        let mut missing = part.gang();
+        nodes.clone().filter(|node| part.allows(node.id())).any(|node| {
+            missing = missing.saturating_sub(self.fleet.whole(node).count(part));
+            missing == 0
+        })
     }
 
     pub(crate) fn eligible_nodes<'a>(
         &'a self,
         request: &'a Request,
-    ) -> impl Iterator<Item = &'a Node> {
+    ) -> impl Iterator<Item = &'a Node> + Clone {
         let listed = self.pins.nodes_of(request).or(request.eligible());
         let all = listed.is_none().then(|| self.fleet.iter());
         let listed =
             listed.into_iter().flat_map(|nodes| nodes.iter().filter_map(|id| self.fleet.get(id)));
         all.into_iter().flatten().chain(listed.filter(|node| request.allows(node.id())))
-    }
-}
-
-/// Why `request` fits on none of the nodes that have these amounts, or not on enough.
-fn shortage<'a>(request: &Request, amounts: impl Iterator<Item = &'a Resource>) -> Obstacle {
-    let sums = amounts.map(|amounts| (amounts.clone(), amounts.clone()));
-    let Some((most, all)) =
-        sums.reduce(|(most, all), (amounts, _)| (most.each_max(&amounts), all + amounts))
-    else {
-        return Obstacle::NoNodes;
-    };
-    match (request.size().check_fit(&most), request.total().check_fit(&all)) {
-        (Err(shortfall), _) => Obstacle::NodeShort { shortfall },
-        (_, Err(shortfall)) => Obstacle::ClusterShort { shortfall },
-        _ => Obstacle::Fragmented,
     }
 }

@@ -11,7 +11,7 @@ use super::pool::Commitment;
 use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
 use crate::node::{Node, Room, container_of, job_of};
 use crate::placement::{Site, Sites};
-use crate::request::{JobId, Request};
+use crate::request::{JobId, Part, Request};
 
 /// The cluster has no such job: it was released before, or never placed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -89,20 +89,25 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         self.check_new(&request)?;
         let mut sites: Sites = sites.into_iter().collect();
-        check_gang(&request, sites.len())?;
+        check_gang(&request, &sites)?;
+        let needed = |site: &Site| site.part_of(&request).devices();
         let wrong_devices =
-            |site: &&Site| ![0, request.devices() as usize].contains(&site.devices.len());
+            |site: &&Site| ![0, needed(site) as usize].contains(&site.devices.len());
         if let Some(site) = sites.iter().find(wrong_devices) {
-            let (node, given, needed) = (site.node, site.devices.len(), request.devices());
+            let (node, given, needed) = (site.node, site.devices.len(), needed(site));
             return Err(Refusal::never(Obstacle::WrongDevices { node, given, needed }));
         }
         let mut rooms = HashMap::new();
-        for site in &mut sites {
-            let node = self.fleet.get(site.node).ok_or(taken(site.node))?;
+        // Devices that are named are taken before any are chosen.
+        let mut in_order: Vec<_> = sites.iter_mut().collect();
+        in_order.sort_by_key(|site| site.devices.is_empty());
+        for site in in_order {
+            let (node, part) =
+                (self.fleet.get(site.node).ok_or(taken(site.node))?, site.part_of(&request));
             let room = rooms.entry(site.node).or_insert_with(|| node.untouched());
             if site.devices.is_empty() {
-                site.devices = room.pack(&request).ok_or(taken(site.node))?;
-            } else if !room.try_take(&request, &site.devices) {
+                site.devices = room.pack(part).ok_or(taken(site.node))?;
+            } else if !room.try_take(part, &site.devices) {
                 return Err(taken(site.node));
             }
         }
@@ -120,13 +125,14 @@ impl Cluster {
     pub fn enqueue(&mut self, request: Request, node: NodeId) -> Result<(), Refusal> {
         let request = request.with_class(Class::Opportunistic);
         self.check_new(&request)?;
-        check_gang(&request, 1)?;
+        let sites: Sites = smallvec![Site::new(node, [])];
+        check_gang(&request, &sites)?;
         let target = self
             .fleet
             .get(node)
             .filter(|target| target.reclaimable().is_some())
             .ok_or(taken(node))?;
-        if target.could_hold(&request) == 0 {
+        if !self.fleet.whole(target).fits(&request) {
             let shortfall = request.size().check_fit(target.spec().capacity()).err();
             return Err(Refusal::never(
                 shortfall
@@ -135,9 +141,9 @@ impl Cluster {
         }
         let job = request.job();
         let queued =
-            self.fleet.update(node, |target| target.enqueue(container_of(job, 0), &request));
+            self.fleet.update(node, |target| target.enqueue(container_of(job, 0), request.first()));
         queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull { node }, None))?;
-        self.record(Allocation::new(request, smallvec![Site::new(node, [])], None));
+        self.record(Allocation::new(request, sites, None));
         self.start_waiting(node);
         Ok(())
     }
@@ -275,13 +281,15 @@ impl Cluster {
         room: impl Fn(&Node) -> Option<Room>,
     ) -> Result<(), Refusal> {
         let room = |site: &Site| self.fleet.get(site.node).and_then(&room);
+        let take =
+            |room: &mut Room, site: &Site| room.try_take(site.part_of(request), &site.devices);
         let misfit = if let [site] = sites {
-            room(site).is_none_or(|mut room| !room.try_take(request, &site.devices)).then_some(site)
+            room(site).is_none_or(|mut room| !take(&mut room, site)).then_some(site)
         } else {
             let mut rooms = HashMap::new();
             sites.iter().find(|site| {
                 let room = rooms.entry(site.node).or_insert_with(|| room(site));
-                room.as_mut().is_none_or(|room| !room.try_take(request, &site.devices))
+                room.as_mut().is_none_or(|room| !take(room, site))
             })
         };
         misfit.map_or(Ok(()), |site| Err(taken(site.node)))
@@ -295,7 +303,9 @@ impl Cluster {
         commitment: Option<Commitment>,
     ) {
         for (container, site) in containers(&request, &sites) {
-            self.fleet.update(site.node, |node| node.start(container, &request, &site.devices));
+            self.fleet.update(site.node, |node| {
+                node.start(container, request.class(), site.part_of(&request), &site.devices);
+            });
         }
         let started = Some(started);
         self.record(Allocation {
@@ -332,7 +342,7 @@ impl Cluster {
         let job = allocation.request.job();
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| {
-                node.admit(container, &allocation.request, &site.devices);
+                node.admit(container, site.part_of(&allocation.request), &site.devices);
             });
         }
         let mut touched: Vec<_> = allocation.sites.iter().map(Site::node).collect();
@@ -386,10 +396,19 @@ impl Cluster {
     }
 }
 
-fn check_gang(request: &Request, sites: usize) -> Result<(), Refusal> {
-    match request.gang() {
-        gang if gang as usize == sites => Ok(()),
-        gang => Err(Refusal::never(Obstacle::WrongSites { sites, gang })),
+/// Each part needs as many sites as it has containers.
+fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusal> {
+    let mut counts = vec![0; request.parts().len()];
+    for site in sites {
+        if let Some(count) = counts.get_mut(site.part()) {
+            *count += 1;
+        }
+    }
+    let parts = counts.into_iter().zip(request.parts().iter().map(Part::gang));
+    let mut pairs = [(sites.len(), request.gang())].into_iter().chain(parts);
+    match pairs.find(|&(sites, gang)| sites != gang as usize) {
+        Some((sites, gang)) => Err(Refusal::never(Obstacle::WrongSites { sites, gang })),
+        None => Ok(()),
     }
 }
 

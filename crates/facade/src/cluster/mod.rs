@@ -12,6 +12,7 @@ mod pool;
 mod propose;
 mod refusal;
 mod reservations;
+mod shortage;
 mod tenants;
 mod victims;
 

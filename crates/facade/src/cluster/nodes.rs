@@ -109,7 +109,7 @@ impl Cluster {
         if self.fleet.named(spec.host()).is_some() {
             return Err(AddNodeError::DuplicateHost { host: host() });
         }
-        if spec.devices().is_none() {
+        if spec.device_count().is_none() {
             return Err(AddNodeError::BadDevices { host: host(), slots: spec.capacity().get(GPU) });
         }
         let capacity = self.fleet.capacity().saturating_add(spec.capacity());

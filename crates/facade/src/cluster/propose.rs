@@ -6,8 +6,9 @@ use rle_plan::ReservationId;
 
 use super::pool::Commitment;
 use super::{Cluster, Obstacle, PooledForecast, Refusal};
-use crate::placement::{Access, Placement, Reach, Site, Sites};
-use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
+use crate::node::Attempt;
+use crate::placement::{Access, Placement, Query, Reach, Site, Sites};
+use crate::request::{GPU, JobId, Part, Request, SLOTS_PER_DEVICE};
 
 /// Where a job would run, and who would have to go. It holds nothing until it is
 /// [committed](Cluster::commit).
@@ -41,7 +42,8 @@ impl Cluster {
     ///
     /// Guaranteed work takes free room if there is any. Otherwise it preempts opportunistic jobs: the least
     /// urgent, then the fewest and smallest, then the newest, and no more than needed. It compares the 32 nodes that
-    /// must give up least, and one more for each container. Opportunistic work ignores
+    /// must give up least, and one more for each container; for a job that keeps to a domain, in each of the 8 tightest.
+    /// A preferred domain or group of devices never costs more victims. Opportunistic work ignores
     /// reservations and preempts nothing. See [`Placement`] for the cost of finding nodes.
     ///
     /// # Errors
@@ -73,29 +75,30 @@ impl Cluster {
             return None;
         }
         let commitment = self.admissible_commitment(request).ok()?;
-        let nodes = (self.pins.nodes_of(request).or(request.eligible()), among);
-        let access = |node| {
+        let (fleet, scope) = (&self.fleet, self.fleet.domains().required(request)?);
+        let eligible = self.pins.nodes_of(request).or(request.eligible());
+        let access = &|node| {
             if self.is_usable(node, request, commitment.as_ref()) {
                 access(node)
             } else {
                 Access::Denied
             }
         };
-        let mut find = |reach| placement.find(&self.fleet, request, reach, nodes, access);
-        if let Some(sites) = find(Reach::Free) {
+        let query = Query { fleet, request, reach: Reach::Free, scope, eligible, among, access };
+        let sites = fleet
+            .attempts(request, scope)
+            .iter()
+            .find_map(|Attempt { request, scope }| {
+                placement.find(Query { request, scope: *scope, ..query })
+            })
+            .or_else(|| placement.find(query));
+        if let Some(sites) = sites {
             return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
         }
-        if request.class() == Class::Opportunistic || self.fleet.free() == self.fleet.reclaimable()
-        {
+        if request.class() == Class::Opportunistic || fleet.free() == fleet.reclaimable() {
             return None;
         }
-        self.displace(request, &find(Reach::Reclaimable)?, |node| {
-            if nodes.0.is_none_or(|eligible| eligible.contains(node)) {
-                access(node)
-            } else {
-                Access::Denied
-            }
-        })
+        self.displace(Query { reach: Reach::Reclaimable, ..query }, placement)
     }
 
     /// Proposes a guaranteed job at just these sites, which are in order of node.
@@ -130,7 +133,8 @@ impl Cluster {
 
         let within_reach = self.within_reach(request.class());
         request.size().fits_in(within_reach)
-            && (request.gang() == 1 || gang_fits(request, within_reach))
+            && (request.only_part().is_some_and(|part| part.gang() == 1)
+                || gang_fits(request, within_reach))
     }
 
     #[inline]
@@ -143,10 +147,13 @@ impl Cluster {
 
     /// The faults that lie in the request alone.
     pub(super) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
-        let obstacle = if !(1..=Request::MAX_GANG).contains(&request.gang()) {
+        let part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
+        let obstacle = if part(|part| part.gang() == 0).is_some() {
+            Obstacle::BadGang { gang: 0 }
+        } else if request.gang() > Request::MAX_GANG {
             Obstacle::BadGang { gang: request.gang() }
-        } else if request.slots() > SLOTS_PER_DEVICE {
-            Obstacle::BadDevices { slots: request.size().get(crate::request::GPU) }
+        } else if let Some(part) = part(|part| part.slots() > SLOTS_PER_DEVICE) {
+            Obstacle::BadDevices { slots: part.size().get(GPU) }
         } else if Interval::starting(self.now, request.time_limit()).is_err() {
             Obstacle::NoTime
         } else {

@@ -164,9 +164,9 @@ pub enum Obstacle {
     /// Each container needs one site.
     #[non_exhaustive]
     WrongSites {
-        /// How many sites were given.
+        /// How many sites were given, for the job or for one of its parts.
         sites: usize,
-        /// How many containers the job has.
+        /// How many containers that has.
         gang: u32,
     },
     /// A site names all the devices of its container, or none.
@@ -186,6 +186,36 @@ pub enum Obstacle {
         tenant: String,
         /// The limit.
         excess: Excess,
+    },
+    /// No node has enough devices of the models, or in the one group, that a container needs.
+    #[non_exhaustive]
+    DevicesShort {
+        /// The models that it accepts; none for any.
+        models: Vec<String>,
+        /// Whether they must be of one group.
+        in_one_group: bool,
+        /// How many it needs.
+        needed: u32,
+        /// How many of the best node's would do.
+        available: u32,
+    },
+    /// No domain of the level that the job must stay within has room for it.
+    #[non_exhaustive]
+    DomainShort {
+        /// The level, such as `rack`.
+        level: String,
+        /// How many containers the job has, or the part of it that fits in no domain.
+        needed: u32,
+        /// Whether each of those needs a node of its own.
+        apart: bool,
+        /// The domain with room for the most of them, and for how many. `None` if the job's parts fit only separately.
+        best: Option<(String, u32)>,
+    },
+    /// None of the job's nodes is in a domain of the level that it must stay within.
+    #[non_exhaustive]
+    NoDomains {
+        /// The level, such as `rack`.
+        level: String,
     },
 }
 
@@ -259,6 +289,30 @@ impl Obstacle {
             Self::TenantLimit { ref tenant, excess } => {
                 write!(f, "{}", excess.display(tenant, schema))
             }
+            Self::DevicesShort { ref models, in_one_group, needed, available } => {
+                write!(f, "no node has {needed} free device{}", plural(needed))?;
+                if !models.is_empty() {
+                    write!(f, " of model {}", models.join(" or "))?;
+                }
+                let group = if in_one_group && needed > 1 { " in one group" } else { "" };
+                write!(f, "{group}; the best has {available}")
+            }
+            Self::DomainShort { ref level, needed, apart, ref best } => match best {
+                Some((name, count)) if apart => {
+                    write!(
+                        f,
+                        "no {level} has {needed} free node{}; {name} has {count}",
+                        plural(needed)
+                    )
+                }
+                Some((name, count)) => write!(
+                    f,
+                    "no {level} has room for {needed} container{}; {name} has room for {count}",
+                    plural(needed)
+                ),
+                None => write!(f, "no {level} has room for its {needed} containers together"),
+            },
+            Self::NoDomains { ref level } => write!(f, "no eligible node is in a {level}"),
         }
     }
 }
@@ -268,6 +322,10 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write(f, None, |time| time)
     }
+}
+
+fn plural(count: u32) -> &'static str {
+    if count == 1 { "" } else { "s" }
 }
 
 /// A cluster knows its third type to be devices even without a schema.

@@ -1,11 +1,12 @@
 //! A node's devices, and which container has which.
 
-use addr_alloc::{AddressAllocator, LeaseId, Need, Strategy};
+use addr_alloc::{AddressAllocator, LeaseId, Strategy};
 use opportunistic::{Class, ContainerId};
 use smallvec::SmallVec;
 
-use super::room::DeviceList;
-use crate::request::{Request, SLOTS_PER_DEVICE};
+use super::layout::Layout;
+use super::room::{DeviceList, Room};
+use crate::request::{Part, SLOTS_PER_DEVICE};
 
 /// The allocator shows the devices as they will be once the evicted have left: a victim's lease passes
 /// to its successor at once, and `present` keeps the successor from starting too early.
@@ -19,7 +20,8 @@ pub(super) struct Devices {
 struct User {
     container: ContainerId,
     class: Class,
-    count: usize,
+    /// What a queued container will choose its devices by.
+    queued: Option<Box<Part>>,
     slots: u16,
     /// Empty while it is queued.
     devices: DeviceList,
@@ -39,36 +41,47 @@ impl Devices {
     }
 
     /// Records a container that has not started. With no `devices` it gets some when it does.
-    pub(super) fn register(&mut self, container: ContainerId, request: &Request, devices: &[u16]) {
-        let (count, slots) = (request.devices() as usize, request.slots());
-        if count == 0 {
+    pub(super) fn register(
+        &mut self,
+        container: ContainerId,
+        class: Class,
+        part: &Part,
+        devices: &[u16],
+    ) {
+        if part.devices() == 0 {
             return;
         }
-        let lease = (!devices.is_empty()).then(|| {
-            let parts = devices.iter().map(|&index| (usize::from(index), u64::from(slots)));
-            self.allocator.claim_exact(parts).expect("the room was checked")
-        });
-        let (class, devices) = (request.class(), devices.into());
-        self.users.push(User { container, class, count, slots, devices, lease, present: false });
+        let (slots, queued) = (part.slots(), devices.is_empty().then(|| Box::new(part.clone())));
+        let lease = queued.is_none().then(|| self.claim(devices, slots));
+        let devices = devices.into();
+        self.users.push(User { container, class, queued, slots, devices, lease, present: false });
     }
 
     /// Lets a container onto its devices, if they are physically free.
-    pub(super) fn enter(&mut self, container: ContainerId) -> bool {
+    pub(super) fn enter(&mut self, container: ContainerId, layout: &Layout) -> bool {
         let Some(position) = self.position(container) else { return true };
-        let User { count, slots, .. } = self.users[position];
-        let lease = self.users[position].lease.or_else(|| {
+        let slots = self.users[position].slots;
+        if let Some(part) = &self.users[position].queued {
             // A queued container must not take what a victim has yet to leave.
-            let vacated = !self.users.iter().any(|user| user.present && user.lease.is_none());
-            vacated.then(|| {
-                self.allocator.allocate(Need::shares(count, slots.into()), Strategy::Pack).ok()
-            })?
-        });
-        let Some(held) = lease.and_then(|lease| self.allocator.lease(lease)) else { return false };
-        let devices: DeviceList =
-            held.parts().filter_map(|(index, _)| index.try_into().ok()).collect();
-        let present = devices.iter().all(|&index| self.occupied(index) + slots <= SLOTS_PER_DEVICE);
-        self.users[position] = User { devices, lease, present, ..self.users[position] };
+            let is_vacated = !self.users.iter().any(|user| user.present && user.lease.is_none());
+            let room = Room::new(part.size().clone(), self.free_without(|_, _| false), layout);
+            if !(is_vacated && room.holds(part)) {
+                return false;
+            }
+            let devices = room.pick(part, Strategy::Pack);
+            let lease = Some(self.claim(&devices, slots));
+            self.users[position] = User { queued: None, devices, lease, ..self.users[position] };
+        }
+        let User { devices, lease, .. } = &self.users[position];
+        let present = lease.is_some()
+            && devices.iter().all(|&index| self.occupied(index) + slots <= SLOTS_PER_DEVICE);
+        self.users[position].present = present;
         present
+    }
+
+    fn claim(&mut self, devices: &[u16], slots: u16) -> LeaseId {
+        let parts = devices.iter().map(|&index| (usize::from(index), u64::from(slots)));
+        self.allocator.claim_exact(parts).expect("the room was checked")
     }
 
     pub(super) fn evict(&mut self, container: ContainerId) {

@@ -1,19 +1,34 @@
 //! All the nodes, their sums, and a record of which have changed.
 
+use std::borrow::Cow;
+
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 use resource_types::Resource;
 
+use super::domains::{Domains, Scope};
 use super::{Node, NodeSpec, Room};
 use crate::journal::{Digest, Journal, Mark};
+use crate::request::{Part, Request};
+
+/// A job with some of its preferences made requirements.
+#[derive(Debug, Clone)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) request: Cow<'a, Request>,
+    pub(crate) scope: Scope,
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
     /// A removed node leaves a gap, so that an old id never names a new node.
     nodes: Vec<Option<Node>>,
     by_name: HashMap<Box<str>, NodeId>,
-    hardware_classes: HashMap<(Resource, Box<str>), usize>,
-    class_capacities: Vec<Resource>,
+    hardware_classes: HashMap<Room, usize>,
+    class_rooms: Vec<Room>,
+    /// The most devices in one group of any node, and whether any node has several groups.
+    largest_group: usize,
+    has_groups: bool,
+    domains: Domains,
     capacity: Resource,
     largest: Resource,
     free: Resource,
@@ -48,9 +63,72 @@ impl Fleet {
         self.membership
     }
 
-    /// Each class's capacity, in the order of their numbers.
-    pub(crate) fn hardware_classes(&self) -> &[Resource] {
-        &self.class_capacities
+    /// The room of an idle node of each class, in the order of their numbers.
+    pub(crate) fn hardware_classes(&self) -> &[Room] {
+        &self.class_rooms
+    }
+
+    /// The room that `node` would have if it were idle and whole.
+    pub(crate) fn whole(&self, node: &Node) -> &Room {
+        &self.class_rooms[node.hardware_class()]
+    }
+
+    pub(crate) fn domains(&self) -> &Domains {
+        &self.domains
+    }
+
+    /// The ways to meet a job's preferences within its `required` scope, best first. A domain counts for more than
+    /// a group of devices, since the job had to ask for it.
+    #[inline]
+    pub(crate) fn attempts<'a>(&self, request: &'a Request, required: Scope) -> Vec<Attempt<'a>> {
+        let prefers_group = |part: &Part| {
+            self.has_groups
+                && !part.is_in_one_group()
+                && (2..=self.largest_group).contains(&(part.devices() as usize))
+        };
+        let grouped = request.parts().iter().any(prefers_group).then(|| {
+            request
+                .clone()
+                .map_parts(|part| if prefers_group(&part) { part.in_one_group() } else { part })
+        });
+        let mut attempts = Vec::new();
+        if grouped.is_some() || request.preferred_level().is_some() {
+            for scope in self.domains.preferred(request, required).into_iter().chain([required]) {
+                let requests =
+                    grouped.clone().map(Cow::Owned).into_iter().chain([Cow::Borrowed(request)]);
+                attempts.extend(requests.map(|request| Attempt { request, scope }));
+            }
+            attempts.pop();
+        }
+        attempts
+    }
+
+    /// The cheapest place that `find` gives in any domain that the job may use among `nodes`, or a preferred one that is
+    /// no dearer. `find` gives a cost, a further order for equal costs, and the place.
+    #[inline]
+    pub(crate) fn cheapest<C: Ord, O: Ord, T>(
+        &self,
+        request: &Request,
+        nodes: &[NodeId],
+        mut find: impl FnMut(&Request, &[NodeId]) -> Option<(C, O, T)>,
+    ) -> Option<T> {
+        let mut best = |request: &Request, scope: Scope| {
+            if scope.is_anywhere() {
+                return find(request, nodes).map(|(cost, _, place)| (cost, place));
+            }
+            let domains = self.domains.split(nodes.iter().copied(), scope);
+            let places = domains.iter().filter_map(|nodes| {
+                let (cost, order, place) = find(request, nodes)?;
+                Some(((cost, !nodes.iter().any(|&node| request.prefers(node)), order), place))
+            });
+            places.min_by(|one, other| one.0.cmp(&other.0)).map(|((cost, ..), place)| (cost, place))
+        };
+        let required = self.domains.required(request)?;
+        let (least, plain) = best(request, required)?;
+        let preferred = self.attempts(request, required).iter().find_map(|attempt| {
+            best(&attempt.request, attempt.scope).filter(|(cost, _)| *cost <= least)
+        });
+        Some(preferred.map_or(plain, |(_, place)| place))
     }
 
     pub(crate) fn capacity(&self) -> &Resource {
@@ -76,13 +154,14 @@ impl Fleet {
 
     /// The name must be new, and `id` the next one.
     pub(crate) fn add(&mut self, id: NodeId, spec: NodeSpec) {
-        let next = self.hardware_classes.len();
-        let hardware_class = *self
-            .hardware_classes
-            .entry((spec.capacity().clone(), spec.model().into()))
-            .or_insert(next);
-        self.class_capacities.extend((hardware_class == next).then(|| spec.capacity().clone()));
-        self.membership.add((spec.capacity(), hardware_class));
+        let (whole, next) = (Room::whole(&spec), self.hardware_classes.len());
+        self.membership.add((&whole, spec.domains().collect::<Vec<_>>()));
+        let hardware_class = *self.hardware_classes.entry(whole.clone()).or_insert(next);
+        let largest_group = whole.layout().groups().iter().map(|group| group.len()).max();
+        self.largest_group = self.largest_group.max(largest_group.unwrap_or(whole.devices().len()));
+        self.has_groups |= largest_group.is_some();
+        self.class_rooms.extend((hardware_class == next).then_some(whole));
+        self.domains.add(id, &spec);
         self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();
         self.largest = self.largest.each_max(spec.capacity());
@@ -94,6 +173,7 @@ impl Fleet {
 
     pub(crate) fn remove(&mut self, id: NodeId) {
         self.membership.add(id);
+        self.domains.remove(id);
         self.count(id, |sum, part| *sum -= part);
         if let Some(node) = self.nodes[id.index()].take() {
             self.by_name.remove(node.spec().host());

@@ -1,19 +1,24 @@
 //! One node's free amounts and devices.
 
 mod devices;
+mod domains;
 mod fleet;
+mod layout;
 mod room;
 mod spec;
 
 use devices::Devices;
-pub(crate) use fleet::Fleet;
+pub(crate) use domains::Scope;
+pub(crate) use fleet::{Attempt, Fleet};
+pub use layout::DeviceSpec;
+pub(crate) use layout::Layout;
 use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue};
 use resource_types::Resource;
 pub(crate) use room::DeviceList;
 pub use room::Room;
 pub use spec::NodeSpec;
 
-use crate::request::{JobId, Request, SLOTS_PER_DEVICE};
+use crate::request::{JobId, Part, Request};
 
 /// The id under which a node knows the container at position `member` of a job's gang.
 pub(crate) fn container_of(job: JobId, member: u32) -> ContainerId {
@@ -41,7 +46,7 @@ pub enum NodeStatus {
 pub struct Node {
     id: NodeId,
     spec: NodeSpec,
-    /// Nodes of one capacity and model have the same number.
+    /// Nodes of one capacity and layout have the same number.
     hardware_class: usize,
     status: NodeStatus,
     queue: NodeQueue,
@@ -55,8 +60,10 @@ impl Node {
     fn new(id: NodeId, spec: NodeSpec, hardware_class: usize) -> Self {
         let queue =
             NodeQueue::new(spec.capacity().clone(), spec.queue_limit().unwrap_or(usize::MAX));
-        let devices =
-            spec.devices().filter(|&count| count > 0).map(|count| Box::new(Devices::new(count)));
+        let devices = spec
+            .device_count()
+            .filter(|&count| count > 0)
+            .map(|count| Box::new(Devices::new(count)));
         let mut node = Self {
             id,
             spec,
@@ -76,7 +83,7 @@ impl Node {
         self.id
     }
 
-    /// Its host, rack, model and capacity.
+    /// Its host, domains, devices and capacity.
     pub fn spec(&self) -> &NodeSpec {
         &self.spec
     }
@@ -121,14 +128,10 @@ impl Node {
         self.hardware_class
     }
 
-    /// How many containers of `request` the node would hold if it were idle and whole.
-    pub(crate) fn could_hold(&self, request: &Request) -> u64 {
-        let by_amounts = request.size().count_in(self.spec.capacity()).unwrap_or(u64::MAX);
-        let sets = u32::from(self.spec.devices().unwrap_or(0)).checked_div(request.devices());
-        let by_devices = sets.map_or(u64::MAX, |sets| {
-            u64::from(sets) * u64::from(SLOTS_PER_DEVICE / request.slots())
-        });
-        by_amounts.min(by_devices).min(if request.is_apart() { 1 } else { u64::MAX })
+    /// Whether one container of `request` may use it and fits in `room`, the job's own eligible nodes aside.
+    pub(crate) fn could_use(&self, room: &Room, request: &Request) -> bool {
+        request.parts().iter().any(|part| part.allows(self.id) && room.holds(part))
+            && request.required_level().is_none_or(|level| self.spec.domain(level).is_some())
     }
 
     /// Capacity that guaranteed work neither holds nor can get: on a closed node, or a failed device.
@@ -160,7 +163,8 @@ impl Node {
     /// What nobody is on and nobody has been promised, whether or not the node is open.
     pub(crate) fn untouched(&self) -> Room {
         let amounts = self.queue.free().saturating_sub(self.queue.waiting());
-        Room::new(amounts, self.devices.as_deref().map(Devices::untouched).unwrap_or_default())
+        let devices = self.devices.as_deref().map(Devices::untouched).unwrap_or_default();
+        Room::new(amounts, devices, self.spec.layout())
     }
 
     pub(crate) fn devices_of(&self, container: ContainerId) -> &[u16] {
@@ -168,32 +172,30 @@ impl Node {
     }
 
     /// Starts a container that fits in [`Self::untouched`].
-    pub(crate) fn start(&mut self, container: ContainerId, request: &Request, on: &[u16]) {
-        self.queue
-            .adopt(container, request.size().clone(), request.class())
-            .expect("the room was checked");
+    pub(crate) fn start(&mut self, container: ContainerId, class: Class, part: &Part, on: &[u16]) {
+        self.queue.adopt(container, part.size().clone(), class).expect("the room was checked");
         if let Some(devices) = &mut self.devices {
-            devices.register(container, request, on);
-            devices.enter(container);
+            devices.register(container, class, part, on);
+            devices.enter(container, self.spec.layout());
         }
     }
 
     /// Promises a guaranteed container room that the evicted have yet to leave.
-    pub(crate) fn admit(&mut self, container: ContainerId, request: &Request, on: &[u16]) {
-        self.queue.admit(container, request.size().clone()).expect("the room was checked");
+    pub(crate) fn admit(&mut self, container: ContainerId, part: &Part, on: &[u16]) {
+        self.queue.admit(container, part.size().clone()).expect("the room was checked");
         if let Some(devices) = &mut self.devices {
-            devices.register(container, request, on);
+            devices.register(container, Class::Guaranteed, part, on);
         }
     }
 
     pub(crate) fn enqueue(
         &mut self,
         container: ContainerId,
-        request: &Request,
+        part: &Part,
     ) -> Result<(), EnqueueError> {
-        self.queue.enqueue(container, request.size().clone())?;
+        self.queue.enqueue(container, part.size().clone())?;
         if let Some(devices) = &mut self.devices {
-            devices.register(container, request, &[]);
+            devices.register(container, Class::Opportunistic, part, &[]);
         }
         Ok(())
     }
@@ -226,7 +228,7 @@ impl Node {
     }
 
     pub(crate) fn poll_start(&mut self, is_ready: impl Fn(JobId) -> bool) -> Option<ContainerId> {
-        let Self { queue, devices, status, .. } = self;
+        let Self { queue, devices, status, spec, .. } = self;
         let head = queue
             .containers_in(ContainerState::Waiting(Class::Opportunistic))
             .next()
@@ -234,7 +236,7 @@ impl Node {
         queue.poll_start(|container| {
             (*status == NodeStatus::Open || Some(container) != head)
                 && is_ready(job_of(container))
-                && devices.as_mut().is_none_or(|devices| devices.enter(container))
+                && devices.as_mut().is_none_or(|devices| devices.enter(container, spec.layout()))
         })
     }
 
@@ -249,7 +251,7 @@ impl Node {
 
     fn room(&self, amounts: Resource, gone: impl Fn(ContainerId, Class) -> bool) -> Room {
         match &self.devices {
-            Some(devices) => Room::new(amounts, devices.free_without(gone)),
+            Some(devices) => Room::new(amounts, devices.free_without(gone), self.spec.layout()),
             None => Room::of_amounts(amounts),
         }
     }

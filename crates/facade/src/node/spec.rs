@@ -1,15 +1,33 @@
 //! The description of a node.
 
+use std::sync::Arc;
+
 use resource_types::Resource;
 
+use super::layout::{DeviceSpec, Layout};
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
+/// The level of [`NodeSpec::in_rack`].
+const RACK: &str = "rack";
+
 /// A node to add to a [`Cluster`](crate::Cluster). It has a device for every 1,000 of its [`GPU`] amount.
+///
+/// ```
+/// use allotter::addr_alloc::GroupId;
+/// use allotter::node::DeviceSpec;
+/// use allotter::{GPU, NodeSpec, Resource};
+///
+/// let two_islands = (0..8).map(|index| DeviceSpec::new("a100").in_group(GroupId::new(index / 4)));
+/// let node = NodeSpec::new("g1", Resource::new(1 << 40, 64_000)).with_devices(two_islands);
+/// let node = node.in_rack("r7").in_domain("block", "b2");
+/// assert_eq!((node.capacity().get(GPU), node.domain("rack")), (8000, Some("r7")));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct NodeSpec {
     host: Box<str>,
-    rack: Box<str>,
-    model: Box<str>,
+    /// Levels and names, in order of level.
+    domains: Vec<(Arc<str>, Arc<str>)>,
+    layout: Layout,
     capacity: Resource,
     queue_limit: Option<usize>,
 }
@@ -22,8 +40,8 @@ impl NodeSpec {
     pub fn new(host: impl Into<String>, capacity: Resource) -> Self {
         Self {
             host: host.into().into(),
-            rack: "".into(),
-            model: "".into(),
+            domains: Vec::new(),
+            layout: Layout::default(),
             capacity,
             queue_limit: None,
         }
@@ -35,16 +53,37 @@ impl NodeSpec {
         Self { host: host.into().into(), ..self }
     }
 
-    /// Puts it in a rack.
+    /// Puts it in a [domain](Self::in_domain) of the level `rack`.
     #[must_use]
     pub fn in_rack(self, rack: impl Into<String>) -> Self {
-        Self { rack: rack.into().into(), ..self }
+        self.in_domain(RACK, &rack.into())
     }
 
-    /// Names the model of its devices, such as `V100`.
+    /// Puts it with the other nodes that have this `name` at `level`, such as `block`; an empty name takes it out.
+    /// A name means one domain throughout the cluster, so racks in different blocks need different names.
+    #[must_use]
+    pub fn in_domain(mut self, level: &str, name: &str) -> Self {
+        self.domains.retain(|(other, _)| **other != *level);
+        self.domains.extend((!name.is_empty()).then(|| (level.into(), name.into())));
+        self.domains.sort_unstable();
+        self
+    }
+
+    /// Gives it these devices, numbered from 0. This replaces its [`GPU`] amount and model.
+    #[must_use]
+    pub fn with_devices(self, devices: impl IntoIterator<Item = DeviceSpec>) -> Self {
+        let devices: Vec<_> = devices.into_iter().collect();
+        let capacity = self.capacity.with(GPU, devices.len() as u64 * u64::from(SLOTS_PER_DEVICE));
+        Self { capacity, layout: Layout::new(devices), ..self }
+    }
+
+    /// Names the model of all its devices, such as `V100`.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
-        Self { model: model.into().into(), ..self }
+        let device = DeviceSpec::new(&model.into());
+        let indices = 0..self.device_count().unwrap_or(0).max(1);
+        let devices = indices.map(|index| device.clone().in_group(self.layout.group(index)));
+        Self { layout: Layout::new(devices.collect()), ..self }
     }
 
     /// Bounds how many containers [`Cluster::enqueue`](crate::Cluster::enqueue) lets wait on it.
@@ -60,12 +99,27 @@ impl NodeSpec {
 
     /// Its rack, or the empty string.
     pub fn rack(&self) -> &str {
-        &self.rack
+        self.domain(RACK).unwrap_or_default()
     }
 
-    /// The model of its devices, or the empty string.
+    /// Its domain at `level`, if it is in one.
+    pub fn domain(&self, level: &str) -> Option<&str> {
+        self.domains().find(|&(own, _)| own == level).map(|(_, name)| name)
+    }
+
+    /// Each level at which it is in a domain, in the order of the alphabet, and that domain.
+    pub fn domains(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.domains.iter().map(|(level, name)| (&**level, &**name))
+    }
+
+    /// The first model that its devices have, or the empty string.
     pub fn model(&self) -> &str {
-        &self.model
+        self.layout.models().find(|model| !model.is_empty()).unwrap_or_default()
+    }
+
+    /// Its devices, by index.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = DeviceSpec> {
+        (0..self.device_count().unwrap_or(0)).map(|index| self.layout.spec(index))
     }
 
     /// Its size, devices included.
@@ -78,8 +132,12 @@ impl NodeSpec {
         self.queue_limit
     }
 
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// `None` unless the amount makes whole devices, and not too many.
-    pub(crate) fn devices(&self) -> Option<u16> {
+    pub(crate) fn device_count(&self) -> Option<u16> {
         let (amount, slots) = (self.capacity.get(GPU), u64::from(SLOTS_PER_DEVICE));
         u16::try_from(amount / slots)
             .ok()

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use resource_types::{Lexical, Resource};
 
 use crate::node::{Node, Room};
-use crate::request::{GPU, Request};
+use crate::request::{GPU, Request, SLOTS_PER_DEVICE};
 
 /// The shapes of a sample of requests, and the device models of a cluster.
 #[derive(Debug, Clone)]
@@ -34,32 +34,35 @@ impl Mix {
         nodes: impl IntoIterator<Item = &'a Node>,
         requests: impl IntoIterator<Item = &'a Request>,
     ) -> Self {
-        let mut by_model = BTreeMap::<_, Vec<_>>::new();
+        // Each model's nodes and slots. A node with no devices counts too, so that a request can be without it.
+        let mut by_model = BTreeMap::<_, (Vec<_>, u64)>::new();
         for node in nodes {
-            by_model.entry(node.spec().model()).or_default().push(node);
+            let devices = node.spec().device_count().unwrap_or(0);
+            for index in 0..devices.max(1) {
+                let (nodes, slots) = by_model.entry(node.spec().layout().model(index)).or_default();
+                nodes.extend((nodes.last() != Some(&node.id())).then(|| node.id()));
+                *slots += if devices == 0 { 0 } else { u64::from(SLOTS_PER_DEVICE) };
+            }
         }
         let (mut allowed, mut counts) = (HashMap::new(), BTreeMap::new());
-        for request in requests
+        let parts = requests
             .into_iter()
-            .filter(|request| request.slots() <= crate::request::SLOTS_PER_DEVICE)
-        {
-            let models = allowed.entry(request.eligible()).or_insert_with(|| {
-                let uses = |nodes: &Vec<&Node>| nodes.iter().any(|node| request.allows(node.id()));
-                Some(by_model.values().map(uses).collect::<Vec<_>>())
-                    .filter(|models| models.contains(&false))
+            .flat_map(|request| request.parts().iter().map(move |part| (request, part)));
+        for (request, part) in parts.filter(|(_, part)| part.slots() <= SLOTS_PER_DEVICE) {
+            let constraints =
+                (request.eligible(), part.eligible(), part.filter(), part.devices() == 0);
+            let models = allowed.entry(constraints).or_insert_with(|| {
+                let uses = by_model.iter().map(|(model, (nodes, _))| {
+                    (part.devices() == 0 || part.filter().accepts(model))
+                        && nodes.iter().any(|&node| request.allows(node) && part.allows(node))
+                });
+                Some(uses.collect::<Vec<_>>()).filter(|models| models.contains(&false))
             });
-            let key = (
-                Lexical(request.size().clone()),
-                request.devices(),
-                request.slots(),
-                models.clone(),
-            );
-            *counts.entry(key).or_insert(0) += u64::from(request.gang());
+            let key = (Lexical(part.size().clone()), part.devices(), part.slots(), models.clone());
+            *counts.entry(key).or_insert(0) += u64::from(part.gang());
         }
-        let slots =
-            |nodes: &[&Node]| nodes.iter().map(|node| node.spec().capacity().get(GPU)).sum();
         Self {
-            models: by_model.iter().map(|(&name, nodes)| (name.into(), slots(nodes))).collect(),
+            models: by_model.iter().map(|(&name, &(_, slots))| (name.into(), slots)).collect(),
             shapes: commonest_first(counts),
         }
     }

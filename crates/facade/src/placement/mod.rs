@@ -2,37 +2,38 @@
 
 mod cache;
 mod fgd;
+mod find;
 mod frag;
 mod mix;
+mod parts;
 mod ranking;
 mod scorer;
 mod search;
+mod site;
 mod sorted;
+mod tally;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fmt;
 use std::sync::Arc;
 
-use cache::Cache;
+use find::Index;
+pub(crate) use find::Query;
 pub(crate) use mix::Mix;
 #[cfg(feature = "sim")]
 pub(crate) use mix::slivers;
 use opportunistic::NodeId;
-use ranking::Ranking;
-use resource_types::Resource;
+pub(crate) use parts::{Bin, fit_parts};
 pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
-pub use search::Site;
-pub(crate) use search::{Access, Reach, Sites};
-use search::{Members, Search, UNFIT};
-use sorted::{Order, Sorted};
+pub(crate) use search::{Access, Reach};
+pub use site::Site;
+pub(crate) use site::Sites;
+use sorted::Order;
 
-use crate::node::{Fleet, Node};
-use crate::request::{NodeSet, Request};
-
-/// Up to so many nodes are quicker to score afresh than to look up.
-const FEW_NODES: usize = 8;
+use crate::node::Node;
+use crate::request::Request;
 
 /// A [`Scorer`], and an index that spares it from scoring every node for every decision.
 ///
@@ -41,6 +42,9 @@ const FEW_NODES: usize = 8;
 /// devices and eligible nodes), up to 256 MB. A decision scores again only the nodes that changed since that
 /// shape was last placed, so its cost grows with the number of shapes in use and not with the cluster. A new
 /// shape scores each distinct node state once. The answer is always that of scoring every node.
+///
+/// For a job that keeps to a domain, the index counts each domain's room, and only the nodes of the tightest are
+/// scored. A job of several parts has the nodes ranked once for each part, and fills them in that order.
 ///
 /// Keep one placement for each cluster; using it on another is correct, but starts the index over.
 ///
@@ -66,20 +70,6 @@ pub struct Placement {
     index: Option<Index>,
     order: Option<Order>,
     scratch: BinaryHeap<Reverse<(i64, NodeId)>>,
-}
-
-#[derive(Clone, Default)]
-struct Index {
-    sorted: Cache<Option<NodeSet>, Sorted>,
-    rankings: Cache<IndexKey, Ranking>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct IndexKey {
-    size: Resource,
-    devices: u32,
-    eligible: Option<NodeSet>,
-    reach: Reach,
 }
 
 impl Placement {
@@ -151,53 +141,6 @@ impl Placement {
     /// Its name, such as `best-fit`.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Finds sites on the `eligible` nodes. If the job is known to fit nowhere else, `among` lists some of them.
-    /// `access` is a further test that the index cannot keep, asked only of nodes that would otherwise win.
-    pub(crate) fn find(
-        &mut self,
-        fleet: &Fleet,
-        request: &Request,
-        reach: Reach,
-        (eligible, among): (Option<&NodeSet>, Option<&[NodeId]>),
-        access: impl Fn(NodeId) -> Access,
-    ) -> Option<Sites> {
-        let search = Search { fleet, request, scorer: &*self.scorer, reach };
-        let members = Members { fleet, eligible };
-        if members.len() == 1 {
-            return search.run(
-                members,
-                members.nodes().flatten().map(|node| (0, node.id())),
-                access,
-            );
-        }
-        let among = among.filter(|nodes| nodes.len() <= FEW_NODES);
-        let Some(index) =
-            self.index.as_mut().filter(|_| among.is_none() && members.len() > FEW_NODES)
-        else {
-            let scored = |node: &Node| {
-                Some(Reverse((search.score(node), node.id()))).filter(|scored| scored.0.0 != UNFIT)
-            };
-            self.scratch.clear();
-            match among {
-                Some(nodes) => self
-                    .scratch
-                    .extend(nodes.iter().filter_map(|&id| fleet.get(id)).filter_map(scored)),
-                None => self.scratch.extend(members.nodes().flatten().filter_map(scored)),
-            }
-            return search.run(members, std::iter::from_fn(|| Some(self.scratch.pop()?.0)), access);
-        };
-        if let Some(order) = self.order.filter(|_| reach == Reach::Free) {
-            let sorted = index.sorted.get(eligible.cloned(), Sorted::bytes(members.len()));
-            sorted.update(order, members);
-            return search.run(members, sorted.best_first(search), access);
-        }
-        let (size, devices) = (request.size().clone(), request.devices());
-        let key = IndexKey { size, devices, eligible: eligible.cloned(), reach };
-        let ranking = index.rankings.get(key, Ranking::bytes(members.len()));
-        ranking.update(search, members);
-        search.run(members, ranking.best_first(members), access)
     }
 }
 

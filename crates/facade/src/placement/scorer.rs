@@ -25,6 +25,8 @@ pub trait Scorer: Send + Sync {
 #[derive(Debug, Clone, Copy)]
 pub struct Candidate<'a> {
     pub(super) node: &'a Node,
+    /// The first of the container's devices, or else of the node's.
+    pub(super) device: u16,
     pub(super) largest: &'a Resource,
     pub(super) size: &'a Resource,
     pub(super) before: &'a Room,
@@ -42,9 +44,9 @@ impl<'a> Candidate<'a> {
         self.spec().capacity()
     }
 
-    /// The model of the node's devices, or the empty string.
+    /// The model of the first device that the container takes, or else of the node's first; or the empty string.
     pub fn model(&self) -> &'a str {
-        self.spec().model()
+        self.spec().layout().model(self.device)
     }
 
     /// The largest capacity of each type in the cluster, for putting amounts on one scale.

@@ -1,4 +1,4 @@
-//! Choosing nodes and devices for the containers of one request.
+//! Choosing nodes and devices for the containers of one part.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -6,55 +6,32 @@ use std::collections::BinaryHeap;
 use addr_alloc::Strategy;
 use hashbrown::HashMap;
 use opportunistic::NodeId;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::scorer::{Candidate, Scorer, share};
+use super::site::{Site, Sites};
 use crate::node::{DeviceList, Fleet, Node, Room};
-use crate::request::{NodeSet, Request};
+use crate::request::{NodeSet, Part, Request};
 
 /// The score of a node on which the request does not fit.
 pub(super) const UNFIT: i64 = i64::MAX;
-
-/// Victims are sought on so many nodes more than a job has containers.
-const SHORTLIST: usize = 32;
-
-/// Where one container goes.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Site {
-    pub(crate) node: NodeId,
-    pub(crate) devices: DeviceList,
-}
-
-pub(crate) type Sites = SmallVec<[Site; 1]>;
-
-impl Site {
-    /// A place of the caller's choosing, for [`Cluster::adopt`](crate::Cluster::adopt).
-    /// With no `devices`, the tightest that fit are taken.
-    pub fn new(node: NodeId, devices: impl IntoIterator<Item = u16>) -> Self {
-        let mut devices: DeviceList = devices.into_iter().collect();
-        devices.sort_unstable();
-        devices.dedup();
-        Self { node, devices }
-    }
-
-    /// The node.
-    pub fn node(&self) -> NodeId {
-        self.node
-    }
-
-    /// The indices of the devices on it, lowest first.
-    pub fn devices(&self) -> &[u16] {
-        &self.devices
-    }
-}
 
 /// Which room of a node a search may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Reach {
     Free,
-    /// Also what opportunistic work holds. The search gives a shortlist of the nodes that must give up least,
-    /// whatever the scorer.
+    /// Also what opportunistic work holds. The nodes that must give up least come first, whatever the scorer.
     Reclaimable,
+}
+
+impl Reach {
+    #[inline]
+    pub(super) fn room(self, node: &Node) -> Option<&Room> {
+        match self {
+            Self::Free => node.free(),
+            Self::Reclaimable => node.reclaimable(),
+        }
+    }
 }
 
 /// How much of a node's room pins and bookings leave to a job.
@@ -71,6 +48,15 @@ impl Access {
             Self::Denied => false,
             Self::Within(room) => is_enough(room),
             Self::Full => true,
+        }
+    }
+
+    /// What it leaves of `room`.
+    pub(super) fn limit(self, room: &Room) -> Option<Room> {
+        match self {
+            Self::Denied => None,
+            Self::Within(allowed) => Some(room.within(&allowed)),
+            Self::Full => Some(room.clone()),
         }
     }
 }
@@ -106,8 +92,11 @@ impl<'a> Members<'a> {
 pub(super) struct Search<'a> {
     pub(super) fleet: &'a Fleet,
     pub(super) request: &'a Request,
+    pub(super) part: &'a Part,
     pub(super) scorer: &'a dyn Scorer,
     pub(super) reach: Reach,
+    /// How many nodes to list, if the search is not to place the containers.
+    pub(super) shortlist: Option<usize>,
 }
 
 impl Search<'_> {
@@ -128,10 +117,10 @@ impl Search<'_> {
         ranked: impl Iterator<Item = (i64, NodeId)>,
         access: impl Fn(NodeId) -> Access,
     ) -> Option<Sites> {
-        let request = self.request;
-        if self.reach == Reach::Reclaimable {
-            return self.shortlist(ranked, access);
-        } else if request.gang() == 1 && request.preferred().is_none() {
+        let Self { request, part, .. } = self;
+        if let Some(length) = self.shortlist {
+            return self.list(ranked, length, access);
+        } else if part.gang() == 1 && request.preferred().is_none() {
             return ranked.into_iter().find_map(|(_, id)| {
                 let node = self.fleet.get(id)?;
                 let room = self.room(node)?;
@@ -140,7 +129,7 @@ impl Search<'_> {
                     Access::Within(allowed) => self.devices(node, room, &room.within(&allowed)),
                     Access::Full => self.devices(node, room, room),
                 }?;
-                Some(smallvec![Site { node: id, devices }])
+                Some(smallvec![Site::on(id, devices)])
             });
         }
         let mut ranked = ranked.filter(|&(_, id)| !request.prefers(id)).peekable();
@@ -153,7 +142,7 @@ impl Search<'_> {
         }
         let mut changed = HashMap::new();
         let mut sites = Sites::new();
-        while sites.len() < request.gang() as usize {
+        while sites.len() < part.gang() as usize {
             let id = match others.peek() {
                 Some(&Reverse((is_plain, score, id)))
                     if !is_plain || ranked.peek().is_none_or(|&next| (score, id) < next) =>
@@ -176,10 +165,10 @@ impl Search<'_> {
             else {
                 continue;
             };
-            if sites.len() + 1 < request.gang() as usize && !request.is_apart() {
+            if sites.len() + 1 < part.gang() as usize && !part.is_apart() {
                 let mut after = before.clone();
                 for room in allowed.iter_mut().chain([&mut after]) {
-                    room.take(request, &devices);
+                    room.take(part, &devices);
                 }
                 let score = self.judge(node, &after, &after).0;
                 if score != UNFIT {
@@ -187,64 +176,58 @@ impl Search<'_> {
                     changed.insert(id, (Some(after), allowed));
                 }
             }
-            sites.push(Site { node: id, devices });
+            sites.push(Site::on(id, devices));
         }
         Some(sites)
     }
 
-    /// One site without devices for each node; `None` if they cannot hold the job together.
-    fn shortlist(
+    /// One site without devices for each of the best nodes; `None` if they cannot hold the part together.
+    fn list(
         self,
         ranked: impl Iterator<Item = (i64, NodeId)>,
+        length: usize,
         access: impl Fn(NodeId) -> Access,
     ) -> Option<Sites> {
-        let (request, mut containers) = (self.request, 0);
+        let mut containers = 0;
         let useful = ranked.filter_map(|(_, id)| {
-            let room = self.room(self.fleet.get(id)?)?;
-            let count = match access(id) {
-                Access::Denied => 0,
-                Access::Within(allowed) => room.within(&allowed).count(request),
-                Access::Full => room.count(request),
-            };
+            let count = access(id).limit(self.room(self.fleet.get(id)?)?)?.count(self.part);
             containers += u64::from(count);
             (count > 0).then(|| Site::new(id, []))
         });
-        let sites = useful.take(request.gang() as usize + SHORTLIST).collect();
-        (containers >= u64::from(request.gang())).then_some(sites)
+        let sites = useful.take(length).collect();
+        (containers >= u64::from(self.part.gang())).then_some(sites)
     }
 
     /// The devices for one more container, if it fits in the part of `room` that is `allowed`.
     fn devices(self, node: &Node, room: &Room, allowed: &Room) -> Option<DeviceList> {
-        allowed.fits(self.request).then(|| match self.request.devices() {
+        allowed.holds(self.part).then(|| match self.part.devices() {
             0 => DeviceList::new(),
             _ => self.judge(node, room, allowed).1,
         })
     }
 
     fn room(self, node: &Node) -> Option<&Room> {
-        match self.reach {
-            Reach::Free => node.free(),
-            Reach::Reclaimable => node.reclaimable(),
-        }
+        self.reach.room(node)
     }
 
     /// The node's best score for one more container, given `room`, and the `allowed` devices that earn it.
     fn judge(self, node: &Node, room: &Room, allowed: &Room) -> (i64, DeviceList) {
-        let request = self.request;
-        if !allowed.fits(request) {
+        let part = self.part;
+        if !allowed.holds(part) {
             return (UNFIT, DeviceList::new());
         }
         let score_on = |devices: DeviceList| {
             let mut after = room.clone();
-            after.take(request, &devices);
+            after.take(part, &devices);
             let score = match self.reach {
                 Reach::Reclaimable => displaced(node, &after),
                 Reach::Free => {
                     let largest = self.fleet.largest();
                     self.scorer.score(&Candidate {
                         node,
+                        device: devices.first().copied().unwrap_or(0),
                         largest,
-                        size: request.size(),
+                        size: part.size(),
                         before: room,
                         after: &after,
                     })
@@ -254,14 +237,21 @@ impl Search<'_> {
         };
         let strategy =
             if self.reach == Reach::Free { self.scorer.strategy() } else { Some(Strategy::Pack) };
-        if strategy.is_some() || request.devices() != 1 {
-            return score_on(allowed.pick(request, strategy.unwrap_or(Strategy::Pack)));
+        if strategy.is_some() || part.devices() != 1 {
+            return score_on(allowed.pick(part, strategy.unwrap_or(Strategy::Pack)));
         }
-        let free = |index: &u16| room.devices()[usize::from(*index)];
-        let mut distinct: DeviceList = allowed.suitable(request).collect();
-        distinct.sort_by_key(free);
-        distinct.dedup_by_key(|index| free(index));
-        let scored = distinct.into_iter().map(|index| score_on(smallvec![index]));
+        let layout = room.layout();
+        let model = |index| if layout.has_several_models() { layout.model(index) } else { "" };
+        let state = |index: u16| (room.devices()[usize::from(index)], model(index));
+        let mut distinct: DeviceList = allowed.suitable(part).collect();
+        distinct.sort_by_key(|&index| state(index));
+        distinct.dedup_by_key(|index| state(*index));
+        let scored = distinct.into_iter().map(|index| {
+            score_on(match layout.groups() {
+                [] => smallvec![index],
+                _ => allowed.pick_among(part, Strategy::Pack, |other| state(other) == state(index)),
+            })
+        });
         scored.min_by_key(|(score, _)| *score).unwrap_or((UNFIT, DeviceList::new()))
     }
 }

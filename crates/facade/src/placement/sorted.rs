@@ -10,7 +10,7 @@ use super::scorer::{BestFit, share};
 use super::search::{Members, Search, UNFIT};
 use crate::journal::Mark;
 use crate::node::{Fleet, Node, Room};
-use crate::request::{GPU, SLOTS_PER_DEVICE};
+use crate::request::{DeviceFilter, GPU, SLOTS_PER_DEVICE};
 use crate::treap::{Summary, Treap};
 
 /// Best fit's score is a node's level less a constant, give or take half this much rounding.
@@ -47,10 +47,10 @@ struct Most {
 }
 
 impl Most {
-    fn of(room: &Room, fleet: &Fleet) -> Self {
-        let devices = room.devices().iter().copied();
-        let slots_on_a_device = devices.clone().max().unwrap_or(0);
-        let whole = devices.map(|free| u32::from(free == SLOTS_PER_DEVICE)).sum();
+    fn of(room: &Room, filter: &DeviceFilter, fleet: &Fleet) -> Self {
+        let offered = room.indices().map(|index| room.offered(filter, index));
+        let slots_on_a_device = offered.max().unwrap_or(0);
+        let whole = room.most_devices(filter, SLOTS_PER_DEVICE);
         let (reached, mut by_grade) = (grade(slots_on_a_device, whole), [[-1; GRADES]; 2]);
         for (grades, share) in by_grade.iter_mut().zip(cpu_shares(room.amounts(), fleet)) {
             grades[..=reached].fill(share);
@@ -102,17 +102,17 @@ impl Sorted {
         members * 2 * (size_of::<Key>() + size_of::<Most>() + size_of::<usize>() * 2)
     }
 
-    /// Sorts the nodes that have changed since the last call.
-    pub(super) fn update(&mut self, order: Order, members: Members<'_>) {
+    /// Sorts the nodes that have changed since the last call, which had the same `filter`.
+    pub(super) fn update(&mut self, order: Order, filter: &DeviceFilter, members: Members<'_>) {
         let Some(changed) = members.fleet.changes(&mut self.mark) else {
             (self.tree, self.states) = (Treap::default(), vec![None; members.len()]);
             for node in members.nodes().flatten() {
-                self.set(order, members, node);
+                self.set(order, filter, members, node);
             }
             return;
         };
         for node in changed {
-            self.set(order, members, node);
+            self.set(order, filter, members, node);
         }
     }
 
@@ -121,7 +121,7 @@ impl Sorted {
         BestFirst { sorted: self, search, reached: None, given: None, heads: BinaryHeap::new() }
     }
 
-    fn set(&mut self, order: Order, members: Members<'_>, node: &Node) {
+    fn set(&mut self, order: Order, filter: &DeviceFilter, members: Members<'_>, node: &Node) {
         let Some(position) = members.position(node.id()) else { return };
         if let Some(old) = self.states[position].take() {
             self.tree.remove(&(old, node.id()));
@@ -134,7 +134,7 @@ impl Sorted {
                 State { level: BestFit::level(free, largest), cpu: free.cpu(), gpu: free.get(GPU) }
             }
         };
-        self.tree.insert((state, node.id()), Most::of(room, members.fleet));
+        self.tree.insert((state, node.id()), Most::of(room, filter, members.fleet));
         self.states[position] = Some(state);
     }
 }
@@ -153,14 +153,14 @@ pub(super) struct BestFirst<'a> {
 impl BestFirst<'_> {
     /// Adds to the heads the first node that fits, after `after` and in a state that `is_within` the range.
     fn find(&mut self, mut after: Option<Key>, is_within: impl Fn(State) -> bool) -> Option<State> {
-        let Search { fleet, request, .. } = self.search;
-        let (slots, [cpu, with_memory]) = (request.slots(), cpu_shares(request.size(), fleet));
-        let grade = grade(slots, request.devices());
+        let Search { fleet, part, .. } = self.search;
+        let (slots, [cpu, with_memory]) = (part.slots(), cpu_shares(part.size(), fleet));
+        let grade = grade(slots, part.devices());
         let may_hold = |most: &Most| {
             cpu <= most.by_grade[0][grade]
                 && with_memory <= most.by_grade[1][grade]
                 && slots <= most.slots_on_a_device
-                && request.size().fits_in(&most.amounts)
+                && part.size().fits_in(&most.amounts)
         };
         loop {
             let range = |&key: &Key| match after {

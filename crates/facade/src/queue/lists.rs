@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::waiting::{Rank, Waiting};
 use crate::cluster::Cluster;
-use crate::request::{NodeSet, Request};
+use crate::request::{NodeSet, Part, Request, Shape};
 use crate::treap::{Summary, Treap};
 
 /// Empty lanes and groups are kept for the next job of their kind, up to so many more than there are jobs.
@@ -30,7 +30,7 @@ pub(super) struct WaitLists {
     /// For each node, its lanes, and whether it is among each one's `gained`.
     lanes_of: Vec<SmallVec<[(usize, bool); 2]>>,
     lane_numbers: HashMap<LaneKey, usize>,
-    group_numbers: HashMap<Shape, usize>,
+    group_numbers: HashMap<GroupKey, usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -137,11 +137,8 @@ impl Summary for Least {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Shape {
-    size: Resource,
-    devices: u32,
-    gang: u32,
-    is_apart: bool,
+struct GroupKey {
+    shape: Shape,
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
 }
@@ -150,8 +147,9 @@ struct Shape {
 struct LaneKey {
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
-    /// Whether one container fits each class of hardware.
-    classes: Vec<bool>,
+    level: Option<Box<str>>,
+    /// For each part, its own nodes and whether one container fits each class of hardware.
+    parts: Vec<(Option<NodeSet>, Vec<bool>)>,
 }
 
 impl WaitLists {
@@ -237,20 +235,17 @@ impl WaitLists {
             listed.remove(&(first, number));
         }
         if let Some((first, limit)) = now {
-            listed.insert((first, number), Least { size: group.sample.size().clone(), limit });
+            listed.insert((first, number), Least { size: group.sample.least_size(), limit });
         }
     }
 
     fn group_of(&mut self, request: &Request, cluster: &Cluster) -> usize {
-        let shape = Shape {
-            size: request.size().clone(),
-            devices: request.devices(),
-            gang: request.gang(),
-            is_apart: request.is_apart(),
+        let key = GroupKey {
+            shape: request.shape(),
             reservation: request.reservation(),
             eligible: request.eligible().cloned(),
         };
-        if let Some(&number) = self.group_numbers.get(&shape) {
+        if let Some(&number) = self.group_numbers.get(&key) {
             return number;
         }
         let (lane, sample) = (self.lane_of(request, cluster), request.clone());
@@ -263,27 +258,30 @@ impl WaitLists {
             is_freed: false,
             nowhere: None,
         });
-        self.group_numbers.insert(shape, self.groups.len() - 1);
+        self.group_numbers.insert(key, self.groups.len() - 1);
         self.groups.len() - 1
     }
 
     fn lane_of(&mut self, request: &Request, cluster: &Cluster) -> usize {
-        let fits = |capacity: &Resource| {
-            let devices =
-                u64::from(request.devices()) * u64::from(crate::request::SLOTS_PER_DEVICE);
-            request.size().fits_in(capacity) && devices <= capacity.get(crate::request::GPU)
+        let fleet = cluster.fleet();
+        let hardware = |part: &Part| {
+            let classes = fleet.hardware_classes().iter().map(|room| room.holds(part));
+            (part.eligible().cloned(), classes.collect())
         };
-        let classes = cluster.fleet().hardware_classes().iter().map(fits).collect();
+        let mut parts: Vec<_> = request.parts().iter().map(hardware).collect();
+        parts.dedup();
         let key = LaneKey {
             reservation: request.reservation(),
             eligible: request.eligible().cloned(),
-            classes,
+            level: request.required_level().map(Into::into),
+            parts,
         };
         if let Some(&number) = self.lane_numbers.get(&key) {
             return number;
         }
-        let nodes =
-            cluster.eligible_nodes(request).filter(|node| key.classes[node.hardware_class()]);
+        let nodes = cluster
+            .eligible_nodes(request)
+            .filter(|node| node.could_use(fleet.whole(node), request));
         let nodes: Vec<_> = nodes.map(crate::node::Node::id).collect();
         let number = self.lanes.len();
         let mut is_shared = vec![false; number];

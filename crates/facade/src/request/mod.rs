@@ -2,21 +2,18 @@
 
 mod node_set;
 mod owner;
+mod part;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use node_set::NodeSet;
 use opportunistic::Class;
 pub(crate) use owner::{DEFAULT_TENANT, Owner};
-use resource_types::{Kind, Resource, Schema, Span, Unit};
+pub(crate) use part::DeviceFilter;
+pub use part::{GPU, Part, SLOTS_PER_DEVICE};
+use resource_types::{Resource, Schema, Span, Unit};
 use rle_plan::ReservationId;
-
-/// The type that lives on devices. Its amounts are slots, and a [`Cluster`](crate::Cluster) tracks
-/// which device each lies on. Later types are plain amounts, like memory and CPU.
-pub const GPU: Kind = Kind::new(2);
-
-/// The slots on one device, so amounts of [`GPU`] are thousandths of a card.
-pub const SLOTS_PER_DEVICE: u16 = 1000;
 
 /// The schema of the trace readers and the command: `memory` in bytes, `cpu` and `gpu` in thousandths.
 #[expect(clippy::missing_panics_doc, reason = "the names are fixed and valid")]
@@ -72,7 +69,7 @@ impl fmt::Display for Tier {
     }
 }
 
-/// What a job needs: one or more containers of one size, which start together or not at all.
+/// What a job needs: one or more containers, which start together or not at all.
 ///
 /// The size's [`GPU`] amount says what devices a container needs: up to 1,000 is a share of one
 /// device, and a multiple of 1,000 is so many whole ones.
@@ -84,20 +81,51 @@ impl fmt::Display for Tier {
 /// let request = Request::new(JobId::new(7), half_a_card).with_gang(4).with_time_limit(Span::HOUR);
 /// assert_eq!((request.devices(), request.total().get(GPU)), (1, 2000));
 /// ```
+///
+/// Containers that differ are [`Part`]s. The methods that a part has too concern the first, unless they say otherwise.
+///
+/// ```
+/// use allotter::request::Part;
+/// use allotter::{GPU, JobId, Request, Resource};
+///
+/// let workers = Part::new(Resource::new(256 << 30, 32_000).with(GPU, 4000)).with_gang_apart(16);
+/// let launcher = Request::new(JobId::new(8), Resource::new(4 << 30, 2000));
+/// let request = launcher.with_part(workers.with_models(["h100"]).in_one_group()).within("block").near("rack");
+/// assert_eq!((request.gang(), request.total().get(GPU)), (17, 64_000));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Request {
     job: JobId,
-    size: Resource,
-    devices: u32,
-    gang: u32,
+    parts: Parts,
     limit: Span,
     priority: i32,
     class: Class,
-    apart: bool,
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
     owner: Owner,
+    levels: Option<Arc<Levels>>,
+}
+
+/// Most jobs have one part, and need no allocation for it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Parts {
+    One(Part),
+    Many(Arc<Vec<Part>>),
+}
+
+/// The levels of which a job must, and would like to, keep to one domain.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+struct Levels {
+    required: Option<Box<str>>,
+    preferred: Option<Box<str>>,
+}
+
+/// All that decides where a job fits, beside its eligible nodes and its reservation.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    parts: Parts,
+    levels: Option<Arc<Levels>>,
 }
 
 impl Request {
@@ -106,21 +134,22 @@ impl Request {
 
     /// One guaranteed container of `size`, on any node, with no time limit and priority 0.
     pub fn new(job: JobId, size: Resource) -> Self {
-        let devices =
-            u32::try_from(size.get(GPU) / u64::from(SLOTS_PER_DEVICE)).unwrap_or(u32::MAX);
+        Self::from_part(job, Part::new(size))
+    }
+
+    /// Like [`new`](Self::new), with the containers of `part`.
+    pub fn from_part(job: JobId, part: Part) -> Self {
         Self {
             job,
-            devices: devices.max(u32::from(size.get(GPU) > 0)),
-            size,
-            gang: 1,
+            parts: Parts::One(part),
             limit: Span::MAX,
             priority: 0,
             class: Class::Guaranteed,
-            apart: false,
             reservation: None,
             eligible: None,
             preferred: None,
             owner: Owner::default(),
+            levels: None,
         }
     }
 
@@ -133,20 +162,62 @@ impl Request {
     /// Each container needs `slots` on each of `count` devices. This replaces the size's [`GPU`] amount.
     #[must_use]
     pub fn with_devices(self, count: u32, slots: u16) -> Self {
-        let size = self.size.with(GPU, u64::from(count) * u64::from(slots));
-        Self { size, devices: if slots == 0 { 0 } else { count }, ..self }
+        self.map_first(|part| part.with_devices(count, slots))
+    }
+
+    /// Takes only devices of these [models](crate::node::DeviceSpec), spelt exactly, in any mix. With none it takes any.
+    #[must_use]
+    pub fn with_models(self, models: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.map_first(|part| part.with_models(models))
+    }
+
+    /// The devices of each container must be of one [group](crate::node::DeviceSpec::in_group). Without this they are
+    /// whenever that lets the job start as soon.
+    #[must_use]
+    pub fn in_one_group(self) -> Self {
+        self.map_first(Part::in_one_group)
     }
 
     /// So many containers, which may share nodes.
     #[must_use]
     pub fn with_gang(self, gang: u32) -> Self {
-        Self { gang, apart: false, ..self }
+        self.map_first(|part| part.with_gang(gang))
     }
 
     /// So many containers, each on a node of its own.
     #[must_use]
     pub fn with_gang_apart(self, gang: u32) -> Self {
-        Self { gang, apart: true, ..self }
+        self.map_first(|part| part.with_gang_apart(gang))
+    }
+
+    /// Adds containers of another kind, which start with the rest.
+    ///
+    /// Fitting unlike containers that may share nodes is bin packing. The search for a place is exhaustive, but gives
+    /// up after 10,000 dead ends. Containers that are apart are always matched to nodes exactly.
+    #[must_use]
+    pub fn with_part(self, part: Part) -> Self {
+        let mut parts = match self.parts {
+            Parts::One(first) => vec![first],
+            Parts::Many(parts) => Arc::unwrap_or_clone(parts),
+        };
+        parts.push(part);
+        Self { parts: Parts::Many(Arc::new(parts)), ..self }
+    }
+
+    /// All its parts must run in one [domain](crate::NodeSpec::in_domain) of `level`, such as `rack`. Of those that
+    /// have room it takes the one with the least, which keeps large ones whole.
+    #[must_use]
+    pub fn within(mut self, level: &str) -> Self {
+        Arc::make_mut(self.levels.get_or_insert_default()).required = Some(level.into());
+        self
+    }
+
+    /// Like [`within`](Self::within), but it never waits for that. It settles for one domain of a level that has
+    /// fewer, and then for any nodes.
+    #[must_use]
+    pub fn near(mut self, level: &str) -> Self {
+        Arc::make_mut(self.levels.get_or_insert_default()).preferred = Some(level.into());
+        self
     }
 
     /// Promises to end within `limit`, which lets guaranteed work use the time before a reservation.
@@ -175,7 +246,7 @@ impl Request {
         Self { reservation: Some(reservation), ..self }
     }
 
-    /// Runs on none but these nodes.
+    /// All its parts run on none but these nodes.
     #[must_use]
     pub fn with_eligible(self, nodes: NodeSet) -> Self {
         Self { eligible: Some(nodes), ..self }
@@ -205,32 +276,55 @@ impl Request {
     }
 
     /// The size of one container, devices included.
+    #[inline]
     pub fn size(&self) -> &Resource {
-        &self.size
+        self.first().size()
     }
 
     /// The size of all its containers together. Amounts stop at `u64::MAX`.
     #[inline]
     pub fn total(&self) -> Resource {
-        if self.gang == 1 {
-            return self.size.clone();
+        match &self.parts {
+            Parts::One(part) => part.total(),
+            Parts::Many(parts) => {
+                parts.iter().fold(Resource::ZERO, |sum, part| sum.saturating_add(&part.total()))
+            }
         }
-        self.size.saturating_mul(self.gang.into())
+    }
+
+    /// Its kinds of container, of which there is at least one.
+    #[inline]
+    pub fn parts(&self) -> &[Part] {
+        match &self.parts {
+            Parts::One(part) => std::slice::from_ref(part),
+            Parts::Many(parts) => parts,
+        }
     }
 
     /// How many devices one container uses.
     pub fn devices(&self) -> u32 {
-        self.devices
+        self.first().devices()
     }
 
-    /// How many containers it has.
+    /// How many containers all its parts have.
+    #[inline]
     pub fn gang(&self) -> u32 {
-        self.gang
+        self.parts().iter().map(Part::gang).fold(0, u32::saturating_add)
     }
 
     /// Whether each container needs a node of its own.
     pub fn is_apart(&self) -> bool {
-        self.apart
+        self.first().is_apart()
+    }
+
+    /// The level that it must stay [within](Self::within).
+    pub fn required_level(&self) -> Option<&str> {
+        self.levels.as_ref()?.required.as_deref()
+    }
+
+    /// The level that it would like to stay [near](Self::near).
+    pub fn preferred_level(&self) -> Option<&str> {
+        self.levels.as_ref()?.preferred.as_deref()
     }
 
     /// Its time limit; [`Span::MAX`] if it has none.
@@ -291,16 +385,71 @@ impl Request {
         &self.owner
     }
 
-    /// The slots it needs on each of its devices. If its amount makes neither a share nor whole devices,
-    /// this is more than any device has.
-    pub(crate) fn slots(&self) -> u16 {
-        let amount = self.size.get(GPU);
-        match self.devices {
-            0 | 1 => amount,
-            devices => amount.div_ceil(devices.into()),
+    #[inline]
+    pub(crate) fn first(&self) -> &Part {
+        &self.parts()[0]
+    }
+
+    /// Its part, unless it has several.
+    #[inline]
+    pub(crate) fn only_part(&self) -> Option<&Part> {
+        match &self.parts {
+            Parts::One(part) => Some(part),
+            Parts::Many(_) => None,
         }
-        .try_into()
-        .unwrap_or(u16::MAX)
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        Shape { parts: self.parts.clone(), levels: self.levels.clone() }
+    }
+
+    #[inline]
+    pub(crate) fn uses_devices(&self) -> bool {
+        self.parts().iter().any(|part| part.devices() > 0)
+    }
+
+    /// What each of its containers needs at least.
+    #[inline]
+    pub(crate) fn least_size(&self) -> Resource {
+        let others = self.parts()[1..].iter();
+        others.fold(self.size().clone(), |least, part| least.each_min(part.size()))
+    }
+
+    /// If several parts are apart, one that needs as many nodes as they do together and fits wherever any does.
+    pub(crate) fn merged_apart(&self) -> Option<Part> {
+        let mut apart = self.parts().iter().filter(|part| part.is_apart());
+        let merged = apart.next()?.merged(apart.next()?);
+        Some(apart.fold(merged, |merged, part| merged.merged(part)))
+    }
+
+    pub(crate) fn map_parts(self, change: impl Fn(Part) -> Part) -> Self {
+        let parts = match self.parts {
+            Parts::One(part) => Parts::One(change(part)),
+            Parts::Many(parts) => {
+                Parts::Many(Arc::new(parts.iter().cloned().map(change).collect()))
+            }
+        };
+        Self { parts, ..self }
+    }
+
+    #[inline]
+    fn map_first(self, change: impl FnOnce(Part) -> Part) -> Self {
+        let parts = match self.parts {
+            Parts::One(part) => Parts::One(change(part)),
+            Parts::Many(mut parts) => {
+                Arc::make_mut(&mut parts)[0] = change(parts[0].clone());
+                Parts::Many(parts)
+            }
+        };
+        Self { parts, ..self }
+    }
+
+    /// Whether amounts alone decide which nodes could take it.
+    #[cfg(feature = "sim")]
+    pub(crate) fn runs_anywhere(&self) -> bool {
+        let is_plain =
+            |part: &Part| part.eligible().is_none() && *part.filter() == DeviceFilter::default();
+        self.eligible.is_none() && self.levels.is_none() && self.parts().iter().all(is_plain)
     }
 
     pub(crate) fn prefers(&self, node: opportunistic::NodeId) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use opportunistic::Locality;
 use resource_types::Span;
 
+use super::straddles::Straddles;
 use crate::request::Tier;
 
 /// The results of one run. Shares are between 0 and 1, and are 0 where there is nothing to share.
@@ -24,6 +25,7 @@ pub struct Figures {
     pub(super) interruptions: u64,
     pub(super) work_lost: f64,
     pub(super) locality: [u64; 3],
+    pub(super) straddles: Straddles,
     pub(super) executors_launched: u64,
     pub(super) executor_target_met: f64,
     pub(super) services_short: u64,
@@ -99,6 +101,11 @@ impl Figures {
     /// How many containers with preferred nodes started at `locality`.
     pub fn placed(&self, locality: Locality) -> u64 {
         self.locality[locality as usize]
+    }
+
+    /// How many of the runs that finished were spread over groups of devices, or over domains.
+    pub fn straddles(&self) -> &Straddles {
+        &self.straddles
     }
 
     /// How many executors were launched.

@@ -17,6 +17,7 @@ pub struct Job {
     run: Span,
     tasks: u32,
     name: Option<Box<str>>,
+    part_names: Option<Arc<Vec<Box<str>>>>,
     line: Option<u64>,
     recorded_wait: Option<Span>,
     account: Option<Arc<str>>,
@@ -32,6 +33,7 @@ impl Job {
             run,
             tasks: 1,
             name: None,
+            part_names: None,
             line: None,
             recorded_wait: None,
             account: None,
@@ -50,6 +52,13 @@ impl Job {
     #[must_use]
     pub fn with_name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into().into()), ..self }
+    }
+
+    /// Labels its request's [parts](Request::parts), in order, as Slurm does the components of a heterogeneous job.
+    #[must_use]
+    pub fn with_part_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names = names.into_iter().map(|name| name.into().into());
+        Self { part_names: Some(Arc::new(names.collect())), ..self }
     }
 
     /// Notes the line of the file that it came from, for messages.
@@ -114,6 +123,17 @@ impl Job {
             Some(name) => f.write_str(name),
             None => write!(f, "{}", self.request.job()),
         })
+    }
+
+    /// The name of the part at this index, if it has one of its own.
+    pub fn part_name(&self, part: usize) -> Option<&str> {
+        self.part_names.as_ref()?.get(part).map(|name| &**name)
+    }
+
+    /// Whether `label` is its own, or the name of one of its parts.
+    pub fn is_called(&self, label: &str) -> bool {
+        let mut names = self.part_names.iter().flat_map(|names| names.iter());
+        self.label().to_string() == label || names.any(|name| **name == *label)
     }
 
     /// The line of the file that it came from, if it came from one.

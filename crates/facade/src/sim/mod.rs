@@ -25,6 +25,7 @@ mod packed;
 mod random;
 mod record;
 mod service;
+mod straddles;
 mod tally;
 
 pub use allocators::Allocators;
@@ -38,6 +39,7 @@ pub(crate) use random::Random;
 pub use record::Record;
 use resource_types::Span;
 pub use service::Service;
+pub use straddles::Straddles;
 
 use crate::cluster::Cluster;
 use crate::placement::Placement;

@@ -3,7 +3,7 @@
 use opportunistic::Class;
 use resource_types::{Ratio, Rounding, Span};
 
-use super::{Job, Leftover, Packed, Random};
+use super::{Job, Leftover, Packed, Random, Straddles};
 use crate::cluster::Cluster;
 use crate::placement::{Placement, Site};
 use crate::request::{GPU, JobId};
@@ -116,6 +116,7 @@ impl<'a> Packing<'a> {
             (capacity - u128::from(cluster.free().get(GPU))) as f64 / capacity as f64
         };
         let (mut offered, mut placed, mut curve) = (0, 0, vec![allocated(&cluster)]);
+        let mut straddles = Straddles::default();
         for (job, number) in self.offers().zip(0..) {
             let id = JobId::new(first_id.wrapping_add(number));
             let request = job
@@ -126,7 +127,9 @@ impl<'a> Packing<'a> {
                 .with_time_limit(Span::MAX);
             let proposal = cluster.try_propose(&request, &mut placement);
             placed += u64::from(proposal.is_some_and(|proposal| cluster.commit(proposal).is_ok()));
-            observe(job, cluster.job(id).map_or(&[], |allocation| allocation.sites()));
+            let sites = cluster.job(id).map_or(&[][..], |allocation| allocation.sites());
+            straddles.count(sites, &cluster);
+            observe(job, sites);
             offered += demand(job);
             while curve.len() <= LONGEST_CURVE && offered * 100 >= capacity * curve.len() as u128 {
                 curve.push(allocated(&cluster));
@@ -138,6 +141,7 @@ impl<'a> Packing<'a> {
             allocated_at_full_load: curve.get(100).copied().unwrap_or(allocated(&cluster)),
             allocated: allocated(&cluster),
             curve,
+            straddles,
             leftover: Leftover::of(&cluster, self.jobs),
         }
     }

@@ -1,6 +1,6 @@
 //! How full a packing left a cluster.
 
-use super::Job;
+use super::{Job, Straddles};
 use crate::cluster::Cluster;
 use crate::placement::{Mix, slivers};
 use crate::request::GPU;
@@ -14,6 +14,7 @@ pub struct Packed {
     pub(super) allocated: f64,
     pub(super) curve: Vec<f64>,
     pub(super) leftover: Leftover,
+    pub(super) straddles: Straddles,
 }
 
 impl Packed {
@@ -40,6 +41,11 @@ impl Packed {
     /// What was allocated as the demand offered reached 0%, 1%, 2% and so on of the cluster's size, up to ten times it.
     pub fn curve(&self) -> &[f64] {
         &self.curve
+    }
+
+    /// How many of the jobs placed were spread over groups of devices, or over domains.
+    pub fn straddles(&self) -> &Straddles {
+        &self.straddles
     }
 
     /// Why the rest is free.
@@ -87,17 +93,29 @@ impl Leftover {
             let Some(room) = node.free().filter(|room| room.amounts().get(GPU) > 0) else {
                 continue;
             };
-            let (free, model) = (room.amounts().get(GPU), mix.model(node.spec().model()));
+            let free = room.amounts().get(GPU);
+            let models: Vec<_> =
+                room.indices().map(|card| mix.model(room.layout().model(card))).collect();
             for shape in shapes() {
                 let (slivers, enough) = slivers(room, shape.slots);
                 let slivers = if enough < shape.devices { free } else { slivers };
-                let rest = match (shape.size.fits_in(room.amounts()), shape.allows(model)) {
-                    (false, _) => &mut left.cpu_or_memory,
-                    (true, false) => &mut left.model,
-                    (true, true) => &mut left.usable,
+                let allowed = room
+                    .devices()
+                    .iter()
+                    .zip(&models)
+                    .filter(|&(&free, &model)| free >= shape.slots && shape.allows(model));
+                let usable = match allowed.clone().count() {
+                    count if count < shape.devices as usize => 0,
+                    _ => allowed.map(|(&free, _)| u64::from(free)).sum(),
                 };
-                *rest += shape.count as f64 * (free - slivers) as f64;
-                left.slivers += shape.count as f64 * slivers as f64;
+                let weighted = |slots: u64| shape.count as f64 * slots as f64;
+                left.slivers += weighted(slivers);
+                if shape.size.fits_in(room.amounts()) {
+                    left.usable += weighted(usable);
+                    left.model += weighted(free - slivers - usable);
+                } else {
+                    left.cpu_or_memory += weighted(free - slivers);
+                }
             }
         }
         let whole = shapes().map(|shape| shape.count).sum::<u64>().max(1) as f64

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use opportunistic::{Class, Locality};
 use resource_types::{Interval, Resource, Span, Time};
 
-use super::{Figures, Job, Summary};
+use super::{Figures, Job, Straddles, Summary};
 use crate::cluster::{Allocation, Cluster, Obstacle, Refusal};
 use crate::placement::Site;
 use crate::request::{GPU, Request};
@@ -26,6 +26,7 @@ pub(super) struct Tally {
     pub(super) executor_seconds_had: f64,
     pub(super) services_short: u64,
     locality: [u64; 3],
+    pub(super) straddles: Straddles,
     /// By `Tier`.
     waits: [Vec<Span>; 3],
     recorded_waits: Vec<Span>,
@@ -117,6 +118,7 @@ impl Tally {
             interruptions: self.interruptions,
             work_lost: self.lost_cpu,
             locality: self.locality,
+            straddles: self.straddles,
             executors_launched: self.executors_launched,
             executor_target_met: share(self.executor_seconds_had, self.executor_seconds_wanted),
             services_short: self.services_short,
@@ -137,11 +139,13 @@ fn share(part: f64, whole: f64) -> f64 {
 /// The heading under which a refused job is counted.
 pub(super) fn reason(refusal: &Refusal) -> &'static str {
     match refusal.obstacle() {
-        Obstacle::NodeShort { .. } | Obstacle::ClusterShort { .. } | Obstacle::Fragmented => {
-            "larger than the machine"
-        }
+        Obstacle::NodeShort { .. }
+        | Obstacle::ClusterShort { .. }
+        | Obstacle::Fragmented
+        | Obstacle::DevicesShort { .. } => "larger than the machine",
         Obstacle::TenantLimit { .. } => "above its tenant's limit",
-        Obstacle::NoNodes => "no eligible node",
+        Obstacle::DomainShort { .. } => "larger than any domain that it must stay within",
+        Obstacle::NoNodes | Obstacle::NoDomains { .. } => "no eligible node",
         Obstacle::Reserved { .. } | Obstacle::Pinned => "no gap between reservations",
         Obstacle::ReservationClosed { .. }
         | Obstacle::ReservationShort { .. }

@@ -1,12 +1,13 @@
 //! The jobs of a file.
 
+use hashbrown::HashMap;
 use resource_types::{Resource, Time};
 use rle_plan::ReservationId;
 
 use super::error::{ReadError, UnknownReservation};
 use super::interner::Interner;
 use super::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
-use super::machine::Machine;
+use super::machine::{BLOCK, MILLICORES, Machine, RACK};
 use super::remarks::Remarks;
 use super::request_builder::RequestBuilder;
 use super::text::header::Header;
@@ -18,6 +19,8 @@ use crate::sim::Job;
 #[derive(Debug, Clone)]
 pub struct Trace {
     jobs: Vec<LoggedJob>,
+    /// The further components of each heterogeneous job, by its line. Its times are theirs.
+    components: HashMap<u64, Vec<LoggedJob>>,
     pub(super) constraints: Interner<NodeConstraints>,
     pub(super) labels: Interner<Labels>,
     /// How many tasks the counts in the file have added.
@@ -26,6 +29,8 @@ pub struct Trace {
     pub(super) unix_start: Option<i64>,
     /// Whether jobs ask for processors, wherever they are, and not for room on a node.
     pub(super) counts_processors: bool,
+    /// Whether a job on several nodes has whole CPUs on each.
+    pub(super) has_whole_cpus: bool,
     pub(super) remarks: Remarks,
 }
 
@@ -66,10 +71,12 @@ impl Trace {
         edges.sort_by_key(|&(time, sign, _)| (time, sign));
         let (mut used, mut peak) = ([0_i128; 3], [0; 3]);
         for (_, sign, job) in edges {
-            let gpu = u64::from(job.cards) * u64::from(job.slots);
-            for (kind, amount) in [job.memory, job.cpu, gpu].into_iter().enumerate() {
-                used[kind] += sign * i128::from(amount) * i128::from(job.tasks);
-                peak[kind] = used[kind].max(peak[kind]);
+            for job in [job].into_iter().chain(self.components(job)) {
+                let gpu = u64::from(job.cards) * u64::from(job.slots);
+                for (kind, amount) in [job.memory, job.cpu, gpu].into_iter().enumerate() {
+                    used[kind] += sign * i128::from(amount) * i128::from(job.tasks);
+                    peak[kind] = used[kind].max(peak[kind]);
+                }
             }
         }
         let [memory, cpu, gpu] = peak.map(|amount| u64::try_from(amount).unwrap_or(u64::MAX));
@@ -98,11 +105,18 @@ impl Trace {
         let is_asked = |name: fn(&NodeConstraints) -> &str| {
             self.constraints.values().iter().any(|constraints| !name(constraints).is_empty())
         };
-        let index = machine.index();
+        let (index, all) = (machine.index(), self.constraints.values());
+        let lacks_level = |level| {
+            !index.has_level(level)
+                && all.iter().any(|wanted| [wanted.within, wanted.near].contains(&Some(level)))
+        };
         [
             ("memory", !machine.has_memory() && self.jobs.iter().any(|job| job.memory > 0)),
             ("GPU models", !index.has_models() && is_asked(|wanted| &wanted.models)),
             ("partitions", !index.has_partitions() && is_asked(|wanted| &wanted.partitions)),
+            ("GPU shards", !index.has_shards() && all.iter().any(|wanted| wanted.shards > 0)),
+            ("racks", lacks_level(RACK)),
+            ("blocks", lacks_level(BLOCK)),
         ]
         .into_iter()
         .filter_map(|(what, is_unknown)| is_unknown.then_some(what))
@@ -112,7 +126,8 @@ impl Trace {
     /// so that a long log is not held twice.
     ///
     /// Jobs with the same constraint share one [`NodeSet`](crate::NodeSet). On many nodes, an SWF job
-    /// becomes a gang of pieces so small that it fits whenever enough processors are free.
+    /// becomes a gang of pieces so small that it fits whenever enough processors are free. A job on several
+    /// nodes keeps its exact totals, divided as evenly as its nodes allow.
     ///
     /// # Errors
     ///
@@ -140,15 +155,18 @@ impl Trace {
             self.constraints.values(),
             self.labels.values(),
             sizes,
+            if self.has_whole_cpus { MILLICORES } else { 1 },
             reservation,
         );
         builder.check_reservations(&self.jobs, self.constraints.values())?;
-        Ok(self.jobs.iter().map(move |job| builder.build(job)))
+        Ok(self.jobs.iter().map(move |job| builder.build(job, self.components(job))))
     }
 
     pub(super) fn new(remarks: Remarks) -> Self {
         Self {
             jobs: Vec::new(),
+            components: HashMap::new(),
+            has_whole_cpus: false,
             constraints: Interner::new(),
             labels: Interner::new(),
             copies: 0,
@@ -182,6 +200,26 @@ impl Trace {
             }
         }
         Ok(())
+    }
+
+    /// Makes `component` start and end with the job at `position`.
+    pub(super) fn add_component(&mut self, position: usize, component: LoggedJob) {
+        let job = &mut self.jobs[position];
+        if job.run != component.run {
+            self.remarks.note(
+                "the components of a heterogeneous job all run for as long as its longest did",
+            );
+        }
+        let started = |job: &LoggedJob| Some(job.submit.saturating_add(job.wait?));
+        let start = started(job).max(started(&component));
+        job.submit = job.submit.max(component.submit);
+        job.wait = start.and_then(|start| start.checked_since(job.submit));
+        (job.run, job.limit) = (job.run.max(component.run), job.limit.max(component.limit));
+        self.components.entry(job.line).or_default().push(component);
+    }
+
+    fn components(&self, job: &LoggedJob) -> &[LoggedJob] {
+        self.components.get(&job.line).map_or(&[], Vec::as_slice)
     }
 
     /// Accounts for tasks that a count stands for.

@@ -46,6 +46,11 @@ pub(super) struct NodeConstraints {
     pub(super) partitions: String,
     pub(super) hosts: String,
     pub(super) reservation: String,
+    /// The levels of domain that it requires and prefers.
+    pub(super) within: Option<&'static str>,
+    pub(super) near: Option<&'static str>,
+    /// How many shards of a card it needs on each node.
+    pub(super) shards: u32,
 }
 
 /// A good record: a job, or the reason that it cannot be played.

@@ -23,6 +23,7 @@ mod logged_job;
 mod machine;
 mod remarks;
 mod request_builder;
+mod split;
 mod text;
 
 use std::io::Read;

@@ -31,8 +31,9 @@ impl Remarks {
     }
 
     pub(super) fn note(&mut self, note: impl Display) {
-        if self.notes.len() < Self::MOST_NOTES {
-            self.notes.push(note.to_string());
+        let note = note.to_string();
+        if self.notes.len() < Self::MOST_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
         }
     }
 

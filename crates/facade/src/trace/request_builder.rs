@@ -1,14 +1,18 @@
 //! How the jobs of a file become requests on one machine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use resource_types::Resource;
 use rle_plan::ReservationId;
 
 use super::error::UnknownReservation;
 use super::logged_job::{Labels, LoggedJob, NodeConstraints};
-use super::machine::{MILLICORES, Machine};
-use crate::request::{JobId, NodeSet, Owner, Request};
+use super::machine::index::Index;
+use super::machine::{BLOCK, MILLICORES, Machine, RACK};
+use super::split::{Alike, split};
+use crate::request::{DeviceFilter, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE};
 use crate::sim::Job;
 
 pub(super) struct RequestBuilder {
@@ -20,12 +24,62 @@ pub(super) struct RequestBuilder {
     has_memory: bool,
     /// The CPU of the pieces that jobs are split into, if they are.
     piece: Option<u64>,
+    /// The CPU that cannot be divided among nodes.
+    cpu_unit: u64,
 }
 
 struct ResolvedConstraints {
-    eligible: Option<NodeSet>,
+    hardware: Arc<Hardware>,
     preferred: Option<NodeSet>,
     reservation: Option<ReservationId>,
+    within: Option<&'static str>,
+    near: Option<&'static str>,
+}
+
+/// The nodes and cards that a job may use.
+struct Hardware {
+    eligible: Option<NodeSet>,
+    filter: DeviceFilter,
+    /// What its shards are on each node: so many cards, and slots of each.
+    share: Option<(u32, u16)>,
+    /// The sizes of those nodes, with only those cards.
+    sizes: Vec<Alike>,
+}
+
+impl Hardware {
+    fn new(wanted: &NodeConstraints, index: &mut Index<'_>, cpu_unit: u64) -> Self {
+        let mut eligible = index.eligible(&wanted.models, &wanted.partitions);
+        let (mut models, mut share) = (index.spellings(&wanted.models), None);
+        if wanted.shards > 0 && index.has_shards() {
+            let (mut cards, shards) =
+                (index.shards(eligible.as_ref(), &models), u64::from(wanted.shards));
+            // Slurm keeps a job's shards to one card unless it is set up otherwise.
+            if cards.iter().any(|(_, card)| card.on_a_card >= shards) {
+                cards.retain(|(_, card)| card.on_a_card >= shards);
+            }
+            share =
+                cards.iter().map(|(_, card)| card.on_a_card).min().map(|all| share_of(shards, all));
+            eligible = Some(cards.iter().map(|&(node, _)| node).collect());
+            models = cards.iter().map(|(_, card)| &*card.model).collect();
+        }
+        let (filter, mut sizes) = (DeviceFilter::default().with_models(models), BTreeMap::new());
+        for (_, member) in index.members(eligible.as_ref()) {
+            let (size, layout) = (member.spec.capacity(), member.spec.layout());
+            let cards = (0..member.spec.device_count().unwrap_or(0))
+                .filter(|&card| filter.accepts(layout.model(card)));
+            *sizes
+                .entry([size.memory(), size.cpu() / cpu_unit, cards.count() as u64])
+                .or_insert(0) += 1;
+        }
+        Self { eligible, filter, share, sizes: sizes.into_iter().collect() }
+    }
+}
+
+/// So many `shards` as cards and slots of each. Rounding down lets a card take as many jobs as it has shards.
+fn share_of(shards: u64, on_a_card: u64) -> (u32, u16) {
+    let cards = shards.div_ceil(on_a_card);
+    let slots = shards.div_ceil(cards) * u64::from(SLOTS_PER_DEVICE) / on_a_card;
+    (cards.try_into().unwrap_or(u32::MAX), slots.max(1).try_into().unwrap_or(SLOTS_PER_DEVICE))
 }
 
 struct SharedLabels {
@@ -49,11 +103,24 @@ impl RequestBuilder {
         constraints: &[NodeConstraints],
         labels: &[Labels],
         sizes: Option<impl Iterator<Item = u64>>,
+        cpu_unit: u64,
         reservation: impl Fn(&str) -> Option<ReservationId>,
     ) -> Self {
         let (mut index, is_one_node) = (machine.index(), machine.nodes().len() == 1);
+        let (mut hardware, levels) =
+            (HashMap::new(), [RACK, BLOCK].map(|level| index.has_level(level).then_some(level)));
         let resolve = |constraints: &NodeConstraints| ResolvedConstraints {
-            eligible: index.eligible(&constraints.models, &constraints.partitions),
+            hardware: Arc::clone(
+                hardware
+                    .entry((
+                        constraints.models.clone(),
+                        constraints.partitions.clone(),
+                        constraints.shards,
+                    ))
+                    .or_insert_with(|| Arc::new(Hardware::new(constraints, &mut index, cpu_unit))),
+            ),
+            within: constraints.within.filter(|&level| levels.contains(&Some(level))),
+            near: constraints.near,
             preferred: index.named(&constraints.hosts),
             reservation: Some(&*constraints.reservation)
                 .filter(|name| !name.is_empty())
@@ -64,6 +131,7 @@ impl RequestBuilder {
             resolved: constraints.iter().map(resolve).collect(),
             labels: labels.iter().map(SharedLabels::new).collect(),
             is_one_node,
+            cpu_unit,
             has_memory: machine.has_memory(),
             piece: sizes.filter(|_| !is_one_node).map(|sizes| nodes.chain(sizes).fold(0, gcd)),
         }
@@ -86,19 +154,28 @@ impl RequestBuilder {
         }
     }
 
-    pub(super) fn build(&self, logged: &LoggedJob) -> Job {
+    pub(super) fn build(&self, logged: &LoggedJob, components: &[LoggedJob]) -> Job {
         let SharedLabels { owner, account, partition } = &self.labels[logged.labels_id as usize];
-        let mut request = self
-            .sized_request(logged)
+        let (request, part_names) = match components {
+            [] => (self.sized_request(logged), Vec::new()),
+            _ => self.heterogeneous_request(logged, components),
+        };
+        let mut request = request
             .with_owner(owner.clone())
             .with_time_limit(logged.limit)
             .with_priority(logged.priority)
             .with_class(logged.class);
         if logged.constraints_id != 0 {
-            let ResolvedConstraints { eligible, preferred, reservation } =
+            let ResolvedConstraints { hardware, preferred, reservation, within, near } =
                 &self.resolved[logged.constraints_id as usize];
-            if let Some(nodes) = eligible {
+            if let Some(nodes) = hardware.eligible.as_ref().filter(|_| components.is_empty()) {
                 request = request.with_eligible(nodes.clone());
+            }
+            if let Some(level) = within {
+                request = request.within(level);
+            }
+            if let Some(level) = near {
+                request = request.near(level);
             }
             if let Some(nodes) = preferred {
                 request = request.with_preferred(nodes.clone());
@@ -111,7 +188,10 @@ impl RequestBuilder {
             .with_tasks(logged.tasks)
             .with_line(logged.line);
         if let Some(name) = &logged.name {
-            job = job.with_name(name.clone());
+            job = match name.split_once('+').filter(|_| !components.is_empty()) {
+                Some((number, _)) => job.with_name(number).with_part_names(part_names),
+                None => job.with_name(name.clone()),
+            };
         }
         if let Some(account) = account {
             job = job.with_account(Arc::clone(account));
@@ -125,23 +205,61 @@ impl RequestBuilder {
         job
     }
 
+    /// The request, and the name of each of its parts.
+    fn heterogeneous_request<'a>(
+        &self,
+        first: &'a LoggedJob,
+        others: &'a [LoggedJob],
+    ) -> (Request, Vec<&'a str>) {
+        let (mut parts, mut names) = (Vec::new(), Vec::new());
+        for component in [first].into_iter().chain(others) {
+            let eligible = &self.resolved[component.constraints_id as usize].hardware.eligible;
+            for part in self.sized_request(component).parts().iter().cloned() {
+                parts.push(match eligible {
+                    Some(nodes) => part.with_eligible(nodes.clone()),
+                    None => part,
+                });
+                names.push(component.name.as_deref().unwrap_or_default());
+            }
+        }
+        (request_of(JobId::new(first.id), parts), names)
+    }
+
     fn sized_request(&self, logged: &LoggedJob) -> Request {
         let (id, memory) = (JobId::new(logged.id), if self.has_memory { logged.memory } else { 0 });
         if let Some(piece) = self.piece {
             let pieces = u32::try_from(logged.cpu / piece).unwrap_or(u32::MAX);
-            Request::new(id, Resource::new(0, piece)).with_gang(pieces)
-        } else if logged.nodes > 1 && !self.is_one_node {
-            let nodes = u64::from(logged.nodes);
-            Request::new(id, Resource::new(memory / nodes, logged.cpu / nodes))
-                .with_devices(logged.cards.div_ceil(logged.nodes), logged.slots)
-                .with_gang_apart(logged.nodes)
-        } else if logged.cards > 0 {
-            Request::new(id, Resource::new(memory, logged.cpu))
-                .with_devices(logged.cards, logged.slots)
-        } else {
-            Request::new(id, Resource::new(memory, logged.cpu))
+            return Request::new(id, Resource::new(0, piece)).with_gang(pieces);
         }
+        let hardware = &self.resolved[logged.constraints_id as usize].hardware;
+        let (cards, slots) = match hardware.share {
+            Some((cards, slots)) => (cards.saturating_mul(logged.nodes), slots),
+            None => (logged.cards, logged.slots),
+        };
+        let part = |size, cards| match cards {
+            0 => Part::new(size),
+            _ => Part::new(size).with_devices(cards, slots).with_filter(hardware.filter.clone()),
+        };
+        if logged.nodes == 1 || self.is_one_node {
+            return Request::from_part(id, part(Resource::new(memory, logged.cpu), cards));
+        }
+        // A share is one of each node's cards.
+        let (cards, nodes) = (u64::from(cards), u64::from(logged.nodes));
+        let cards = if slots < SLOTS_PER_DEVICE { cards.next_multiple_of(nodes) } else { cards };
+        let sizes =
+            split([memory, logged.cpu / self.cpu_unit, cards], logged.nodes, &hardware.sizes);
+        let parts = sizes.into_iter().map(|([memory, cpu, cards], count)| {
+            part(Resource::new(memory, cpu * self.cpu_unit), cards.try_into().unwrap_or(u32::MAX))
+                .with_gang_apart(count)
+        });
+        request_of(id, parts)
     }
+}
+
+fn request_of(id: JobId, parts: impl IntoIterator<Item = Part>) -> Request {
+    let mut parts = parts.into_iter();
+    let first = parts.next().expect("a job has a component, and that a node");
+    parts.fold(Request::from_part(id, first), Request::with_part)
 }
 
 fn gcd(a: u64, b: u64) -> u64 {

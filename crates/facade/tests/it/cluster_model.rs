@@ -10,9 +10,29 @@ use proptest::prelude::*;
 use crate::fixtures::{
     assert_empty, assert_not_overcommitted, cluster, events, request, seeded, size,
 };
+use crate::world::{Host, task};
 
 /// Divides a week.
 const PERIOD: u64 = 12;
+
+/// A rack with mixed cards in two groups and with none, and another with one card.
+const HOSTS: [Host; 3] = {
+    let host = Host {
+        memory: 16,
+        cpus: 6,
+        cards: 0,
+        partition: 0,
+        model: 0,
+        is_mixed: true,
+        group: 2,
+        rack: Some(0),
+    };
+    [
+        Host { cards: 4, ..host },
+        host,
+        Host { cpus: 4, cards: 1, partition: 1, rack: Some(1), ..host },
+    ]
+};
 
 #[derive(Debug, Clone)]
 enum Operation {
@@ -47,18 +67,11 @@ fn amounts() -> impl Strategy<Value = (u64, u64)> {
 
 fn ask() -> impl Strategy<Value = Ask> {
     let limit = prop_oneof![5 => (1..15_u64).prop_map(Span::from_millis), 1 => Just(Span::MAX)];
-    let parts =
-        (0..40_u64, amounts(), prop::sample::select(&[1, 1, 1, 2, 3][..]), limit, any::<bool>());
-    (parts, prop::option::weighted(0.3, 0..4_usize)).prop_map(
-        |((id, (cpus, gpu), gang, limit, borrows), reservation)| {
+    (0..40_u64, task(), limit, any::<bool>(), prop::option::weighted(0.3, 0..4_usize)).prop_map(
+        |(id, task, limit, borrows, reservation)| {
             let class = if borrows { Class::Opportunistic } else { Class::Guaranteed };
-            Ask {
-                request: request(id, cpus, gpu)
-                    .with_gang(gang)
-                    .with_time_limit(limit)
-                    .with_class(class),
-                reservation,
-            }
+            let request = task.request(0, &HOSTS, &[]).with_job(JobId::new(id));
+            Ask { request: request.with_time_limit(limit).with_class(class), reservation }
         },
     )
 }
@@ -77,7 +90,7 @@ fn operation(faults: bool) -> impl Strategy<Value = Operation> {
         2 => reserve.prop_map(|(start, length, (cpus, gpu), recurs, node)| Operation::Reserve { start, length, size: size(cpus, gpu), recurs, node }),
         1 => (0..4_usize).prop_map(Operation::Cancel),
         1 => (fault.clone(), 0..4_u8).prop_map(|(node, what)| Operation::Node(node, what)),
-        1 => (fault, 0..3_u16, any::<bool>()).prop_map(|(node, device, fails)| Operation::Device(node, device, fails)),
+        1 => (fault, 0..5_u16, any::<bool>()).prop_map(|(node, device, fails)| Operation::Device(node, device, fails)),
     ]
 }
 
@@ -90,7 +103,10 @@ struct Run {
 
 impl Run {
     fn new() -> Self {
-        let cluster = cluster([size(4, 2000), size(6, 0), size(4, 1000)]);
+        let mut cluster = cluster([]);
+        for (name, host) in HOSTS.into_iter().enumerate() {
+            cluster.add_node(host.spec(name)).unwrap();
+        }
         Self { cluster, placement: Placement::best_fit(), proposal: None, reservations: Vec::new() }
     }
 
@@ -227,7 +243,7 @@ proptest! {
         }
         for node in (0..3).map(NodeId::new) {
             cluster.restore_node(node).ok();
-            (0..2).for_each(|device| drop(cluster.restore_device(node, device)));
+            (0..4).for_each(|device| drop(cluster.restore_device(node, device)));
         }
         events(&mut cluster);
         assert_empty(&cluster);

@@ -1,5 +1,6 @@
 //! Running the binary in a folder of its own.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -60,6 +61,16 @@ impl Folder {
         let outcome = self.run(&format!("{arguments} --json"));
         assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
         serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
+    /// Each job's start in seconds, in a replay with these arguments.
+    pub(crate) fn starts(&self, arguments: &str) -> BTreeMap<String, u64> {
+        self.run(&format!("replay --schedule out.csv {arguments}"));
+        let start = |row: &str| {
+            let cells: Vec<_> = row.split(',').collect();
+            (cells[0].to_owned(), cells[2].parse().unwrap())
+        };
+        self.read("out.csv").lines().skip(1).map(start).collect()
     }
 
     /// The arguments, both outputs and the status, for a snapshot.

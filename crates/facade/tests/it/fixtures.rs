@@ -1,6 +1,7 @@
 //! Small clusters and requests.
 
-use allotter::cluster::{Allocation, Event, Refusal, Start, StopCause};
+use allotter::cluster::{Event, Refusal, Start, StopCause};
+use allotter::placement::Site;
 use allotter::{
     Class, Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time,
 };
@@ -56,28 +57,44 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         let (mut held, mut slots) = (Resource::ZERO, [0; 8]);
         for job in cluster.jobs().filter(|job| job.started().is_some()) {
             for site in job.sites().iter().filter(|site| site.node() == node.id()) {
-                held += job.request().size();
-                assert_eq!(site.devices().len(), job.request().devices() as usize);
+                let part = &job.request().parts()[site.part()];
+                held += part.size();
+                assert_eq!(site.devices().len(), part.devices() as usize);
+                assert_accepts(job.request(), site, node.spec());
                 for &device in site.devices() {
                     slots[usize::from(device)] +=
-                        job.request().size().get(GPU) / site.devices().len() as u64;
+                        part.size().get(GPU) / site.devices().len() as u64;
                 }
             }
         }
         let capacity = node.spec().capacity();
         assert!(held.fits_in(capacity), "{} holds {held}", node.spec().host());
-        let jobs = node.jobs().map(|job| cluster.job(job).unwrap());
-        let staying =
-            jobs.filter(|job| !matches!(job.stopping(), Some(StopCause::Preempted { .. })));
-        let requests = staying.map(Allocation::request);
-        let guaranteed = requests.filter(|request| request.class() == Class::Guaranteed);
-        assert!(guaranteed.map(Request::size).sum::<Resource>().fits_in(capacity));
+        let staying = cluster
+            .jobs()
+            .filter(|job| !matches!(job.stopping(), Some(StopCause::Preempted { .. })));
+        let guaranteed =
+            staying.filter(|job| job.request().class() == Class::Guaranteed).flat_map(|job| {
+                let sites = job.sites().iter().filter(|site| site.node() == node.id());
+                sites.map(|site| job.request().parts()[site.part()].size())
+            });
+        assert!(guaranteed.sum::<Resource>().fits_in(capacity));
         assert!(slots.iter().all(|&slots| slots <= 1000), "{} holds {slots:?}", node.spec().host());
         if let Some(room) =
             node.free().filter(|_| cluster.jobs().all(|job| job.started().is_some()))
         {
             assert_eq!(room.amounts().cpu(), capacity.cpu() - held.cpu());
         }
+    }
+}
+
+fn assert_accepts(request: &Request, site: &Site, node: &NodeSpec) {
+    let (part, all) = (&request.parts()[site.part()], node.devices().collect::<Vec<_>>());
+    for device in site.devices().iter().map(|&index| &all[usize::from(index)]) {
+        assert!(part.models().count() == 0 || part.models().any(|model| model == device.model()));
+        assert!(
+            !part.is_in_one_group()
+                || device.group() == all[usize::from(site.devices()[0])].group()
+        );
     }
 }
 

@@ -8,6 +8,7 @@ mod command;
 #[cfg(feature = "cli")]
 mod files;
 mod fixtures;
+mod hardware;
 #[cfg(feature = "kube")]
 mod kube;
 mod model;

@@ -1,8 +1,11 @@
 //! What fits when, by looking at every tick of every node and card.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::world::{PERIOD, Run, Task, World};
+use allotter::placement::Site;
+
+use crate::world::{Host, PERIOD, Piece, Run, Task, World};
 
 pub(crate) const TICKS: usize = 2000;
 
@@ -32,11 +35,45 @@ impl<'a> Model<'a> {
     }
 
     pub(crate) fn fits(&self, task: &Task, start: usize) -> bool {
-        let containers = (0..self.world.hosts.len()).map(|node| self.containers(task, node, start));
-        containers.sum::<u64>() >= task.gang.into() && self.pool_admits(task, start)
+        self.fits_within(task, start, |_| true)
     }
 
-    /// Whether the job has room on just the sites of `run`.
+    /// Whether it fits on the hosts that count.
+    pub(crate) fn fits_within(
+        &self,
+        task: &Task,
+        start: usize,
+        counts: impl Fn(&Host) -> bool,
+    ) -> bool {
+        match task.within {
+            Some(level) => (0..4).any(|name| {
+                self.fits_on(task, start, |host| counts(host) && host.domain(level) == Some(name))
+            }),
+            None => self.fits_on(task, start, counts),
+        }
+    }
+
+    /// Adds up, node by node, every number of containers of each piece that fit there together.
+    fn fits_on(&self, task: &Task, start: usize, counts: impl Fn(&Host) -> bool) -> bool {
+        let wanted = [task.first.gang, task.second.map_or(0, |second| second.gang)];
+        let mut sums = BTreeSet::from([[0, 0]]);
+        for (node, host) in self.world.hosts.iter().enumerate() {
+            if counts(host) && !sums.contains(&wanted) && self.may_use(task, node, start) {
+                let used = self.peak(node, start..start + task.limit);
+                let here = (0..=wanted[0])
+                    .flat_map(|first| (0..=wanted[1]).map(move |second| [first, second]));
+                let here: Vec<_> =
+                    here.filter(|counts| holds(host, used, &containers(task, *counts))).collect();
+                let add = |sum: [u32; 2]| {
+                    here.iter().map(move |more| [0, 1].map(|at| wanted[at].min(sum[at] + more[at])))
+                };
+                sums = sums.into_iter().flat_map(add).collect();
+            }
+        }
+        sums.contains(&wanted) && self.pool_admits(task, start)
+    }
+
+    /// Whether the job has room on just the sites of `run`, and they are all that it requires.
     pub(crate) fn fits_at(&self, id: usize, run: &Run) -> bool {
         let (task, mut with) = (&self.world.tasks[id], self.clone());
         with.add(id, run);
@@ -48,7 +85,7 @@ impl<'a> Model<'a> {
                 && used[1] <= host.cpus
                 && used[2..].iter().all(|&slots| slots <= 1000)
         };
-        run.sites.len() == task.gang as usize
+        meets_requirements(task, &run.sites, &self.world.hosts)
             && run.sites.iter().all(|site| has_room(site.node().index()))
             && self.pool_admits(task, run.start)
     }
@@ -64,11 +101,10 @@ impl<'a> Model<'a> {
             &self.world.hosts[node],
             task.reservation.and_then(|index| self.world.reservations[index].node),
         );
-        task.allows(host)
+        task.partition.is_none_or(|partition| partition == host.partition)
+            && task.within.is_none_or(|level| host.domain(level).is_some())
             && pin.is_none_or(|pin| pin == node)
-            && task.memory <= host.memory
-            && task.cpus <= host.cpus
-            && task.cards <= host.cards
+            && task.pieces().any(|piece| holds(host, Use::default(), &[piece]))
     }
 
     fn may_use(&self, task: &Task, node: usize, start: usize) -> bool {
@@ -81,34 +117,13 @@ impl<'a> Model<'a> {
         self.could_use(task, node) && !pins.into_iter().any(is_shut_out)
     }
 
-    fn containers(&self, task: &Task, node: usize, start: usize) -> u64 {
-        if !self.may_use(task, node, start) {
-            return 0;
-        }
-        let (host, used) = (self.world.hosts[node], self.peak(node, start..start + task.limit));
-        let shares = used[2..2 + host.cards]
-            .iter()
-            .filter_map(|used| (1000 - used).checked_div(task.slots.into()));
-        let counts = [
-            (host.memory - used[0]).checked_div(task.memory),
-            (host.cpus - used[1]).checked_div(task.cpus),
-            shares.sum::<u64>().checked_div(task.cards as u64),
-            task.is_apart.then_some(1),
-        ];
-        counts.into_iter().flatten().min().unwrap()
-    }
-
     fn peak(&self, node: usize, ticks: Range<usize>) -> Use {
         let mut used = vec![Use::default(); ticks.len()];
         for (task, run) in &self.held {
             for site in run.sites.iter().filter(|site| site.node().index() == node) {
                 for tick in run.start.max(ticks.start)..(run.start + task.limit).min(ticks.end) {
                     let used = &mut used[tick - ticks.start];
-                    used[0] += task.memory;
-                    used[1] += task.cpus;
-                    for &card in site.devices() {
-                        used[2 + usize::from(card)] += u64::from(task.slots);
-                    }
+                    *used = with(*used, piece_of(task, site), cards_of(site));
                 }
             }
         }
@@ -140,7 +155,7 @@ impl<'a> Model<'a> {
             let own = source(task, start);
             let used: u64 = held
                 .filter(|&(task, start)| source(task, start) == own)
-                .map(|(task, _)| task.cpus * u64::from(task.gang))
+                .map(|(task, _)| task.cpus())
                 .sum();
             let reserved: u64 =
                 (0..reservations.len()).filter(|&index| self.is_open(index, tick)).map(size).sum();
@@ -149,4 +164,81 @@ impl<'a> Model<'a> {
         task.reservation.is_none_or(|index| self.is_open(index, start))
             && (reservations.is_empty() || (start..start + task.limit).all(is_within))
     }
+}
+
+/// Whether `sites` are those of all the task's containers, on nodes and cards that it accepts.
+pub(crate) fn meets_requirements(task: &Task, sites: &[Site], hosts: &[Host]) -> bool {
+    let host = |site: &Site| &hosts[site.node().index()];
+    let is_right = |site: &Site| {
+        let (piece, host) = (piece_of(task, site), host(site));
+        let beside = sites
+            .iter()
+            .filter(|other| other.node() == site.node() && piece_of(task, other).is_apart);
+        [task.partition, piece.partition]
+            .into_iter()
+            .flatten()
+            .all(|partition| partition == host.partition)
+            && accepts(piece, host, cards_of(site))
+            && beside.count() <= 1
+    };
+    let count = |part| sites.iter().filter(|site| site.part() == part).count();
+    let domains =
+        |level| sites.iter().map(|site| host(site).domain(level)).collect::<BTreeSet<_>>();
+    task.pieces().enumerate().all(|(part, piece)| count(part) == piece.gang as usize)
+        && sites.iter().all(is_right)
+        && task
+            .within
+            .map(domains)
+            .is_none_or(|domains| domains.len() == 1 && !domains.contains(&None))
+}
+
+fn piece_of<'a>(task: &'a Task, site: &Site) -> &'a Piece {
+    task.pieces().nth(site.part()).unwrap()
+}
+
+/// A bit for each card.
+fn cards_of(site: &Site) -> u8 {
+    site.devices().iter().map(|card| 1 << card).sum()
+}
+
+fn containers(task: &Task, counts: [u32; 2]) -> Vec<&Piece> {
+    task.pieces()
+        .zip(counts)
+        .flat_map(|(piece, count)| std::iter::repeat_n(piece, count as usize))
+        .collect()
+}
+
+fn with(mut used: Use, piece: &Piece, cards: u8) -> Use {
+    used[0] += piece.memory;
+    used[1] += piece.cpus;
+    for card in (0..4).filter(|card| cards >> card & 1 == 1) {
+        used[2 + card] += u64::from(piece.slots);
+    }
+    used
+}
+
+fn accepts(piece: &Piece, host: &Host, cards: u8) -> bool {
+    let mut taken = (0..4).filter(|card| cards >> card & 1 == 1);
+    let group = cards.trailing_zeros() as usize / host.group;
+    cards.count_ones() as usize == piece.cards
+        && taken.all(|card| {
+            card < host.cards
+                && piece.model.is_none_or(|model| model == host.model_of(card))
+                && (!piece.in_one_group || card / host.group == group)
+        })
+}
+
+/// Tries every set of cards for each container.
+fn holds(host: &Host, used: Use, containers: &[&Piece]) -> bool {
+    let (memory, cpus) = containers
+        .iter()
+        .fold((used[0], used[1]), |sum, piece| (sum.0 + piece.memory, sum.1 + piece.cpus));
+    let is_within =
+        memory <= host.memory && cpus <= host.cpus && used[2..].iter().all(|&slots| slots <= 1000);
+    let [piece, rest @ ..] = containers else { return is_within };
+    is_within
+        && containers.iter().filter(|piece| piece.is_apart).count() <= 1
+        && piece.partition.is_none_or(|partition| partition == host.partition)
+        && (0..1 << host.cards)
+            .any(|cards| accepts(piece, host, cards) && holds(host, with(used, piece, cards), rest))
 }

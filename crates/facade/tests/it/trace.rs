@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 
+use allotter::request::Part;
 use allotter::sim::Job;
 use allotter::trace::{DateOrder, Format, Machine, ReadError, Reader, Remarks, ScaleError};
 use allotter::{NodeId, NodeSet, Ratio, Span};
@@ -44,8 +45,19 @@ fn describe(job: &Job) -> String {
     let set =
         |name, set: Option<&NodeSet>| set.map(|set| format!(" {name} {set:?}")).unwrap_or_default();
     let limit = Some(request.time_limit()).filter(|&limit| limit < Span::MAX);
+    let part = |part: &Part| {
+        let (apart, models) =
+            (if part.is_apart() { " apart" } else { "" }, part.models().collect::<Vec<_>>());
+        let models = (!models.is_empty()).then(|| format!(" of {}", models.join("|")));
+        let (size, nodes) = (part.size(), set("on", part.eligible()));
+        let size = allotter::schema().display(size).to_string();
+        format!("{}{apart} {size}{}{nodes}", part.gang(), models.unwrap_or_default())
+    };
+    let level = |name, level: Option<&str>| {
+        level.map(|level| format!(" {name} {level}")).unwrap_or_default()
+    };
     format!(
-        "{} #{} at {} for {}/{} waited {}: {}x{}{} {} {:?} p{}{}{}",
+        "{} #{} at {} for {}/{} waited {}: {}x{} {:?} p{}{}{}{}{}",
         job.label(),
         request.job(),
         job.submit_time(),
@@ -53,13 +65,13 @@ fn describe(job: &Job) -> String {
         limit.map_or("-".to_owned(), |limit| limit.to_string()),
         job.recorded_wait().map_or("-".to_owned(), |wait| wait.to_string()),
         job.tasks(),
-        request.gang(),
-        if request.is_apart() { " apart" } else { "" },
-        allotter::schema().display(request.size()),
+        request.parts().iter().map(part).collect::<Vec<_>>().join(" + "),
         request.class(),
         request.priority(),
         set("on", request.eligible()),
         set("near", request.preferred()),
+        level("within", request.required_level()),
+        level("near", request.preferred_level()),
     )
 }
 
@@ -69,7 +81,7 @@ fn remarks(remarks: &Remarks) -> impl Iterator<Item = String> {
 }
 
 /// The jobs and remarks, or the error.
-fn jobs_with(reader: &Reader, jobs: impl AsRef<[u8]>, nodes: &str) -> String {
+pub(crate) fn jobs_with(reader: &Reader, jobs: impl AsRef<[u8]>, nodes: &str) -> String {
     let trace = match reader.read_jobs(jobs.as_ref()) {
         Ok(trace) => trace,
         Err(error) => return format!("error: {error}"),

@@ -3,19 +3,26 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use allotter::addr_alloc::GroupId;
+use allotter::node::DeviceSpec;
 use allotter::placement::Site;
 use allotter::queue::Decision;
+use allotter::request::Part;
 use allotter::{
-    Cluster, GPU, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Request,
-    Reservation, ReservationId, Resource, Span, Time,
+    Cluster, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Request, Reservation,
+    ReservationId, Resource, Span, Time,
 };
 use proptest::prelude::*;
 use proptest::sample::select;
+
+use crate::model::meets_requirements;
 
 pub(crate) const PERIOD: usize = 48;
 
 /// Tasks also name one more, which is not listed.
 pub(crate) const TEAMS: usize = 4;
+
+pub(crate) const LEVELS: [&str; 2] = ["rack", "block"];
 
 pub(crate) fn span(ticks: usize) -> Span {
     Span::from_mins(30) * ticks as u64
@@ -35,7 +42,27 @@ pub(crate) struct Host {
     pub(crate) cpus: u64,
     pub(crate) cards: usize,
     pub(crate) partition: u8,
+    /// Of its first card. If it `is_mixed`, every second is of the other.
     pub(crate) model: u8,
+    pub(crate) is_mixed: bool,
+    /// How many cards make a group.
+    pub(crate) group: usize,
+    /// Two racks make a block.
+    pub(crate) rack: Option<u8>,
+}
+
+/// The containers of a task that are alike.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Piece {
+    pub(crate) memory: u64,
+    pub(crate) cpus: u64,
+    pub(crate) cards: usize,
+    pub(crate) slots: u16,
+    pub(crate) gang: u32,
+    pub(crate) is_apart: bool,
+    pub(crate) model: Option<u8>,
+    pub(crate) in_one_group: bool,
+    pub(crate) partition: Option<u8>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -43,14 +70,12 @@ pub(crate) struct Task {
     pub(crate) submit: usize,
     pub(crate) run: usize,
     pub(crate) limit: usize,
-    pub(crate) memory: u64,
-    pub(crate) cpus: u64,
-    pub(crate) cards: usize,
-    pub(crate) slots: u16,
-    pub(crate) gang: u32,
-    pub(crate) is_apart: bool,
+    pub(crate) first: Piece,
+    pub(crate) second: Option<Piece>,
     pub(crate) partition: Option<u8>,
-    pub(crate) model: Option<u8>,
+    /// Indices into [`LEVELS`].
+    pub(crate) within: Option<usize>,
+    pub(crate) near: Option<usize>,
     pub(crate) priority: i32,
     /// An index into the world's reservations.
     pub(crate) reservation: Option<usize>,
@@ -87,33 +112,71 @@ pub(crate) struct Run {
 pub(crate) type Runs = BTreeMap<usize, Run>;
 
 pub(crate) fn host() -> impl Strategy<Value = Host> {
-    (4..9_u64, select(&[2, 4, 4, 8_u64]), select(&[0, 0, 1, 2, 4_usize]), 0..2_u8, 0..2_u8)
-        .prop_map(|(memory, cpus, cards, partition, model)| Host {
+    let cards = (
+        select(&[0, 0, 1, 2, 3, 4, 4_usize]),
+        0..2_u8,
+        prop::bool::weighted(0.3),
+        select(&[2, 4_usize]),
+    );
+    (4..9_u64, select(&[2, 4, 4, 8_u64]), cards, 0..2_u8, prop::option::weighted(0.9, 0..4_u8))
+        .prop_map(|(memory, cpus, (cards, model, is_mixed, group), partition, rack)| Host {
             memory,
             cpus,
             cards,
             partition,
             model,
+            is_mixed,
+            group,
+            rack,
         })
+}
+
+fn piece() -> impl Strategy<Value = Piece> {
+    let none = (0, 0);
+    let devices = select(vec![
+        none,
+        none,
+        none,
+        none,
+        (1, 300),
+        (1, 500),
+        (1, 700),
+        (1, 1000),
+        (2, 1000),
+        (2, 500),
+    ]);
+    let wishes = (
+        prop::option::weighted(0.25, 0..2_u8),
+        prop::bool::weighted(0.3),
+        prop::option::weighted(0.1, 0..2_u8),
+    );
+    (
+        0..5_u64,
+        select(&[1, 1, 2, 3, 4_u64]),
+        devices,
+        select(&[1, 1, 1, 2, 3_u32]),
+        any::<bool>(),
+        wishes,
+    )
+        .prop_map(
+            |(memory, cpus, (cards, slots), gang, is_apart, (model, in_one_group, partition))| {
+                Piece { memory, cpus, cards, slots, gang, is_apart, model, in_one_group, partition }
+            },
+        )
 }
 
 /// Its `submit` is the gap since the task before.
 pub(crate) fn task() -> impl Strategy<Value = Task> {
     let times = (select(&[0, 0, 0, 1, 2_usize]), 1..10_usize, select(&[0, 0, 1, 3, 8_usize]));
-    let devices =
-        select(&[(0, 0), (0, 0), (0, 0), (1, 300), (1, 500), (1, 700), (1, 1000), (2, 1000)]);
-    let sizes = (0..5_u64, 1..5_u64, devices, select(&[1, 1, 1, 2, 3_u32]), any::<bool>());
-    let wishes = (
-        prop::option::of(0..2_u8),
-        prop::option::weighted(0.2, 0..2_u8),
-        select(&[0, 0, 0, 0, -1]),
-    );
-    (times, sizes, wishes, prop::option::weighted(0.15, 0..2_usize), (0..=TEAMS, 0..2_usize))
+    let level = || prop::option::weighted(0.2, 0..LEVELS.len());
+    let pieces = (piece(), prop::option::weighted(0.25, piece()));
+    let wishes = (prop::option::of(0..2_u8), level(), level(), select(&[0, 0, 0, 0, -1]));
+    (times, pieces, wishes, prop::option::weighted(0.15, 0..2_usize), (0..=TEAMS, 0..2_usize))
         .prop_map(
             |(
                 (submit, run, spare),
-                (memory, cpus, (cards, slots), gang, is_apart),
-                (partition, model, priority),
+                (first, second),
+                (partition, within, near, priority),
                 reservation,
                 (tenant, user),
             )| Task {
@@ -122,14 +185,11 @@ pub(crate) fn task() -> impl Strategy<Value = Task> {
                 submit,
                 run,
                 limit: run + spare,
-                memory,
-                cpus,
-                cards,
-                slots,
-                gang,
-                is_apart,
+                first,
+                second,
                 partition,
-                model,
+                within,
+                near,
                 priority,
                 reservation,
             },
@@ -172,15 +232,66 @@ pub(crate) fn world() -> impl Strategy<Value = World> {
 
 impl Host {
     pub(crate) fn spec(self, name: usize) -> NodeSpec {
-        let size = Resource::new(self.memory, self.cpus * 1000).with(GPU, self.cards as u64 * 1000);
-        NodeSpec::new(name.to_string(), size).with_model(self.model.to_string())
+        let devices = (0..self.cards).map(|card| {
+            let group = GroupId::new((card / self.group).try_into().unwrap());
+            DeviceSpec::new(&self.model_of(card).to_string()).in_group(group)
+        });
+        let spec = NodeSpec::new(name.to_string(), Resource::new(self.memory, self.cpus * 1000));
+        (0..LEVELS.len()).fold(spec.with_devices(devices), |spec, level| {
+            spec.in_domain(
+                LEVELS[level],
+                &self.domain(level).map(|name| name.to_string()).unwrap_or_default(),
+            )
+        })
+    }
+
+    pub(crate) fn model_of(self, card: usize) -> u8 {
+        self.model ^ u8::from(self.is_mixed && card % 2 == 1)
+    }
+
+    pub(crate) fn domain(self, level: usize) -> Option<u8> {
+        self.rack.map(|rack| rack >> level)
+    }
+}
+
+fn in_partition(partition: u8, hosts: &[Host]) -> NodeSet {
+    (0..)
+        .zip(hosts)
+        .filter(|(_, host)| host.partition == partition)
+        .map(|(id, _)| NodeId::new(id))
+        .collect()
+}
+
+impl Piece {
+    pub(crate) fn part(&self, hosts: &[Host]) -> Part {
+        let mut part = Part::new(Resource::new(self.memory, self.cpus * 1000))
+            .with_devices(self.cards.try_into().unwrap(), self.slots)
+            .with_models(self.model.map(|model| model.to_string()));
+        if self.in_one_group {
+            part = part.in_one_group();
+        }
+        if let Some(partition) = self.partition {
+            part = part.with_eligible(in_partition(partition, hosts));
+        }
+        if self.is_apart { part.with_gang_apart(self.gang) } else { part.with_gang(self.gang) }
     }
 }
 
 impl Task {
-    pub(crate) fn allows(&self, host: &Host) -> bool {
-        self.partition.is_none_or(|partition| partition == host.partition)
-            && self.model.is_none_or(|model| model == host.model)
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        [&self.first].into_iter().chain(&self.second)
+    }
+
+    /// Memory, CPUs and slots.
+    pub(crate) fn total(&self) -> [u64; 3] {
+        self.pieces().fold([0; 3], |[memory, cpus, slots], piece| {
+            let (gang, own) = (u64::from(piece.gang), piece.cards as u64 * u64::from(piece.slots));
+            [memory + piece.memory * gang, cpus + piece.cpus * gang, slots + own * gang]
+        })
+    }
+
+    pub(crate) fn cpus(&self) -> u64 {
+        self.total()[1]
     }
 
     pub(crate) fn request(
@@ -189,21 +300,22 @@ impl Task {
         hosts: &[Host],
         reservations: &[ReservationId],
     ) -> Request {
-        let mut request =
-            Request::new(JobId::new(id as u64), Resource::new(self.memory, self.cpus * 1000))
-                .with_devices(self.cards.try_into().unwrap(), self.slots)
-                .with_time_limit(span(self.limit))
-                .with_priority(self.priority)
-                .with_tenant(&self.tenant.to_string())
-                .with_user(&self.user.to_string());
-        request = if self.is_apart {
-            request.with_gang_apart(self.gang)
-        } else {
-            request.with_gang(self.gang)
-        };
-        if self.partition.or(self.model).is_some() {
-            let allowed = (0..).zip(hosts).filter(|(_, host)| self.allows(host));
-            request = request.with_eligible(allowed.map(|(id, _)| NodeId::new(id)).collect());
+        let mut request = Request::from_part(JobId::new(id as u64), self.first.part(hosts))
+            .with_time_limit(span(self.limit))
+            .with_priority(self.priority)
+            .with_tenant(&self.tenant.to_string())
+            .with_user(&self.user.to_string());
+        if let Some(second) = self.second {
+            request = request.with_part(second.part(hosts));
+        }
+        if let Some(partition) = self.partition {
+            request = request.with_eligible(in_partition(partition, hosts));
+        }
+        if let Some(level) = self.within {
+            request = request.within(LEVELS[level]);
+        }
+        if let Some(level) = self.near {
+            request = request.near(LEVELS[level]);
         }
         match self.reservation.and_then(|index| reservations.get(index)) {
             Some(&id) => request.with_reservation(id),
@@ -290,6 +402,7 @@ impl World {
                 while let Some(decision) = queue.poll_decision() {
                     if let Decision::Placed { job, .. } = decision {
                         let sites = cluster.job(job).unwrap().sites().to_vec();
+                        assert!(meets_requirements(&self.tasks[index(job)], &sites, &self.hosts));
                         runs.insert(index(job), Run { start: now, sites });
                     }
                 }

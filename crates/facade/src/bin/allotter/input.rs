@@ -95,8 +95,8 @@ pub(crate) fn name(path: &Path) -> String {
 pub(crate) fn read_jobs(reader: &Reader, path: &Path, machine: Option<&Machine>) -> Result<Trace> {
     let trace = open(path, |input| reader.read_jobs(input))?;
     warn(path, trace.remarks());
-    for what in machine.iter().flat_map(|machine| trace.unknown_to(machine)) {
-        output::warn(&format!("the nodes have no {what}, so that part of each request is ignored"));
+    if let Some(machine) = machine {
+        warn_of_unknown(&trace, machine);
     }
     let reasons = trace.remarks().skipped().map(|(reason, count)| format!("{reason}: {count}"));
     let reasons = reasons.collect::<Vec<_>>().join(", ");
@@ -157,4 +157,10 @@ fn open<T>(path: &Path, read: impl FnOnce(&mut dyn Read) -> Result<T, ReadError>
 
 fn warn(path: &Path, remarks: &Remarks) {
     remarks.notes().for_each(|note| output::warn(&format!("{}: {note}", name(path))));
+}
+
+pub(crate) fn warn_of_unknown(trace: &Trace, machine: &Machine) {
+    for what in trace.unknown_to(machine) {
+        output::warn(&format!("the nodes have no {what}, so that part of each request is ignored"));
+    }
 }

@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Time};
 
 use super::{FAR, Future, Hold, LAST_BEFORE_FAR, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::{DeviceList, Room};
-use crate::placement::{Site, Sites, share};
-use crate::request::{GPU, Request};
+use crate::placement::{Bin, Site, Sites, fit_parts, share};
+use crate::request::{GPU, Part, Request};
 
 /// A node in the far future.
 struct FarNode {
@@ -23,46 +24,74 @@ struct FarNode {
 
 impl FarNode {
     /// The cards for one more container, and how much of it must be freed first.
-    fn cost(&self, request: &Request) -> Option<(i64, DeviceList)> {
-        let free = |card: &u16| self.beside.devices()[usize::from(*card)];
-        let mut cards: DeviceList =
-            self.after.fits(request).then(|| self.after.suitable(request).collect())?;
-        cards.sort_by_key(|card| Reverse(free(card)));
-        cards.truncate(request.devices() as usize);
-        cards.sort_unstable();
-        let slots =
-            cards.iter().map(|card| u64::from(request.slots().saturating_sub(free(card)))).sum();
-        let missing = request.size().saturating_sub(self.beside.amounts()).with(GPU, slots);
-        Some((missing.used().map(|(kind, _)| share(&missing, request.size(), kind)).sum(), cards))
+    fn cost(&self, part: &Part) -> Option<(i64, DeviceList)> {
+        let is_fit = part.allows(self.node) && self.after.holds(part);
+        let cards = is_fit.then(|| self.after.emptiest(part, &self.beside))?;
+        let short =
+            |&card: &u16| part.slots().saturating_sub(self.beside.devices()[usize::from(card)]);
+        let slots = cards.iter().map(short).map(u64::from).sum();
+        let missing = part.size().saturating_sub(self.beside.amounts()).with(GPU, slots);
+        Some((missing.used().map(|(kind, _)| share(&missing, part.size(), kind)).sum(), cards))
     }
 }
 
+/// Places the containers one by one where each costs least, and adds up those costs.
+fn cheapest_sites(part: &Part, mut options: Vec<FarNode>) -> Option<(i64, Sites)> {
+    let costs =
+        options.iter().enumerate().filter_map(|(index, one)| Some((one.cost(part)?, index)));
+    let mut costs: BinaryHeap<_> =
+        costs.map(|((cost, cards), index)| Reverse((cost, index, cards))).collect();
+    let (mut sum, mut sites) = (0, Sites::new());
+    while sites.len() < part.gang() as usize {
+        let Reverse((cost, index, devices)) = costs.pop()?;
+        let option = &mut options[index];
+        option.after.take(part, &devices);
+        option.beside.take_what_there_is(part, &devices);
+        if let Some((cost, cards)) = option.cost(part).filter(|_| !part.is_apart()) {
+            costs.push(Reverse((cost, index, cards)));
+        }
+        sum += cost;
+        sites.push(Site::on(option.node, devices));
+    }
+    sites.sort_by_key(Site::node);
+    Some((sum, sites))
+}
+
+/// The same for several parts, each of which goes by what its first container on a node would cost.
+fn cheapest_parts(request: &Request, options: &[FarNode]) -> Option<(i64, Sites)> {
+    let option = |node| Some(&options[options.binary_search_by_key(&node, |one| one.node).ok()?]);
+    let by_cost = |part: usize| {
+        let costs =
+            options.iter().filter_map(|one| Some((one.cost(&request.parts()[part])?.0, one.node)));
+        let mut costs: Vec<_> = costs.collect();
+        costs.sort_unstable();
+        costs.into_iter().map(|(_, node)| node)
+    };
+    let bin = |node| {
+        option(node).map(|one| Bin { room: one.after.clone(), before: Some(one.beside.clone()) })
+    };
+    let sites = fit_parts(request, Strategy::Pack, by_cost, bin)?;
+    let costs = sites.iter().filter_map(|site| option(site.node)?.cost(site.part_of(request)));
+    Some((costs.map(|(cost, _)| cost).sum(), sites))
+}
+
 impl Future {
-    /// A booking in the far future, on those of `nodes` where the least must end.
+    /// A booking in the far future, on those of `nodes` where the least must end. They are in order.
     pub(crate) fn far(
         &self,
         cluster: &Cluster,
         request: &Request,
         nodes: &[NodeId],
     ) -> Option<Hold> {
-        let options = nodes.iter().filter_map(|&node| self.far_node(cluster, request, node));
-        let mut options: Vec<_> = options.collect();
-        let costs =
-            options.iter().enumerate().filter_map(|(index, one)| Some((one.cost(request)?, index)));
-        let mut costs: BinaryHeap<_> =
-            costs.map(|((cost, cards), index)| Reverse((cost, index, cards))).collect();
-        let mut sites = Sites::new();
-        while sites.len() < request.gang() as usize {
-            let Reverse((_, index, devices)) = costs.pop()?;
-            let option = &mut options[index];
-            option.after.take(request, &devices);
-            option.beside.take_what_there_is(request, &devices);
-            if let Some((cost, cards)) = option.cost(request).filter(|_| !request.is_apart()) {
-                costs.push(Reverse((cost, index, cards)));
-            }
-            sites.push(Site { node: option.node, devices });
-        }
-        sites.sort_by_key(Site::node);
+        let sites = cluster.fleet.cheapest(request, nodes, |request, nodes| {
+            let options =
+                nodes.iter().filter_map(|&node| self.far_node(cluster, request, node)).collect();
+            let (cost, sites) = match request.only_part() {
+                Some(part) => cheapest_sites(part, options),
+                None => cheapest_parts(request, &options),
+            }?;
+            Some((cost, (), sites))
+        })?;
         self.far_hold_at(cluster, request, &sites)
     }
 
@@ -113,7 +142,7 @@ impl Future {
     /// A job of a reservation is booked within that or not at all.
     fn far_node(&self, cluster: &Cluster, request: &Request, node: NodeId) -> Option<FarNode> {
         let room = |start, end| {
-            self.nodes[node.index()].room(Interval::new(start, end).ok()?, request.devices() > 0)
+            self.nodes[node.index()].room(Interval::new(start, end).ok()?, request.uses_devices())
         };
         let after = room(FAR, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;

@@ -206,9 +206,9 @@ impl Future {
     /// Whether the containers fit at `sites` throughout `window`.
     pub(crate) fn has_room(&self, request: &Request, sites: &[Site], window: Interval) -> bool {
         by_node(sites).all(|sites| {
-            let room = self.room(sites[0].node, window, request.devices() > 0);
+            let room = self.room(sites[0].node, window, request.uses_devices());
             room.is_some_and(|mut room| {
-                sites.iter().all(|site| room.try_take(request, &site.devices))
+                sites.iter().all(|site| room.try_take(site.part_of(request), &site.devices))
             })
         })
     }

@@ -5,9 +5,9 @@ use rle_plan::Timeline;
 use smallvec::SmallVec;
 
 use crate::cluster::pool::Update;
-use crate::node::{DeviceList, Node, NodeStatus, Room};
+use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
-use crate::request::{Request, SLOTS_PER_DEVICE};
+use crate::request::{Part, Request, SLOTS_PER_DEVICE};
 
 const WHOLE_CARD: Resource = slots(SLOTS_PER_DEVICE as u64);
 
@@ -21,6 +21,7 @@ pub(super) struct NodeFuture {
     /// In order.
     pub(super) booked_starts: Vec<Time>,
     cards: u16,
+    layout: Layout,
     failed: DeviceList,
     /// Up to the last card that has been used.
     used_slots: Vec<Timeline>,
@@ -32,7 +33,8 @@ impl NodeFuture {
         self.version += 1;
         let open = node.filter(|node| node.status() == NodeStatus::Open);
         self.capacity = open.map(|node| node.spec().capacity().saturating_sub(margin));
-        self.cards = open.and_then(|node| node.spec().devices()).unwrap_or(0);
+        self.cards = open.and_then(|node| node.spec().device_count()).unwrap_or(0);
+        self.layout = open.map(|node| node.spec().layout().clone()).unwrap_or_default();
         self.failed = open.into_iter().flat_map(Node::failed_devices).collect();
     }
 
@@ -45,14 +47,17 @@ impl NodeFuture {
         window: Interval,
     ) {
         const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
-        let amounts = request.size().saturating_mul(sites.len() as u64);
-        update(&mut self.used, window, &amounts).expect(BOUNDED);
-        for card in sites.iter().flat_map(Site::devices).map(|&card| usize::from(card)) {
-            if card >= self.used_slots.len() {
-                self.used_slots.resize_with(card + 1, Timeline::new);
+        for sites in sites.chunk_by(|one, next| one.part() == next.part()) {
+            let part = sites[0].part_of(request);
+            let amounts = part.size().saturating_mul(sites.len() as u64);
+            update(&mut self.used, window, &amounts).expect(BOUNDED);
+            for card in sites.iter().flat_map(Site::devices).map(|&card| usize::from(card)) {
+                if card >= self.used_slots.len() {
+                    self.used_slots.resize_with(card + 1, Timeline::new);
+                }
+                update(&mut self.used_slots[card], window, &slots(part.slots().into()))
+                    .expect(BOUNDED);
             }
-            update(&mut self.used_slots[card], window, &slots(request.slots().into()))
-                .expect(BOUNDED);
         }
     }
 
@@ -72,6 +77,7 @@ impl NodeFuture {
         Some(Room::new(
             amounts,
             (0..self.cards).map(|card| self.free_slots(card, window)).collect(),
+            &self.layout,
         ))
     }
 
@@ -89,14 +95,17 @@ impl NodeFuture {
     /// The cards hold `count` containers from the start of `within`. They hold no more before the answer.
     pub(super) fn earliest_cards(
         &self,
-        request: &Request,
+        part: &Part,
         count: u32,
         duration: Span,
         within: Interval,
     ) -> Option<Time> {
-        let (window, need) = (Interval::starting(within.start(), duration).ok()?, request.slots());
+        let (window, need) = (Interval::starting(within.start(), duration).ok()?, part.slots());
         let (mut shares, mut gains) = (0, SmallVec::<[Time; 8]>::new());
-        for card in (0..self.cards).filter(|card| !self.failed.contains(card)) {
+        let is_usable = |card: &u16| {
+            !self.failed.contains(card) && part.filter().accepts(self.layout.model(*card))
+        };
+        for card in (0..self.cards).filter(is_usable) {
             let held = self.free_slots(card, window) / need;
             shares += u32::from(held);
             if let Some(used) = self.used_slots.get(usize::from(card)) {
@@ -107,12 +116,20 @@ impl NodeFuture {
         // Where a card counts once at most, it is known how many more must come free.
         let missing = match need {
             _ if need > SLOTS_PER_DEVICE / 2 => {
-                (count + 1).saturating_mul(request.devices()).saturating_sub(shares)
+                (count + 1).saturating_mul(part.devices()).saturating_sub(shares)
             }
             _ => 1,
         };
         gains.sort_unstable();
         gains.get(missing.max(1) as usize - 1).copied()
+    }
+
+    /// The first time after `time` at which its amounts or cards change hands.
+    pub(super) fn next_change(&self, time: Time) -> Option<Time> {
+        let rest = Interval::new(time, Time::MAX).ok()?;
+        let steps =
+            self.used_slots.iter().chain([&self.used]).filter_map(|used| used.steps(rest).next());
+        steps.map(|(step, _)| step.end()).min()
     }
 
     fn free_slots(&self, card: u16, window: Interval) -> u16 {

@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
 
 use super::{Future, Hold, LAST_BEFORE_FAR, TICK, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::Node;
-use crate::placement::{Site, Sites, share};
-use crate::request::Request;
+use crate::placement::{Bin, Site, Sites, fit_parts, share};
+use crate::request::{Part, Request};
 
 /// Past the last limit only reservations are in the way. After so many tries for each node there, they are taken to
 /// be so for good, as pins that never free a gang's nodes together are.
@@ -20,6 +21,8 @@ const MOST_TRIES_PAST_HORIZON: usize = 256;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Scratch {
     counts: Vec<Count>,
+    /// For each of the search's parts, the sum of its counts.
+    totals: Vec<u64>,
     /// Each count's `next`, soonest first. An entry that no longer agrees with it is stale.
     agenda: BinaryHeap<Reverse<(Time, usize)>>,
     /// The counts that have been above zero since they were last checked together.
@@ -37,10 +40,11 @@ struct Ready {
     from: Option<Time>,
 }
 
-/// How many containers a node holds from the time `at`. It holds no more before `next`.
+/// How many containers of one part a node holds from the time `at`. It holds no more before `next`.
 #[derive(Debug, Clone, Copy)]
 struct Count {
     node: NodeId,
+    part: usize,
     containers: u32,
     at: Time,
     next: Option<Time>,
@@ -52,6 +56,8 @@ struct Search<'a> {
     future: &'a Future,
     cluster: &'a Cluster,
     request: &'a Request,
+    /// The job's, and then any that stands for several of them. Each must fit by itself before all can.
+    parts: &'a [Part],
     /// Only starts before this are wanted.
     before: Time,
 }
@@ -67,9 +73,20 @@ impl Future {
         before: Time,
     ) -> Option<Hold> {
         let mut scratch = std::mem::take(&mut self.scratch);
-        let search = Search { future: self, cluster, request, before: before.min(LAST_BEFORE_FAR) };
+        let mut before = before.min(LAST_BEFORE_FAR);
         scratch.gave_up_at = None;
-        let hold = search.run(&mut scratch, nodes, from);
+        let hold = cluster.fleet.cheapest(request, nodes, |request, nodes| {
+            let merged = request.merged_apart().map(|merged| [request.parts(), &[merged]].concat());
+            let parts = merged.as_deref().unwrap_or(request.parts());
+            let hold = Search { future: self, cluster, request, parts, before }.run(
+                &mut scratch,
+                nodes,
+                from,
+            )?;
+            before = hold.start.saturating_add(TICK);
+            // Of the domains that are ready first, the one with the least room then.
+            Some((hold.start, scratch.totals.iter().sum::<u64>(), hold))
+        });
         self.scratch = scratch;
         hold
     }
@@ -88,7 +105,7 @@ impl Future {
         let instant = Interval::starting(time.saturating_sub(TICK), TICK).ok();
         instant
             .and_then(|instant| self.nodes[node.index()].amounts(instant))
-            .is_some_and(|free| request.size().fits_in(&free))
+            .is_some_and(|free| request.least_size().fits_in(&free))
     }
 
     /// False if not even one container could start on `node` between now and `before`.
@@ -99,9 +116,11 @@ impl Future {
         node: NodeId,
         before: Time,
     ) -> bool {
-        let search = Search { future: self, cluster, request, before: before.min(LAST_BEFORE_FAR) };
+        let (parts, before) = (request.parts(), before.min(LAST_BEFORE_FAR));
+        let search = Search { future: self, cluster, request, parts, before };
         search.bounds(cluster.now()).is_some_and(|(duration, within)| {
-            let start = self.nodes[node.index()].earliest_amounts(request.size(), duration, within);
+            let start =
+                self.nodes[node.index()].earliest_amounts(&request.least_size(), duration, within);
             start.is_some_and(|start| start < search.before)
         })
     }
@@ -111,23 +130,23 @@ impl Search<'_> {
     /// Sweeps through time with an upper bound on what each node holds. Once the bounds add up to the gang,
     /// it counts those nodes again, since a booking may have come in the way meanwhile.
     fn run(&self, scratch: &mut Scratch, nodes: &[NodeId], mut time: Time) -> Option<Hold> {
-        let (gang, mut total) = (u64::from(self.request.gang()), 0);
         let mut tries = MOST_TRIES_PAST_HORIZON * nodes.len();
         self.begin(scratch, nodes, time)?;
         loop {
             let soonest = scratch.agenda.peek().map(|&Reverse(soonest)| soonest);
-            if let Some((next, index)) = soonest.filter(|&(next, _)| total < gang || next <= time) {
+            let is_short = self.is_short(scratch);
+            if let Some((next, index)) = soonest.filter(|&(next, _)| is_short || next <= time) {
                 scratch.agenda.pop();
                 if scratch.counts[index].next != Some(next) {
                     continue;
                 }
                 time = time.max(next);
-                if self.recount(scratch, index, time, &mut total) > 0
+                if self.recount(scratch, index, time) > 0
                     && !std::mem::replace(&mut scratch.counts[index].is_found, true)
                 {
                     scratch.found.push(index);
                 }
-            } else if total < gang || time >= self.before {
+            } else if is_short || time >= self.before {
                 return None;
             } else if let Some(commitment) =
                 self.future.commitment(self.cluster, self.request, time)
@@ -135,24 +154,46 @@ impl Search<'_> {
                 let mut found = std::mem::take(&mut scratch.found);
                 found.retain(|&index| {
                     if scratch.counts[index].at < time {
-                        self.recount(scratch, index, time, &mut total);
+                        self.recount(scratch, index, time);
                     }
                     let count = &mut scratch.counts[index];
                     count.is_found = count.containers > 0;
                     count.is_found
                 });
                 scratch.found = found;
-                if total >= gang {
-                    return Some(self.future.hold(commitment, self.choose(scratch, time)?));
+                if !self.is_short(scratch) {
+                    match self.choose(scratch, time) {
+                        Some(sites) => return Some(self.future.hold(commitment, sites)),
+                        None => time = self.next_change(scratch, time)?,
+                    }
                 }
             } else {
                 time = self.pool_opens(time)?;
             }
             if time > self.future.horizon {
-                scratch.gave_up_at = (tries == 0).then_some(time);
+                scratch.gave_up_at = scratch.gave_up_at.or((tries == 0).then_some(time));
                 tries = tries.checked_sub(1)?;
             }
         }
+    }
+
+    #[inline]
+    fn is_short(&self, scratch: &Scratch) -> bool {
+        scratch.totals.iter().zip(self.parts).any(|(&total, part)| total < part.gang().into())
+    }
+
+    /// The parts fit one by one at `time`, but not together. Nor do they before the answer.
+    fn next_change(
+        &self,
+        Scratch { counts, agenda, found, .. }: &Scratch,
+        time: Time,
+    ) -> Option<Time> {
+        let nodes = found.iter().map(|&index| &self.future.nodes[counts[index].node.index()]);
+        let changes = nodes.filter_map(|node| node.next_change(time));
+        changes
+            .chain(agenda.peek().map(|&Reverse((next, _))| next))
+            .min()
+            .filter(|&next| next > time)
     }
 
     /// Notes when each node first has the amounts of one container.
@@ -160,31 +201,43 @@ impl Search<'_> {
         let (duration, mut within) = self.bounds(from)?;
         // Where amounts alone decide, no later start than the best so far is of interest.
         let is_plain =
-            self.request.gang() == 1 && self.request.devices() == 0 && self.future.load.is_none();
+            self.request.gang() == 1 && !self.request.uses_devices() && self.future.load.is_none();
         scratch.counts.clear();
         scratch.found.clear();
         scratch.ready.resize_with(self.future.nodes.len(), Ready::default);
-        for &node in nodes {
-            let (future, size) = (&self.future.nodes[node.index()], self.request.size());
-            let next = if self.request.gang() > 1 && future.booked_starts.is_empty() {
-                let ready = &mut scratch.ready[node.index()];
-                if ready.version != future.version || ready.size != *size {
-                    let from = future.earliest_amounts(size, TICK, Interval::ALL);
-                    *ready = Ready { version: future.version, size: size.clone(), from };
+        scratch.totals.clear();
+        scratch.totals.resize(self.parts.len(), 0);
+        let is_gang = self.request.gang() > 1;
+        for (number, part) in self.parts.iter().enumerate() {
+            for &node in nodes.iter().filter(|&&node| part.allows(node)) {
+                let (future, size) = (&self.future.nodes[node.index()], part.size());
+                let next = if is_gang && future.booked_starts.is_empty() {
+                    let ready = &mut scratch.ready[node.index()];
+                    if ready.version != future.version || ready.size != *size {
+                        let from = future.earliest_amounts(size, TICK, Interval::ALL);
+                        *ready = Ready { version: future.version, size: size.clone(), from };
+                    }
+                    ready.from.map(|ready| ready.max(from))
+                } else {
+                    future.earliest_amounts(size, duration, within)
+                };
+                if let Some(start) = next.filter(|&next| next < self.before) {
+                    if is_plain
+                        && let Some(run) = window(start, duration)
+                        && run.end() < within.end()
+                    {
+                        scratch.counts.clear();
+                        within = Interval::new(from, run.end()).ok()?;
+                    }
+                    scratch.counts.push(Count {
+                        node,
+                        part: number,
+                        containers: 0,
+                        at: from,
+                        next,
+                        is_found: false,
+                    });
                 }
-                ready.from.map(|ready| ready.max(from))
-            } else {
-                future.earliest_amounts(size, duration, within)
-            };
-            if let Some(start) = next.filter(|&next| next < self.before) {
-                if is_plain
-                    && let Some(run) = window(start, duration)
-                    && run.end() < within.end()
-                {
-                    scratch.counts.clear();
-                    within = Interval::new(from, run.end()).ok()?;
-                }
-                scratch.counts.push(Count { node, containers: 0, at: from, next, is_found: false });
             }
         }
         scratch.agenda.clear();
@@ -207,10 +260,12 @@ impl Search<'_> {
     }
 
     /// Returns the new count.
-    fn recount(&self, scratch: &mut Scratch, index: usize, time: Time, total: &mut u64) -> u32 {
+    fn recount(&self, scratch: &mut Scratch, index: usize, time: Time) -> u32 {
         let count = &mut scratch.counts[index];
-        let (containers, next) = self.count(count.node, time).unwrap_or_default();
+        let (containers, next) =
+            self.count(count.node, &self.parts[count.part], time).unwrap_or_default();
         let next = next.filter(|&next| next < self.before);
+        let total = &mut scratch.totals[count.part];
         *total = *total - u64::from(count.containers) + u64::from(containers);
         if let Some(next) = next.filter(|_| next != count.next) {
             scratch.agenda.push(Reverse((next, index)));
@@ -220,7 +275,7 @@ impl Search<'_> {
     }
 
     /// How many containers can start on `id` at `time`, and a later time before which no more can.
-    fn count(&self, id: NodeId, time: Time) -> Option<(u32, Option<Time>)> {
+    fn count(&self, id: NodeId, part: &Part, time: Time) -> Option<(u32, Option<Time>)> {
         let (request, node) = (self.request, &self.future.nodes[id.index()]);
         let ((duration, within), window) =
             (self.bounds(time)?, window(time, request.time_limit())?);
@@ -228,26 +283,25 @@ impl Search<'_> {
             gap if gap > time => return Some((0, Some(gap))),
             _ => {}
         }
-        let most = if request.is_apart() { 1 } else { request.gang() };
-        let by_amounts = request.size().count_in(&node.amounts(window)?);
+        let most = part.most_on_a_node();
+        let by_amounts = part.size().count_in(&node.amounts(window)?);
         let by_amounts = by_amounts
             .and_then(|count| count.try_into().ok())
             .map_or(most, |count| most.min(count));
         let mut count = by_amounts;
-        if request.devices() > 0 && count > 0 {
-            let mut room = node.room(window, true)?;
-            count = (0..by_amounts).find(|_| room.pack(request).is_none()).unwrap_or(by_amounts);
+        if part.devices() > 0 && count > 0 {
+            count = node.room(window, true)?.count_up_to(part, by_amounts);
         }
         let next = if count == most {
             None
         } else if count == by_amounts {
             node.earliest_amounts(
-                &request.size().saturating_mul(u64::from(count) + 1),
+                &part.size().saturating_mul(u64::from(count) + 1),
                 duration,
                 within,
             )
         } else {
-            node.earliest_cards(request, count, duration, within)
+            node.earliest_cards(part, count, duration, within)
         };
         Some((count, next))
     }
@@ -285,30 +339,38 @@ impl Search<'_> {
     /// A booking that is due already wants the most free, as the others run jobs past their limits.
     fn choose(&self, Scratch { counts, found, .. }: &mut Scratch, time: Time) -> Option<Sites> {
         let request = self.request;
-        let free = |node: &Node| {
+        let free = |node: &Node, part: &Part| {
             let (room, capacity) = (node.reclaimable()?, node.spec().capacity());
             Some(
-                request
-                    .size()
+                part.size()
                     .used()
                     .map(|(kind, _)| share(room.amounts(), capacity, kind))
                     .sum::<i64>(),
             )
         };
         found.sort_by_cached_key(|&index| {
-            let id = counts[index].node;
-            let free = self.cluster.node(id).and_then(free).unwrap_or(0);
+            let Count { node: id, part, .. } = counts[index];
+            let free =
+                self.cluster.node(id).and_then(|node| free(node, &self.parts[part])).unwrap_or(0);
             (!request.prefers(id), if time > self.cluster.now() { free } else { -free }, id)
         });
         let (mut sites, window) = (Sites::new(), window(time, request.time_limit())?);
-        for Count { node, containers, .. } in found.iter().map(|&index| counts[index]) {
-            let wanted = (request.gang() as usize - sites.len()).min(containers as usize);
-            if request.devices() == 0 {
+        let found = found.iter().map(|&index| counts[index]);
+        let Some(part) = request.only_part() else {
+            let nodes = |part| {
+                found.clone().filter(move |count| count.part == part).map(|count| count.node)
+            };
+            let bin = |node| self.future.room(node, window, request.uses_devices()).map(Bin::from);
+            return fit_parts(request, Strategy::Pack, nodes, bin);
+        };
+        for Count { node, containers, .. } in found {
+            let wanted = (part.gang() as usize - sites.len()).min(containers as usize);
+            if part.devices() == 0 {
                 sites.extend((0..wanted).map(|_| Site::new(node, [])));
             } else if wanted > 0 {
                 let mut room = self.future.nodes[node.index()].room(window, true)?;
                 for _ in 0..wanted {
-                    sites.push(Site { node, devices: room.pack(request)? });
+                    sites.push(Site::on(node, room.pack(part)?));
                 }
             }
         }

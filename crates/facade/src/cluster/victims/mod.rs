@@ -17,9 +17,12 @@ use super::forecast::PooledForecast;
 use super::pool::Commitment;
 use super::{Cluster, Hold, Proposal, window};
 use crate::node::Node;
-use crate::placement::{Access, Placement, Site};
+use crate::placement::{Access, Placement, Query, Site};
 use crate::request::{JobId, NodeSet, Request};
 use crate::tenants::{AccountId, Rights, Usage};
+
+/// Opportunistic victims are compared in so many of the domains that could hold a job.
+const DOMAINS_COMPARED: usize = 8;
 
 /// A waiting job's claim on guaranteed work.
 pub(crate) struct Claim<'a> {
@@ -34,34 +37,47 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Cluster {
-    /// Proposes a job within what `access` leaves of the `shortlist` and its preferred nodes, in place of
-    /// opportunistic work.
+    /// Proposes a job on the nodes that the placement lists and on its preferred ones, in place of opportunistic work.
     pub(super) fn displace(
         &self,
-        request: &Request,
-        shortlist: &[Site],
-        access: impl Fn(NodeId) -> Access,
+        query: Query<'_, impl Fn(NodeId) -> Access>,
+        placement: &mut Placement,
     ) -> Option<Proposal> {
         let open = |node| {
             let mut rooms = Rooms::new(node)?;
-            match access(node.id()) {
+            match (query.access)(node.id()) {
                 Access::Denied => return None,
                 Access::Within(room) => rooms.confine(room),
                 Access::Full => {}
             }
             Some(rooms)
         };
-        let preferred = request.preferred().map_or(&[][..], NodeSet::as_slice);
-        let mut chooser = Chooser::new(self, request, &open);
-        chooser.make_room(shortlist.iter().map(Site::node).chain(preferred.iter().copied()))?;
-        chooser.finish(|_| true)
+        let preferred = query.request.preferred().map_or(&[][..], NodeSet::as_slice);
+        let mut cheapest = |request: &Request, scope| {
+            let mut choosers = Vec::new();
+            placement.shortlists(Query { request, scope, ..query }, |nodes, domain| {
+                let mut chooser = Chooser::new(self, request, &open).within(domain.cloned());
+                choosers.extend(
+                    chooser.make_room(nodes.iter().chain(preferred).copied()).map(|()| chooser),
+                );
+                choosers.len() == DOMAINS_COMPARED
+            });
+            choosers.into_iter().min_by_key(Chooser::cost_so_far)
+        };
+        let plain = cheapest(query.request, query.scope)?;
+        let preferred =
+            self.fleet.attempts(query.request, query.scope).iter().find_map(|attempt| {
+                cheapest(&attempt.request, attempt.scope)
+                    .filter(|chooser| chooser.cost_so_far().0 <= plain.cost_so_far().0)
+            });
+        preferred.unwrap_or(plain).finish(query.request, |_| true)
     }
 
     /// Proposes a job at just these sites, which are in order of node, in place of opportunistic work.
     pub(super) fn displace_at(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
         let mut chooser = Chooser::new(self, request, &Rooms::new).at(sites);
         chooser.make_room(sites.iter().map(Site::node))?;
-        chooser.finish(|_| true)
+        chooser.finish(request, |_| true)
     }
 
     /// The same place in exchange for opportunistic work under the job's limits too, for [`Self::preempt`]. `None` if
@@ -75,7 +91,7 @@ impl Cluster {
         let mut chooser = Chooser::new(self, request, &Rooms::new).at(&sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         limits.make_room(&mut chooser)?;
-        chooser.finish(|chooser| limits.excess(chooser).is_none())
+        chooser.finish(request, |chooser| limits.excess(chooser).is_none())
     }
 
     /// Proposes a job on `nodes` in place of whatever its claim covers, for [`Self::preempt`]. Victims make room
@@ -115,13 +131,24 @@ impl Cluster {
             request,
             booked: claim.booked,
         };
-        let mut chooser = Chooser::new(self, request, &open).claiming(rights, claim.is_tentative);
-        if limits.excess(&chooser).is_none()
+        let chooser = |request: &Request| {
+            Chooser::new(self, request, &open).claiming(rights, claim.is_tentative)
+        };
+        if limits.excess(&chooser(request)).is_none()
             && let Some(proposal) = self.try_propose_within(request, placement, None, access)
         {
             return Some(proposal);
         }
-        chooser.make_room(nodes.iter().copied())?;
+        let mut chooser = self.fleet.cheapest(request, nodes, |request, domain| {
+            let within = request
+                .required_level()
+                .or(request.preferred_level())
+                .map(|_| domain.iter().copied().collect());
+            let mut chooser = chooser(request).within(within);
+            chooser.make_room(domain.iter().copied())?;
+            let (harm, cost) = chooser.cost_so_far();
+            Some((harm, cost, chooser))
+        })?;
         limits.make_room(&mut chooser)?;
         while let Some((time, short)) = self.pool_conflict(request, &commitment, &chooser) {
             chooser.choose_another(|victim| {
@@ -130,7 +157,7 @@ impl Cluster {
                 (held > 0 && commitment.window.contains(time)).then(|| held >= short.missing())
             })?;
         }
-        chooser.finish(|chooser| {
+        chooser.finish(request, |chooser| {
             limits.excess(chooser).is_none()
                 && self.pool_conflict(request, &commitment, chooser).is_none()
         })

@@ -1,13 +1,13 @@
 //! What one node would offer a job without some victims.
 
 use opportunistic::Class;
-use resource_types::{Interval, Time};
+use resource_types::{Interval, Resource, Time};
 use smallvec::SmallVec;
 
 use crate::cluster::{Allocation, Cluster, FAR, Hold};
 use crate::node::{DeviceList, Node, Room};
-use crate::placement::share;
-use crate::request::{GPU, Request};
+use crate::placement::{Site, share};
+use crate::request::{GPU, Part, Request};
 
 /// The job must fit in all of them.
 #[derive(Debug, Clone)]
@@ -64,7 +64,7 @@ impl<'a> Rooms<'a> {
             }
             for (request, hold) in bookings.iter().filter(|(_, hold)| hold.overlaps(instant)) {
                 for site in hold.sites_on(self.node.id()) {
-                    room.take_what_there_is(request, site.devices());
+                    room.take_what_there_is(site.part_of(request), site.devices());
                 }
             }
             self.later.push((
@@ -97,22 +97,31 @@ impl<'a> Rooms<'a> {
     }
 
     /// How far it is from holding `count` containers, as a sum of shares of what they need.
-    pub(super) fn missing(&self, request: &Request, count: u32) -> i64 {
-        let (mut room, needed) = (self.room(), request.size().saturating_mul(count.into()));
+    pub(super) fn missing(&self, part: &Part, count: u32) -> i64 {
+        let (mut room, needed) = (self.room(), part.size().saturating_mul(count.into()));
         let mut missing = needed.saturating_sub(room.amounts());
-        if request.devices() > 0 {
-            let mut slots = 0;
-            for _ in 0..count {
-                let cards = room.emptiest(request);
-                let short =
-                    |&card: &u16| request.slots().saturating_sub(room.devices()[usize::from(card)]);
-                slots += cards.iter().map(short).map(u64::from).sum::<u64>();
-                room.take_what_there_is(request, &cards);
-            }
-            missing.set(GPU, slots);
+        if part.devices() > 0 {
+            let whole = Room::whole(self.node.spec());
+            let short =
+                (0..count).map(|_| room.take_what_there_is(part, &whole.emptiest(part, &room)));
+            missing.set(GPU, short.sum());
         }
-        missing.used().map(|(kind, _)| share(&missing, &needed, kind)).sum()
+        shares(&missing, &needed)
     }
+
+    /// The same for containers at just these sites.
+    pub(super) fn missing_at(&self, request: &Request, sites: &[Site]) -> i64 {
+        let mut room = self.room();
+        let needed: Resource = sites.iter().map(|site| site.part_of(request).size()).sum();
+        let missing = needed.saturating_sub(room.amounts());
+        let short =
+            sites.iter().map(|site| room.take_what_there_is(site.part_of(request), site.devices()));
+        shares(&missing.with(GPU, short.sum()), &needed)
+    }
+}
+
+fn shares(missing: &Resource, needed: &Resource) -> i64 {
+    missing.used().map(|(kind, _)| share(missing, needed, kind)).sum()
 }
 
 fn runs_at(job: &Allocation, time: Time) -> bool {
@@ -121,6 +130,6 @@ fn runs_at(job: &Allocation, time: Time) -> bool {
 
 fn give_back(room: &mut Room, job: &Allocation, node: &Node, failed: &[u16]) {
     for site in job.sites.iter().filter(|site| site.node == node.id()) {
-        room.give_back(&job.request, &site.devices, failed);
+        room.give_back(site.part_of(&job.request), &site.devices, failed);
     }
 }

@@ -71,10 +71,17 @@ pub(super) struct Cost {
     age: Age,
 }
 
+/// What victims cost, whatever their age.
+pub(super) type Harm = Option<(Level, [i128; 2], i128)>;
+
 impl Cost {
+    pub(super) fn harm(self) -> (Level, [i128; 2], i128) {
+        (self.level, self.jobs, self.held)
+    }
+
     /// `None` for no victims.
-    pub(super) fn of<'v>(
-        victims: impl Iterator<Item = &'v Victim<'v>> + Clone,
+    pub(super) fn of<'v, 'a: 'v>(
+        victims: impl Iterator<Item = &'v Victim<'a>> + Clone,
         containers: u32,
         is_preferred: bool,
     ) -> Option<Self> {

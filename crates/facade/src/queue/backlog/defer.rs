@@ -45,8 +45,9 @@ impl Backlog {
         for instant in ahead.clone().filter_map(|(_, hold)| hold.first_instant_in(window)) {
             let Some(mut left) = self.future.room(node, instant, with_cards) else { continue };
             for (request, hold) in ahead.clone().filter(|(_, hold)| hold.overlaps(instant)) {
-                hold.sites_on(node)
-                    .for_each(|site| left.take_what_there_is(request, site.devices()));
+                for site in hold.sites_on(node) {
+                    left.take_what_there_is(site.part_of(request), site.devices());
+                }
             }
             room = room.within(&left);
         }

@@ -140,7 +140,7 @@ impl Backlog {
         let has_room = |&node: &NodeId| {
             self.room_now(node, cluster).is_some_and(|room| room.fits(request))
                 && self
-                    .access(node, window, rank, request.devices() > 0)
+                    .access(node, window, rank, request.uses_devices())
                     .admits(|room| room.fits(request))
         };
         usable.is_none_or(|nodes| nodes.iter().any(has_room))

@@ -133,7 +133,7 @@ impl Backlog {
             && (among.is_some_and(|nodes| nodes.len() == 1)
                 || self.may_start(request, window, rank, usable, cluster))
             && self.future.pool_admits(cluster, request, cluster.now());
-        let access = |node| self.access(node, window, rank, request.devices() > 0);
+        let access = |node| self.access(node, window, rank, request.uses_devices());
         is_hopeful.then(|| cluster.try_propose_within(request, pass.placement, among, access))?
     }
 

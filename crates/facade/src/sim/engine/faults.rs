@@ -69,9 +69,9 @@ impl Engine<'_> {
 
     /// Returns the repair.
     fn fail_some_device(&mut self) -> Option<Fault> {
-        let node = self.some_node(|node| node.spec().devices() > Some(0))?;
+        let node = self.some_node(|node| node.spec().device_count() > Some(0))?;
         let state = self.cluster.node(node)?;
-        let device = u16::try_from(self.random.below(state.spec().devices()?.into())).ok()?;
+        let device = u16::try_from(self.random.below(state.spec().device_count()?.into())).ok()?;
         if state.failed_devices().any(|failed| failed == device) {
             return None;
         }

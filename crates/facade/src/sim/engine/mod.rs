@@ -209,6 +209,9 @@ impl<'a> Engine<'a> {
         self.network.report(&self.cluster, allocation.sites());
         if let Some(start) = container.start {
             let job = job_of(&self.jobs, container.owner);
+            if stopped.is_none() {
+                self.tally.straddles.count(allocation.sites(), &self.cluster);
+            }
             // What an executor did before it was stopped is not known to be lost.
             self.tally.work(
                 allocation.request(),
@@ -280,7 +283,7 @@ impl<'a> Engine<'a> {
         let distributed = self.distributes
             && request.class() == Class::Opportunistic
             && request.gang() == 1
-            && request.eligible().is_none()
+            && request.runs_anywhere()
             && !self.cluster.is_limited(request);
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
         let tasks = distributed.then(|| Box::new(Tasks::new(job.tasks(), &mut self.network)));
@@ -301,7 +304,7 @@ impl<'a> Engine<'a> {
             start: None,
             remote: None,
         });
-        if self.explained.as_ref().is_some_and(|label| job.label().to_string() == *label) {
+        if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
             self.watched.push((key, None));
         }
         match self.queue.push(job.request().clone().with_job(key.id()), &self.cluster) {

@@ -10,7 +10,7 @@ use crate::trace::error::{BadRow, ReadError};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{LoggedJob, NodeConstraints};
 use crate::trace::machine::builder::MachineBuilder;
-use crate::trace::machine::{LONGEST_NAME, MILLICORES, Machine};
+use crate::trace::machine::{LONGEST_NAME, MILLICORES, Machine, Member};
 use crate::trace::remarks::Remarks;
 use crate::trace::text::json::{Object, for_each_object};
 use crate::trace::text::lines::Lines;
@@ -120,7 +120,7 @@ fn read_cluster(object: &Object<'_>, line: u64, trace: &mut Trace) -> Result<(),
     for node in 0..nodes {
         let spec =
             NodeSpec::new(format!("node{node}"), NODE).in_rack(format!("rack{}", node % racks));
-        machine.add(line, spec, "")?;
+        machine.add(line, Member::new(spec))?;
     }
     trace.machine = Some(machine.finish()?);
     Ok(())
@@ -147,7 +147,7 @@ pub(crate) fn read_nodes(
                 name
             });
             let size = size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE));
-            machine.add(line, NodeSpec::new(name, size).in_rack(&*rack), "")?;
+            machine.add(line, Member::new(NodeSpec::new(name, size).in_rack(&*rack)))?;
         }
         Ok(())
     })

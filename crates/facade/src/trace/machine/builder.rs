@@ -1,9 +1,10 @@
 //! Gathering nodes as a file is read.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashMap;
 
-use super::{Machine, Member, devices};
-use crate::node::NodeSpec;
+use super::{BLOCK, Machine, Member, RACK, devices};
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::remarks::Remarks;
 
@@ -26,20 +27,16 @@ impl MachineBuilder {
     }
 
     /// A node may come again, unchanged, to join more partitions.
-    pub(in crate::trace) fn add(
-        &mut self,
-        line: u64,
-        spec: NodeSpec,
-        partitions: &str,
-    ) -> Result<(), ReadError> {
+    pub(in crate::trace) fn add(&mut self, line: u64, new: Member) -> Result<(), ReadError> {
         let within = |count: u64, what, most: u64| {
             if count > most { Err(ReadError::TooLarge { line, what, most }) } else { Ok(()) }
         };
+        let Member { spec, partitions, shards } = &new;
         self.mentions += 1;
         within(self.mentions, "mentions of nodes", Self::MOST_MENTIONS)?;
         if let Some(&(position, first)) = self.seen.get(spec.host()) {
             let member = &mut self.members[position];
-            if member.spec == spec && !partitions.is_empty() {
+            if member.spec == *spec && member.shards == *shards && !partitions.is_empty() {
                 member.partitions.extend([",", partitions]);
                 return Ok(());
             }
@@ -49,11 +46,11 @@ impl MachineBuilder {
                 .skip_or_fail::<()>(line, Err(BadRow::new("repeated node", "", cause)))
                 .map(drop);
         }
-        self.devices += devices(&spec);
+        self.devices += devices(spec);
         within(self.devices, "GPUs", Machine::MAX_DEVICES.into())?;
         within(self.members.len() as u64 + 1, "nodes", Machine::MAX_NODES.into())?;
         self.seen.insert(spec.host().to_owned(), (self.members.len(), line));
-        self.members.push(Member { spec, partitions: partitions.to_owned() });
+        self.members.push(new);
         Ok(())
     }
 
@@ -61,10 +58,47 @@ impl MachineBuilder {
         self.members.len()
     }
 
-    pub(in crate::trace) fn finish(self) -> Result<Machine, ReadError> {
+    pub(in crate::trace) fn finish(mut self) -> Result<Machine, ReadError> {
         if self.members.is_empty() {
             return Err(ReadError::Empty { what: "nodes" });
         }
+        self.nest_racks();
+        self.note_unlike_shards();
         Ok(Machine { members: self.members, is_pooled: false, remarks: self.remarks })
+    }
+
+    /// Sites often number the racks of each block from 1.
+    fn nest_racks(&mut self) {
+        let mut blocks = BTreeMap::new();
+        let mut places = self
+            .members
+            .iter()
+            .filter_map(|Member { spec, .. }| spec.domain(RACK).zip(spec.domain(BLOCK)));
+        let Some((rack, _)) =
+            places.find(|&(rack, block)| *blocks.entry(rack).or_insert(block) != block)
+        else {
+            return;
+        };
+        self.remarks.note(format!(
+            "rack {} is in several blocks, so racks are named as in block/rack",
+            quote(rack)
+        ));
+        for Member { spec, .. } in &mut self.members {
+            if let Some((rack, block)) = spec.domain(RACK).zip(spec.domain(BLOCK)) {
+                *spec = spec.clone().in_rack(format!("{block}/{rack}"));
+            }
+        }
+    }
+
+    fn note_unlike_shards(&mut self) {
+        let counts =
+            self.members.iter().flat_map(|member| &member.shards).map(|shards| shards.on_a_card);
+        if let Some((least, most)) =
+            counts.clone().min().zip(counts.max()).filter(|(least, most)| least < most)
+        {
+            self.remarks.note(format!(
+                "cards have from {least} to {most} shards; a job's shards count as the largest share that they are of any card it may use"
+            ));
+        }
     }
 }

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 
-use super::{Machine, Member};
+use super::{Machine, Member, Shards};
 use crate::request::NodeSet;
 
 fn names(list: &str) -> impl Iterator<Item = &str> {
@@ -17,14 +17,16 @@ fn keys(list: &str) -> impl Iterator<Item = String> {
 
 #[derive(Default)]
 pub(in crate::trace) struct Index<'a> {
-    count: usize,
+    members: &'a [Member],
+    /// For each key of `models`, how the nodes spell it.
+    spellings: HashMap<String, Vec<&'a str>>,
     hosts: HashMap<&'a str, NodeId>,
     models: HashMap<String, Vec<NodeId>>,
     partitions: HashMap<String, Vec<NodeId>>,
     sets: HashMap<[Vec<String>; 2], Option<NodeSet>>,
 }
 
-impl Index<'_> {
+impl<'a> Index<'a> {
     pub(in crate::trace) fn has_models(&self) -> bool {
         !self.models.is_empty()
     }
@@ -53,9 +55,43 @@ impl Index<'_> {
                     .collect::<NodeSet>()
             });
             sets.reduce(|one, other| one.iter().filter(|&node| other.contains(node)).collect())
-                .filter(|set| set.len() < self.count)
+                .filter(|set| set.len() < self.members.len())
         });
         set.clone()
+    }
+
+    /// The machine's own names for these models.
+    pub(in crate::trace) fn spellings(&self, models: &str) -> Vec<&'a str> {
+        keys(models).filter_map(|key| self.spellings.get(&key)).flatten().copied().collect()
+    }
+
+    pub(in crate::trace) fn has_shards(&self) -> bool {
+        self.members.iter().any(|member| !member.shards.is_empty())
+    }
+
+    pub(in crate::trace) fn has_level(&self, level: &str) -> bool {
+        self.members.iter().any(|member| member.spec.domain(level).is_some())
+    }
+
+    /// The `eligible` nodes, or all.
+    pub(in crate::trace) fn members(
+        &self,
+        eligible: Option<&NodeSet>,
+    ) -> impl Iterator<Item = (NodeId, &'a Member)> {
+        let all = (0..).map(NodeId::new).zip(self.members);
+        all.filter(move |&(id, _)| eligible.is_none_or(|nodes| nodes.contains(id)))
+    }
+
+    /// The cards of `models`, or of any, that are divided into shards on the `eligible` nodes.
+    pub(in crate::trace) fn shards(
+        &self,
+        eligible: Option<&NodeSet>,
+        models: &[&str],
+    ) -> Vec<(NodeId, &'a Shards)> {
+        let all = self
+            .members(eligible)
+            .flat_map(|(id, member)| member.shards.iter().map(move |shards| (id, shards)));
+        all.filter(|(_, shards)| models.is_empty() || models.contains(&&*shards.model)).collect()
     }
 
     /// `None` if the machine has none of them.
@@ -68,11 +104,16 @@ impl Index<'_> {
 
 impl Machine {
     pub(in crate::trace) fn index(&self) -> Index<'_> {
-        let mut index = Index { count: self.members.len(), ..Index::default() };
-        for (Member { spec, partitions }, id) in self.members.iter().zip((0..).map(NodeId::new)) {
+        let mut index = Index { members: &self.members, ..Index::default() };
+        for (Member { spec, partitions, .. }, id) in self.members.iter().zip((0..).map(NodeId::new))
+        {
             index.hosts.insert(spec.host(), id);
-            for model in keys(spec.model()) {
-                index.models.entry(model).or_default().push(id);
+            for model in spec.layout().models() {
+                for key in keys(model) {
+                    let spellings = index.spellings.entry_ref(&key).or_default();
+                    spellings.extend((!spellings.contains(&model)).then_some(model));
+                    index.models.entry(key).or_default().push(id);
+                }
             }
             for partition in keys(partitions) {
                 index.partitions.entry(partition).or_default().push(id);

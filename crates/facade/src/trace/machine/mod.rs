@@ -1,7 +1,7 @@
 //! The nodes of a file.
 
 pub(super) mod builder;
-mod index;
+pub(super) mod index;
 
 use resource_types::{Ratio, Resource, Rounding, Schema};
 
@@ -11,6 +11,10 @@ use crate::node::NodeSpec;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 pub(super) const MILLICORES: u64 = 1000;
+
+/// The levels of domain that files can name.
+pub(super) const RACK: &str = "rack";
+pub(super) const BLOCK: &str = "block";
 
 /// A row's names are copied for each node that it stands for, so they are kept short.
 pub(super) const LONGEST_NAME: usize = 255;
@@ -25,10 +29,29 @@ pub struct Machine {
 }
 
 #[derive(Debug, Clone)]
-struct Member {
-    spec: NodeSpec,
+pub(super) struct Member {
+    pub(super) spec: NodeSpec,
     /// With `,` between.
-    partitions: String,
+    pub(super) partitions: String,
+    pub(super) shards: Vec<Shards>,
+}
+
+/// Into how many shards Slurm divides a node's cards of one model.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Shards {
+    pub(super) model: String,
+    pub(super) on_a_card: u64,
+}
+
+impl Member {
+    pub(super) fn new(spec: NodeSpec) -> Self {
+        Self { spec, partitions: String::new(), shards: Vec::new() }
+    }
+
+    pub(super) fn named(&self, host: String) -> Self {
+        let copy = self.clone();
+        Self { spec: copy.spec.with_host(host), ..copy }
+    }
 }
 
 /// A machine cannot be made that small or that large.
@@ -83,7 +106,7 @@ impl Machine {
     }
 
     /// `factor` times as many nodes, to the nearest, with each kind in proportion. The copies of `n1` are
-    /// `n1+1`, `n1+2` and so on. A [pooled](Self::is_pooled) machine grows or shrinks instead.
+    /// `n1+1`, `n1+2` and so on, in its rack and block. A [pooled](Self::is_pooled) machine grows or shrinks instead.
     ///
     /// # Errors
     ///
@@ -110,9 +133,9 @@ impl Machine {
         }
 
         let mut by_kind: Vec<_> = self.members.iter().enumerate().collect();
-        by_kind.sort_by_key(|(_, Member { spec, partitions })| {
+        by_kind.sort_by_key(|(_, Member { spec, partitions, .. })| {
             let size = spec.capacity();
-            (size.get(GPU), spec.model(), size.cpu(), size.memory(), partitions)
+            (size.get(GPU), spec.model(), size.cpu(), size.memory(), partitions, spec.layout())
         });
         let mut copies = Vec::new();
         for (&(position, _), rank) in by_kind.iter().zip(0..) {
@@ -120,9 +143,12 @@ impl Machine {
         }
         copies.sort_unstable();
         let members = copies.into_iter().map(|(copy, position)| {
-            let Member { spec, partitions } = self.members[position].clone();
-            let name = format!("{}+{copy}", spec.host());
-            Member { spec: if copy == 0 { spec } else { spec.with_host(name) }, partitions }
+            let member = &self.members[position];
+            if copy == 0 {
+                member.clone()
+            } else {
+                member.named(format!("{}+{copy}", member.spec.host()))
+            }
         });
         let scaled = Self { members: members.collect(), ..self.clone() };
         if scaled.nodes().map(devices).sum::<u64>() > Self::MAX_DEVICES.into() {
@@ -132,7 +158,7 @@ impl Machine {
     }
 
     pub(super) fn pooled(capacity: Resource) -> Self {
-        let member = Member { spec: NodeSpec::new("machine", capacity), partitions: String::new() };
+        let member = Member::new(NodeSpec::new("machine", capacity));
         Self { members: vec![member], is_pooled: true, remarks: Remarks::default() }
     }
 

@@ -14,12 +14,7 @@ fn starts(nodes: &str, jobs: &str, flags: &str) -> BTreeMap<String, u64> {
 
 fn starts_in(folder: Folder, nodes: &str, jobs: &str, flags: &str) -> BTreeMap<String, u64> {
     let folder = folder.with("nodes.csv", nodes).with("jobs.csv", jobs);
-    folder.run(&format!("replay jobs.csv --nodes nodes.csv --schedule out.csv --queue {flags}"));
-    let start = |row: &str| {
-        let cells: Vec<_> = row.split(',').collect();
-        (cells[0].to_owned(), cells[2].parse().unwrap())
-    };
-    folder.read("out.csv").lines().skip(1).map(start).collect()
+    folder.starts(&format!("jobs.csv --nodes nodes.csv --queue {flags}"))
 }
 
 #[test]

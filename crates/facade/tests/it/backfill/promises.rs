@@ -151,7 +151,6 @@ fn deep_backlog() -> impl Strategy<Value = World> {
                 *task = Task {
                     submit: index.saturating_sub(90),
                     partition: task.partition.or(Some(0)),
-                    model: None,
                     priority: 0,
                     reservation: None,
                     ..*task

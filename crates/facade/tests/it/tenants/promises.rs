@@ -10,7 +10,7 @@ use proptest::sample::select;
 
 use super::org::{Org, org};
 use crate::fixtures::{assert_not_overcommitted, seeded};
-use crate::model::{Model, TICKS};
+use crate::model::{Model, TICKS, meets_requirements};
 use crate::world::{Run, Runs, Task, World, booking, index, time, world};
 
 /// The jobs as they stand between two decisions.
@@ -36,8 +36,8 @@ enum Step<'a> {
 /// Memory, CPUs, slots and jobs.
 fn sum<'a>(tasks: impl Iterator<Item = &'a Task>) -> [u64; 4] {
     tasks.fold([0; 4], |[memory, cpus, slots, jobs], task| {
-        let (gang, own_slots) = (u64::from(task.gang), task.cards as u64 * u64::from(task.slots));
-        [memory + task.memory * gang, cpus + task.cpus * gang, slots + own_slots * gang, jobs + 1]
+        let total = task.total();
+        [memory + total[0], cpus + total[1], slots + total[2], jobs + 1]
     })
 }
 
@@ -175,6 +175,11 @@ fn play(
                         _ => None,
                     });
                     let victims: Vec<_> = victims.collect();
+                    assert!(meets_requirements(
+                        &world.tasks[index(job)],
+                        placed.sites(),
+                        &world.hosts
+                    ));
                     observe(&state, Step::Placed { job: index(job), victims: &victims });
                     state.kept.retain(|id, _| !victims.contains(id));
                     leaving.extend(victims.iter().map(|&victim| (victim, now + grace)));
@@ -202,8 +207,9 @@ fn play(
 
 /// Priorities differ more than in other worlds.
 fn busy_world() -> impl Strategy<Value = World> {
-    world()
-        .prop_map(|world| world.with_tasks(|task| task.priority += i32::from(task.memory % 2 == 1)))
+    world().prop_map(|world| {
+        world.with_tasks(|task| task.priority += i32::from(task.first.memory % 2 == 1))
+    })
 }
 
 /// A job that outlives its reservation turns into an ordinary one, which the model does not know.
@@ -229,7 +235,7 @@ proptest! {
             let Step::Placed { job, victims } = step else { return };
             let (task, mut after) = (&world.tasks[job], before.clone());
             after.kept.retain(|id, _| !victims.contains(id));
-            let needed = task.cpus * u64::from(task.gang);
+            let needed = task.cpus();
             let guarantor = org.path(task.tenant).find(|&team| before.cpus(team) + needed <= org.teams[team].guarantee);
             for victim in victims.iter().map(|&victim| &world.tasks[victim]) {
                 if victim.tenant == task.tenant {

@@ -39,8 +39,11 @@ pub(crate) fn cluster(cluster: &Cluster) -> String {
 }
 
 /// The name of each site's node.
-pub(crate) fn nodes<'a>(sites: &[Site], cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
-    sites.iter().map(|site| cluster.node(site.node()).map_or("", |node| node.spec().host()))
+pub(crate) fn nodes<'a>(
+    sites: impl IntoIterator<Item = &'a Site>,
+    cluster: &'a Cluster,
+) -> impl Iterator<Item = &'a str> {
+    sites.into_iter().map(|site| cluster.node(site.node()).map_or("", |node| node.spec().host()))
 }
 
 /// A site's card indices, with `|` between.

@@ -1,4 +1,4 @@
-//! `--placements`: one CSV row for each pod offered.
+//! `--placements`: one CSV row for each pod offered, and for each size if its containers differ.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -26,18 +26,21 @@ impl<'a> Placements<'a> {
     }
 
     pub(super) fn add(&mut self, pod: &Job, sites: &[Site], cluster: &Cluster) {
-        let (size, cards) = (pod.request().size(), u64::from(pod.request().devices()));
-        let row: [&str; COLUMNS.len()] = [
-            &pod.label().to_string(),
-            &size.cpu().to_string(),
-            &size.memory().div_ceil(1 << 20).to_string(),
-            &cards.to_string(),
-            &size.get(GPU).checked_div(cards).unwrap_or(0).to_string(),
-            self.models.get(&pod.line()).unwrap_or(&""),
-            &text::nodes(sites, cluster).collect::<Vec<_>>().join(" "),
-            &sites.iter().filter(|_| cards > 0).map(text::cards).collect::<Vec<_>>().join(" "),
-        ];
-        self.file.row(&row);
+        for (index, part) in pod.request().parts().iter().enumerate() {
+            let (size, cards) = (part.size(), u64::from(part.devices()));
+            let sites = sites.iter().filter(|site| site.part() == index);
+            let row: [&str; COLUMNS.len()] = [
+                &pod.label().to_string(),
+                &size.cpu().to_string(),
+                &size.memory().div_ceil(1 << 20).to_string(),
+                &cards.to_string(),
+                &size.get(GPU).checked_div(cards).unwrap_or(0).to_string(),
+                self.models.get(&pod.line()).unwrap_or(&""),
+                &text::nodes(sites.clone(), cluster).collect::<Vec<_>>().join(" "),
+                &sites.filter(|_| cards > 0).map(text::cards).collect::<Vec<_>>().join(" "),
+            ];
+            self.file.row(&row);
+        }
     }
 
     pub(super) fn finish(self) -> Result<()> {

@@ -20,6 +20,7 @@ pub(super) struct Run<'a> {
     allocated_pct_max: f64,
     pods_placed: f64,
     pods_dropped: f64,
+    pods_across_gpu_groups: f64,
     pub(super) free_pct: Free,
     /// What was allocated at a load of 0%, 1%, 2% and so on.
     #[serde(skip)]
@@ -72,6 +73,7 @@ impl<'a> Run<'a> {
             allocated_pct_max: allocated().fold(0.0, f64::max),
             pods_placed: mean(|packed| packed.placed() as f64),
             pods_dropped: mean(|packed| packed.dropped() as f64),
+            pods_across_gpu_groups: mean(|packed| packed.straddles().groups() as f64),
             free_pct: Free {
                 slivers: mean(|packed| 100.0 * packed.leftover().slivers()),
                 cpu_or_memory: mean(|packed| 100.0 * packed.leftover().cpu_or_memory()),
@@ -108,6 +110,12 @@ pub(super) fn table(runs: &[Run<'_>]) -> Table {
         table.row(&format!("  {cause}"), percents(&|run| run.free_pct.parts()[index]));
     }
     table.row("pods placed", runs.iter().map(|run| format!("{:.0}", run.pods_placed)));
+    if runs.iter().any(|run| run.pods_across_gpu_groups > 0.0) {
+        table.row(
+            "  across GPU groups",
+            runs.iter().map(|run| format!("{:.0}", run.pods_across_gpu_groups)),
+        );
+    }
     table.row("pods dropped", runs.iter().map(|run| format!("{:.0}", run.pods_dropped)));
     for (reason, count) in first.skipped_by_reason {
         table.row(&format!("skipped: {reason}"), runs.iter().map(|_| count.to_string()));

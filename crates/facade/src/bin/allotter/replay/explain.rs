@@ -6,6 +6,7 @@ use std::mem::{Discriminant, discriminant};
 use allotter::cluster::{Obstacle, Refusal, StopCause};
 use allotter::placement::Site;
 use allotter::queue::{Booking, Wait};
+use allotter::request::Part;
 use allotter::sim::{Job, Record};
 use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
@@ -47,7 +48,7 @@ impl<'a> Explanation<'a> {
     }
 
     pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
-        let is_ours = |job: &Job| job.label().to_string() == self.label;
+        let is_ours = |job: &Job| job.is_called(self.label);
         let (mut cause, now) = (None, cluster.now());
         let (event, detail) = match record {
             Record::Submitted { job, .. } if is_ours(job) => ("submitted", needs(job, cluster)),
@@ -161,15 +162,29 @@ impl Step {
 
 fn needs(job: &Job, cluster: &Cluster) -> String {
     let request = job.request();
-    let copies = match u64::from(request.gang()) * u64::from(job.tasks()) {
-        1 => String::new(),
-        count => format!("{count} times "),
+    let part = |part: &Part| {
+        let copies = match u64::from(part.gang()) * u64::from(job.tasks()) {
+            1 => String::new(),
+            count => format!("{count} times "),
+        };
+        let models = match part.models().filter(|model| !model.is_empty()).collect::<Vec<_>>() {
+            models if models.is_empty() => String::new(),
+            models => format!(" ({})", models.join(" or ")),
+        };
+        format!("{copies}{}{models}", cluster.schema().display(part.size()))
     };
+    let mut needs = request.parts().iter().map(part).collect::<Vec<_>>().join(" and ");
+    if let Some(level) = request.required_level() {
+        write!(needs, " within one {level}").ok();
+    }
+    if let Some(level) = request.preferred_level() {
+        write!(needs, ", in one {level} if it can be,").ok();
+    }
     let limit = match request.time_limit() {
         Span::MAX => "with no time limit".to_owned(),
         limit => format!("for up to {}", exact(limit)),
     };
-    format!("it needs {copies}{} {limit}", cluster.schema().display(request.size()))
+    format!("it needs {needs} {limit}")
 }
 
 fn place(sites: &[Site], cluster: &Cluster) -> String {

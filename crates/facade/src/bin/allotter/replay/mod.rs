@@ -67,7 +67,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let workload = Workload::load(args)?;
     if let Some(label) = &args.explain {
-        let is_known = workload.jobs().any(|job| job.label().to_string() == *label);
+        let is_known = workload.jobs().any(|job| job.is_called(label));
         ensure!(
             is_known,
             "{}: no job {label:?} is played, so it cannot be explained",

@@ -1,4 +1,4 @@
-//! `--schedule`: one CSV row for each run of a task.
+//! `--schedule`: one CSV row for each run of a task, and for each size if its containers differ.
 
 use std::path::Path;
 
@@ -43,35 +43,38 @@ impl Schedule {
         stopped: Option<StopCause>,
         cluster: &Cluster,
     ) {
-        let (request, sites) = (allocation.request(), allocation.sites());
+        let request = allocation.request();
         let seconds = |time: Time| time.as_secs_f64().to_string();
-        let row: [&str; COLUMNS.len()] = [
-            &job.map_or_else(|| "executor".to_owned(), |job| job.label().to_string()),
-            &seconds(job.map_or(start, Job::submit_time)),
-            &seconds(start),
-            &seconds(cluster.now()),
-            &text::nodes(sites, cluster).collect::<Vec<_>>().join(" "),
-            &sites
-                .iter()
-                .filter(|_| request.devices() > 0)
-                .map(text::cards)
-                .collect::<Vec<_>>()
-                .join(" "),
-            &request.tier().to_string(),
-            match stopped {
-                None => "finished",
-                Some(StopCause::Preempted { .. }) => "preempted",
-                Some(_) => "interrupted",
-            },
-            &request.size().cpu().to_string(),
-            &request.size().memory().to_string(),
-            &request.size().get(GPU).to_string(),
-            request.tenant().unwrap_or_default(),
-            request.user().unwrap_or_default(),
-            job.and_then(Job::account).unwrap_or_default(),
-            job.and_then(Job::partition).unwrap_or_default(),
-        ];
-        self.0.row(&row);
+        let label = job.map_or_else(|| "executor".to_owned(), |job| job.label().to_string());
+        for (index, part) in request.parts().iter().enumerate() {
+            let sites = allocation.sites().iter().filter(|site| site.part() == index);
+            let row: [&str; COLUMNS.len()] = [
+                job.and_then(|job| job.part_name(index)).unwrap_or(&label),
+                &seconds(job.map_or(start, Job::submit_time)),
+                &seconds(start),
+                &seconds(cluster.now()),
+                &text::nodes(sites.clone(), cluster).collect::<Vec<_>>().join(" "),
+                &sites
+                    .filter(|_| part.devices() > 0)
+                    .map(text::cards)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                &request.tier().to_string(),
+                match stopped {
+                    None => "finished",
+                    Some(StopCause::Preempted { .. }) => "preempted",
+                    Some(_) => "interrupted",
+                },
+                &part.size().cpu().to_string(),
+                &part.size().memory().to_string(),
+                &part.size().get(GPU).to_string(),
+                request.tenant().unwrap_or_default(),
+                request.user().unwrap_or_default(),
+                job.and_then(Job::account).unwrap_or_default(),
+                job.and_then(Job::partition).unwrap_or_default(),
+            ];
+            self.0.row(&row);
+        }
     }
 
     pub(super) fn finish(self) -> Result<()> {

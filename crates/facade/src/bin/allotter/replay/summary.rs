@@ -39,6 +39,7 @@ pub(super) struct Run {
     work_lost_cpu_s: f64,
     idle_won_back: f64,
     locality: Locality,
+    straddled: Straddled,
     executors: Executors,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) explanation: Option<Vec<Step>>,
@@ -66,6 +67,13 @@ struct Locality {
 }
 
 #[derive(Debug, Serialize)]
+struct Straddled {
+    gpu_groups: u64,
+    racks: u64,
+    blocks: u64,
+}
+
+#[derive(Debug, Serialize)]
 struct Executors {
     launched: u64,
     target_met: f64,
@@ -89,7 +97,7 @@ impl Run {
         for (reason, count) in figures.refused() {
             *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
         }
-        let waits = Waits::from(figures.waits());
+        let (waits, straddles) = (Waits::from(figures.waits()), figures.straddles());
         let [host, rack, any] = allotter::Locality::ALL.map(|near| figures.placed(near));
         Self {
             queue: queue.name(),
@@ -117,6 +125,11 @@ impl Run {
             work_lost_cpu_s: figures.work_lost() / 1000.0,
             idle_won_back: figures.idle_won_back(),
             locality: Locality { host, rack, any },
+            straddled: Straddled {
+                gpu_groups: straddles.groups(),
+                racks: straddles.domains("rack"),
+                blocks: straddles.domains("block"),
+            },
             executors: Executors {
                 launched: figures.executors_launched(),
                 target_met: figures.executor_target_met(),
@@ -188,6 +201,18 @@ const SECTIONS: &[Section] = &[
             ("on a preferred host", |run| run.locality.share(run.locality.host)),
             ("in its rack", |run| run.locality.share(run.locality.rack)),
         ],
+    ),
+    (
+        |run| run.straddled.gpu_groups > 0,
+        &[("jobs across GPU groups", |run| run.straddled.gpu_groups.to_string())],
+    ),
+    (
+        |run| run.straddled.racks > 0,
+        &[("jobs across racks", |run| run.straddled.racks.to_string())],
+    ),
+    (
+        |run| run.straddled.blocks > 0,
+        &[("jobs across blocks", |run| run.straddled.blocks.to_string())],
     ),
     (
         |run| run.executors.launched > 0,

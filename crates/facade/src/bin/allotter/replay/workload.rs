@@ -156,10 +156,11 @@ fn read(args: &Args, path: &Path, zone: &Zone) -> Result<(String, Source, Cluste
     let machine = machine.transpose()?;
     let trace = input::read_jobs(&reader, path, machine.as_ref())?;
     let machine = machine.or_else(|| trace.machine().cloned()).or_else(|| {
-        trace.peak_machine().inspect(|_| {
+        trace.peak_machine().inspect(|machine| {
             output::warn(
                 "with no --nodes, the machine is one node the size of the trace's peak use",
             );
+            input::warn_of_unknown(&trace, machine);
         })
     });
     let machine = machine.with_context(|| {

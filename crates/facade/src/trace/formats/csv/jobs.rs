@@ -11,7 +11,7 @@ use crate::trace::formats::fields::{
 };
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
-use crate::trace::machine::Machine;
+use crate::trace::machine::{BLOCK, Machine, RACK};
 use crate::trace::text::header::{Column, Header, Measure, UNUSED};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
@@ -41,6 +41,8 @@ static PRIORITY: Column = Column::plain("priority");
 static CLASS: Column = Column::plain("class");
 static RESERVATION: Column = Column::plain("reservation");
 static HOSTS: Column = Column::plain("prefer preferredhost preferredhosts");
+static WITHIN: Column = Column::plain("within");
+static NEAR: Column = Column::plain("near");
 static TENANT: Column = Column::of(Measure::Label, "tenant");
 static TEAM: Column = Column::of(Measure::Label, "team");
 static PROJECT: Column = Column::of(Measure::Label, "project");
@@ -68,6 +70,8 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &CLASS,
     &RESERVATION,
     &HOSTS,
+    &WITHIN,
+    &NEAR,
     &TENANT,
     &ACCOUNT,
     &TEAM,
@@ -124,6 +128,9 @@ fn logged_job(
         hosts: row.text(&HOSTS).to_owned(),
         // Reservations mean nothing without times.
         reservation: if parser.is_some() { row.text(&RESERVATION) } else { "" }.to_owned(),
+        within: level(row, &WITHIN)?,
+        near: level(row, &NEAR)?,
+        shards: 0,
     };
     let mut job = LoggedJob {
         cpu: row
@@ -151,6 +158,16 @@ fn logged_job(
         Some(parser) => with_times(job, row, parser),
         None => Ok(Ok(job)),
     }
+}
+
+fn level(row: &Row<'_>, column: &'static Column) -> Result<Option<&'static str>, BadRow> {
+    let named = |cell: Cell<'_>| {
+        [RACK, BLOCK]
+            .into_iter()
+            .find(|level| cell.is_any_of(level))
+            .ok_or_else(|| cell.error("is neither rack nor block"))
+    };
+    row.get(column).filter(|cell| !cell.is_unknown()).map(named).transpose()
 }
 
 fn labels(row: &Row<'_>) -> Labels {

@@ -1,15 +1,15 @@
 //! Nodes in a table with common column names, of which `sinfo`'s output and the openb node lists are cases.
 
+use addr_alloc::GroupId;
 use resource_types::{Dialect, Resource, Unit};
 
-use crate::node::NodeSpec;
-use crate::request::{GPU, SLOTS_PER_DEVICE};
+use crate::node::{DeviceSpec, NodeSpec};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note};
-use crate::trace::formats::slurm::gres::gpus_in_gres;
+use crate::trace::formats::slurm::gres::Gres;
 use crate::trace::formats::slurm::host_list;
 use crate::trace::machine::builder::MachineBuilder;
-use crate::trace::machine::{LONGEST_NAME, Machine};
+use crate::trace::machine::{BLOCK, LONGEST_NAME, Machine, Member};
 use crate::trace::text::header::{Column, Header, UNUSED};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
@@ -18,10 +18,14 @@ static NAME: Column = Column::plain("name node nodename nodeid host hostname sn 
 static HOST_LIST: Column = Column::plain("nodelist hostnames");
 static COUNT: Column = Column::plain("count nodes quantity");
 static RACK: Column = Column::plain("rack");
+static BLOCKS: Column = Column::plain("block");
+static GROUPS: Column = Column::plain("gpugroups");
 static GRES: Column = Column::plain("gres");
 
-pub(crate) static COLUMNS: &[&Column] =
-    &[&NAME, &HOST_LIST, &COUNT, &RACK, &GRES, &CPUS, &MEMORY, &GPUS, &MODEL, &PARTITION, &UNUSED];
+pub(crate) static COLUMNS: &[&Column] = &[
+    &NAME, &HOST_LIST, &COUNT, &RACK, &BLOCKS, &GROUPS, &GRES, &CPUS, &MEMORY, &GPUS, &MODEL,
+    &PARTITION, &UNUSED,
+];
 
 pub(crate) fn read(
     lines: &mut Lines<'_>,
@@ -38,18 +42,12 @@ pub(crate) fn read(
             if dialect == Dialect::Kubernetes && memory_note.is_none() {
                 memory_note = bare_memory_note(&row, line);
             }
-            Ok((
-                spec(&row, dialect)?,
-                names(&row, machine.len())?,
-                short_text(&row, &PARTITION)?.to_owned(),
-            ))
+            Ok((member(&row, dialect)?, names(&row, machine.len())?))
         });
-        let Some((spec, names, partitions)) = machine.remarks.skip_or_fail(line, nodes)? else {
+        let Some((member, names)) = machine.remarks.skip_or_fail(line, nodes)? else {
             return Ok(());
         };
-        names
-            .into_iter()
-            .try_for_each(|name| machine.add(line, spec.clone().with_host(name), &partitions))
+        names.into_iter().try_for_each(|name| machine.add(line, member.named(name)))
     })?;
     machine.remarks.note_any(memory_note);
     Ok(())
@@ -68,7 +66,7 @@ fn check_length(cell: Cell<'_>) -> Result<Cell<'_>, BadRow> {
 }
 
 /// What the row's nodes have in common.
-fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, BadRow> {
+fn member(row: &Row<'_>, dialect: Dialect) -> Result<Member, BadRow> {
     let amount = |column, bare, unit| match row.filled(column)? {
         Some(cell) if cell.text.ends_with('+') => {
             Err(cell.error("stands for nodes of several sizes; run sinfo with -N"))
@@ -80,18 +78,52 @@ fn spec(row: &Row<'_>, dialect: Dialect) -> Result<NodeSpec, BadRow> {
         amount(&MEMORY, bare_memory, Unit::One)?,
         amount(&CPUS, Unit::One, Unit::Milli)?,
     );
-    let most = NodeSpec::MAX_DEVICES.into();
-    let (cards, model) = match (row.get(&GPUS), row.get(&GRES)) {
-        (Some(gpus), _) => (gpus.count(dialect, most)?, ""),
-        (None, Some(gres)) => Some(gpus_in_gres(check_length(gres)?)?)
-            .filter(|&(cards, _)| cards <= most)
-            .ok_or_else(|| gres.error(format_args!("is past the limit of {most}")))?,
-        (None, None) => (0, ""),
+    let gres = row
+        .get(&GRES)
+        .map(|cell| Gres::parse(check_length(cell)?))
+        .transpose()?
+        .unwrap_or_default();
+    let devices = devices(row, dialect, &gres)?;
+    let shards = gres.shards(&devices);
+    let spec = match &devices[..] {
+        [] => NodeSpec::new("", size).with_model(short_text(row, &MODEL)?),
+        _ => NodeSpec::new("", size).with_devices(devices),
     };
-    let model = Some(short_text(row, &MODEL)?).filter(|named| !named.is_empty()).unwrap_or(model);
-    Ok(NodeSpec::new("", size.with(GPU, u64::from(cards) * u64::from(SLOTS_PER_DEVICE)))
-        .with_model(model)
-        .in_rack(short_text(row, &RACK)?))
+    Ok(Member {
+        spec: spec.in_rack(short_text(row, &RACK)?).in_domain(BLOCK, short_text(row, &BLOCKS)?),
+        partitions: short_text(row, &PARTITION)?.to_owned(),
+        shards,
+    })
+}
+
+/// The other columns overrule `gres`, except that one model cannot stand for several.
+fn devices(row: &Row<'_>, dialect: Dialect, gres: &Gres<'_>) -> Result<Vec<DeviceSpec>, BadRow> {
+    let most = NodeSpec::MAX_DEVICES.into();
+    let cards = match (row.get(&GPUS), row.get(&GRES)) {
+        (Some(gpus), _) => gpus.count(dialect, most)?,
+        (None, Some(cell)) if gres.cards() > most => {
+            return Err(cell.error(format_args!("is past the limit of {most}")));
+        }
+        (None, _) => gres.cards(),
+    };
+    let mut devices: Vec<_> = match cards {
+        _ if cards == gres.cards() => gres.devices().collect(),
+        _ => vec![DeviceSpec::new(""); cards as usize],
+    };
+    let model = short_text(row, &MODEL)?;
+    if !model.is_empty() && devices.iter().all(|device| device.model() == devices[0].model()) {
+        let named = DeviceSpec::new(model);
+        devices = devices.iter().map(|device| named.clone().in_group(device.group())).collect();
+    }
+    let Some(cell) = row.get(&GROUPS).filter(|_| cards > 0) else { return Ok(devices) };
+    let groups = cell.count(dialect, most)?.max(1);
+    if cards % groups != 0 {
+        return Err(cell.error(format_args!("does not divide {cards} GPUs evenly")));
+    }
+    let in_group = |(device, index): (DeviceSpec, u32)| {
+        device.in_group(GroupId::new(index / (cards / groups)))
+    };
+    Ok(devices.into_iter().zip(0..).map(in_group).collect())
 }
 
 /// `before` is how many nodes came earlier.

@@ -1,29 +1,124 @@
-//! Slurm's lists of generic resources.
+//! Slurm's lists of generic resources, such as `gpu:a100:4(S:0-1),shard:a100:16,tmp:100G`.
 
+use addr_alloc::GroupId;
 use resource_types::Dialect::Slurm;
 
+use crate::node::DeviceSpec;
 use crate::trace::error::BadRow;
-use crate::trace::machine::Machine;
+use crate::trace::machine::{Machine, Shards};
 use crate::trace::text::rows::Cell;
 
-/// The GPUs, and the first model, in a list such as `gpu:a100:4(S:0-1),tmp:100G`.
-pub(crate) fn gpus_in_gres(cell: Cell<'_>) -> Result<(u32, &str), BadRow> {
-    let (mut cards, mut first_model) = (0_u32, "");
-    for entry in cell.text.split(',') {
-        let entry = entry.split('(').next().unwrap_or_default().trim();
-        let mut words = entry.split(':').filter(|word| !word.eq_ignore_ascii_case("no_consume"));
-        if !words.next().is_some_and(|name| cell.part(name).is_any_of("gpu gres/gpu")) {
-            continue;
-        }
-        let (model, count) = match (words.next(), words.next()) {
-            (Some(model), Some(count)) => (model, count),
-            (Some(count), None) if count.bytes().all(|byte| byte.is_ascii_digit()) => ("", count),
-            (model, _) => (model.unwrap_or_default(), "1"),
+/// More than any machine has, which bounds what a range can stand for.
+const MOST_SOCKETS: u32 = 1024;
+
+/// The entries of a list that concern GPUs.
+#[derive(Default)]
+pub(crate) struct Gres<'a> {
+    gpus: Vec<Entry<'a>>,
+    /// MPS divides a card in the same way, so it counts as shards.
+    shards: Vec<Entry<'a>>,
+}
+
+struct Entry<'a> {
+    model: &'a str,
+    count: u32,
+    sockets: Vec<u32>,
+}
+
+impl<'a> Gres<'a> {
+    pub(crate) fn parse(cell: Cell<'a>) -> Result<Self, BadRow> {
+        let (mut gres, mut is_in_brackets) = (Self::default(), false);
+        let ends_entry = |letter| {
+            is_in_brackets = letter == '(' || (is_in_brackets && letter != ')');
+            letter == ',' && !is_in_brackets
         };
-        cards = cards.saturating_add(cell.part(count).count(Slurm, Machine::MAX_DEVICES)?);
-        if first_model.is_empty() {
-            first_model = model;
+        for entry in cell.text.split(ends_entry) {
+            let (entry, note) = entry.split_once('(').unwrap_or((entry, ""));
+            let mut words =
+                entry.trim().split(':').filter(|word| !word.eq_ignore_ascii_case("no_consume"));
+            let list = match cell.part(words.next().unwrap_or_default()) {
+                name if name.is_any_of("gpu gres/gpu") => &mut gres.gpus,
+                name if name.is_any_of("shard gres/shard mps gres/mps") => &mut gres.shards,
+                _ => continue,
+            };
+            let (model, count) = match (words.next(), words.next()) {
+                (Some(model), Some(count)) => (model, count),
+                (Some(count), None) if count.bytes().all(|byte| byte.is_ascii_digit()) => {
+                    ("", count)
+                }
+                (model, _) => (model.unwrap_or_default(), "1"),
+            };
+            let count = cell.part(count).count(Slurm, Machine::MAX_DEVICES)?;
+            let sockets = sockets(note)
+                .ok_or_else(|| cell.error("has sockets that are not a list such as (S:0-1)"))?;
+            list.push(Entry { model, count, sockets });
         }
+        Ok(gres)
     }
-    Ok((cards, first_model))
+
+    pub(crate) fn cards(&self) -> u32 {
+        sum(&self.gpus)
+    }
+
+    pub(crate) fn shard_count(&self) -> u32 {
+        sum(&self.shards)
+    }
+
+    pub(crate) fn models(&self) -> impl Iterator<Item = &'a str> {
+        self.gpus
+            .iter()
+            .chain(&self.shards)
+            .map(|entry| entry.model)
+            .filter(|model| !model.is_empty())
+    }
+
+    /// Slurm names an entry's sockets and not which card is on which, so the cards are dealt evenly among them.
+    pub(crate) fn devices(&self) -> impl Iterator<Item = DeviceSpec> {
+        self.gpus.iter().flat_map(|Entry { model, count, sockets }| {
+            let (device, count) = (DeviceSpec::new(model), *count as usize);
+            (0..count).map(move |card| {
+                let socket = sockets.get(card * sockets.len() / count).copied();
+                device.clone().in_group(GroupId::new(socket.unwrap_or(0)))
+            })
+        })
+    }
+
+    /// Shards are divided evenly among the `devices` of their model, or among all if none has it.
+    pub(crate) fn shards(&self, devices: &[DeviceSpec]) -> Vec<Shards> {
+        let mut shards = Vec::<Shards>::new();
+        for entry in self.shards.iter().filter(|entry| entry.count > 0) {
+            let is_its = |device: &&DeviceSpec| device.model().eq_ignore_ascii_case(entry.model);
+            let is_untyped = !devices.iter().any(|device| is_its(&device));
+            let cards: Vec<_> =
+                devices.iter().filter(|device| is_untyped || is_its(device)).collect();
+            let alike = self.shards.iter().filter(|other| other.model == entry.model);
+            let count: u64 = alike.map(|other| u64::from(other.count)).sum();
+            for card in &cards {
+                if !shards.iter().any(|known| known.model == card.model()) {
+                    let on_a_card = count.div_ceil(cards.len() as u64);
+                    shards.push(Shards { model: card.model().to_owned(), on_a_card });
+                }
+            }
+        }
+        shards
+    }
+}
+
+fn sum(entries: &[Entry<'_>]) -> u32 {
+    entries.iter().map(|entry| entry.count).fold(0, u32::saturating_add)
+}
+
+/// The sockets in a note such as `S:0,2-3)`; none for a note of another kind.
+fn sockets(note: &str) -> Option<Vec<u32>> {
+    let Some(ranges) = note.trim().strip_prefix(['S', 's']).and_then(|rest| rest.strip_prefix(':'))
+    else {
+        return Some(Vec::new());
+    };
+    let mut sockets = Vec::new();
+    for range in ranges.split_once(')')?.0.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        sockets.extend((first <= last && last < MOST_SOCKETS).then_some(first..=last)?);
+    }
+    Some(sockets)
 }

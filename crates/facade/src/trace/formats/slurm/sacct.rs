@@ -3,7 +3,8 @@
 use resource_types::Dialect::Slurm;
 use resource_types::{Span, Unit};
 
-use super::gres::gpus_in_gres;
+use super::gres::Gres;
+use super::heterogeneous::Heterogeneous;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
@@ -84,13 +85,19 @@ pub(crate) fn read(
     if !header.has(&ELAPSED) {
         header.require(&[&START], advice)?;
     }
+    trace.has_whole_cpus = true;
+    let mut heterogeneous = Heterogeneous::default();
     for_each_row(lines, header, |line, row| {
         let job = row.and_then(|row| {
             let id = row.filled(&ID)?.or(row.filled(&RAW_ID)?).ok_or_else(|| row.missing(&ID))?;
             let is_step = id.text.contains('.');
             (!is_step).then(|| logged_job(&row, id.text, line, &mut parser, trace)).transpose()
         });
-        trace.remarks.skip_or_fail(line, job)?.flatten().map_or(Ok(()), |job| trace.add(job))
+        trace
+            .remarks
+            .skip_or_fail(line, job)?
+            .flatten()
+            .map_or(Ok(()), |job| heterogeneous.add(job, trace))
     })?;
     trace.rebase_dates(&parser, header)
 }
@@ -139,15 +146,25 @@ fn logged_job(
         (None, Some(cell)) => requested_memory(cell, cpus, nodes)?,
         (memory, _) => memory.unwrap_or(0),
     };
-    let gres = |column| known(column).map(gpus_in_gres).transpose();
+    let gres = |column| known(column).map(Gres::parse).transpose();
     let (given_gres, asked_gres) = (gres(&GIVEN_GRES)?, gres(&ASKED_GRES)?);
-    let cards = (given.cards.or(asked.cards).or(given_gres.map(|(cards, _)| cards)))
-        .or(asked_gres.map(|(on_each, _)| on_each.saturating_mul(nodes)));
+    let cards = (given.cards.or(asked.cards).or(given_gres.as_ref().map(Gres::cards)))
+        .or(asked_gres.as_ref().map(|on_each| on_each.cards().saturating_mul(nodes)));
+    let shards = given.shards.or(asked.shards).or(given_gres.as_ref().map(Gres::shard_count));
+    let shards =
+        shards.map(|all| all.div_ceil(nodes)).or(asked_gres.as_ref().map(Gres::shard_count));
     // The model that a job was given is not one that it insisted on.
-    let model = asked.model.or(asked_gres.map(|(_, model)| model)).unwrap_or_default();
+    let models = match asked_gres {
+        Some(gres) if asked.models.is_empty() => gres.models().collect(),
+        _ => asked.models,
+    };
+    if models.iter().any(|model| *model != models[0]) {
+        trace.remarks.note("a job that asked for several GPU models may get any mix of them");
+    }
 
     let constraints = NodeConstraints {
-        models: model.to_owned(),
+        models: models.join("|"),
+        shards: shards.filter(|_| cards.unwrap_or(0) == 0).unwrap_or(0),
         partitions: row.text(&PARTITION).to_owned(),
         ..NodeConstraints::default()
     };
@@ -174,13 +191,14 @@ struct Tres<'a> {
     memory: Option<u64>,
     nodes: Option<u32>,
     cards: Option<u32>,
-    model: Option<&'a str>,
+    shards: Option<u32>,
+    models: Vec<&'a str>,
 }
 
 impl<'a> Tres<'a> {
     /// Such as `billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`.
     fn parse(cell: Cell<'a>) -> Result<Self, BadRow> {
-        let (mut size, mut by_model) = (Self::default(), None);
+        let (mut size, mut by_model) = (Self::default(), [None::<u32>; 2]);
         for item in cell.text.split(',') {
             let (name, amount) = item
                 .split_once('=')
@@ -195,15 +213,18 @@ impl<'a> Tres<'a> {
                 ("mem", _) => size.memory = Some(amount.amount(Slurm, Unit::Mebi, Unit::One)?),
                 ("node", _) => size.nodes = Some(amount.count(Slurm, Machine::MAX_NODES)?),
                 ("gres/gpu", None) => size.cards = Some(amount.count(Slurm, Machine::MAX_DEVICES)?),
-                ("gres/gpu", model) => {
-                    let cards = amount.count(Slurm, Machine::MAX_DEVICES)?;
-                    size.model = model.filter(|_| by_model.is_none());
-                    by_model = Some(cards.saturating_add(by_model.unwrap_or(0)));
+                ("gres/shard" | "gres/mps", None) => {
+                    size.shards = Some(amount.count(Slurm, u32::MAX)?);
+                }
+                (name @ ("gres/gpu" | "gres/shard" | "gres/mps"), Some(model)) => {
+                    let sum = by_model[usize::from(name != "gres/gpu")].get_or_insert(0);
+                    *sum = sum.saturating_add(amount.count(Slurm, Machine::MAX_DEVICES)?);
+                    size.models.push(model);
                 }
                 _ => {}
             }
         }
-        Ok(Self { cards: size.cards.or(by_model), ..size })
+        Ok(Self { cards: size.cards.or(by_model[0]), shards: size.shards.or(by_model[1]), ..size })
     }
 }
 

@@ -3,6 +3,8 @@
 //! Each node offers the cheapest victims that it finds for more containers, and the offers are taken cheapest first.
 //! The choice is greedy, as the best one is a set cover. In the end everybody is spared who can be.
 
+mod parts;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -11,11 +13,11 @@ use opportunistic::{Class, ContainerState, NodeId};
 use smallvec::SmallVec;
 
 use super::rooms::Rooms;
-use super::victim::{Cost, Victim};
+use super::victim::{Cost, Harm, Victim};
 use crate::cluster::{Allocation, Cluster, Proposal};
 use crate::node::{Node, Room, job_of};
 use crate::placement::{Site, Sites};
-use crate::request::{JobId, Request};
+use crate::request::{JobId, NodeSet, Request};
 use crate::tenants::{Losses, Rights};
 
 /// Positions in [`Chooser::victims`].
@@ -23,11 +25,15 @@ type Picks = SmallVec<[usize; 8]>;
 
 pub(super) struct Chooser<'a> {
     cluster: &'a Cluster,
-    request: &'a Request,
+    request: Request,
+    /// The only nodes that will do, if `open` does not say.
+    domain: Option<NodeSet>,
     /// `None` if only opportunistic work may go.
     rights: Option<Rights<'a>>,
     /// The only sites that will do, in order of node.
-    fixed: Option<&'a [Site]>,
+    fixed: Option<Sites>,
+    /// Whether those were chosen here, for a job of several parts, and may be chosen again.
+    may_move: bool,
     /// `None` for a node that the job may not use.
     open: &'a dyn Fn(&'a Node) -> Option<Rooms<'a>>,
     is_tentative: &'a dyn Fn(JobId) -> bool,
@@ -50,12 +56,14 @@ struct Spot<'a> {
 impl<'a> Chooser<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
-        request: &'a Request,
+        request: &Request,
         open: &'a dyn Fn(&'a Node) -> Option<Rooms<'a>>,
     ) -> Self {
         Self {
             cluster,
-            request,
+            request: request.clone(),
+            domain: None,
+            may_move: false,
             rights: None,
             is_tentative: &|_| false,
             fixed: None,
@@ -77,17 +85,40 @@ impl<'a> Chooser<'a> {
         Self { rights: Some(rights), is_tentative, ..self }
     }
 
-    pub(super) fn at(self, sites: &'a [Site]) -> Self {
-        Self { fixed: Some(sites), ..self }
+    pub(super) fn at(self, sites: &[Site]) -> Self {
+        Self { fixed: Some(sites.into()), ..self }
+    }
+
+    pub(super) fn within(self, domain: Option<NodeSet>) -> Self {
+        Self { domain, ..self }
+    }
+
+    /// What the victims chosen so far cost, with their age and without.
+    pub(super) fn cost_so_far(&self) -> (Harm, Option<Cost>) {
+        let cost = Cost::of(self.chosen(), 1, true);
+        (cost.map(Cost::harm), cost)
     }
 
     /// Chooses victims until the job fits on `nodes`, or on other nodes that those victims leave.
     pub(super) fn make_room(&mut self, nodes: impl Iterator<Item = NodeId> + Clone) -> Option<()> {
-        let has_free_room =
-            |node: &Node| node.reclaimable().is_some_and(|room| room.fits(self.request));
-        for node in nodes.clone().filter(|&node| self.cluster.node(node).is_some_and(has_free_room))
-        {
-            self.look_at(node);
+        if self.fixed.is_some() || self.request.only_part().is_some() {
+            return self.take_offers(nodes);
+        }
+        let sites = self.site_parts(nodes)?;
+        self.fix(sites.clone());
+        self.take_offers(sites.iter().map(Site::node))
+    }
+
+    fn take_offers(&mut self, nodes: impl Iterator<Item = NodeId> + Clone) -> Option<()> {
+        for node in nodes.clone() {
+            if self
+                .cluster
+                .node(node)
+                .and_then(Node::reclaimable)
+                .is_some_and(|room| room.fits(&self.request))
+            {
+                self.look_at(node);
+            }
         }
         if self.wanted() == 0 {
             return Some(());
@@ -136,13 +167,18 @@ impl<'a> Chooser<'a> {
     }
 
     /// Spares each victim without which the job still fits and the rest `are_enough`, and places the job.
-    pub(super) fn finish(mut self, are_enough: impl Fn(&Self) -> bool) -> Option<Proposal> {
+    /// `request` is the job as it was submitted.
+    pub(super) fn finish(
+        mut self,
+        request: &Request,
+        are_enough: impl Fn(&Self) -> bool,
+    ) -> Option<Proposal> {
         let mut chosen: Vec<_> =
             (0..self.victims.len()).filter(|&at| self.victims[at].is_chosen).collect();
         chosen.sort_by_key(|&victim| Reverse(self.victims[victim].order()));
         chosen.retain(|&victim| {
             self.set_chosen(victim, false);
-            let is_needed = self.wanted() > 0 || !are_enough(&self);
+            let is_needed = !are_enough(&self) || (self.wanted() > 0 && !self.move_parts());
             if is_needed {
                 self.set_chosen(victim, true);
             }
@@ -151,8 +187,8 @@ impl<'a> Chooser<'a> {
         let mut victims: Vec<_> =
             chosen.iter().map(|&victim| self.victims[victim].job.request.job()).collect();
         victims.sort_unstable();
-        let sites = self.fixed.map_or_else(|| self.sites(), |sites| Some(sites.into()))?;
-        Some(Proposal { request: self.request.clone(), sites, victims })
+        let sites = self.fixed.take().or_else(|| self.sites())?;
+        Some(Proposal { request: request.clone(), sites, victims })
     }
 
     fn sites(&self) -> Option<Sites> {
@@ -166,7 +202,7 @@ impl<'a> Chooser<'a> {
         for (node, spot) in spots {
             let mut room = self.rooms(spot, &[]).room();
             for _ in 0..(self.request.gang() as usize - sites.len()).min(spot.containers as usize) {
-                sites.push(Site { node, devices: room.pack(self.request)? });
+                sites.push(Site::on(node, room.pack(self.request.first())?));
             }
         }
         sites.sort_by_key(Site::node);
@@ -210,7 +246,8 @@ impl<'a> Chooser<'a> {
 
     fn look_at(&mut self, id: NodeId) {
         if !self.spots.contains_key(&id) {
-            let node = self.cluster.node(id);
+            let is_within = self.domain.as_ref().is_none_or(|nodes| nodes.contains(id));
+            let node = self.cluster.node(id).filter(|_| is_within);
             let spot = node.and_then(|node| {
                 Some(Spot {
                     rooms: (self.open)(node)?,
@@ -251,14 +288,23 @@ impl<'a> Chooser<'a> {
 
     fn count(&self, node: NodeId, rooms: &Rooms<'_>) -> u32 {
         let mut room: Room = rooms.room();
-        let Some(sites) = self.fixed else { return room.count(self.request) };
-        let sites = &sites[sites.partition_point(|site| site.node < node)..];
-        let mut sites = sites.iter().take_while(|site| site.node == node);
-        sites
-            .try_fold(0, |count, site| {
-                room.try_take(self.request, &site.devices).then_some(count + 1)
-            })
-            .unwrap_or(0)
+        let Some(sites) = self.fixed_on(node) else {
+            return self
+                .request
+                .only_part()
+                .filter(|part| part.allows(node))
+                .map_or(0, |part| room.count(part));
+        };
+        let take = |count, site: &Site| {
+            room.try_take(site.part_of(&self.request), &site.devices).then_some(count + 1)
+        };
+        sites.iter().try_fold(0, take).unwrap_or(0)
+    }
+
+    fn fixed_on(&self, node: NodeId) -> Option<&[Site]> {
+        let sites = self.fixed.as_ref()?;
+        let first = sites.partition_point(|site| site.node < node);
+        Some(&sites[first..sites.partition_point(|site| site.node <= node)])
     }
 
     fn choose(&mut self, victim: usize) {
@@ -306,34 +352,50 @@ impl<'a> Chooser<'a> {
     fn offer(&mut self, node: NodeId) -> Option<(Cost, Picks)> {
         self.look_at(node);
         let spot = self.spot(node)?;
-        let may_go = |&victim: &usize| !self.victims[victim].is_chosen && self.permits(victim, &[]);
-        let pool: Picks = spot.victims.iter().copied().filter(may_go).collect();
+        let pool = self.pool(spot);
         let one_more = spot.containers + 1;
         let most = self.count(node, &self.rooms(spot, &pool)).min(spot.containers + self.wanted());
         let targets =
             [one_more, most].into_iter().take(most.checked_sub(one_more)?.min(1) as usize + 1);
-        // The least urgent may use up what a guarantee lets go, and still not be enough.
         let gather = |target| {
+            let missing = |rooms: &Rooms<'_>| match self.fixed_on(node) {
+                Some(sites) => rooms.missing_at(&self.request, sites),
+                None => rooms.missing(self.request.first(), target),
+            };
+            let is_enough = |rooms: &Rooms<'_>| self.count(node, rooms) >= target;
+            // The least urgent may use up what a guarantee lets go, and still not be enough.
             [true, false]
                 .into_iter()
-                .find_map(|by_level| self.gather(node, &pool, target, by_level))
+                .find_map(|by_level| self.gather(spot, &pool, by_level, is_enough, missing))
         };
         let options: SmallVec<[Picks; 2]> = targets.filter_map(gather).collect();
         options.into_iter().filter_map(|picks| Some((self.cost(node, &picks)?, picks))).min()
     }
 
-    /// Some of `pool`, without which `node` holds `target` containers.
-    fn gather(&self, node: NodeId, pool: &[usize], target: u32, by_level: bool) -> Option<Picks> {
-        let spot = self.spot(node)?;
+    /// The spot's victims that may still go.
+    fn pool(&self, spot: &Spot<'a>) -> Picks {
+        let may_go = |&victim: &usize| !self.victims[victim].is_chosen && self.permits(victim, &[]);
+        spot.victims.iter().copied().filter(may_go).collect()
+    }
+
+    /// Some of `pool`, without which the spot's room `is_enough`. `missing` says how far it is from that.
+    fn gather(
+        &self,
+        spot: &Spot<'a>,
+        pool: &[usize],
+        by_level: bool,
+        is_enough: impl Fn(&Rooms<'_>) -> bool,
+        missing: impl Fn(&Rooms<'_>) -> i64,
+    ) -> Option<Picks> {
         let (mut rooms, mut picks) = (self.rooms(spot, &[]), Picks::new());
-        while self.count(node, &rooms) < target {
-            let before = rooms.missing(self.request, target);
+        while !is_enough(&rooms) {
+            let before = missing(&rooms);
             let left =
                 pool.iter().copied().filter(|&at| !picks.contains(&at) && self.permits(at, &picks));
             let next = left.min_by_key(|&position| {
                 let (victim, mut rooms) = (&self.victims[position], rooms.clone());
                 rooms.remove(victim.job);
-                let missing = rooms.missing(self.request, target);
+                let missing = missing(&rooms);
                 (missing >= before, by_level.then(|| victim.level()), missing, victim.order())
             })?;
             rooms.remove(self.victims[next].job);
@@ -342,7 +404,7 @@ impl<'a> Chooser<'a> {
         picks.sort_by_key(|&victim| self.victims[victim].order());
         for position in (0..picks.len()).rev() {
             let victim = picks.remove(position);
-            if self.count(node, &self.rooms(spot, &picks)) < target {
+            if !is_enough(&self.rooms(spot, &picks)) {
                 picks.insert(position, victim);
             }
         }

@@ -1,0 +1,67 @@
+//! Naming what a job lacks on nodes that cannot hold it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use resource_types::Resource;
+
+use super::Obstacle;
+use crate::node::{Node, Room};
+use crate::request::{Part, Request};
+
+/// Nodes, and the room that each offers.
+type Rooms<'a> = [(&'a Node, &'a Room)];
+
+/// Why `request` does not fit in `rooms`. What one container lacks comes first, since no domain could mend that.
+pub(super) fn shortage(request: &Request, rooms: &Rooms<'_>) -> Obstacle {
+    if let Some(obstacle) = request.parts().iter().find_map(|part| container_shortage(part, rooms))
+    {
+        return obstacle;
+    } else if let Some(level) = request.required_level() {
+        return domain_shortage(request, level, rooms);
+    }
+    match request.total().check_fit(&rooms.iter().map(|(_, room)| room.amounts()).sum()) {
+        Err(shortfall) => Obstacle::ClusterShort { shortfall },
+        Ok(()) => Obstacle::Fragmented,
+    }
+}
+
+fn container_shortage(part: &Part, rooms: &Rooms<'_>) -> Option<Obstacle> {
+    let rooms = rooms.iter().filter(|(node, _)| part.allows(node.id())).map(|&(_, room)| room);
+    let devices = rooms.clone().map(|room| room.most_devices(part.filter(), part.slots()));
+    let Some(available) = devices.max() else { return Some(Obstacle::NoNodes) };
+    if available < part.devices() && (part.filter().has_models() || part.is_in_one_group()) {
+        let (models, needed) = (part.models().map(Into::into).collect(), part.devices());
+        return Some(Obstacle::DevicesShort {
+            models,
+            in_one_group: part.is_in_one_group(),
+            needed,
+            available,
+        });
+    }
+    let most = rooms.fold(Resource::ZERO, |most, room| most.each_max(room.amounts()));
+    part.size().check_fit(&most).err().map(|shortfall| Obstacle::NodeShort { shortfall })
+}
+
+fn domain_shortage(request: &Request, level: &str, rooms: &Rooms<'_>) -> Obstacle {
+    let merged = request.merged_apart();
+    for part in merged.iter().chain(request.parts()) {
+        let mut counts = BTreeMap::<_, u32>::new();
+        for (node, room) in rooms.iter().filter(|(node, _)| part.allows(node.id())) {
+            if let Some(name) = node.spec().domain(level) {
+                let count = counts.entry(name).or_default();
+                *count = count.saturating_add(room.count(part));
+            }
+        }
+        match counts.into_iter().min_by_key(|&(_, count)| Reverse(count)) {
+            None => return Obstacle::NoDomains { level: level.into() },
+            Some((name, count)) if count < part.gang() => {
+                let (needed, apart, best) =
+                    (part.gang(), part.is_apart(), Some((name.into(), count)));
+                return Obstacle::DomainShort { level: level.into(), needed, apart, best };
+            }
+            Some(_) => {}
+        }
+    }
+    Obstacle::DomainShort { level: level.into(), needed: request.gang(), apart: false, best: None }
+}
