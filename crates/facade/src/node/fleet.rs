@@ -161,6 +161,7 @@ impl Fleet {
         self.largest_group = self.largest_group.max(largest_group.unwrap_or(whole.devices().len()));
         self.has_groups |= largest_group.is_some();
         self.class_rooms.extend((hardware_class == next).then_some(whole));
+        let spec = spec.sharing(self.class_rooms[hardware_class].layout());
         self.domains.add(id, &spec);
         self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();

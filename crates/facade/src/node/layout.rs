@@ -41,13 +41,13 @@ pub(crate) struct Layout(Option<Arc<Devices>>);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Devices {
+    /// Hashed once, because a layout is part of a node's state.
+    digest: u64,
     /// By index; just one if all are alike.
     specs: Box<[DeviceSpec]>,
     /// The indices in each group, if there are several.
     groups: Box<[Box<[u16]>]>,
     has_several_models: bool,
-    /// Hashed once, because a layout is part of a node's state.
-    digest: u64,
 }
 
 impl Layout {

@@ -136,6 +136,11 @@ impl NodeSpec {
         &self.layout
     }
 
+    /// Shares the list of an equal layout, which makes the two quick to compare.
+    pub(super) fn sharing(self, layout: &Layout) -> Self {
+        Self { layout: layout.clone(), ..self }
+    }
+
     /// `None` unless the amount makes whole devices, and not too many.
     pub(crate) fn device_count(&self) -> Option<u16> {
         let (amount, slots) = (self.capacity.get(GPU), u64::from(SLOTS_PER_DEVICE));

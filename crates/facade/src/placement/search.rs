@@ -241,7 +241,7 @@ impl Search<'_> {
             return score_on(allowed.pick(part, strategy.unwrap_or(Strategy::Pack)));
         }
         let layout = room.layout();
-        let model = |index| if layout.has_several_models() { layout.model(index) } else { "" };
+        let model = |index| layout.has_several_models().then(|| layout.model(index));
         let state = |index: u16| (room.devices()[usize::from(index)], model(index));
         let mut distinct: DeviceList = allowed.suitable(part).collect();
         distinct.sort_by_key(|&index| state(index));
