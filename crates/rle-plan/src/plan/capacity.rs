@@ -145,7 +145,12 @@ fn check_limit(capacity: &Resource) -> Result<(), CapacityError> {
 
 /// Returns the occurrences of `run` that hold the start of `excess`, or an instant in `excess` a
 /// whole number of cycles later. Those between and after them go to `rest`.
-fn split_off_repeats(run: &Run, excess: Interval, cycle: Span, rest: &mut Vec<Run>) -> Option<Run> {
+pub(super) fn split_off_repeats(
+    run: &Run,
+    excess: Interval,
+    cycle: Span,
+    rest: &mut Vec<Run>,
+) -> Option<Run> {
     let first = run.holding(excess.start())?;
     let once_a_cycle = |first| Run::endless(first, cycle, run.size.clone());
     let limit = match excess.end() {

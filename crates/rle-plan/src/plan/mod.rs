@@ -4,6 +4,7 @@ mod agent;
 mod cap;
 mod cap_bound;
 mod capacity;
+mod cut;
 mod draft;
 mod error;
 mod index;

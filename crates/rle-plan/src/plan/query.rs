@@ -43,6 +43,11 @@ impl Plan {
         self.longest_period
     }
 
+    /// Returns the time before which it has [forgotten](Self::forget_before) everything; at first [`Time::MIN`].
+    pub fn forgotten_before(&self) -> Time {
+        self.ledger.since
+    }
+
     /// Returns how many reservations it holds.
     pub fn len(&self) -> usize {
         self.reservations.len()
