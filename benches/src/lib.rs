@@ -22,6 +22,7 @@ mod peers;
 mod plan;
 mod replay;
 mod resource;
+mod stored;
 mod suite;
 mod timeline;
 mod timer;
@@ -38,6 +39,7 @@ pub const SUBJECTS: &[fn(&mut Suite)] = &[
     heartbeat::rows,
     pack::rows,
     gang::rows,
+    stored::rows,
     replay::rows,
     backlog::rows,
 ];

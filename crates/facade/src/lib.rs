@@ -15,6 +15,8 @@ pub mod queue;
 pub mod request;
 #[cfg(feature = "sim")]
 pub mod sim;
+#[cfg(feature = "serde")]
+mod stored;
 pub mod tenants;
 #[cfg(feature = "sim")]
 pub mod trace;

@@ -73,7 +73,7 @@ fn install(outside: &Outside, name: &str, source: &[&str]) -> Result<()> {
     Ok(writeln!(stdout(), "package install, {name} ... ok")?)
 }
 
-/// Runs the packaged example as a project whose only dependency is its crate.
+/// Runs the packaged example as a project whose only dependency is its crate, and for serde a format.
 fn run_example(outside: &Outside, package: &Package, example: &Target) -> Result<()> {
     let Package { name, version, manifest_path, .. } = package;
     let Target { name: program, edition, required_features, src_path, .. } = example;
@@ -81,12 +81,18 @@ fn run_example(outside: &Outside, package: &Package, example: &Target) -> Result
     let source = Value::from(outside.unpacked(package).join(within).to_string_lossy());
     let project = outside.path().join("examples").join(program);
     fs::create_dir_all(&project)?;
+    let format = if required_features.iter().any(|name| name == "serde") {
+        "serde_json = \"1\""
+    } else {
+        ""
+    };
     let manifest = format!(
         r#"package = {{ name = "example-{program}", edition = "{edition}" }}
 bin = [{{ name = "example-{program}", path = {source} }}]
 
 [dependencies]
 {name} = {{ version = "{version}", default-features = false, features = {required_features:?} }}
+{format}
 "#
     );
     fs::write(project.join("Cargo.toml"), manifest)?;

@@ -8,7 +8,7 @@ use super::pool::Commitment;
 use crate::node::container_of;
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Request};
-use crate::tenants::AccountId;
+use crate::tenants::{AccountId, Accounts};
 
 /// A job that a cluster holds room for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,6 +77,14 @@ impl Allocation {
     pub(super) fn is_planned(&self) -> bool {
         self.request.class() == Class::Guaranteed
             && !matches!(self.stopping, Some(StopCause::Preempted { .. }))
+    }
+
+    /// Counts it in accounts that are being made afresh.
+    pub(super) fn count_in(&mut self, accounts: &mut Accounts, now: Time) {
+        let user = *self.account.insert(accounts.add(&self.request, now, 0));
+        if self.stopping.is_some() {
+            accounts.stop(user, &self.request, 0);
+        }
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = (ContainerId, &Site)> {

@@ -119,7 +119,7 @@ impl Cluster {
         let pinned = self.pins.nodes_of(request);
         let is_eligible =
             |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
-        self.fleet.domains().members(level).iter().any(|members| {
+        self.fleet.domains().members(level).any(|members| {
             let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
             self.hold_when_idle(request, &nodes.filter(|node| counts(node)))
         })

@@ -6,6 +6,8 @@ use crate::request::JobId;
 
 /// Something that the caller must act on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Event {
     /// A job that had to wait for victims, or in a node's queue, may now run.
@@ -26,6 +28,8 @@ pub enum Event {
 
 /// Why a job must stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum StopCause {
     /// Guaranteed work needs its room, or its tenant's limit.

@@ -2,14 +2,14 @@
 
 use hashbrown::HashMap;
 use opportunistic::{Class, ContainerId, EnqueueError, NodeId};
-use resource_types::{Interval, Time};
+use resource_types::Time;
 use rle_plan::Timeline;
 use smallvec::smallvec;
 
 use super::allocation::{Allocation, containers};
 use super::pool::Commitment;
 use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
-use crate::node::{Node, Room, container_of, job_of};
+use crate::node::{DeviceList, Node, Room, container_of, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Part, Request};
 
@@ -24,6 +24,8 @@ pub struct UnknownJob {
 
 /// Whether a committed job runs yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Start {
     /// It runs from now.
@@ -47,9 +49,9 @@ impl Cluster {
         let commitment = self
             .admissible_commitment(&request)
             .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
-        if let Some(site) =
-            sites.iter().find(|site| !self.is_usable(site.node, &request, commitment.as_ref()))
-        {
+        let unusable =
+            sites.iter().find(|site| !self.is_usable(site.node, &request, commitment.as_ref()));
+        if let Some(site) = unusable.or_else(|| self.unsuitable(&request, &sites)) {
             return Err(taken(site.node));
         }
         let free = self.check_sites(&request, &sites, |node| node.free().cloned());
@@ -75,7 +77,8 @@ impl Cluster {
     }
 
     /// Records a job that has been running at `sites` since `started`, whatever reservations say and
-    /// whether or not its nodes are open.
+    /// whether or not its nodes and devices are in service: it is not told to stop. Where a site names no devices,
+    /// failed ones are the last to be chosen.
     ///
     /// # Errors
     ///
@@ -106,7 +109,8 @@ impl Cluster {
                 (self.fleet.get(site.node).ok_or(taken(site.node))?, site.part_of(&request));
             let room = rooms.entry(site.node).or_insert_with(|| node.untouched());
             if site.devices.is_empty() {
-                site.devices = room.pack(part).ok_or(taken(site.node))?;
+                let failed: DeviceList = node.failed_devices().collect();
+                site.devices = room.pack_avoiding(part, &failed).ok_or(taken(site.node))?;
             } else if !room.try_take(part, &site.devices) {
                 return Err(taken(site.node));
             }
@@ -245,27 +249,6 @@ impl Cluster {
         }
     }
 
-    /// Works out a job's commitment afresh, as reservations and its start now stand.
-    pub(super) fn renew_commitment(&mut self, job: JobId) {
-        let Some(allocation) = self.jobs.get_mut(&job) else { return };
-        let Some(old) = allocation.commitment.take() else { return };
-        self.pool.update(Timeline::remove, &old, &allocation.request);
-        let allocation = &self.jobs[&job];
-        let new = self.commitment_from(&allocation.request, allocation.started.unwrap_or(self.now));
-        if let Some(commitment) = &new {
-            self.pool.update(Timeline::add, commitment, &allocation.request);
-        }
-        if new.as_ref() != Some(&old) {
-            self.journal.record(job, self.journal_length());
-        }
-        self.jobs.entry(job).and_modify(|allocation| allocation.commitment = new);
-    }
-
-    pub(super) fn commitment_from(&self, request: &Request, started: Time) -> Option<Commitment> {
-        let window = Interval::new(self.now, started.saturating_add(request.time_limit())).ok()?;
-        (request.class() == Class::Guaranteed).then(|| self.commitment(request, window))
-    }
-
     fn check_new(&self, request: &Request) -> Result<(), Refusal> {
         if self.jobs.contains_key(&request.job()) {
             return Err(Refusal::never(Obstacle::DuplicateJob { job: request.job() }));
@@ -371,18 +354,18 @@ impl Cluster {
         }
     }
 
-    fn note_change(&mut self, request: &Request) {
+    pub(super) fn note_change(&mut self, request: &Request) {
         if request.class() == Class::Guaranteed {
             self.journal.record(request.job(), self.journal_length());
         }
     }
 
     /// Catching up on more changes costs as much as looking at every job.
-    fn journal_length(&self) -> usize {
+    pub(super) fn journal_length(&self) -> usize {
         2 * self.jobs.len() + 64
     }
 
-    fn record(&mut self, mut allocation: Allocation) {
+    pub(super) fn record(&mut self, mut allocation: Allocation) {
         allocation.serial = self.next_serial;
         self.next_serial.0 += 1;
         if let Some(accounts) = &mut self.accounts {
@@ -397,7 +380,7 @@ impl Cluster {
 }
 
 /// Each part needs as many sites as it has containers.
-fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusal> {
+pub(super) fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusal> {
     let mut counts = vec![0; request.parts().len()];
     for site in sites {
         if let Some(count) = counts.get_mut(site.part()) {

@@ -1,6 +1,9 @@
 //! The state: nodes, devices, reservations, and what runs where.
 
 mod allocation;
+mod changes;
+mod commitments;
+mod cuts;
 mod diagnose;
 mod event;
 mod forecast;
@@ -13,6 +16,8 @@ mod propose;
 mod refusal;
 mod reservations;
 mod shortage;
+#[cfg(feature = "serde")]
+mod stored;
 mod tenants;
 mod victims;
 
@@ -20,22 +25,27 @@ use std::collections::VecDeque;
 
 pub use allocation::Allocation;
 use allocation::Serial;
+pub use changes::TimeLimitError;
 pub use event::{Event, StopCause};
 use forecast::PooledForecast;
 pub(crate) use future::{FAR, Future, Hold, News, window};
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
-pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode};
+pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode, UpdateNodeError};
 use opportunistic::NodeId;
 pub(crate) use pins::Pins;
 #[cfg(feature = "config")]
 pub(crate) use pins::WHOLE_NODE;
 use pool::{Load, Pool};
 pub use propose::Proposal;
+#[cfg(feature = "serde")]
+pub(crate) use propose::check_parts;
 pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
 use resource_types::{Resource, Schema, Time};
 use rle_plan::{Plan, Timeline};
+#[cfg(feature = "serde")]
+pub(crate) use stored::{StoredSite, checked_sites};
 pub(crate) use victims::Claim;
 
 use crate::journal::{Digest, Journal};
@@ -71,7 +81,7 @@ use crate::tenants::Accounts;
 /// assert!(cluster.job(service.job()).is_some_and(|job| job.started().is_some()));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Cluster {
     schema: Schema,
     now: Time,
@@ -89,6 +99,16 @@ pub struct Cluster {
     journal: Journal<JobId>,
     /// The changes to nodes, devices and reservations, so that a queue knows when to plan afresh.
     layout: Digest,
+}
+
+/// How a state was reached is no part of it.
+impl PartialEq for Cluster {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.schema, self.now, &self.fleet, &self.pool)
+            == (&other.schema, other.now, &other.fleet, &other.pool)
+            && (&self.pins, &self.jobs, &self.accounts, &self.events)
+                == (&other.pins, &other.jobs, &other.accounts, &other.events)
+    }
 }
 
 /// Time cannot go back.
@@ -219,7 +239,7 @@ impl Cluster {
     }
 
     pub(crate) fn jobs_per_node(&self) -> usize {
-        self.jobs.len().checked_div(self.fleet.ids()).unwrap_or(0)
+        self.jobs.len().checked_div(self.fleet.len()).unwrap_or(0)
     }
 
     pub(crate) fn layout(&self) -> Digest {

@@ -1,12 +1,12 @@
 //! Nodes and devices joining, failing and leaving.
 
 use opportunistic::{Class, ContainerState, NodeId, Resident};
-use resource_types::{Interval, Kind};
+use resource_types::{Kind, Resource};
 use rle_plan::Eviction;
 
 use super::{Cluster, StopCause};
-use crate::node::{Node, NodeSpec, NodeStatus, job_of};
-use crate::request::GPU;
+use crate::node::{Node, NodeSpec, NodeStatus, Occupant, job_of};
+use crate::request::{GPU, JobId};
 
 /// Leaves a timeline room for the cluster's work and a queue's bookings together.
 pub(super) const MOST_CAPACITY: u64 = 1 << 62;
@@ -88,7 +88,7 @@ pub enum RemoveNodeError {
         /// How many containers run or wait on it.
         containers: usize,
     },
-    /// Cancel the reservations that name it first.
+    /// Cancel the reservations that name it first, or [retire](Cluster::retire_node) it.
     #[error("node {node} is pinned by a reservation")]
     #[non_exhaustive]
     Pinned {
@@ -97,52 +97,107 @@ pub enum RemoveNodeError {
     },
 }
 
+/// Why a node was left as it was.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum UpdateNodeError {
+    /// There is no such node.
+    #[error(transparent)]
+    Unknown(#[from] UnknownNode),
+    /// No such node could join.
+    #[error(transparent)]
+    Invalid(#[from] AddNodeError),
+    /// Release or drain first.
+    #[error("job {job} would no longer fit on node {node}")]
+    #[non_exhaustive]
+    InUse {
+        /// The node.
+        node: NodeId,
+        /// A job that runs or waits on it.
+        job: JobId,
+    },
+}
+
 impl Cluster {
-    /// Adds an open node. Ids count up from 0 and are never used again.
+    /// Adds an open node. Ids count up from 0 and are never used again. Reservations that are
+    /// [cut](Self::cut_reservations) get back what then fits.
     ///
     /// # Errors
     ///
     /// Refuses a host in use, a fraction of a device, and sizes past the limits.
-    #[expect(clippy::missing_panics_doc, reason = "more capacity over-commits nothing")]
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId, AddNodeError> {
-        let host = || spec.host().to_owned();
-        if self.fleet.named(spec.host()).is_some() {
-            return Err(AddNodeError::DuplicateHost { host: host() });
-        }
-        if spec.device_count().is_none() {
-            return Err(AddNodeError::BadDevices { host: host(), slots: spec.capacity().get(GPU) });
-        }
-        let capacity = self.fleet.capacity().saturating_add(spec.capacity());
-        if let Some((kind, _)) = capacity.used().find(|&(_, amount)| amount > MOST_CAPACITY) {
-            return Err(AddNodeError::TooLarge { host: host(), kind });
-        }
-        let id = u32::try_from(self.fleet.ids())
+        self.check_spec(&spec, None)?;
+        let id = u32::try_from(self.fleet.next_id())
             .map(NodeId::new)
-            .map_err(|_| AddNodeError::TooMany { host: host() })?;
-        self.pool.plan.set_capacity(self.future(), capacity).expect("the capacity only grew");
-        self.fleet.add(id, spec);
-        self.layout.add(self.fleet.membership());
+            .map_err(|_| AddNodeError::TooMany { host: spec.host().into() })?;
+        self.pins.add_node(id, spec.host(), &self.pool.plan, self.now);
+        self.fleet.add(Node::new(id, spec));
+        self.follow_capacity(self.is_pinned(id));
         Ok(id)
+    }
+
+    /// Gives a node another size, other devices, domains or name. It keeps its id, status and failed devices.
+    ///
+    /// Its jobs go on where they are, even if a new model or domain is not what they asked for. A reservation that pins
+    /// it follows its size, and pooled ones are cut or restored as for [`retire_node`](Self::retire_node). It costs as much
+    /// as [`add_node`](Self::add_node).
+    ///
+    /// # Errors
+    ///
+    /// Refuses an unknown node, a description that [`add_node`](Self::add_node) would, and one that leaves a
+    /// container without its amounts or devices.
+    pub fn update_node(&mut self, node: NodeId, spec: NodeSpec) -> Result<(), UpdateNodeError> {
+        let old = self.known(node)?;
+        self.check_spec(&spec, Some(old))?;
+        let occupants = old.queue().containers().map(|resident| {
+            let (id, job) = (resident.id(), &self.jobs[&job_of(resident.id())]);
+            let part = job.sites[id.issuer() as usize].part_of(&job.request);
+            Occupant { id, state: resident.state(), part, devices: old.devices_of(id) }
+        });
+        let is_resized = spec.capacity() != old.spec().capacity();
+        let new = Node::rebuild(node, spec, old.status(), old.failed_devices(), occupants)
+            .map_err(|container| UpdateNodeError::InUse { node, job: job_of(container) })?;
+        self.fleet.replace(new);
+        self.follow_capacity(is_resized && self.is_pinned(node));
+        self.start_waiting(node);
+        Ok(())
     }
 
     /// Removes an idle node for good. If the reservations no longer fit, the newest are evicted and returned.
     ///
-    /// For a node that may come back, [`lose_node`](Self::lose_node) keeps the reservations. O(nodes + jobs).
+    /// [`retire_node`](Self::retire_node) keeps them instead. O(reservations + jobs).
     ///
     /// # Errors
     ///
-    /// Refuses a node that is unknown, has containers or is pinned.
+    /// Refuses a node that is unknown, has containers, or is pinned now or later.
     pub fn remove_node(&mut self, node: NodeId) -> Result<Vec<Eviction>, RemoveNodeError> {
-        let containers = self.known(node)?.queue().len();
-        if containers > 0 {
-            return Err(RemoveNodeError::InUse { node, containers });
-        }
-        if self.pins.has(node) {
+        self.check_idle(node)?;
+        if self.is_pinned(node) {
             return Err(RemoveNodeError::Pinned { node });
         }
+        self.pins.remove_node(node, "", |_| false);
         self.fleet.remove(node);
-        self.layout.add(self.fleet.membership());
-        Ok(self.replan())
+        Ok(self.evict_to_capacity())
+    }
+
+    /// Removes an idle node, and loses no reservation. Those that no longer fit are [cut](Self::cut_reservations),
+    /// the newest first: each occurrence keeps the amounts that fit throughout it. They get the rest back, the oldest
+    /// first, when nodes join or grow or other reservations give way.
+    ///
+    /// A pinned reservation keeps its other nodes, and gets this one back when one with the same host joins.
+    /// It costs an admission for each reservation if any is cut, and O(jobs).
+    ///
+    /// # Errors
+    ///
+    /// Refuses a node that is unknown or has containers.
+    pub fn retire_node(&mut self, node: NodeId) -> Result<(), RemoveNodeError> {
+        let host = self.check_idle(node)?.spec().host().to_owned();
+        let mut holders = self.pins.holders(node);
+        holders.retain(|&id| !self.has_ended(id));
+        self.pins.remove_node(node, &host, |id| holders.contains(&id));
+        self.fleet.remove(node);
+        self.follow_capacity(!holders.is_empty());
+        Ok(())
     }
 
     /// Gives a node no more work. What runs there goes on; what waits in its queue is told to stop.
@@ -209,9 +264,39 @@ impl Cluster {
         self.fleet.get(node).ok_or(UnknownNode { node })
     }
 
-    /// All of time while there are no reservations, so that a first one may reach into the past.
-    pub(super) fn future(&self) -> Interval {
-        self.rest_of_time().filter(|_| !self.pool.plan.is_empty()).unwrap_or(Interval::ALL)
+    /// Whether a node could join, in place of an `old` one.
+    pub(super) fn check_spec(
+        &self,
+        spec: &NodeSpec,
+        old: Option<&Node>,
+    ) -> Result<(), AddNodeError> {
+        let host = || spec.host().to_owned();
+        if self.fleet.named(spec.host()).is_some_and(|other| Some(other.id()) != old.map(Node::id))
+        {
+            return Err(AddNodeError::DuplicateHost { host: host() });
+        }
+        if spec.device_count().is_none() {
+            return Err(AddNodeError::BadDevices { host: host(), slots: spec.capacity().get(GPU) });
+        }
+        let others = self
+            .capacity()
+            .saturating_sub(old.map_or(&Resource::ZERO, |old| old.spec().capacity()));
+        match others
+            .saturating_add(spec.capacity())
+            .used()
+            .find(|&(_, amount)| amount > MOST_CAPACITY)
+        {
+            Some((kind, _)) => Err(AddNodeError::TooLarge { host: host(), kind }),
+            None => Ok(()),
+        }
+    }
+
+    fn check_idle(&self, node: NodeId) -> Result<&Node, RemoveNodeError> {
+        let known = self.known(node)?;
+        match known.queue().len() {
+            0 => Ok(known),
+            containers => Err(RemoveNodeError::InUse { node, containers }),
+        }
     }
 
     fn set_status(&mut self, node: NodeId, status: NodeStatus) -> Result<(), UnknownNode> {
@@ -227,7 +312,7 @@ impl Cluster {
         device: u16,
         enabled: bool,
     ) -> Result<(), UnknownDevice> {
-        let set = |node: &mut Node| node.set_device_enabled(device.into(), enabled);
+        let set = |node: &mut Node| node.set_device_enabled(device, enabled);
         if self.known(node).is_err() || !self.fleet.update(node, set) {
             return Err(UnknownDevice { node, device });
         }

@@ -1,38 +1,58 @@
 //! Which nodes are reserved by name, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::{Plan, Reservation, ReservationId, ReserveError};
 
-use super::pool::Commitment;
+use super::pool::{Commitment, despite_the_past};
 use crate::request::{NodeSet, Request};
 
 /// A node is pinned whole or not at all, so its plan has a capacity of one.
 pub(crate) const WHOLE_NODE: Resource = Resource::new(1, 0);
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Pins {
-    by_reservation: BTreeMap<ReservationId, NodeSet>,
+    by_reservation: BTreeMap<ReservationId, Pin>,
     by_node: BTreeMap<NodeId, NodePins>,
 }
 
+/// The nodes of one reservation.
 #[derive(Debug, Clone, PartialEq)]
-struct NodePins {
+pub(super) struct Pin {
+    pub(super) nodes: NodeSet,
+    /// The hosts of those that have been retired, which it gets back if they join again.
+    pub(super) absent: BTreeSet<Box<str>>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct NodePins {
     plan: Plan,
     /// From the cluster's id for a reservation to this plan's.
     ids: BTreeMap<ReservationId, ReservationId>,
 }
 
+/// The pins of some nodes, as they would be after a change.
+pub(super) type Repinned = Vec<(NodeId, NodePins)>;
+
 impl Pins {
-    pub(super) fn has(&self, node: NodeId) -> bool {
-        self.by_node.contains_key(&node)
+    /// The reservations that pin `node`, or have.
+    pub(super) fn holders(&self, node: NodeId) -> Vec<ReservationId> {
+        self.by_node.get(&node).into_iter().flat_map(|pins| pins.ids.keys().copied()).collect()
+    }
+
+    pub(super) fn get(&self, id: ReservationId) -> Option<&Pin> {
+        self.by_reservation.get(&id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ReservationId, &Pin)> {
+        self.by_reservation.iter().map(|(&id, pin)| (id, pin))
     }
 
     /// The nodes to which the request's reservation confines it.
     pub(crate) fn nodes_of(&self, request: &Request) -> Option<&NodeSet> {
-        self.by_reservation.get(&request.reservation()?)
+        Some(&self.get(request.reservation()?)?.nodes)
     }
 
     /// Whether no other reservation pins `node` while the job may run.
@@ -58,6 +78,7 @@ impl Pins {
     }
 
     /// The first time of `reservation` at which `node` is already pinned, and by whom.
+    #[cfg(feature = "config")]
     pub(crate) fn conflict(
         &self,
         node: NodeId,
@@ -73,27 +94,100 @@ impl Pins {
         Some((at, holders.map(|(&id, _)| id).collect()))
     }
 
-    /// Pins `nodes`, none of which has a [conflict](Self::conflict). A plan must have taken `reservation`,
-    /// which rules out every other refusal.
+    /// Pins `nodes`, none of which has a [conflict](Self::conflict).
+    #[cfg(feature = "config")]
     pub(crate) fn insert(&mut self, id: ReservationId, reservation: &Reservation, nodes: NodeSet) {
-        for node in nodes.iter() {
+        let repinned =
+            self.with(id, reservation, nodes.iter(), Time::MIN).expect("there is no conflict");
+        self.set(id, Pin::new(nodes), repinned);
+    }
+
+    /// The pins of `nodes` if `id` had them at the times of `reservation`, which a plan has taken. Fails with the first
+    /// node that another has at one of those, from `now` on.
+    pub(super) fn with(
+        &self,
+        id: ReservationId,
+        reservation: &Reservation,
+        nodes: impl IntoIterator<Item = NodeId>,
+        now: Time,
+    ) -> Result<Repinned, NodeId> {
+        let repin = |node| {
             let empty = || NodePins { plan: Plan::new(WHOLE_NODE), ids: BTreeMap::new() };
-            let pins = self.by_node.entry(node).or_insert_with(empty);
-            let own = pins.plan.reserve(reservation.resized(WHOLE_NODE));
-            pins.ids.insert(id, own.expect("there is no conflict"));
+            let mut pins = self.by_node.get(&node).cloned().unwrap_or_else(empty);
+            pins.remove(id);
+            // An id that no plan gives stands for times that are all past.
+            let own = match despite_the_past(&mut pins.plan, now, |plan| {
+                plan.reserve(reservation.resized(WHOLE_NODE))
+            }) {
+                Ok(own) => own,
+                Err(ReserveError::Past { .. }) => ReservationId::new(0),
+                Err(_) => return Err(node),
+            };
+            pins.ids.insert(id, own);
+            Ok((node, pins))
+        };
+        nodes.into_iter().map(repin).collect()
+    }
+
+    pub(super) fn set(&mut self, id: ReservationId, pin: Pin, repinned: Repinned) {
+        self.by_node.extend(repinned);
+        self.by_reservation.insert(id, pin);
+    }
+
+    /// Takes a node out of all its pins. Those for which `awaits` holds get it back if `host` joins again.
+    pub(super) fn remove_node(
+        &mut self,
+        node: NodeId,
+        host: &str,
+        awaits: impl Fn(ReservationId) -> bool,
+    ) {
+        for id in self.by_node.remove(&node).into_iter().flat_map(|pins| pins.ids.into_keys()) {
+            self.by_reservation.entry(id).and_modify(|pin| {
+                pin.nodes = pin.nodes.iter().filter(|&other| other != node).collect();
+                pin.absent.extend(awaits(id).then(|| host.into()));
+            });
         }
-        self.by_reservation.insert(id, nodes);
+    }
+
+    /// Gives a node to the pins that await its host, unless an older one has it at the same time.
+    pub(super) fn add_node(&mut self, node: NodeId, host: &str, plan: &Plan, now: Time) {
+        let awaiting = self.iter().filter(|(_, pin)| pin.absent.contains(host));
+        for (id, mut pin) in awaiting.map(|(id, pin)| (id, pin.clone())).collect::<Vec<_>>() {
+            let repinned = plan.get(id).and_then(|times| self.with(id, times, [node], now).ok());
+            pin.absent.remove(host);
+            pin.nodes = pin.nodes.iter().chain(repinned.is_some().then_some(node)).collect();
+            self.set(id, pin, repinned.unwrap_or_default());
+        }
     }
 
     pub(super) fn remove(&mut self, id: ReservationId) {
-        for node in self.by_reservation.remove(&id).iter().flat_map(NodeSet::iter) {
+        for node in self.by_reservation.remove(&id).iter().flat_map(|pin| pin.nodes.iter()) {
             let pins = self.by_node.get_mut(&node).expect("a pinned node has a plan");
-            if let Some(own) = pins.ids.remove(&id) {
-                pins.plan.cancel(own);
-            }
+            pins.remove(id);
             if pins.ids.is_empty() {
                 self.by_node.remove(&node);
             }
         }
+    }
+}
+
+impl Pin {
+    pub(super) fn new(nodes: NodeSet) -> Self {
+        Self { nodes, absent: BTreeSet::new() }
+    }
+}
+
+impl NodePins {
+    fn remove(&mut self, id: ReservationId) {
+        if let Some(own) = self.ids.remove(&id) {
+            self.plan.cancel(own);
+        }
+    }
+}
+
+/// Each node's plan follows from the reservations.
+impl PartialEq for Pins {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_reservation == other.by_reservation
     }
 }

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use resource_types::{Interval, Resource, Time};
-use rle_plan::{Plan, ReservationId, Timeline, UpdateError};
+use rle_plan::{Plan, Reservation, ReservationId, ReserveError, Timeline, UpdateError};
 
 use crate::request::Request;
 
 #[derive(Debug, Clone)]
 pub(super) struct Pool {
     pub(super) plan: Plan,
+    /// The pooled reservations that hold less than they asked for, as they asked.
+    pub(super) cuts: BTreeMap<ReservationId, Reservation>,
+    /// What was past at this time is forgotten at the first change a week later.
+    pub(super) last_swept: Option<Time>,
     /// Kept only once a reservation or an explanation has asked for it.
     pub(super) load: OnceLock<Load>,
 }
@@ -18,7 +22,7 @@ pub(super) struct Pool {
 /// The load follows from the jobs.
 impl PartialEq for Pool {
     fn eq(&self, other: &Self) -> bool {
-        self.plan == other.plan
+        (&self.plan, &self.cuts, self.last_swept) == (&other.plan, &other.cuts, other.last_swept)
     }
 }
 
@@ -45,8 +49,8 @@ pub(super) struct Commitment {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Cover {
     pub(super) reservation: ReservationId,
-    window: Interval,
-    amounts: Resource,
+    pub(super) window: Interval,
+    pub(super) amounts: Resource,
 }
 
 impl Commitment {
@@ -74,7 +78,12 @@ impl Commitment {
 
 impl Pool {
     pub(super) fn new() -> Self {
-        Self { plan: Plan::new(Resource::ZERO), load: OnceLock::new() }
+        Self {
+            plan: Plan::new(Resource::ZERO),
+            cuts: BTreeMap::new(),
+            last_swept: None,
+            load: OnceLock::new(),
+        }
     }
 
     /// What `request` would hold over `window` if no other work drew on its reservation.
@@ -161,5 +170,20 @@ impl Load {
         }
         let window = Interval::new(window.start(), until.min(window.end())).ok()?;
         Some(Box::new(Cover { reservation: id, window, amounts }))
+    }
+}
+
+/// Makes an edit, and forgets the time before `now` if only that is in the way.
+pub(super) fn despite_the_past<T>(
+    plan: &mut Plan,
+    now: Time,
+    edit: impl Fn(&mut Plan) -> Result<T, ReserveError>,
+) -> Result<T, ReserveError> {
+    match edit(plan) {
+        Err(ReserveError::Overcommit { at, .. }) if at < now => {
+            plan.forget_before(now);
+            edit(plan)
+        }
+        outcome => outcome,
     }
 }

@@ -6,9 +6,9 @@ use rle_plan::ReservationId;
 
 use super::pool::Commitment;
 use super::{Cluster, Obstacle, PooledForecast, Refusal};
-use crate::node::Attempt;
+use crate::node::{Attempt, Node, NodeSpec};
 use crate::placement::{Access, Placement, Query, Reach, Site, Sites};
-use crate::request::{GPU, JobId, Part, Request, SLOTS_PER_DEVICE};
+use crate::request::{DeviceFilter, GPU, JobId, Part, Request, SLOTS_PER_DEVICE};
 
 /// Where a job would run, and who would have to go. It holds nothing until it is
 /// [committed](Cluster::commit).
@@ -146,20 +146,12 @@ impl Cluster {
     }
 
     /// The faults that lie in the request alone.
-    pub(super) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
-        let part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
-        let obstacle = if part(|part| part.gang() == 0).is_some() {
-            Obstacle::BadGang { gang: 0 }
-        } else if request.gang() > Request::MAX_GANG {
-            Obstacle::BadGang { gang: request.gang() }
-        } else if let Some(part) = part(|part| part.slots() > SLOTS_PER_DEVICE) {
-            Obstacle::BadDevices { slots: part.size().get(GPU) }
-        } else if Interval::starting(self.now, request.time_limit()).is_err() {
-            Obstacle::NoTime
-        } else {
-            return Ok(());
-        };
-        Err(Refusal::never(obstacle))
+    pub(crate) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
+        check_parts(request).map_err(Refusal::never)?;
+        match Interval::starting(self.now, request.time_limit()) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Refusal::never(Obstacle::NoTime)),
+        }
     }
 
     /// What `request` would hold over `window`, whether or not there is room.
@@ -218,6 +210,27 @@ impl Cluster {
             .map_or(Ok(()), |(at, shortfall)| Err(Obstacle::Reserved { at, shortfall, endless }))
     }
 
+    /// The first of `sites` whose node is no longer what the job requires, having been described anew.
+    pub(super) fn unsuitable<'a>(&self, request: &Request, sites: &'a [Site]) -> Option<&'a Site> {
+        let spec = |site: &Site| self.node(site.node).map(Node::spec);
+        let is_suitable = |site: &Site| {
+            let part = site.part_of(request);
+            let has_devices = |spec: &NodeSpec| {
+                site.devices.iter().all(|&index| part.filter().accepts(spec.layout().model(index)))
+                    && (!part.is_in_one_group() || spec.layout().is_one_group(&site.devices))
+            };
+            let is_within = |level| {
+                let domain = |site| spec(site)?.domain(level);
+                domain(site).is_some() && domain(site) == domain(&sites[0])
+            };
+            part.allows(site.node)
+                && (*part.filter() == DeviceFilter::default()
+                    || spec(site).is_some_and(has_devices))
+                && request.required_level().is_none_or(is_within)
+        };
+        sites.iter().find(|site| !is_suitable(site))
+    }
+
     pub(super) fn is_usable(
         &self,
         node: NodeId,
@@ -226,5 +239,19 @@ impl Cluster {
     ) -> bool {
         request.allows(node)
             && commitment.is_none_or(|commitment| self.pins.allows(node, commitment))
+    }
+}
+
+#[inline]
+pub(crate) fn check_parts(request: &Request) -> Result<(), Obstacle> {
+    let part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
+    if part(|part| part.gang() == 0).is_some() {
+        Err(Obstacle::BadGang { gang: 0 })
+    } else if request.gang() > Request::MAX_GANG {
+        Err(Obstacle::BadGang { gang: request.gang() })
+    } else if let Some(part) = part(|part| part.slots() > SLOTS_PER_DEVICE) {
+        Err(Obstacle::BadDevices { slots: part.size().get(GPU) })
+    } else {
+        Ok(())
     }
 }

@@ -13,6 +13,8 @@ use crate::tenants::Excess;
 ///
 /// It prints bare amounts; [`display`](Self::display) adds their units, and when the job could start.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Refusal {
     /// Waiting cannot help, unless nodes or reservations change.
@@ -64,7 +66,7 @@ impl Refusal {
         })
     }
 
-    pub(super) fn never(obstacle: Obstacle) -> Self {
+    pub(crate) fn never(obstacle: Obstacle) -> Self {
         Self::Never { obstacle }
     }
 
@@ -75,6 +77,8 @@ impl Refusal {
 
 /// What is in a job's way.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Obstacle {
     /// The id is in use.
@@ -208,8 +212,16 @@ pub enum Obstacle {
         needed: u32,
         /// Whether each of those needs a node of its own.
         apart: bool,
-        /// The domain with room for the most of them, and for how many. `None` if the job's parts fit only separately.
-        best: Option<(String, u32)>,
+        /// The domain with room for the most of them.
+        best: String,
+        /// For how many that has room.
+        available: u32,
+    },
+    /// Each of the job's parts fits in some domain of the level that it must stay within, but not all in one.
+    #[non_exhaustive]
+    DomainFragmented {
+        /// The level, such as `rack`.
+        level: String,
     },
     /// None of the job's nodes is in a domain of the level that it must stay within.
     #[non_exhaustive]
@@ -291,27 +303,27 @@ impl Obstacle {
             }
             Self::DevicesShort { ref models, in_one_group, needed, available } => {
                 write!(f, "no node has {needed} free device{}", plural(needed))?;
-                if !models.is_empty() {
+                if models.iter().any(|model| !model.is_empty()) {
                     write!(f, " of model {}", models.join(" or "))?;
                 }
                 let group = if in_one_group && needed > 1 { " in one group" } else { "" };
                 write!(f, "{group}; the best has {available}")
             }
-            Self::DomainShort { ref level, needed, apart, ref best } => match best {
-                Some((name, count)) if apart => {
-                    write!(
-                        f,
-                        "no {level} has {needed} free node{}; {name} has {count}",
-                        plural(needed)
-                    )
-                }
-                Some((name, count)) => write!(
+            Self::DomainShort { ref level, needed, apart: true, ref best, available } => {
+                write!(
                     f,
-                    "no {level} has room for {needed} container{}; {name} has room for {count}",
+                    "no {level} has {needed} free node{}; {best} has {available}",
                     plural(needed)
-                ),
-                None => write!(f, "no {level} has room for its {needed} containers together"),
-            },
+                )
+            }
+            Self::DomainShort { ref level, needed, ref best, available, .. } => write!(
+                f,
+                "no {level} has room for {needed} container{}; {best} has room for {available}",
+                plural(needed)
+            ),
+            Self::DomainFragmented { ref level } => {
+                write!(f, "no {level} has room for all its parts together")
+            }
             Self::NoDomains { ref level } => write!(f, "no eligible node is in a {level}"),
         }
     }

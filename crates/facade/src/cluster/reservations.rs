@@ -1,15 +1,20 @@
-//! Making and cancelling reservations.
+//! Making, changing and cancelling reservations.
 
 use opportunistic::NodeId;
-use resource_types::{Interval, Resource, Shortfall, Time};
-use rle_plan::{Eviction, Plan, Reservation, ReservationId, Timeline};
+use resource_types::{Interval, Resource, Shortfall, Span, Time};
+use rle_plan::{ChangeError, Plan, Reservation, ReservationError, ReservationId, Timeline};
 
 use super::forecast::PooledForecast;
+use super::pins::{Pin, Repinned};
+use super::pool::despite_the_past;
 use super::refusal::bare;
 use super::{Cluster, UnknownNode};
 use crate::request::{JobId, NodeSet};
 
-/// Why a cluster refused a reservation.
+/// So many stretches in which work crowded the reservations already are compared. A series repeats long before.
+const CROWDED_STRETCHES: usize = 4096;
+
+/// Why a cluster refused a reservation, or a change to one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReserveError {
@@ -44,6 +49,16 @@ pub enum ReserveError {
         /// The job.
         job: JobId,
     },
+    /// The reservation to change has been cancelled or forgotten, or was never made.
+    #[error("there is no reservation {reservation}")]
+    #[non_exhaustive]
+    UnknownReservation {
+        /// The id asked for.
+        reservation: ReservationId,
+    },
+    /// The change makes no sense for this reservation, as when it has no such occurrence.
+    #[error(transparent)]
+    Invalid(#[from] ReservationError),
 }
 
 impl Cluster {
@@ -51,16 +66,16 @@ impl Cluster {
     /// particular, so fragmentation can still delay a large container or a gang.
     ///
     /// Opportunistic work borrows it before its time and while its owner leaves it idle.
-    /// O(reservations + running jobs).
+    /// Only the time from now on is judged. One that has been over for a week may be forgotten when nodes or
+    /// reservations next change. O(reservations + running jobs).
     ///
     /// # Errors
     ///
     /// Refuses one that does not fit beside the other reservations and the guaranteed work that runs.
     pub fn reserve(&mut self, reservation: Reservation) -> Result<ReservationId, ReserveError> {
-        let outline = (reservation.start(), reservation.end(), reservation.peak());
-        let (plan, id) = self.plan_with(reservation)?;
+        let (plan, id) = self.plan_with(&reservation)?;
         self.pool.plan = plan;
-        self.layout.add((id, outline));
+        self.note_plan_change((id, reservation));
         Ok(id)
     }
 
@@ -76,90 +91,219 @@ impl Cluster {
         reservation: &Reservation,
         nodes: &NodeSet,
     ) -> Result<ReservationId, ReserveError> {
-        let size = nodes
-            .iter()
-            .map(|node| Ok(self.known(node)?.spec().capacity()))
-            .sum::<Result<Resource, UnknownNode>>()?;
-        let (plan, id) = self.plan_with(reservation.resized(size))?;
-        for node in nodes.iter() {
-            if self.pins.conflict(node, reservation).is_some() {
-                return Err(ReserveError::AlreadyPinned { node });
-            }
-            for job in self.known(node)?.jobs() {
-                let window = self.jobs[&job]
-                    .commitment
-                    .as_ref()
-                    .and_then(|commitment| commitment.window.intersection(self.rest_of_time()?));
-                if window.is_some_and(|window| plan.occurrences(id, window).next().is_some()) {
-                    return Err(ReserveError::NodeBusy { node, job });
-                }
-            }
-        }
+        let reservation = reservation.resized(self.capacity_of(nodes)?);
+        let (plan, id) = self.plan_with(&reservation)?;
+        let repinned = self.pins_with(id, &reservation, Some(&reservation), nodes)?;
         self.pool.plan = plan;
-        self.pins.insert(id, reservation, nodes.clone());
-        self.layout.add((id, reservation.start(), reservation.end(), nodes));
+        self.pins.set(id, Pin::new(nodes.clone()), repinned);
+        self.note_plan_change((id, reservation, nodes));
         Ok(id)
+    }
+
+    /// Gives a reservation other times or another size. It keeps its id and its age, and a pinned one its nodes. Its
+    /// running jobs draw on it where they still can, and otherwise go on as ordinary guaranteed work.
+    /// O(reservations + jobs).
+    ///
+    /// # Errors
+    ///
+    /// As for [`reserve`](Self::reserve) or [`reserve_nodes`](Self::reserve_nodes), and if there is no such reservation.
+    #[expect(clippy::needless_pass_by_value, reason = "it is given as to `reserve`")]
+    pub fn update_reservation(
+        &mut self,
+        id: ReservationId,
+        reservation: Reservation,
+    ) -> Result<(), ReserveError> {
+        self.asked(id)?;
+        let reservation = match self.pins.get(id) {
+            Some(pin) => &reservation.resized(self.capacity_of(&pin.nodes)?),
+            None => &reservation,
+        };
+        self.replace_reservation(id, reservation, Some(reservation))
+    }
+
+    /// Frees the occurrence of a reservation that begins at `start`, and keeps the others. O(reservations + jobs).
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such reservation or occurrence, or no other occurrence.
+    pub fn skip_occurrence(&mut self, id: ReservationId, start: Time) -> Result<(), ReserveError> {
+        let mut reservation = self.asked(id)?.clone();
+        reservation.skip_occurrence(start)?;
+        self.replace_reservation(id, &reservation, None)
+    }
+
+    /// Moves the occurrence of a reservation that begins at `start` to `to`, and keeps the others where they are.
+    /// O(reservations + jobs).
+    ///
+    /// # Errors
+    ///
+    /// As for [`update_reservation`](Self::update_reservation), and if there is no such occurrence or `to` overlaps another.
+    pub fn move_occurrence(
+        &mut self,
+        id: ReservationId,
+        start: Time,
+        to: Interval,
+    ) -> Result<(), ReserveError> {
+        let mut reservation = self.asked(id)?.clone();
+        reservation.move_occurrence(start, to)?;
+        let moved = Reservation::once(to, reservation.held_at(to.start()));
+        self.replace_reservation(id, &reservation, Some(&moved))
     }
 
     /// Cancels and returns a reservation, if there is such a one. Its running jobs go on as ordinary
     /// guaranteed work. O(jobs).
     pub fn cancel_reservation(&mut self, id: ReservationId) -> Option<Reservation> {
-        let reservation = self.pool.plan.cancel(id)?;
-        self.pins.remove(id);
-        self.layout.add(id);
-        self.renew_covered_commitments();
-        Some(reservation)
+        let held = self.pool.plan.cancel(id)?;
+        let asked = self.pool.cuts.remove(&id).unwrap_or(held);
+        self.renew_reserved(|own| own == id);
+        self.restore_cuts();
+        self.note_plan_change(id);
+        Some(asked)
     }
 
-    /// Fits the reservations into the capacity that is left.
-    pub(super) fn replan(&mut self) -> Vec<Eviction> {
-        let evictions = self
-            .pool
-            .plan
-            .replan(self.future(), self.fleet.capacity().clone())
-            .expect("the capacity only shrank");
-        for eviction in &evictions {
-            if eviction.is_cancelled() {
-                self.pins.remove(eviction.id());
-            }
-        }
-        self.renew_covered_commitments();
-        evictions
-    }
-
-    fn renew_covered_commitments(&mut self) {
-        let covered = self.jobs().filter(|job| {
-            job.commitment.as_ref().is_some_and(|commitment| commitment.cover.is_some())
-        });
-        for job in covered.map(|job| job.request.job()).collect::<Vec<_>>() {
-            self.renew_commitment(job);
-        }
+    /// A reservation as it was asked for. [`plan`](Self::plan) has what it holds, which is less while it is
+    /// [cut](Self::cut_reservations). A pinned one asks for the nodes that it has.
+    pub fn reservation(&self, id: ReservationId) -> Option<&Reservation> {
+        self.pool.cuts.get(&id).or_else(|| self.pool.plan.get(id))
     }
 
     pub(super) fn rest_of_time(&self) -> Option<Interval> {
         Interval::new(self.now, Time::MAX).ok()
     }
 
+    pub(super) fn capacity_of(&self, nodes: &NodeSet) -> Result<Resource, UnknownNode> {
+        nodes.iter().map(|node| Ok(self.known(node)?.spec().capacity())).sum()
+    }
+
+    fn asked(&self, reservation: ReservationId) -> Result<&Reservation, ReserveError> {
+        self.reservation(reservation).ok_or(ReserveError::UnknownReservation { reservation })
+    }
+
     /// The plan as it would be with `reservation`, if that leaves room for the work that runs.
-    fn plan_with(&self, reservation: Reservation) -> Result<(Plan, ReservationId), ReserveError> {
+    fn plan_with(&self, reservation: &Reservation) -> Result<(Plan, ReservationId), ReserveError> {
         let mut plan = self.pool.plan.clone();
-        let id = plan.reserve(reservation)?;
+        let id = despite_the_past(&mut plan, self.now, |plan| plan.reserve(reservation.clone()))?;
+        self.check_work(&plan, &self.load().busy, reservation)?;
+        Ok((plan, id))
+    }
+
+    /// Of `asked`, the part that is `new` must fit in full. The rest may stay cut.
+    fn replace_reservation(
+        &mut self,
+        id: ReservationId,
+        asked: &Reservation,
+        new: Option<&Reservation>,
+    ) -> Result<(), ReserveError> {
+        let mut plan = self.pool.plan.clone();
+        update(&mut plan, id, asked.resized(Resource::ZERO))?;
+        if let Some(new) = new {
+            despite_the_past(&mut plan, self.now, |plan| plan.propose(new.clone()).map(drop))?;
+        }
+        let held = if self.pool.cuts.contains_key(&id) {
+            plan.forget_before(self.now);
+            plan.cut_to_fit(asked)
+        } else {
+            asked.clone()
+        };
+        despite_the_past(&mut plan, self.now, |plan| update(plan, id, held.clone()))?;
+        let renewal = self.renewal(&plan, |own| own == id);
+        if let Some(new) = new {
+            self.check_work(&plan, &renewal.load.busy, new)?;
+        }
+        if let Some(pin) = self.pins.get(id).cloned() {
+            let repinned = self.pins_with(id, asked, new, &pin.nodes)?;
+            self.pins.set(id, pin, repinned);
+        }
+        self.pool.plan = plan;
+        self.pool.cuts.remove(&id);
+        self.pool.cuts.extend((held != *asked).then(|| (id, asked.clone())));
+        self.renew(renewal);
+        self.restore_cuts();
+        self.note_plan_change((id, asked));
+        Ok(())
+    }
+
+    /// Checks that no other pin has `nodes` at the `times`, and no other's job at those that are `new`.
+    fn pins_with(
+        &self,
+        id: ReservationId,
+        times: &Reservation,
+        new: Option<&Reservation>,
+        nodes: &NodeSet,
+    ) -> Result<Repinned, ReserveError> {
+        let mut repinned = Repinned::new();
+        for node in nodes.iter() {
+            let pins = self.pins.with(id, times, [node], self.now);
+            repinned.extend(pins.map_err(|node| ReserveError::AlreadyPinned { node })?);
+            let is_in_the_way = |job: &JobId| {
+                let job = &self.jobs[job];
+                let window = job
+                    .commitment
+                    .as_ref()
+                    .and_then(|own| own.window.intersection(self.rest_of_time()?));
+                job.request.reservation() != Some(id)
+                    && new
+                        .zip(window)
+                        .is_some_and(|(new, window)| new.occurrences(window).next().is_some())
+            };
+            if let Some(job) = self.known(node)?.jobs().find(is_in_the_way) {
+                return Err(ReserveError::NodeBusy { node, job });
+            }
+        }
+        Ok(repinned)
+    }
+
+    /// Checks that `plan` leaves room for the `busy` work around the times that are `new`. Adopted work may be
+    /// crowding the reservations already, which is not their doing.
+    fn check_work(
+        &self,
+        plan: &Plan,
+        busy: &Timeline,
+        new: &Reservation,
+    ) -> Result<(), ReserveError> {
         let idle = PooledForecast {
-            plan: &plan,
+            plan,
             withheld: &Resource::ZERO,
             busy: &Timeline::new(),
             ..self.forecast()
         };
-        for (step, held) in
-            self.rest_of_time().into_iter().flat_map(|future| self.load().busy.steps(future))
-        {
-            // Adopted work may be crowding other reservations already, which is not this one's doing.
-            if plan.occurrences(id, step).next().is_some()
-                && let Some((at, shortfall)) = idle.conflict(&held, step)
-            {
-                return Err(ReserveError::Busy { at, shortfall });
+        let steps = self.rest_of_time().into_iter().flat_map(|future| busy.steps(future));
+        for (step, held) in steps.filter(|&(step, _)| new.occurrences(step).next().is_some()) {
+            let after = |&at: &Time| {
+                let changes = [
+                    plan.next_change(at),
+                    self.plan().next_change(at),
+                    self.load().next_change(at),
+                ];
+                Some(
+                    idle.conflict(
+                        &held,
+                        Interval::new(changes.into_iter().flatten().min()?, step.end()).ok()?,
+                    )?
+                    .0,
+                )
+            };
+            let first = idle.conflict(&held, step).map(|(at, _)| at);
+            for at in std::iter::successors(first, after).take(CROWDED_STRETCHES) {
+                let Ok(instant) = Interval::starting(at, Span::from_millis(1)) else { break };
+                let excess =
+                    self.load().busy.at(at).saturating_sub(&self.plan().available_in(instant));
+                held.check_fit(&plan.available_in(instant).saturating_add(&excess))
+                    .map_err(|shortfall| ReserveError::Busy { at, shortfall })?;
             }
         }
-        Ok((plan, id))
+        Ok(())
+    }
+}
+
+/// A reservation that is unknown here has just been forgotten, with all its times.
+pub(super) fn update(
+    plan: &mut Plan,
+    id: ReservationId,
+    reservation: Reservation,
+) -> Result<(), rle_plan::ReserveError> {
+    match plan.update(id, reservation) {
+        Err(ChangeError::Refused(refusal)) => Err(refusal),
+        _ => Ok(()),
     }
 }

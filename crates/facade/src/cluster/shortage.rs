@@ -55,13 +55,18 @@ fn domain_shortage(request: &Request, level: &str, rooms: &Rooms<'_>) -> Obstacl
         }
         match counts.into_iter().min_by_key(|&(_, count)| Reverse(count)) {
             None => return Obstacle::NoDomains { level: level.into() },
-            Some((name, count)) if count < part.gang() => {
-                let (needed, apart, best) =
-                    (part.gang(), part.is_apart(), Some((name.into(), count)));
-                return Obstacle::DomainShort { level: level.into(), needed, apart, best };
+            Some((best, available)) if available < part.gang() => {
+                let (level, needed, apart) = (level.into(), part.gang(), part.is_apart());
+                return Obstacle::DomainShort {
+                    level,
+                    needed,
+                    apart,
+                    best: best.into(),
+                    available,
+                };
             }
             Some(_) => {}
         }
     }
-    Obstacle::DomainShort { level: level.into(), needed: request.gang(), apart: false, best: None }
+    Obstacle::DomainFragmented { level: level.into() }
 }

@@ -19,10 +19,7 @@ impl Cluster {
         let mut jobs: Vec<_> = self.jobs.values_mut().collect();
         jobs.sort_unstable_by_key(|job| job.request.job());
         for job in jobs {
-            let user = *job.account.insert(accounts.add(&job.request, self.now, 0));
-            if job.stopping.is_some() {
-                accounts.stop(user, &job.request, 0);
-            }
+            job.count_in(&mut accounts, self.now);
         }
         self.accounts = Some(Box::new(accounts));
     }
@@ -79,7 +76,7 @@ impl Cluster {
     }
 
     /// Refuses a job that is above a limit all by itself.
-    pub(super) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
+    pub(crate) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
         let obstacle = self.accounts().and_then(|accounts| {
             let tenant = accounts.find_tenant(request.owner().tenant())?;
             let (tenant, excess) = accounts.excess(tenant, request, |_| Usage::default())?;

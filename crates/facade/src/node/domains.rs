@@ -25,47 +25,58 @@ impl Scope {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Domains {
+    /// In order of name.
     levels: Vec<Level>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Level {
     name: Box<str>,
-    numbers: HashMap<Box<str>, usize>,
-    /// Each domain's nodes, lowest first.
-    members: Vec<Vec<NodeId>>,
-    /// By node, up to the last that is in a domain.
-    of_node: Vec<Option<usize>>,
+    domains: HashMap<Box<str>, Domain>,
+    of_node: HashMap<NodeId, u64>,
+    next_number: u64,
+}
+
+#[derive(Debug, Clone)]
+struct Domain {
+    number: u64,
+    /// Lowest first, and never empty.
+    nodes: Vec<NodeId>,
 }
 
 impl Domains {
-    /// `id` is above that of every other node.
     pub(super) fn add(&mut self, id: NodeId, spec: &NodeSpec) {
         for (level, name) in spec.domains() {
-            let level = self.level(level).unwrap_or_else(|| {
-                self.levels.push(Level { name: level.into(), ..Level::default() });
-                self.levels.len() - 1
-            });
-            let Level { numbers, members, of_node, .. } = &mut self.levels[level];
-            let number = *numbers.entry(name.into()).or_insert_with(|| {
-                members.push(Vec::new());
-                members.len() - 1
-            });
-            members[number].push(id);
-            of_node.resize(id.index(), None);
-            of_node.push(Some(number));
-        }
-    }
-
-    pub(super) fn remove(&mut self, id: NodeId) {
-        for Level { members, of_node, .. } in &mut self.levels {
-            if let Some(number) = of_node.get_mut(id.index()).and_then(Option::take) {
-                members[number].retain(|&member| member != id);
+            let position = self.levels.partition_point(|other| *other.name < *level);
+            if self.level(level).is_none() {
+                self.levels.insert(position, Level { name: level.into(), ..Level::default() });
             }
+            let Level { domains, of_node, next_number, .. } = &mut self.levels[position];
+            let Domain { number, nodes } = domains.entry(name.into()).or_insert_with(|| {
+                *next_number += 1;
+                Domain { number: *next_number, nodes: Vec::new() }
+            });
+            nodes.insert(nodes.partition_point(|&other| other < id), id);
+            of_node.insert(id, *number);
         }
     }
 
-    /// The scope that a job must keep to; `None` if no node has ever had that level.
+    pub(super) fn remove(&mut self, id: NodeId, spec: &NodeSpec) {
+        self.levels.retain_mut(|Level { name: level, domains, of_node, .. }| {
+            if let Some(name) = spec.domain(level)
+                && let Some(Domain { nodes, .. }) = domains.get_mut(name)
+            {
+                of_node.remove(&id);
+                nodes.retain(|&other| other != id);
+                if nodes.is_empty() {
+                    domains.remove(name);
+                }
+            }
+            !domains.is_empty()
+        });
+    }
+
+    /// The scope that a job must keep to; `None` if no node has that level.
     #[inline]
     pub(crate) fn required(&self, request: &Request) -> Option<Scope> {
         match request.required_level() {
@@ -80,7 +91,7 @@ impl Domains {
             return SmallVec::new();
         };
         // Of two nested levels, the outer has fewer domains.
-        let count = |level: usize| self.levels[level].members.len();
+        let count = |level: usize| self.levels[level].domains.len();
         let is_between = |&level: &usize| {
             count(level) < count(wanted)
                 && required.required.is_none_or(|outer| count(level) > count(outer))
@@ -91,31 +102,32 @@ impl Domains {
         levels.into_iter().map(|level| Scope { preferred: Some(level), ..required }).collect()
     }
 
-    /// The nodes of each domain of `level`.
-    pub(crate) fn members(&self, level: &str) -> &[Vec<NodeId>] {
-        self.level(level).map_or(&[], |level| &self.levels[level].members)
+    /// The nodes of each domain of `level`, in no order.
+    pub(crate) fn members(&self, level: &str) -> impl Iterator<Item = &[NodeId]> {
+        let domains =
+            self.level(level).into_iter().flat_map(|level| self.levels[level].domains.values());
+        domains.map(|domain| &*domain.nodes)
     }
 
-    /// Nodes that a job may use together have the same answer; `None` for one that `scope` rules out.
-    pub(crate) fn of(&self, node: NodeId, scope: Scope) -> Option<[usize; 2]> {
-        let number = |level: Option<usize>| match level {
-            Some(level) => *self.levels[level].of_node.get(node.index())?,
-            None => Some(0),
-        };
-        Some([number(scope.required)?, number(scope.preferred)?])
-    }
-
-    /// Sorts `nodes` into the sets that a job may use together, in the order in which their domains were first named.
+    /// Sorts `nodes` into the sets that a job may use together, in the order of their oldest.
     pub(crate) fn split(
         &self,
         nodes: impl Iterator<Item = NodeId>,
         scope: Scope,
     ) -> Vec<Vec<NodeId>> {
-        let mut nodes: Vec<_> =
-            nodes.filter_map(|node| Some((self.of(node, scope)?, node))).collect();
+        let number = |node, level: Option<usize>| match level {
+            Some(level) => self.levels[level].of_node.get(&node).copied(),
+            None => Some(0),
+        };
+        let keyed =
+            |node| Some(([number(node, scope.required)?, number(node, scope.preferred)?], node));
+        let mut nodes: Vec<_> = nodes.filter_map(keyed).collect();
         nodes.sort_unstable();
         let sets = nodes.chunk_by(|one, next| one.0 == next.0);
-        sets.map(|set| set.iter().map(|&(_, node)| node).collect()).collect()
+        let mut sets: Vec<Vec<_>> =
+            sets.map(|set| set.iter().map(|&(_, node)| node).collect()).collect();
+        sets.sort_unstable_by_key(|set| set[0]);
+        sets
     }
 
     fn level(&self, name: &str) -> Option<usize> {

@@ -7,7 +7,8 @@ use opportunistic::NodeId;
 use resource_types::Resource;
 
 use super::domains::{Domains, Scope};
-use super::{Node, NodeSpec, Room};
+use super::hardware::Hardware;
+use super::{Node, NodeMap, Room};
 use crate::journal::{Digest, Journal, Mark};
 use crate::request::{Part, Request};
 
@@ -20,29 +21,27 @@ pub(crate) struct Attempt<'a> {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
-    /// A removed node leaves a gap, so that an old id never names a new node.
-    nodes: Vec<Option<Node>>,
+    /// In order of id. A removed node leaves a gap until there are many.
+    nodes: NodeMap<Option<Node>>,
+    /// By position: the number of the node's last change.
+    latest: Vec<u64>,
+    /// Above every id that has been given.
+    next_id: u64,
     by_name: HashMap<Box<str>, NodeId>,
-    hardware_classes: HashMap<Room, usize>,
-    class_rooms: Vec<Room>,
-    /// The most devices in one group of any node, and whether any node has several groups.
-    largest_group: usize,
-    has_groups: bool,
+    hardware: Hardware,
     domains: Domains,
     capacity: Resource,
-    largest: Resource,
     free: Resource,
     reclaimable: Resource,
     withheld: Resource,
     membership: Digest,
     journal: Journal<NodeId>,
-    /// For each node, the number of its last change.
-    latest: Vec<u64>,
 }
 
 impl Fleet {
+    #[inline]
     pub(crate) fn get(&self, id: NodeId) -> Option<&Node> {
-        self.nodes.get(id.index())?.as_ref()
+        self.nodes.get(id)?.as_ref()
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Node> {
@@ -50,27 +49,40 @@ impl Fleet {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Node> + Clone {
-        self.nodes.iter().flatten()
+        self.nodes.values().iter().flatten()
     }
 
-    /// One more than the highest id ever given.
-    pub(crate) fn ids(&self) -> usize {
-        self.nodes.len()
+    pub(crate) fn len(&self) -> usize {
+        self.by_name.len()
     }
 
-    /// Differs after a node has joined or left.
+    /// The nodes at positions that last until one joins or leaves.
+    pub(crate) fn positions(&self) -> &NodeMap<Option<Node>> {
+        &self.nodes
+    }
+
+    pub(crate) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// Gives no id below this.
+    #[cfg(feature = "serde")]
+    pub(crate) fn skip_to(&mut self, next_id: u64) {
+        self.next_id = next_id;
+    }
+
+    /// Differs after a node has joined, left or been described anew.
     pub(crate) fn membership(&self) -> Digest {
         self.membership
     }
 
-    /// The room of an idle node of each class, in the order of their numbers.
-    pub(crate) fn hardware_classes(&self) -> &[Room] {
-        &self.class_rooms
+    pub(crate) fn hardware(&self) -> &Hardware {
+        &self.hardware
     }
 
     /// The room that `node` would have if it were idle and whole.
     pub(crate) fn whole(&self, node: &Node) -> &Room {
-        &self.class_rooms[node.hardware_class()]
+        self.hardware.room(node.hardware_class())
     }
 
     pub(crate) fn domains(&self) -> &Domains {
@@ -82,9 +94,7 @@ impl Fleet {
     #[inline]
     pub(crate) fn attempts<'a>(&self, request: &'a Request, required: Scope) -> Vec<Attempt<'a>> {
         let prefers_group = |part: &Part| {
-            self.has_groups
-                && !part.is_in_one_group()
-                && (2..=self.largest_group).contains(&(part.devices() as usize))
+            self.hardware.may_group(part.devices() as usize) && !part.is_in_one_group()
         };
         let grouped = request.parts().iter().any(prefers_group).then(|| {
             request
@@ -137,7 +147,7 @@ impl Fleet {
 
     /// The largest capacity of each type.
     pub(crate) fn largest(&self) -> &Resource {
-        &self.largest
+        self.hardware.largest()
     }
 
     pub(crate) fn free(&self) -> &Resource {
@@ -152,61 +162,82 @@ impl Fleet {
         &self.withheld
     }
 
-    /// The name must be new, and `id` the next one.
-    pub(crate) fn add(&mut self, id: NodeId, spec: NodeSpec) {
-        let (whole, next) = (Room::whole(&spec), self.hardware_classes.len());
-        self.membership.add((&whole, spec.domains().collect::<Vec<_>>()));
-        let hardware_class = *self.hardware_classes.entry(whole.clone()).or_insert(next);
-        let largest_group = whole.layout().groups().iter().map(|group| group.len()).max();
-        self.largest_group = self.largest_group.max(largest_group.unwrap_or(whole.devices().len()));
-        self.has_groups |= largest_group.is_some();
-        self.class_rooms.extend((hardware_class == next).then_some(whole));
-        let spec = spec.sharing(self.class_rooms[hardware_class].layout());
-        self.domains.add(id, &spec);
-        self.by_name.insert(spec.host().into(), id);
-        self.capacity += spec.capacity();
-        self.largest = self.largest.each_max(spec.capacity());
-        self.nodes.push(Some(Node::new(id, spec, hardware_class)));
-        self.count(id, |sum, part| *sum += part);
+    /// The name must be new, and the id no lower than the next.
+    pub(crate) fn add(&mut self, node: Node) {
+        let id = node.id();
+        self.next_id = id.index() as u64 + 1;
+        self.nodes.push(id, None);
         self.latest.push(0);
-        self.journal.restart();
+        self.enter(node);
+    }
+
+    /// Puts `node` in place of the one with its id. No other may have its name.
+    pub(crate) fn replace(&mut self, node: Node) {
+        self.withdraw(node.id());
+        self.enter(node);
     }
 
     pub(crate) fn remove(&mut self, id: NodeId) {
-        self.membership.add(id);
-        self.domains.remove(id);
-        self.count(id, |sum, part| *sum -= part);
-        if let Some(node) = self.nodes[id.index()].take() {
-            self.by_name.remove(node.spec().host());
-            self.capacity -= node.spec().capacity();
+        self.withdraw(id);
+        if self.nodes.len() > self.len() + self.len() / 8 {
+            self.nodes.retain(|_, node| node.is_some());
+            self.latest = vec![0; self.nodes.len()];
         }
-        self.largest = self
-            .iter()
-            .fold(Resource::ZERO, |largest, node| largest.each_max(node.spec().capacity()));
-        self.journal.restart();
     }
 
     /// The only way to change a node, which must exist, so that nothing derived from it falls behind.
     pub(crate) fn update<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Node) -> T) -> T {
         self.count(id, |sum, part| *sum -= part);
-        let node = self.nodes[id.index()].as_mut().expect("the node was looked up");
+        let node = self.nodes[id].as_mut().expect("the node was looked up");
         let outcome = change(node);
         node.refresh();
         self.count(id, |sum, part| *sum += part);
-        self.latest[id.index()] = self.journal.record(id, self.nodes.len().max(64));
+        if let Some(position) = self.nodes.position(id) {
+            self.latest[position] = self.journal.record(id, self.nodes.len().max(64));
+        }
         outcome
     }
 
     /// The nodes that have changed since `mark`, once each, or `None` if that is not known.
     /// Moves `mark` to the present.
     pub(crate) fn changes(&self, mark: &mut Mark) -> Option<impl Iterator<Item = &Node> + use<'_>> {
-        let last =
-            self.journal.since(mark)?.filter(|&(id, number)| self.latest[id.index()] == number);
-        Some(last.filter_map(|(id, _)| self.get(id)))
+        Some(self.journal.since(mark)?.filter_map(|(id, number)| {
+            let position = self.nodes.position(id).filter(|&at| self.latest[at] == number)?;
+            self.nodes.values()[position].as_ref()
+        }))
+    }
+
+    /// Whether the changes since `mark` are known.
+    pub(crate) fn remembers(&self, mark: &Mark) -> bool {
+        self.journal.since(&mut mark.clone()).is_some()
+    }
+
+    fn enter(&mut self, mut node: Node) {
+        let (id, class) = (node.id(), self.hardware.add(node.spec()));
+        let (spec, whole) = (node.spec(), self.hardware.room(class));
+        self.membership.add((id, whole, spec.domains().collect::<Vec<_>>()));
+        self.domains.add(id, spec);
+        self.by_name.insert(spec.host().into(), id);
+        self.capacity += spec.capacity();
+        node.classify(class, whole.layout());
+        self.nodes[id] = Some(node);
+        self.count(id, |sum, part| *sum += part);
+        self.journal.restart();
+    }
+
+    fn withdraw(&mut self, id: NodeId) {
+        self.count(id, |sum, part| *sum -= part);
+        let Some(node) = self.nodes[id].take() else { return };
+        self.membership.add(id);
+        self.hardware.remove(node.hardware_class());
+        self.domains.remove(id, node.spec());
+        self.by_name.remove(node.spec().host());
+        self.capacity -= node.spec().capacity();
+        self.journal.restart();
     }
 
     fn count(&mut self, id: NodeId, apply: impl Fn(&mut Resource, &Resource)) {
-        let Some(node) = &self.nodes[id.index()] else { return };
+        let Some(node) = &self.nodes[id] else { return };
         for (sum, room) in
             [(&mut self.free, node.free()), (&mut self.reclaimable, node.reclaimable())]
         {
@@ -222,6 +253,6 @@ impl Fleet {
 
 impl PartialEq for Fleet {
     fn eq(&self, other: &Self) -> bool {
-        self.nodes == other.nodes
+        self.next_id == other.next_id && self.iter().eq(other.iter())
     }
 }

@@ -90,13 +90,14 @@ impl Layout {
         self.0.as_ref().map_or(&[], |devices| &devices.groups)
     }
 
+    /// By index; one if all are alike, and none if they also have no model or group.
+    pub(super) fn specs(&self) -> &[DeviceSpec] {
+        self.0.as_ref().map_or(&[], |devices| &devices.specs)
+    }
+
     /// Each model at least once.
     pub(crate) fn models(&self) -> impl Iterator<Item = &str> {
-        let specs = self
-            .0
-            .iter()
-            .flat_map(|devices| devices.specs.chunk_by(|one, next| one.model == next.model));
-        specs.map(|alike| alike[0].model())
+        self.specs().chunk_by(|one, next| one.model == next.model).map(|alike| alike[0].model())
     }
 
     pub(crate) fn has_several_models(&self) -> bool {

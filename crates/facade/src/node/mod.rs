@@ -3,20 +3,29 @@
 mod devices;
 mod domains;
 mod fleet;
+mod hardware;
 mod layout;
+mod map;
+mod rebuild;
 mod room;
 mod spec;
+#[cfg(feature = "serde")]
+mod stored;
 
 use devices::Devices;
 pub(crate) use domains::Scope;
 pub(crate) use fleet::{Attempt, Fleet};
 pub use layout::DeviceSpec;
 pub(crate) use layout::Layout;
+pub(crate) use map::NodeMap;
 use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue};
+pub(crate) use rebuild::Occupant;
 use resource_types::Resource;
 pub(crate) use room::DeviceList;
 pub use room::Room;
 pub use spec::NodeSpec;
+#[cfg(feature = "sim")]
+pub(crate) use spec::RACK;
 
 use crate::request::{JobId, Part, Request};
 
@@ -31,6 +40,8 @@ pub(crate) fn job_of(container: ContainerId) -> JobId {
 
 /// Whether a node takes new work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum NodeStatus {
     /// It does.
@@ -42,7 +53,7 @@ pub enum NodeStatus {
 }
 
 /// A node of a [`Cluster`](crate::Cluster).
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Node {
     id: NodeId,
     spec: NodeSpec,
@@ -57,25 +68,30 @@ pub struct Node {
 }
 
 impl Node {
-    fn new(id: NodeId, spec: NodeSpec, hardware_class: usize) -> Self {
+    pub(crate) fn new(id: NodeId, spec: NodeSpec) -> Self {
         let queue =
             NodeQueue::new(spec.capacity().clone(), spec.queue_limit().unwrap_or(usize::MAX));
         let devices = spec
             .device_count()
             .filter(|&count| count > 0)
             .map(|count| Box::new(Devices::new(count)));
-        let mut node = Self {
+        Self {
             id,
             spec,
-            hardware_class,
+            hardware_class: 0,
             status: NodeStatus::Open,
             queue,
             devices,
             free: None,
             reclaimable: None,
-        };
-        node.refresh();
-        node
+        }
+    }
+
+    /// Makes it ready for use, as one of a class that has this `layout`.
+    fn classify(&mut self, hardware_class: usize, layout: &Layout) {
+        self.hardware_class = hardware_class;
+        self.spec.share(layout);
+        self.refresh();
     }
 
     /// Its id.
@@ -116,8 +132,7 @@ impl Node {
 
     /// The indices of its [failed](crate::Cluster::fail_device) devices, lowest first.
     pub fn failed_devices(&self) -> impl Iterator<Item = u16> {
-        let devices = self.devices.iter().flat_map(|devices| devices.allocator().devices());
-        (0..).zip(devices).filter(|(_, device)| !device.is_enabled()).map(|(index, _)| index)
+        self.devices.iter().flat_map(|devices| devices.failed()).copied()
     }
 
     pub(crate) fn queue(&self) -> &NodeQueue {
@@ -160,7 +175,7 @@ impl Node {
         )
     }
 
-    /// What nobody is on and nobody has been promised, whether or not the node is open.
+    /// What nobody is on and nobody has been promised, whether or not the node and its devices are in service.
     pub(crate) fn untouched(&self) -> Room {
         let amounts = self.queue.free().saturating_sub(self.queue.waiting());
         let devices = self.devices.as_deref().map(Devices::untouched).unwrap_or_default();
@@ -245,7 +260,7 @@ impl Node {
     }
 
     /// Whether there is such a device.
-    pub(crate) fn set_device_enabled(&mut self, index: usize, enabled: bool) -> bool {
+    pub(crate) fn set_device_enabled(&mut self, index: u16, enabled: bool) -> bool {
         self.devices.as_mut().is_some_and(|devices| devices.set_enabled(index, enabled))
     }
 
@@ -265,5 +280,14 @@ impl Node {
             (open && !handing_over).then(|| self.room(self.queue.free().clone(), |_, _| false));
         self.reclaimable =
             open.then(|| self.room(self.unpromised(), |_, class| class == Class::Opportunistic));
+    }
+}
+
+/// Which devices its containers have is part of their jobs.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        (self.id, &self.spec, self.status, &self.queue)
+            == (other.id, &other.spec, other.status, &other.queue)
+            && self.failed_devices().eq(other.failed_devices())
     }
 }

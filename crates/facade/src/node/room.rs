@@ -227,6 +227,16 @@ impl Room {
         }
     }
 
+    /// Like [`Self::pack`], but keeps off the `avoided` devices if the others are enough.
+    pub(crate) fn pack_avoiding(&mut self, part: &Part, avoided: &[u16]) -> Option<DeviceList> {
+        let devices = self.pick_among(part, Strategy::Pack, |index| !avoided.contains(&index));
+        if !devices.is_empty() && self.try_take(part, &devices) {
+            Some(devices)
+        } else {
+            self.pack(part)
+        }
+    }
+
     /// Takes the room of one container on the tightest devices, if it fits.
     pub(crate) fn pack(&mut self, part: &Part) -> Option<DeviceList> {
         let devices = self.holds(part).then(|| self.pick(part, Strategy::Pack))?;

@@ -8,7 +8,7 @@ use super::layout::{DeviceSpec, Layout};
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 /// The level of [`NodeSpec::in_rack`].
-const RACK: &str = "rack";
+pub(crate) const RACK: &str = "rack";
 
 /// A node to add to a [`Cluster`](crate::Cluster). It has a device for every 1,000 of its [`GPU`] amount.
 ///
@@ -74,7 +74,7 @@ impl NodeSpec {
     pub fn with_devices(self, devices: impl IntoIterator<Item = DeviceSpec>) -> Self {
         let devices: Vec<_> = devices.into_iter().collect();
         let capacity = self.capacity.with(GPU, devices.len() as u64 * u64::from(SLOTS_PER_DEVICE));
-        Self { capacity, layout: Layout::new(devices), ..self }
+        Self { capacity, ..self }.with_layout(devices)
     }
 
     /// Names the model of all its devices, such as `V100`.
@@ -83,7 +83,8 @@ impl NodeSpec {
         let device = DeviceSpec::new(&model.into());
         let indices = 0..self.device_count().unwrap_or(0).max(1);
         let devices = indices.map(|index| device.clone().in_group(self.layout.group(index)));
-        Self { layout: Layout::new(devices.collect()), ..self }
+        let devices = devices.collect();
+        self.with_layout(devices)
     }
 
     /// Bounds how many containers [`Cluster::enqueue`](crate::Cluster::enqueue) lets wait on it.
@@ -136,9 +137,14 @@ impl NodeSpec {
         &self.layout
     }
 
+    /// One device may stand for all.
+    pub(super) fn with_layout(self, devices: Vec<DeviceSpec>) -> Self {
+        Self { layout: Layout::new(devices), ..self }
+    }
+
     /// Shares the list of an equal layout, which makes the two quick to compare.
-    pub(super) fn sharing(self, layout: &Layout) -> Self {
-        Self { layout: layout.clone(), ..self }
+    pub(super) fn share(&mut self, layout: &Layout) {
+        self.layout = layout.clone();
     }
 
     /// `None` unless the amount makes whole devices, and not too many.

@@ -93,7 +93,7 @@ impl Placement {
         let key = (eligible.cloned(), counted.clone());
         let mut tally = match &mut self.index {
             Some(index) => {
-                std::mem::take(index.tallies.get(key.clone(), Tally::bytes(members.len())))
+                std::mem::take(index.tallies.get(key.clone(), Tally::bytes(members.len()), fleet))
             }
             None => Tally::default(),
         };
@@ -116,7 +116,7 @@ impl Placement {
             find(self, Query { eligible: Some(nodes), among: None, ..query }, is_indexed)
         });
         if let Some(index) = &mut self.index {
-            *index.tallies.get(key, Tally::bytes(members.len())) = tally;
+            *index.tallies.get(key, Tally::bytes(members.len()), fleet) = tally;
         }
         found
     }
@@ -195,12 +195,12 @@ impl Placement {
         };
         if let Some(order) = self.order.filter(|_| reach == Reach::Free) {
             let key = (eligible.cloned(), part.filter().clone());
-            let sorted = index.sorted.get(key, Sorted::bytes(members.len()));
+            let sorted = index.sorted.get(key, Sorted::bytes(members.len()), fleet);
             sorted.update(order, part.filter(), members);
             return search.run(members, sorted.best_first(search), access);
         }
         let key = (eligible.cloned(), part.alone(), reach);
-        let ranking = index.rankings.get(key, Ranking::bytes(members.len()));
+        let ranking = index.rankings.get(key, Ranking::bytes(members.len()), fleet);
         ranking.update(search, members);
         search.run(members, ranking.best_first(members), access)
     }

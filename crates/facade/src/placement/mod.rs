@@ -138,6 +138,16 @@ impl Placement {
         Self { index: None, ..self }
     }
 
+    /// A copy for another cluster, on which its index would be of no use.
+    pub(crate) fn fresh(&self) -> Self {
+        let (name, scorer, index) = (
+            self.name.clone(),
+            Arc::clone(&self.scorer),
+            self.index.as_ref().map(|_| Index::default()),
+        );
+        Self { name, scorer, order: self.order, index, scratch: BinaryHeap::new() }
+    }
+
     /// Its name, such as `best-fit`.
     pub fn name(&self) -> &str {
         &self.name

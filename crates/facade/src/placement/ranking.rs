@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use opportunistic::NodeId;
 use smallvec::SmallVec;
 
+use super::cache::Follower;
 use super::search::{Members, Search, UNFIT};
 use crate::journal::Mark;
 
@@ -17,6 +18,12 @@ pub(super) struct Ranking {
     /// A tournament: a leaf is the lowest score of a block, and each entry above is the lower of the two below.
     tree: Vec<i64>,
     mark: Mark,
+}
+
+impl Follower for Ranking {
+    fn mark(&self) -> &Mark {
+        &self.mark
+    }
 }
 
 impl Ranking {

@@ -70,16 +70,18 @@ pub(super) struct Members<'a> {
 
 impl<'a> Members<'a> {
     pub(super) fn len(self) -> usize {
-        self.eligible.map_or(self.fleet.ids(), NodeSet::len)
+        self.eligible.map_or(self.fleet.positions().len(), NodeSet::len)
     }
 
     pub(super) fn id(self, position: usize) -> NodeId {
-        let own = || NodeId::new(position.try_into().unwrap_or(u32::MAX));
-        self.eligible.map_or_else(own, |nodes| nodes.as_slice()[position])
+        self.eligible.map_or(self.fleet.positions().ids(), NodeSet::as_slice)[position]
     }
 
     pub(super) fn position(self, node: NodeId) -> Option<usize> {
-        self.eligible.map_or(Some(node.index()), |nodes| nodes.as_slice().binary_search(&node).ok())
+        match self.eligible {
+            Some(nodes) => nodes.as_slice().binary_search(&node).ok(),
+            None => self.fleet.positions().position(node),
+        }
     }
 
     /// `None` for a node that is gone.

@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use opportunistic::NodeId;
 use resource_types::{Kind, Resource};
 
+use super::cache::Follower;
 use super::scorer::{BestFit, share};
 use super::search::{Members, Search, UNFIT};
 use crate::journal::Mark;
@@ -95,6 +96,12 @@ pub(super) struct Sorted {
     /// By position among the members; `None` for a node that takes no work.
     states: Vec<Option<State>>,
     mark: Mark,
+}
+
+impl Follower for Sorted {
+    fn mark(&self) -> &Mark {
+        &self.mark
+    }
 }
 
 impl Sorted {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use opportunistic::NodeId;
 
+use super::cache::Follower;
 use super::search::{Members, Reach};
 use crate::journal::Mark;
 use crate::node::{Node, Scope};
@@ -41,6 +42,12 @@ pub(super) struct Tally {
     nodes: Vec<Option<(usize, u32)>>,
     by_count: BTreeSet<Entry>,
     mark: Mark,
+}
+
+impl Follower for Tally {
+    fn mark(&self) -> &Mark {
+        &self.mark
+    }
 }
 
 impl Tally {

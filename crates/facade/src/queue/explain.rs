@@ -19,6 +19,13 @@ impl Queue {
         placement: &mut Placement,
     ) -> Option<Wait> {
         let waiting = self.find(job)?;
+        if self.parking.jobs.get(job).is_some() {
+            return Some(
+                cluster
+                    .check(&waiting.request)
+                    .map_or_else(|refusal| Wait::Parked { refusal }, |()| Wait::Ready),
+            );
+        }
         let booking = waiting.hold().map(Booking::new);
         let backlog = self.backlog_of(waiting.request.tier());
         if let Some((turns, accounts)) = backlog.turns(cluster).zip(cluster.accounts())
@@ -44,16 +51,25 @@ impl Queue {
         };
         let (tier, delays) = (waiting.request.tier(), self.delayed_by(waiting, &proposal, cluster));
         Some(match delays {
-            _ if self.policy == Policy::Conservative && tier != Tier::Opportunistic => {
+            _ if self.policy == Policy::Conservative
+                && tier != Tier::Opportunistic
+                && (delays.is_some() || waiting.booking.is_some()) =>
+            {
                 Wait::Booked { start: booking.as_ref().and_then(Booking::start), booking, delays }
             }
             Some((head, due)) => Wait::WouldDelay { head, due, booking },
             None if let Some(turn) = turn(None) => turn,
             None => {
-                let same_tier = self.jobs().filter(|job| job.request.tier() == tier);
-                Wait::Behind {
-                    head: ahead.or_else(|| same_tier.min_by_key(|job| &job.rank))?.request.job(),
-                }
+                let first = || {
+                    backlog
+                        .jobs()
+                        .min_by_key(|job| &job.rank)
+                        .filter(|_| cluster.tenants().is_none())
+                };
+                let head = ahead.or_else(first).map(|head| head.request.job());
+                let is_in_order = self.policy == Policy::Fifo && tier != Tier::Reserved;
+                head.filter(|&head| is_in_order && head != job)
+                    .map_or(Wait::Ready, |head| Wait::Behind { head })
             }
         })
     }

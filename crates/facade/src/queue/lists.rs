@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 
 use super::waiting::{Rank, Waiting};
 use crate::cluster::Cluster;
-use crate::request::{NodeSet, Part, Request, Shape};
+use crate::node::{Node, NodeMap};
+use crate::request::{JobId, NodeSet, Part, Request, Shape};
 use crate::treap::{Summary, Treap};
 
 /// Empty lanes and groups are kept for the next job of their kind, up to so many more than there are jobs.
@@ -23,12 +24,13 @@ slotmap::new_key_type! { pub(super) struct JobKey; }
 #[derive(Debug, Clone, Default)]
 pub(super) struct WaitLists {
     pub(super) jobs: SlotMap<JobKey, Filed>,
+    keys: HashMap<JobId, JobKey>,
     pub(super) lanes: Vec<Lane>,
     pub(super) groups: Vec<Group>,
     /// The jobs of reservations that are not owed room, by group and limit. Some may have left.
     pub(super) not_owed: BTreeMap<(usize, Span), Vec<JobKey>>,
     /// For each node, its lanes, and whether it is among each one's `gained`.
-    lanes_of: Vec<SmallVec<[(usize, bool); 2]>>,
+    lanes_of: NodeMap<SmallVec<[(usize, bool); 2]>>,
     lane_numbers: HashMap<LaneKey, usize>,
     group_numbers: HashMap<GroupKey, usize>,
 }
@@ -159,12 +161,17 @@ impl WaitLists {
         self.lanes.len() > jobs + SPARE_LANES || self.groups.len() > jobs + SPARE_GROUPS
     }
 
+    pub(super) fn key(&self, job: JobId) -> Option<JobKey> {
+        self.keys.get(&job).copied()
+    }
+
     /// The job's booking, if it has one, is not entered.
     pub(super) fn file(&mut self, job: Waiting, cluster: &Cluster) -> JobKey {
         let number = self.group_of(&job.request, cluster);
         let group = &mut self.groups[number];
         let lane = &mut self.lanes[group.lane];
         let key = self.jobs.insert_with_key(|key| {
+            self.keys.insert(job.request.job(), key);
             group.jobs.insert((job.rank.clone(), key), Shortest(job.request.time_limit()));
             if lane.reservation.is_some() && !job.is_owed {
                 self.not_owed.entry((number, job.request.time_limit())).or_default().push(key);
@@ -189,6 +196,7 @@ impl WaitLists {
     /// The job must have no booking.
     pub(super) fn remove(&mut self, key: JobKey) -> Waiting {
         let Filed { job, lane, group, .. } = self.jobs.remove(key).expect("the job was looked up");
+        self.keys.remove(&job.request.job());
         self.lanes[lane].jobs.remove(&job.rank);
         self.groups[group].jobs.remove(&(job.rank.clone(), key));
         self.list(group);
@@ -201,7 +209,7 @@ impl WaitLists {
         node: NodeId,
         mut visit: impl FnMut(usize, &mut Lane, &mut bool),
     ) {
-        for (number, is_gained) in self.lanes_of.get_mut(node.index()).into_iter().flatten() {
+        for (number, is_gained) in self.lanes_of.get_mut(node).into_iter().flatten() {
             if !self.lanes[*number].jobs.is_empty() {
                 visit(*number, &mut self.lanes[*number], is_gained);
             }
@@ -212,8 +220,7 @@ impl WaitLists {
     pub(super) fn reset(&mut self, number: usize) {
         let lane = &mut self.lanes[number];
         for node in lane.gained.drain(..) {
-            for (_, is_gained) in
-                self.lanes_of[node.index()].iter_mut().filter(|(lane, _)| *lane == number)
+            for (_, is_gained) in self.lanes_of[node].iter_mut().filter(|(lane, _)| *lane == number)
             {
                 *is_gained = false;
             }
@@ -265,7 +272,7 @@ impl WaitLists {
     fn lane_of(&mut self, request: &Request, cluster: &Cluster) -> usize {
         let fleet = cluster.fleet();
         let hardware = |part: &Part| {
-            let classes = fleet.hardware_classes().iter().map(|room| room.holds(part));
+            let classes = fleet.hardware().rooms().map(|room| room.holds(part));
             (part.eligible().cloned(), classes.collect())
         };
         let mut parts: Vec<_> = request.parts().iter().map(hardware).collect();
@@ -282,12 +289,16 @@ impl WaitLists {
         let nodes = cluster
             .eligible_nodes(request)
             .filter(|node| node.could_use(fleet.whole(node), request));
-        let nodes: Vec<_> = nodes.map(crate::node::Node::id).collect();
+        let nodes: Vec<_> = nodes.map(Node::id).collect();
         let number = self.lanes.len();
         let mut is_shared = vec![false; number];
-        self.lanes_of.resize_with(cluster.fleet().ids(), SmallVec::new);
-        for node in &nodes {
-            let lanes = &mut self.lanes_of[node.index()];
+        if number == 0 {
+            // In this order, ids are positions.
+            self.lanes_of.cover(fleet.iter().map(Node::id));
+        }
+        self.lanes_of.cover(nodes.iter().copied());
+        for &node in &nodes {
+            let lanes = &mut self.lanes_of[node];
             for &(other, _) in &*lanes {
                 is_shared[other] = true;
             }

@@ -1,11 +1,17 @@
 //! Who goes next.
 
 mod backlog;
+mod changes;
+mod estimate;
 mod explain;
 mod lists;
 mod outcome;
+mod parking;
 mod pass;
 mod policy;
+mod ranked;
+#[cfg(feature = "serde")]
+mod stored;
 mod turns;
 mod waiting;
 
@@ -14,11 +20,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use backlog::{Backlog, Rule};
+pub use estimate::Estimate;
 use opportunistic::Class;
 pub use outcome::{Booking, Decision, Wait};
+use parking::Parking;
 use pass::Pass;
 pub use policy::{ParsePolicyError, Policy};
 use resource_types::Time;
+#[cfg(feature = "serde")]
+pub use stored::{RestoreError, SavedQueue};
 use waiting::{Order, Waiting};
 
 use crate::cluster::{Cluster, Obstacle, Refusal};
@@ -67,6 +77,7 @@ pub struct Queue {
     /// Under `fifo`, the other guaranteed jobs.
     in_order: Backlog,
     opportunistic: Backlog,
+    parking: Parking,
     decisions: VecDeque<Decision>,
 }
 
@@ -88,6 +99,7 @@ impl Queue {
                 Policy::Fifo => Backlog::in_order(Class::Opportunistic),
                 _ => Backlog::new(Class::Opportunistic, Rule::Nobody),
             },
+            parking: Parking::default(),
             decisions: VecDeque::new(),
         }
     }
@@ -122,9 +134,9 @@ impl Queue {
         self.policy
     }
 
-    /// How many jobs wait.
+    /// How many jobs wait, the parked among them.
     pub fn len(&self) -> usize {
-        self.guaranteed.len() + self.in_order.len() + self.opportunistic.len()
+        self.guaranteed_len() + self.opportunistic.len() + self.parking.jobs.len()
     }
 
     /// Whether no job waits.
@@ -142,21 +154,29 @@ impl Queue {
 
     /// Adds a job. Nothing starts until [`schedule`](Self::schedule).
     ///
-    /// It costs a [`Cluster::check`], and unless the job goes last, O(jobs that have not been scheduled).
+    /// It costs a [`Cluster::check`], and O(log n).
     ///
     /// # Errors
     ///
-    /// Refuses a job that could never start on `cluster`, so that it cannot block the others.
+    /// Refuses a job that could never start on `cluster`, so that it cannot block the others, and an id that
+    /// waits here or has not been released there, so that a job which is submitted twice runs once.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
+        self.check_new(request.job(), cluster)?;
         cluster.check(&request)?;
         self.arrivals += 1;
         self.add(Waiting::new(request, self.arrivals, self.order.as_ref()));
         Ok(())
     }
 
-    /// Takes a waiting job out, and frees its booking. O(n).
+    /// Takes a waiting job out, and frees its booking. O(log n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
-        self.backlogs().into_iter().find_map(|backlog| backlog.remove(job)).map(|job| job.request)
+        let waiting = self.backlogs().into_iter().find_map(|backlog| backlog.remove(job));
+        waiting.or_else(|| self.parking.jobs.remove(job)).map(|job| job.request)
+    }
+
+    /// The waiting job with this id. O(1).
+    pub fn get(&self, job: JobId) -> Option<&Request> {
+        self.find(job).map(|job| &job.request)
     }
 
     /// Commits every job that may start now, and books others as the policy says.
@@ -166,6 +186,7 @@ impl Queue {
     /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
     /// on those nodes. Making or moving a booking looks at each node that the job could use.
     pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
+        self.unpark(cluster);
         if self.guaranteed.may_have_missed_reservations(cluster) {
             let never = |job: &Waiting| {
                 job.request.reservation().and_then(|_| cluster.check(&job.request).err())
@@ -190,11 +211,12 @@ impl Queue {
         }
     }
 
-    /// Refuses the waiting jobs that can no longer ever start. Call it after removing nodes, making
+    /// Refuses, or [parks](Self::push_or_park), the waiting jobs that can no longer ever start. Call it after removing nodes, making
     /// reservations or lowering limits, so that they do not block the others. It costs a [`Cluster::check`] for each.
     pub fn purge(&mut self, cluster: &Cluster) {
         let never = |job: &Waiting| cluster.check(&job.request).err();
         let gone = self.backlogs().into_iter().flat_map(|backlog| backlog.extract(never)).collect();
+        self.check_parked(cluster);
         self.refuse(gone, cluster);
     }
 
@@ -216,7 +238,7 @@ impl Queue {
         [booked, round, cluster.next_reservation_change()].into_iter().flatten().min()
     }
 
-    /// The booking that the last [`schedule`](Self::schedule) left a job with, if it waits and has one. O(n).
+    /// The booking that the last [`schedule`](Self::schedule) left a job with, if it waits and has one. O(1).
     pub fn booking(&self, job: JobId) -> Option<Booking> {
         self.find(job)?.hold().map(Booking::new)
     }
@@ -233,55 +255,79 @@ impl Queue {
     }
 
     fn jobs(&self) -> impl Iterator<Item = &Waiting> {
-        [&self.guaranteed, &self.in_order, &self.opportunistic].into_iter().flat_map(Backlog::jobs)
+        let backlogs = [&self.guaranteed, &self.in_order, &self.opportunistic];
+        backlogs.into_iter().flat_map(Backlog::jobs).chain(self.parking.jobs.iter())
     }
 
     fn find(&self, job: JobId) -> Option<&Waiting> {
-        self.jobs().find(|waiting| waiting.request.job() == job)
+        let backlogs = [&self.guaranteed, &self.in_order, &self.opportunistic];
+        backlogs
+            .into_iter()
+            .find_map(|backlog| backlog.get(job))
+            .or_else(|| self.parking.jobs.get(job))
+    }
+
+    fn check_new(&self, job: JobId, cluster: &Cluster) -> Result<(), Refusal> {
+        if self.find(job).is_some() || cluster.job(job).is_some() {
+            return Err(Refusal::never(Obstacle::DuplicateJob { job }));
+        }
+        Ok(())
     }
 
     fn backlogs(&mut self) -> [&mut Backlog; 3] {
         [&mut self.guaranteed, &mut self.in_order, &mut self.opportunistic]
     }
 
-    fn backlog_of(&self, tier: Tier) -> &Backlog {
+    /// The position of a tier's backlog among the three.
+    fn position_of(&self, tier: Tier) -> usize {
         match tier {
-            Tier::Guaranteed if self.policy == Policy::Fifo => &self.in_order,
-            Tier::Reserved | Tier::Guaranteed => &self.guaranteed,
-            Tier::Opportunistic => &self.opportunistic,
+            Tier::Guaranteed if self.policy == Policy::Fifo => 1,
+            Tier::Reserved | Tier::Guaranteed => 0,
+            Tier::Opportunistic => 2,
         }
     }
 
+    fn backlog_of(&self, tier: Tier) -> &Backlog {
+        [&self.guaranteed, &self.in_order, &self.opportunistic][self.position_of(tier)]
+    }
+
+    fn backlog_mut(&mut self, tier: Tier) -> &mut Backlog {
+        let position = self.position_of(tier);
+        self.backlogs()[position]
+    }
+
     fn add(&mut self, job: Waiting) {
-        match job.request.tier() {
-            Tier::Guaranteed if self.policy == Policy::Fifo => self.in_order.push(job),
-            Tier::Reserved | Tier::Guaranteed => self.guaranteed.push(job),
-            Tier::Opportunistic => self.opportunistic.push(job),
-        }
+        self.backlog_mut(job.request.tier()).push(job);
     }
 
     /// Ranks the waiting jobs afresh.
     fn push_again(&mut self) {
         let mut jobs: Vec<_> = self.backlogs().into_iter().flat_map(Backlog::drain).collect();
-        for job in &mut jobs {
+        let turn = |job: &Waiting| job.rank.turn().unwrap_or(u64::MAX);
+        jobs.sort_by(|one, other| {
+            turn(one).cmp(&turn(other)).then(one.rank.cmp_within_turn(&other.rank))
+        });
+        let parked = self.parking.jobs.drain().into_iter().map(|job| (job, true));
+        for (mut job, is_parked) in jobs.into_iter().map(|job| (job, false)).chain(parked) {
             self.arrivals += 1;
             job.rank = Waiting::new(job.request.clone(), self.arrivals, self.order.as_ref()).rank;
             job.account = None;
-        }
-        jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
-        for job in jobs {
-            self.add(job);
+            if is_parked { self.parking.jobs.push(job) } else { self.add(job) }
         }
     }
 
-    /// Refuses jobs that can never start. One whose reservation ended while it
+    /// Refuses jobs that can never start, unless they may be parked. One whose reservation ended while it
     /// was owed room is not at fault, and goes on waiting as ordinary work.
     fn refuse(&mut self, gone: Vec<(Waiting, Refusal)>, cluster: &Cluster) {
-        for (Waiting { request, rank, is_owed, .. }, refusal) in gone {
+        for (job, refusal) in gone {
+            if parking::may_wait(&job, &refusal, cluster) {
+                self.parking.jobs.push(job.afresh(job.request.clone(), self.order.as_ref()));
+                continue;
+            }
             let is_too_late = !matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
-            let request = request.without_reservation();
-            if is_owed && is_too_late && cluster.check(&request).is_ok() {
-                self.add(Waiting::new(request, rank.arrival, self.order.as_ref()));
+            let request = job.request.clone().without_reservation();
+            if job.is_owed && is_too_late && cluster.check(&request).is_ok() {
+                self.add(job.afresh(request, self.order.as_ref()));
             } else {
                 self.decisions.push_back(Decision::Refused { job: request.job(), refusal });
             }

@@ -13,6 +13,8 @@ const NODES_NAMED: usize = 4;
 
 /// How a job left a [`Queue`](super::Queue).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Decision {
     /// It was committed to the cluster.
@@ -114,6 +116,14 @@ pub enum Wait {
         /// Why it does not fit, if it does not.
         refusal: Option<Refusal>,
     },
+    /// It is [parked](super::Queue::push_or_park) until nodes join.
+    #[non_exhaustive]
+    Parked {
+        /// Why the nodes that are there cannot hold it.
+        refusal: Refusal,
+    },
+    /// It fits, and nothing holds it back: it or its room has come since the last [`schedule`](super::Queue::schedule).
+    Ready,
 }
 
 impl Wait {
@@ -123,14 +133,18 @@ impl Wait {
             Self::Room { booking, .. }
             | Self::WouldDelay { booking, .. }
             | Self::Booked { booking, .. } => booking.as_ref(),
-            Self::Behind { .. } | Self::Limit { .. } | Self::Turn { .. } => None,
+            Self::Behind { .. }
+            | Self::Limit { .. }
+            | Self::Turn { .. }
+            | Self::Parked { .. }
+            | Self::Ready => None,
         }
     }
 
     /// The job that holds it back, if it fits or awaits its turn.
     pub fn held_by(&self) -> Option<JobId> {
         match *self {
-            Self::Room { .. } | Self::Limit { .. } => None,
+            Self::Room { .. } | Self::Limit { .. } | Self::Parked { .. } | Self::Ready => None,
             Self::Behind { head } | Self::Turn { head, .. } | Self::WouldDelay { head, .. } => {
                 Some(head)
             }
@@ -153,6 +167,14 @@ impl Wait {
                 Self::Room { ref refusal, .. } => {
                     write!(f, "it {}", refusal.display(schema, &time))
                 }
+                Self::Parked { ref refusal } => {
+                    write!(
+                        f,
+                        "it is parked until nodes join: {}",
+                        refusal.obstacle().display(schema, &time)
+                    )
+                }
+                Self::Ready => f.write_str("it fits, and has not been scheduled since"),
                 Self::Behind { head } => write!(f, "it fits, but may not pass job {head}"),
                 Self::WouldDelay { head, due, .. }
                 | Self::Booked { delays: Some((head, due)), .. } => {

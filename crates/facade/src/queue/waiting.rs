@@ -25,6 +25,8 @@ pub(super) struct Waiting {
     pub(super) booking: Option<Standing>,
     /// Whether its pooled reservation has had room for it while the nodes had none.
     pub(super) is_owed: bool,
+    /// Whether it is parked, and not refused, while the nodes cannot hold it.
+    pub(super) may_park: bool,
     /// Its user's, once a backlog that has tenants has seen it.
     pub(super) account: Option<AccountId>,
 }
@@ -52,7 +54,13 @@ impl Waiting {
             arrival,
             custom,
         };
-        Self { request, rank, booking: None, is_owed: false, account: None }
+        Self { request, rank, booking: None, is_owed: false, may_park: false, account: None }
+    }
+
+    /// The same job with another request, as if no backlog had seen it. It keeps its place among its equals.
+    pub(super) fn afresh(&self, request: Request, order: Option<&Arc<Order>>) -> Self {
+        let is_owed = self.is_owed && request.reservation().is_some();
+        Self { is_owed, may_park: self.may_park, ..Self::new(request, self.rank.arrival, order) }
     }
 
     pub(super) fn hold(&self) -> Option<&Hold> {
@@ -100,11 +108,12 @@ impl Rank {
         self.turn = AWAITING + user as u64;
     }
 
-    pub(super) fn turn(&self) -> u64 {
-        self.turn
+    /// The turn that it has been given.
+    pub(super) fn turn(&self) -> Option<u64> {
+        Some(self.turn).filter(|&turn| turn < NO_TURN)
     }
 
-    /// `None` is for a backlog without tenants.
+    /// `None` is for a job that no backlog with tenants has seen.
     pub(super) fn set_turn(&mut self, turn: Option<u64>) {
         self.turn = turn.unwrap_or(NO_TURN);
     }
@@ -119,7 +128,7 @@ impl Rank {
     }
 
     #[inline]
-    fn cmp_within_turn(&self, other: &Self) -> Ordering {
+    pub(super) fn cmp_within_turn(&self, other: &Self) -> Ordering {
         let order = match (&self.custom, &other.custom) {
             (Some(ours), Some(theirs)) => (ours.1)(&ours.0, &theirs.0),
             _ => self.priority.cmp(&other.priority),

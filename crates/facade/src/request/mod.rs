@@ -3,6 +3,8 @@
 mod node_set;
 mod owner;
 mod part;
+#[cfg(feature = "serde")]
+mod stored;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +16,8 @@ pub(crate) use part::DeviceFilter;
 pub use part::{GPU, Part, SLOTS_PER_DEVICE};
 use resource_types::{Resource, Schema, Span, Unit};
 use rle_plan::ReservationId;
+#[cfg(feature = "serde")]
+pub(crate) use stored::{NodeSets, StoredRequest};
 
 /// The schema of the trace readers and the command: `memory` in bytes, `cpu` and `gpu` in thousandths.
 #[expect(clippy::missing_panics_doc, reason = "the names are fixed and valid")]
@@ -165,17 +169,19 @@ impl Request {
         self.map_first(|part| part.with_devices(count, slots))
     }
 
-    /// Takes only devices of these [models](crate::node::DeviceSpec), spelt exactly, in any mix. With none it takes any.
+    /// All the parts that it has take only devices of these [models](crate::node::DeviceSpec), spelt exactly, in any
+    /// mix. With none they take any.
     #[must_use]
     pub fn with_models(self, models: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.map_first(|part| part.with_models(models))
+        let models: Vec<_> = models.into_iter().collect();
+        self.map_parts(|part| part.with_models(&models))
     }
 
-    /// The devices of each container must be of one [group](crate::node::DeviceSpec::in_group). Without this they are
+    /// In all the parts that it has, the devices of each container must be of one [group](crate::node::DeviceSpec::in_group). Without this they are
     /// whenever that lets the job start as soon.
     #[must_use]
     pub fn in_one_group(self) -> Self {
-        self.map_first(Part::in_one_group)
+        self.map_parts(Part::in_one_group)
     }
 
     /// So many containers, which may share nodes.
@@ -275,7 +281,7 @@ impl Request {
         self.job
     }
 
-    /// The size of one container, devices included.
+    /// The size of one container of its first part, devices included. See also [`total`](Self::total).
     #[inline]
     pub fn size(&self) -> &Resource {
         self.first().size()

@@ -144,7 +144,9 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
         | Obstacle::Fragmented
         | Obstacle::DevicesShort { .. } => "larger than the machine",
         Obstacle::TenantLimit { .. } => "above its tenant's limit",
-        Obstacle::DomainShort { .. } => "larger than any domain that it must stay within",
+        Obstacle::DomainShort { .. } | Obstacle::DomainFragmented { .. } => {
+            "larger than any domain that it must stay within"
+        }
         Obstacle::NoNodes | Obstacle::NoDomains { .. } => "no eligible node",
         Obstacle::Reserved { .. } | Obstacle::Pinned => "no gap between reservations",
         Obstacle::ReservationClosed { .. }

@@ -31,6 +31,7 @@ pub(crate) struct Account {
     pub(crate) lineage: Digest,
     /// The root is its own.
     pub(crate) parent: AccountId,
+    pub(super) is_user: bool,
     weight: u32,
     pub(super) guarantee: Resource,
     /// Whether it or an ancestor has a limit.
@@ -44,15 +45,15 @@ pub(crate) struct Account {
     /// The part of its use that is opportunistic, and the part that has been told to stop.
     pub(crate) opportunistic: Usage,
     pub(crate) stopping: Usage,
-    history: History,
+    pub(super) history: History,
 }
 
 /// The tree of a cluster's tenants, with the unlisted ones and the users that have been seen.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Accounts {
     tenants: Tenants,
     /// The root, the listed tenants in their order, and then the rest.
-    by_id: Vec<Account>,
+    pub(super) by_id: Vec<Account>,
     by_name: HashMap<Box<str>, AccountId>,
     by_owner: HashMap<Owner, AccountId>,
     has_limits: bool,
@@ -88,13 +89,12 @@ impl Accounts {
 
     /// Takes over each user's past from `old`, before any job is counted here.
     pub(crate) fn inherit(&mut self, old: &Self, now: Time) {
-        let mut owners: Vec<_> = old.by_owner.iter().collect();
-        owners.sort_unstable_by_key(|&(_, &user)| user);
-        for (owner, &user) in owners {
-            let Account { usage, history, .. } = &old.by_id[user];
+        for Account { name, parent, usage, history, .. } in
+            old.by_id.iter().filter(|account| account.is_user)
+        {
             let mut history = history.clone();
             history.advance(&usage.held, now, old.half_life());
-            let user = self.open_user(owner);
+            let user = self.open_user(&Owner::new(&old[*parent].name, name));
             self.for_each_above(user, |account| account.history.absorb(&history));
         }
     }
@@ -116,26 +116,34 @@ impl Accounts {
         self.by_name.get(if name.is_empty() { DEFAULT_TENANT } else { name }).copied()
     }
 
+    #[cfg(feature = "serde")]
     pub(crate) fn find_user(&self, owner: &Owner) -> Option<AccountId> {
-        self.by_owner.get(owner).copied()
+        let default = || self.by_owner.get(&Owner::new(DEFAULT_TENANT, owner.user()));
+        self.by_owner.get(owner).or_else(|| owner.tenant().is_empty().then(default)?).copied()
     }
 
     /// The account of `owner`, which is opened if it is new.
     pub(crate) fn open_user(&mut self, owner: &Owner) -> AccountId {
-        if let Some(user) = self.find_user(owner) {
+        if let Some(&user) = self.by_owner.get(owner) {
             return user;
         }
         let user = if owner.tenant().is_empty() {
             self.open_user(&Owner::new(DEFAULT_TENANT, owner.user()))
         } else {
-            let tenant = self.find_tenant(owner.tenant()).unwrap_or_else(|| {
-                self.by_name.insert(owner.tenant().into(), self.len());
-                self.open(owner.tenant(), Self::ROOT)
-            });
+            let tenant = self.open_tenant(owner.tenant());
             self.open(owner.user(), tenant)
         };
+        self.by_id[user].is_user = true;
         self.by_owner.insert(owner.clone(), user);
         user
+    }
+
+    /// The account of a tenant, which is opened if it is new. The name must not be empty.
+    pub(super) fn open_tenant(&mut self, name: &str) -> AccountId {
+        self.find_tenant(name).unwrap_or_else(|| {
+            self.by_name.insert(name.into(), self.len());
+            self.open(name, Self::ROOT)
+        })
     }
 
     /// `from` and its ancestors, short of the root.
@@ -190,6 +198,13 @@ impl Accounts {
         self.set_kept(user, request, true);
         self.note_change(user, jobs);
         user
+    }
+
+    /// Takes in a new priority of a job that has not been told to stop.
+    pub(crate) fn replace(&mut self, user: AccountId, old: &Request, new: &Request, jobs: usize) {
+        self.set_kept(user, old, false);
+        self.set_kept(user, new, true);
+        self.note_change(user, jobs);
     }
 
     pub(crate) fn stop(&mut self, user: AccountId, request: &Request, jobs: usize) {
@@ -319,6 +334,13 @@ impl Accounts {
     /// Catching up on more changes than there are `jobs` and accounts costs as much as starting over.
     fn note_change(&mut self, user: AccountId, jobs: usize) {
         self.journal.record(user, 3 * jobs + self.len() + 64);
+    }
+}
+
+/// The rest is there to look these up.
+impl PartialEq for Accounts {
+    fn eq(&self, other: &Self) -> bool {
+        self.tenants == other.tenants && self.by_id == other.by_id
     }
 }
 

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 /// A moving average of each amount held, up to the time `at`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct History {
-    averages: SmallVec<[f64; 4]>,
-    at: Time,
+    pub(super) averages: SmallVec<[f64; 4]>,
+    pub(super) at: Time,
 }
 
 impl History {

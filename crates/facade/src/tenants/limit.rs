@@ -10,6 +10,8 @@ use crate::request::GPU;
 
 /// How a job would take a tenant past one of its limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Excess {
     /// It would hold too much.

@@ -37,6 +37,8 @@ mod error;
 mod history;
 mod limit;
 mod rights;
+#[cfg(feature = "serde")]
+mod stored;
 mod tenant;
 mod tree;
 mod usage;
@@ -45,6 +47,8 @@ pub(crate) use accounts::{AccountId, Accounts};
 pub use error::TenantsError;
 pub use limit::Excess;
 pub(crate) use rights::{Losses, Rights};
+#[cfg(feature = "serde")]
+pub(crate) use stored::StoredTenants;
 pub use tenant::Tenant;
 pub use tree::Tenants;
 pub use usage::Usage;

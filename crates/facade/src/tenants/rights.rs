@@ -124,7 +124,7 @@ impl Rights<'_> {
             let covered = self.accounts[id].guarantee.in_types_of(total);
             let is_uncovered = || {
                 self.accounts.tenants().reclaims()
-                    && covered.in_types_of(self.request.size()) != covered
+                    && covered.in_types_of(&self.request.total()) != covered
             };
             !covered.is_zero()
                 && if tenant == self.tenant {

@@ -38,12 +38,13 @@ impl Usage {
     }
 
     pub(crate) fn add(&mut self, total: &Resource) {
-        self.held += total;
+        // Queued and booked jobs are not bounded by the capacity.
+        self.held = self.held.saturating_add(total);
         self.jobs += 1;
     }
 
     pub(crate) fn remove(&mut self, total: &Resource) {
-        self.held -= total;
+        self.held = self.held.saturating_sub(total);
         self.jobs -= 1;
     }
 }

@@ -223,6 +223,29 @@ impl Run {
     }
 }
 
+fn assert_devices_are_accepted(cluster: &Cluster) {
+    for job in cluster.jobs() {
+        for site in job.sites() {
+            let (part, Some(node)) =
+                (&job.request().parts()[site.part()], cluster.node(site.node()))
+            else {
+                continue;
+            };
+            let all: Vec<_> = node.spec().devices().collect();
+            for device in site.devices().iter().map(|&index| &all[usize::from(index)]) {
+                assert!(
+                    part.models().count() == 0
+                        || part.models().any(|model| model == device.model())
+                );
+                assert!(
+                    !part.is_in_one_group()
+                        || device.group() == all[usize::from(site.devices()[0])].group()
+                );
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -235,6 +258,7 @@ proptest! {
                 prop_assert_eq!(&run.cluster, &before);
             }
             assert_not_overcommitted(&run.cluster);
+            assert_devices_are_accepted(&run.cluster);
         }
 
         let Run { mut cluster, reservations, .. } = run;

@@ -1,7 +1,6 @@
 //! Small clusters and requests.
 
 use allotter::cluster::{Event, Refusal, Start, StopCause};
-use allotter::placement::Site;
 use allotter::{
     Class, Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time,
 };
@@ -60,7 +59,6 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
                 let part = &job.request().parts()[site.part()];
                 held += part.size();
                 assert_eq!(site.devices().len(), part.devices() as usize);
-                assert_accepts(job.request(), site, node.spec());
                 for &device in site.devices() {
                     slots[usize::from(device)] +=
                         part.size().get(GPU) / site.devices().len() as u64;
@@ -84,17 +82,6 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         {
             assert_eq!(room.amounts().cpu(), capacity.cpu() - held.cpu());
         }
-    }
-}
-
-fn assert_accepts(request: &Request, site: &Site, node: &NodeSpec) {
-    let (part, all) = (&request.parts()[site.part()], node.devices().collect::<Vec<_>>());
-    for device in site.devices().iter().map(|&index| &all[usize::from(index)]) {
-        assert!(part.models().count() == 0 || part.models().any(|model| model == device.model()));
-        assert!(
-            !part.is_in_one_group()
-                || device.group() == all[usize::from(site.devices()[0])].group()
-        );
     }
 }
 

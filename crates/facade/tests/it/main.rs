@@ -5,6 +5,7 @@ mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]
 mod command;
+mod daemon;
 #[cfg(feature = "cli")]
 mod files;
 mod fixtures;
@@ -25,6 +26,7 @@ mod replay;
 #[cfg(feature = "cli")]
 mod report;
 mod reservations;
+mod scheduler;
 #[cfg(feature = "sim")]
 mod sim;
 mod tenants;

@@ -325,14 +325,18 @@ impl Task {
 }
 
 impl Reserved {
-    pub(crate) fn make(&self, cluster: &mut Cluster) -> Option<ReservationId> {
+    pub(crate) fn reservation(&self) -> Reservation {
         let first = Interval::new(time(self.first.start), time(self.first.end)).unwrap();
         let size = Resource::new(0, self.cpus * 1000);
-        let reservation = if self.is_daily {
+        if self.is_daily {
             Reservation::recurring(first, size, span(PERIOD)).unwrap()
         } else {
             Reservation::once(first, size)
-        };
+        }
+    }
+
+    pub(crate) fn make(&self, cluster: &mut Cluster) -> Option<ReservationId> {
+        let reservation = self.reservation();
         match self.node {
             Some(node) => cluster.reserve_nodes(
                 &reservation,

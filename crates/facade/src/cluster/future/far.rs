@@ -133,7 +133,7 @@ impl Future {
         let (Some(load), Ok(after)) = (&self.load, Interval::new(FAR, Time::MAX)) else {
             return true;
         };
-        let both = || self.far_load.saturating_add(&request.total()).in_types_of(request.size());
+        let both = || self.far_load.saturating_add(&request.total()).in_types_of(&request.total());
         !is_endless
             || self.far_load.is_zero()
             || PooledForecast { busy: &load.busy, ..cluster.forecast() }.fits(&both(), after)
@@ -142,7 +142,7 @@ impl Future {
     /// A job of a reservation is booked within that or not at all.
     fn far_node(&self, cluster: &Cluster, request: &Request, node: NodeId) -> Option<FarNode> {
         let room = |start, end| {
-            self.nodes[node.index()].room(Interval::new(start, end).ok()?, request.uses_devices())
+            self.nodes[node].room(Interval::new(start, end).ok()?, request.uses_devices())
         };
         let after = room(FAR, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;

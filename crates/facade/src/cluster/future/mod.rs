@@ -17,7 +17,7 @@ use super::nodes::MOST_CAPACITY;
 use super::pool::{Commitment, Load, Update};
 use super::{Allocation, Cluster, PooledForecast};
 use crate::journal::Mark;
-use crate::node::Room;
+use crate::node::{Node, NodeMap, Room};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Request};
 
@@ -44,6 +44,15 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
+    /// A booking that has not been checked, and so must not be entered.
+    #[cfg(feature = "serde")]
+    pub(crate) fn unchecked(start: Time, sites: Sites, limit: Span) -> Self {
+        let far = || Interval::new(LAST_BEFORE_FAR, Time::MAX);
+        let window =
+            Interval::new(start, start.saturating_add(limit).min(FAR)).or_else(|_| far()).ok();
+        Self { start, sites, window, commitment: None, is_far_pooled: false }
+    }
+
     pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
         by_node(&self.sites).map(|sites| sites[0].node)
     }
@@ -71,15 +80,15 @@ impl Hold {
 /// What happened to the cluster behind a queue's back.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct News {
-    /// The nodes on which jobs have ended, and whether that was before their limits.
-    pub(crate) freed: Vec<(NodeId, bool)>,
+    /// The nodes on which jobs have ended, and until when those were expected to run.
+    pub(crate) freed: Vec<(NodeId, Time)>,
     /// Whether jobs that the queue did not start, or other changes, may have taken the room of a booking.
     pub(crate) has_intruders: bool,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Future {
-    nodes: Vec<NodeFuture>,
+    nodes: NodeMap<NodeFuture>,
     running: HashMap<JobId, (Request, Hold)>,
     /// The pooled amounts with the bookings in them; `None` while there are no reservations.
     load: Option<Load>,
@@ -95,20 +104,22 @@ impl Future {
     /// Takes in the nodes and reservations afresh. No booking may be entered.
     pub(crate) fn describe(&mut self, cluster: &Cluster) {
         self.load = None;
+        self.nodes.cover(cluster.nodes().map(Node::id));
         self.catch_up(cluster, &mut News::default());
+        self.nodes.retain(|id, _| cluster.node(id).is_some());
+        self.scratch = search::Scratch::default();
         self.describe_nodes(cluster);
         self.load = (!cluster.plan().is_empty()).then(|| cluster.load().clone());
     }
 
     /// The cluster with no work on it.
     pub(crate) fn idle(cluster: &Cluster) -> Self {
-        let nodes = vec![NodeFuture::default(); cluster.fleet.ids()];
         let mut idle = Self {
-            nodes,
             load: (!cluster.plan().is_empty()).then(Load::default),
             horizon: Time::MIN,
             ..Self::default()
         };
+        idle.nodes.cover(cluster.nodes().map(Node::id));
         idle.describe_nodes(cluster);
         idle
     }
@@ -117,16 +128,13 @@ impl Future {
         // Jobs and bookings together must stay below twice the largest capacity.
         let margin =
             Resource::from_amounts(cluster.capacity().amounts().map(|sum| sum / MOST_CAPACITY));
-        for (future, id) in self.nodes.iter_mut().zip(0..) {
-            future.describe(cluster.node(NodeId::new(id)), &margin);
+        for (id, future) in self.nodes.iter_mut() {
+            future.describe(cluster.node(id), &margin);
         }
     }
 
     /// Takes in the jobs that have started and ended since the last call.
     pub(crate) fn catch_up(&mut self, cluster: &Cluster, news: &mut News) {
-        if self.nodes.len() < cluster.fleet.ids() {
-            self.nodes.resize_with(cluster.fleet.ids(), NodeFuture::default);
-        }
         if let Some(changes) = cluster.journal.since(&mut self.mark) {
             return changes.for_each(|(job, _)| self.refresh(job, cluster, news));
         }
@@ -162,14 +170,14 @@ impl Future {
     }
 
     pub(crate) fn first_booked(&self, node: NodeId) -> Option<Time> {
-        self.nodes.get(node.index())?.booked_starts.first().copied()
+        self.nodes.get(node)?.booked_starts.first().copied()
     }
 
     /// The part of `window` from the first booking that starts on `node` to the last. Only there can it have less
     /// free than at the window's start.
     #[inline]
     pub(crate) fn contested(&self, node: NodeId, window: Interval) -> Option<Interval> {
-        let starts = &self.nodes[node.index()].booked_starts;
+        let starts = &self.nodes[node].booked_starts;
         let first = *starts.first().filter(|&&first| first < window.end())?;
         let last = starts[starts.partition_point(|&start| start < window.end()) - 1];
         Interval::new(first.max(window.start()), last.max(window.start()).saturating_add(TICK)).ok()
@@ -177,7 +185,7 @@ impl Future {
 
     /// What is free on `node` throughout `window`, if it is open. Its cards are left out unless asked for.
     pub(crate) fn room(&self, node: NodeId, window: Interval, with_cards: bool) -> Option<Room> {
-        self.nodes.get(node.index())?.room(window, with_cards)
+        self.nodes.get(node)?.room(window, with_cards)
     }
 
     /// Whether reservations and bookings leave the pooled amounts for a start at `start`.
@@ -193,7 +201,9 @@ impl Future {
         start: Time,
         sites: &Sites,
     ) -> Option<Hold> {
-        if start >= FAR {
+        if cluster.unsuitable(request, sites).is_some() {
+            return None;
+        } else if start >= FAR {
             return self.far_hold_at(cluster, request, sites);
         }
         let commitment = self.commitment(cluster, request, start)?;
@@ -255,7 +265,7 @@ impl Future {
         let current = cluster.job(job).filter(|job| job.is_planned());
         if let Some((request, hold)) = self.running.remove(&job) {
             let is_same = |job: &Allocation| {
-                job.request == request
+                job.request.parts() == request.parts()
                     && job.sites == hold.sites
                     && job.commitment == hold.commitment
             };
@@ -264,9 +274,8 @@ impl Future {
                 return;
             }
             self.update(Timeline::remove, &request, &hold);
-            let is_early =
-                hold.commitment.as_ref().is_some_and(|held| held.window.end() > cluster.now());
-            news.freed.extend(hold.nodes().map(|node| (node, is_early)));
+            let until = hold.commitment.as_ref().map_or(Time::MIN, |held| held.window.end());
+            news.freed.extend(hold.nodes().map(|node| (node, until)));
         }
         if let Some(allocation) = current {
             self.add_running(allocation);
@@ -292,7 +301,7 @@ impl Future {
     fn note_start(&mut self, booking: &Hold, change: impl Fn(&mut Vec<Time>, usize, Time)) {
         let start = booking.start.min(LAST_BEFORE_FAR);
         for node in booking.nodes() {
-            let starts = &mut self.nodes[node.index()].booked_starts;
+            let starts = &mut self.nodes[node].booked_starts;
             change(starts, starts.partition_point(|&other| other < start), start);
         }
     }
@@ -300,7 +309,7 @@ impl Future {
     fn update(&mut self, update: Update, request: &Request, hold: &Hold) {
         let Some(window) = hold.window else { return };
         for sites in by_node(&hold.sites) {
-            let node = &mut self.nodes[sites[0].node.index()];
+            let node = &mut self.nodes[sites[0].node];
             node.update(update, request, sites, window);
             node.version += u64::from(window.start() == Time::MIN);
         }

@@ -104,7 +104,7 @@ impl Future {
     ) -> bool {
         let instant = Interval::starting(time.saturating_sub(TICK), TICK).ok();
         instant
-            .and_then(|instant| self.nodes[node.index()].amounts(instant))
+            .and_then(|instant| self.nodes[node].amounts(instant))
             .is_some_and(|free| request.least_size().fits_in(&free))
     }
 
@@ -119,8 +119,7 @@ impl Future {
         let (parts, before) = (request.parts(), before.min(LAST_BEFORE_FAR));
         let search = Search { future: self, cluster, request, parts, before };
         search.bounds(cluster.now()).is_some_and(|(duration, within)| {
-            let start =
-                self.nodes[node.index()].earliest_amounts(&request.least_size(), duration, within);
+            let start = self.nodes[node].earliest_amounts(&request.least_size(), duration, within);
             start.is_some_and(|start| start < search.before)
         })
     }
@@ -188,7 +187,7 @@ impl Search<'_> {
         Scratch { counts, agenda, found, .. }: &Scratch,
         time: Time,
     ) -> Option<Time> {
-        let nodes = found.iter().map(|&index| &self.future.nodes[counts[index].node.index()]);
+        let nodes = found.iter().map(|&index| &self.future.nodes[counts[index].node]);
         let changes = nodes.filter_map(|node| node.next_change(time));
         changes
             .chain(agenda.peek().map(|&Reverse((next, _))| next))
@@ -210,9 +209,12 @@ impl Search<'_> {
         let is_gang = self.request.gang() > 1;
         for (number, part) in self.parts.iter().enumerate() {
             for &node in nodes.iter().filter(|&&node| part.allows(node)) {
-                let (future, size) = (&self.future.nodes[node.index()], part.size());
+                // A booking that slides may have been on a node that has left.
+                let (Some(future), size) = (self.future.nodes.get(node), part.size()) else {
+                    continue;
+                };
                 let next = if is_gang && future.booked_starts.is_empty() {
-                    let ready = &mut scratch.ready[node.index()];
+                    let ready = &mut scratch.ready[self.future.nodes.position(node)?];
                     if ready.version != future.version || ready.size != *size {
                         let from = future.earliest_amounts(size, TICK, Interval::ALL);
                         *ready = Ready { version: future.version, size: size.clone(), from };
@@ -276,7 +278,7 @@ impl Search<'_> {
 
     /// How many containers can start on `id` at `time`, and a later time before which no more can.
     fn count(&self, id: NodeId, part: &Part, time: Time) -> Option<(u32, Option<Time>)> {
-        let (request, node) = (self.request, &self.future.nodes[id.index()]);
+        let (request, node) = (self.request, &self.future.nodes[id]);
         let ((duration, within), window) =
             (self.bounds(time)?, window(time, request.time_limit())?);
         match self.unpinned(id, time)? {
@@ -368,7 +370,7 @@ impl Search<'_> {
             if part.devices() == 0 {
                 sites.extend((0..wanted).map(|_| Site::new(node, [])));
             } else if wanted > 0 {
-                let mut room = self.future.nodes[node.index()].room(window, true)?;
+                let mut room = self.future.nodes[node].room(window, true)?;
                 for _ in 0..wanted {
                     sites.push(Site::on(node, room.pack(part)?));
                 }

@@ -49,24 +49,9 @@ impl<'a> Rooms<'a> {
         inherits: bool,
         cluster: &Cluster,
     ) {
-        let mut jobs: SmallVec<[_; 8]> = self.node.jobs().collect();
-        jobs.sort_unstable();
-        jobs.dedup();
         // Use rises only where a booking starts.
         for instant in bookings.iter().filter_map(|(_, hold)| hold.first_instant_in(window)) {
-            let Some(mut room) = self.node.reclaimable().cloned() else { return };
-            let planned =
-                jobs.iter().filter_map(|&job| cluster.job(job)).filter(|job| job.is_planned());
-            let ended: SmallVec<[_; 8]> =
-                planned.filter(|job| !runs_at(job, instant.start())).collect();
-            for job in ended {
-                give_back(&mut room, job, self.node, &self.failed);
-            }
-            for (request, hold) in bookings.iter().filter(|(_, hold)| hold.overlaps(instant)) {
-                for site in hold.sites_on(self.node.id()) {
-                    room.take_what_there_is(site.part_of(request), site.devices());
-                }
-            }
+            let Some(room) = cluster.room_at(self.node, instant, bookings) else { return };
             self.later.push((
                 if inherits { Gains::All } else { Gains::RunningAt(instant.start()) },
                 room,
@@ -117,6 +102,32 @@ impl<'a> Rooms<'a> {
         let short =
             sites.iter().map(|site| room.take_what_there_is(site.part_of(request), site.devices()));
         shares(&missing.with(GPU, short.sum()), &needed)
+    }
+}
+
+impl Cluster {
+    /// What guaranteed work and `bookings` leave of an open node at a later `instant`.
+    pub(in crate::cluster) fn room_at(
+        &self,
+        node: &Node,
+        instant: Interval,
+        bookings: &[(&Request, &Hold)],
+    ) -> Option<Room> {
+        let (mut room, failed): (_, DeviceList) =
+            (node.reclaimable()?.clone(), node.failed_devices().collect());
+        let mut jobs: SmallVec<[_; 8]> = node.jobs().collect();
+        jobs.sort_unstable();
+        jobs.dedup();
+        let planned = jobs.iter().filter_map(|&job| self.job(job)).filter(|job| job.is_planned());
+        for job in planned.filter(|job| !runs_at(job, instant.start())) {
+            give_back(&mut room, job, node, &failed);
+        }
+        for (request, hold) in bookings.iter().filter(|(_, hold)| hold.overlaps(instant)) {
+            for site in hold.sites_on(node.id()) {
+                room.take_what_there_is(site.part_of(request), site.devices());
+            }
+        }
+        Some(room)
     }
 }
 

@@ -69,7 +69,9 @@ impl Backlog {
             .starts
             .iter()
             .filter(|&&(start, key)| start < FAR && !self.lists.jobs[key].is_entered);
-        for (start, key) in lifted.copied().collect::<Vec<_>>() {
+        let mut lifted: Vec<_> = lifted.copied().collect();
+        lifted.sort_by_key(|&(start, key)| (start, &self.lists.jobs[key].job.rank));
+        for (start, key) in lifted {
             let job = &self.lists.jobs[key].job;
             let (Some(hold), from) = (job.hold(), start.max(cluster.now())) else { continue };
             let slid =
@@ -180,7 +182,7 @@ impl Backlog {
     /// once, since those that it kept in the far future have no time at which they would wake.
     fn keep_for_those_ahead(&mut self, old: &Hold) {
         if old.start < FAR && old.is_endless() {
-            self.news.freed.extend(old.nodes().map(|node| (node, true)));
+            self.news.freed.extend(old.nodes().map(|node| (node, Time::MAX)));
         } else {
             for node in old.nodes() {
                 self.vacated.extend((self.vacated.last() != Some(&node)).then_some(node));
@@ -188,7 +190,7 @@ impl Backlog {
         }
     }
 
-    fn enter(&mut self, key: JobKey) {
+    pub(super) fn enter(&mut self, key: JobKey) {
         let filed = &mut self.lists.jobs[key];
         if let (false, Some(booking)) = (filed.is_entered, &filed.job.booking) {
             filed.is_entered = true;
@@ -227,7 +229,9 @@ impl Backlog {
     fn replace(&mut self, key: JobKey, booking: Standing) {
         let old = self.swap(key, booking);
         let new = self.lists.jobs[key].job.hold();
-        if let Some(old) = old.filter(|old| Some(old) != new) {
+        if let Some(old) = old
+            .filter(|old| new.is_none_or(|new| (new.start, &new.sites) != (old.start, &old.sites)))
+        {
             self.keep_for_those_ahead(&old);
         }
     }

@@ -26,7 +26,7 @@ impl Backlog {
         rank: &Rank,
         with_cards: bool,
     ) -> Access {
-        let deferred = self.deferred.get(node.index()).map_or(&[][..], |keys| keys);
+        let deferred = self.deferred.get(&node).map_or(&[][..], |keys| keys);
         let contested =
             if self.rule == Rule::Nobody { None } else { self.future.contested(node, window) };
         if contested.is_none() && deferred.is_empty() {
@@ -57,12 +57,8 @@ impl Backlog {
     /// The start of the first booking on `node` that a job at `rank` must heed.
     pub(super) fn first_booked(&self, node: NodeId, rank: &Rank) -> Option<Time> {
         let mut first = self.future.first_booked(node);
-        for job in self
-            .deferred
-            .get(node.index())
-            .into_iter()
-            .flatten()
-            .map(|&key| &self.lists.jobs[key].job)
+        for job in
+            self.deferred.get(&node).into_iter().flatten().map(|&key| &self.lists.jobs[key].job)
         {
             if let Some(hold) = job.hold().filter(|_| job.rank < *rank) {
                 first = Some(first.map_or(hold.start, |first| first.min(hold.start)));
@@ -71,9 +67,14 @@ impl Backlog {
         first
     }
 
+    /// Whether it may have bookings to defer.
+    pub(super) fn is_deep(&self) -> bool {
+        matches!(self.rule, Rule::Easy { depth } if depth > SHALLOW_DEPTH)
+    }
+
     /// Decides how deep the walk goes in each set of included lanes that share nodes.
     pub(super) fn choose_depths(&mut self, now: Time) {
-        if !matches!(self.rule, Rule::Easy { depth } if depth > SHALLOW_DEPTH) {
+        if !self.is_deep() {
             return;
         }
         let mut left = self.included.clone();
@@ -94,10 +95,7 @@ impl Backlog {
         let filed = &mut self.lists.jobs[key];
         filed.is_deferred = true;
         for node in filed.job.hold().into_iter().flat_map(crate::cluster::Hold::nodes) {
-            if node.index() >= self.deferred.len() {
-                self.deferred.resize_with(node.index() + 1, SmallVec::new);
-            }
-            self.deferred[node.index()].push(key);
+            self.deferred.entry(node).or_default().push(key);
         }
     }
 
@@ -109,7 +107,7 @@ impl Backlog {
         }
         filed.tries_every_node = true;
         for node in filed.job.hold().into_iter().flat_map(crate::cluster::Hold::nodes) {
-            self.deferred[node.index()].retain(|other| *other != key);
+            self.deferred.entry(node).or_default().retain(|other| *other != key);
         }
         true
     }

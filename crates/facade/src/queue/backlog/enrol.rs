@@ -50,7 +50,7 @@ impl Backlog {
         let (mut turns, accounts) =
             (self.turns(cluster).filter(|_| job.rank.awaits_turn())?.clone(), cluster.accounts()?);
         turns.relist(job.rank.tier, cluster);
-        let own = self.lists.jobs.values().find(|filed| filed.job.rank == job.rank)?;
+        let own = &self.lists.jobs[self.lists.key(job.request.job())?];
         let is_rival = |filed: &&Filed| {
             filed.job.rank.tier == job.rank.tier
                 && (self.is_in_order || self.lists.lanes[own.lane].overlaps.contains(&filed.lane))
@@ -121,9 +121,14 @@ impl Backlog {
     }
 
     /// Gives a job that has no booking this turn, and returns its new key.
-    pub(super) fn give_turn(&mut self, key: JobKey, turn: u64, cluster: &Cluster) -> JobKey {
+    pub(super) fn give_turn(
+        &mut self,
+        key: JobKey,
+        turn: Option<u64>,
+        cluster: &Cluster,
+    ) -> JobKey {
         let mut job = self.unlist(key);
-        job.rank.set_turn(Some(turn));
+        job.rank.set_turn(turn);
         self.file(job, cluster)
     }
 
@@ -133,19 +138,17 @@ impl Backlog {
             Box::new(Turns::new(accounts, self.class, self.rule == Rule::Conservative))
         });
         // Booked jobs get their turns again in the order that they had.
-        for job in &mut self.arrivals {
+        for mut job in self.arrivals.drain() {
             job.account = None;
             if accounts.is_none() {
                 job.rank.set_turn(None);
             }
+            self.arrivals.push(job);
         }
-        self.arrivals.make_contiguous().sort_by(|one, other| one.rank.cmp(&other.rank));
     }
 
     pub(super) fn file_unvisited(&mut self, job: Waiting, cluster: &Cluster) -> JobKey {
-        let start = job.hold().map(|hold| hold.start);
         let key = self.file(job, cluster);
-        self.starts.extend(start.map(|start| (start, key)));
         self.unvisited.push(key);
         key
     }

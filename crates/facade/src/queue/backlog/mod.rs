@@ -4,24 +4,30 @@
 //! new jobs, at bookings that are due, and at the nodes that have gained room since.
 
 mod book;
+mod change;
 mod defer;
 mod enrol;
 mod preempt;
 mod prepare;
+#[cfg(feature = "serde")]
+mod stored;
 mod turn;
 mod wake;
 mod walk;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap};
 
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Span, Time};
 use smallvec::SmallVec;
 
+#[cfg(feature = "serde")]
+pub(super) use self::stored::{Pending, Progress};
 use super::lists::{JobKey, Lane, WaitLists};
 use super::pass::Pass;
+use super::ranked::Ranked;
 use super::turns::Turns;
 use super::waiting::{Rank, Waiting};
 use crate::cluster::{Cluster, FAR, Future, News};
@@ -62,8 +68,8 @@ pub(super) struct Backlog {
     pub(super) rule: Rule,
     /// Whether nobody passes a job that does not fit.
     is_in_order: bool,
-    /// Jobs that no walk has seen yet, in order.
-    arrivals: VecDeque<Waiting>,
+    /// Jobs that no walk has seen yet.
+    arrivals: Ranked,
     lists: WaitLists,
     future: Future,
     /// The same with no work, once a search has failed.
@@ -71,7 +77,7 @@ pub(super) struct Backlog {
     /// The bookings by their start.
     starts: BTreeSet<(Time, JobKey)>,
     /// For each node, the bookings on it that are [deferred](defer).
-    deferred: Vec<SmallVec<[JobKey; 2]>>,
+    deferred: HashMap<NodeId, SmallVec<[JobKey; 2]>>,
     /// Since the last walk.
     news: News,
     /// The lanes that have lost a job since the last walk.
@@ -89,6 +95,8 @@ pub(super) struct Backlog {
     to_wake: Vec<usize>,
     /// Whether any node may have gained room since the last walk.
     has_gained_all: bool,
+    /// Whether it has taken in changes that may rule out jobs of reservations, and no pass has looked for those.
+    is_unchecked: bool,
     /// `None` while the cluster has no tenants, and then the rest stays empty.
     turns: Option<Box<Turns>>,
     last_turn: u64,
@@ -117,12 +125,12 @@ impl Backlog {
             class,
             rule,
             is_in_order: false,
-            arrivals: VecDeque::new(),
+            arrivals: Ranked::default(),
             lists: WaitLists::default(),
             future: Future::default(),
             idle: None,
             starts: BTreeSet::new(),
-            deferred: Vec::new(),
+            deferred: HashMap::new(),
             news: News::default(),
             left: Vec::new(),
             vacated: Vec::new(),
@@ -133,6 +141,7 @@ impl Backlog {
             included: Vec::new(),
             to_wake: Vec::new(),
             has_gained_all: false,
+            is_unchecked: false,
             turns: None,
             last_turn: 0,
             unvisited: Vec::new(),
@@ -160,26 +169,16 @@ impl Backlog {
         &self.future
     }
 
+    pub(super) fn get(&self, id: JobId) -> Option<&Waiting> {
+        self.arrivals.get(id).or_else(|| Some(&self.lists.jobs[self.lists.key(id)?].job))
+    }
+
     pub(super) fn push(&mut self, job: Waiting) {
-        if self.arrivals.back().is_none_or(|last| last.rank < job.rank) {
-            self.arrivals.push_back(job);
-        } else {
-            self.arrivals.insert(self.arrivals.partition_point(|other| other.rank < job.rank), job);
-        }
+        self.arrivals.push(job);
     }
 
     pub(super) fn remove(&mut self, id: JobId) -> Option<Waiting> {
-        let is_it = |job: &Waiting| job.request.job() == id;
-        match self
-            .lists
-            .jobs
-            .iter()
-            .filter(|(_, filed)| is_it(&filed.job))
-            .min_by_key(|(_, filed)| &filed.job.rank)
-        {
-            Some((key, _)) => Some(self.take(key)),
-            None => self.arrivals.remove(self.arrivals.iter().position(is_it)?),
-        }
+        self.arrivals.remove(id).or_else(|| Some(self.take(self.lists.key(id)?)))
     }
 
     /// Takes out the jobs for which `leaves` gives a reason, in order.
@@ -192,20 +191,22 @@ impl Backlog {
         let filed: Vec<_> = filed.collect();
         let mut gone: Vec<_> =
             filed.into_iter().map(|(key, reason)| (self.take(key), reason)).collect();
-        for job in std::mem::take(&mut self.arrivals) {
+        for job in self.arrivals.drain() {
             match leaves(&job) {
                 Some(reason) => gone.push((job, reason)),
-                None => self.arrivals.push_back(job),
+                None => self.arrivals.push(job),
             }
         }
-        gone.sort_by(|(one, _), (other, _)| one.rank.cmp(&other.rank));
+        gone.sort_by(|(one, _), (other, _)| {
+            one.rank.tier.cmp(&other.rank.tier).then(one.rank.cmp_within_turn(&other.rank))
+        });
         gone
     }
 
     /// Takes out every job, in order and with its booking.
-    pub(super) fn drain(&mut self) -> VecDeque<Waiting> {
+    pub(super) fn drain(&mut self) -> Vec<Waiting> {
         self.unfile();
-        std::mem::take(&mut self.arrivals)
+        self.arrivals.drain()
     }
 
     /// The first booked start after now.
@@ -218,7 +219,11 @@ impl Backlog {
         let is_waiting = |lane: &Lane| lane.reservation.is_some() && !lane.jobs.is_empty();
         let has_arrived =
             self.arrivals.front().is_some_and(|job| job.request.reservation().is_some());
-        has_arrived || (self.is_outdated(cluster) && self.lists.lanes.iter().any(is_waiting))
+        let has_new_tenants = || cluster.tenants().is_some() && self.turns(cluster).is_none();
+        has_arrived
+            || self.is_unchecked
+            || ((self.is_outdated(cluster) || has_new_tenants())
+                && self.lists.lanes.iter().any(is_waiting))
     }
 
     /// Whether reservations may admit other jobs than at the last walk.
@@ -243,6 +248,7 @@ impl Backlog {
 
     /// Starts every job that may start, and books those that the rule says.
     pub(super) fn serve(&mut self, pass: &mut Pass<'_>) {
+        self.is_unchecked = false;
         if self.len() == 0 {
             return;
         }
@@ -312,7 +318,9 @@ impl Backlog {
         if self.lists.jobs.is_empty() || job.rank > self.last {
             self.last = job.rank.clone();
         }
+        let start = job.hold().map(|hold| hold.start);
         let key = self.lists.file(job, cluster);
+        self.starts.extend(start.map(|start| (start, key)));
         if let Some(turns) = &mut self.turns {
             turns.add(key, &self.lists.jobs[key], cluster);
         }
@@ -337,7 +345,7 @@ impl Backlog {
     /// Takes a job out between walks.
     fn take(&mut self, key: JobKey) -> Waiting {
         if let Some(hold) = self.unbook(key) {
-            self.news.freed.extend(hold.nodes().map(|node| (node, true)));
+            self.news.freed.extend(hold.nodes().map(|node| (node, Time::MAX)));
         }
         self.left.push(self.lists.jobs[key].lane);
         self.unlist(key)
@@ -347,8 +355,11 @@ impl Backlog {
     fn unfile(&mut self) {
         self.lift_all();
         let filed = std::mem::take(&mut self.lists).jobs.into_iter().map(|(_, filed)| filed.job);
-        self.arrivals.extend(filed);
-        self.arrivals.make_contiguous().sort_by(|one, other| one.rank.cmp(&other.rank));
+        for mut job in filed {
+            // Users' numbers depend on history, and must not order the arrivals.
+            job.rank.set_turn(job.rank.turn());
+            self.arrivals.push(job);
+        }
         self.starts.clear();
         self.deferred.clear();
         self.left.clear();

@@ -151,7 +151,17 @@ impl Backlog {
             booked: &booked,
             is_tentative: &|job| self.placed.get(&job).is_some_and(Option::is_some),
         };
-        let proposal = cluster.try_preempt(&claim, &lane.nodes, placement)?;
+        let proposal = cluster.try_preempt(&claim, &lane.nodes, placement).or_else(|| {
+            // Its parts are sited before guarantees are heeded, and may have been drawn to a victim that uses them up.
+            let is_misled = job.request.parts().len() > 1 && !self.placed.is_empty();
+            is_misled.then(|| {
+                cluster.try_preempt(
+                    &Claim { is_tentative: &|_| false, ..claim },
+                    &lane.nodes,
+                    placement,
+                )
+            })?
+        })?;
         // Priority is a right to victims and to room under a limit, and none to pass others for room that is free.
         let mut victims = proposal.victims().iter().filter_map(|&job| cluster.job(job));
         let has_victims = victims.any(|job| job.request().class() == Class::Guaranteed);

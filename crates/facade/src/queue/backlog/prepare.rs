@@ -47,7 +47,7 @@ impl Backlog {
         }
         // Reservations count pooled amounts, so with any, a gain on one node is a gain on all.
         is_all |= has_gain && self.class == Class::Guaranteed && !cluster.plan().is_empty();
-        self.take_in_gains(is_all);
+        self.take_in_gains(is_all, now);
         if has_intruders && self.rule != Rule::Conservative {
             self.include_every_lane(&Rank::FRONT);
         }
@@ -70,11 +70,29 @@ impl Backlog {
 
     /// Gathers the news of the cluster and its tenants.
     pub(super) fn gather(&mut self, cluster: &mut Cluster) {
-        self.has_gained_all |= self.is_outdated(cluster);
-        self.has_gained_all |= self.catch_up(cluster);
+        self.follow_cluster(cluster);
         if self.turns.is_some() {
             self.enrol(cluster);
         }
+    }
+
+    /// Takes in the news early, and leaves the next pass to act on it.
+    pub(super) fn catch_up_between_passes(&mut self, cluster: &Cluster) {
+        self.is_unchecked = self.may_have_missed_reservations(cluster);
+        self.follow_tenants(cluster);
+        if self.has_plans() {
+            self.follow_cluster(cluster);
+        }
+    }
+
+    /// Otherwise no news matters, as every job will be tried on all its nodes.
+    pub(super) fn has_plans(&self) -> bool {
+        !self.lists.jobs.is_empty() || self.news.has_intruders
+    }
+
+    pub(super) fn follow_cluster(&mut self, cluster: &Cluster) {
+        self.has_gained_all |= self.is_outdated(cluster);
+        self.has_gained_all |= self.catch_up(cluster);
     }
 
     /// Has the jobs filed afresh if nodes have come or gone, or that would pay.
@@ -99,7 +117,7 @@ impl Backlog {
         if self.rule == Rule::Nobody {
             let changed = cluster.fleet().changes(&mut self.mark);
             return changed
-                .map(|nodes| self.news.freed.extend(nodes.map(|node| (node.id(), true))))
+                .map(|nodes| self.news.freed.extend(nodes.map(|node| (node.id(), Time::MAX))))
                 .is_none();
         }
         if has_layout_changed {
@@ -107,7 +125,7 @@ impl Backlog {
             self.future.describe(cluster);
             self.idle = None;
             let filed = self.lists.jobs.values_mut().map(|filed| &mut filed.job);
-            for job in filed.chain(&mut self.arrivals) {
+            for job in filed.chain(self.arrivals.iter_mut()) {
                 if let Some(Standing::Nowhere { retry }) = &mut job.booking {
                     *retry = Time::MIN;
                 }
@@ -121,9 +139,7 @@ impl Backlog {
 
     fn file_arrivals(&mut self, cluster: &Cluster) {
         while let Some(job) = self.arrivals.pop_front() {
-            let start = job.hold().map(|hold| hold.start);
             let key = self.file(job, cluster);
-            self.starts.extend(start.map(|start| (start, key)));
             self.visit_alone(key, cluster);
         }
     }
@@ -174,7 +190,7 @@ impl Backlog {
         }
     }
 
-    fn take_in_gains(&mut self, is_all: bool) {
+    fn take_in_gains(&mut self, is_all: bool, now: Time) {
         if is_all {
             self.include_every_lane(&Rank::FRONT);
             self.gain_everywhere();
@@ -183,14 +199,14 @@ impl Backlog {
         while let Some(lane) = self.left.pop() {
             self.include_lane(lane, &Rank::FRONT);
         }
-        while let Some((node, is_early)) = self.news.freed.pop() {
+        while let Some((node, until)) = self.news.freed.pop() {
             let mut lanes = SmallVec::<[usize; 2]>::new();
             self.lists.for_each_lane_of(node, |lane, _, _| lanes.push(lane));
             for lane in lanes {
                 self.include_lane(lane, &Rank::FRONT);
             }
             // A job that ends at its limit only does what conservative bookings expected.
-            if is_early || self.rule != Rule::Conservative {
+            if until > now || self.rule != Rule::Conservative {
                 self.gain(node, false);
             }
         }

@@ -160,7 +160,7 @@ impl Backlog {
             return Outcome::Passed;
         }
         self.last_turn += 1;
-        let key = self.give_turn(key, self.last_turn, pass.cluster);
+        let key = self.give_turn(key, Some(self.last_turn), pass.cluster);
         self.lists.jobs[key].tries_every_node = false;
         self.settle(key, booking, false, pass);
         if self.lists.jobs.contains_key(key) { Outcome::Booked(key) } else { Outcome::Started }

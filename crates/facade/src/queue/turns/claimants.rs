@@ -147,6 +147,57 @@ impl Claimants {
     }
 }
 
+/// How far the rounds have come, in a stored queue.
+#[cfg(feature = "serde")]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::queue) struct Rounds {
+    cost: u32,
+    debt: u32,
+    due: Option<Time>,
+    /// The tenants to look at before then.
+    suspects: Vec<String>,
+    /// The jobs that have found no victims since the last, each with a limit that did not.
+    failed: Vec<(crate::request::JobId, Span)>,
+}
+
+#[cfg(feature = "serde")]
+impl Claimants {
+    pub(in crate::queue) fn save(&self, lists: &WaitLists, accounts: &Accounts) -> Rounds {
+        let failure = |filed: &Filed| {
+            Some((filed.job.request.job(), *self.failed.get(&failure_key(filed, accounts)?)?))
+        };
+        let mut failed: Vec<_> = lists.jobs.values().filter_map(failure).collect();
+        let mut suspects: Vec<_> =
+            self.suspects.iter().map(|&id| accounts[id].name.to_string()).collect();
+        failed.sort_unstable();
+        suspects.sort_unstable();
+        suspects.dedup();
+        let [cost, debt] = [self.cost, self.debt].map(|count| count.try_into().unwrap_or(u32::MAX));
+        Rounds { cost, debt, due: self.wake, suspects, failed }
+    }
+
+    pub(in crate::queue) fn restore(
+        &mut self,
+        rounds: Rounds,
+        lists: &WaitLists,
+        accounts: &Accounts,
+    ) {
+        (self.cost, self.debt, self.wake) =
+            (rounds.cost as usize, rounds.debt as usize, rounds.due);
+        self.suspects =
+            rounds.suspects.iter().filter_map(|name| accounts.find_tenant(name)).collect();
+        let failure =
+            |(job, limit)| Some((failure_key(&lists.jobs[lists.key(job)?], accounts)?, limit));
+        self.failed = rounds.failed.into_iter().filter_map(failure).collect();
+    }
+}
+
+#[cfg(feature = "serde")]
+fn failure_key(filed: &Filed, accounts: &Accounts) -> Option<(AccountId, i32, usize)> {
+    Some((accounts[filed.job.account?].parent, filed.job.request.priority(), filed.group))
+}
+
 impl Claimant {
     fn of(filed: &Filed, (tenant, user): (AccountId, AccountId)) -> Self {
         Self { tenant, priority: filed.job.request.priority(), user, group: filed.group }

@@ -6,6 +6,8 @@ mod line;
 use std::collections::BTreeMap;
 
 use claimants::Claimants;
+#[cfg(feature = "serde")]
+pub(super) use claimants::Rounds;
 use line::{Line, Path, Place, Share};
 use opportunistic::Class;
 use resource_types::{Span, Time};

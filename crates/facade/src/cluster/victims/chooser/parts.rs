@@ -70,10 +70,14 @@ impl<'a> Chooser<'a> {
         let gather =
             |by_level| self.gather(spot, pool, by_level, holds, |rooms| rooms.missing(part, 1));
         let picks = gather(true).or_else(|| gather(false))?;
-        Some(Cost::of(
-            picks.iter().map(|&victim| &self.victims[victim]),
-            1,
-            self.request.prefers(node),
-        ))
+        // A gang among them makes room on its other nodes too.
+        let gains = |other: &&NodeId| {
+            **other == node
+                || self.spot(**other).is_some_and(|spot| holds(&self.rooms(spot, &picks)))
+        };
+        let containers =
+            self.nodes_of(&picks).iter().filter(gains).take(self.request.gang() as usize).count();
+        let victims = picks.iter().map(|&victim| &self.victims[victim]);
+        Some(Cost::of(victims, containers.try_into().ok()?, self.request.prefers(node)))
     }
 }

@@ -1,0 +1,212 @@
+//! Changing the priority and the time limit of a job that has been placed.
+
+use resource_types::{Interval, Resource, Span, Time};
+use rle_plan::Timeline;
+
+use super::pool::Commitment;
+use super::{Cluster, Hold, Obstacle, Refusal, UnknownJob};
+use crate::placement::Site;
+use crate::request::{JobId, Request};
+
+/// Why a job's time limit was left as it was.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TimeLimitError {
+    /// There is no such job.
+    #[error(transparent)]
+    Unknown(#[from] UnknownJob),
+    /// It has been told to stop.
+    #[error("job {job} has been told to stop")]
+    #[non_exhaustive]
+    Stopping {
+        /// The job.
+        job: JobId,
+    },
+    /// The limit is zero, or runs into a reservation; or the waiting job could never start with it.
+    #[error("the job cannot have that limit: {obstacle}")]
+    #[non_exhaustive]
+    Refused {
+        /// What is in the way.
+        obstacle: Obstacle,
+    },
+    /// The room is booked for a waiting job. Only a [`Queue`](crate::Queue) knows that.
+    #[error("it would delay job {job}, which is due at {due}")]
+    #[non_exhaustive]
+    WouldDelay {
+        /// That job.
+        job: JobId,
+        /// When it is due to start.
+        due: Time,
+    },
+}
+
+impl From<Refusal> for TimeLimitError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused { obstacle: refusal.obstacle().clone() }
+    }
+}
+
+impl Cluster {
+    /// Changes how urgent a job is, and so how likely to be a victim. O(log jobs).
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such job.
+    pub fn set_priority(&mut self, job: JobId, priority: i32) -> Result<(), UnknownJob> {
+        let jobs = self.jobs.len();
+        let allocation = self.jobs.get_mut(&job).ok_or(UnknownJob { job })?;
+        let request = allocation.request.clone().with_priority(priority);
+        let old = std::mem::replace(&mut allocation.request, request);
+        if let (Some(accounts), Some(user), None) =
+            (&mut self.accounts, allocation.account, allocation.stopping)
+        {
+            accounts.replace(user, &old, &allocation.request, jobs);
+        }
+        Ok(())
+    }
+
+    /// Changes a job's limit, which still counts from its start. The bookings of a queue slide if they must;
+    /// [`Queue::set_time_limit`](crate::Queue::set_time_limit) heeds them instead. O(log jobs), or O(jobs) for a job of
+    /// a reservation.
+    ///
+    /// # Errors
+    ///
+    /// Refuses an unknown job, one that has been told to stop, a limit of zero, and a longer one that runs into a
+    /// reservation.
+    pub fn set_time_limit(&mut self, job: JobId, limit: Span) -> Result<(), TimeLimitError> {
+        let (request, commitment) = self.with_time_limit(job, limit)?;
+        self.note_change(&request);
+        let allocation = self.jobs.get_mut(&job).ok_or(UnknownJob { job })?;
+        if let Some(old) = &allocation.commitment {
+            self.pool.update(Timeline::remove, old, &request);
+        }
+        if let Some(new) = &commitment {
+            self.pool.update(Timeline::add, new, &request);
+        }
+        (allocation.request, allocation.commitment) = (request, commitment);
+        Ok(())
+    }
+
+    /// Checks that a job may have `limit`, and would then leave room for all the `bookings`.
+    pub(crate) fn check_extension<'a>(
+        &self,
+        job: JobId,
+        limit: Span,
+        bookings: impl Iterator<Item = (&'a Request, &'a Hold)>,
+    ) -> Result<(), TimeLimitError> {
+        let (request, Some(new)) = self.with_time_limit(job, limit)? else { return Ok(()) };
+        let Some(window) = self.beyond_plan(job, new.window) else { return Ok(()) };
+        let mut sites = self.jobs[&job].sites.clone();
+        sites.sort_by_key(Site::node);
+        let shares_a_node =
+            |hold: &Hold| sites.iter().any(|site| hold.sites_on(site.node).next().is_some());
+        // Bookings on other nodes matter only through the pooled amounts that reservations leave.
+        let is_near =
+            |hold: &Hold| hold.overlaps(window) && (!self.plan().is_empty() || shares_a_node(hold));
+        let mut bookings: Vec<_> = bookings.filter(|(_, hold)| is_near(hold)).collect();
+        bookings.sort_unstable_by_key(|(booked, hold)| {
+            (hold.start, !shares_a_node(hold), booked.job())
+        });
+        let is_delayed = |(_, hold): &&(&Request, &Hold)| {
+            // Use rises only where a booking starts.
+            let Some(instant) = hold.first_instant_in(window) else { return false };
+            let lacks_room = |sites: &[Site]| {
+                let room = self
+                    .node(sites[0].node)
+                    .and_then(|node| self.room_at(node, instant, &bookings));
+                hold.sites_on(sites[0].node).next().is_some()
+                    && room.is_some_and(|mut room| {
+                        !sites
+                            .iter()
+                            .all(|site| room.try_take(site.part_of(&request), &site.devices))
+                    })
+            };
+            sites.chunk_by(|one, next| one.node == next.node).any(lacks_room)
+                || (!self.plan().is_empty() && self.crowds_pool(&request, instant, &bookings))
+        };
+        match bookings.iter().find(is_delayed) {
+            Some((booked, hold)) => {
+                Err(TimeLimitError::WouldDelay { job: booked.job(), due: hold.start })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the job and the bookings that draw on the same amounts do not fit together at `instant`.
+    fn crowds_pool(
+        &self,
+        request: &Request,
+        instant: Interval,
+        bookings: &[(&Request, &Hold)],
+    ) -> bool {
+        let source = |request: &Request| {
+            request.reservation().filter(|&id| !self.plan().held_at(id, instant.start()).is_zero())
+        };
+        let rivals = bookings
+            .iter()
+            .filter(|(booked, hold)| hold.overlaps(instant) && source(booked) == source(request));
+        let booked =
+            rivals.fold(Resource::ZERO, |sum, (booked, _)| sum.saturating_add(&booked.total()));
+        let needed = booked
+            .saturating_add(&request.total())
+            .in_types_of(&request.total())
+            .in_types_of(&booked);
+        match source(request) {
+            Some(id) => {
+                let (held, left) = (
+                    self.plan().held_at(id, instant.start()),
+                    self.load().undrawn(self.plan(), id, instant.start()),
+                );
+                !needed.in_types_of(&held).fits_in(&left)
+            }
+            None => !self.forecast().fits(&needed, instant),
+        }
+    }
+
+    fn beyond_plan(&self, job: JobId, window: Interval) -> Option<Interval> {
+        let planned = self.jobs[&job].commitment.as_ref().map_or(Time::MIN, |old| old.window.end());
+        Interval::new(window.start().max(planned), window.end()).ok()
+    }
+
+    fn with_time_limit(
+        &self,
+        job: JobId,
+        limit: Span,
+    ) -> Result<(Request, Option<Commitment>), TimeLimitError> {
+        let allocation = self.jobs.get(&job).ok_or(UnknownJob { job })?;
+        if allocation.stopping.is_some() {
+            return Err(TimeLimitError::Stopping { job });
+        }
+        let request = allocation.request.clone().with_time_limit(limit);
+        self.check_form(&request)?;
+        let Some(window) = self.rest_of_run(&request, allocation.started.unwrap_or(self.now))
+        else {
+            return Ok((request, None));
+        };
+        let new = match allocation.commitment.as_ref().filter(|old| old.cover.is_some()) {
+            Some(old) => {
+                let mut others = self.load().clone();
+                others.update(Timeline::remove, old, &request);
+                others.commitment(self.plan(), &request, window)
+            }
+            None => self.commitment(&request, window),
+        };
+        // Without reservations the nodes are the only limit, and the job has those.
+        if !self.plan().is_empty() && self.beyond_plan(job, window).is_some() {
+            let conflict = new.uncovered(request.total()).find_map(|(window, size)| {
+                self.forecast().conflict(&size, self.beyond_plan(job, window)?)
+            });
+            let obstacle = match conflict {
+                _ if !allocation.sites.iter().all(|site| self.pins.allows(site.node, &new)) => {
+                    Obstacle::Pinned
+                }
+                Some((at, shortfall)) => {
+                    Obstacle::Reserved { at, shortfall, endless: limit == Span::MAX }
+                }
+                None => return Ok((request, Some(new))),
+            };
+            return Err(TimeLimitError::Refused { obstacle });
+        }
+        Ok((request, Some(new)))
+    }
+}

@@ -1,0 +1,296 @@
+//! Checking a stored cluster, and building it.
+
+use hashbrown::HashMap;
+use opportunistic::{Class, ContainerState};
+use resource_types::{Interval, Resource, Span};
+use rle_plan::Reservation;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Draw, Stored, StoredJob, StoredNode, StoredPin, StoredSite};
+use crate::cluster::jobs::check_gang;
+use crate::cluster::pins::Pin;
+use crate::cluster::pool::{Commitment, Cover};
+use crate::cluster::propose::check_parts;
+use crate::cluster::{Allocation, Cluster, Obstacle, StopCause};
+use crate::node::{Node, Occupant, container_of, job_of};
+use crate::placement::{Site, Sites};
+use crate::request::{JobId, NodeSet, Request};
+
+/// For each job, which of its containers a node has listed.
+type Listed = HashMap<JobId, SmallVec<[bool; 16]>>;
+
+impl Stored<'_> {
+    pub(super) fn load(self) -> Result<Cluster, String> {
+        let mut cluster = Cluster {
+            now: self.now,
+            events: self.events.into_owned(),
+            ..Cluster::new(self.schema.into_owned())
+        };
+        let mut order = Vec::with_capacity(self.jobs.len());
+        cluster.jobs.reserve(self.jobs.len());
+        for job in self.jobs {
+            let id = job.request.job;
+            cluster.load_job(job, &self.node_sets).map_err(|cause| format!("job {id}: {cause}"))?;
+            order.push(id);
+        }
+        let mut listed = Listed::with_capacity(order.len());
+        for node in self.nodes {
+            let id = node.id;
+            cluster.load_node(node, &mut listed).map_err(|cause| format!("node {id}: {cause}"))?;
+        }
+        if !(cluster.fleet.next_id()..=1 << u32::BITS).contains(&self.next_node) {
+            return Err(format!("the next node cannot be {}", self.next_node));
+        }
+        cluster.fleet.skip_to(self.next_node);
+        for &id in &order {
+            let containers = listed
+                .get(&id)
+                .map_or(0, |listed| listed.iter().filter(|&&is_listed| is_listed).count());
+            cluster
+                .check_job(&cluster.jobs[&id], containers)
+                .map_err(|cause| format!("job {id}: {cause}"))?;
+        }
+
+        cluster.pool.plan = self.plan.into_owned();
+        cluster.pool.last_swept = self.last_swept;
+        cluster.pool.cuts =
+            self.cut.into_iter().map(|(id, asked)| (id, asked.into_owned())).collect();
+        cluster.check_plan()?;
+        for pin in self.pins {
+            let id = pin.reservation;
+            cluster.load_pin(pin).map_err(|cause| format!("reservation {id}: {cause}"))?;
+        }
+        if let Some(tenants) = self.tenants {
+            let accounts = tenants.load(self.now, |accounts| {
+                for id in &order {
+                    cluster.jobs.entry(*id).and_modify(|job| job.count_in(accounts, self.now));
+                }
+            });
+            cluster.accounts = Some(Box::new(accounts?));
+        }
+        let states: Vec<_> = cluster
+            .nodes()
+            .map(|node| (node.status(), node.failed_devices().collect::<Vec<_>>()))
+            .collect();
+        cluster.layout.add((
+            cluster.fleet.membership(),
+            states,
+            cluster.pool.plan.iter().collect::<Vec<_>>(),
+        ));
+        Ok(cluster)
+    }
+}
+
+/// The sites of all the job's containers. Those that wait in a node's queue have no devices yet.
+pub(crate) fn checked_sites(
+    request: &Request,
+    sites: Vec<StoredSite>,
+    is_queued: bool,
+) -> Result<Sites, String> {
+    let sites: Sites = sites
+        .into_iter()
+        .map(|site| Site::new(site.node, site.devices).for_part(site.part))
+        .collect();
+    check_gang(request, &sites).map_err(|refusal| refusal.obstacle().to_string())?;
+    for site in &sites {
+        let (node, given) = (site.node, site.devices.len());
+        let needed = if is_queued { 0 } else { site.part_of(request).devices() };
+        if given != needed as usize {
+            return Err(Obstacle::WrongDevices { node, given, needed }.to_string());
+        }
+    }
+    Ok(sites)
+}
+
+impl Cluster {
+    fn load_job(&mut self, job: StoredJob, node_sets: &[NodeSet]) -> Result<(), String> {
+        let StoredJob { request, sites, started, stopping, awaited, planned_from, draws } = job;
+        let request = request.load(node_sets)?;
+        // Its limit may have run out at the end of time.
+        check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
+        let is_queued = started.is_none() && request.class() == Class::Opportunistic;
+        let sites = checked_sites(&request, sites, is_queued)?;
+        let commitment = match planned_from {
+            Some(from) => {
+                let window = Interval::new(
+                    from,
+                    started.unwrap_or(from).saturating_add(request.time_limit()),
+                )
+                .ok()
+                .filter(|_| from <= self.now && request.class() == Class::Guaranteed);
+                let window = window.ok_or_else(|| format!("it cannot be planned from {from}"))?;
+                Some(Commitment {
+                    window,
+                    cover: draws.map(|draw| draw.load(&request, window)).transpose()?,
+                })
+            }
+            None if draws.is_some() => {
+                return Err("it draws on a reservation, and is not planned".into());
+            }
+            None => None,
+        };
+        let (id, serial) = (request.job(), self.next_serial);
+        self.next_serial.0 += 1;
+        self.awaiting.extend((!awaited.is_empty()).then_some(id));
+        let job = Allocation {
+            started,
+            stopping,
+            awaited,
+            serial,
+            ..Allocation::new(request, sites, commitment)
+        };
+        self.jobs.insert(id, job).map_or(Ok(()), |_| Err("the id is repeated".into()))
+    }
+
+    fn load_node(&mut self, node: StoredNode<'_>, listed: &mut Listed) -> Result<(), String> {
+        let StoredNode { id, spec, status, failed_devices, containers } = node;
+        if (id.index() as u64) < self.fleet.next_id() {
+            return Err("the id is repeated or out of order".into());
+        }
+        self.check_spec(&spec, None).map_err(|error| error.to_string())?;
+        if let Some(device) =
+            failed_devices.iter().find(|&&device| Some(device) >= spec.device_count())
+        {
+            return Err(format!("it has no device {device} to have failed"));
+        }
+        for &(job, member, state) in &containers {
+            let fault = |cause: &str| Err(format!("container {member} of job {job} {cause}"));
+            let is_here = |job: &&mut Allocation| {
+                job.sites.get(member as usize).is_some_and(|site| site.node == id)
+            };
+            let Some(allocation) = self.jobs.get_mut(&job).filter(is_here) else {
+                return fault("does not belong here");
+            };
+            let flags =
+                listed.entry(job).or_insert_with(|| smallvec![false; allocation.sites.len()]);
+            if std::mem::replace(&mut flags[member as usize], true) {
+                return fault("is repeated");
+            } else if !allocation.may_have(state) {
+                return fault(&format!("cannot be {state}"));
+            }
+            allocation.waiting -= u32::from(!matches!(state, ContainerState::Waiting(_)));
+        }
+        let occupants = containers.iter().map(|&(job, member, state)| {
+            let (allocation, id) = (&self.jobs[&job], container_of(job, member));
+            let site = &allocation.sites[member as usize];
+            Occupant { id, state, part: site.part_of(&allocation.request), devices: &site.devices }
+        });
+        let node = Node::rebuild(id, spec.into_owned(), status, failed_devices, occupants);
+        self.fleet.add(
+            node.map_err(|container| format!("job {} does not fit on it", job_of(container)))?,
+        );
+        Ok(())
+    }
+
+    /// So many of its `containers` are on their nodes.
+    fn check_job(&self, job: &Allocation, containers: usize) -> Result<(), String> {
+        // One that is preempted before it starts gives up its promises at once.
+        let may_have_left =
+            job.started.is_none() && job.stopping.is_some() && job.commitment.is_none();
+        let is_leaving =
+            |&&other: &&JobId| self.job(other).is_some_and(|other| other.stopping.is_some());
+        if containers < job.sites.len() && !may_have_left {
+            Err(format!(
+                "{} of its containers are not on their nodes",
+                job.sites.len() - containers
+            ))
+        } else if job.started.is_none() && job.waiting == 0 {
+            Err("all its containers run, and it has not started".into())
+        } else if let Some(other) = job.awaited.iter().find(|other| !is_leaving(other)) {
+            Err(format!("it awaits job {other}, which is not leaving"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_plan(&self) -> Result<(), String> {
+        let plan = self.plan();
+        let mut steps =
+            self.rest_of_time().into_iter().flat_map(|future| plan.capacity().steps(future));
+        if let Some((step, _)) = steps.find(|(_, capacity)| capacity != self.capacity()) {
+            return Err(format!(
+                "at {} the plan's capacity is not that of the nodes",
+                step.start()
+            ));
+        } else if plan.longest_period() != Span::WEEK {
+            return Err(format!(
+                "the plan's longest period is {}, and not a week",
+                plan.longest_period()
+            ));
+        } else if self.pool.last_swept.is_some_and(|time| time > self.now)
+            || plan.forgotten_before() > self.now
+        {
+            return Err("the plan has forgotten a time that is not yet past".into());
+        }
+        for (&id, asked) in &self.pool.cuts {
+            let outline = |reservation: &Reservation| (reservation.start(), reservation.end());
+            let is_alike = plan.get(id).is_some_and(|held| outline(held) == outline(asked));
+            let blank = asked.resized(Resource::ZERO);
+            if !is_alike || plan.propose(blank).is_err() {
+                return Err(format!(
+                    "reservation {id}: the plan does not have the times that it asked for"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn load_pin(
+        &mut self,
+        StoredPin { reservation: id, nodes, absent_hosts }: StoredPin<'_>,
+    ) -> Result<(), String> {
+        let times = self.plan().get(id).ok_or("it pins nodes, and is not in the plan")?;
+        let capacity = self.capacity_of(&nodes).map_err(|error| error.to_string())?;
+        if self.pins.get(id).is_some() || self.pool.cuts.contains_key(&id) {
+            return Err("it is pinned twice, or both pinned and pooled".into());
+        } else if !self.has_ended(id) && times.peak() != capacity {
+            return Err("its size is not that of its nodes".into());
+        }
+        let repinned = self.pins.with(id, times, nodes.iter(), self.now);
+        let repinned =
+            repinned.map_err(|node| format!("node {node} is already pinned at that time"))?;
+        self.pins.set(id, Pin { nodes, absent: absent_hosts.into_owned() }, repinned);
+        Ok(())
+    }
+}
+
+impl Allocation {
+    fn may_have(&self, state: ContainerState) -> bool {
+        let is_preempted = matches!(self.stopping, Some(StopCause::Preempted { .. }));
+        match state {
+            ContainerState::Running(class) => {
+                class == self.request.class() && !(is_preempted && class == Class::Guaranteed)
+            }
+            ContainerState::Waiting(class) => {
+                class == self.request.class()
+                    && self.started.is_none()
+                    && if class == Class::Guaranteed {
+                        !is_preempted
+                    } else {
+                        self.sites.len() == 1
+                    }
+            }
+            _ => {
+                self.stopping.is_some()
+                    && self.commitment.is_none()
+                    && (self.started.is_some() || self.request.class() == Class::Guaranteed)
+            }
+        }
+    }
+}
+
+impl Draw {
+    fn load(self, request: &Request, planned: Interval) -> Result<Box<Cover>, &'static str> {
+        let reservation =
+            request.reservation().ok_or("it draws on a reservation, and names none")?;
+        let window = Interval::new(planned.start(), self.until).ok();
+        let window = window.filter(|window| {
+            window.end() <= planned.end() && self.amounts.fits_in(&request.total())
+        });
+        Ok(Box::new(Cover {
+            reservation,
+            window: window.ok_or("it draws more, or for longer, than it needs")?,
+            amounts: self.amounts,
+        }))
+    }
+}

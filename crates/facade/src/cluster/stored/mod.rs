@@ -1,0 +1,168 @@
+//! The stored form of a cluster, and writing it.
+
+mod load;
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, VecDeque};
+
+pub(crate) use load::checked_sites;
+use opportunistic::{ContainerState, NodeId};
+use resource_types::{Resource, Schema, Time};
+use rle_plan::{Plan, Reservation, ReservationId};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Allocation, Cluster, Event, StopCause};
+use crate::node::{Node, NodeSpec, NodeStatus, job_of};
+use crate::placement::Site;
+use crate::request::{JobId, NodeSet, NodeSets, StoredRequest};
+use crate::stored::Version;
+use crate::tenants::StoredTenants;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Cluster", deny_unknown_fields)]
+struct Stored<'a> {
+    version: Version<1>,
+    schema: Cow<'a, Schema>,
+    now: Time,
+    next_node: u64,
+    /// Lowest id first.
+    nodes: Vec<StoredNode<'a>>,
+    /// What the reservations hold.
+    plan: Cow<'a, Plan>,
+    /// What those that are cut asked for.
+    cut: Vec<(ReservationId, Cow<'a, Reservation>)>,
+    pins: Vec<StoredPin<'a>>,
+    /// What had ended by then may be forgotten a week later.
+    last_swept: Option<Time>,
+    /// The jobs name these by position.
+    node_sets: Vec<NodeSet>,
+    /// In the order in which they were placed.
+    jobs: Vec<StoredJob>,
+    tenants: Option<StoredTenants>,
+    events: Cow<'a, VecDeque<Event>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Node", deny_unknown_fields)]
+struct StoredNode<'a> {
+    id: NodeId,
+    spec: Cow<'a, NodeSpec>,
+    status: NodeStatus,
+    failed_devices: Vec<u16>,
+    /// Each one's job, its position among that job's sites, and its state. Those of one state are oldest first.
+    containers: Vec<(JobId, u32, ContainerState)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Pin", deny_unknown_fields)]
+struct StoredPin<'a> {
+    reservation: ReservationId,
+    nodes: NodeSet,
+    absent_hosts: Cow<'a, BTreeSet<Box<str>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Job", deny_unknown_fields)]
+struct StoredJob {
+    request: StoredRequest<usize>,
+    sites: Vec<StoredSite>,
+    started: Option<Time>,
+    stopping: Option<StopCause>,
+    /// The jobs that must leave before it is within its tenant's limits.
+    awaited: Vec<JobId>,
+    /// From when it counts against reservations, until its limit.
+    planned_from: Option<Time>,
+    draws: Option<Draw>,
+}
+
+/// What a job takes from its reservation.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Draw {
+    amounts: Resource,
+    until: Time,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename = "Site", deny_unknown_fields)]
+pub(crate) struct StoredSite {
+    node: NodeId,
+    part: usize,
+    devices: Vec<u16>,
+}
+
+impl From<&Site> for StoredSite {
+    fn from(site: &Site) -> Self {
+        Self { node: site.node(), part: site.part(), devices: site.devices().to_vec() }
+    }
+}
+
+/// Carries a format version, now 1. It has every id, every job that waits or is being stopped, the events that have not
+/// been polled, and the tenants' past use. O(nodes + jobs log jobs).
+impl Serialize for Cluster {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut jobs, mut node_sets) =
+            (self.jobs.values().collect::<Vec<_>>(), NodeSets::default());
+        jobs.sort_by_cached_key(|job| job.serial.0);
+        let jobs = jobs.into_iter().map(|job| StoredJob::new(job, &mut node_sets)).collect();
+        let pins = self.pins.iter().map(|(reservation, pin)| StoredPin {
+            reservation,
+            nodes: pin.nodes.clone(),
+            absent_hosts: Cow::Borrowed(&pin.absent),
+        });
+        let stored = Stored {
+            version: Version,
+            schema: Cow::Borrowed(&self.schema),
+            now: self.now,
+            next_node: self.fleet.next_id(),
+            nodes: self.nodes().map(StoredNode::new).collect(),
+            plan: Cow::Borrowed(self.plan()),
+            cut: self.pool.cuts.iter().map(|(&id, asked)| (id, Cow::Borrowed(asked))).collect(),
+            pins: pins.collect(),
+            last_swept: self.pool.last_swept,
+            node_sets: node_sets.into_list(),
+            jobs,
+            tenants: self.accounts().map(StoredTenants::new),
+            events: Cow::Borrowed(&self.events),
+        };
+        stored.serialize(serializer)
+    }
+}
+
+/// Refuses, with the cause, a form that no calls could have led to, such as one that over-commits a node.
+impl<'de> Deserialize<'de> for Cluster {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Stored::deserialize(deserializer)?.load().map_err(Error::custom)
+    }
+}
+
+impl<'a> StoredNode<'a> {
+    fn new(node: &'a Node) -> Self {
+        let containers =
+            node.queue().containers().map(|one| (job_of(one.id()), one.id().issuer(), one.state()));
+        Self {
+            id: node.id(),
+            spec: Cow::Borrowed(node.spec()),
+            status: node.status(),
+            failed_devices: node.failed_devices().collect(),
+            containers: containers.collect(),
+        }
+    }
+}
+
+impl StoredJob {
+    fn new(job: &Allocation, node_sets: &mut NodeSets) -> Self {
+        let cover = job.commitment.as_ref().and_then(|commitment| commitment.cover.as_ref());
+        Self {
+            request: node_sets.store(&job.request),
+            sites: job.sites.iter().map(StoredSite::from).collect(),
+            started: job.started,
+            stopping: job.stopping,
+            awaited: job.awaited.clone(),
+            planned_from: job.commitment.as_ref().map(|commitment| commitment.window.start()),
+            draws: cover
+                .map(|cover| Draw { amounts: cover.amounts.clone(), until: cover.window.end() }),
+        }
+    }
+}

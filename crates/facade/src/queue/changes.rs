@@ -1,0 +1,78 @@
+//! Changing a job's priority or time limit, whether it waits or runs.
+
+use resource_types::Span;
+
+use super::Queue;
+use super::parking::may_wait;
+use super::waiting::Waiting;
+use crate::cluster::{Cluster, FAR, TimeLimitError, UnknownJob};
+use crate::request::JobId;
+
+impl Queue {
+    /// Changes the priority of a job that waits here or has been placed on `cluster`. A waiting job keeps its place
+    /// among those of its new priority, and a lower number never makes it later. O(log n).
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such job.
+    pub fn set_priority(
+        &mut self,
+        job: JobId,
+        priority: i32,
+        cluster: &mut Cluster,
+    ) -> Result<(), UnknownJob> {
+        let Some(old) = self.find(job) else { return cluster.set_priority(job, priority) };
+        if priority != old.request.priority() {
+            self.replace(
+                old.afresh(old.request.clone().with_priority(priority), self.order.as_ref()),
+                cluster,
+            );
+        }
+        Ok(())
+    }
+
+    /// Changes the time limit of a job that waits here or has been placed on `cluster`.
+    ///
+    /// A waiting job keeps its place, and its booking if that still fits; this costs a [`Cluster::check`]. One that has
+    /// been placed is changed as by [`Cluster::set_time_limit`], which is the way to overrule the bookings. Heeding them
+    /// takes O(n).
+    ///
+    /// # Errors
+    ///
+    /// Refuses a limit with which a waiting job could never start. For one that has been placed, it refuses what
+    /// [`Cluster::set_time_limit`] does, and a longer limit that would delay a booking.
+    pub fn set_time_limit(
+        &mut self,
+        job: JobId,
+        limit: Span,
+        cluster: &mut Cluster,
+    ) -> Result<(), TimeLimitError> {
+        let Some(old) = self.find(job) else {
+            let bookings =
+                self.guaranteed.jobs().filter_map(|job| Some((&job.request, job.hold()?)));
+            cluster.check_extension(job, limit, bookings.filter(|(_, hold)| hold.start < FAR))?;
+            return cluster.set_time_limit(job, limit);
+        };
+        let new = old.afresh(old.request.clone().with_time_limit(limit), self.order.as_ref());
+        match cluster.check(&new.request) {
+            Err(refusal)
+                if self.parking.jobs.get(job).is_none() || !may_wait(&new, &refusal, cluster) =>
+            {
+                return Err(refusal.into());
+            }
+            _ if limit == old.request.time_limit() => {}
+            _ => self.replace(new, cluster),
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, job: Waiting, cluster: &Cluster) {
+        let tier = job.request.tier();
+        if self.parking.jobs.remove(job.request.job()).is_some() {
+            self.parking.jobs.push(job);
+            self.parking.checked = None;
+        } else {
+            self.backlog_mut(tier).replace_job(job, cluster);
+        }
+    }
+}

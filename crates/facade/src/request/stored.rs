@@ -1,0 +1,181 @@
+//! The stored form of a request.
+
+use hashbrown::HashMap;
+use opportunistic::{Class, NodeId};
+use resource_types::{Resource, Span};
+use rle_plan::ReservationId;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{GPU, JobId, NodeSet, Owner, Part, Request};
+use crate::stored::Version;
+
+/// `S` stands for a set of nodes: the set itself, or among many requests its position in [`NodeSets`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename = "Request", deny_unknown_fields)]
+pub(crate) struct StoredRequest<S> {
+    pub(crate) job: JobId,
+    parts: Vec<StoredPart<S>>,
+    time_limit: Option<Span>,
+    priority: i32,
+    class: Class,
+    reservation: Option<ReservationId>,
+    eligible: Option<S>,
+    preferred: Option<S>,
+    tenant: Option<String>,
+    user: Option<String>,
+    within: Option<String>,
+    near: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename = "Part", deny_unknown_fields)]
+struct StoredPart<S> {
+    size: Resource,
+    devices: u32,
+    gang: u32,
+    apart: bool,
+    models: Vec<String>,
+    in_one_group: bool,
+    eligible: Option<S>,
+}
+
+/// The sets of nodes that many requests name, each once.
+#[derive(Default)]
+pub(crate) struct NodeSets(HashMap<NodeSet, usize>);
+
+impl NodeSets {
+    pub(crate) fn store(&mut self, request: &Request) -> StoredRequest<usize> {
+        StoredRequest::new(request, |set| {
+            let next = self.0.len();
+            *self.0.entry(set.clone()).or_insert(next)
+        })
+    }
+
+    pub(crate) fn into_list(self) -> Vec<NodeSet> {
+        let mut sets: Vec<_> = self.0.into_iter().collect();
+        sets.sort_unstable_by_key(|&(_, position)| position);
+        sets.into_iter().map(|(set, _)| set).collect()
+    }
+}
+
+impl StoredRequest<usize> {
+    pub(crate) fn load(self, sets: &[NodeSet]) -> Result<Request, String> {
+        self.build(|position| {
+            sets.get(position).cloned().ok_or_else(|| format!("there is no node set {position}"))
+        })
+    }
+}
+
+impl<S> StoredRequest<S> {
+    fn new(request: &Request, mut set: impl FnMut(&NodeSet) -> S) -> Self {
+        let part = |part: &Part| StoredPart {
+            size: part.size().clone(),
+            devices: part.devices(),
+            gang: part.gang(),
+            apart: part.is_apart(),
+            models: part.models().map(Into::into).collect(),
+            in_one_group: part.is_in_one_group(),
+            eligible: part.eligible().map(&mut set),
+        };
+        Self {
+            job: request.job,
+            parts: request.parts().iter().map(part).collect(),
+            time_limit: Some(request.limit).filter(|&limit| limit < Span::MAX),
+            priority: request.priority,
+            class: request.class,
+            reservation: request.reservation,
+            eligible: request.eligible().map(&mut set),
+            preferred: request.preferred().map(&mut set),
+            tenant: request.tenant().map(Into::into),
+            user: request.user().map(Into::into),
+            within: request.required_level().map(Into::into),
+            near: request.preferred_level().map(Into::into),
+        }
+    }
+
+    fn build(self, set: impl Fn(S) -> Result<NodeSet, String>) -> Result<Request, String> {
+        let mut parts = self.parts.into_iter().map(|part| part.build(&set));
+        let mut request = Request::from_part(self.job, parts.next().ok_or("it has no parts")??);
+        for part in parts {
+            request = request.with_part(part?);
+        }
+        if let Some(level) = self.within {
+            request = request.within(&level);
+        }
+        if let Some(level) = self.near {
+            request = request.near(&level);
+        }
+        Ok(Request {
+            limit: self.time_limit.unwrap_or(Span::MAX),
+            priority: self.priority,
+            class: self.class,
+            reservation: self.reservation,
+            eligible: self.eligible.map(&set).transpose()?,
+            preferred: self.preferred.map(&set).transpose()?,
+            owner: Owner::new(&self.tenant.unwrap_or_default(), &self.user.unwrap_or_default()),
+            ..request
+        })
+    }
+}
+
+impl<S> StoredPart<S> {
+    fn build(self, set: impl Fn(S) -> Result<NodeSet, String>) -> Result<Part, String> {
+        let (amount, devices) = (self.size.get(GPU), self.devices);
+        let mut part = Part::new(self.size).with_models(self.models);
+        if part.devices() != devices {
+            let slots = amount
+                .checked_div(devices.into())
+                .filter(|&slots| slots > 0 && slots * u64::from(devices) == amount);
+            let slots = slots.and_then(|slots| slots.try_into().ok());
+            part = part.with_devices(
+                devices,
+                slots
+                    .ok_or_else(|| format!("{amount} slots do not make {devices} equal shares"))?,
+            );
+        }
+        if self.in_one_group {
+            part = part.in_one_group();
+        }
+        if let Some(nodes) = self.eligible {
+            part = part.with_eligible(set(nodes)?);
+        }
+        Ok(if self.apart { part.with_gang_apart(self.gang) } else { part.with_gang(self.gang) })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Request", deny_unknown_fields)]
+struct Versioned {
+    version: Version<1>,
+    request: StoredRequest<NodeSet>,
+}
+
+/// Carries a format version, now 1.
+impl Serialize for Request {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Versioned { version: Version, request: StoredRequest::new(self, NodeSet::clone) }
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Request {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Versioned { request, .. } = Versioned::deserialize(deserializer)?;
+        let job = request.job;
+        request.build(Ok).map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))
+    }
+}
+
+/// A list of ids, lowest first.
+impl Serialize for NodeSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_slice().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for NodeSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Vec::<NodeId>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

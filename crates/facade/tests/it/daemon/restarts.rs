@@ -1,0 +1,111 @@
+//! Saving and restoring changes no later decision.
+
+use allotter::queue::Booking;
+use allotter::queue::Policy;
+use allotter::tenants::Tenants;
+use allotter::{Class, Cluster, JobId, Placement, Queue, Request, Resource, Time};
+use proptest::prelude::*;
+
+use crate::fixtures::{cluster, place, request, seeded, size};
+use crate::scheduler::{Call, Scheduler, Script, script};
+use crate::world::task;
+
+impl Scheduler {
+    pub(crate) fn restart(&mut self) {
+        let text = serde_json::to_string(&(&self.cluster, self.queue.save(&self.cluster))).unwrap();
+        let (cluster, saved): (Cluster, _) = serde_json::from_str(&text).unwrap();
+        assert_eq!(cluster, self.cluster);
+        self.queue.restore(saved, &cluster).unwrap();
+        self.cluster = cluster;
+    }
+
+    pub(crate) fn bookings(&self) -> (Vec<(JobId, Option<Booking>)>, Option<Time>) {
+        let jobs =
+            self.queue.requests().map(|request| (request.job(), self.queue.booking(request.job())));
+        (jobs.collect(), self.queue.next_wake(&self.cluster))
+    }
+}
+
+/// Plays the calls twice, once with a restart before those that are flagged.
+pub(super) fn assert_restarts_change_nothing(
+    mut steady: Scheduler,
+    calls: impl IntoIterator<Item = (Call, bool)>,
+) {
+    let mut restarted = steady.clone();
+    for (id, (call, restarts)) in calls.into_iter().enumerate() {
+        if restarts {
+            restarted.restart();
+        }
+        let is_pass = matches!(call, Call::Schedule);
+        if is_pass {
+            assert_eq!(restarted.decisions(), steady.decisions(), "before call {id}");
+        }
+        steady.apply(id, call.clone());
+        restarted.apply(id, call);
+        assert!(
+            restarted.cluster == steady.cluster,
+            "call {id}: {:?} and {:?}",
+            restarted.decisions(),
+            steady.decisions()
+        );
+        if is_pass {
+            assert_eq!(restarted.bookings(), steady.bookings(), "call {id}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn restarts_at_any_points_change_no_decision(script in script(120), restarts in prop::collection::vec(prop::bool::weighted(0.15), 121)) {
+        assert_restarts_change_nothing(Scheduler::new(&script), script.calls.into_iter().zip(restarts));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(6))]
+
+    #[test]
+    fn nor_do_they_while_deep_bookings_are_deferred(mut script in script(120), backlog in prop::collection::vec(task(), 150)) {
+        script.world.hosts.truncate(4);
+        script.world.reservations.clear();
+        let script = Script { policy: Policy::Easy, depth: 99, ..script };
+        let backlog = backlog.into_iter().map(|task| (Call::Push(task, Class::Guaranteed, false, false), false));
+        let calls = script.calls.iter().cloned().zip([false, false, true, false, false].into_iter().cycle());
+        assert_restarts_change_nothing(Scheduler::new(&script), backlog.chain(calls));
+    }
+}
+
+#[test]
+fn nor_do_they_while_searches_for_victims_are_spaced_out() {
+    let (mut cluster, mut queue) = (cluster(vec![size(4, 0); 400]), Queue::new(Policy::Greedy));
+    cluster.set_tenants(Tenants::default().with_priority_preemption());
+    for id in 0..800 {
+        let tenant = if id == 0 { "ours" } else { "theirs" };
+        place(&mut cluster, &request(id, 2, 0).with_tenant(tenant)).unwrap();
+    }
+    for id in 1..100 {
+        let size = Resource::new(0, 3000 + id);
+        queue
+            .push(
+                Request::new(JobId::new(1000 + id), size).with_tenant("ours").with_priority(-1),
+                &cluster,
+            )
+            .unwrap();
+    }
+    let (placement, hosts, reservations) = (Placement::best_fit(), Vec::new(), Vec::new());
+    let mut steady = Scheduler { cluster, queue, placement, hosts, reservations };
+    while steady.queue.next_wake(&steady.cluster).is_none() {
+        steady.schedule();
+    }
+    // Beside our job there is now room for one that preempts it.
+    steady.cluster.release(JobId::new(1)).unwrap();
+    let mut restarted = steady.clone();
+    restarted.restart();
+    for mut scheduler in [steady, restarted] {
+        assert_eq!(scheduler.schedule(), []);
+        scheduler.cluster.advance(scheduler.queue.next_wake(&scheduler.cluster).unwrap()).unwrap();
+        assert_eq!(scheduler.schedule(), [JobId::new(1001)]);
+    }
+}
