@@ -7,7 +7,7 @@ use rle_plan::ReservationId;
 use super::error::{ReadError, UnknownReservation};
 use super::interner::Interner;
 use super::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
-use super::machine::{BLOCK, MILLICORES, Machine, RACK};
+use super::machine::{BLOCK, MILLICORES, Machine, RACK, Sharing};
 use super::remarks::Remarks;
 use super::request_builder::RequestBuilder;
 use super::text::header::Header;
@@ -114,7 +114,15 @@ impl Trace {
             ("memory", !machine.has_memory() && self.jobs.iter().any(|job| job.memory > 0)),
             ("GPU models", !index.has_models() && is_asked(|wanted| &wanted.models)),
             ("partitions", !index.has_partitions() && is_asked(|wanted| &wanted.partitions)),
-            ("GPU shards", !index.has_shards() && all.iter().any(|wanted| wanted.shards > 0)),
+            (
+                "GPU shards",
+                [Sharing::Shard, Sharing::Mps].into_iter().any(|sharing| {
+                    !index.has_shards(sharing)
+                        && all
+                            .iter()
+                            .any(|wanted| wanted.shards.is_some_and(|(own, _)| own == sharing))
+                }),
+            ),
             ("racks", lacks_level(RACK)),
             ("blocks", lacks_level(BLOCK)),
         ]

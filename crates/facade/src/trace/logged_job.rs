@@ -3,7 +3,7 @@
 use opportunistic::Class;
 use resource_types::{Span, Time};
 
-use super::machine::MILLICORES;
+use super::machine::{MILLICORES, Sharing};
 use crate::request::SLOTS_PER_DEVICE;
 
 #[derive(Debug, Clone)]
@@ -50,7 +50,7 @@ pub(super) struct NodeConstraints {
     pub(super) within: Option<&'static str>,
     pub(super) near: Option<&'static str>,
     /// How many shards of a card it needs on each node.
-    pub(super) shards: u32,
+    pub(super) shards: Option<(Sharing, u64)>,
 }
 
 /// A good record: a job, or the reason that it cannot be played.

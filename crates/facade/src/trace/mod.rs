@@ -17,6 +17,7 @@
 mod error;
 mod formats;
 mod generate;
+mod hardware;
 mod interner;
 mod log;
 mod logged_job;

@@ -1,6 +1,5 @@
 //! How the jobs of a file become requests on one machine.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
@@ -8,11 +7,11 @@ use resource_types::Resource;
 use rle_plan::ReservationId;
 
 use super::error::UnknownReservation;
+use super::hardware::Hardware;
 use super::logged_job::{Labels, LoggedJob, NodeConstraints};
-use super::machine::index::Index;
 use super::machine::{BLOCK, MILLICORES, Machine, RACK};
-use super::split::{Alike, split};
-use crate::request::{DeviceFilter, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE};
+use super::split::{Alike, split, split_evenly, without};
+use crate::request::{JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE};
 use crate::sim::Job;
 
 pub(super) struct RequestBuilder {
@@ -34,52 +33,6 @@ struct ResolvedConstraints {
     reservation: Option<ReservationId>,
     within: Option<&'static str>,
     near: Option<&'static str>,
-}
-
-/// The nodes and cards that a job may use.
-struct Hardware {
-    eligible: Option<NodeSet>,
-    filter: DeviceFilter,
-    /// What its shards are on each node: so many cards, and slots of each.
-    share: Option<(u32, u16)>,
-    /// The sizes of those nodes, with only those cards.
-    sizes: Vec<Alike>,
-}
-
-impl Hardware {
-    fn new(wanted: &NodeConstraints, index: &mut Index<'_>, cpu_unit: u64) -> Self {
-        let mut eligible = index.eligible(&wanted.models, &wanted.partitions);
-        let (mut models, mut share) = (index.spellings(&wanted.models), None);
-        if wanted.shards > 0 && index.has_shards() {
-            let (mut cards, shards) =
-                (index.shards(eligible.as_ref(), &models), u64::from(wanted.shards));
-            // Slurm keeps a job's shards to one card unless it is set up otherwise.
-            if cards.iter().any(|(_, card)| card.on_a_card >= shards) {
-                cards.retain(|(_, card)| card.on_a_card >= shards);
-            }
-            share =
-                cards.iter().map(|(_, card)| card.on_a_card).min().map(|all| share_of(shards, all));
-            eligible = Some(cards.iter().map(|&(node, _)| node).collect());
-            models = cards.iter().map(|(_, card)| &*card.model).collect();
-        }
-        let (filter, mut sizes) = (DeviceFilter::default().with_models(models), BTreeMap::new());
-        for (_, member) in index.members(eligible.as_ref()) {
-            let (size, layout) = (member.spec.capacity(), member.spec.layout());
-            let cards = (0..member.spec.device_count().unwrap_or(0))
-                .filter(|&card| filter.accepts(layout.model(card)));
-            *sizes
-                .entry([size.memory(), size.cpu() / cpu_unit, cards.count() as u64])
-                .or_insert(0) += 1;
-        }
-        Self { eligible, filter, share, sizes: sizes.into_iter().collect() }
-    }
-}
-
-/// So many `shards` as cards and slots of each. Rounding down lets a card take as many jobs as it has shards.
-fn share_of(shards: u64, on_a_card: u64) -> (u32, u16) {
-    let cards = shards.div_ceil(on_a_card);
-    let slots = shards.div_ceil(cards) * u64::from(SLOTS_PER_DEVICE) / on_a_card;
-    (cards.try_into().unwrap_or(u32::MAX), slots.max(1).try_into().unwrap_or(SLOTS_PER_DEVICE))
 }
 
 struct SharedLabels {
@@ -116,6 +69,7 @@ impl RequestBuilder {
                         constraints.models.clone(),
                         constraints.partitions.clone(),
                         constraints.shards,
+                        constraints.within,
                     ))
                     .or_insert_with(|| Arc::new(Hardware::new(constraints, &mut index, cpu_unit))),
             ),
@@ -157,7 +111,7 @@ impl RequestBuilder {
     pub(super) fn build(&self, logged: &LoggedJob, components: &[LoggedJob]) -> Job {
         let SharedLabels { owner, account, partition } = &self.labels[logged.labels_id as usize];
         let (request, part_names) = match components {
-            [] => (self.sized_request(logged), Vec::new()),
+            [] => (self.sized_request(logged, None), Vec::new()),
             _ => self.heterogeneous_request(logged, components),
         };
         let mut request = request
@@ -166,9 +120,11 @@ impl RequestBuilder {
             .with_priority(logged.priority)
             .with_class(logged.class);
         if logged.constraints_id != 0 {
-            let ResolvedConstraints { hardware, preferred, reservation, within, near } =
+            let ResolvedConstraints { preferred, reservation, within, near, .. } =
                 &self.resolved[logged.constraints_id as usize];
-            if let Some(nodes) = hardware.eligible.as_ref().filter(|_| components.is_empty()) {
+            if let Some(nodes) =
+                self.hardware(logged).eligible.as_ref().filter(|_| components.is_empty())
+            {
                 request = request.with_eligible(nodes.clone());
             }
             if let Some(level) = within {
@@ -211,10 +167,18 @@ impl RequestBuilder {
         first: &'a LoggedJob,
         others: &'a [LoggedJob],
     ) -> (Request, Vec<&'a str>) {
-        let (mut parts, mut names) = (Vec::new(), Vec::new());
-        for component in [first].into_iter().chain(others) {
-            let eligible = &self.resolved[component.constraints_id as usize].hardware.eligible;
-            for part in self.sized_request(component).parts().iter().cloned() {
+        let (mut parts, mut names, mut taken) = (Vec::new(), Vec::new(), Vec::new());
+        // Those on few nodes have the least choice.
+        let mut components: Vec<_> = [first].into_iter().chain(others).enumerate().collect();
+        components.sort_by_key(|(_, component)| component.nodes);
+        let sized = |(position, component)| {
+            (position, component, self.sized_request(component, Some(&mut taken)))
+        };
+        let mut requests: Vec<_> = components.into_iter().map(sized).collect();
+        requests.sort_by_key(|&(position, ..)| position);
+        for (_, component, request) in requests {
+            let eligible = &self.hardware(component).eligible;
+            for part in request.parts().iter().cloned() {
                 parts.push(match eligible {
                     Some(nodes) => part.with_eligible(nodes.clone()),
                     None => part,
@@ -225,13 +189,21 @@ impl RequestBuilder {
         (request_of(JobId::new(first.id), parts), names)
     }
 
-    fn sized_request(&self, logged: &LoggedJob) -> Request {
+    fn hardware(&self, logged: &LoggedJob) -> &Hardware {
+        let hardware = &self.resolved[logged.constraints_id as usize].hardware;
+        let has_cardless =
+            (1..logged.nodes).contains(&logged.cards) && logged.slots == SLOTS_PER_DEVICE;
+        hardware.with_cardless.as_deref().filter(|_| has_cardless).unwrap_or(hardware)
+    }
+
+    /// `taken` has the containers of a heterogeneous job's other components, and gets these.
+    fn sized_request(&self, logged: &LoggedJob, taken: Option<&mut Vec<Alike>>) -> Request {
         let (id, memory) = (JobId::new(logged.id), if self.has_memory { logged.memory } else { 0 });
         if let Some(piece) = self.piece {
             let pieces = u32::try_from(logged.cpu / piece).unwrap_or(u32::MAX);
             return Request::new(id, Resource::new(0, piece)).with_gang(pieces);
         }
-        let hardware = &self.resolved[logged.constraints_id as usize].hardware;
+        let hardware = self.hardware(logged);
         let (cards, slots) = match hardware.share {
             Some((cards, slots)) => (cards.saturating_mul(logged.nodes), slots),
             None => (logged.cards, logged.slots),
@@ -241,13 +213,35 @@ impl RequestBuilder {
             _ => Part::new(size).with_devices(cards, slots).with_filter(hardware.filter.clone()),
         };
         if logged.nodes == 1 || self.is_one_node {
+            if let Some(taken) = taken {
+                taken.push(([memory, logged.cpu / self.cpu_unit, cards.into()], 1));
+            }
             return Request::from_part(id, part(Resource::new(memory, logged.cpu), cards));
         }
         // A share is one of each node's cards.
         let (cards, nodes) = (u64::from(cards), u64::from(logged.nodes));
         let cards = if slots < SLOTS_PER_DEVICE { cards.next_multiple_of(nodes) } else { cards };
+        let total = [memory, logged.cpu / self.cpu_unit, cards];
+        // A byte or a thousandth of a CPU is not worth containers of two sizes.
+        let round_up = |amount: u64| amount.div_ceil(nodes).saturating_mul(nodes);
+        let rounded = [
+            round_up(memory),
+            if self.cpu_unit == 1 { round_up(logged.cpu) } else { total[1] },
+            cards,
+        ];
+        let among = |machines: &[Vec<Alike>]| {
+            let alike = split(rounded, logged.nodes, machines).filter(|sizes| sizes.len() == 1);
+            alike.or_else(|| split(total, logged.nodes, machines))
+        };
+        let left = |taken: &[Alike]| {
+            hardware.sizes.iter().map(|machine| without(machine, taken)).collect::<Vec<_>>()
+        };
         let sizes =
-            split([memory, logged.cpu / self.cpu_unit, cards], logged.nodes, &hardware.sizes);
+            taken.as_ref().and_then(|taken| among(&left(taken))).or_else(|| among(&hardware.sizes));
+        let sizes = sizes.unwrap_or_else(|| split_evenly(rounded, logged.nodes));
+        if let Some(taken) = taken {
+            taken.extend(&sizes);
+        }
         let parts = sizes.into_iter().map(|([memory, cpu, cards], count)| {
             part(Resource::new(memory, cpu * self.cpu_unit), cards.try_into().unwrap_or(u32::MAX))
                 .with_gang_apart(count)

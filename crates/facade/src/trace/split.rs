@@ -11,22 +11,43 @@ pub(super) type Alike = (Amounts, u32);
 /// The search for nodes that are large enough together gives up after so many.
 const MOST_STEPS: usize = 10_000;
 
-/// The containers, largest first, of a job that has `total` on so many `nodes` of a `machine`. If no nodes hold it,
-/// they are even. As in Slurm, each has a card if there are enough.
-pub(super) fn split(total: Amounts, nodes: u32, machine: &[Alike]) -> Vec<Alike> {
-    let even = fill(total, &[([u64::MAX; 3], nodes)]);
-    // Each size fits wherever the one before it does.
-    let mut needed = 0;
-    let is_held = even.iter().all(|&(size, count)| {
-        let fitting = machine.iter().filter(|(capacity, _)| fits(size, *capacity));
-        needed += u64::from(count);
-        fitting.map(|&(_, count)| u64::from(count)).sum::<u64>() >= needed
-    });
-    if is_held {
-        even
-    } else {
-        choose(total, nodes, machine).map_or(even, |nodes| fill(total, &nodes))
+/// The containers, largest first, of a job that has `total` on so many `nodes` of one of the `machines`. `None` if no
+/// nodes hold it. As in Slurm, each has a card if there are enough.
+pub(super) fn split(total: Amounts, nodes: u32, machines: &[Vec<Alike>]) -> Option<Vec<Alike>> {
+    let even = split_evenly(total, nodes);
+    let holds_even = |machine: &Vec<Alike>| {
+        // Each size fits wherever the one before it does.
+        let mut needed = 0;
+        even.iter().all(|&(size, count)| {
+            let fitting = machine.iter().filter(|(capacity, _)| fits(size, *capacity));
+            needed += u64::from(count);
+            fitting.map(|&(_, count)| u64::from(count)).sum::<u64>() >= needed
+        })
+    };
+    if machines.iter().any(holds_even) {
+        return Some(even);
     }
+    machines
+        .iter()
+        .find_map(|machine| choose(total, nodes, machine))
+        .map(|nodes| fill(total, &nodes))
+}
+
+pub(super) fn split_evenly(total: Amounts, nodes: u32) -> Vec<Alike> {
+    fill(total, &[([u64::MAX; 3], nodes)])
+}
+
+/// What is left of `machine` once each of the `containers` has the smallest node that holds it.
+pub(super) fn without(machine: &[Alike], containers: &[Alike]) -> Vec<Alike> {
+    let mut left = machine.to_vec();
+    left.sort_unstable_by_key(|&([memory, cpu, cards], _)| (cards, cpu, memory));
+    for &(size, mut count) in containers {
+        for (_, nodes) in left.iter_mut().filter(|(capacity, _)| fits(size, *capacity)) {
+            let taken = count.min(*nodes);
+            (count, *nodes) = (count - taken, *nodes - taken);
+        }
+    }
+    left
 }
 
 fn fits(size: Amounts, capacity: Amounts) -> bool {
@@ -127,7 +148,7 @@ mod tests {
                 list.iter().flat_map(|&(size, count)| std::iter::repeat_n(size, count as usize)).collect()
             };
             let sum = |sizes: &[Amounts]| [0, 1, 2].map(|kind| sizes.iter().map(|size| size[kind]).sum::<u64>());
-            let (hosts, containers) = (each(&machine), each(&split(total, nodes, &machine)));
+            let (hosts, containers) = (each(&machine), each(&split(total, nodes, std::slice::from_ref(&machine)).unwrap_or_else(|| split_evenly(total, nodes))));
             prop_assert_eq!((sum(&containers), containers.len()), (total, nodes as usize));
 
             let could_hold = (0..1_u32 << hosts.len()).filter(|set| set.count_ones() == nodes).any(|set| {

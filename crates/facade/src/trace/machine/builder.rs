@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
-use super::{BLOCK, Machine, Member, RACK, devices};
+use super::{BLOCK, Machine, Member, RACK, Sharing, devices};
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::remarks::Remarks;
 
@@ -63,7 +63,8 @@ impl MachineBuilder {
             return Err(ReadError::Empty { what: "nodes" });
         }
         self.nest_racks();
-        self.note_unlike_shards();
+        self.note_unlike_shards(Sharing::Shard);
+        self.note_unlike_shards(Sharing::Mps);
         Ok(Machine { members: self.members, is_pooled: false, remarks: self.remarks })
     }
 
@@ -90,9 +91,13 @@ impl MachineBuilder {
         }
     }
 
-    fn note_unlike_shards(&mut self) {
-        let counts =
-            self.members.iter().flat_map(|member| &member.shards).map(|shards| shards.on_a_card);
+    fn note_unlike_shards(&mut self, sharing: Sharing) {
+        let counts = self
+            .members
+            .iter()
+            .flat_map(|member| &member.shards)
+            .filter(|shards| shards.sharing == sharing)
+            .map(|shards| shards.on_a_card);
         if let Some((least, most)) =
             counts.clone().min().zip(counts.max()).filter(|(least, most)| least < most)
         {

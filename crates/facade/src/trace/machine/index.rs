@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 
-use super::{Machine, Member, Shards};
+use super::{Machine, Member, Shards, Sharing};
 use crate::request::NodeSet;
 
 fn names(list: &str) -> impl Iterator<Item = &str> {
@@ -65,8 +65,11 @@ impl<'a> Index<'a> {
         keys(models).filter_map(|key| self.spellings.get(&key)).flatten().copied().collect()
     }
 
-    pub(in crate::trace) fn has_shards(&self) -> bool {
-        self.members.iter().any(|member| !member.shards.is_empty())
+    pub(in crate::trace) fn has_shards(&self, sharing: Sharing) -> bool {
+        self.members
+            .iter()
+            .flat_map(|member| &member.shards)
+            .any(|shards| shards.sharing == sharing)
     }
 
     pub(in crate::trace) fn has_level(&self, level: &str) -> bool {
@@ -87,11 +90,13 @@ impl<'a> Index<'a> {
         &self,
         eligible: Option<&NodeSet>,
         models: &[&str],
+        sharing: Sharing,
     ) -> Vec<(NodeId, &'a Shards)> {
         let all = self
             .members(eligible)
             .flat_map(|(id, member)| member.shards.iter().map(move |shards| (id, shards)));
-        all.filter(|(_, shards)| models.is_empty() || models.contains(&&*shards.model)).collect()
+        let is_wanted = |model| models.is_empty() || models.contains(&model);
+        all.filter(|(_, shards)| shards.sharing == sharing && is_wanted(&shards.model)).collect()
     }
 
     /// `None` if the machine has none of them.

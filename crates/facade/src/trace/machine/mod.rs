@@ -8,12 +8,12 @@ use resource_types::{Ratio, Resource, Rounding, Schema};
 use super::remarks::Remarks;
 use crate::cluster::{AddNodeError, Cluster};
 use crate::node::NodeSpec;
+pub(super) use crate::node::RACK;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 pub(super) const MILLICORES: u64 = 1000;
 
-/// The levels of domain that files can name.
-pub(super) const RACK: &str = "rack";
+/// The level of domain that files can name beside racks.
 pub(super) const BLOCK: &str = "block";
 
 /// A row's names are copied for each node that it stands for, so they are kept short.
@@ -39,8 +39,16 @@ pub(super) struct Member {
 /// Into how many shards Slurm divides a node's cards of one model.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Shards {
+    pub(super) sharing: Sharing,
     pub(super) model: String,
     pub(super) on_a_card: u64,
+}
+
+/// Slurm's two ways to divide a card, which it counts apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Sharing {
+    Shard,
+    Mps,
 }
 
 impl Member {

@@ -135,6 +135,7 @@ fn what_is_wrong_ignored_or_guessed_is_said() {
     let cases = [
         ("name,cpus,gpus,gpu_groups\na,8,8,3".to_owned(), job.to_owned()),
         ("name,cpus,gpus,gpu_groups\na,8,8,two".to_owned(), job.to_owned()),
+        ("name,cpus,gpus,gres\na,8,3,\"gpu:t4:1,gpu:a100:1\"".to_owned(), job.to_owned()),
         (sinfo(&[(8, "gpu:2(S:1-0)")]), job.to_owned()),
         (TWO_RACKS.to_owned(), within("row")),
         (TWO_RACKS.to_owned(), within("block")),
@@ -150,4 +151,43 @@ fn what_is_wrong_ignored_or_guessed_is_said() {
         folder(&nodes, &jobs).run("replay jobs --nodes nodes --queue easy").stderr
     };
     assert_snapshot!(cases.map(said).join("--\n"));
+}
+
+#[test]
+fn a_job_is_divided_for_the_nodes_that_it_can_get_together() {
+    let racks = "name,cpus,rack\na,48,r1\nb,16,r1\nc,48,r2\nd,16,r2";
+    assert_eq!(starts(racks, "submit,duration,nodes,cpus,within\n0,1,2,64,rack"), [0]);
+    let components = sacct(&[("5+0", "cpu=40,node=2"), ("5+1", "cpu=48,node=1")]);
+    assert_eq!(starts(&sinfo(&[(48, ""), (48, ""), (16, "")]), &components), [0, 0]);
+    let two_with_cards = sinfo(&[(8, "gpu:t4:1"), (8, "gpu:t4:1"), (8, ""), (8, "")]);
+    assert_eq!(starts(&two_with_cards, &sacct(&[("1", "cpu=4,node=4,gres/gpu:t4=2")])), [0]);
+}
+
+#[test]
+fn an_odd_byte_makes_no_second_size() {
+    let folder = folder(
+        "name,count,cpus,memory\nn,3,8,8Gi",
+        "submit,duration,nodes,cpus,memory\n0,1,3,8,16Gi",
+    );
+    folder.run("replay jobs --nodes nodes --schedule out.csv");
+    assert_eq!(folder.read("out.csv").lines().count(), 2);
+}
+
+#[test]
+fn shards_and_mps_are_counted_apart() {
+    let nodes = sinfo(&[(8, "gpu:1,mps:100"), (8, "gpu:1,shard:8G")]);
+    let (half, third) = ("cpu=1,gres/shard=4G", "cpu=1,gres/mps=33");
+    let jobs = [("1", half), ("2", half), ("3", half), ("4", third), ("5", third), ("6", third)];
+    assert_eq!(starts(&nodes, &sacct(&jobs)), [0, 0, 3600, 0, 0, 0]);
+}
+
+#[test]
+fn a_gang_preempts_whichever_of_its_nodes_has_the_card() {
+    let tenants =
+        "preempt = ['reclaim', 'priority']\n[[tenant]]\nname = 't'\nguarantee = { gpu = 1 }";
+    let jobs = "id,submit,duration,nodes,cpus,gpus,priority,tenant\nA,0,1000,2,64,1,5,t\nU,10,10,2,64,1,0,t";
+    for nodes in ["name,cpus,gpus\na,48,1\nb,16,0", "name,cpus,gpus\na,48,0\nb,16,1"] {
+        let folder = folder(nodes, jobs).with("t.toml", tenants);
+        assert_eq!(folder.starts("jobs --nodes nodes --tenants t.toml")["U"], 10);
+    }
 }

@@ -130,7 +130,7 @@ fn logged_job(
         reservation: if parser.is_some() { row.text(&RESERVATION) } else { "" }.to_owned(),
         within: level(row, &WITHIN)?,
         near: level(row, &NEAR)?,
-        shards: 0,
+        shards: None,
     };
     let mut job = LoggedJob {
         cpu: row

@@ -108,7 +108,16 @@ fn devices(row: &Row<'_>, dialect: Dialect, gres: &Gres<'_>) -> Result<Vec<Devic
     };
     let mut devices: Vec<_> = match cards {
         _ if cards == gres.cards() => gres.devices().collect(),
-        _ => vec![DeviceSpec::new(""); cards as usize],
+        _ if gres.models().all(|model| Some(model) == gres.models().next()) => {
+            vec![DeviceSpec::new(gres.models().next().unwrap_or_default()); cards as usize]
+        }
+        _ => {
+            let cause =
+                format!("is not the {} GPUs of unlike models that gres lists", gres.cards());
+            return Err(row
+                .get(&GPUS)
+                .map_or_else(|| row.missing(&GPUS), |cell| cell.error(cause)));
+        }
     };
     let model = short_text(row, &MODEL)?;
     if !model.is_empty() && devices.iter().all(|device| device.model() == devices[0].model()) {

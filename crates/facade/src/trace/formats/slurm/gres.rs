@@ -2,10 +2,11 @@
 
 use addr_alloc::GroupId;
 use resource_types::Dialect::Slurm;
+use resource_types::Unit;
 
 use crate::node::DeviceSpec;
 use crate::trace::error::BadRow;
-use crate::trace::machine::{Machine, Shards};
+use crate::trace::machine::{Machine, Shards, Sharing};
 use crate::trace::text::rows::Cell;
 
 /// More than any machine has, which bounds what a range can stand for.
@@ -15,13 +16,14 @@ const MOST_SOCKETS: u32 = 1024;
 #[derive(Default)]
 pub(crate) struct Gres<'a> {
     gpus: Vec<Entry<'a>>,
-    /// MPS divides a card in the same way, so it counts as shards.
     shards: Vec<Entry<'a>>,
 }
 
 struct Entry<'a> {
+    /// `None` for whole cards.
+    sharing: Option<Sharing>,
     model: &'a str,
-    count: u32,
+    count: u64,
     sockets: Vec<u32>,
 }
 
@@ -36,32 +38,39 @@ impl<'a> Gres<'a> {
             let (entry, note) = entry.split_once('(').unwrap_or((entry, ""));
             let mut words =
                 entry.trim().split(':').filter(|word| !word.eq_ignore_ascii_case("no_consume"));
-            let list = match cell.part(words.next().unwrap_or_default()) {
-                name if name.is_any_of("gpu gres/gpu") => &mut gres.gpus,
-                name if name.is_any_of("shard gres/shard mps gres/mps") => &mut gres.shards,
+            let sharing = match cell.part(words.next().unwrap_or_default()) {
+                name if name.is_any_of("gpu gres/gpu") => None,
+                name if name.is_any_of("shard gres/shard") => Some(Sharing::Shard),
+                name if name.is_any_of("mps gres/mps") => Some(Sharing::Mps),
                 _ => continue,
             };
             let (model, count) = match (words.next(), words.next()) {
                 (Some(model), Some(count)) => (model, count),
-                (Some(count), None) if count.bytes().all(|byte| byte.is_ascii_digit()) => {
-                    ("", count)
-                }
+                (Some(count), None) if is_count(count) => ("", count),
                 (model, _) => (model.unwrap_or_default(), "1"),
             };
-            let count = cell.part(count).count(Slurm, Machine::MAX_DEVICES)?;
+            let (list, count) = match sharing {
+                None => {
+                    (&mut gres.gpus, cell.part(count).count(Slurm, Machine::MAX_DEVICES)?.into())
+                }
+                // Some sites count shards in bytes of the card's memory.
+                Some(_) => {
+                    (&mut gres.shards, cell.part(count).amount(Slurm, Unit::One, Unit::One)?)
+                }
+            };
             let sockets = sockets(note)
                 .ok_or_else(|| cell.error("has sockets that are not a list such as (S:0-1)"))?;
-            list.push(Entry { model, count, sockets });
+            list.push(Entry { sharing, model, count, sockets });
         }
         Ok(gres)
     }
 
     pub(crate) fn cards(&self) -> u32 {
-        sum(&self.gpus)
+        sum(&self.gpus).try_into().unwrap_or(u32::MAX)
     }
 
-    pub(crate) fn shard_count(&self) -> u32 {
-        sum(&self.shards)
+    pub(crate) fn shard_count(&self) -> Option<(Sharing, u64)> {
+        Some((self.shards.first()?.sharing?, sum(&self.shards)))
     }
 
     pub(crate) fn models(&self) -> impl Iterator<Item = &'a str> {
@@ -74,8 +83,9 @@ impl<'a> Gres<'a> {
 
     /// Slurm names an entry's sockets and not which card is on which, so the cards are dealt evenly among them.
     pub(crate) fn devices(&self) -> impl Iterator<Item = DeviceSpec> {
-        self.gpus.iter().flat_map(|Entry { model, count, sockets }| {
-            let (device, count) = (DeviceSpec::new(model), *count as usize);
+        self.gpus.iter().flat_map(|Entry { model, count, sockets, .. }| {
+            let (device, count) =
+                (DeviceSpec::new(model), usize::try_from(*count).unwrap_or(usize::MAX));
             (0..count).map(move |card| {
                 let socket = sockets.get(card * sockets.len() / count).copied();
                 device.clone().in_group(GroupId::new(socket.unwrap_or(0)))
@@ -87,16 +97,23 @@ impl<'a> Gres<'a> {
     pub(crate) fn shards(&self, devices: &[DeviceSpec]) -> Vec<Shards> {
         let mut shards = Vec::<Shards>::new();
         for entry in self.shards.iter().filter(|entry| entry.count > 0) {
+            let Some(sharing) = entry.sharing else { continue };
             let is_its = |device: &&DeviceSpec| device.model().eq_ignore_ascii_case(entry.model);
             let is_untyped = !devices.iter().any(|device| is_its(&device));
             let cards: Vec<_> =
                 devices.iter().filter(|device| is_untyped || is_its(device)).collect();
-            let alike = self.shards.iter().filter(|other| other.model == entry.model);
-            let count: u64 = alike.map(|other| u64::from(other.count)).sum();
+            let alike = self
+                .shards
+                .iter()
+                .filter(|other| (other.sharing, other.model) == (entry.sharing, entry.model));
+            let count = sum(alike);
             for card in &cards {
-                if !shards.iter().any(|known| known.model == card.model()) {
+                if !shards
+                    .iter()
+                    .any(|known| known.sharing == sharing && known.model == card.model())
+                {
                     let on_a_card = count.div_ceil(cards.len() as u64);
-                    shards.push(Shards { model: card.model().to_owned(), on_a_card });
+                    shards.push(Shards { sharing, model: card.model().to_owned(), on_a_card });
                 }
             }
         }
@@ -104,8 +121,15 @@ impl<'a> Gres<'a> {
     }
 }
 
-fn sum(entries: &[Entry<'_>]) -> u32 {
-    entries.iter().map(|entry| entry.count).fold(0, u32::saturating_add)
+/// Such as `4` or `80G`, and not a model such as `1g.10gb`.
+fn is_count(word: &str) -> bool {
+    let digits =
+        word.strip_suffix(['K', 'M', 'G', 'T']).filter(|digits| !digits.is_empty()).unwrap_or(word);
+    digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn sum<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> u64 {
+    entries.into_iter().map(|entry| entry.count).fold(0, u64::saturating_add)
 }
 
 /// The sockets in a note such as `S:0,2-3)`; none for a note of another kind.

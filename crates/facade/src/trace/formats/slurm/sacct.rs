@@ -9,7 +9,7 @@ use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
-use crate::trace::machine::{MILLICORES, Machine};
+use crate::trace::machine::{MILLICORES, Machine, Sharing};
 use crate::trace::text::header::{Column, Header};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
@@ -150,9 +150,10 @@ fn logged_job(
     let (given_gres, asked_gres) = (gres(&GIVEN_GRES)?, gres(&ASKED_GRES)?);
     let cards = (given.cards.or(asked.cards).or(given_gres.as_ref().map(Gres::cards)))
         .or(asked_gres.as_ref().map(|on_each| on_each.cards().saturating_mul(nodes)));
-    let shards = given.shards.or(asked.shards).or(given_gres.as_ref().map(Gres::shard_count));
-    let shards =
-        shards.map(|all| all.div_ceil(nodes)).or(asked_gres.as_ref().map(Gres::shard_count));
+    let shards = given.shards.or(asked.shards).or(given_gres.as_ref().and_then(Gres::shard_count));
+    let shards = shards
+        .map(|(sharing, all)| (sharing, all.div_ceil(nodes.into())))
+        .or(asked_gres.as_ref().and_then(Gres::shard_count));
     // The model that a job was given is not one that it insisted on.
     let models = match asked_gres {
         Some(gres) if asked.models.is_empty() => gres.models().collect(),
@@ -164,7 +165,7 @@ fn logged_job(
 
     let constraints = NodeConstraints {
         models: models.join("|"),
-        shards: shards.filter(|_| cards.unwrap_or(0) == 0).unwrap_or(0),
+        shards: shards.filter(|&(_, count)| count > 0 && cards.unwrap_or(0) == 0),
         partitions: row.text(&PARTITION).to_owned(),
         ..NodeConstraints::default()
     };
@@ -191,14 +192,14 @@ struct Tres<'a> {
     memory: Option<u64>,
     nodes: Option<u32>,
     cards: Option<u32>,
-    shards: Option<u32>,
+    shards: Option<(Sharing, u64)>,
     models: Vec<&'a str>,
 }
 
 impl<'a> Tres<'a> {
     /// Such as `billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`.
     fn parse(cell: Cell<'a>) -> Result<Self, BadRow> {
-        let (mut size, mut by_model) = (Self::default(), [None::<u32>; 2]);
+        let (mut size, mut by_model) = (Self::default(), Self::default());
         for item in cell.text.split(',') {
             let (name, amount) = item
                 .split_once('=')
@@ -213,18 +214,26 @@ impl<'a> Tres<'a> {
                 ("mem", _) => size.memory = Some(amount.amount(Slurm, Unit::Mebi, Unit::One)?),
                 ("node", _) => size.nodes = Some(amount.count(Slurm, Machine::MAX_NODES)?),
                 ("gres/gpu", None) => size.cards = Some(amount.count(Slurm, Machine::MAX_DEVICES)?),
-                ("gres/shard" | "gres/mps", None) => {
-                    size.shards = Some(amount.count(Slurm, u32::MAX)?);
-                }
-                (name @ ("gres/gpu" | "gres/shard" | "gres/mps"), Some(model)) => {
-                    let sum = by_model[usize::from(name != "gres/gpu")].get_or_insert(0);
-                    *sum = sum.saturating_add(amount.count(Slurm, Machine::MAX_DEVICES)?);
+                ("gres/gpu", Some(model)) => {
+                    let cards = amount.count(Slurm, Machine::MAX_DEVICES)?;
+                    by_model.cards = Some(cards.saturating_add(by_model.cards.unwrap_or(0)));
                     size.models.push(model);
+                }
+                (name @ ("gres/shard" | "gres/mps"), model) => {
+                    let sharing = if name == "gres/mps" { Sharing::Mps } else { Sharing::Shard };
+                    let sum = if model.is_some() { &mut by_model.shards } else { &mut size.shards };
+                    let (_, count) = sum.get_or_insert((sharing, 0));
+                    *count = count.saturating_add(amount.amount(Slurm, Unit::One, Unit::One)?);
+                    size.models.extend(model);
                 }
                 _ => {}
             }
         }
-        Ok(Self { cards: size.cards.or(by_model[0]), shards: size.shards.or(by_model[1]), ..size })
+        Ok(Self {
+            cards: size.cards.or(by_model.cards),
+            shards: size.shards.or(by_model.shards),
+            ..size
+        })
     }
 }
 
