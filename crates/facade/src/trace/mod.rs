@@ -31,8 +31,8 @@ use std::io::Read;
 
 pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
 pub use formats::detect::Format;
-use formats::detect::JobsFormat;
-use formats::slurm::sacct;
+use formats::detect::{JobsFormat, NodesFormat};
+use formats::slurm::{sacct, scontrol_nodes};
 use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
@@ -123,7 +123,7 @@ impl Reader {
         trace.finish()
     }
 
-    /// Reads a table of nodes, the output of `sinfo`, or an SLS topology.
+    /// Reads a table of nodes, the output of `sinfo` or `scontrol show nodes`, or an SLS topology.
     ///
     /// # Errors
     ///
@@ -132,8 +132,9 @@ impl Reader {
         let mut lines = Lines::new(input)?;
         let mut nodes = MachineBuilder::new(Remarks::new(self.skips_bad));
         match detect::nodes(&mut lines, &mut nodes.remarks)? {
-            Some(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,
-            None => sls::read_nodes(&mut lines, &mut nodes)?,
+            NodesFormat::Table(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,
+            NodesFormat::Scontrol => scontrol_nodes::read(&mut lines, &mut nodes)?,
+            NodesFormat::Sls => sls::read_nodes(&mut lines, &mut nodes)?,
         }
         nodes.finish()
     }

@@ -29,6 +29,8 @@ mod reservations;
 mod scheduler;
 #[cfg(feature = "sim")]
 mod sim;
+#[cfg(feature = "sim")]
+mod slurm_nodes;
 mod tenants;
 #[cfg(feature = "sim")]
 mod trace;

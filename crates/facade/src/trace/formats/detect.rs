@@ -1,6 +1,6 @@
 //! Tells a file's format by its first lines, and passes over any title.
 
-use super::slurm::sacct;
+use super::slurm::{sacct, scontrol_nodes};
 use super::{csv, swf};
 use crate::trace::error::{ReadError, quote};
 use crate::trace::remarks::Remarks;
@@ -62,17 +62,24 @@ pub(crate) fn jobs(
     })
 }
 
-/// The header of a table, or `None` for JSON.
+pub(crate) enum NodesFormat {
+    Sls,
+    Scontrol,
+    Table(Header),
+}
+
 pub(crate) fn nodes(
     lines: &mut Lines<'_>,
     remarks: &mut Remarks,
-) -> Result<Option<Header>, ReadError> {
-    let expected = "an SLS topology, or a header such as name,cpus,memory,gpus";
+) -> Result<NodesFormat, ReadError> {
+    let expected = "the output of scontrol show nodes, an SLS topology, or a header such as name,cpus,memory,gpus";
     first_recognised(lines, "nodes", expected, remarks, |line, text| {
         if json::is_first_line(text) {
-            Some(None)
+            Some(NodesFormat::Sls)
+        } else if scontrol_nodes::is_first_line(text) {
+            Some(NodesFormat::Scontrol)
         } else {
-            Header::find(line, text, csv::nodes::COLUMNS).map(Some)
+            Header::find(line, text, csv::nodes::COLUMNS).map(NodesFormat::Table)
         }
     })
 }

@@ -2,8 +2,10 @@
 
 use opportunistic::Class;
 
+use crate::trace::error::BadRow;
+use crate::trace::machine::LONGEST_NAME;
 use crate::trace::text::header::{Column, Measure};
-use crate::trace::text::rows::Row;
+use crate::trace::text::rows::{Cell, Row};
 
 pub(super) static CPUS: Column =
     Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs");
@@ -30,4 +32,11 @@ pub(super) fn class_named(name: &str) -> Result<Class, &'static str> {
         "opportunistic" => Ok(Class::Opportunistic),
         _ => Err("is neither guaranteed nor opportunistic"),
     }
+}
+
+pub(super) fn check_length(cell: Cell<'_>) -> Result<Cell<'_>, BadRow> {
+    if cell.text.len() > LONGEST_NAME {
+        return Err(cell.error(format_args!("is past the limit of {LONGEST_NAME} bytes in a name")));
+    }
+    Ok(cell)
 }

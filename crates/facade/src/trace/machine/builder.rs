@@ -11,6 +11,7 @@ use crate::trace::remarks::Remarks;
 /// A machine that is being read.
 pub(in crate::trace) struct MachineBuilder {
     members: Vec<Member>,
+    weights: Vec<u32>,
     /// Each name's position and line.
     seen: HashMap<String, (usize, u64)>,
     devices: u64,
@@ -23,11 +24,28 @@ impl MachineBuilder {
     const MOST_MENTIONS: u64 = 4 * Machine::MAX_NODES as u64;
 
     pub(in crate::trace) fn new(remarks: Remarks) -> Self {
-        Self { members: Vec::new(), seen: HashMap::new(), devices: 0, mentions: 0, remarks }
+        Self {
+            members: Vec::new(),
+            weights: Vec::new(),
+            seen: HashMap::new(),
+            devices: 0,
+            mentions: 0,
+            remarks,
+        }
     }
 
-    /// A node may come again, unchanged, to join more partitions.
     pub(in crate::trace) fn add(&mut self, line: u64, new: Member) -> Result<(), ReadError> {
+        self.add_weighted(line, new, 0)
+    }
+
+    /// The machine has its nodes in order of rising weight, as Slurm tries them. A node may come again,
+    /// unchanged, to join more partitions.
+    pub(in crate::trace) fn add_weighted(
+        &mut self,
+        line: u64,
+        new: Member,
+        weight: u32,
+    ) -> Result<(), ReadError> {
         let within = |count: u64, what, most: u64| {
             if count > most { Err(ReadError::TooLarge { line, what, most }) } else { Ok(()) }
         };
@@ -51,6 +69,7 @@ impl MachineBuilder {
         within(self.members.len() as u64 + 1, "nodes", Machine::MAX_NODES.into())?;
         self.seen.insert(spec.host().to_owned(), (self.members.len(), line));
         self.members.push(new);
+        self.weights.push(weight);
         Ok(())
     }
 
@@ -61,6 +80,10 @@ impl MachineBuilder {
     pub(in crate::trace) fn finish(mut self) -> Result<Machine, ReadError> {
         if self.members.is_empty() {
             return Err(ReadError::Empty { what: "nodes" });
+        }
+        if !self.weights.is_sorted() {
+            let (seen, weights) = (&self.seen, &self.weights);
+            self.members.sort_by_cached_key(|member| weights[seen[member.spec.host()].0]);
         }
         self.nest_racks();
         self.note_unlike_shards(Sharing::Shard);

@@ -113,20 +113,31 @@ impl Row<'_> {
 
     fn cell(&self, column: &'static Column) -> Option<Cell<'_>> {
         let (index, scale) = self.header.position(column)?;
-        Some(Cell { text: &self.cells[index], header: self.header, column, index, scale })
+        let place = Place::Column { header: self.header, column, index };
+        Some(Cell { text: &self.cells[index], place, scale })
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
     pub(crate) text: &'a str,
-    header: &'a Header,
-    column: &'static Column,
-    index: usize,
+    place: Place<'a>,
     scale: Scale,
 }
 
+/// Where a value stands: in a table, or after a key.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Column { header: &'a Header, column: &'static Column, index: usize },
+    Key(&'a str),
+}
+
 impl<'a> Cell<'a> {
+    /// The value in the like of `CPUTot=8`.
+    pub(crate) fn keyed(key: &'a str, text: &'a str) -> Self {
+        Self { text, place: Place::Key(key), scale: Scale::Unnamed }
+    }
+
     /// Some of the cell's text, whose errors name the same column.
     pub(crate) fn part(self, text: &'a str) -> Self {
         Self { text, ..self }
@@ -147,7 +158,11 @@ impl<'a> Cell<'a> {
 
     /// `complaint` continues a sentence that begins with the text.
     pub(crate) fn error(self, complaint: impl Display) -> BadRow {
-        self.error_as(format_args!("bad {}", self.column.name()), complaint)
+        let name = match self.place {
+            Place::Column { column, .. } => column.name(),
+            Place::Key(key) => key,
+        };
+        self.error_as(format_args!("bad {name}"), complaint)
     }
 
     pub(crate) fn error_as(self, reason: impl Display, complaint: impl Display) -> BadRow {
@@ -183,15 +198,20 @@ impl<'a> Cell<'a> {
         // Where the comma is the decimal mark, semicolons or tabs separate the cells. Times often have
         // three decimals, and so do amounts with a suffix.
         let is_bare = !self.text.ends_with(char::is_alphabetic);
-        let point_may_group = match self.header.separator {
-            ',' => false,
-            ';' => true,
-            _ => is_bare && self.column.is_amount(),
+        let point_may_group = match self.place {
+            Place::Key(_) | Place::Column { header: Header { separator: ',', .. }, .. } => false,
+            Place::Column { header: Header { separator: ';', .. }, .. } => true,
+            Place::Column { column, .. } => is_bare && column.is_amount(),
         };
         number::normalize(self.text, point_may_group).map_err(|cause| self.error(cause))
     }
 
     fn place(self) -> String {
-        format!("column {} ({:.40})", self.index + 1, self.header.names[self.index])
+        match self.place {
+            Place::Column { header, index, .. } => {
+                format!("column {} ({:.40})", index + 1, header.names[index])
+            }
+            Place::Key(key) => key.to_owned(),
+        }
     }
 }

@@ -5,14 +5,16 @@ use resource_types::{Dialect, Resource, Unit};
 
 use crate::node::{DeviceSpec, NodeSpec};
 use crate::trace::error::{BadRow, ReadError};
-use crate::trace::formats::fields::{CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note};
+use crate::trace::formats::fields::{
+    CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, check_length,
+};
 use crate::trace::formats::slurm::gres::Gres;
 use crate::trace::formats::slurm::host_list;
 use crate::trace::machine::builder::MachineBuilder;
-use crate::trace::machine::{BLOCK, LONGEST_NAME, Machine, Member};
+use crate::trace::machine::{BLOCK, Machine, Member};
 use crate::trace::text::header::{Column, Header, UNUSED};
 use crate::trace::text::lines::Lines;
-use crate::trace::text::rows::{Cell, Row, for_each_row};
+use crate::trace::text::rows::{Row, for_each_row};
 
 static NAME: Column = Column::plain("name node nodename nodeid host hostname sn id");
 static HOST_LIST: Column = Column::plain("nodelist hostnames");
@@ -56,13 +58,6 @@ pub(crate) fn read(
 fn short_text<'a>(row: &'a Row<'_>, column: &'static Column) -> Result<&'a str, BadRow> {
     row.get(column).map(check_length).transpose()?;
     Ok(row.text(column))
-}
-
-fn check_length(cell: Cell<'_>) -> Result<Cell<'_>, BadRow> {
-    if cell.text.len() > LONGEST_NAME {
-        return Err(cell.error(format_args!("is past the limit of {LONGEST_NAME} bytes in a name")));
-    }
-    Ok(cell)
 }
 
 /// What the row's nodes have in common.
