@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span};
-use rle_plan::{Eviction, ReservationId};
+use rle_plan::{Eviction, Plan, Reservation, ReservationId};
 
 use super::Cluster;
 use super::reservations::update;
@@ -23,6 +23,12 @@ impl Cluster {
         let is_short = self.pool.cuts.contains_key(&id)
             || self.pins.get(id).is_some_and(|pin| !pin.absent.is_empty());
         is_short && !self.has_ended(id)
+    }
+
+    /// False if no nodes would let the reservation hold `total`.
+    pub(crate) fn could_hold(&self, id: ReservationId, total: &Resource) -> bool {
+        self.pins.get(id).is_some()
+            || self.reservation(id).is_some_and(|asked| total.fits_in(&asked.peak()))
     }
 
     pub(crate) fn has_ended(&self, id: ReservationId) -> bool {
@@ -97,27 +103,39 @@ impl Cluster {
         self.rest_of_time().filter(|_| !self.pool.plan.is_empty()).unwrap_or(Interval::ALL)
     }
 
-    /// Admits the reservations afresh, each with what is left: the pinned ones, whose nodes nobody else can use,
-    /// and then the rest, oldest first.
+    /// Admits the reservations afresh, each with what is left of what it holds: the pinned ones, whose nodes nobody else
+    /// can use, and then the rest, oldest first. Only then do those that are cut get more, so a gain never cuts another.
     fn share_out(&mut self) {
         self.pool.plan.forget_before(self.now);
         let (mut cuts, future) = (std::mem::take(&mut self.pool.cuts), self.future());
         let asks = self.pool.plan.iter().map(|(id, held)| match self.pins.get(id) {
-            Some(pin) => (id, held.resized(self.capacity_of(&pin.nodes).unwrap_or_default())),
-            None => (id, cuts.remove(&id).unwrap_or_else(|| held.clone())),
+            Some(pin) => {
+                let whole = held.resized(self.capacity_of(&pin.nodes).unwrap_or_default());
+                (id, whole.clone(), whole)
+            }
+            None => (id, held.clone(), cuts.remove(&id).unwrap_or_else(|| held.clone())),
         });
         let mut asks: Vec<_> = asks.collect();
-        asks.sort_by_key(|&(id, _)| self.pins.get(id).is_none());
+        asks.sort_by_key(|&(id, ..)| self.pins.get(id).is_none());
         let plan = &mut self.pool.plan;
-        for (id, asked) in &asks {
-            update(plan, *id, asked.resized(Resource::ZERO)).expect("nothing always fits");
+        let clear = |plan: &mut Plan, id, times: &Reservation| {
+            update(plan, id, times.resized(Resource::ZERO)).expect("nothing always fits");
+        };
+        let admit = |plan: &mut Plan, id, wanted: &Reservation| {
+            update(plan, id, plan.cut_to_fit(wanted)).ok()
+        };
+        for (id, _, asked) in &asks {
+            clear(plan, *id, asked);
         }
         plan.set_capacity(future, self.fleet.capacity().clone()).expect("nothing is reserved");
-        for (id, asked) in asks {
-            let held = plan.cut_to_fit(&asked);
-            let is_whole = held == asked;
-            if update(plan, id, held).is_err() || !is_whole {
-                self.pool.cuts.insert(id, asked);
+        for (id, held, _) in &asks {
+            admit(plan, *id, held);
+        }
+        for (id, _, asked) in asks {
+            if plan.get(id) != Some(&asked) {
+                clear(plan, id, &asked);
+                admit(plan, id, &asked);
+                self.pool.cuts.extend((plan.get(id) != Some(&asked)).then_some((id, asked)));
             }
         }
         self.renew_reserved(|_| true);

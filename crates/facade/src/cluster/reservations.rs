@@ -113,12 +113,11 @@ impl Cluster {
         id: ReservationId,
         reservation: Reservation,
     ) -> Result<(), ReserveError> {
-        self.asked(id)?;
-        let reservation = match self.pins.get(id) {
-            Some(pin) => &reservation.resized(self.capacity_of(&pin.nodes)?),
-            None => &reservation,
-        };
-        self.replace_reservation(id, reservation, Some(reservation))
+        let (old, new) = (self.asked(id)?, self.sized(id, &reservation)?);
+        // One that is cut may ask for less and stay cut.
+        let is_cut = self.pool.cuts.contains_key(&id) && self.pins.get(id).is_none();
+        let is_less = is_cut && self.is_within(&new, old);
+        self.replace_reservation(id, &new, (!is_less).then_some(&new))
     }
 
     /// Frees the occurrence of a reservation that begins at `start`, and keeps the others. O(reservations + jobs).
@@ -127,7 +126,7 @@ impl Cluster {
     ///
     /// Fails if there is no such reservation or occurrence, or no other occurrence.
     pub fn skip_occurrence(&mut self, id: ReservationId, start: Time) -> Result<(), ReserveError> {
-        let mut reservation = self.asked(id)?.clone();
+        let mut reservation = self.sized(id, self.asked(id)?)?;
         reservation.skip_occurrence(start)?;
         self.replace_reservation(id, &reservation, None)
     }
@@ -144,7 +143,7 @@ impl Cluster {
         start: Time,
         to: Interval,
     ) -> Result<(), ReserveError> {
-        let mut reservation = self.asked(id)?.clone();
+        let mut reservation = self.sized(id, self.asked(id)?)?;
         reservation.move_occurrence(start, to)?;
         let moved = Reservation::once(to, reservation.held_at(to.start()));
         self.replace_reservation(id, &reservation, Some(&moved))
@@ -177,6 +176,28 @@ impl Cluster {
 
     fn asked(&self, reservation: ReservationId) -> Result<&Reservation, ReserveError> {
         self.reservation(reservation).ok_or(ReserveError::UnknownReservation { reservation })
+    }
+
+    /// A pinned one has the size of its nodes as they are, which it stops following once it has ended.
+    fn sized(
+        &self,
+        id: ReservationId,
+        reservation: &Reservation,
+    ) -> Result<Reservation, UnknownNode> {
+        let size = self.pins.get(id).map(|pin| self.capacity_of(&pin.nodes)).transpose()?;
+        Ok(size.map_or_else(|| reservation.clone(), |size| reservation.resized(size)))
+    }
+
+    /// Whether `new` asks for nothing from now on that `old` does not.
+    fn is_within(&self, new: &Reservation, old: &Reservation) -> bool {
+        let occurrences =
+            self.rest_of_time().into_iter().flat_map(|future| new.occurrences(future));
+        occurrences.take(CROWDED_STRETCHES).all(|(during, size)| {
+            let covering = old.occurrences(during).next();
+            covering.is_some_and(|(theirs, most)| {
+                theirs.intersection(during) == Some(during) && size.fits_in(&most)
+            })
+        })
     }
 
     /// The plan as it would be with `reservation`, if that leaves room for the work that runs.

@@ -10,7 +10,8 @@ use crate::request::JobId;
 
 impl Queue {
     /// Changes the priority of a job that waits here or has been placed on `cluster`. A waiting job keeps its place
-    /// among those of its new priority, and a lower number never makes it later. O(log n).
+    /// among those of its new priority, and a lower number never makes it later. Among tenants it moves
+    /// only its user's jobs, and the shares that follow can still cost it a turn. O(log n).
     ///
     /// # Errors
     ///

@@ -105,6 +105,8 @@ struct Rehearsal {
     /// When the queue is next scheduled, if ever.
     next: Option<Time>,
     idle_wakes: usize,
+    /// When the last reservation that a job waits for first opens.
+    last_opening: Option<Time>,
 }
 
 impl Rehearsal {
@@ -116,7 +118,9 @@ impl Rehearsal {
             let end = if job.stopping().is_some() { Some(now) } else { end_of(job) };
             Some(Reverse((end?.max(now), job.request().job())))
         };
+        let opening = |job: &Request| Some(cluster.reservation(job.reservation()?)?.start());
         Self {
+            last_opening: queue.jobs().filter_map(|job| opening(&job.request)).max(),
             open: queue.jobs().map(|job| job.request.job()).collect(),
             ends: cluster.jobs().filter_map(end).collect(),
             queue,
@@ -149,7 +153,9 @@ impl Rehearsal {
         }
         self.take_in_events();
         let end = self.first_end().map(|(end, _)| end);
-        let is_idle = end.is_none() && self.queue.guaranteed.next_start(now).is_none();
+        let is_idle = end.is_none()
+            && Some(now) >= self.last_opening
+            && self.queue.guaranteed.next_start(now).is_none();
         self.idle_wakes = if is_idle { self.idle_wakes + 1 } else { 0 };
         let wake =
             self.queue.next_wake(&self.cluster).filter(|_| self.idle_wakes < MOST_IDLE_WAKES);

@@ -1,6 +1,7 @@
 //! The jobs that have had to wait, filed by the nodes that they could use and by shape.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 use opportunistic::NodeId;
@@ -27,8 +28,8 @@ pub(super) struct WaitLists {
     keys: HashMap<JobId, JobKey>,
     pub(super) lanes: Vec<Lane>,
     pub(super) groups: Vec<Group>,
-    /// The jobs of reservations that are not owed room, by group and limit. Some may have left.
-    pub(super) not_owed: BTreeMap<(usize, Span), Vec<JobKey>>,
+    /// The jobs of reservations that are not owed room, by group and limit.
+    pub(super) not_owed: BTreeMap<(usize, Span), BTreeSet<JobKey>>,
     /// For each node, its lanes, and whether it is among each one's `gained`.
     lanes_of: NodeMap<SmallVec<[(usize, bool); 2]>>,
     lane_numbers: HashMap<LaneKey, usize>,
@@ -173,8 +174,8 @@ impl WaitLists {
         let key = self.jobs.insert_with_key(|key| {
             self.keys.insert(job.request.job(), key);
             group.jobs.insert((job.rank.clone(), key), Shortest(job.request.time_limit()));
-            if lane.reservation.is_some() && !job.is_owed {
-                self.not_owed.entry((number, job.request.time_limit())).or_default().push(key);
+            if lane.reservation.is_some() && job.owed_until.is_none() {
+                self.not_owed.entry((number, job.request.time_limit())).or_default().insert(key);
             }
             lane.jobs.insert(job.rank.clone(), key);
             if job.booking.is_some() {
@@ -197,6 +198,12 @@ impl WaitLists {
     pub(super) fn remove(&mut self, key: JobKey) -> Waiting {
         let Filed { job, lane, group, .. } = self.jobs.remove(key).expect("the job was looked up");
         self.keys.remove(&job.request.job());
+        if let Entry::Occupied(mut keys) = self.not_owed.entry((group, job.request.time_limit())) {
+            keys.get_mut().remove(&key);
+            if keys.get().is_empty() {
+                keys.remove();
+            }
+        }
         self.lanes[lane].jobs.remove(&job.rank);
         self.groups[group].jobs.remove(&(job.rank.clone(), key));
         self.list(group);

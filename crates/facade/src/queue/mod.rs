@@ -324,9 +324,10 @@ impl Queue {
                 self.parking.jobs.push(job.afresh(job.request.clone(), self.order.as_ref()));
                 continue;
             }
-            let is_too_late = !matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
+            let is_unknown = matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
+            let is_too_late = job.owed_until.is_some_and(|end| !is_unknown || end <= cluster.now());
             let request = job.request.clone().without_reservation();
-            if job.is_owed && is_too_late && cluster.check(&request).is_ok() {
+            if is_too_late && cluster.check(&request).is_ok() {
                 self.add(job.afresh(request, self.order.as_ref()));
             } else {
                 self.decisions.push_back(Decision::Refused { job: request.job(), refusal });

@@ -1,5 +1,6 @@
 //! Jobs that wait for nodes to join.
 
+use opportunistic::NodeId;
 use resource_types::Time;
 
 use super::Queue;
@@ -26,8 +27,8 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// Refuses a job that no nodes would help: a malformed one, an id in use, one above its tenant's limit, or one
-    /// whose reservation has no room for it.
+    /// Refuses a job that no nodes would help: a malformed one, an id in use, one above its tenant's limit, one
+    /// confined to nodes that have left, or one whose reservation has no room for it.
     pub fn push_or_park(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
         let job = Waiting {
@@ -78,6 +79,10 @@ pub(super) fn state_of(cluster: &Cluster) -> (Digest, Option<Time>) {
 pub(super) fn may_wait(job: &Waiting, refusal: &Refusal, cluster: &Cluster) -> bool {
     let reservation = job.request.reservation();
     let is_cut = reservation.is_some_and(|id| cluster.is_cut(id));
+    // Ids are never used again.
+    let may_come = |node: NodeId| {
+        cluster.node(node).is_some() || node.index() as u64 >= cluster.fleet().next_id()
+    };
     let lacks_nodes = matches!(
         refusal.obstacle(),
         Obstacle::NoNodes
@@ -93,6 +98,8 @@ pub(super) fn may_wait(job: &Waiting, refusal: &Refusal, cluster: &Cluster) -> b
     );
     (is_cut
         || (job.may_park && lacks_nodes && !reservation.is_some_and(|id| cluster.has_ended(id))))
+        && job.request.eligible().is_none_or(|nodes| nodes.iter().any(may_come))
+        && reservation.is_none_or(|id| cluster.could_hold(id, &job.request.total()))
         && cluster.check_form(&job.request).is_ok()
         && cluster.check_limits(&job.request).is_ok()
 }

@@ -1,6 +1,7 @@
 //! The stored form of a queue.
 
 use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
 
 use hashbrown::HashSet;
 use resource_types::Time;
@@ -11,6 +12,7 @@ use super::parking::state_of;
 use super::waiting::{Standing, Waiting};
 use super::{Decision, Policy, Queue};
 use crate::cluster::{Cluster, FAR, Hold, StoredSite, check_parts, checked_sites};
+use crate::node::Room;
 use crate::placement::Site;
 use crate::request::{JobId, NodeSet, NodeSets, StoredRequest};
 use crate::stored::Version;
@@ -48,8 +50,8 @@ struct StoredJob {
     /// Among tenants, the place that its booking gave it.
     turn: Option<u64>,
     booking: Option<StoredBooking>,
-    /// Whether its reservation has had room for it while the nodes had none.
-    is_owed: bool,
+    /// Whether its reservation has had room for it while the nodes had none, and if so when that ends.
+    owed_until: Option<Time>,
     may_park: bool,
     /// `None` while it is parked.
     progress: Option<Progress>,
@@ -102,7 +104,7 @@ impl Queue {
             arrival: job.rank.arrival,
             turn: job.rank.turn(),
             booking: job.booking.as_ref().map(StoredBooking::new),
-            is_owed: job.is_owed,
+            owed_until: job.owed_until,
             may_park: job.may_park,
             progress,
         };
@@ -189,7 +191,7 @@ impl Queue {
         node_sets: &[NodeSet],
         keeps_booking: bool,
     ) -> Result<Waiting, String> {
-        let StoredJob { request, arrival, turn, booking, is_owed, may_park, .. } = stored;
+        let StoredJob { request, arrival, turn, booking, owed_until, may_park, .. } = stored;
         let request = request.load(node_sets)?;
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
         let booking = match booking.filter(|_| keeps_booking) {
@@ -219,7 +221,7 @@ impl Queue {
         }
         let mut job = Waiting {
             booking,
-            is_owed,
+            owed_until,
             may_park,
             ..Waiting::new(request, arrival, self.order.as_ref())
         };
@@ -241,34 +243,44 @@ impl StoredBooking {
     }
 }
 
-/// Of what a queue would have to notice. Unlike a hash from the standard library, it is the same in every build.
+/// Of all that a queue would have to notice. If another build makes it differ, the jobs are only looked at afresh.
 fn checksum(cluster: &Cluster) -> u32 {
-    let time = |time: Time| time.as_millis().cast_unsigned();
-    let jobs = cluster.jobs().flat_map(|job| {
+    let mut sum = Checksum(0);
+    (cluster.now(), cluster.tenants()).hash(&mut sum);
+    for job in cluster.jobs() {
         let request = job.request();
-        [
-            request.job().number(),
-            job.started().map_or(0, time),
-            request.time_limit().as_millis(),
-            job.stopping().is_some().into(),
-        ]
-    });
-    let nodes = cluster.nodes().flat_map(|node| {
-        let room = node.reclaimable().into_iter().flat_map(|room| room.amounts().amounts());
-        [node.id().index() as u64].into_iter().chain(room)
-    });
-    let reservations = cluster.plan().iter().flat_map(|(id, held)| {
-        [id.number(), time(held.start()), time(held.end())]
-            .into_iter()
-            .chain(held.peak().amounts().collect::<Vec<_>>())
-    });
-    let numbers = [time(cluster.now()), cluster.tenants().is_some().into()]
-        .into_iter()
-        .chain(jobs)
-        .chain(nodes)
-        .chain(reservations);
-    let sum = numbers.fold(0_u64, |sum, number| {
-        (sum.rotate_left(23) ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    });
-    (sum >> u32::BITS) as u32
+        (
+            request.job(),
+            job.started(),
+            request.time_limit(),
+            request.priority(),
+            job.stopping().is_some(),
+        )
+            .hash(&mut sum);
+    }
+    for node in cluster.nodes() {
+        (node.id(), node.spec(), node.reclaimable().map(Room::amounts)).hash(&mut sum);
+        node.failed_devices().for_each(|device| device.hash(&mut sum));
+    }
+    cluster.plan().iter().for_each(|reservation| reservation.hash(&mut sum));
+    (sum.finish() >> u32::BITS) as u32
+}
+
+/// Unlike the standard library's hashers, it is the same in every process.
+struct Checksum(u64);
+
+impl Hasher for Checksum {
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.write_u64(byte.into());
+        }
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        self.0 = (self.0.rotate_left(23) ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }

@@ -23,8 +23,9 @@ pub(super) struct Waiting {
     pub(super) request: Request,
     pub(super) rank: Rank,
     pub(super) booking: Option<Standing>,
-    /// Whether its pooled reservation has had room for it while the nodes had none.
-    pub(super) is_owed: bool,
+    /// Whether its pooled reservation has had room for it while the nodes had none, and if so when that ends, since
+    /// the cluster may forget it.
+    pub(super) owed_until: Option<Time>,
     /// Whether it is parked, and not refused, while the nodes cannot hold it.
     pub(super) may_park: bool,
     /// Its user's, once a backlog that has tenants has seen it.
@@ -54,13 +55,13 @@ impl Waiting {
             arrival,
             custom,
         };
-        Self { request, rank, booking: None, is_owed: false, may_park: false, account: None }
+        Self { request, rank, booking: None, owed_until: None, may_park: false, account: None }
     }
 
     /// The same job with another request, as if no backlog had seen it. It keeps its place among its equals.
     pub(super) fn afresh(&self, request: Request, order: Option<&Arc<Order>>) -> Self {
-        let is_owed = self.is_owed && request.reservation().is_some();
-        Self { is_owed, may_park: self.may_park, ..Self::new(request, self.rank.arrival, order) }
+        let owed_until = self.owed_until.filter(|_| request.reservation().is_some());
+        Self { owed_until, may_park: self.may_park, ..Self::new(request, self.rank.arrival, order) }
     }
 
     pub(super) fn hold(&self) -> Option<&Hold> {

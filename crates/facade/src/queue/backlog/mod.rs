@@ -376,16 +376,16 @@ impl Backlog {
         let WaitLists { jobs, not_owed, .. } = &mut self.lists;
         let mut from = (0, Span::ZERO);
         while let Some((&(group, limit), keys)) = not_owed.range_mut(from..).next() {
-            let first = keys.iter().find_map(|&key| jobs.get(key));
+            let first = keys.first().map(|&key| &jobs[key]);
             if first.is_some_and(|first| !cluster.is_owed_room(&first.job.request)) {
                 // Nor are those with longer limits.
                 from = (group + 1, Span::ZERO);
                 continue;
             }
             for key in not_owed.remove(&(group, limit)).unwrap_or_default() {
-                if let Some(filed) = jobs.get_mut(key) {
-                    filed.job.is_owed = true;
-                }
+                let job = &mut jobs[key].job;
+                job.owed_until =
+                    job.request.reservation().and_then(|id| Some(cluster.reservation(id)?.end()));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod changes;
 mod cuts;
+mod edits;
 mod estimates;
 mod memory;
 #[cfg(feature = "serde")]
