@@ -7,7 +7,9 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{Suite, Timer, Timing};
+use tempfile::TempDir;
+
+use crate::{Suite, Timer, Timing, slurm_site};
 
 /// The flags of a command, and the arguments of the script that writes its workload.
 type Side = (&'static str, &'static str);
@@ -33,6 +35,8 @@ const PAIRS: [(Side, Side, f64); 6] = [
 /// Those that tenants share: one with no backlog, and one whose backlog grows.
 const SHARED: [&str; 2] = ["site 1000 100000 0.85", "site 1000 100000 1.2"];
 
+const EXPORTED: &str = "site 1000 600000 0.9";
+
 pub(crate) fn rows(suite: &mut Suite) {
     let script = env::var_os("ALLOTTER_WORKLOADS").map(PathBuf::from).filter(|path| path.exists());
     for (larger, smaller, times) in PAIRS {
@@ -43,6 +47,18 @@ pub(crate) fn rows(suite: &mut Suite) {
             None => Ok((Timing::MISSING, Timing::MISSING)),
         });
     }
+    suite.row(
+        &format!("workload {EXPORTED}, as a Slurm site of 500 users"),
+        &format!("self: {EASY}"),
+        0.1,
+        |timer| {
+            let Some(script) = &script else { return Ok((Timing::MISSING, Timing::MISSING)) };
+            let folder = make(script, EXPORTED)?;
+            slurm_site::write(folder.path())?;
+            let time = |flags| timer.command(allotter(flags, folder.path())?.arg("."));
+            Ok((time("replay")?, time(EASY)?))
+        },
+    );
     for (workload, (many, few)) in
         SHARED.into_iter().flat_map(|workload| [(workload, (1000, 0)), (workload, (10_000, 1000))])
     {
@@ -58,18 +74,29 @@ pub(crate) fn rows(suite: &mut Suite) {
 }
 
 fn run(timer: &Timer, script: &Path, (flags, workload): Side, tenants: usize) -> Result<Timing> {
-    let folder = tempfile::tempdir()?;
-    let made =
-        Command::new("python3").arg(script).arg(folder.path()).args(workload.split(' ')).status();
-    ensure!(made.context("cannot start python3")?.success(), "{} failed", script.display());
-    let mut command = Command::new(env::current_exe()?.with_file_name("allotter"));
-    command.args(flags.split(' ')).args(["jobs.csv", "--nodes", "nodes.csv"]).current_dir(&folder);
+    let folder = make(script, workload)?;
+    let mut command = allotter(flags, folder.path())?;
+    command.args(["jobs.csv", "--nodes", "nodes.csv"]);
     if tenants > 0 {
         share(folder.path(), tenants)?;
         command.args(["--tenants", "tenants.toml"]);
     }
+    timer.command(&mut command)
+}
+
+fn make(script: &Path, workload: &str) -> Result<TempDir> {
+    let folder = tempfile::tempdir()?;
+    let made =
+        Command::new("python3").arg(script).arg(folder.path()).args(workload.split(' ')).status();
+    ensure!(made.context("cannot start python3")?.success(), "{} failed", script.display());
+    Ok(folder)
+}
+
+fn allotter(flags: &str, folder: &Path) -> Result<Command> {
+    let mut command = Command::new(env::current_exe()?.with_file_name("allotter"));
     // On one thread, the time that passes is the CPU's.
-    timer.command(command.env("RAYON_NUM_THREADS", "1"))
+    command.args(flags.split(' ')).current_dir(folder).env("RAYON_NUM_THREADS", "1");
+    Ok(command)
 }
 
 /// Deals the jobs out to so many teams, in ten divisions of ten departments, with unlike weights and a half-life.

@@ -22,6 +22,7 @@ mod peers;
 mod plan;
 mod replay;
 mod resource;
+mod slurm_site;
 mod stored;
 mod suite;
 mod timeline;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{api, cargo, conformance, e2e, features, logs, manual, package, peers};
+use crate::{api, cargo, conformance, e2e, features, logs, manual, package, peers, slurm};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -24,6 +24,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
+        slurm::run(&shared.join("slurm/sites"))?;
     }
     manual::run(&manual::Options { shared: shared.map(Path::to_owned), write: false })?;
     e2e::run(&e2e::Options::default())

@@ -16,6 +16,7 @@ mod manual;
 mod package;
 mod peers;
 mod release;
+mod slurm;
 mod snapshots;
 
 use std::io;
@@ -38,7 +39,7 @@ enum Task {
     Bench(bench::Options),
     /// Run everything that CI runs.
     Ci {
-        /// The folder that holds `conformance/` and `traces/`; their checks are left out without it.
+        /// The folder that holds `conformance/`, `traces/` and `slurm/`; their checks are left out without it.
         #[arg(long, value_name = "FOLDER")]
         shared: Option<PathBuf>,
     },
@@ -65,6 +66,11 @@ enum Task {
     Manual(manual::Options),
     /// Package the crates, then install and use them from outside the checkout.
     Package,
+    /// Replay exports of real Slurm, and compare the starts and fair shares with Slurm's own.
+    Slurm {
+        /// A folder of exports.
+        folder: PathBuf,
+    },
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
     Snapshots {
         /// Accept or reject each test's snapshot, inline ones too, in `cargo insta review`.
@@ -88,6 +94,7 @@ fn main() -> ExitCode {
         Task::E2e(options) => e2e::run(&options),
         Task::Manual(options) => manual::run(&options),
         Task::Package => package::run(),
+        Task::Slurm { folder } => slurm::run(&folder),
         Task::Snapshots { review } => snapshots::run(review),
     };
     match outcome {

@@ -10,6 +10,8 @@ mod parking;
 mod pass;
 mod policy;
 mod ranked;
+#[cfg(feature = "sim")]
+mod slurm;
 #[cfg(feature = "serde")]
 mod stored;
 mod turns;
@@ -24,6 +26,7 @@ pub use estimate::Estimate;
 use opportunistic::Class;
 pub use outcome::{Booking, Decision, Wait};
 use parking::Parking;
+pub(crate) use pass::Gate;
 use pass::Pass;
 pub use policy::{ParsePolicyError, Policy};
 use resource_types::Time;
@@ -186,6 +189,16 @@ impl Queue {
     /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
     /// on those nodes. Making or moving a booking looks at each node that the job could use.
     pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
+        self.schedule_through(None, cluster, placement);
+    }
+
+    /// The gate is for `easy` with no tenants.
+    pub(crate) fn schedule_through(
+        &mut self,
+        gate: Option<&mut (dyn Gate + 'static)>,
+        cluster: &mut Cluster,
+        placement: &mut Placement,
+    ) {
         self.unpark(cluster);
         if self.guaranteed.may_have_missed_reservations(cluster) {
             let never = |job: &Waiting| {
@@ -194,7 +207,7 @@ impl Queue {
             let gone = self.guaranteed.extract(never);
             self.refuse(gone, cluster);
         }
-        let pass = &mut Pass { cluster, placement, decisions: &mut self.decisions };
+        let pass = &mut Pass { gate, cluster, placement, decisions: &mut self.decisions };
         self.guaranteed.serve(pass);
         loop {
             self.in_order.serve(pass);

@@ -7,13 +7,27 @@ use crate::cluster::{Cluster, Proposal, Refusal, Start};
 use crate::placement::Placement;
 use crate::request::{JobId, Request};
 
+/// Limits that somebody else keeps, and that a pass must heed between one start and the next.
+pub(crate) trait Gate {
+    /// A job that is not admitted leaves the queue, with no decision.
+    fn admits(&self, job: JobId) -> bool;
+
+    fn started(&mut self, job: JobId);
+}
+
 pub(super) struct Pass<'a> {
+    pub(super) gate: Option<&'a mut (dyn Gate + 'static)>,
     pub(super) cluster: &'a mut Cluster,
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
 }
 
 impl Pass<'_> {
+    #[inline]
+    pub(super) fn admits(&self, request: &Request) -> bool {
+        self.gate.as_ref().is_none_or(|gate| gate.admits(request.job()))
+    }
+
     /// Places the job if it fits now, and says whether it has left the queue.
     #[inline]
     pub(super) fn place(&mut self, request: &Request) -> bool {
@@ -53,6 +67,9 @@ impl Pass<'_> {
 
     fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
         let is_placed = outcome.is_ok();
+        if let Some(gate) = self.gate.as_mut().filter(|_| is_placed) {
+            gate.started(job);
+        }
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },
             Err(refusal) => Decision::Refused { job, refusal },

@@ -36,7 +36,7 @@ pub(super) struct Waiting {
 #[derive(Debug, Clone)]
 pub(super) enum Standing {
     Booked(Hold),
-    /// Others hold even the far future of its nodes. It counts towards the depth all the same.
+    /// Others hold even the far future of its nodes, or all of the backlog's window. It counts towards the depth all the same.
     BehindOthers,
     /// It needs nodes that are out of service or always pinned, or its reservation has no time left for it.
     /// It holds up nobody. Unless nodes or reservations change, no search can succeed before `retry`.
@@ -51,7 +51,7 @@ impl Waiting {
         let rank = Rank {
             tier: request.tier(),
             turn: NO_TURN,
-            priority: request.priority(),
+            priority: request.priority().into(),
             arrival,
             custom,
         };
@@ -80,7 +80,7 @@ impl Waiting {
 pub(super) struct Rank {
     pub(super) tier: Tier,
     turn: u64,
-    priority: i32,
+    priority: i64,
     /// Counts from 1.
     pub(super) arrival: u64,
     custom: Option<Arc<(Request, Arc<Order>)>>,
@@ -119,13 +119,19 @@ impl Rank {
         self.turn = turn.unwrap_or(NO_TURN);
     }
 
+    /// In place of its request's priority.
+    #[cfg(feature = "sim")]
+    pub(super) fn set_place(&mut self, place: i64) {
+        self.priority = place;
+    }
+
     /// Whether it would be ahead of `other` if their turns were the same.
     pub(super) fn outranks(&self, other: &Self) -> bool {
         self.cmp_within_turn(other).is_lt()
     }
 
     const fn first_of(tier: Tier, turn: u64) -> Self {
-        Self { tier, turn, priority: i32::MIN, arrival: 0, custom: None }
+        Self { tier, turn, priority: i64::MIN, arrival: 0, custom: None }
     }
 
     #[inline]

@@ -22,6 +22,12 @@ pub struct Job {
     recorded_wait: Option<Span>,
     account: Option<Arc<str>>,
     partition: Option<Arc<str>>,
+    pub(crate) qos: Option<Arc<str>>,
+    /// What Slurm charged it for each second.
+    pub(crate) billing: Option<u32>,
+    /// How long it had waited when the exported period began.
+    pub(crate) waited_before: Span,
+    pub(crate) is_in_place: bool,
 }
 
 impl Job {
@@ -38,6 +44,10 @@ impl Job {
             recorded_wait: None,
             account: None,
             partition: None,
+            qos: None,
+            billing: None,
+            waited_before: Span::ZERO,
+            is_in_place: false,
         }
     }
 
@@ -149,6 +159,17 @@ impl Job {
     /// The partition that it asked for, if it named one.
     pub fn partition(&self) -> Option<&str> {
         self.partition.as_deref()
+    }
+
+    /// Its Slurm QOS, if that is known.
+    pub fn qos(&self) -> Option<&str> {
+        self.qos.as_deref()
+    }
+
+    /// Whether it was already running when an [exported period](crate::trace::Export::period) began. It then arrives at
+    /// its recorded start, goes straight to its recorded nodes if they have room, and is in no figure of waits.
+    pub fn is_in_place(&self) -> bool {
+        self.is_in_place
     }
 
     /// How long it waited on the real machine, if that is known.

@@ -25,6 +25,7 @@ mod packed;
 mod random;
 mod record;
 mod service;
+pub(crate) mod slurm;
 mod straddles;
 mod tally;
 
@@ -33,12 +34,14 @@ use engine::Engine;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
 pub use job::Job;
+use opportunistic::NodeId;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
 pub(crate) use random::Random;
 pub use record::Record;
-use resource_types::Span;
+use resource_types::{Interval, Span};
 pub use service::Service;
+pub use slurm::{Priority, Slurm};
 pub use straddles::Straddles;
 
 use crate::cluster::Cluster;
@@ -60,6 +63,9 @@ pub struct Simulation {
     grace: Span,
     seed: u64,
     explained: Option<String>,
+    slurm: Option<Slurm>,
+    outages: Vec<(NodeId, Interval)>,
+    period: Option<Interval>,
 }
 
 impl Simulation {
@@ -85,6 +91,9 @@ impl Simulation {
             grace: Span::ZERO,
             seed: 0,
             explained: None,
+            slurm: None,
+            outages: Vec::new(),
+            period: None,
         }
     }
 
@@ -93,6 +102,27 @@ impl Simulation {
     #[must_use]
     pub fn with_allocators(self, allocators: Allocators) -> Self {
         Self { allocators: Some(allocators), ..self }
+    }
+
+    /// Schedules as a Slurm site does, in place of the queue's own policy and order: by multifactor priority, within
+    /// the site's limits, and with bookings that take their nodes whole. If the cluster has tenants, they take the
+    /// place of the site's fair shares and limits.
+    #[must_use]
+    pub fn with_slurm(self, slurm: Slurm) -> Self {
+        Self { queue: slurm.queue(), slurm: Some(slurm), ..self }
+    }
+
+    /// Drains each node for a time, which the queue does not know beforehand. They may overlap.
+    #[must_use]
+    pub fn with_outages(mut self, outages: impl IntoIterator<Item = (NodeId, Interval)>) -> Self {
+        self.outages.extend(outages);
+        self
+    }
+
+    /// Has the makespan, and the figures of use, cover only what falls within `period`.
+    #[must_use]
+    pub fn with_period(self, period: Interval) -> Self {
+        Self { period: Some(period), ..self }
     }
 
     /// Makes things go wrong.

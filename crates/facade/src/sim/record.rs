@@ -2,7 +2,7 @@
 
 use resource_types::Time;
 
-use super::Job;
+use super::{Job, Priority};
 use crate::cluster::{Allocation, Refusal, StopCause};
 use crate::queue::Wait;
 
@@ -33,6 +33,22 @@ pub enum Record<'a> {
         wait: &'a Wait,
         /// The job that `wait` names, if it names one.
         other: Option<&'a Job>,
+    },
+    /// Under [`Slurm`](super::Slurm), the job being explained has its first priority, or another fair share.
+    #[non_exhaustive]
+    Prioritised {
+        /// The job.
+        job: &'a Job,
+        /// Its priority.
+        priority: &'a Priority,
+    },
+    /// Under [`Slurm`](super::Slurm), the job being explained is passed over, for another reason than before.
+    #[non_exhaustive]
+    PassedOver {
+        /// The job.
+        job: &'a Job,
+        /// A phrase for people to read, which names the limit.
+        reason: &'a str,
     },
     /// A task or an executor has started.
     #[non_exhaustive]

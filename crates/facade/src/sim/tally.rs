@@ -18,6 +18,7 @@ const SLOWDOWN_FLOOR: Span = Span::from_secs(10);
 /// The sums from which [`Figures`] are made.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Tally {
+    period: Option<Interval>,
     refused: BTreeMap<&'static str, u64>,
     pub(super) preemptions: u64,
     pub(super) interruptions: u64,
@@ -41,7 +42,15 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    pub(super) fn within(period: Option<Interval>) -> Self {
+        Self { period, ..Self::default() }
+    }
+
     pub(super) fn finish(&mut self, job: &Job, start: Time, now: Time) {
+        self.extend(job.submit_time(), now);
+        if job.is_in_place() {
+            return;
+        }
         let (request, wait) = (job.request(), start.saturating_since(job.submit_time()));
         self.waits[request.tier() as usize].push(wait);
         self.recorded_waits.extend(job.recorded_wait());
@@ -52,7 +61,6 @@ impl Tally {
         let term =
             i128::from(request.job().number()) * i128::from(start.as_millis().div_euclid(1000));
         self.checksum = (self.checksum + term).rem_euclid(CHECKSUM_MODULUS);
-        self.extend(job.submit_time(), now);
     }
 
     pub(super) fn refuse(&mut self, reason: &'static str) {
@@ -63,7 +71,8 @@ impl Tally {
         self.extend(life.start(), life.end());
     }
 
-    pub(super) fn work(&mut self, request: &Request, ran: Span, kept: bool) {
+    pub(super) fn work(&mut self, request: &Request, start: Time, end: Time, kept: bool) {
+        let ran = self.clip(end).saturating_since(self.clip(start));
         let (total, seconds) = (request.total(), ran.as_secs_f64());
         let cpu = match request.class() {
             _ if !kept => &mut self.lost_cpu,
@@ -126,7 +135,12 @@ impl Tally {
         }
     }
 
+    fn clip(&self, time: Time) -> Time {
+        self.period.map_or(time, |period| time.clamp(period.start(), period.end()))
+    }
+
     fn extend(&mut self, from: Time, to: Time) {
+        let (from, to) = (self.clip(from), self.clip(to));
         self.active =
             Some(self.active.map_or((from, to), |(first, last)| (first.min(from), last.max(to))));
     }

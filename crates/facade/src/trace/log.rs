@@ -1,7 +1,7 @@
 //! The jobs of a file.
 
 use hashbrown::HashMap;
-use resource_types::{Resource, Time};
+use resource_types::{Resource, Span, Time};
 use rle_plan::ReservationId;
 
 use super::error::{ReadError, UnknownReservation};
@@ -31,7 +31,17 @@ pub struct Trace {
     pub(super) counts_processors: bool,
     /// Whether a job on several nodes has whole CPUs on each.
     pub(super) has_whole_cpus: bool,
+    pub(super) site: SiteFacts,
     pub(super) remarks: Remarks,
+}
+
+/// What the other files of an export say that reading its jobs needs.
+#[derive(Debug, Clone, Default)]
+pub(super) struct SiteFacts {
+    /// From the Unix epoch. Only the jobs that started before it keep their recorded nodes.
+    pub(super) period_start: Option<Time>,
+    /// By partition.
+    pub(super) max_times: std::collections::HashMap<String, Span>,
 }
 
 impl Trace {
@@ -157,17 +167,62 @@ impl Trace {
         machine: &Machine,
         reservation: R,
     ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
+        let builder = self.builder(machine, reservation);
+        builder.check_reservations(&self.jobs, self.constraints.values())?;
+        Ok(self.jobs.iter().map(move |job| builder.build(job, self.components(job))))
+    }
+
+    pub(super) fn jobs_in_no_reservation(
+        &self,
+        machine: &Machine,
+    ) -> impl ExactSizeIterator<Item = Job> + use<'_> {
+        let builder = self.builder(machine, |_| None);
+        self.jobs.iter().map(move |job| builder.build(job, self.components(job)))
+    }
+
+    /// In the order of [`Self::jobs`].
+    pub(super) fn logged(&self) -> impl ExactSizeIterator<Item = (&LoggedJob, &Labels)> {
+        self.jobs.iter().map(|job| (job, &self.labels.values()[job.labels_id as usize]))
+    }
+
+    pub(super) fn forget_memory(&mut self) {
+        self.jobs
+            .iter_mut()
+            .chain(self.components.values_mut().flatten())
+            .for_each(|job| job.memory = 0);
+    }
+
+    /// Has the jobs that started before `start` arrive when they did, and those that were waiting arrive at `start`.
+    /// Returns how long each of the latter had waited, by line.
+    pub(super) fn begin_at(&mut self, start: Time) -> HashMap<u64, Span> {
+        let mut waited = HashMap::new();
+        for job in self.jobs.iter_mut().take_while(|job| job.submit < start) {
+            let started = job.wait.map(|wait| job.submit.saturating_add(wait));
+            if let Some(started) = started.filter(|&started| started < start) {
+                (job.submit, job.wait) = (started, None);
+            } else {
+                waited.insert(job.line, start - job.submit);
+                (job.submit, job.wait) = (start, started.map(|started| started - start));
+            }
+        }
+        self.jobs.sort_by_key(|job| job.submit);
+        waited
+    }
+
+    fn builder(
+        &self,
+        machine: &Machine,
+        reservation: impl Fn(&str) -> Option<ReservationId>,
+    ) -> RequestBuilder {
         let sizes = self.counts_processors.then(|| self.jobs.iter().map(|job| job.cpu));
-        let builder = RequestBuilder::new(
+        RequestBuilder::new(
             machine,
             self.constraints.values(),
             self.labels.values(),
             sizes,
             if self.has_whole_cpus { MILLICORES } else { 1 },
             reservation,
-        );
-        builder.check_reservations(&self.jobs, self.constraints.values())?;
-        Ok(self.jobs.iter().map(move |job| builder.build(job, self.components(job))))
+        )
     }
 
     pub(super) fn new(remarks: Remarks) -> Self {
@@ -181,6 +236,7 @@ impl Trace {
             machine: None,
             unix_start: None,
             counts_processors: false,
+            site: SiteFacts::default(),
             remarks,
         }
     }

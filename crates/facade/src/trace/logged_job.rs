@@ -1,5 +1,7 @@
 //! A job as its file gives it, before it meets a machine.
 
+use std::num::NonZeroU32;
+
 use opportunistic::Class;
 use resource_types::{Span, Time};
 
@@ -23,6 +25,8 @@ pub(super) struct LoggedJob {
     pub(super) nodes: u32,
     pub(super) tasks: u32,
     pub(super) priority: i32,
+    /// What Slurm charged it for each second.
+    pub(super) billing: Option<NonZeroU32>,
     pub(super) class: Class,
     /// Its position in the trace's list of [`NodeConstraints`]; 0 for none.
     pub(super) constraints_id: u32,
@@ -37,6 +41,9 @@ pub(super) struct Labels {
     pub(super) user: String,
     pub(super) account: String,
     pub(super) partition: String,
+    pub(super) qos: String,
+    /// Slurm's, which only an export gives the times of.
+    pub(super) reservation: String,
 }
 
 /// The names by which a job says where it runs. Lists have `|` or `,` between.
@@ -74,6 +81,7 @@ impl LoggedJob {
             nodes: 1,
             tasks: 1,
             priority: 0,
+            billing: None,
             class: Class::Guaranteed,
             constraints_id: 0,
             labels_id: 0,

@@ -15,6 +15,7 @@
 //! ```
 
 mod error;
+mod export;
 mod formats;
 mod generate;
 mod hardware;
@@ -30,12 +31,14 @@ mod text;
 use std::io::Read;
 
 pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
+pub use export::{Export, ExportError, Pinned};
 pub use formats::detect::Format;
 use formats::detect::{JobsFormat, NodesFormat};
 use formats::slurm::{sacct, scontrol_nodes};
 use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
+use log::SiteFacts;
 pub use log::Trace;
 use machine::builder::MachineBuilder;
 pub use machine::{Machine, ScaleError};
@@ -105,8 +108,13 @@ impl Reader {
     ///
     /// Reports the first line that is bad, cut short or past a limit, and a file with no records.
     pub fn read_jobs(&self, input: impl Read) -> Result<Trace, ReadError> {
+        self.read_jobs_of(input, SiteFacts::default())
+    }
+
+    fn read_jobs_of(&self, input: impl Read, site: SiteFacts) -> Result<Trace, ReadError> {
         let mut lines = Lines::new(input)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
+        trace.site = site;
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
         let parser = TimeParser::new(zone, self.date_order, lines.head());
         match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {

@@ -39,13 +39,14 @@ struct SharedLabels {
     owner: Owner,
     account: Option<Arc<str>>,
     partition: Option<Arc<str>>,
+    qos: Option<Arc<str>>,
 }
 
 impl SharedLabels {
-    fn new(Labels { tenant, user, account, partition }: &Labels) -> Self {
-        let [account, partition] =
-            [account, partition].map(|name| (!name.is_empty()).then(|| name.as_str().into()));
-        Self { owner: Owner::new(tenant, user), account, partition }
+    fn new(Labels { tenant, user, account, partition, qos, .. }: &Labels) -> Self {
+        let [account, partition, qos] =
+            [account, partition, qos].map(|name| (!name.is_empty()).then(|| name.as_str().into()));
+        Self { owner: Owner::new(tenant, user), account, partition, qos }
     }
 }
 
@@ -109,7 +110,8 @@ impl RequestBuilder {
     }
 
     pub(super) fn build(&self, logged: &LoggedJob, components: &[LoggedJob]) -> Job {
-        let SharedLabels { owner, account, partition } = &self.labels[logged.labels_id as usize];
+        let SharedLabels { owner, account, partition, qos } =
+            &self.labels[logged.labels_id as usize];
         let (request, part_names) = match components {
             [] => (self.sized_request(logged, None), Vec::new()),
             _ => self.heterogeneous_request(logged, components),
@@ -155,6 +157,9 @@ impl RequestBuilder {
         if let Some(partition) = partition {
             job = job.with_partition(Arc::clone(partition));
         }
+        job.qos.clone_from(qos);
+        let billings = [logged].into_iter().chain(components).filter_map(|part| part.billing);
+        job.billing = billings.map(u32::from).reduce(u32::saturating_add);
         if let Some(wait) = logged.wait {
             job = job.with_recorded_wait(wait);
         }

@@ -31,6 +31,8 @@ mod scheduler;
 mod sim;
 #[cfg(feature = "sim")]
 mod slurm_nodes;
+#[cfg(feature = "cli")]
+mod slurm_site;
 mod tenants;
 #[cfg(feature = "sim")]
 mod trace;

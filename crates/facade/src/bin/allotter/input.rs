@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use allotter::Ratio;
 use allotter::config::{ConfigError, Reservations};
-use allotter::trace::{DateOrder, Format, Machine, ReadError, Reader, Remarks, Trace};
+use allotter::trace::{
+    DateOrder, Export, ExportError, Format, Machine, ReadError, Reader, Remarks, Trace,
+};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::output::{self, UsageError};
@@ -94,14 +96,49 @@ pub(crate) fn name(path: &Path) -> String {
 /// Warns of what was assumed, and of what jobs ask for that `machine` does not describe.
 pub(crate) fn read_jobs(reader: &Reader, path: &Path, machine: Option<&Machine>) -> Result<Trace> {
     let trace = open(path, |input| reader.read_jobs(input))?;
+    check_jobs(&trace, path, machine)?;
+    Ok(trace)
+}
+
+/// `machine` stands in for the site's own.
+pub(crate) fn read_export(
+    reader: &Reader,
+    folder: &Path,
+    machine: Option<&Machine>,
+) -> Result<Export> {
+    let export = reader.read_export(|name| File::open(folder.join(name))).map_err(|error| match error {
+        ExportError::Read { cause: ReadError::BadRow { .. }, .. } => {
+            anyhow!("{error} (--skip-bad goes on)")
+        }
+        ExportError::Open { .. } => anyhow!(
+            "{error}; a folder is read as a Slurm site's export, which needs jobs.txt and nodes.txt"
+        ),
+        _ => anyhow!("{error}"),
+    });
+    let export = export.with_context(|| name(folder))?;
+    if machine.is_none() {
+        warn_of_nodes(&folder.join("nodes.txt"), export.machine());
+    }
+    check_jobs(export.trace(), &folder.join("jobs.txt"), machine.or(Some(export.machine())))?;
+    export.notes().for_each(|note| output::warn(&format!("{}: {note}", name(folder))));
+    Ok(export)
+}
+
+/// The files that an export may be read from.
+pub(crate) fn export_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "txt"))
+}
+
+fn check_jobs(trace: &Trace, path: &Path, machine: Option<&Machine>) -> Result<()> {
     warn(path, trace.remarks());
     if let Some(machine) = machine {
-        warn_of_unknown(&trace, machine);
+        warn_of_unknown(trace, machine);
     }
     let reasons = trace.remarks().skipped().map(|(reason, count)| format!("{reason}: {count}"));
     let reasons = reasons.collect::<Vec<_>>().join(", ");
     ensure!(!trace.is_empty(), "{}: every record is skipped ({reasons})", name(path));
-    Ok(trace)
+    Ok(())
 }
 
 /// `jobs` is the file that will be read next.
@@ -110,11 +147,15 @@ pub(crate) fn read_nodes(reader: &Reader, path: &Path, jobs: &Path) -> Result<Ma
         return Err(UsageError("only one file can come from standard input").into());
     }
     let machine = open(path, |input| reader.read_nodes(input))?;
+    warn_of_nodes(path, &machine);
+    Ok(machine)
+}
+
+fn warn_of_nodes(path: &Path, machine: &Machine) {
     warn(path, machine.remarks());
     for (reason, count) in machine.remarks().skipped() {
         output::warn(&format!("{}: rows skipped for {reason}: {count}", name(path)));
     }
-    Ok(machine)
 }
 
 pub(crate) fn read_reservations(path: &Path) -> Result<Reservations> {

@@ -1,6 +1,37 @@
 //! The policies that flags can name.
 
+use std::str::FromStr;
+
+use allotter::queue::{ParsePolicyError, Policy};
 use allotter::{Cluster, Placement, Request};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum QueueName {
+    Policy(Policy),
+    /// As an exported site is configured.
+    Slurm,
+}
+
+impl QueueName {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Policy(policy) => policy.name(),
+            Self::Slurm => "slurm",
+        }
+    }
+}
+
+impl FromStr for QueueName {
+    type Err = ParsePolicyError;
+
+    fn from_str(text: &str) -> Result<Self, ParsePolicyError> {
+        if text.trim().eq_ignore_ascii_case("slurm") {
+            Ok(Self::Slurm)
+        } else {
+            text.parse().map(Self::Policy)
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum PlacementName {

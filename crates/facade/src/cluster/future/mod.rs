@@ -88,6 +88,8 @@ pub(crate) struct News {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Future {
+    /// Whether a booking leaves nothing of its nodes to others. It must not change while one is entered.
+    pub(crate) books_whole_nodes: bool,
     nodes: NodeMap<NodeFuture>,
     running: HashMap<JobId, (Request, Hold)>,
     /// The pooled amounts with the bookings in them; `None` while there are no reservations.
@@ -310,7 +312,11 @@ impl Future {
         let Some(window) = hold.window else { return };
         for sites in by_node(&hold.sites) {
             let node = &mut self.nodes[sites[0].node];
-            node.update(update, request, sites, window);
+            if self.books_whole_nodes && window.start() != Time::MIN {
+                node.update_whole(update, window);
+            } else {
+                node.update(update, request, sites, window);
+            }
             node.version += u64::from(window.start() == Time::MIN);
         }
         if let (Some(load), Some(commitment)) = (&mut self.load, &hold.commitment) {

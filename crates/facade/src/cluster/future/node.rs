@@ -9,6 +9,7 @@ use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
 use crate::request::{Part, Request, SLOTS_PER_DEVICE};
 
+const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
 const WHOLE_CARD: Resource = slots(SLOTS_PER_DEVICE as u64);
 
 #[derive(Debug, Clone, Default)]
@@ -46,7 +47,6 @@ impl NodeFuture {
         sites: &[Site],
         window: Interval,
     ) {
-        const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
         for sites in sites.chunk_by(|one, next| one.part() == next.part()) {
             let part = sites[0].part_of(request);
             let amounts = part.size().saturating_mul(sites.len() as u64);
@@ -58,6 +58,13 @@ impl NodeFuture {
                 update(&mut self.used_slots[card], window, &slots(part.slots().into()))
                     .expect(BOUNDED);
             }
+        }
+    }
+
+    /// Adds or removes all its amounts, whatever else is in use.
+    pub(super) fn update_whole(&mut self, update: Update, window: Interval) {
+        if let Some(capacity) = &self.capacity {
+            update(&mut self.used, window, capacity).expect(BOUNDED);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use resource_types::Time;
+use resource_types::{Span, Time};
 
 use super::{Backlog, Rule, Via};
 use crate::cluster::{Cluster, FAR, Future, Hold};
@@ -277,7 +277,8 @@ impl Backlog {
             _ => self.propose(&job.request, &job.rank, None, pass).or_else(|| as_booked(pass)),
         };
         let Some(proposal) = proposal else { return self.enter(key) };
-        let is_as_booked = pass.cluster.job(job.request.job()).is_none()
+        let is_as_booked = !self.future.books_whole_nodes
+            && pass.cluster.job(job.request.job()).is_none()
             && job.hold().is_some_and(|hold| *hold.sites == *proposal.sites());
         let old = self.unbook(key);
         self.start(key, proposal, pass);
@@ -292,7 +293,12 @@ impl Backlog {
         let (request, nodes) = (&filed.job.request, &self.lists.lanes[filed.lane].nodes);
         let now = cluster.now();
         if let Some(hold) = self.future.earliest(cluster, request, nodes, now, FAR) {
-            return Standing::Booked(hold);
+            if hold.start.saturating_since(now) <= self.window {
+                return Standing::Booked(hold);
+            }
+            let opens = hold.start.saturating_sub(self.window);
+            self.window_opens = Some(self.window_opens.map_or(opens, |first| first.min(opens)));
+            return Standing::BehindOthers;
         }
         // Only what fails even with no other work is not the doing of endless jobs.
         let idle = self.idle.get_or_insert_with(|| Future::idle(cluster));
@@ -301,6 +307,7 @@ impl Backlog {
             return Standing::Nowhere { retry: idle.gave_up_at().map_or(Time::MAX, halfway) };
         }
         match self.future.far(cluster, request, nodes) {
+            Some(_) if self.window < Span::MAX => Standing::BehindOthers,
             Some(hold) => Standing::Booked(hold),
             None if request.reservation().is_some() => Standing::Nowhere { retry: now },
             None => Standing::BehindOthers,

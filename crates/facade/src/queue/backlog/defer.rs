@@ -41,6 +41,9 @@ impl Backlog {
         let ahead =
             deferred.iter().map(|&key| &self.lists.jobs[key].job).filter(|job| job.rank < *rank);
         let ahead = ahead.filter_map(|job| Some((&job.request, job.hold()?)));
+        if self.future.books_whole_nodes && ahead.clone().any(|(_, hold)| hold.overlaps(window)) {
+            return Access::Denied;
+        }
         // Use rises only where a booking starts.
         for instant in ahead.clone().filter_map(|(_, hold)| hold.first_instant_in(window)) {
             let Some(mut left) = self.future.room(node, instant, with_cards) else { continue };

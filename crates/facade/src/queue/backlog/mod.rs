@@ -68,6 +68,10 @@ pub(super) struct Backlog {
     pub(super) rule: Rule,
     /// Whether nobody passes a job that does not fit.
     is_in_order: bool,
+    /// How far ahead a booking may start.
+    window: Span,
+    /// When the window first reaches a booking that it has kept out.
+    window_opens: Option<Time>,
     /// Jobs that no walk has seen yet.
     arrivals: Ranked,
     lists: WaitLists,
@@ -125,6 +129,8 @@ impl Backlog {
             class,
             rule,
             is_in_order: false,
+            window: Span::MAX,
+            window_opens: None,
             arrivals: Ranked::default(),
             lists: WaitLists::default(),
             future: Future::default(),
@@ -154,6 +160,12 @@ impl Backlog {
     /// One that starts jobs from the front until one does not fit.
     pub(super) fn in_order(class: Class) -> Self {
         Self { is_in_order: true, ..Self::new(class, Rule::Nobody) }
+    }
+
+    /// It must be empty.
+    #[cfg(feature = "sim")]
+    pub(super) fn book_whole_nodes(&mut self, window: Span) {
+        (self.future.books_whole_nodes, self.window) = (true, window);
     }
 
     pub(super) fn len(&self) -> usize {
@@ -209,9 +221,10 @@ impl Backlog {
         self.arrivals.drain()
     }
 
-    /// The first booked start after now.
+    /// The first time after now at which a booking starts, or the window reaches one.
     pub(super) fn next_start(&self, now: Time) -> Option<Time> {
-        self.first_start_after(now).filter(|&start| start < FAR)
+        let booked = self.first_start_after(now).filter(|&start| start < FAR);
+        booked.into_iter().chain(self.window_opens.filter(|&time| time > now)).min()
     }
 
     /// False if no job with a reservation can have lost its last chance since it was pushed.
@@ -237,11 +250,9 @@ impl Backlog {
 
     /// Starts jobs from the front until one does not fit.
     fn serve_front(&mut self, pass: &mut Pass<'_>) {
-        while self
-            .arrivals
-            .front()
-            .is_some_and(|job| job.booking.is_none() && pass.place(&job.request))
-        {
+        while self.arrivals.front().is_some_and(|job| {
+            job.booking.is_none() && (!pass.admits(&job.request) || pass.place(&job.request))
+        }) {
             self.arrivals.pop_front();
         }
     }
@@ -249,6 +260,8 @@ impl Backlog {
     /// Starts every job that may start, and books those that the rule says.
     pub(super) fn serve(&mut self, pass: &mut Pass<'_>) {
         self.is_unchecked = false;
+        self.has_gained_all |=
+            self.window_opens.take_if(|time| *time <= pass.cluster.now()).is_some();
         if self.len() == 0 {
             return;
         }

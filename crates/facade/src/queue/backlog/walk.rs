@@ -77,6 +77,9 @@ impl Backlog {
             return false;
         }
         while let Some(job) = self.arrivals.pop_front() {
+            if !pass.admits(&job.request) {
+                continue;
+            }
             if let Some(proposal) = self.propose(&job.request, &job.rank, None, pass) {
                 self.commit(proposal, pass);
                 continue;
@@ -91,6 +94,11 @@ impl Backlog {
     }
 
     fn visit(&mut self, key: JobKey, pass: &mut Pass<'_>) {
+        if !pass.admits(&self.lists.jobs[key].job.request) {
+            let old = self.unbook(key);
+            self.unlist(key);
+            return old.iter().for_each(|old| self.vacate(old, true, pass.cluster));
+        }
         let filed = &self.lists.jobs[key];
         let (may_book, was_deferred) =
             (filed.is_entered || self.may_book(filed.lane, &filed.job.rank), filed.is_deferred);

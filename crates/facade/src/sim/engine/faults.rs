@@ -1,6 +1,7 @@
 //! Nodes and devices that fail and come back.
 
 use opportunistic::NodeId;
+use resource_types::{Interval, Time};
 
 use super::{Engine, Event};
 use crate::node::{Node, NodeStatus};
@@ -17,6 +18,32 @@ impl Engine<'_> {
     pub(super) fn start_faults(&mut self) {
         self.plan_fault(Fault::LoseNode);
         self.plan_fault(Fault::FailDevice);
+    }
+
+    pub(super) fn plan_outages(&mut self, outages: &[(NodeId, Interval)]) {
+        let mut sorted = outages.to_vec();
+        sorted.sort_by_key(|&(node, during)| (node, during.start()));
+        let mut joined: Vec<_> =
+            sorted.into_iter().map(|(node, during)| (node, during.start(), during.end())).collect();
+        joined.dedup_by(|(node, start, end), (last_node, _, last_end)| {
+            let is_joined = node == last_node && start <= last_end;
+            if is_joined {
+                *last_end = (*last_end).max(*end);
+            }
+            is_joined
+        });
+        for (node, start, end) in joined {
+            self.agenda.push(start, Event::Drain(node));
+            if end < Time::MAX {
+                self.agenda.push(end, Event::Fault(Fault::RestoreNode(node)));
+            }
+        }
+    }
+
+    pub(super) fn drain(&mut self, node: NodeId) {
+        self.cluster.drain_node(node).ok();
+        self.network.report_node(&self.cluster, node);
+        self.needs_schedule = true;
     }
 
     pub(super) fn handle_fault(&mut self, fault: Fault) {

@@ -1,6 +1,7 @@
 //! The event loop, and the jobs that the central queue places.
 
 mod agenda;
+mod explain;
 mod faults;
 mod messages;
 mod network;
@@ -8,22 +9,24 @@ mod probes;
 mod services;
 mod tasks;
 
-use opportunistic::Class;
+use opportunistic::{Class, NodeId};
 use resource_types::{Span, Time};
 use slotmap::{Key, KeyData, SlotMap};
 
 use self::agenda::Agenda;
+use self::explain::Told;
 use self::faults::Fault;
 use self::messages::{Message, Remote};
 use self::network::Network;
 use self::services::{Running, ServiceEvent};
 use self::tasks::Tasks;
+use super::slurm::Controller;
 use super::tally::{self, Tally};
 use super::{Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
-use crate::queue::{Decision, Queue, Wait};
-use crate::request::JobId;
+use crate::queue::{Decision, Queue};
+use crate::request::{JobId, Request};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
 /// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
@@ -79,11 +82,13 @@ enum Event {
     Review(Owner),
     Service(usize, ServiceEvent),
     Fault(Fault),
+    Drain(NodeId),
 }
 
 pub(super) struct Engine<'a> {
     cluster: Cluster,
     queue: Queue,
+    slurm: Option<Box<Controller>>,
     placement: Placement,
     agenda: Agenda<Event>,
     jobs: SlotMap<JobKey, Active>,
@@ -99,7 +104,7 @@ pub(super) struct Engine<'a> {
     needs_schedule: bool,
     arrivals_left: bool,
     explained: Option<String>,
-    watched: Vec<(ContainerKey, Option<Wait>)>,
+    watched: Vec<(ContainerKey, Told)>,
     observe: &'a mut dyn FnMut(Record<'_>, &Cluster),
 }
 
@@ -112,6 +117,7 @@ impl<'a> Engine<'a> {
                 needs_view.then_some(&setup.cluster),
                 setup.seed,
             ),
+            slurm: setup.slurm.map(|slurm| Box::new(Controller::new(slurm, &setup.cluster))),
             cluster: setup.cluster,
             queue: setup.queue,
             placement: setup.placement,
@@ -121,7 +127,7 @@ impl<'a> Engine<'a> {
             services: Vec::new(),
             faults: setup.faults,
             random: Random::new(setup.seed),
-            tally: Tally::default(),
+            tally: Tally::within(setup.period),
             distributes: setup.allocators.is_some(),
             grace: setup.grace,
             needs_schedule: false,
@@ -134,6 +140,7 @@ impl<'a> Engine<'a> {
             engine.add_service(service);
         }
         engine.start_faults();
+        engine.plan_outages(&setup.outages);
         engine
     }
 
@@ -151,7 +158,9 @@ impl<'a> Engine<'a> {
             idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
             let wake =
                 self.queue.next_wake(&self.cluster).filter(|_| idle_wakes <= MOST_IDLE_WAKES);
-            match event.into_iter().chain(wake).min() {
+            let next = event.into_iter().chain(wake).min();
+            let calculation = self.slurm.as_ref().and_then(|slurm| slurm.next_calculation());
+            match next.map(|next| calculation.map_or(next, |time| time.min(next))) {
                 // A job that comes out of order leaves the time as it is.
                 Some(time) => {
                     self.needs_schedule |= self.cluster.advance(time).is_ok() && wake == Some(time);
@@ -160,6 +169,7 @@ impl<'a> Engine<'a> {
                 None => break,
             }
             let now = self.cluster.now();
+            self.needs_schedule |= self.slurm.as_mut().is_some_and(|slurm| slurm.advance(now));
             while let Some(event) = self.agenda.pop_due(now) {
                 self.handle(event);
                 self.drain_cluster_events();
@@ -168,7 +178,9 @@ impl<'a> Engine<'a> {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
-            if std::mem::take(&mut self.needs_schedule) && !self.queue.is_empty() {
+            if std::mem::take(&mut self.needs_schedule)
+                && (self.slurm.is_some() || !self.queue.is_empty())
+            {
                 self.schedule();
                 if !goes_on(self.queue.guaranteed_len()) {
                     return false;
@@ -204,6 +216,9 @@ impl<'a> Engine<'a> {
     /// Releases a container, if it is still there, and accounts for its work.
     fn close(&mut self, key: ContainerKey, stopped: Option<StopCause>) -> Option<Container> {
         let container = self.containers.remove(key)?;
+        if let Some(slurm) = &mut self.slurm {
+            slurm.end(key.id(), self.cluster.now());
+        }
         let Ok(allocation) = self.cluster.release(key.id()) else { return Some(container) };
         self.needs_schedule = true;
         self.network.report(&self.cluster, allocation.sites());
@@ -215,7 +230,8 @@ impl<'a> Engine<'a> {
             // What an executor did before it was stopped is not known to be lost.
             self.tally.work(
                 allocation.request(),
-                self.cluster.now() - start,
+                start,
+                self.cluster.now(),
                 stopped.is_none() || job.is_none(),
             );
             match stopped {
@@ -251,6 +267,7 @@ impl<'a> Engine<'a> {
             Event::Ask(Owner::Service(index)) => self.ask_for_executors(index),
             Event::Review(owner) => self.review(owner),
             Event::Service(index, event) => self.handle_service(index, event),
+            Event::Drain(node) => self.drain(node),
             Event::Fault(fault) => self.handle_fault(fault),
         }
     }
@@ -305,11 +322,23 @@ impl<'a> Engine<'a> {
             remote: None,
         });
         if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
-            self.watched.push((key, None));
+            self.watched.push((key, Told::default()));
         }
-        match self.queue.push(job.request().clone().with_job(key.id()), &self.cluster) {
-            Ok(()) => self.needs_schedule = true,
-            Err(refusal) => self.refuse_task(key, &refusal),
+        let (request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
+        self.needs_schedule |= self.slurm.is_some();
+        let is_in_place = job.is_in_place() && job.submit_time() == now;
+        if is_in_place && put_in_place(&request, &mut self.cluster, &mut self.placement) {
+            if let Some(slurm) = &mut self.slurm {
+                slurm.adopt(request, job, now);
+            }
+            self.begin(key);
+        } else if let Some(slurm) = &mut self.slurm {
+            slurm.submit(request, job, now);
+        } else {
+            match self.queue.push(request, &self.cluster) {
+                Ok(()) => self.needs_schedule = true,
+                Err(refusal) => self.refuse_task(key, &refusal),
+            }
         }
     }
 
@@ -329,10 +358,36 @@ impl<'a> Engine<'a> {
     }
 
     fn schedule(&mut self) {
-        self.queue.schedule(&mut self.cluster, &mut self.placement);
+        self.feed_queue();
+        // Under Slurm, each start may let other jobs into the queue or put them over a limit.
+        loop {
+            self.serve();
+            if !self.feed_queue() {
+                break;
+            }
+        }
+        self.explain();
+    }
+
+    /// Returns whether the queue has changed.
+    fn feed_queue(&mut self) -> bool {
+        let Some(slurm) = &mut self.slurm else { return false };
+        let (has_changed, refused) = slurm.feed(&mut self.queue, &self.cluster);
+        for (job, refusal) in refused {
+            self.refuse_task(ContainerKey::of(job), &refusal);
+        }
+        has_changed
+    }
+
+    fn serve(&mut self) {
+        let gate = self.slurm.as_deref_mut().and_then(Controller::gate);
+        self.queue.schedule_through(gate, &mut self.cluster, &mut self.placement);
         while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {
+                    if let Some(slurm) = &mut self.slurm {
+                        slurm.begin(job, self.cluster.now());
+                    }
                     if self.network.has_view()
                         && let Some(allocation) = self.cluster.job(job)
                     {
@@ -348,21 +403,6 @@ impl<'a> Engine<'a> {
             }
         }
         self.drain_cluster_events();
-        self.explain();
-    }
-
-    fn explain(&mut self) {
-        let job = |id| job_of(&self.jobs, self.containers.get(ContainerKey::of(id))?.owner);
-        self.watched.retain_mut(|(key, last)| {
-            let wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
-            let (Some(wait), Some(waiting)) = (wait, job(key.id())) else { return false };
-            if last.as_ref() != Some(&wait) {
-                let other = wait.held_by().and_then(job);
-                (self.observe)(Record::Waiting { job: waiting, wait: &wait, other }, &self.cluster);
-                *last = Some(wait);
-            }
-            true
-        });
     }
 
     /// With nothing left to wait for, gives up on the first job in the queue, if there is one.
@@ -376,6 +416,9 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse_task(&mut self, key: ContainerKey, refusal: &Refusal) {
+        if let Some(slurm) = &mut self.slurm {
+            slurm.end(key.id(), self.cluster.now());
+        }
         if let Some(Container { owner: Owner::Job(owner), .. }) = self.containers.remove(key) {
             self.refuse(owner, refusal);
         }
@@ -387,6 +430,14 @@ impl<'a> Engine<'a> {
             (self.observe)(Record::Refused { job: &job, refusal }, &self.cluster);
         }
     }
+}
+
+/// Starts a job on the nodes that it prefers, if they have room.
+fn put_in_place(request: &Request, cluster: &mut Cluster, placement: &mut Placement) -> bool {
+    let Some(nodes) = request.preferred() else { return false };
+    let proposal = cluster.try_propose(&request.clone().with_eligible(nodes.clone()), placement);
+    proposal
+        .is_some_and(|proposal| proposal.victims().is_empty() && cluster.commit(proposal).is_ok())
 }
 
 fn job_of(jobs: &SlotMap<JobKey, Active>, owner: Owner) -> Option<&Job> {

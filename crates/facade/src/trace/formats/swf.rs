@@ -230,7 +230,7 @@ fn labels(numbers: [i64; 3]) -> Labels {
     let name =
         |number: i64| if number < 0 { String::new() } else { (number as f64 / 1000.0).to_string() };
     let [user, group, partition] = numbers.map(name);
-    Labels { tenant: group.clone(), user, account: group, partition }
+    Labels { tenant: group.clone(), user, account: group, partition, ..Labels::default() }
 }
 
 fn logged_job(record: &Record, line: u64) -> Result<JobOrSkip, BadRow> {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use allotter::config::{Zone, parse_span};
 use allotter::opportunistic::Selection;
-use allotter::queue::Policy;
 use allotter::sim::{Allocators, Faults};
 use allotter::trace::Generator;
 use allotter::{Interval, Ratio, Span, Time};
@@ -12,7 +11,7 @@ use clap::value_parser;
 
 use super::what_if::WhatIf;
 use crate::input::Input;
-use crate::policies::PlacementName;
+use crate::policies::{PlacementName, QueueName};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,6 +20,7 @@ Examples:
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
   allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
+  allotter replay site/ --queue slurm,easy --scale-nodes 1.25
   allotter replay sacct.txt --nodes sinfo.txt --tenants teams.toml
   allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
 
@@ -28,24 +28,25 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// SWF, sacct, SLS, openb or CSV jobs, plain or gzipped; - is standard input. Without it, a generated
-    /// cluster and workload are played.
+    /// SWF, sacct, SLS, openb or CSV jobs, plain or gzipped, or the folder of a Slurm site's export; - is standard
+    /// input. Without it, a generated cluster and workload are played.
     pub(super) trace: Option<PathBuf>,
 
     /// The nodes: CSV, sinfo output or an SLS topology [default: the trace's own machine].
     #[arg(long, value_name = "FILE", requires = "trace")]
     pub(super) nodes: Option<PathBuf>,
 
-    /// fifo, greedy, easy or conservative; repeat it to compare [default: all; easy with --schedule].
+    /// fifo, greedy, easy, conservative or, for a folder, slurm; repeat it to compare [default: slurm for a folder, else
+    /// the others; easy with --schedule].
     #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
-    pub(super) queue: Vec<Policy>,
+    pub(super) queue: Vec<QueueName>,
 
-    /// How many waiting jobs `easy` books on the same nodes.
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    pub(super) depth: u32,
+    /// How many waiting jobs `easy` books on the same nodes [default: 1], or `slurm` looks at [default: the site's].
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(super) depth: Option<u32>,
 
-    /// How to choose a node; repeat it to compare.
-    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "best-fit")]
+    /// How to choose a node; repeat it to compare [default: best-fit; first-fit for a folder].
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(super) placement: Vec<PlacementName>,
 
     /// Hold the bookings in this file, as `allotter plan` reads it, while the workload plays.
@@ -227,4 +228,11 @@ fn parse_share(text: &str) -> Result<Ratio, String> {
         .ok()
         .filter(|share| *share <= Ratio::ONE)
         .ok_or_else(|| "it must be a number from 0 to 1".to_owned())
+}
+
+impl Args {
+    /// The site's export, if that is what is played.
+    pub(super) fn folder(&self) -> Option<&std::path::Path> {
+        self.trace.as_deref().filter(|path| path.is_dir())
+    }
 }

@@ -7,7 +7,7 @@ use allotter::cluster::{Obstacle, Refusal, StopCause};
 use allotter::placement::Site;
 use allotter::queue::{Booking, Wait};
 use allotter::request::Part;
-use allotter::sim::{Job, Record};
+use allotter::sim::{Job, Priority, Record};
 use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
 
@@ -32,7 +32,11 @@ pub(super) struct Step {
 }
 
 /// What a wait is for, apart from amounts, which change with every other job.
-type Cause = (Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>, Option<Booking>);
+#[derive(PartialEq)]
+enum Cause {
+    Queued(Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>, Option<Booking>),
+    PassedOver,
+}
 
 pub(super) struct Explanation<'a> {
     label: &'a str,
@@ -57,12 +61,21 @@ impl<'a> Explanation<'a> {
                     Wait::Room { refusal, .. } => Some(discriminant(refusal.obstacle())),
                     _ => None,
                 };
-                cause =
-                    Some((discriminant(wait), obstacle, wait.held_by(), wait.booking().cloned()));
+                cause = Some(Cause::Queued(
+                    discriminant(wait),
+                    obstacle,
+                    wait.held_by(),
+                    wait.booking().cloned(),
+                ));
                 if cause == self.cause {
                     return;
                 }
                 ("waiting", self.wait(wait, other, cluster))
+            }
+            Record::Prioritised { priority, .. } => ("priority", parts(priority)),
+            Record::PassedOver { reason, .. } => {
+                cause = Some(Cause::PassedOver);
+                ("waiting", format!("it is passed over: {reason}"))
             }
             Record::Refused { job, refusal, .. } if is_ours(job) => {
                 ("refused", format!("it can never start: {}", self.obstacle(refusal, cluster)))
@@ -207,4 +220,13 @@ pub(super) fn text(label: &str, run: &str, steps: &[Step], dates: &Dates) -> Str
         write!(text, "\n  {time:width$}  {event}{}: {detail}", until.unwrap_or_default()).ok();
     }
     text
+}
+
+fn parts(priority: &Priority) -> String {
+    let Priority { age, fair_share, size, partition, qos, tres, fair_share_factor, .. } = priority;
+    format!(
+        "{}: age {age:.0}, size {size:.0}, partition {partition:.0}, QOS {qos:.0}, TRES {tres:.0}, \
+         fair share {fair_share:.0} for a factor of {fair_share_factor:.6}",
+        priority.total()
+    )
 }

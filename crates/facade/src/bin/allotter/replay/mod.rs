@@ -17,7 +17,8 @@ use std::collections::BTreeSet;
 
 use allotter::cluster::Refusal;
 use allotter::queue::Policy;
-use allotter::sim::{Faults, Job, Record, Simulation};
+use allotter::sim::{Faults, Job, Record, Simulation, Slurm};
+use allotter::trace::Export;
 use allotter::{Cluster, Placement, Queue};
 use anyhow::{Result, ensure};
 pub(crate) use args::Args;
@@ -30,9 +31,12 @@ use schedule::Schedule;
 use summary::Run;
 use workload::Workload;
 
+use crate::input;
 use crate::output::text;
 use crate::output::{self, OutputFile, UsageError};
-use crate::policies::PlacementName;
+use crate::policies::{PlacementName, QueueName};
+
+const EASY: QueueName = QueueName::Policy(Policy::Easy);
 
 /// More jobs that can never start than this are only counted.
 const REFUSALS_SHOWN: usize = 5;
@@ -41,14 +45,27 @@ const REFUSALS_SHOWN: usize = 5;
 const PROGRESS_STEP: u64 = 1024;
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    let folder = args.folder();
     let queues = match (&*args.queue, &args.schedule) {
-        ([], None) => Policy::ALL,
-        ([], Some(_)) => &[Policy::Easy],
-        (named, _) => named,
+        ([], _) if folder.is_some() => vec![QueueName::Slurm],
+        ([], None) => Policy::ALL.iter().copied().map(QueueName::Policy).collect(),
+        ([], Some(_)) => vec![EASY],
+        (named, _) => named.to_vec(),
     };
+    let placements = match &*args.placement {
+        [] if folder.is_some() => &[PlacementName::FirstFit],
+        [] => &[PlacementName::BestFit],
+        named => named,
+    };
+    if folder.is_none() && queues.contains(&QueueName::Slurm) {
+        return Err(UsageError(
+            "--queue slurm needs the folder of a site's export, which has its settings",
+        )
+        .into());
+    }
     let pairs: Vec<_> = queues
         .iter()
-        .flat_map(|&queue| args.placement.iter().map(move |&placement| (queue, placement)))
+        .flat_map(|&queue| placements.iter().map(move |&placement| (queue, placement)))
         .collect();
     if args.schedule.is_some() && pairs.len() > 1 {
         return Err(
@@ -56,16 +73,30 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
 
-    if args.depth > 1 && !queues.contains(&Policy::Easy) {
+    if args.depth > Some(1) && !queues.contains(&EASY) && !queues.contains(&QueueName::Slurm) {
         output::warn("--depth is ignored, as it applies to easy alone");
     }
 
     let inputs =
         [&args.trace, &args.nodes, &args.reservations, &args.tenants].map(Option::as_deref);
     output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
+    for file in folder.into_iter().flat_map(input::export_files) {
+        output::require_distinct(
+            &[Some(&file)],
+            &[args.schedule.as_deref(), args.report.as_deref()],
+        )?;
+    }
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
     let workload = Workload::load(args)?;
+    let unmodelled: Vec<_> = workload.export().into_iter().flat_map(Export::unmodelled).collect();
+    if !unmodelled.is_empty() && queues.contains(&QueueName::Slurm) {
+        output::warn(&format!(
+            "{}: these settings affect scheduling and are not modelled: {}",
+            workload.name,
+            unmodelled.join(", ")
+        ));
+    }
     if let Some(label) = &args.explain {
         let is_known = workload.jobs().any(|job| job.is_called(label));
         ensure!(
@@ -121,7 +152,11 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     /// Returns the run's figures, unless it is given up, and its warnings.
-    fn play(&self, queue: Policy, placement: PlacementName) -> Result<(Option<Run>, Vec<String>)> {
+    fn play(
+        &self,
+        queue: QueueName,
+        placement: PlacementName,
+    ) -> Result<(Option<Run>, Vec<String>)> {
         let Self { args, workload, .. } = self;
         let built = workload.placement(placement);
         let placement_name = built.name().to_owned();
@@ -135,10 +170,11 @@ impl Replay<'_> {
         let mut history = args.report.is_some().then(History::new);
         let mut schedule = args.schedule.as_deref().map(Schedule::create).transpose()?;
         let (mut warnings, mut unreported) = (Vec::new(), 0);
-        let mut patience =
-            (queue == Policy::Conservative && args.queue.is_empty()).then(Patience::default);
+        let mut patience = (queue == QueueName::Policy(Policy::Conservative)
+            && args.queue.is_empty())
+        .then(Patience::default);
         let is_easy_within = |most| {
-            let easy = self.simulation(Policy::Easy, workload.placement(placement));
+            let easy = self.simulation(EASY, workload.placement(placement));
             easy.run_while(|waiting| waiting <= most, workload.jobs(), |_, _| {}).is_some()
         };
         let goes_on = |waiting| {
@@ -180,16 +216,28 @@ impl Replay<'_> {
         Ok((Some(run), warnings))
     }
 
-    fn simulation(&self, queue: Policy, placement: Placement) -> Simulation {
+    fn simulation(&self, queue: QueueName, placement: Placement) -> Simulation {
         let Self { args, workload, .. } = self;
+        let policy = if let QueueName::Policy(policy) = queue { policy } else { Policy::Easy };
         let mut simulation = Simulation::new(
             workload.cluster.clone(),
-            Queue::new(queue).with_depth(args.depth),
+            Queue::new(policy).with_depth(args.depth.unwrap_or(1)),
             placement,
         )
         .with_services(workload.services())
         .with_grace(args.grace)
         .with_seed(args.seed);
+        if let Some(export) = workload.export() {
+            simulation = simulation.with_outages(export.outages(&workload.cluster));
+            if let Some(period) = workload.period() {
+                simulation = simulation.with_period(period);
+            }
+            if queue == QueueName::Slurm {
+                simulation = simulation.with_slurm(
+                    args.depth.into_iter().fold(export.slurm().clone(), Slurm::with_depth),
+                );
+            }
+        }
         if let Some(allocators) = args.allocators.build(if workload.is_generated() { 4 } else { 0 })
         {
             simulation = simulation.with_allocators(allocators);

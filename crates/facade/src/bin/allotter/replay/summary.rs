@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use allotter::Tier;
-use allotter::queue::Policy;
 use allotter::sim::{Figures, Summary};
 use serde::Serialize;
 
@@ -11,6 +10,7 @@ use super::explain::Step;
 use super::history::History;
 use crate::output::table::Table;
 use crate::output::text::{approximate, percent};
+use crate::policies::QueueName;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Run {
@@ -89,7 +89,7 @@ impl From<Summary> for Waits {
 
 impl Run {
     pub(super) fn new(
-        queue: Policy,
+        queue: QueueName,
         placement: String,
         figures: &Figures,
         mut skipped_by_reason: BTreeMap<String, u64>,

@@ -3,7 +3,7 @@
 use allotter::resource_types::Rounding;
 use allotter::sim::Job;
 use allotter::trace::{HORIZON, Machine};
-use allotter::{Ratio, Span, Time};
+use allotter::{Interval, Ratio, Span, Time};
 use anyhow::{Context, Result, ensure};
 
 use super::dates::Dates;
@@ -121,10 +121,23 @@ impl WhatIf {
 
 impl Arrivals {
     pub(super) fn apply(self, job: Job) -> Option<Job> {
+        if job.is_in_place() {
+            return Some(job);
+        }
         let submit =
             Some(job.submit_time()).filter(|time| (self.from..self.until).contains(time))?;
-        let moved = self.stretch.map(|(first, by)| first + stretched(submit - first, by));
-        Some(job.with_submit_time(moved.unwrap_or(submit)))
+        Some(job.with_submit_time(self.moved(submit)))
+    }
+
+    /// The part of `period` in which jobs still arrive.
+    pub(super) fn within(self, period: Interval) -> Option<Interval> {
+        Interval::new(period.start().max(self.from), self.moved(period.end().min(self.until))).ok()
+    }
+
+    fn moved(self, time: Time) -> Time {
+        self.stretch.map_or(time, |(first, by)| {
+            first.saturating_add(stretched(time.saturating_since(first), by))
+        })
     }
 }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use allotter::config::{Reservations, Zone, parse_tenants};
 use allotter::resource_types::Rounding;
 use allotter::sim::{Job, Service};
-use allotter::trace::{Generator, Machine, Trace, UnknownReservation};
-use allotter::{Cluster, Placement};
+use allotter::trace::{Export, Generator, Machine, Pinned, Trace, UnknownReservation};
+use allotter::{Cluster, Interval, Placement};
 use anyhow::{Context, Result, anyhow};
 
 use super::dates::Dates;
@@ -32,6 +32,7 @@ pub(super) struct Workload {
 
 enum Source {
     Read(Box<Trace>, Machine),
+    Exported(Box<Export>, Machine, Pinned),
     Generated(Generator),
 }
 
@@ -50,7 +51,7 @@ impl Workload {
         if let Some(tenants) = tenants {
             cluster.set_tenants(tenants);
         }
-        let logged = if let Source::Read(trace, _) = &source { trace.unix_start() } else { None };
+        let logged = source.trace().and_then(Trace::unix_start);
         let dates = Dates::new(zone, logged, args.trace_start.as_deref())?;
 
         let file = file.zip(args.reservations.as_deref().map(input::name));
@@ -64,7 +65,9 @@ impl Workload {
         let jobs = source
             .jobs(&reservations)
             .map_err(|error| anyhow!("{name}: {error} among those admitted from --reservations"))?;
-        let arrivals = args.what_if.arrivals(&dates, jobs.map(|job| job.submit_time()))?;
+        let arrivals = args
+            .what_if
+            .arrivals(&dates, jobs.filter(|job| !job.is_in_place()).map(|job| job.submit_time()))?;
 
         let workload = Self { name, cluster, dates, reservations, source, arrivals };
         if let Some((_, name)) = &file {
@@ -82,6 +85,16 @@ impl Workload {
 
     pub(super) fn is_generated(&self) -> bool {
         matches!(self.source, Source::Generated(_))
+    }
+
+    pub(super) fn export(&self) -> Option<&Export> {
+        if let Source::Exported(export, ..) = &self.source { Some(export) } else { None }
+    }
+
+    /// What is played of the period that was exported.
+    pub(super) fn period(&self) -> Option<Interval> {
+        let period = self.export()?.period()?;
+        self.arrivals.map_or(Some(period), |arrivals| arrivals.within(period))
     }
 
     pub(super) fn jobs(&self) -> Box<dyn Iterator<Item = Job> + '_> {
@@ -102,7 +115,7 @@ impl Workload {
 
     /// How many records of the trace are not played, by reason.
     pub(super) fn skipped(&self) -> BTreeMap<String, u64> {
-        let Source::Read(trace, _) = &self.source else { return BTreeMap::new() };
+        let Some(trace) = self.source.trace() else { return BTreeMap::new() };
         trace.remarks().skipped().map(|(reason, count)| (reason.to_owned(), count)).collect()
     }
 
@@ -118,6 +131,14 @@ impl Workload {
 }
 
 impl Source {
+    fn trace(&self) -> Option<&Trace> {
+        match self {
+            Self::Read(trace, _) => Some(trace),
+            Self::Exported(export, ..) => Some(export.trace()),
+            Self::Generated(_) => None,
+        }
+    }
+
     fn jobs<'a>(
         &'a self,
         reservations: &'a Admitted,
@@ -126,6 +147,7 @@ impl Source {
             Self::Read(trace, machine) => {
                 Box::new(trace.jobs_with(machine, |name| reservations.id(name))?)
             }
+            Self::Exported(export, machine, pinned) => Box::new(export.jobs(machine, pinned)),
             Self::Generated(generator) => Box::new(generator.jobs()),
         })
     }
@@ -154,6 +176,14 @@ fn read(args: &Args, path: &Path, zone: &Zone) -> Result<(String, Source, Cluste
     }
     let machine = args.nodes.as_deref().map(|nodes| input::read_nodes(&reader, nodes, path));
     let machine = machine.transpose()?;
+    if args.folder().is_some() {
+        let export = input::read_export(&reader, path, machine.as_ref())?;
+        let machine = args.what_if.machine(machine.unwrap_or_else(|| export.machine().clone()))?;
+        let mut cluster = machine.cluster(allotter::schema()).context(name.clone())?;
+        let pinned = export.reserve_on(&mut cluster);
+        pinned.notes().for_each(|note| output::warn(&format!("{name}: {note}")));
+        return Ok((name, Source::Exported(Box::new(export), machine, pinned), cluster));
+    }
     let trace = input::read_jobs(&reader, path, machine.as_ref())?;
     let machine = machine.or_else(|| trace.machine().cloned()).or_else(|| {
         trace.peak_machine().inspect(|machine| {

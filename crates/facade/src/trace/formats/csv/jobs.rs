@@ -184,6 +184,7 @@ fn labels(row: &Row<'_>) -> Labels {
         user: first(&[&USER, &OWNER]),
         account: first(&[&ACCOUNT]),
         partition: first(&[&PARTITION]),
+        ..Labels::default()
     }
 }
 

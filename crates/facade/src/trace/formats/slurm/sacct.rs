@@ -1,16 +1,19 @@
 //! Slurm's accounting records, as `sacct -P` prints them.
 
+use std::num::NonZeroU32;
+
 use resource_types::Dialect::Slurm;
 use resource_types::{Span, Unit};
 
 use super::gres::Gres;
 use super::heterogeneous::Heterogeneous;
+use super::host_list;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::{MILLICORES, Machine, Sharing};
-use crate::trace::text::header::{Column, Header};
+use crate::trace::text::header::{Column, Header, Measure};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row};
 use crate::trace::text::time::TimeParser;
@@ -32,8 +35,10 @@ static ASKED_NODES: Column = Column::plain("reqnodes");
 static MEMORY: Column = Column::plain("reqmem");
 static GIVEN_GRES: Column = Column::plain("allocgres");
 static ASKED_GRES: Column = Column::plain("reqgres");
-static OTHER: Column =
-    Column::plain("jobname group state qos exitcode priority reservation comment nodelist");
+static QOS: Column = Column::of(Measure::Label, "qos");
+static RESERVATION: Column = Column::of(Measure::Label, "reservation");
+static HOSTS: Column = Column::of(Measure::Label, "nodelist");
+static OTHER: Column = Column::plain("jobname group state exitcode priority comment");
 
 pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
@@ -56,6 +61,9 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &PARTITION,
     &ACCOUNT,
     &USER,
+    &QOS,
+    &RESERVATION,
+    &HOSTS,
     &OTHER,
 ];
 
@@ -129,7 +137,7 @@ fn logged_job(
     let limit = match known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit invalid")) {
         Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
         Some(cell) => cell.span(Slurm, Span::MINUTE)?,
-        None => run,
+        None => trace.site.max_times.get(row.text(&PARTITION)).map_or(run, |&most| most.max(run)),
     };
 
     let tres = |column| known(column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
@@ -163,15 +171,21 @@ fn logged_job(
         trace.remarks.note("a job that asked for several GPU models may get any mix of them");
     }
 
+    let is_in_place = start.is_some() && start < trace.site.period_start;
+    let hosts = known(&HOSTS).filter(|_| is_in_place).map(|list| {
+        host_list::expand(list.text)
+            .ok_or_else(|| list.error("is not a host list such as n[01-16]"))
+    });
     let constraints = NodeConstraints {
+        hosts: hosts.transpose()?.unwrap_or_default().join(","),
         models: models.join("|"),
         shards: shards.filter(|&(_, count)| count > 0 && cards.unwrap_or(0) == 0),
         partitions: row.text(&PARTITION).to_owned(),
         ..NodeConstraints::default()
     };
-    let [account, user, partition] =
-        [&ACCOUNT, &USER, &PARTITION].map(|column| row.text(column).to_owned());
-    let labels = Labels { tenant: account.clone(), user, account, partition };
+    let [account, user, partition, qos, reservation] =
+        [&ACCOUNT, &USER, &PARTITION, &QOS, &RESERVATION].map(|column| row.text(column).to_owned());
+    let labels = Labels { tenant: account.clone(), user, account, partition, qos, reservation };
     let id = row.text(&RAW_ID).parse().unwrap_or(trace.next_id());
     Ok(Ok(LoggedJob {
         limit: if limit.is_zero() { run } else { limit },
@@ -180,6 +194,7 @@ fn logged_job(
         memory,
         cards: cards.unwrap_or(0),
         nodes,
+        billing: given.billing.or(asked.billing).and_then(NonZeroU32::new),
         constraints_id: trace.constraints.intern(constraints),
         labels_id: trace.labels.intern(labels),
         ..LoggedJob::new(line, id, submit, run).named(name)
@@ -189,6 +204,7 @@ fn logged_job(
 #[derive(Default)]
 struct Tres<'a> {
     cpus: Option<u32>,
+    billing: Option<u32>,
     memory: Option<u64>,
     nodes: Option<u32>,
     cards: Option<u32>,
@@ -211,6 +227,7 @@ impl<'a> Tres<'a> {
             let amount = cell.part(amount.trim());
             match (&*name.to_ascii_lowercase(), model) {
                 ("cpu", _) => size.cpus = Some(amount.count(Slurm, u32::MAX)?),
+                ("billing", _) => size.billing = amount.count(Slurm, u32::MAX).ok(),
                 ("mem", _) => size.memory = Some(amount.amount(Slurm, Unit::Mebi, Unit::One)?),
                 ("node", _) => size.nodes = Some(amount.count(Slurm, Machine::MAX_NODES)?),
                 ("gres/gpu", None) => size.cards = Some(amount.count(Slurm, Machine::MAX_DEVICES)?),

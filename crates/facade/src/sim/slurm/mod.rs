@@ -1,0 +1,84 @@
+//! How a Slurm site orders and limits its jobs. The queue does the rest.
+
+mod controller;
+mod fair_tree;
+mod limits;
+mod line;
+mod priority;
+mod tres;
+
+use std::collections::HashMap;
+
+pub(super) use controller::Controller;
+pub(crate) use limits::Limits;
+pub(crate) use priority::Multifactor;
+pub use priority::Priority;
+use resource_types::Span;
+pub(crate) use tres::{Kind, Tres};
+
+use crate::queue::Queue;
+
+/// A site's scheduling settings, from [`Export::slurm`](crate::trace::Export::slurm): its priorities, its
+/// accounts and their limits, and how it backfills. See [`Simulation::with_slurm`](super::Simulation::with_slurm).
+#[derive(Debug, Clone)]
+pub struct Slurm {
+    pub(crate) multifactor: Multifactor,
+    /// `bf_max_job_test`.
+    pub(crate) depth: u32,
+    /// `bf_window`.
+    pub(crate) window: Span,
+    /// Each comes after its parent, and the first is the root.
+    pub(crate) associations: Vec<Association>,
+    pub(crate) qos: HashMap<String, Qos>,
+    pub(crate) partitions: HashMap<String, Partition>,
+}
+
+/// An account, or a user of one.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Association {
+    pub(crate) parent: Option<usize>,
+    pub(crate) account: String,
+    pub(crate) user: Option<String>,
+    /// Empty for any.
+    pub(crate) partition: String,
+    /// `None` for `parent`.
+    pub(crate) shares: Option<u32>,
+    /// Of all the jobs beneath it together.
+    pub(crate) group: Limits,
+    /// Of a user's jobs.
+    pub(crate) own: Limits,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Qos {
+    /// Its priority factor.
+    pub(crate) factor: f64,
+    pub(crate) usage_factor: f64,
+    pub(crate) group: Limits,
+    pub(crate) per_user: Limits,
+    pub(crate) per_account: Limits,
+    /// `OverPartQOS`: its limits go before those of the partition's QOS.
+    pub(crate) overrides_partition: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Partition {
+    /// Its priority factor.
+    pub(crate) factor: f64,
+    pub(crate) tier: u32,
+    pub(crate) qos: String,
+    /// What its nodes add up to.
+    pub(crate) size: Tres<u64>,
+}
+
+impl Slurm {
+    /// Looks at so many waiting jobs of each partition, in place of the site's `bf_max_job_test`; at least one.
+    #[must_use]
+    pub fn with_depth(self, depth: u32) -> Self {
+        Self { depth: depth.max(1), ..self }
+    }
+
+    pub(super) fn queue(&self) -> Queue {
+        Queue::with_whole_nodes(self.depth, self.window)
+    }
+}

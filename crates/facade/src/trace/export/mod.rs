@@ -1,0 +1,228 @@
+//! A folder of what a Slurm site's own commands print.
+
+mod associations;
+mod calendar;
+mod config;
+mod folder;
+mod partitions;
+mod qos;
+mod tres;
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+
+pub use calendar::Pinned;
+use calendar::{Event, Period, Reserved};
+pub use folder::ExportError;
+use folder::Folder;
+use hashbrown::HashMap;
+use opportunistic::NodeId;
+use resource_types::{Interval, Span, Time};
+
+use super::log::SiteFacts;
+use super::{Machine, Reader, Trace};
+use crate::cluster::Cluster;
+use crate::sim::{Job, Slurm};
+
+/// The settings that affect scheduling and are not modelled, as Slurm names them.
+type Unmodelled = BTreeSet<String>;
+
+/// A Slurm site's jobs, nodes, settings, reservations and outages, from [`Reader::read_export`].
+///
+/// ```no_run
+/// use allotter::queue::Policy;
+/// use allotter::sim::Simulation;
+/// use allotter::trace::Reader;
+/// use allotter::{Placement, Queue};
+///
+/// let export = Reader::new().read_export(|name| std::fs::File::open(format!("site/{name}")))?;
+/// let mut cluster = export.machine().cluster(allotter::schema())?;
+/// let (pinned, outages) = (export.reserve_on(&mut cluster), export.outages(&cluster));
+/// let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::first_fit())
+///     .with_slurm(export.slurm().clone())
+///     .with_outages(outages)
+///     .run(export.jobs(export.machine(), &pinned));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Export {
+    trace: Trace,
+    machine: Machine,
+    slurm: Slurm,
+    reservations: Vec<Reserved>,
+    events: Vec<Event>,
+    period: Option<Interval>,
+    /// By line, how long the jobs that were waiting when the period began had waited.
+    waited: HashMap<u64, Span>,
+    notes: Vec<String>,
+    unmodelled: Unmodelled,
+}
+
+impl Reader {
+    /// Reads `jobs.txt` and `nodes.txt`, and those of `config.txt`, `partitions.txt`, `associations.txt`, `qos.txt`,
+    /// `reservations.txt`, `events.txt` and `period.txt` that are there. Settings that are not given have Slurm's defaults.
+    ///
+    /// `open` is given a file's name, and says [`NotFound`](io::ErrorKind::NotFound) of one that is not there.
+    ///
+    /// # Errors
+    ///
+    /// Reports the first file that cannot be read, with its line.
+    pub fn read_export<R: Read>(
+        &self,
+        mut open: impl FnMut(&str) -> io::Result<R>,
+    ) -> Result<Export, ExportError> {
+        let mut folder = Folder::new(&mut open, self.clone());
+        let period = folder.optional("period.txt", Period::read)?;
+        if let Some(zone) = period.as_ref().and_then(|period| period.zone.clone()) {
+            folder.reader.zone = Some(zone);
+        }
+        let period = period.map(|period| period.interval);
+        let config = folder.optional("config.txt", config::read)?.unwrap_or_default();
+        let (partitions, max_times) = folder
+            .optional("partitions.txt", |file| partitions::read(file, &config))?
+            .unwrap_or_default();
+        let qos = folder.optional("qos.txt", |file| qos::read(file, &config))?.unwrap_or_default();
+        let associations =
+            folder.optional("associations.txt", |file| associations::read(file, &config))?;
+
+        let machine = folder.required("nodes.txt", Self::read_nodes)?;
+        let facts = SiteFacts { period_start: period.map(Interval::start), max_times };
+        let mut trace =
+            folder.required("jobs.txt", |reader, input| reader.read_jobs_of(input, facts))?;
+        if !config.counts_memory {
+            trace.forget_memory();
+        }
+        let origin = trace.unix_start().unwrap_or_default();
+        let reservations =
+            folder.optional("reservations.txt", |file| calendar::reservations(file, origin))?;
+        let events = folder.optional("events.txt", |file| calendar::events(file, origin))?;
+        let period =
+            period.and_then(|period| calendar::rebased(period.start(), period.end(), origin));
+        let waited = period.map(|period| trace.begin_at(period.start())).unwrap_or_default();
+
+        let mut multifactor = config.multifactor;
+        multifactor.boot = config.boot.map_or(Time::ZERO, |boot| calendar::since(boot, origin));
+        let associations = associations::with_users_of(
+            associations,
+            &trace,
+            multifactor.fair_share > 0.0,
+            &mut folder.notes,
+        );
+        let slurm = Slurm {
+            multifactor,
+            depth: config.depth,
+            window: config.window,
+            associations,
+            qos,
+            partitions,
+        };
+        let (mut notes, unmodelled) = folder.finish();
+        notes.extend(unlisted(&slurm, &trace));
+        Ok(Export {
+            trace,
+            machine,
+            slurm,
+            reservations: reservations.unwrap_or_default(),
+            events: events.unwrap_or_default(),
+            period,
+            waited,
+            notes,
+            unmodelled,
+        })
+    }
+}
+
+impl Export {
+    /// Its `jobs.txt`. [`Self::jobs`] gives them as the site ran them.
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    /// Its `nodes.txt`.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// How it schedules.
+    pub fn slurm(&self) -> &Slurm {
+        &self.slurm
+    }
+
+    /// The period that was exported, in the trace's time, if `period.txt` notes it. Jobs that were running when it
+    /// began are [in place](Job::is_in_place), and those that were waiting arrive then, with their age.
+    pub fn period(&self) -> Option<Interval> {
+        self.period
+    }
+
+    /// Sentences for the user on what was left out or assumed, beside the remarks of the trace and the machine.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
+    }
+
+    /// The settings in force that affect scheduling and are not modelled.
+    pub fn unmodelled(&self) -> impl Iterator<Item = &str> {
+        self.unmodelled.iter().map(String::as_str)
+    }
+
+    /// Pins the site's reservations on `cluster`. Where they overlap, maintenance goes first, and then the earlier.
+    pub fn reserve_on(&self, cluster: &mut Cluster) -> Pinned {
+        let mut pinned = Pinned::new(&self.reservations, cluster);
+        pinned.note_strays(self.trace.logged().filter_map(|(job, labels)| {
+            (!labels.reservation.is_empty()).then_some((
+                &*labels.reservation,
+                job.submit,
+                job.limit,
+            ))
+        }));
+        pinned
+    }
+
+    /// When each node of `cluster` was out of service, within the period.
+    pub fn outages(&self, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
+        let from = self.period.map_or(Time::ZERO, Interval::start);
+        let outage = |event: &Event| {
+            let during = Interval::new(event.during.start().max(from), event.during.end()).ok()?;
+            Some((cluster.find_node(&event.host)?.id(), during))
+        };
+        self.events.iter().filter_map(outage).collect()
+    }
+
+    /// Like [`Trace::jobs`], with each job in its reservation.
+    pub fn jobs<'a>(
+        &'a self,
+        machine: &Machine,
+        pinned: &'a Pinned,
+    ) -> impl ExactSizeIterator<Item = Job> + use<'a> {
+        let jobs = self.trace.jobs_in_no_reservation(machine);
+        jobs.zip(self.trace.logged()).map(|(mut job, (logged, labels))| {
+            job.is_in_place = self.period.is_some_and(|period| logged.submit < period.start());
+            job.waited_before = self.waited.get(&logged.line).copied().unwrap_or_default();
+            match pinned.find(&labels.reservation, logged.submit, logged.limit) {
+                Some(id) => job.map_request(|request| request.with_reservation(id)),
+                None => job,
+            }
+        })
+    }
+}
+
+/// Notes on the partitions and QOS that jobs name and their files do not.
+fn unlisted(slurm: &Slurm, trace: &Trace) -> Vec<String> {
+    let (mut partitions, mut qos) = (BTreeSet::new(), BTreeSet::new());
+    for labels in trace.labels.values() {
+        if !slurm.partitions.is_empty() && !slurm.partitions.contains_key(&labels.partition) {
+            partitions.insert(&*labels.partition);
+        }
+        if !slurm.qos.is_empty() && !slurm.qos.contains_key(&labels.qos) {
+            qos.insert(&*labels.qos);
+        }
+    }
+    let note = |(file, names): (&str, BTreeSet<&str>)| {
+        let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
+        let first = super::error::quote(names.first()?);
+        Some(format!(
+            "{file} lacks {} that jobs name, such as {first}; those get no priority or limits from it",
+            names.len()
+        ))
+    };
+    [("partitions.txt", partitions), ("qos.txt", qos)].into_iter().filter_map(note).collect()
+}
