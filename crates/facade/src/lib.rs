@@ -8,6 +8,8 @@ pub mod config;
 #[cfg_attr(not(feature = "config"), expect(unreachable_pub, reason = "only `config` exports it"))]
 mod duration;
 pub mod executors;
+#[cfg(any(feature = "config", feature = "sim"))]
+mod host_list;
 mod journal;
 pub mod node;
 pub mod placement;

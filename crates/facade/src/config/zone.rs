@@ -105,6 +105,11 @@ pub(super) fn clock_changes(zone: &str, start: Time, last: Time, most: usize) ->
     changes.take_while(|change| change.timestamp().as_millisecond() <= last.as_millis()).count()
 }
 
+/// Whether a plan can repeat with this period.
+pub(super) fn divides_a_week(period: Span) -> bool {
+    Span::WEEK.as_millis().is_multiple_of(period.as_millis())
+}
+
 fn in_jiff(zone: &str, time: Time) -> Option<(TimeZone, Timestamp)> {
     TimeZone::get(zone).ok().zip(Timestamp::from_millisecond(time.as_millis()).ok())
 }

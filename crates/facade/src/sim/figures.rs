@@ -23,6 +23,7 @@ pub struct Figures {
     pub(super) idle_won_back: f64,
     pub(super) preemptions: u64,
     pub(super) interruptions: u64,
+    pub(super) cut_at_limit: u64,
     pub(super) work_lost: f64,
     pub(super) locality: [u64; 3],
     pub(super) straddles: Straddles,
@@ -81,6 +82,11 @@ impl Figures {
     /// The share of the CPU time left idle by guaranteed work that opportunistic work put to use.
     pub fn idle_won_back(&self) -> f64 {
         self.idle_won_back
+    }
+
+    /// How many jobs were stopped at their time limit, short of their run time.
+    pub fn cut_at_limit(&self) -> u64 {
+        self.cut_at_limit
     }
 
     /// How many containers or gangs were preempted.

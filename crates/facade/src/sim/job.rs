@@ -112,6 +112,10 @@ impl Job {
         self.run.min(self.request.time_limit())
     }
 
+    pub(super) fn is_cut_at_limit(&self) -> bool {
+        self.run > self.request.time_limit()
+    }
+
     /// How many tasks it has.
     pub fn tasks(&self) -> u32 {
         self.tasks

@@ -25,6 +25,7 @@ pub(super) struct Tally {
     pub(super) executor_seconds_wanted: f64,
     pub(super) executor_seconds_had: f64,
     pub(super) services_short: u64,
+    cut_at_limit: u64,
     locality: [u64; 3],
     pub(super) straddles: Straddles,
     /// By `Tier`.
@@ -45,6 +46,7 @@ impl Tally {
         let (request, wait) = (job.request(), start.saturating_since(job.submit_time()));
         self.waits[request.tier() as usize].push(wait);
         self.recorded_waits.extend(job.recorded_wait());
+        self.cut_at_limit += u64::from(job.is_cut_at_limit());
         self.responses.push(now.saturating_since(job.submit_time()));
         self.slowdown += ((wait.as_secs_f64() + job.run_time().as_secs_f64())
             / job.run_time().max(SLOWDOWN_FLOOR).as_secs_f64())
@@ -116,6 +118,7 @@ impl Tally {
             idle_won_back: share(self.opportunistic_cpu, cpu - self.guaranteed_cpu),
             preemptions: self.preemptions,
             interruptions: self.interruptions,
+            cut_at_limit: self.cut_at_limit,
             work_lost: self.lost_cpu,
             locality: self.locality,
             straddles: self.straddles,

@@ -31,6 +31,8 @@ pub struct Trace {
     pub(super) counts_processors: bool,
     /// Whether a job on several nodes has whole CPUs on each.
     pub(super) has_whole_cpus: bool,
+    /// Whether it is Slurm's and names no GPU, which Slurm records only if it is told to.
+    pub(super) may_omit_gpus: bool,
     pub(super) remarks: Remarks,
 }
 
@@ -90,6 +92,11 @@ impl Trace {
         self.unix_start.map(|seconds| Time::from_millis(seconds.saturating_mul(1000)))
     }
 
+    /// When its last job is submitted.
+    pub fn last_submission(&self) -> Option<Time> {
+        self.jobs.last().map(|job| job.submit)
+    }
+
     /// What was left out or assumed.
     pub fn remarks(&self) -> &Remarks {
         &self.remarks
@@ -128,6 +135,14 @@ impl Trace {
         ]
         .into_iter()
         .filter_map(|(what, is_unknown)| is_unknown.then_some(what))
+    }
+
+    /// Sentences for the user on what `machine` suggests that the log failed to record.
+    pub fn notes_on(&self, machine: &Machine) -> impl Iterator<Item = String> + use<> {
+        let has_gpus = machine.nodes().any(|node| node.capacity().get(GPU) > 0);
+        let note = "the nodes have GPUs and no job has any; Slurm records them only if \
+                    AccountingStorageTRES has gres/gpu, and sacct shows them in AllocTRES";
+        (self.may_omit_gpus && has_gpus).then(|| note.to_owned()).into_iter()
     }
 
     /// The jobs as requests on [`machine`'s cluster](Machine::cluster). Each is made as it is asked for,
@@ -175,6 +190,7 @@ impl Trace {
             jobs: Vec::new(),
             components: HashMap::new(),
             has_whole_cpus: false,
+            may_omit_gpus: false,
             constraints: Interner::new(),
             labels: Interner::new(),
             copies: 0,
@@ -204,6 +220,13 @@ impl Trace {
             }
             Ok(job) => {
                 self.count_copies(job.line, u64::from(job.tasks - 1))?;
+                if self.jobs.len() == self.jobs.capacity() {
+                    // Doubling past the limit would ask for memory that no file can use.
+                    let more = self.jobs.len().clamp(1, Self::MAX_JOBS - self.jobs.len());
+                    let cause = std::io::ErrorKind::OutOfMemory.into();
+                    (self.jobs.try_reserve_exact(more))
+                        .map_err(|_| ReadError::Io { line: job.line, cause })?;
+                }
                 self.jobs.push(job);
             }
         }
@@ -253,6 +276,7 @@ impl Trace {
                     .to_owned(),
             ));
         }
+        self.remarks.note_any(parser.repeated_hour.note());
         let first = self.jobs.iter().map(|job| job.submit).min();
         if let Some(first) = first.filter(|_| parser.is_dated()) {
             let seconds = first.as_millis() / 1000;
@@ -268,8 +292,9 @@ impl Trace {
         if self.jobs.is_empty() && self.remarks.skipped().next().is_none() {
             return Err(ReadError::Empty { what: "jobs" });
         }
-        if !self.jobs.is_sorted_by_key(|job| job.submit) {
-            self.jobs.sort_by_key(|job| job.submit);
+        self.remarks.note_counts();
+        if !self.jobs.is_sorted_by_key(|job| (job.submit, job.line)) {
+            self.jobs.sort_by_key(|job| (job.submit, job.line));
         }
         Ok(self)
     }

@@ -108,7 +108,7 @@ impl Reader {
         let mut lines = Lines::new(input)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
-        let parser = TimeParser::new(zone, self.date_order, lines.head());
+        let parser = TimeParser::new(zone, self.date_order);
         match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {
             JobsFormat::Swf => swf::read(&mut lines, &mut trace)?,
             JobsFormat::Sls => sls::read_jobs(&mut lines, &mut trace)?,

@@ -11,6 +11,8 @@ pub struct Remarks {
     skips_bad: bool,
     skipped: BTreeMap<String, u64>,
     notes: Vec<String>,
+    /// Notes that still lack their number, and that number so far.
+    counts: BTreeMap<&'static str, u64>,
 }
 
 impl Remarks {
@@ -40,6 +42,17 @@ impl Remarks {
     pub(super) fn note_any(&mut self, note: Option<String>) {
         if let Some(note) = note {
             self.note(note);
+        }
+    }
+
+    /// Counts one more of `what`, for a note that gives their number.
+    pub(super) fn count(&mut self, what: &'static str) {
+        *self.counts.entry(what).or_default() += 1;
+    }
+
+    pub(super) fn note_counts(&mut self) {
+        for (what, count) in std::mem::take(&mut self.counts) {
+            self.note(format_args!("{what}: {count}"));
         }
     }
 

@@ -14,6 +14,8 @@ mod hardware;
 mod kube;
 mod model;
 #[cfg(feature = "cli")]
+mod ordinary_files;
+#[cfg(feature = "cli")]
 mod pack;
 mod placement;
 #[cfg(feature = "cli")]

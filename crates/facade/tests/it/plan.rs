@@ -268,7 +268,7 @@ fn errors_name_the_file_line_entry_and_cause() {
     let from = |rest| format!("id = 'a'; resources.gpu = 1; start = '2027-03-01 22:00'; {rest}");
     let entries = [
         "duration = '1h'; every = '0d'",
-        "duration = '1h'; every = '5h'",
+        "duration = '1m'; every = '11m'",
         "duration = '1ms'; every = '2ms'",
         "duration = '25h'; every = '1d'",
         "duration = '1h'; every = '1mo'",

@@ -57,3 +57,16 @@ fn a_bad_record_names_its_line_and_key() {
         [("CPUEfctv=6", "CPUEfctv=six"), ("Limit=1024", "Limit=5000"), ("RealMemory=2048", "")];
     assert_snapshot!(faults.map(|(good, bad)| describe(&SCONTROL.replace(good, bad))).join("\n"));
 }
+
+#[test]
+fn long_sinfo_has_states_weights_and_reasons_with_spaces() {
+    assert_snapshot!(describe(
+        "Mon Mar 02 09:00:00 2026
+NODELIST   NODES PARTITION       STATE CPUS    S:C:T MEMORY TMP_DISK WEIGHT AVAIL_FE REASON
+c01            1    batch*        idle 32     2:8:2   1024        0     20   (null) none
+c02            1    batch*       down* 32     2:8:2   1024        0      1   (null) Not responding
+c02            1     debug       down* 32     2:8:2   1024        0      1   (null) Not responding
+c03            1    batch*    draining 32     2:8:2   1024        0      1   ib,avx \"bad disk, see ti
+c04            1    batch*      future 32     2:8:2   1024        0      1   (null) none"
+    ));
+}

@@ -163,4 +163,5 @@ pub(crate) fn warn_of_unknown(trace: &Trace, machine: &Machine) {
     for what in trace.unknown_to(machine) {
         output::warn(&format!("the nodes have no {what}, so that part of each request is ignored"));
     }
+    trace.notes_on(machine).for_each(|note| output::warn(&note));
 }

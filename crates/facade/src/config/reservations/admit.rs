@@ -8,17 +8,23 @@ use rle_plan::{
     Agent, AgentError, Plan, Reservation, ReservationError, ReservationId, ReserveError,
 };
 
-use super::entry::{Entry, Schedule, Staged};
-use super::series::END_EARLIER;
+use super::continuation::continued;
+use super::entry::{ALL, Entry, Schedule, Staged};
+use super::series::{END_EARLIER, MOST_LISTED};
 use super::{Rejection, Reservations};
 use crate::cluster::{self, Cluster, Pins};
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::overlay;
+use crate::config::zone::divides_a_week;
+use crate::request::NodeSet;
 
 const MOST_WAVES: usize = 256;
 
 /// The most waves times clock changes in one series, each wave being placed anew at each change.
 const MOST_PLACINGS: usize = 10_000;
+
+/// The most nodes times listed occurrences in one series, as each node keeps its own copy of them.
+const MOST_PINS: usize = 2_000_000;
 
 type Outcome = Result<(ReservationId, Reservation), Rejection>;
 
@@ -46,7 +52,7 @@ impl<'a> Admission<'a> {
         self.entry.owner.as_deref()
     }
 
-    /// The nodes that it pins, in alphabetical order; none if it is pooled.
+    /// The nodes that it pins, in alphabetical order; none if it is pooled. `ALL` stands for every node.
     pub fn nodes(&self) -> &'a [String] {
         &self.entry.nodes
     }
@@ -86,12 +92,16 @@ impl Reservations {
         let names = self.entries.iter().flat_map(|entry| &entry.nodes);
         let numbers: BTreeMap<_, _> = names.zip((0..).map(NodeId::new)).collect();
         let admit = |entry: &'a Entry| {
-            let nodes: Vec<_> = entry.nodes.iter().map(|name| numbers[name]).collect();
+            let nodes: Vec<_> = if entry.pins_all() {
+                numbers.iter().map(|(name, &node)| (name.as_str(), node)).collect()
+            } else {
+                entry.nodes.iter().map(|name| (name.as_str(), numbers[name])).collect()
+            };
             let pinning = Pinning { pins: &pins, nodes: &nodes, origin: Time::ZERO };
             let outcome = match planner.propose(entry, None, pinning)? {
                 Ok(reservation) => {
                     let id = planner.enter(entry, &reservation, None)?;
-                    pins.insert(id, &reservation, nodes.into_iter().collect());
+                    pins.insert(id, &reservation, nodes.iter().map(|&(_, node)| node).collect());
                     Ok(reservation)
                 }
                 Err(rejection) => {
@@ -121,14 +131,45 @@ impl Reservations {
         *cluster = trial;
         Ok(admissions)
     }
+
+    /// Keeps up, past the [horizon](Self::horizon), the room of the series that only it stops. A job that fits
+    /// no gap between their occurrences is then refused, and does not wait for them to stop. No job can
+    /// draw on that room.
+    ///
+    /// `admissions` are what [`reserve_on`](Self::reserve_on) gave for this `cluster` and `origin`.
+    pub fn reserve_past_horizon(
+        &self,
+        admissions: &[Admission<'_>],
+        cluster: &mut Cluster,
+        origin: Time,
+    ) {
+        for Admission { entry, outcome, .. } in admissions {
+            let (Some(horizon), true, Some(every), Ok(held)) =
+                (self.horizon, entry.is_endless, entry.every, outcome)
+            else {
+                continue;
+            };
+            let nodes = nodes_on(entry, cluster).unwrap_or_default();
+            let nodes: NodeSet = nodes.into_iter().map(|(_, node)| node).collect();
+            for series in
+                continued(held, every, horizon).filter_map(|series| since(origin, &series).ok())
+            {
+                // One that finds no room clashes with another there, which keeps that room in its stead.
+                let _ = if nodes.is_empty() {
+                    cluster.reserve(series)
+                } else {
+                    cluster.reserve_nodes(&series, &nodes)
+                };
+            }
+        }
+    }
 }
 
 /// The nodes that an entry would pin, and what pins them already.
 #[derive(Clone, Copy)]
 pub(super) struct Pinning<'a> {
     pub(super) pins: &'a Pins,
-    /// In the order of the entry's names.
-    pub(super) nodes: &'a [NodeId],
+    pub(super) nodes: &'a [(&'a str, NodeId)],
     /// The Unix time of the pins' time zero.
     origin: Time,
 }
@@ -163,12 +204,12 @@ impl<'a> Planner<'a> {
         origin: Time,
     ) -> Result<Outcome> {
         let rejected = |reason: String| Ok(Err(Rejection::because(reason)));
-        let (mut nodes, mut size) = (Vec::new(), None);
-        for name in &entry.nodes {
-            let Some(node) = cluster.find_node(name) else {
-                return rejected(format!("the cluster has no node {name:?}"));
-            };
-            nodes.push(node.id());
+        let nodes = match nodes_on(entry, cluster) {
+            Ok(nodes) => nodes,
+            Err(name) => return rejected(format!("the cluster has no node {name:?}")),
+        };
+        let mut size = None;
+        for node in nodes.iter().filter_map(|&(_, node)| cluster.node(node)) {
             *size.get_or_insert(Resource::ZERO) += node.spec().capacity();
         }
         let pinning = Pinning { pins: cluster.pins(), nodes: &nodes, origin };
@@ -177,10 +218,11 @@ impl<'a> Planner<'a> {
             Err(rejection) => return Ok(Err(rejection)),
         };
         let shifted = since(origin, &reservation).map_err(|cause| entry.place.error(cause))?;
+        let nodes: NodeSet = nodes.into_iter().map(|(_, node)| node).collect();
         let reserved = if nodes.is_empty() {
             cluster.reserve(shifted)
         } else {
-            cluster.reserve_nodes(&shifted, &nodes.into_iter().collect())
+            cluster.reserve_nodes(&shifted, &nodes)
         };
         match reserved {
             Ok(id) => self.enter(entry, &reservation, Some(id)).map(|_| Ok((id, reservation))),
@@ -209,6 +251,15 @@ impl<'a> Planner<'a> {
                 rejected @ Err(_) => return Ok(rejected),
             },
         };
+        let is_listed = entry.every.is_some_and(|every| !divides_a_week(every));
+        let (nodes, listed) =
+            (pinning.nodes.len(), || reservation.occurrences(Interval::ALL).count());
+        if is_listed && nodes * listed() > MOST_PINS {
+            return Err(entry.place.error(format_args!(
+                "its {} occurrences are too many for {nodes} nodes; {END_EARLIER}",
+                listed()
+            )));
+        }
         Ok(self.check(entry, reservation, pinning))
     }
 
@@ -219,7 +270,7 @@ impl<'a> Planner<'a> {
         reservation: Reservation,
         Pinning { pins, nodes, origin }: Pinning<'_>,
     ) -> Result<Reservation, Rejection> {
-        for (name, &node) in entry.nodes.iter().zip(nodes) {
+        for &(name, node) in nodes {
             if let Ok(shifted) = since(origin, &reservation)
                 && let Some((at, holders)) = pins.conflict(node, &shifted)
             {
@@ -258,10 +309,33 @@ impl<'a> Planner<'a> {
 
     fn place(&self, entry: &Entry, staged: &Staged) -> Result<Result<Reservation, Rejection>> {
         self.check_waves(entry, staged)?;
+        if !staged.listed_windows.is_empty() {
+            return self.place_in_each_window(entry, staged);
+        }
         match staged.agent.propose(&self.plan, &staged.in_every_window(entry)) {
             Ok(proposal) => Ok(Ok(proposal.into_reservation())),
             Err(error) => self.agent_rejection(entry, &error).map(Err),
         }
+    }
+
+    fn place_in_each_window(
+        &self,
+        entry: &Entry,
+        staged: &Staged,
+    ) -> Result<Result<Reservation, Rejection>> {
+        let mut parts = Vec::new();
+        for &window in &staged.listed_windows {
+            match staged.agent.propose(&self.plan, &staged.once_in(window, entry)) {
+                Ok(proposal) => parts.extend(proposal.reservation().occurrences(Interval::ALL)),
+                Err(error) => return self.agent_rejection(entry, &error).map(Err),
+            }
+            if parts.len() > MOST_LISTED {
+                return Err(entry.place.error(format_args!(
+                    "it needs over {MOST_LISTED} waves in all; {END_EARLIER}"
+                )));
+            }
+        }
+        Reservation::from_intervals(parts).map(Ok).map_err(|cause| entry.place.error(cause))
     }
 
     /// Placing a series takes time in the square of its waves, so they are counted on one window first.
@@ -313,6 +387,16 @@ impl<'a> Planner<'a> {
             _ => Err(entry.place.error(error)),
         }
     }
+}
+
+/// The nodes that `entry` pins on `cluster`, or the first name that it lacks.
+fn nodes_on<'a>(entry: &'a Entry, cluster: &'a Cluster) -> Result<Vec<(&'a str, NodeId)>, &'a str> {
+    if entry.pins_all() && cluster.find_node(ALL).is_none() && cluster.nodes().next().is_some() {
+        return Ok(cluster.nodes().map(|node| (node.spec().host(), node.id())).collect());
+    }
+    let find =
+        |name: &'a String| Ok((name.as_str(), cluster.find_node(name).ok_or(name.as_str())?.id()));
+    entry.nodes.iter().map(find).collect()
 }
 
 /// `reservation` with its times counted from `origin`, where no wall clock applies.

@@ -5,6 +5,9 @@ use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
 use crate::config::fields::Place;
 
+/// Among an entry's nodes, it stands for every node.
+pub(super) const ALL: &str = "ALL";
+
 #[derive(Debug)]
 pub(super) struct Entry {
     pub(super) id: String,
@@ -13,6 +16,8 @@ pub(super) struct Entry {
     pub(super) nodes: Vec<String>,
     /// Its period, if it is a series.
     pub(super) every: Option<Span>,
+    /// Whether it is a series that only a horizon stops.
+    pub(super) is_endless: bool,
     pub(super) place: Place,
     pub(super) schedule: Schedule,
 }
@@ -33,11 +38,17 @@ pub(super) struct Staged {
     pub(super) first_window: Interval,
     /// The stages in all of its windows, as yet without their order and owner.
     pub(super) request: StagedRequest,
+    /// Its windows, if a plan cannot repeat them. `request` then has only the first.
+    pub(super) listed_windows: Vec<Interval>,
     /// How many clock changes its windows span.
     pub(super) clock_changes: usize,
 }
 
 impl Entry {
+    pub(super) fn pins_all(&self) -> bool {
+        self.nodes.iter().any(|name| name == ALL)
+    }
+
     /// `reservation` under the entry's owner, whose caps then apply.
     pub(super) fn owned(&self, reservation: Reservation) -> Reservation {
         match &self.owner {

@@ -1,6 +1,7 @@
 //! The reservations file. docs/reservations.md describes it.
 
 mod admit;
+mod continuation;
 mod entry;
 mod nearest;
 mod parse;

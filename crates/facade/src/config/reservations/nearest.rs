@@ -51,11 +51,15 @@ impl Planner<'_> {
             .or(later)
     }
 
-    /// From when every week is like the one before.
+    /// From when every week, or every longer period, is like the one before.
     fn settled(&self, entry: &Entry) -> Time {
         let caps = entry.owner.iter().flat_map(|owner| self.plan.caps(owner));
         let window = caps.map(|cap| cap.window()).max().unwrap_or_default();
-        self.file.last_named.saturating_add(window).saturating_add(Span::WEEK)
+        let periods = self.file.entries.iter().filter_map(|entry| entry.every);
+        self.file
+            .last_named
+            .saturating_add(window)
+            .saturating_add(periods.fold(Span::WEEK, Span::max))
     }
 
     /// Returns the first occurrence of a moved entry that has passed the same check as any other.
@@ -71,7 +75,7 @@ impl Planner<'_> {
         let (owned, whole_node) = (entry.owned(asked.clone()), asked.resized(WHOLE_NODE));
         for _ in 0..MOST_TRIES {
             let mut start = search(&self.plan, &owned, starts)?;
-            for pins in pinning.nodes.iter().filter_map(|&node| pinning.pins.plan(node)) {
+            for pins in pinning.nodes.iter().filter_map(|&(_, node)| pinning.pins.plan(node)) {
                 let free = search(pins, &whole_node, starts)?;
                 start = if is_later { start.max(free) } else { start.min(free) };
             }

@@ -1,13 +1,14 @@
 //! Reading one `[[reservation]]`.
 
-use resource_types::Resource;
+use resource_types::{Interval, Resource};
 use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
 use super::entry::{Entry, Schedule, Staged};
 use super::reader::Reader;
 use crate::config::error::Result;
 use crate::config::fields::{Field, Fields};
-use crate::config::zone::Length;
+use crate::config::zone::{Length, divides_a_week};
+use crate::host_list::{self, MOST_NAMES};
 
 const KEYS: &[&str] = &[
     "id",
@@ -40,7 +41,7 @@ impl Reader<'_> {
     pub(super) fn entry(&mut self, id: String, table: &Fields<'_>) -> Result<Entry> {
         table.allow(KEYS)?;
         let owner = table.get("owner").map(|owner| owner.name()).transpose()?;
-        let nodes = nodes(table)?;
+        let nodes = self.nodes(table)?;
         let every =
             table.get("every").map(|every| every.parse(super::series::period)).transpose()?;
         if every.is_none() {
@@ -53,7 +54,8 @@ impl Reader<'_> {
             Schedule::Fixed(self.fixed(table, every, !nodes.is_empty())?)
         };
         let every = every.map(Length::nominal);
-        Ok(Entry { id, owner, nodes, every, place: table.place.clone(), schedule })
+        let is_endless = every.is_some() && table.get("until").is_none();
+        Ok(Entry { id, owner, nodes, every, is_endless, place: table.place.clone(), schedule })
     }
 
     fn fixed(
@@ -110,11 +112,17 @@ impl Reader<'_> {
         self.check_horizon(first_window.end(), &deadline.place)?;
         let agent = table.get("agent").map_or(Ok(Agent::Earliest), |agent| agent.choice(AGENTS))?;
         let order = table.get("order").map_or(Ok(Order::All), |order| order.choice(ORDERS))?;
+        let mut listed_windows = Vec::new();
         let (request, clock_changes) = match every {
+            Some(every) if !divides_a_week(every.nominal()) => {
+                let windows = self.series(table, &window, every, Resource::ZERO)?;
+                listed_windows.extend(windows.occurrences(Interval::ALL).map(|(window, _)| window));
+                (StagedRequest::new(first_window, stages.clone()), 0)
+            }
             Some(every) => self.staged_series(table, &window, every, stages.clone())?,
             None => (StagedRequest::new(first_window, stages.clone()), 0),
         };
-        Ok(Staged { agent, order, stages, first_window, request, clock_changes })
+        Ok(Staged { agent, order, stages, first_window, request, listed_windows, clock_changes })
     }
 
     fn stage(&self, table: &Fields<'_>) -> Result<Stage> {
@@ -130,15 +138,37 @@ impl Reader<'_> {
         let duration = table.require("duration")?.parse(Length::parse)?.nominal();
         Ok(Stage::new(size, duration).with_count(number("count")?.unwrap_or(gang)).with_gang(gang))
     }
-}
 
-fn nodes(table: &Fields<'_>) -> Result<Vec<String>> {
-    let Some(field) = table.get("nodes") else { return Ok(Vec::new()) };
-    let mut nodes = table.list("nodes").iter().map(Field::name).collect::<Result<Vec<_>>>()?;
-    nodes.sort_unstable();
-    match nodes.array_windows().find(|[one, next]| one == next) {
-        Some([node, _]) => Err(field.error(format_args!("{node:?} is repeated"))),
-        None if nodes.is_empty() => Err(field.error("it names no node")),
-        None => Ok(nodes),
+    /// The names in `nodes`, each of which may be a host list.
+    fn nodes(&mut self, table: &Fields<'_>) -> Result<Vec<String>> {
+        let Some(field) = table.get("nodes") else { return Ok(Vec::new()) };
+        let mut nodes = Vec::new();
+        for item in table.list("nodes") {
+            let text = item.name()?;
+            if !text.contains(['[', ']', ',']) {
+                nodes.push(text);
+                continue;
+            }
+            let names = host_list::expand(&text)
+                .filter(|names| !names.iter().any(|name| name.contains(']')));
+            let names = names.ok_or_else(|| {
+                item.error(format_args!(
+                    "{text:?} is not a list such as n[01-16] of up to {MOST_NAMES} nodes"
+                ))
+            })?;
+            self.listed_nodes += names.len();
+            if self.listed_nodes > MOST_NAMES as usize {
+                return Err(
+                    item.error(format_args!("the file's host lists name over {MOST_NAMES} nodes"))
+                );
+            }
+            nodes.extend(names);
+        }
+        nodes.sort_unstable();
+        match nodes.array_windows().find(|[one, next]| one == next) {
+            Some([node, _]) => Err(field.error(format_args!("{node:?} is repeated"))),
+            None if nodes.is_empty() => Err(field.error("it names no node")),
+            None => Ok(nodes),
+        }
     }
 }

@@ -5,7 +5,7 @@ use rle_plan::LocalInterval;
 
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::{Field, Fields, Place};
-use crate::config::zone::{Length, Moment, Zone, clock_changes};
+use crate::config::zone::{Length, Moment, Zone, clock_changes, divides_a_week};
 
 /// What the entries of one file have in common.
 pub(super) struct Reader<'a> {
@@ -15,6 +15,9 @@ pub(super) struct Reader<'a> {
     pub(super) last_named: Time,
     /// How many clock changes the series so far span together.
     pub(super) clock_changes: usize,
+    /// How many occurrences have been listed for series, and how many nodes for host lists.
+    pub(super) listed_occurrences: usize,
+    pub(super) listed_nodes: usize,
 }
 
 /// An interval, and its length as it was written.
@@ -37,23 +40,29 @@ impl<'a> Reader<'a> {
         entries: &[(String, Fields<'_>)],
     ) -> Result<Self> {
         let horizon = horizon.map(|field| field.parse(|text| zone.parse(text))).transpose()?;
-        let reader =
-            |horizon| Self { zone, schema, horizon, last_named: Time::MIN, clock_changes: 0 };
+        let reader = |horizon| Self {
+            zone,
+            schema,
+            horizon,
+            last_named: Time::MIN,
+            clock_changes: 0,
+            listed_occurrences: 0,
+            listed_nodes: 0,
+        };
         let horizon = horizon
             .or_else(|| default_horizon(zone, entries))
-            .or_else(|| reader(None).horizon_for_own_zones(entries));
+            .or_else(|| reader(None).horizon_for_series(entries));
         Ok(reader(horizon))
     }
 
     /// The horizon that a series needs if it has no `until`, and a zone of its own whose clock will
-    /// change. It is ten years after the last time that an entry names, so no entry reaches past it.
+    /// change or a period that does not divide a week.
+    /// It is ten years after the last time that an entry names, so no entry reaches past it.
     /// A time that cannot be read is passed over here, and reported with its entry.
-    fn horizon_for_own_zones(mut self, entries: &[(String, Fields<'_>)]) -> Option<Time> {
+    fn horizon_for_series(mut self, entries: &[(String, Fields<'_>)]) -> Option<Time> {
         let tables = entries.iter().map(|(_, table)| table);
-        let endless = tables.clone().filter(|table| table.get("until").is_none());
-        endless
-            .filter_map(|table| self.wall_clock_start(table))
-            .find(|start| clock_changes(start.local.zone(), start.time(), Time::MAX, 1) > 0)?;
+        let mut endless = tables.clone().filter(|table| table.get("until").is_none());
+        endless.find(|table| self.needs_horizon(table) == Some(true))?;
 
         let items = tables.clone().flat_map(|table| [table.list("intervals"), table.list("move")]);
         let items: Vec<_> = items.flatten().filter_map(|item| item.table().ok()).collect();
@@ -66,10 +75,12 @@ impl<'a> Reader<'a> {
         Some(self.zone.ten_years_after(self.last_named))
     }
 
-    /// The start of an entry, if it repeats on a wall clock.
-    fn wall_clock_start(&mut self, table: &Fields<'_>) -> Option<Moment> {
+    /// `None` if the entry is no series.
+    fn needs_horizon(&mut self, table: &Fields<'_>) -> Option<bool> {
         let every = table.get("every")?.parse(Length::parse).ok()?;
-        self.moment(&table.get("start")?).ok().filter(|_| every.is_on_the_clock())
+        let start = self.moment(&table.get("start")?).ok()?;
+        let has_changes = clock_changes(start.local.zone(), start.time(), Time::MAX, 1) > 0;
+        Some(!divides_a_week(every.nominal()) || (every.is_on_the_clock() && has_changes))
     }
 
     pub(super) fn moment(&mut self, field: &Field<'_>) -> Result<Moment> {

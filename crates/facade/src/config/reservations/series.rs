@@ -6,18 +6,19 @@ use rle_plan::{ReservationError, Stage, StagedRequest, WallClockError};
 use super::reader::{Reader, Slot};
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::{Field, Fields};
-use crate::config::zone::{Length, TICK, Zone, clock_changes};
+use crate::config::zone::{Length, TICK, Zone, clock_changes, divides_a_week};
 
 /// The most clock changes that the series of one file may span together, which bounds their memory.
 const MOST_CLOCK_CHANGES: usize = 400_000;
+
+/// The most occurrences that a file's series may have together, of those that are listed one by one.
+pub(super) const MOST_LISTED: usize = 200_000;
 
 pub(super) const END_EARLIER: &str = "set an earlier `until` or `horizon`";
 
 pub(super) fn period(text: &str) -> Result<Length, String> {
     let period = Length::parse(text)?;
-    if !Span::WEEK.as_millis().is_multiple_of(period.nominal().as_millis()) {
-        Err(format!("the period {text:?} does not divide a week; list `intervals` instead"))
-    } else if period.nominal() < Span::MINUTE {
+    if period.nominal() < Span::MINUTE {
         Err(format!("the period {text:?} is under a minute"))
     } else {
         Ok(period)
@@ -55,7 +56,24 @@ impl Reader<'_> {
         for item in table.list("move") {
             self.move_one(&item.table()?, first.length, &mut reservation)?;
         }
-        Ok(reservation)
+        if divides_a_week(every.nominal()) {
+            Ok(reservation)
+        } else {
+            self.listed(table, &reservation)
+        }
+    }
+
+    /// A series as a list of its occurrences, which a plan takes whatever the period.
+    fn listed(&mut self, table: &Fields<'_>, series: &Reservation) -> Result<Reservation> {
+        let room = MOST_LISTED - self.listed_occurrences;
+        let occurrences: Vec<_> = series.occurrences(Interval::ALL).take(room + 1).collect();
+        if occurrences.len() > room {
+            return Err(table.error(format_args!(
+                "series whose periods do not divide a week may occur {MOST_LISTED} times in all; {END_EARLIER}"
+            )));
+        }
+        self.listed_occurrences += occurrences.len();
+        Reservation::from_intervals(occurrences).map_err(|cause| table.error(cause))
     }
 
     /// The request for `stages` in every repeat of `window`, and how many clock changes it spans.

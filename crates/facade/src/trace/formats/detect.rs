@@ -1,7 +1,7 @@
 //! Tells a file's format by its first lines, and passes over any title.
 
 use super::slurm::{sacct, scontrol_nodes};
-use super::{csv, swf};
+use super::{csv, foreign, swf};
 use crate::trace::error::{ReadError, quote};
 use crate::trace::remarks::Remarks;
 use crate::trace::text::header::Header;
@@ -37,6 +37,7 @@ pub(crate) fn jobs(
     format: Option<Format>,
     remarks: &mut Remarks,
 ) -> Result<JobsFormat, ReadError> {
+    foreign::refuse(lines)?;
     let expected = match format {
         Some(Format::Swf) => return Ok(JobsFormat::Swf),
         Some(Format::Sls) => return Ok(JobsFormat::Sls),
@@ -44,8 +45,11 @@ pub(crate) fn jobs(
         Some(Format::Csv) => "a header such as id,submit,duration,cpus",
         None => "SWF, SLS JSON, a sacct header, or a CSV header such as id,submit,duration,cpus",
     };
-    first_recognised(lines, "jobs", expected, remarks, |line, text| {
-        let sacct = || Header::find(line, text, sacct::COLUMNS);
+    first_recognised(lines, "jobs", expected, remarks, |line, text, next| {
+        let sacct = || {
+            Header::above_rule(line, text, next, sacct::COLUMNS)
+                .or_else(|| Header::find(line, text, sacct::COLUMNS))
+        };
         let csv = || Header::find(line, text, csv::jobs::COLUMNS);
         match format {
             Some(Format::Sacct) => sacct().map(JobsFormat::Sacct),
@@ -72,8 +76,9 @@ pub(crate) fn nodes(
     lines: &mut Lines<'_>,
     remarks: &mut Remarks,
 ) -> Result<NodesFormat, ReadError> {
+    foreign::refuse(lines)?;
     let expected = "the output of scontrol show nodes, an SLS topology, or a header such as name,cpus,memory,gpus";
-    first_recognised(lines, "nodes", expected, remarks, |line, text| {
+    first_recognised(lines, "nodes", expected, remarks, |line, text, _| {
         if json::is_first_line(text) {
             Some(NodesFormat::Sls)
         } else if scontrol_nodes::is_first_line(text) {
@@ -84,30 +89,31 @@ pub(crate) fn nodes(
     })
 }
 
-/// Leaves `lines` before the first line that is recognised.
+/// Leaves `lines` before the first line that is recognised. `recognise` also sees the line after it.
 fn first_recognised<T>(
     lines: &mut Lines<'_>,
     what: &'static str,
     expected: &str,
     remarks: &mut Remarks,
-    recognise: impl Fn(u64, &str) -> Option<T>,
+    recognise: impl Fn(u64, &str, &str) -> Option<T>,
 ) -> Result<T, ReadError> {
     let mut title: Vec<(u64, String)> = Vec::new();
     while title.len() <= LONGEST_TITLE
         && let Some(line) = lines.next()?
     {
-        let text = decode::text(line.bytes);
+        let (line, text) = (line.number, decode::text(line.bytes).into_owned());
         if text.trim().is_empty() {
             continue;
         }
-        let Some(found) = recognise(line.number, &text) else {
-            title.push((line.number, quote(text.trim())));
+        let next = lines.head().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        let Some(found) = recognise(line, &text, &decode::text(next)) else {
+            title.push((line, quote(text.trim())));
             continue;
         };
-        if let Some((first, text)) =
-            title.iter().find(|(_, text)| !text[1..].starts_with(['#', ';']))
+        if let Some((first, text)) = title
+            .iter()
+            .find(|(_, text)| !text[1..].starts_with(['#', ';']) && !is_time_of_export(text))
         {
-            let line = line.number;
             remarks.note(format_args!(
                 "line {first}: {text} is taken as a title; the {what} start at line {line}"
             ));
@@ -121,4 +127,9 @@ fn first_recognised<T>(
         }
         None => ReadError::Empty { what },
     })
+}
+
+/// Such as `Mon Mar 02 09:00:00 2026`, with which `sinfo -l` begins.
+fn is_time_of_export(quoted: &str) -> bool {
+    jiff::civil::DateTime::strptime("%a %b %e %H:%M:%S %Y", quoted.trim_matches('"')).is_ok()
 }

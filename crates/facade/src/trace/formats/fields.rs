@@ -8,9 +8,11 @@ use crate::trace::text::header::{Column, Measure};
 use crate::trace::text::rows::{Cell, Row};
 
 pub(super) static CPUS: Column =
-    Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs");
+    Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs")
+        .or_else("cpunum processorsreq cpusreq requestednumberofresources res");
 pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
-pub(super) static GPUS: Column = Column::plain("gpus gpu numgpu numgpus ngpus gpucount");
+pub(super) static GPUS: Column =
+    Column::plain("gpus gpu numgpu numgpus ngpus gpucount").or_else("gpunum gpusreq");
 pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
 pub(super) static PARTITION: Column = Column::plain("partition partitions");
 pub(super) static USER: Column = Column::of(Measure::Label, "user username");

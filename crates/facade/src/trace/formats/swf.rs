@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 use resource_types::{Resource, Span, Time};
 
+use super::swf_parts::Parts;
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob};
@@ -38,6 +39,18 @@ const USED: [usize; 7] = [0, 1, 2, 3, 4, 7, 8];
 /// Those of the user, the group and the partition.
 const LABELS: [usize; 3] = [11, 12, 15];
 
+/// The position of the status, and those statuses that mark a part of a job.
+const STATUS: usize = 10;
+const PARTIAL: [i64; 3] = [2000, 3000, 4000];
+
+/// What the comments of a log say of its size.
+#[derive(Default)]
+struct Sizes {
+    processors: Option<u64>,
+    nodes: Option<u64>,
+    records: Option<u64>,
+}
+
 /// Each field that is used, in thousandths, which are milliseconds and millicores. Negative means unknown.
 type Record = [i64; FIELDS.len()];
 
@@ -59,33 +72,61 @@ pub(crate) fn is_first_line(text: &str) -> bool {
 
 pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadError> {
     trace.counts_processors = true;
-    let (mut records, mut promised, mut label_ids) = (0, None, HashMap::new());
+    let (mut records, mut sizes, mut label_ids) = (0, Sizes::default(), HashMap::new());
+    let (mut parts, mut is_wide) = (Parts::default(), false);
     while let Some(line) = lines.next()? {
         match line.bytes.trim_ascii_start() {
             [] => {}
             [b';' | b'#', comment @ ..]
             | [b'"', b';', comment @ ..]
             | [0xef, 0xbb, 0xbf, b';', comment @ ..] => {
-                read_comment(&decode::text(comment), trace, &mut promised)
+                read_comment(&decode::text(comment), trace, &mut sizes)
                     .map_err(|cause| ReadError::Malformed { line: line.number, cause })?;
             }
             text if text.iter().all(|byte| b", \t|".contains(byte)) => {}
             text => {
                 records += 1;
-                let record = usual_record(text).map_or_else(|| any_record(line), Ok);
+                let record = usual_record(text).map_or_else(
+                    || {
+                        let (record, has_more) = any_record(line, is_wide || records == 1)?;
+                        if has_more {
+                            is_wide |= records == 1;
+                            trace.remarks.count("records whose fields after the 18th are ignored");
+                        }
+                        Ok(record)
+                    },
+                    Ok,
+                );
                 let job = record.and_then(|record| {
                     let known = label_ids.entry(LABELS.map(|position| record[position]));
                     let labels_id =
                         *known.or_insert_with_key(|&numbers| trace.labels.intern(labels(numbers)));
-                    Ok(logged_job(&record, line.number)?.map(|job| LoggedJob { labels_id, ..job }))
+                    let job =
+                        logged_job(&record, line.number)?.map(|job| LoggedJob { labels_id, ..job });
+                    Ok((job, [record[0] / 1000, record[3], record[STATUS]]))
                 });
-                if let Some(job) = trace.remarks.skip_or_fail(line.number, job)? {
-                    trace.add(job)?;
+                match trace.remarks.skip_or_fail(line.number, job)? {
+                    Some((job, [number, run, status])) if PARTIAL.contains(&status) => {
+                        parts.add_part(number, job, Span::from_millis(run.try_into().unwrap_or(0)));
+                    }
+                    Some((job, [number, ..])) => {
+                        parts.add_whole(number);
+                        trace.add(job)?;
+                    }
+                    None => {}
                 }
             }
         }
     }
-    if let Some(promised) = promised.filter(|&promised| promised > records) {
+    parts.finish(trace)?;
+    if let (None, Some(nodes)) = (sizes.processors, sizes.nodes) {
+        trace.remarks.note(format_args!(
+            "it has no MaxProcs, so its own machine is taken to be its {nodes} MaxNodes, of one processor each"
+        ));
+    }
+    let cpus = sizes.processors.or(sizes.nodes);
+    trace.machine = cpus.map(|cpus| Machine::pooled(Resource::new(0, cpus * MILLICORES)));
+    if let Some(promised) = sizes.records.filter(|&promised| promised > records) {
         trace.remarks.note(format_args!(
             "it has {records} records and its header says {promised}, so it may be cut short"
         ));
@@ -93,7 +134,7 @@ pub(crate) fn read(lines: &mut Lines<'_>, trace: &mut Trace) -> Result<(), ReadE
     Ok(())
 }
 
-fn read_comment(comment: &str, trace: &mut Trace, records: &mut Option<u64>) -> Result<(), String> {
+fn read_comment(comment: &str, trace: &mut Trace, sizes: &mut Sizes) -> Result<(), String> {
     let Some((key, value)) = comment.split_once(':') else { return Ok(()) };
     let is_padding = |c: char| c.is_whitespace() || ",;|\"".contains(c);
     let key = key.trim_matches(is_padding);
@@ -109,12 +150,10 @@ fn read_comment(comment: &str, trace: &mut Trace, records: &mut Option<u64>) -> 
         }
     };
     match &*key.to_ascii_lowercase() {
-        "maxprocs" => {
-            let cpus = whole()?.filter(|&cpus| cpus > 0);
-            trace.machine = cpus.map(|cpus| Machine::pooled(Resource::new(0, cpus * MILLICORES)));
-        }
+        "maxprocs" => sizes.processors = whole()?.filter(|&cpus| cpus > 0),
+        "maxnodes" => sizes.nodes = whole().unwrap_or_default().filter(|&nodes| nodes > 0),
         "unixstarttime" => trace.unix_start = whole()?.map(u64::cast_signed),
-        "maxrecords" => *records = whole().unwrap_or_default(),
+        "maxrecords" => sizes.records = whole().unwrap_or_default(),
         _ => {}
     }
     Ok(())
@@ -152,7 +191,8 @@ fn usual_record(text: &[u8]) -> Option<Record> {
 
         let digits = word(at) ^ (EACH * u64::from(b'0'));
         let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
-        let (start, is_used) = (at, USED.contains(&position) || LABELS.contains(&position));
+        let (start, is_used) =
+            (at, USED.contains(&position) || LABELS.contains(&position) || position == STATUS);
         at += length;
         if length == 0 {
             return None;
@@ -183,31 +223,39 @@ fn decimal(digits: u64) -> u64 {
     (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
 }
 
-/// Also reads decimals and other separators, and says what is wrong.
-fn any_record(line: TextLine<'_>) -> Result<Record, BadRow> {
+/// Also reads decimals and other separators, and says what is wrong. Returns whether there are more fields.
+/// A number there may come of a stray space or two joined lines, so it is refused unless `may_be_wide`.
+fn any_record(line: TextLine<'_>, may_be_wide: bool) -> Result<(Record, bool), BadRow> {
     let text = decode::text(line.bytes);
     let by_spaces: Vec<_> = text.split_whitespace().collect();
     let by =
         |separator| text.trim().trim_end_matches(separator).split(separator).collect::<Vec<_>>();
     let mut splits = [by(';'), by('|'), by(','), by_spaces];
-    splits.sort_by_key(|fields| fields.len().abs_diff(FIELDS.len()));
+    let is_number =
+        |text: &&str| number::is_decimal(&text.trim().trim_matches('"').replace(',', "."));
+    // Further fields may hold lists, whose separators are not the record's.
+    splits.sort_by_cached_key(|fields| {
+        let is_sound =
+            fields.get(..FIELDS.len()).is_some_and(|fields| fields.iter().all(is_number));
+        (!is_sound, fields.len().abs_diff(FIELDS.len()))
+    });
     let (found, expected) = (splits[0].len(), FIELDS.len());
-    if found != expected {
+    if found < expected || (!may_be_wide && splits[0].get(expected).is_some_and(is_number)) {
         let hint = if found < expected { line.cut_short_hint() } else { "" };
         let cause = format!("an SWF record has {expected} fields, and this has {found}{hint}");
         return Err(BadRow::new("wrong number of fields", "", cause));
     }
     let mut record = [0; FIELDS.len()];
-    for (position, text) in splits[0].iter().enumerate() {
+    for (position, text) in splits[0][..expected].iter().enumerate() {
         let text = text.trim().trim_matches('"');
         if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
             record[position] = thousandths(text)
                 .map_err(|complaint| error(position, &format!("{} {complaint}", quote(text))))?;
-        } else if LABELS.contains(&position) {
+        } else if LABELS.contains(&position) || position == STATUS {
             record[position] = thousandths(text).unwrap_or(-1);
         }
     }
-    Ok(record)
+    Ok((record, found > expected))
 }
 
 fn thousandths(text: &str) -> Result<i64, String> {

@@ -17,7 +17,7 @@ pub(super) const MILLICORES: u64 = 1000;
 pub(super) const BLOCK: &str = "block";
 
 /// A row's names are copied for each node that it stands for, so they are kept short.
-pub(super) const LONGEST_NAME: usize = 255;
+pub(super) const LONGEST_NAME: usize = crate::host_list::LONGEST_NAME;
 
 /// Nodes, and the partitions they are in.
 #[derive(Debug, Clone)]

@@ -32,6 +32,33 @@ pub(super) fn split(text: &str, separator: char) -> Result<Vec<Cow<'_, str>>, Un
     }
 }
 
+/// The cells of a row whose last may hold anything, and whose others have spaces between.
+pub(super) fn split_words(text: &str, count: usize) -> Vec<Cow<'_, str>> {
+    let (mut cells, mut rest) = (Vec::new(), text.trim());
+    while cells.len() + 1 < count
+        && let Some((word, after)) = rest.split_once(char::is_whitespace)
+    {
+        cells.push(word.into());
+        rest = after.trim_start();
+    }
+    cells.push(rest.into());
+    cells
+}
+
+/// The cells of a row whose columns have these widths, and one space between. A value that is too wide
+/// pushes the rest of the row along.
+pub(super) fn split_at_widths<'a>(text: &'a str, widths: &[usize]) -> Vec<Cow<'a, str>> {
+    let (mut cells, mut rest) = (Vec::new(), text);
+    for &width in widths {
+        let overhang = rest.bytes().skip(width).take_while(|&byte| byte != b' ').count();
+        let (cell, after) = rest.split_at(rest.len().min(width + overhang));
+        cells.push(cell.trim().into());
+        rest = after.strip_prefix(' ').unwrap_or(after);
+    }
+    cells.extend(Some(rest.trim()).filter(|rest| !rest.is_empty()).map(Cow::from));
+    cells
+}
+
 /// The text up to the closing quote, and what follows that.
 fn unquote(text: &str) -> Option<(String, &str)> {
     let mut end = text.find('"')?;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use resource_types::{Span, Unit};
 
-use super::cells::{Unclosed, split};
+use super::cells::{Unclosed, split, split_at_widths, split_words};
 use crate::trace::error::{ReadError, quote};
 
 /// In order of preference. A space stands for any run of spaces.
@@ -18,6 +18,8 @@ const LONGEST: usize = 1 << 16;
 pub(crate) struct Column {
     /// With spaces between, in lower case and without punctuation. The first is the one in messages.
     names: &'static str,
+    /// Names that count only in a table that has none of the others.
+    fallbacks: &'static str,
     measure: Measure,
 }
 
@@ -65,7 +67,22 @@ impl Column {
     }
 
     pub(crate) const fn of(measure: Measure, names: &'static str) -> Self {
-        Self { names, measure }
+        Self { names, fallbacks: "", measure }
+    }
+
+    pub(crate) const fn or_else(self, fallbacks: &'static str) -> Self {
+        Self { fallbacks, ..self }
+    }
+
+    /// What a suffix such as `GB` or `MiB` means, if this is a column of bytes.
+    pub(super) fn unit_of_bytes(&self, suffix: &str) -> Option<Unit> {
+        if self.measure != Measure::Bytes || !suffix.ends_with(['b', 'B']) {
+            return None;
+        }
+        match self.scale(&suffix.to_ascii_lowercase())? {
+            Scale::Amount(unit) => Some(unit),
+            _ => None,
+        }
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -80,14 +97,17 @@ impl Column {
         std::ptr::eq(self, other)
     }
 
-    fn matches(&self, key: &str) -> Option<Scale> {
-        let mut suffixes =
-            self.names.split_ascii_whitespace().filter_map(|name| key.strip_prefix(name));
-        suffixes.find_map(|suffix| {
-            let mut units = UNITS.iter().filter(|(measure, ..)| *measure == self.measure);
-            let unit = units.find(|(_, names, _)| names.split(' ').any(|name| name == suffix));
-            unit.map(|&(.., scale)| scale).or(suffix.is_empty().then_some(Scale::Unnamed))
-        })
+    /// Whether `key` is one of `names`, with perhaps a unit after it.
+    fn matches(&self, names: &str, key: &str) -> Option<Scale> {
+        let mut suffixes = names.split_ascii_whitespace().filter_map(|name| key.strip_prefix(name));
+        suffixes
+            .find_map(|suffix| self.scale(suffix).or(suffix.is_empty().then_some(Scale::Unnamed)))
+    }
+
+    fn scale(&self, suffix: &str) -> Option<Scale> {
+        let mut units = UNITS.iter().filter(|(measure, ..)| *measure == self.measure);
+        let unit = units.find(|(_, names, _)| names.split(' ').any(|name| name == suffix));
+        unit.map(|&(.., scale)| scale)
     }
 }
 
@@ -104,9 +124,77 @@ pub(crate) struct Header {
     /// As written.
     pub(crate) names: Vec<String>,
     found: Vec<(&'static Column, usize, Scale)>,
+    layout: Layout,
+}
+
+#[derive(Debug)]
+enum Layout {
+    Separated,
+    /// Spaces separate the cells, and the last may hold more of them, as a reason from `sinfo` does.
+    EndsInText,
+    FixedWidths(Vec<usize>),
 }
 
 impl Header {
+    fn new(line: u64, separator: char, names: Vec<String>, columns: &[&'static Column]) -> Self {
+        let keys: Vec<_> = names.iter().map(|name| key(name).unwrap_or_default()).collect();
+        let mut found = Vec::new();
+        let mut fallbacks = Vec::new();
+        for (index, key) in keys.iter().enumerate() {
+            let among = |names: fn(&Column) -> &str| {
+                columns
+                    .iter()
+                    .find_map(|&column| Some((column, index, column.matches(names(column), key)?)))
+            };
+            match among(|column| column.names) {
+                Some(known) => found.push(known),
+                None => fallbacks.extend(among(|column| column.fallbacks)),
+            }
+        }
+        for fallback in fallbacks {
+            if !found.iter().any(|(column, ..)| column.is(fallback.0)) {
+                found.push(fallback);
+            }
+        }
+        let ends_in_text = separator == ' ' && names.last().is_some_and(|last| last == "REASON");
+        let layout = if ends_in_text { Layout::EndsInText } else { Layout::Separated };
+        Self { line, separator, names, found, layout }
+    }
+
+    /// A header whose columns are as wide as the runs of dashes in `rule`, the line below it.
+    pub(crate) fn above_rule(
+        line: u64,
+        text: &str,
+        rule: &str,
+        columns: &[&'static Column],
+    ) -> Option<Self> {
+        let width = |run: &str| {
+            (!run.is_empty() && run.bytes().all(|byte| byte == b'-')).then_some(run.len())
+        };
+        let widths: Vec<_> = rule.trim_end().split(' ').map(width).collect::<Option<_>>()?;
+        let names = split_at_widths(text, &widths);
+        if text.len() > LONGEST || !text.split_whitespace().eq(names.iter().map(|name| &**name)) {
+            return None;
+        }
+        let header =
+            Self::new(line, ' ', names.into_iter().map(Cow::into_owned).collect(), columns);
+        (header.known() >= 2).then_some(Self { layout: Layout::FixedWidths(widths), ..header })
+    }
+
+    pub(crate) fn has_fixed_widths(&self) -> bool {
+        matches!(self.layout, Layout::FixedWidths(_))
+    }
+
+    /// The cells of a row of its table.
+    pub(super) fn split<'a>(&self, text: &'a str) -> Result<Vec<Cow<'a, str>>, Unclosed> {
+        match &self.layout {
+            Layout::Separated => split(text, self.separator),
+            Layout::EndsInText => Ok(split_words(text, self.names.len())),
+            Layout::FixedWidths(_) if text.starts_with('#') => Ok(vec![text.into()]),
+            Layout::FixedWidths(widths) => Ok(split_at_widths(text, widths)),
+        }
+    }
+
     /// Takes the separator that shows the most known columns, if that is two or more.
     pub(crate) fn find(line: u64, text: &str, columns: &[&'static Column]) -> Option<Self> {
         let with = |&separator: &char| {
@@ -114,14 +202,10 @@ impl Header {
                 Ok(cells) => cells.into_iter().map(Cow::into_owned).collect(),
                 Err(Unclosed) => return None,
             };
-            let known = |(index, name): (usize, &String)| {
-                let key = key(name)?;
-                columns.iter().find_map(|&column| Some((column, index, column.matches(&key)?)))
-            };
-            let found: Vec<_> = names.iter().enumerate().filter_map(known).collect();
+            let header = Self::new(line, separator, names, columns);
             // A title may well hold two words that are column names.
-            let is_prose = separator == ' ' && found.len() * 3 < names.len() * 2;
-            (found.len() >= 2 && !is_prose).then_some(Self { line, separator, names, found })
+            let is_prose = separator == ' ' && header.known() * 3 < header.names.len() * 2;
+            (header.known() >= 2 && !is_prose).then_some(header)
         };
         let separators = SEPARATORS.iter().rev().filter(|_| text.len() <= LONGEST);
         separators.filter_map(with).max_by_key(|header| header.found.len())

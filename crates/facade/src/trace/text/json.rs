@@ -132,7 +132,12 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn amount(&self, key: &str, bare: Unit, unit: Unit) -> Result<Option<u64>, BadRow> {
-        self.get(key, |text| number::amount(text, Dialect::Yarn, bare, unit))
+        // YARN reads the suffixes of memory as the JVM does, and has its own for other resources.
+        let dialect = if bare == Unit::Mebi { Dialect::Jvm } else { Dialect::Yarn };
+        self.get(key, |text| {
+            let is_symbol = text.ends_with('i');
+            number::amount(text, if is_symbol { Dialect::Yarn } else { dialect }, bare, unit)
+        })
     }
 
     pub(crate) fn millis(&self, key: &str) -> Result<Option<Span>, BadRow> {

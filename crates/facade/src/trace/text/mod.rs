@@ -6,5 +6,6 @@ pub(super) mod header;
 pub(super) mod json;
 pub(super) mod lines;
 pub(super) mod number;
+mod repeated_hour;
 pub(super) mod rows;
 pub(super) mod time;

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use resource_types::{Dialect, Span, Time, Unit};
+use resource_types::{Dialect, Span, Unit};
 
-use super::cells::split;
 use super::header::{Column, Header, Scale};
 use super::lines::Lines;
+use super::repeated_hour::Reading;
 use super::time::{self, TimeParser};
 use super::{decode, number};
 use crate::trace::error::{BadRow, ReadError, quote};
@@ -30,7 +30,7 @@ pub(crate) fn for_each_row(
         text.push_str(decode::text(line.bytes).trim_start_matches('\u{feff}'));
         let mut joined = 0;
         let cells = loop {
-            if let Ok(cells) = split(&text, header.separator) {
+            if let Ok(cells) = header.split(&text) {
                 break cells;
             }
             joined += 1;
@@ -65,6 +65,26 @@ pub(crate) fn for_each_row(
     Ok(())
 }
 
+/// Shows `parser` the dates in `columns` of the rows that come next, so that a later one can settle the
+/// order of day and month for the first.
+pub(crate) fn preview_dates(
+    lines: &Lines<'_>,
+    header: &Header,
+    columns: &[&'static Column],
+    parser: &mut TimeParser,
+) {
+    let Ok(mut head) = Lines::new(lines.head()) else { return };
+    // What is wrong with a row is reported when it is read.
+    let _ = for_each_row(&mut head, header, |_, row| {
+        if let Ok(row) = row {
+            for column in columns {
+                parser.settle_order(row.text(column));
+            }
+        }
+        Ok(())
+    });
+}
+
 pub(crate) struct Row<'a> {
     header: &'a Header,
     cells: Vec<Cow<'a, str>>,
@@ -78,6 +98,10 @@ impl Row<'_> {
     /// `None` if the table has no such column, or the cell is empty.
     pub(crate) fn get(&self, column: &'static Column) -> Option<Cell<'_>> {
         self.cell(column).filter(|cell| !cell.text.is_empty())
+    }
+
+    pub(crate) fn has_fixed_widths(&self) -> bool {
+        self.header.has_fixed_widths()
     }
 
     /// A cell's text; empty if the cell is missing or says the like of `n/a`.
@@ -171,6 +195,16 @@ impl<'a> Cell<'a> {
 
     /// So many of `unit`, rounded up. A bare number counts the unit in the column's name, or else `bare`.
     pub(crate) fn amount(self, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, BadRow> {
+        let (number, suffix) =
+            self.text.split_at(self.text.trim_end_matches(char::is_alphabetic).len());
+        if let (Place::Column { column, .. }, Dialect::Kubernetes) = (self.place, dialect)
+            && let Some(named) = column.unit_of_bytes(suffix).filter(|_| !number.is_empty())
+        {
+            let text = self.number()?;
+            let digits = text.trim_end_matches(char::is_alphabetic).trim_end();
+            let amount = number::amount(digits, dialect, named, unit);
+            return amount.map_err(|cause| self.error(cause));
+        }
         let bare = if let Scale::Amount(named) = self.scale { named } else { bare };
         number::amount(&self.number()?, dialect, bare, unit).map_err(|cause| self.error(cause))
     }
@@ -186,7 +220,7 @@ impl<'a> Cell<'a> {
             .map_err(|cause| self.error(cause))
     }
 
-    pub(crate) fn time(self, parser: &mut TimeParser) -> Result<Time, BadRow> {
+    pub(crate) fn time(self, parser: &mut TimeParser) -> Result<Reading, BadRow> {
         parser.time(&self.number()?, self.time_unit()).map_err(|cause| self.error(cause))
     }
 

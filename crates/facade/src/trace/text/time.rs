@@ -6,7 +6,8 @@ use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};
 use resource_types::{Dialect, Span, Time};
 
-use super::{decode, number};
+use super::number;
+use super::repeated_hour::{Reading, RepeatedHour};
 use crate::duration::{Cause, parse_span};
 
 /// A number of seconds from here on is a Unix time: it is September 2001, or 31 years into a log.
@@ -32,27 +33,31 @@ pub(crate) struct TimeParser {
     is_dated: Option<bool>,
     all_like_serial_days: bool,
     has_fractions: bool,
+    pub(crate) repeated_hour: RepeatedHour,
 }
 
 impl TimeParser {
-    /// Unless `order` is given, a day above 12 in `head` settles it.
-    pub(crate) fn new(zone: TimeZone, order: Option<DateOrder>, head: &[u8]) -> Self {
-        let order = order.or_else(|| {
-            let head = decode::text(head);
-            let words = head.split(|c: char| !c.is_ascii_alphanumeric() && !"/-".contains(c));
-            let mut orders =
-                words.filter(|word| (8..=10).contains(&word.len())).filter_map(|word| match *word
-                    .split(['/', '-'])
-                    .collect::<Vec<_>>()
-                {
-                    [first, second, year] if year.len() == 4 && year.parse::<u16>().is_ok() => {
-                        evident_order(first.parse().ok()?, second.parse().ok()?)
-                    }
-                    _ => None,
-                });
-            orders.next().filter(|&first| orders.all(|order| order == first))
-        });
-        Self { zone, order, is_dated: None, all_like_serial_days: true, has_fractions: false }
+    pub(crate) fn new(zone: TimeZone, order: Option<DateOrder>) -> Self {
+        Self {
+            zone,
+            order,
+            is_dated: None,
+            all_like_serial_days: true,
+            has_fractions: false,
+            repeated_hour: RepeatedHour::default(),
+        }
+    }
+
+    /// The first date of a file with a day above 12 settles the order for all, unless that was given.
+    pub(super) fn settle_order(&mut self, text: &str) {
+        let mut numbers = text.split(['/', '-', ' ', ',', 'T', 't']);
+        if self.order.is_none()
+            && let [Some(first), Some(second), Some(year)] = [(); 3].map(|()| numbers.next())
+            && year.len() == 4
+            && let (Ok(first), Ok(second)) = (first.parse(), second.parse())
+        {
+            self.order = evident_order(first, second);
+        }
     }
 
     /// Whether its times count from the Unix epoch.
@@ -66,13 +71,17 @@ impl TimeParser {
     }
 
     /// A date, or a number of `unit`, which is seconds if none is named.
-    pub(crate) fn time(&mut self, text: &str, unit: Option<Span>) -> Result<Time, String> {
+    pub(crate) fn time(&mut self, text: &str, unit: Option<Span>) -> Result<Reading, String> {
+        self.settle_order(text);
+        let mut repeats_after = Span::ZERO;
         let is_number = number::is_decimal(text);
         let since_zero = if is_number {
             let is_unix_millis = text.len() == 13 && text.bytes().all(|byte| byte.is_ascii_digit());
             let bare = if is_unix_millis { Span::from_millis(1) } else { Span::SECOND };
             number::span(text, unit.unwrap_or(bare))?
-        } else if let Some(date) = self.date(text)? {
+        } else if let Some([date, again]) = self.date(text)? {
+            repeats_after =
+                Span::from_millis(again.as_millisecond().abs_diff(date.as_millisecond()));
             let millis = u128::try_from(date.as_millisecond()).ok();
             let span = millis.and_then(|millis| number::within_horizon(millis).ok());
             span.ok_or("is not in the years 1970 to 2285")?
@@ -90,17 +99,18 @@ impl TimeParser {
         let days = text.parse::<f64>().ok().filter(|days| SERIAL_DAYS.contains(days));
         self.all_like_serial_days &= unit.is_none() && days.is_some();
         self.has_fractions |= days.is_some_and(|days| days.fract() > 0.0);
-        Ok(Time::ZERO.saturating_add(since_zero))
+        let early = Time::ZERO.saturating_add(since_zero);
+        Ok(Reading { early, late: early.saturating_add(repeats_after) })
     }
 
-    /// `None` if it does not look like a date.
-    fn date(&self, text: &str) -> Result<Option<Timestamp>, String> {
+    /// The first and the last instant that it may mean; `None` if it does not look like a date.
+    fn date(&self, text: &str) -> Result<Option<[Timestamp; 2]>, String> {
         if text.as_bytes().get(4) == Some(&b'-') {
             if let Ok(exact) = text.parse() {
-                return Ok(Some(exact));
+                return Ok(Some([exact; 2]));
             }
             if let Some(local) = text.parse().ok().filter(|_| !text.contains('[')) {
-                return Ok(self.zone.to_timestamp(local).ok());
+                return Ok(instants(&self.zone, local));
             }
         }
         let hour = text
@@ -113,7 +123,7 @@ impl TimeParser {
             return Ok(None);
         };
         let zone = offset.map_or_else(|| self.zone.clone(), TimeZone::fixed);
-        Ok(zone.to_timestamp(day.to_datetime(clock)).ok())
+        Ok(instants(&zone, day.to_datetime(clock)))
     }
 
     /// Three words with any punctuation between, whose shape picks the format.
@@ -129,7 +139,16 @@ impl TimeParser {
             (Ok(_), _) if is_month_name(second) => "%d/%b/%Y",
             (Ok(one), Ok(other)) => {
                 let implied = (one == other || text.contains('.')).then_some(DateOrder::DayFirst);
-                match self.order.or(implied).or(evident_order(one, other)) {
+                let evident = evident_order(one, other);
+                match self.order.or(implied).or(evident) {
+                    Some(order)
+                        if self.order.is_some() && evident.is_some_and(|own| own != order) =>
+                    {
+                        let first = if order == DateOrder::DayFirst { "day" } else { "month" };
+                        return Err(format!(
+                            "is not a day of the calendar, as this file's dates have the {first} first"
+                        ));
+                    }
                     Some(DateOrder::DayFirst) => "%d/%m/%Y",
                     Some(DateOrder::MonthFirst) => "%m/%d/%Y",
                     None => {
@@ -151,6 +170,12 @@ impl TimeParser {
         let date = Date::strptime(format, format!("{first}/{second}/{last}"));
         date.map(Some).map_err(|_| "is not a day of the calendar".into())
     }
+}
+
+/// A time that the clock skips comes as much later, so only one that it repeats has two.
+fn instants(zone: &TimeZone, local: civil::DateTime) -> Option<[Timestamp; 2]> {
+    let local = zone.to_ambiguous_timestamp(local);
+    Some([local.compatible().ok()?, local.later().ok()?])
 }
 
 fn evident_order(first: i8, second: i8) -> Option<DateOrder> {

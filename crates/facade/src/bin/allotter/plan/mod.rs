@@ -6,7 +6,8 @@ mod summary;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use allotter::Interval;
+use anyhow::{Context, Result, ensure};
 
 use crate::input;
 use crate::output::{self, OutputFile};
@@ -28,6 +29,9 @@ The smallest file:
   start = "2027-03-01 22:00"
   duration = "4h"
   every = "1d""#;
+
+/// The table is put together in memory, at some hundred bytes for each occurrence.
+const MOST_IN_TABLE: usize = 5_000_000;
 
 /// Admit the reservations in a file, and say when each runs or why it cannot.
 #[derive(Debug, clap::Args)]
@@ -67,6 +71,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         }
     }
     let listed = |default| args.occurrences.unwrap_or(default) as usize;
+    if !args.json || args.report.is_some() {
+        let held = admissions.iter().filter_map(|admission| admission.outcome().ok());
+        let mut shown = held.flat_map(|held| held.occurrences(Interval::ALL).take(listed(3)));
+        ensure!(
+            shown.nth(MOST_IN_TABLE).is_none(),
+            "{name}: a table or a report lists at most {MOST_IN_TABLE} occurrences in all; lower --occurrences, or use --json alone"
+        );
+    }
     let answer = || summary::text(&name, &file, &admissions, listed(3));
     if let Some(path) = &args.report {
         page::page(&name, &file, &admissions, &answer()).write(OutputFile::create(path)?)?;

@@ -175,6 +175,12 @@ impl Replay<'_> {
         };
         schedule.map(Schedule::finish).transpose()?;
         let mut run = Run::new(queue, placement_name, &figures, workload.skipped());
+        if let count @ 1.. = run.cut_at_limit {
+            warnings.push(format!(
+                "{}: jobs that ran past their limit, and are cut there: {count}",
+                workload.name
+            ));
+        }
         run.explanation = explanation.map(Explanation::finish);
         run.history = history;
         Ok((Some(run), warnings))

@@ -22,9 +22,16 @@ impl Admitted {
         name: &str,
         cluster: &mut Cluster,
         origin: Time,
+        last_submission: Time,
     ) -> Result<Self> {
         let mut admitted = BTreeMap::new();
-        for admission in file.reserve_on(cluster, origin).context(name.to_owned())? {
+        let admissions = file.reserve_on(cluster, origin).context(name.to_owned())?;
+        // A horizon within the trace is where the series are meant to stop.
+        let last_submission = origin.saturating_add(last_submission.saturating_since(Time::ZERO));
+        if file.horizon().is_some_and(|horizon| horizon > last_submission) {
+            file.reserve_past_horizon(&admissions, cluster, origin);
+        }
+        for admission in admissions {
             match admission.outcome() {
                 Ok(held) => admitted.extend(
                     admission

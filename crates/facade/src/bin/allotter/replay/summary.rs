@@ -19,6 +19,7 @@ pub(super) struct Run {
     jobs: u64,
     skipped: u64,
     skipped_by_reason: BTreeMap<String, u64>,
+    pub(super) cut_at_limit: u64,
     total_wait_s: f64,
     mean_wait_s: f64,
     p50_wait_s: f64,
@@ -105,6 +106,7 @@ impl Run {
             jobs: waits.jobs,
             skipped: skipped_by_reason.values().sum(),
             skipped_by_reason,
+            cut_at_limit: figures.cut_at_limit(),
             total_wait_s: figures.waits().total_secs(),
             mean_wait_s: waits.mean_s,
             p50_wait_s: waits.p50_s,
@@ -171,6 +173,7 @@ const SECTIONS: &[Section] = &[
             ("CPUs used", |run| percent(run.utilisation)),
         ],
     ),
+    (|run| run.cut_at_limit > 0, &[("cut at their limit", |run| run.cut_at_limit.to_string())]),
     (|run| run.gpu_utilisation > 0.0, &[("GPUs used", |run| percent(run.gpu_utilisation))]),
     (
         |run| run.reserved_waits.jobs > 0,

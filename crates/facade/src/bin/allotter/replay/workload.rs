@@ -58,7 +58,9 @@ impl Workload {
             let origin = dates.origin.with_context(|| {
                 format!("{name} has no UnixStartTime; say when it starts with --trace-start")
             })?;
-            Admitted::new(file, file_name, &mut cluster, origin)
+            let last =
+                if let Source::Read(trace, _) = &source { trace.last_submission() } else { None };
+            Admitted::new(file, file_name, &mut cluster, origin, last.unwrap_or_default())
         });
         let reservations = reservations.transpose()?.unwrap_or_default();
         let jobs = source

@@ -1,7 +1,7 @@
 //! Jobs in a table with common column names, of which the openb pod lists are a case.
 
 use opportunistic::Class;
-use resource_types::Dialect::Kubernetes;
+use resource_types::Dialect::{Kubernetes, Slurm};
 use resource_types::{Span, Time, Unit};
 
 use crate::request::SLOTS_PER_DEVICE;
@@ -12,9 +12,9 @@ use crate::trace::formats::fields::{
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::{BLOCK, Machine, RACK};
-use crate::trace::text::header::{Column, Header, Measure, UNUSED};
+use crate::trace::text::header::{Column, Header, Measure, Scale, UNUSED};
 use crate::trace::text::lines::Lines;
-use crate::trace::text::rows::{Cell, Row, for_each_row};
+use crate::trace::text::rows::{Cell, Row, for_each_row, preview_dates};
 use crate::trace::text::time::TimeParser;
 
 static ID: Column = Column::plain("id job jobid jobnumber jobno pod");
@@ -23,19 +23,25 @@ static SUBMIT: Column = Column::of(
     Measure::Time,
     "submit submittime submitted submittedat submission submissiontime arrival arrivaltime \
      creationtime created createdat queued",
-);
+)
+.or_else("subtime");
 static START: Column =
-    Column::of(Measure::Time, "start starttime started startedat begin scheduledtime");
+    Column::of(Measure::Time, "start starttime started startedat begin scheduledtime")
+        .or_else("startingtime");
 static END: Column = Column::of(
     Measure::Time,
     "end endtime ended endedat finish finishtime finished finishedat deletiontime",
 );
-static DURATION: Column = Column::of(Measure::Time, "duration runtime run elapsed length");
+static DURATION: Column =
+    Column::of(Measure::Time, "duration runtime run elapsed length").or_else("executiontime");
 static WALLTIME: Column = Column::of(Measure::Time, "walltime");
-static LIMIT: Column = Column::of(Measure::Time, "limit timelimit requestedtime reqtime estimate");
-static WAIT: Column = Column::of(Measure::Time, "wait waittime waited");
+static LIMIT: Column = Column::of(Measure::Time, "limit timelimit requestedtime reqtime estimate")
+    .or_else("wallclockreq");
+static WAIT: Column = Column::of(Measure::Time, "wait waittime waited").or_else("waitingtime");
 static SHARE: Column = Column::plain("gpumilli");
-static NODES: Column = Column::plain("nodes nnodes numnodes nodecount");
+static NODES: Column = Column::plain("nodes nnodes numnodes nodecount").or_else("nodenum nodesreq");
+/// As the Eagle logs have it from Slurm, whose bare numbers are MiB.
+static SLURM_MEMORY: Column = Column::of(Measure::Bytes, "memreq");
 static TASKS: Column = Column::plain("tasks count copies");
 static PRIORITY: Column = Column::plain("priority");
 static CLASS: Column = Column::plain("class");
@@ -60,6 +66,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &WAIT,
     &CPUS,
     &MEMORY,
+    &SLURM_MEMORY,
     &GPUS,
     &SHARE,
     &MODEL,
@@ -89,7 +96,8 @@ pub(crate) fn read(
     trace: &mut Trace,
 ) -> Result<(), ReadError> {
     header.require_distinct()?;
-    if parser.is_some() {
+    if let Some(parser) = &mut parser {
+        preview_dates(lines, header, &[&SUBMIT, &START, &END], parser);
         let advice = ", and a replay needs times; `allotter pack` needs none";
         header.require(&[&DURATION, &END, &WALLTIME], advice)?;
         header.require(&[&SUBMIT, &START], "")?;
@@ -99,6 +107,13 @@ pub(crate) fn read(
     trace.remarks.note_any(header.unknown());
     if !header.has(&CPUS) {
         trace.remarks.note("there is no column for cpus, so each job takes one CPU on each node");
+    }
+    if !header.has(&MEMORY)
+        && header.position(&SLURM_MEMORY).is_some_and(|(_, unit)| unit == Scale::Unnamed)
+    {
+        trace
+            .remarks
+            .note("bare numbers in mem_req are read as MiB, for all of a job's nodes together");
     }
     let mut memory_note = None;
     for_each_row(lines, header, |line, row| {
@@ -136,7 +151,11 @@ fn logged_job(
         cpu: row
             .filled(&CPUS)?
             .map_or(Ok(u64::from(nodes) * 1000), |cell| amount(cell, Unit::Milli))?,
-        memory: row.get(&MEMORY).map_or(Ok(0), |cell| amount(cell, Unit::One))?,
+        memory: match (row.get(&MEMORY), row.get(&SLURM_MEMORY)) {
+            (Some(cell), _) => amount(cell, Unit::One)?,
+            (None, Some(cell)) if !row.has(&MEMORY) => cell.amount(Slurm, Unit::Mebi, Unit::One)?,
+            _ => 0,
+        },
         cards,
         slots,
         nodes,
@@ -214,11 +233,18 @@ fn devices(row: &Row<'_>) -> Result<(u32, u16), BadRow> {
 }
 
 fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<JobOrSkip, BadRow> {
+    // Batsim writes -1 for the start of a job that it rejected, and for no limit.
+    let is_minus_one = |text: &str| text.parse() == Ok(-1.0);
+    if is_minus_one(row.text(&START)) {
+        return Ok(Err("never started"));
+    }
     let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
     let mut time = |column| known(column).map(|cell| cell.time(parser)).transpose();
-    let (submit, start, end) = (time(&SUBMIT)?, time(&START)?, time(&END)?);
+    let times = [time(&SUBMIT)?, time(&START)?, time(&END)?];
     let span =
         |cell: Option<Cell<'_>>| cell.map(|cell| cell.span(Kubernetes, Span::SECOND)).transpose();
+    let duration = span(known(&DURATION))?;
+    let [submit, start, end] = parser.repeated_hour.choose(times, duration);
     let since = |column, time: Time, earlier: Time, other: &str| {
         time.checked_since(earlier).ok_or_else(|| match row.get(column) {
             Some(cell) => cell.error_as(
@@ -240,7 +266,7 @@ fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<
 
     // A wall time is the run time unless something else gives that; then it is the limit.
     let gives_run = row.has(&DURATION) || row.has(&END);
-    let run = match span(known(if gives_run { &DURATION } else { &WALLTIME }))?.or(between) {
+    let run = match if gives_run { duration } else { span(known(&WALLTIME))? }.or(between) {
         Some(run) => run,
         None if began.is_none() => return Ok(Err("never started")),
         None if row.has(&END) => return Ok(Err("never ended")),
@@ -248,6 +274,7 @@ fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<
     };
     let limit = match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
         Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
+        Some(cell) if is_minus_one(cell.text) => run,
         cell => span(cell)?.filter(|limit| !limit.is_zero()).unwrap_or(run),
     };
     Ok(Ok(LoggedJob { submit, run, limit, wait, ..job }))

@@ -3,16 +3,17 @@
 use addr_alloc::GroupId;
 use resource_types::{Dialect, Resource, Unit};
 
+use crate::host_list;
 use crate::node::{DeviceSpec, NodeSpec};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
     CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, check_length,
 };
 use crate::trace::formats::slurm::gres::Gres;
-use crate::trace::formats::slurm::host_list;
+use crate::trace::formats::slurm::node_states::NodeStates;
 use crate::trace::machine::builder::MachineBuilder;
 use crate::trace::machine::{BLOCK, Machine, Member};
-use crate::trace::text::header::{Column, Header, UNUSED};
+use crate::trace::text::header::{Column, Header, Measure, UNUSED};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Row, for_each_row};
 
@@ -23,10 +24,28 @@ static RACK: Column = Column::plain("rack");
 static BLOCKS: Column = Column::plain("block");
 static GROUPS: Column = Column::plain("gpugroups");
 static GRES: Column = Column::plain("gres");
+static STATE: Column = Column::of(Measure::Label, "state statecompact statelong");
+static WEIGHT: Column = Column::of(Measure::Label, "weight");
+static SINFO_UNUSED: Column =
+    Column::of(Measure::Label, "sct tmpdisk availfe availfeatures features reason avail timelimit");
 
 pub(crate) static COLUMNS: &[&Column] = &[
-    &NAME, &HOST_LIST, &COUNT, &RACK, &BLOCKS, &GROUPS, &GRES, &CPUS, &MEMORY, &GPUS, &MODEL,
-    &PARTITION, &UNUSED,
+    &NAME,
+    &HOST_LIST,
+    &COUNT,
+    &RACK,
+    &BLOCKS,
+    &GROUPS,
+    &GRES,
+    &CPUS,
+    &MEMORY,
+    &GPUS,
+    &MODEL,
+    &PARTITION,
+    &STATE,
+    &WEIGHT,
+    &SINFO_UNUSED,
+    &UNUSED,
 ];
 
 pub(crate) fn read(
@@ -35,23 +54,39 @@ pub(crate) fn read(
     machine: &mut MachineBuilder,
 ) -> Result<(), ReadError> {
     header.require_distinct()?;
-    header.require(&[&CPUS], "")?;
+    let is_sinfo = header.has(&HOST_LIST);
+    header.require(
+        &[&CPUS],
+        if is_sinfo { "; export the nodes with `scontrol show nodes`" } else { "" },
+    )?;
+    if is_sinfo && header.has(&WEIGHT) && !header.has(&GRES) && !header.has(&GPUS) {
+        machine.remarks.note("sinfo -l lists no GPUs; `scontrol show nodes` does");
+    }
     machine.remarks.note_any(header.unknown());
-    let dialect = if header.has(&HOST_LIST) { Dialect::Slurm } else { Dialect::Kubernetes };
-    let mut memory_note = None;
+    let dialect = if is_sinfo { Dialect::Slurm } else { Dialect::Kubernetes };
+    let (mut memory_note, mut states) = (None, NodeStates::default());
     for_each_row(lines, header, |line, row| {
         let nodes = row.and_then(|row| {
             if dialect == Dialect::Kubernetes && memory_note.is_none() {
                 memory_note = bare_memory_note(&row, line);
             }
-            Ok((member(&row, dialect)?, names(&row, machine.len())?))
+            let (member, mut names) = (member(&row, dialect)?, names(&row, machine.len())?);
+            let weight = row.get(&WEIGHT).filter(|cell| is_sinfo && !cell.is_unknown());
+            let weight = weight.map_or(Ok(0), |cell| cell.count(dialect, u32::MAX))?;
+            if is_sinfo && row.has(&STATE) {
+                names.retain(|name| states.admit(name, row.text(&STATE)));
+            }
+            Ok((member, names, weight))
         });
-        let Some((member, names)) = machine.remarks.skip_or_fail(line, nodes)? else {
+        let Some((member, names, weight)) = machine.remarks.skip_or_fail(line, nodes)? else {
             return Ok(());
         };
-        names.into_iter().try_for_each(|name| machine.add(line, member.named(name)))
+        names
+            .into_iter()
+            .try_for_each(|name| machine.add_weighted(line, member.named(name), weight))
     })?;
     machine.remarks.note_any(memory_note);
+    states.report(&mut machine.remarks);
     Ok(())
 }
 

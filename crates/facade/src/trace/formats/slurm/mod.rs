@@ -2,7 +2,6 @@
 
 pub(super) mod gres;
 mod heterogeneous;
-pub(super) mod host_list;
 pub(super) mod node_states;
 pub(crate) mod records;
 pub(crate) mod sacct;

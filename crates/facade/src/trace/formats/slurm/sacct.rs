@@ -1,4 +1,4 @@
-//! Slurm's accounting records, as `sacct -P` prints them.
+//! Slurm's accounting records, as `sacct` prints them.
 
 use resource_types::Dialect::Slurm;
 use resource_types::{Span, Unit};
@@ -12,8 +12,12 @@ use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::{MILLICORES, Machine, Sharing};
 use crate::trace::text::header::{Column, Header};
 use crate::trace::text::lines::Lines;
-use crate::trace::text::rows::{Cell, Row, for_each_row};
+use crate::trace::text::rows::{Cell, Row, for_each_row, preview_dates};
 use crate::trace::text::time::TimeParser;
+
+/// The export that docs/formats.md gives.
+pub(crate) const COMMAND: &str = "sacct -a -X -D -P --noconvert -S now-30days -E now \
+    -o JobID,User,Account,QOS,Partition,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
 
 static ID: Column = Column::plain("jobid");
 static RAW_ID: Column = Column::plain("jobidraw");
@@ -22,6 +26,7 @@ static ELIGIBLE: Column = Column::plain("eligible");
 static START: Column = Column::plain("start");
 static END: Column = Column::plain("end");
 static ELAPSED: Column = Column::plain("elapsed elapsedraw");
+static SUSPENDED: Column = Column::plain("suspended");
 static LIMIT: Column = Column::plain("timelimit timelimitraw");
 static GIVEN: Column = Column::plain("alloctres");
 static ASKED: Column = Column::plain("reqtres");
@@ -43,6 +48,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &START,
     &END,
     &ELAPSED,
+    &SUSPENDED,
     &LIMIT,
     &GIVEN,
     &ASKED,
@@ -68,7 +74,7 @@ pub(crate) fn is_header(header: &Header, plain: Option<&Header>) -> bool {
     header.has(&GIVEN)
         || header.has(&ASKED)
         || (has_id
-            && (has_size || header.separator == '|')
+            && (has_size || header.separator == '|' || header.has_fixed_widths())
             && header.known() >= plain.map_or(0, Header::known))
 }
 
@@ -78,14 +84,15 @@ pub(crate) fn read(
     mut parser: TimeParser,
     trace: &mut Trace,
 ) -> Result<(), ReadError> {
-    let advice = "; run sacct with -P -o JobID,Partition,Submit,Eligible,Start,Elapsed,Timelimit,ReqTRES,AllocTRES";
+    let advice = &format!("; run `{COMMAND}`");
     for columns in [&[&ID, &RAW_ID][..], &[&SUBMIT, &START], &[&ELAPSED, &END], &SIZES] {
         header.require(columns, advice)?;
     }
     if !header.has(&ELAPSED) {
         header.require(&[&START], advice)?;
     }
-    trace.has_whole_cpus = true;
+    preview_dates(lines, header, &[&SUBMIT, &ELIGIBLE, &START, &END], &mut parser);
+    (trace.has_whole_cpus, trace.may_omit_gpus) = (true, true);
     let mut heterogeneous = Heterogeneous::default();
     for_each_row(lines, header, |line, row| {
         let job = row.and_then(|row| {
@@ -109,28 +116,39 @@ fn logged_job(
     parser: &mut TimeParser,
     trace: &mut Trace,
 ) -> Result<JobOrSkip, BadRow> {
+    check_widths(row, trace)?;
     let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
+    let span = |column| known(column).map(|cell| cell.span(Slurm, Span::SECOND)).transpose();
     let mut time = |column| known(column).map(|cell| cell.time(parser)).transpose();
-    let (submit, eligible, start, end) =
-        (time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?);
-    if start.is_none() && row.has(&START) {
+    let times = [time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?];
+    if known(&START).is_none() && row.has(&START) {
         return Ok(Err("never started"));
+    }
+    // `Elapsed` leaves out the time suspended.
+    let (elapsed, suspended) = (span(&ELAPSED)?, span(&SUSPENDED)?.unwrap_or_default());
+    let [submit, eligible, start, end] =
+        parser.repeated_hour.choose(times, elapsed.map(|elapsed| elapsed + suspended));
+    if !suspended.is_zero() {
+        trace.remarks.count("jobs that were suspended, which are played without the pause");
     }
     let submit = if row.has(&SUBMIT) { submit } else { start };
     // Until it is eligible, a job waits for a dependency or a hold, and not for the scheduler.
     let submit =
         submit.ok_or_else(|| row.missing(&SUBMIT))?.max(eligible.or(submit).unwrap_or_default());
-    let run = match (known(&ELAPSED), start.zip(end).zip(known(&END))) {
-        (Some(elapsed), _) => elapsed.span(Slurm, Span::SECOND)?,
+    let run = match (elapsed, start.zip(end).zip(known(&END))) {
+        (Some(elapsed), _) => elapsed,
         (None, Some(((start, end), cell))) => (end.checked_since(start))
-            .ok_or_else(|| cell.error_as("end before start", "is before the start"))?,
+            .ok_or_else(|| cell.error_as("end before start", "is before the start"))?
+            .checked_sub(suspended)
+            .unwrap_or_default(),
         (None, None) => return Ok(Err("never ended")),
     };
-    let limit = match known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit invalid")) {
-        Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
-        Some(cell) => cell.span(Slurm, Span::MINUTE)?,
-        None => run,
-    };
+    let limit =
+        match known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit partition+ invalid")) {
+            Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
+            Some(cell) => cell.span(Slurm, Span::MINUTE)?,
+            None => run,
+        };
 
     let tres = |column| known(column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (tres(&GIVEN)?, tres(&ASKED)?);
@@ -143,6 +161,15 @@ fn logged_job(
     let nodes = given.nodes.or(count([&NODES, &ASKED_NODES], Machine::MAX_NODES)?).or(asked.nodes);
     let nodes = nodes.unwrap_or(1).max(1);
     let memory = match (given.memory.or(asked.memory), known(&MEMORY)) {
+        // Where memory is no consumable resource, a request for it holds nothing.
+        (wanted, cell) if given.cpus.is_some() && given.memory.is_none() => {
+            if wanted.is_some() || cell.is_some() {
+                trace.remarks.count(
+                    "jobs with no mem in AllocTRES, which take no memory as Slurm gave them none",
+                );
+            }
+            0
+        }
         (None, Some(cell)) => requested_memory(cell, cpus, nodes)?,
         (memory, _) => memory.unwrap_or(0),
     };
@@ -154,6 +181,7 @@ fn logged_job(
     let shards = shards
         .map(|(sharing, all)| (sharing, all.div_ceil(nodes.into())))
         .or(asked_gres.as_ref().and_then(Gres::shard_count));
+    trace.may_omit_gpus &= cards.unwrap_or(0) == 0 && shards.is_none();
     // The model that a job was given is not one that it insisted on.
     let models = match asked_gres {
         Some(gres) if asked.models.is_empty() => gres.models().collect(),
@@ -184,6 +212,36 @@ fn logged_job(
         labels_id: trace.labels.intern(labels),
         ..LoggedJob::new(line, id, submit, run).named(name)
     }))
+}
+
+/// Without `-P`, `sacct` cuts a value to its column's width.
+fn check_widths(row: &Row<'_>, trace: &mut Trace) -> Result<(), BadRow> {
+    if !row.has_fixed_widths() {
+        return Ok(());
+    }
+    let cut = |column: &&'static Column| row.get(column).filter(|cell| cell.text.ends_with('+'));
+    let needed = [
+        &SUBMIT,
+        &ELIGIBLE,
+        &START,
+        &END,
+        &ELAPSED,
+        &GIVEN,
+        &ASKED,
+        &MEMORY,
+        &GIVEN_GRES,
+        &ASKED_GRES,
+        &PARTITION,
+    ];
+    if let Some(cell) = needed.iter().find_map(cut) {
+        return Err(cell.error_as("value cut short", "is cut short; run sacct with -P"));
+    }
+    if [&ID, &USER, &ACCOUNT].iter().find_map(cut).is_some() {
+        trace
+            .remarks
+            .count("jobs whose id, user or account is cut short, which sacct -P would prevent");
+    }
+    Ok(())
 }
 
 #[derive(Default)]

@@ -15,6 +15,9 @@ use crate::trace::text::lines::Lines;
 
 const NAME: &str = "NodeName";
 
+/// Keys that `scontrol` prints and a `slurm.conf` never has.
+pub(crate) const OWN_KEYS: [&str; 3] = ["CPUTot=", "CPUEfctv=", "TotalCPUs="];
+
 pub(crate) fn is_first_line(text: &str) -> bool {
     records::begins(text, NAME)
 }

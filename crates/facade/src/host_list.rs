@@ -1,6 +1,8 @@
 //! Slurm's host lists.
 
-use crate::trace::machine::{LONGEST_NAME, Machine};
+/// The most names in a list, and the most bytes in one.
+pub(crate) const MOST_NAMES: u32 = 1_000_000;
+pub(crate) const LONGEST_NAME: usize = 255;
 
 /// The names in a Slurm host list such as `login,n[01-16,20],r[1-2]c[1-4]`.
 pub(crate) fn expand(list: &str) -> Option<Vec<String>> {
@@ -11,7 +13,7 @@ pub(crate) fn expand(list: &str) -> Option<Vec<String>> {
     });
     let mut all = Vec::new();
     for pattern in patterns {
-        let room = Machine::MAX_NODES as usize - all.len();
+        let room = MOST_NAMES as usize - all.len();
         // Each piece is a range and the text after it. They are all measured before any is spelled out.
         let mut pieces = pattern.trim().split('[');
         let prefix = pieces.next()?;
