@@ -8,11 +8,11 @@ use rle_plan::{Reservation, ReservationId};
 use super::folder::File;
 use super::tres;
 use crate::cluster::Cluster;
+use crate::host_list;
 use crate::node::Node;
 use crate::request::NodeSet;
 use crate::sim::slurm::Kind;
 use crate::trace::error::{BadRow, ReadError, quote};
-use crate::trace::formats::slurm::host_list;
 use crate::trace::formats::slurm::records::{Record, for_each_record};
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::Row;
@@ -71,9 +71,10 @@ impl Period {
                     .map_err(|_| name.error("is not the IANA name of a time zone"))
             });
             let zone = zone.transpose()?;
-            let mut times = TimeParser::new(zone.clone().unwrap_or(fallback.clone()), None, &[]);
-            let (start, end) = (record.require("Start")?.time(&mut times)?, record.require("End")?);
-            let interval = Interval::new(start, end.time(&mut times)?)
+            let mut times = TimeParser::new(zone.clone().unwrap_or(fallback.clone()), None);
+            let (start, end) =
+                (record.require("Start")?.time(&mut times)?.early, record.require("End")?);
+            let interval = Interval::new(start, end.time(&mut times)?.late)
                 .map_err(|_| end.error("is not after the start"))?;
             Ok(Self { interval, zone })
         };
@@ -168,11 +169,12 @@ fn hosts(row: &Row<'_>) -> Result<Vec<String>, BadRow> {
 
 /// What has not ended lasts for ever.
 fn during(row: &Row<'_>, times: &mut TimeParser, origin: Time) -> Result<Option<Interval>, BadRow> {
-    let start = row.get(&START).ok_or_else(|| row.missing(&START))?.time(times)?;
+    let start = row.get(&START).ok_or_else(|| row.missing(&START))?.time(times)?.early;
     let Some(cell) = row.get(&END).filter(|end| !end.is_unknown()) else {
         return Ok(rebased(start, Time::MAX, origin));
     };
-    let end = Some(cell.time(times)?).filter(|&end| end >= start);
+    let end = cell.time(times)?;
+    let end = [end.early, end.late].into_iter().find(|&end| end >= start);
     Ok(rebased(start, end.ok_or_else(|| cell.error("is before the start"))?, origin))
 }
 

@@ -126,7 +126,7 @@ impl Reading<'_> {
         let (config, lower) = (&mut self.config, value.text.to_ascii_lowercase());
         let multifactor = &mut config.multifactor;
         match &*key.to_ascii_lowercase() {
-            "boot_time" => config.boot = Some(value.time(&mut self.times)?),
+            "boot_time" => config.boot = Some(value.time(&mut self.times)?.early),
             "accountingstorageenforce" => {
                 config.enforces_limits = words().any(|word| word.is_any_of("limits safe all"));
             }

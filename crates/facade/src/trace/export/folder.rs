@@ -123,7 +123,7 @@ impl<'a, R: Read> Folder<'a, R> {
 
 impl File<'_> {
     pub(super) fn time_parser(&self) -> TimeParser {
-        TimeParser::new(self.zone.clone(), None, self.lines.head())
+        TimeParser::new(self.zone.clone(), None)
     }
 
     /// The rows of one of `sacctmgr`'s tables, with their lines.

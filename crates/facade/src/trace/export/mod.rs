@@ -220,7 +220,7 @@ fn unlisted(slurm: &Slurm, trace: &Trace) -> Vec<String> {
         let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
         let first = super::error::quote(names.first()?);
         Some(format!(
-            "{file} lacks {} that jobs name, such as {first}; those get no priority or limits from it",
+            "names that jobs use and {file} lacks, such as {first}, give no priority and no limit: {}",
             names.len()
         ))
     };

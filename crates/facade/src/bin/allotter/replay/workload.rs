@@ -59,7 +59,8 @@ impl Workload {
             let origin = dates.origin.with_context(|| {
                 format!("{name} has no UnixStartTime; say when it starts with --trace-start")
             })?;
-            Admitted::new(file, file_name, &mut cluster, origin)
+            let last = source.trace().and_then(Trace::last_submission);
+            Admitted::new(file, file_name, &mut cluster, origin, last.unwrap_or_default())
         });
         let reservations = reservations.transpose()?.unwrap_or_default();
         let jobs = source
