@@ -43,7 +43,7 @@ optional partitions.txt scontrol --all show partition
 optional associations.txt sacctmgr -P show assoc cluster="$cluster" \
     format=ID,ParentName,Account,User,Partition,Share,GrpJobs,GrpTRES,GrpTRESMins,GrpTRESRunMins,GrpWall,MaxJobs,MaxJobsAccrue
 optional qos.txt sacctmgr -P show qos
-optional reservations.txt sacctmgr -P show reservation cluster="$cluster" start="$start" \
+optional reservations.txt sacctmgr -P show reservation cluster="$cluster" start="$start" end="$(date -d '1 year' +%F)" \
     format=Name,TRES,Start,End,NodeNames,Flags
 optional events.txt sacctmgr -P show event cluster="$cluster" start="$start" event=node \
     format=NodeName,Start,End,State

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use resource_types::{Span, Time};
+use rle_plan::ReservationId;
 
 use crate::request::Request;
 
@@ -28,6 +29,8 @@ pub struct Job {
     /// How long it had waited when the exported period began.
     pub(crate) waited_before: Span,
     pub(crate) is_in_place: bool,
+    /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
+    pub(crate) later_reservations: Option<Arc<Vec<ReservationId>>>,
 }
 
 impl Job {
@@ -48,6 +51,7 @@ impl Job {
             billing: None,
             waited_before: Span::ZERO,
             is_in_place: false,
+            later_reservations: None,
         }
     }
 
@@ -171,7 +175,8 @@ impl Job {
     }
 
     /// Whether it was already running when an [exported period](crate::trace::Export::period) began. It then arrives at
-    /// its recorded start, goes straight to its recorded nodes if they have room, and is in no figure of waits.
+    /// its recorded start, goes straight to its recorded nodes or else to others, and is in no figure of waits.
+    /// If none have room, it is refused.
     pub fn is_in_place(&self) -> bool {
         self.is_in_place
     }
@@ -179,5 +184,22 @@ impl Job {
     /// How long it waited on the real machine, if that is known.
     pub fn recorded_wait(&self) -> Option<Span> {
         self.recorded_wait
+    }
+
+    /// The Slurm array of a job that is called the like of `12_3`.
+    pub(super) fn array(&self) -> Option<u64> {
+        self.name.as_deref()?.split_once('_')?.0.parse().ok()
+    }
+
+    /// Moves on from a reservation that it has missed, if it may.
+    pub(super) fn leave_reservation(&mut self) -> bool {
+        let Some(later) = &mut self.later_reservations else { return false };
+        self.request = self.request.clone().without_reservation();
+        if later.is_empty() {
+            self.later_reservations = None;
+        } else {
+            self.request = self.request.clone().with_reservation(Arc::make_mut(later).remove(0));
+        }
+        true
     }
 }

@@ -192,6 +192,30 @@ fn reservations_are_known_beforehand_and_outages_are_not() {
 }
 
 #[test]
+fn a_job_that_misses_an_occurrence_takes_the_next_and_then_runs_outside() {
+    let daily = Job { reservation: "daily", limit: 30, ..job(5, 10, 1, 4) };
+    let rows =
+        [0, 100].map(|from| format!("daily|{}|{}|n1\n", date(from), date(from + 15))).concat();
+    let site = site(1, "", &[daily; 4])
+        .with("reservations.txt", format!("Name|TimeStart|TimeEnd|NodeName\n{rows}"));
+    assert_eq!(starts(&site, ""), [0, 95, 105, 115], "counted from the first submission");
+}
+
+#[test]
+fn a_long_array_does_not_fill_the_depth() {
+    let mut jobs = vec![job(0, 10, 1, 3); 30];
+    jobs.push(job(1, 5, 1, 1));
+    let site = site(1, "SchedulerParameters = bf_max_job_test=25", &jobs);
+    assert_eq!(site.starts(".")["31"], 3000);
+    let rows: Vec<_> = site
+        .read("jobs.txt")
+        .lines()
+        .map(|row| if row.contains("cpu=3") { format!("7_{row}") } else { row.into() })
+        .collect();
+    assert_eq!(site.with("jobs.txt", rows.join("\n")).starts(".")["31"], 60);
+}
+
+#[test]
 fn only_a_noted_period_puts_running_jobs_in_place() {
     let running = Job { start: 30, hosts: "n2", ..job(0, 60, 1, 4) };
     let waiting = Job { start: 70, partition: "first", ..job(10, 10, 1, 4) };

@@ -326,8 +326,16 @@ impl<'a> Engine<'a> {
         }
         let (request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
         self.needs_schedule |= self.slurm.is_some();
-        let is_in_place = job.is_in_place() && job.submit_time() == now;
-        if is_in_place && put_in_place(&request, &mut self.cluster, &mut self.placement) {
+        if job.is_in_place() && job.submit_time() == now {
+            if !put_in_place(&request, &mut self.cluster, &mut self.placement) {
+                let obstacle = self.cluster.diagnose(&request).obstacle().clone();
+                self.containers.remove(key);
+                return self.drop_job(
+                    owner,
+                    &Refusal::never(obstacle),
+                    "no room for it before the period",
+                );
+            }
             if let Some(slurm) = &mut self.slurm {
                 slurm.adopt(request, job, now);
             }
@@ -425,19 +433,33 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
+        if let Some(Active { job, .. }) = self.jobs.get_mut(key)
+            && job.leave_reservation()
+        {
+            return self.submit(key);
+        }
+        self.drop_job(key, refusal, tally::reason(refusal));
+    }
+
+    fn drop_job(&mut self, key: JobKey, refusal: &Refusal, reason: &'static str) {
         if let Some(Active { job, .. }) = self.jobs.remove(key) {
-            self.tally.refuse(tally::reason(refusal));
+            self.tally.refuse(reason);
             (self.observe)(Record::Refused { job: &job, refusal }, &self.cluster);
         }
     }
 }
 
-/// Starts a job on the nodes that it prefers, if they have room.
+/// Starts a job on the nodes that it prefers, or else on others, whatever is reserved later.
 fn put_in_place(request: &Request, cluster: &mut Cluster, placement: &mut Placement) -> bool {
-    let Some(nodes) = request.preferred() else { return false };
-    let proposal = cluster.try_propose(&request.clone().with_eligible(nodes.clone()), placement);
-    proposal
-        .is_some_and(|proposal| proposal.victims().is_empty() && cluster.commit(proposal).is_ok())
+    let instant = request.clone().with_time_limit(Span::from_millis(1));
+    let recorded = request.preferred().map(|nodes| instant.clone().with_eligible(nodes.clone()));
+    let proposal = recorded
+        .into_iter()
+        .chain([instant])
+        .find_map(|request| cluster.try_propose(&request, placement));
+    proposal.is_some_and(|proposal| {
+        cluster.adopt(request.clone(), proposal.sites().to_vec(), cluster.now()).is_ok()
+    })
 }
 
 fn job_of(jobs: &SlotMap<JobKey, Active>, owner: Owner) -> Option<&Job> {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 use resource_types::Time;
 
+use super::arrays::Arrays;
 use super::fair_tree::FairTree;
 use super::limits::{Charge, Counters, Excess};
 use super::line::{Key, Line, Move};
@@ -24,6 +25,7 @@ pub(crate) struct Controller {
     tree: FairTree,
     counters: Counters,
     line: Line,
+    arrays: Arrays,
     users: HashMap<[String; 3], usize>,
     partitions: HashMap<String, usize>,
     /// By account, user, partition and QOS.
@@ -58,6 +60,7 @@ struct Entry {
     eligible: Time,
     priority: Priority,
     key: Key,
+    array: Option<u64>,
     is_running: bool,
 }
 
@@ -83,6 +86,7 @@ impl Controller {
             counters: Counters::default(),
             // One tenant's jobs must not keep another's out of the queue.
             line: Line::new(if has_tenants { usize::MAX } else { slurm.depth as usize }),
+            arrays: Arrays::new(slurm.array_depth),
             users: users.collect(),
             partitions: HashMap::new(),
             class_numbers: HashMap::new(),
@@ -120,7 +124,12 @@ impl Controller {
     /// `request` is that of one of the job's tasks.
     pub(crate) fn submit(&mut self, request: Request, job: &Job, now: Time) {
         let key = self.enter(request, job, now);
-        self.line.add(key);
+        if let Some(entry) = self.jobs.get_mut(&key.job) {
+            entry.array = job.array();
+        }
+        if job.array().is_none_or(|array| self.arrays.add(array, key.job)) {
+            self.line.add(key);
+        }
     }
 
     /// Takes in a task that runs without having waited.
@@ -173,20 +182,18 @@ impl Controller {
     pub(crate) fn begin(&mut self, job: JobId, now: Time) {
         let Some(entry) = self.jobs.get_mut(&job) else { return };
         entry.is_running = true;
-        self.waiting -= 1;
-        self.line.remove(entry.key);
-        let class = &self.classes[entry.class];
+        let (class, key, array) = (&self.classes[entry.class], entry.key, entry.array);
         if let Some(user) = class.association {
             self.tree.start(user, class.rate(entry), now);
         }
+        self.leave_line(key, array);
     }
 
     /// For a job that has ended, or that the queue has given up on.
     pub(crate) fn end(&mut self, job: JobId, now: Time) {
         let Some(entry) = self.jobs.remove(&job) else { return };
         if !entry.is_running {
-            self.waiting -= 1;
-            return self.line.remove(entry.key);
+            return self.leave_line(entry.key, entry.array);
         }
         let class = &self.classes[entry.class];
         if let Some(user) = class.association {
@@ -207,9 +214,17 @@ impl Controller {
         match self.excess(job) {
             Some(excess) => self.counters.describe(excess),
             None => format!(
-                "the scheduler looks only at the first {} of its partition's jobs",
-                self.slurm.depth
+                "the scheduler looks only at the first {} jobs of a partition, and {} of an array",
+                self.slurm.depth, self.slurm.array_depth
             ),
+        }
+    }
+
+    fn leave_line(&mut self, key: Key, array: Option<u64>) {
+        self.waiting -= 1;
+        self.line.remove(key);
+        if let Some(next) = array.and_then(|array| self.arrays.next(array)) {
+            self.line.add(self.jobs[&next].key);
         }
     }
 
@@ -232,11 +247,19 @@ impl Controller {
             urgency: Reverse((false, 0, 0)),
             arrival: self.arrivals,
             job: request.job(),
-            partition: class.partition,
+            partition: 2 * class.partition + usize::from(request.reservation().is_some()),
         };
-        let eligible = now.saturating_sub(job.waited_before);
-        let mut entry =
-            Entry { request, class: number, tres, eligible, priority, key, is_running: false };
+        let eligible = job.submit_time().saturating_sub(job.waited_before);
+        let mut entry = Entry {
+            request,
+            class: number,
+            tres,
+            eligible,
+            priority,
+            key,
+            array: None,
+            is_running: false,
+        };
         self.prioritise(&mut entry, now);
         let key = entry.key;
         self.jobs.insert(key.job, entry);

@@ -18,6 +18,7 @@ pub(super) struct Key {
     pub(super) urgency: Reverse<(bool, u32, u32)>,
     pub(super) arrival: u64,
     pub(super) job: JobId,
+    /// The jobs of its reservations count as another.
     pub(super) partition: usize,
 }
 

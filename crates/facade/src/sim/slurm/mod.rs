@@ -1,5 +1,6 @@
 //! How a Slurm site orders and limits its jobs. The queue does the rest.
 
+mod arrays;
 mod controller;
 mod fair_tree;
 mod limits;
@@ -25,6 +26,8 @@ pub struct Slurm {
     pub(crate) multifactor: Multifactor,
     /// `bf_max_job_test`.
     pub(crate) depth: u32,
+    /// `bf_max_job_array_resv`.
+    pub(crate) array_depth: u32,
     /// `bf_window`.
     pub(crate) window: Span,
     /// Each comes after its parent, and the first is the root.

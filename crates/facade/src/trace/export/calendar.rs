@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use jiff::tz::TimeZone;
-use resource_types::{Interval, Resource, Span, Time};
+use resource_types::{Interval, Resource, Time};
 use rle_plan::{Reservation, ReservationId};
 
 use super::folder::File;
@@ -201,18 +201,15 @@ impl Pinned {
                 note("it has only some CPUs of its nodes, which are closed whole");
             }
             let nodes: NodeSet = nodes.into_iter().map(Node::id).collect();
-            let rivals = taken.iter().filter(|(during, theirs)| {
-                during.overlaps(reserved.during) && theirs.iter().any(|node| nodes.contains(node))
-            });
-            let free = without(reserved.during, rivals.map(|&(during, _)| during).collect());
-            if free != [reserved.during] {
-                note("it gives way while another has some of its nodes");
+            let parts = left_by(&taken, reserved.during, &nodes);
+            if parts != [(reserved.during, nodes)] {
+                note("it gives up the nodes that another has at the same time");
             }
-            for during in free.into_iter().filter(|_| !nodes.is_empty()) {
+            for (during, nodes) in parts {
                 match cluster.reserve_nodes(&Reservation::once(during, Resource::ZERO), &nodes) {
                     Ok(id) => {
                         pinned.by_name.entry_ref(&reserved.name).or_default().push((during, id));
-                        taken.push((during, nodes.clone()));
+                        taken.push((during, nodes));
                     }
                     Err(_) => note("it is left out, as other reservations leave it no room"),
                 }
@@ -232,32 +229,49 @@ impl Pinned {
         pinned
     }
 
-    /// The first occurrence that has time left for a job.
-    pub(super) fn find(&self, name: &str, submit: Time, limit: Span) -> Option<ReservationId> {
-        let fits = |(during, _): &&(Interval, _)| {
-            during.start().max(submit).saturating_add(limit) <= during.end()
-        };
-        self.by_name.get(name)?.iter().find(fits).map(|&(_, id)| id)
+    /// The occurrences that have not ended when a job arrives, in order.
+    pub(super) fn find(
+        &self,
+        name: &str,
+        submit: Time,
+    ) -> impl Iterator<Item = (Interval, ReservationId)> {
+        self.by_name
+            .get(name)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(move |(during, _)| during.end() > submit)
     }
 
-    /// `jobs` are those that name a reservation, with their arrivals and limits.
-    pub(super) fn note_strays<'a>(&mut self, jobs: impl Iterator<Item = (&'a str, Time, Span)>) {
-        let mut strays =
-            jobs.filter(|&(name, submit, limit)| self.find(name, submit, limit).is_none());
-        let note = strays.next().map(|(name, ..)| {
-            format!("jobs whose reservation, such as {}, is not listed or has no time for them run as ordinary work: {}", quote(name), 1 + strays.count())
+    /// `jobs` are those that name a reservation, with their arrivals.
+    pub(super) fn note_strays<'a>(&mut self, jobs: impl Iterator<Item = (&'a str, Time)>) {
+        let mut strays = jobs.filter(|&(name, submit)| self.find(name, submit).next().is_none());
+        let note = strays.next().map(|(name, _)| {
+            format!("jobs whose reservation, such as {}, is not listed or has ended run as ordinary work: {}", quote(name), 1 + strays.count())
         });
         self.notes.extend(note);
     }
 }
 
-fn without(whole: Interval, mut cuts: Vec<Interval>) -> Vec<Interval> {
-    cuts.sort_by_key(|cut| cut.start());
-    let (mut parts, mut from) = (Vec::new(), whole.start());
-    for cut in cuts {
-        parts.extend(Interval::new(from, cut.start()));
-        from = from.max(cut.end());
-    }
-    parts.extend(Interval::new(from, whole.end()));
-    parts
+/// The stretches of `whole`, each with those of `nodes` that are not `taken` then.
+fn left_by(
+    taken: &[(Interval, NodeSet)],
+    whole: Interval,
+    nodes: &NodeSet,
+) -> Vec<(Interval, NodeSet)> {
+    let is_rival = |(during, theirs): &&(Interval, NodeSet)| {
+        during.overlaps(whole) && theirs.iter().any(|node| nodes.contains(node))
+    };
+    let rivals: Vec<_> = taken.iter().filter(is_rival).collect();
+    let times = rivals.iter().filter_map(|(during, _)| during.intersection(whole)).chain([whole]);
+    let mut edges: Vec<_> = times.flat_map(|during| [during.start(), during.end()]).collect();
+    edges.sort_unstable();
+    let left = |during: Interval| {
+        let is_free = |&node: &_| {
+            !rivals.iter().any(|(then, theirs)| then.overlaps(during) && theirs.contains(node))
+        };
+        (during, nodes.iter().filter(is_free).collect::<NodeSet>())
+    };
+    let stretches = edges.windows(2).filter_map(|pair| Interval::new(pair[0], pair[1]).ok());
+    stretches.map(left).filter(|(_, nodes)| !nodes.is_empty()).collect()
 }

@@ -13,7 +13,8 @@ use crate::trace::text::rows::Cell;
 use crate::trace::text::time::TimeParser;
 
 /// Settings that affect scheduling, each with the values at which it does not.
-const UNMODELLED: [(&str, &str); 7] = [
+const UNMODELLED: [(&str, &str); 8] = [
+    ("SelectType", "select/cons_tres select/cons_res"),
     ("PreemptType", "preempt/none"),
     ("OverTimeLimit", "0"),
     ("PriorityUsageResetPeriod", ""),
@@ -34,6 +35,7 @@ pub(super) struct Config {
     /// From the Unix epoch.
     pub(super) boot: Option<Time>,
     pub(super) depth: u32,
+    pub(super) array_depth: u32,
     pub(super) window: Span,
     pub(super) enforces_limits: bool,
     pub(super) counts_memory: bool,
@@ -54,6 +56,7 @@ impl Default for Config {
             },
             boot: None,
             depth: 500,
+            array_depth: 20,
             window: Span::DAY,
             enforces_limits: true,
             counts_memory: true,
@@ -115,6 +118,7 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
         );
     } else {
         config.depth = 1;
+        unmodelled.insert("scheduling without backfill where partitions overlap".into());
     }
     Ok(config)
 }
@@ -187,6 +191,7 @@ impl Reading<'_> {
         let number = || value.count(Slurm, u32::MAX);
         match &*name {
             "bf_max_job_test" => self.config.depth = number()?.max(1),
+            "bf_max_job_array_resv" => self.config.array_depth = number()?,
             "bf_window" => self.config.window = Span::from_mins(number()?),
             "bf_interval" if value.text == "-1" => self.backfills = false,
             "sched_interval" | "batch_sched_delay" | "sched_min_interval"

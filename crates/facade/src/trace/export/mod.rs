@@ -20,9 +20,13 @@ use opportunistic::NodeId;
 use resource_types::{Interval, Span, Time};
 
 use super::log::SiteFacts;
+use super::logged_job::LoggedJob;
 use super::{Machine, Reader, Trace};
 use crate::cluster::Cluster;
 use crate::sim::{Job, Slurm};
+
+/// A job that has missed so many more occurrences of its reservation goes on as ordinary work.
+const MOST_LATER_OCCURRENCES: usize = 8;
 
 /// The settings that affect scheduling and are not modelled, as Slurm names them.
 type Unmodelled = BTreeSet<String>;
@@ -111,6 +115,7 @@ impl Reader {
         let slurm = Slurm {
             multifactor,
             depth: config.depth,
+            array_depth: config.array_depth,
             window: config.window,
             associations,
             qos,
@@ -118,6 +123,7 @@ impl Reader {
         };
         let (mut notes, unmodelled) = folder.finish();
         notes.extend(unlisted(&slurm, &trace));
+        notes.extend(without_nodes(&machine, &trace));
         Ok(Export {
             trace,
             machine,
@@ -168,20 +174,22 @@ impl Export {
     pub fn reserve_on(&self, cluster: &mut Cluster) -> Pinned {
         let mut pinned = Pinned::new(&self.reservations, cluster);
         pinned.note_strays(self.trace.logged().filter_map(|(job, labels)| {
-            (!labels.reservation.is_empty()).then_some((
-                &*labels.reservation,
-                job.submit,
-                job.limit,
-            ))
+            (!labels.reservation.is_empty()).then_some((&*labels.reservation, job.submit))
         }));
         pinned
     }
 
-    /// When each node of `cluster` was out of service, within the period.
+    /// When each node of `cluster` was out of service, from the period's start. An outage that had not ended does so with
+    /// the log's last job, so that every job can run.
     pub fn outages(&self, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
         let from = self.period.map_or(Time::ZERO, Interval::start);
+        let end = |job: &LoggedJob| {
+            job.submit.saturating_add(job.wait.unwrap_or_default()).saturating_add(job.run)
+        };
+        let last = self.trace.logged().map(|(job, _)| end(job)).max().unwrap_or_default();
         let outage = |event: &Event| {
-            let during = Interval::new(event.during.start().max(from), event.during.end()).ok()?;
+            let until = Some(event.during.end()).filter(|&end| end < Time::MAX).unwrap_or(last);
+            let during = Interval::new(event.during.start().max(from), until).ok()?;
             Some((cluster.find_node(&event.host)?.id(), during))
         };
         self.events.iter().filter_map(outage).collect()
@@ -197,10 +205,19 @@ impl Export {
         jobs.zip(self.trace.logged()).map(|(mut job, (logged, labels))| {
             job.is_in_place = self.period.is_some_and(|period| logged.submit < period.start());
             job.waited_before = self.waited.get(&logged.line).copied().unwrap_or_default();
-            match pinned.find(&labels.reservation, logged.submit, logged.limit) {
-                Some(id) => job.map_request(|request| request.with_reservation(id)),
-                None => job,
-            }
+            let mut occurrences = pinned.find(&labels.reservation, logged.submit);
+            let Some((during, id)) = occurrences.next() else { return job };
+            job.later_reservations = Some(
+                occurrences
+                    .take(MOST_LATER_OCCURRENCES)
+                    .map(|(_, id)| id)
+                    .collect::<Vec<_>>()
+                    .into(),
+            );
+            // Slurm lets a job start whatever time is left, and ends it with the reservation.
+            let left = during.end().saturating_since(during.start().max(logged.submit));
+            let limit = logged.limit.min(left.max(job.run_time()));
+            job.map_request(|request| request.with_reservation(id).with_time_limit(limit))
         })
     }
 }
@@ -225,4 +242,17 @@ fn unlisted(slurm: &Slurm, trace: &Trace) -> Vec<String> {
         ))
     };
     [("partitions.txt", partitions), ("qos.txt", qos)].into_iter().filter_map(note).collect()
+}
+
+/// A note on the partitions that jobs name and no node is in, as when they have been removed since.
+fn without_nodes(machine: &Machine, trace: &Trace) -> Option<String> {
+    let (mut index, names) =
+        (machine.index(), trace.labels.values().iter().map(|labels| &*labels.partition));
+    let mut names: BTreeSet<_> = names.collect();
+    names.retain(|name| index.eligible("", name).is_some_and(|nodes| nodes.is_empty()));
+    let first = super::error::quote(names.first()?);
+    Some(format!(
+        "partitions with no node in nodes.txt, such as {first}, whose jobs are skipped: {}",
+        names.len()
+    ))
 }

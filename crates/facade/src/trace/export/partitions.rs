@@ -14,7 +14,8 @@ use crate::trace::formats::slurm::records::{Record, for_each_record};
 
 /// Settings that affect scheduling, each with the values at which it does not. The jobs of an exclusive partition
 /// are recorded with their whole nodes.
-const UNMODELLED: [(&str, &str); 8] = [
+const UNMODELLED: [(&str, &str); 9] = [
+    ("Exclusive", "no node"),
     ("LLN", "no"),
     ("OverSubscribe", "no exclusive"),
     ("ExclusiveUser", "no"),

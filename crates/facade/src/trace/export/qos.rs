@@ -23,12 +23,20 @@ static ACCOUNT_JOBS: Column = Column::plain("maxjobspa maxjobsperaccount");
 static ACCOUNT_TRES: Column = Column::plain("maxtrespa maxtresperaccount");
 static MINUTES: Column = Column::plain("grptresmins");
 static RUNNING_MINUTES: Column = Column::plain("grptresrunmins");
+static USER_MINUTES: Column = Column::plain("maxtresrunminspu maxtresrunminsperuser");
+static ACCOUNT_MINUTES: Column = Column::plain("maxtresrunminspa maxtresrunminsperaccount");
+static LIMIT_FACTOR: Column = Column::plain("limitfactor");
+static THRESHOLD: Column = Column::plain("minpriothres minpriothreshold");
 static WALL: Column = Column::plain("grpwall");
 static ACCRUING: Column = Column::plain("grpjobsaccrue");
 static OWN_ACCRUING: Column = Column::plain("maxjobsaccrue maxjobsaccruepu");
 
 /// Limits that hold jobs back. Those on one job, or on submissions, only decide what is in the log.
-pub(super) static UNMODELLED: [(&Column, &str); 6] = [
+pub(super) static UNMODELLED: [(&Column, &str); 10] = [
+    (&USER_MINUTES, "MaxTRESRunMinsPerUser"),
+    (&ACCOUNT_MINUTES, "MaxTRESRunMinsPerAccount"),
+    (&LIMIT_FACTOR, "LimitFactor"),
+    (&THRESHOLD, "MinPrioThreshold"),
     (&MINUTES, "GrpTRESMins"),
     (&RUNNING_MINUTES, "GrpTRESRunMins"),
     (&WALL, "GrpWall"),
