@@ -239,6 +239,14 @@ fn what_is_assumed_or_not_modelled_is_said() {
                 "qos.txt",
                 "Name|Priority|GrpTRESMins|MaxTRESPU\nnormal|1|cpu=100|gres/gpu:a100=2\n",
             )
+            .with(
+                "events.txt",
+                format!(
+                    "NodeName|TimeStart|TimeEnd|State\nn1|{0}|{1}|BROKEN\nn9|{0}|{1}|DOWN\n",
+                    date(0),
+                    date(9)
+                ),
+            )
             .with("partitions.txt", "PartitionName=all PriorityJobFactor=1 PriorityTier=1 LLN=YES");
     assert_snapshot!(site.transcript("replay ."));
 }
@@ -261,6 +269,7 @@ fn a_bad_file_is_named_with_its_line() {
             "reservations.txt",
             format!("Name|TimeStart|TimeEnd|NodeName\nr|{}|{}|n[1-\n", date(4), date(5)),
         ),
+        ("events.txt", "NodeName|TimeStart|TimeEnd|State\nn1|45352.1|45352.2|DOWN\n".into()),
         ("period.txt", format!("Start={0}\nEnd={0}", date(0))),
     ];
     let mut all = bad

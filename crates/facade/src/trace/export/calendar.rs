@@ -30,6 +30,10 @@ static STATE: Column = Column::plain("state");
 const OUT_OF_SERVICE: [&str; 8] =
     ["down", "drain", "drng", "fail", "boot", "reboot", "fut", "inval"];
 
+/// The same for the others, which newer releases record too.
+const IN_SERVICE: [&str; 10] =
+    ["idle", "alloc", "mix", "comp", "unk", "power", "maint", "res", "plan", "cloud"];
+
 pub(super) struct Period {
     /// From the Unix epoch.
     pub(super) interval: Interval,
@@ -135,14 +139,21 @@ pub(super) fn reservations(file: &mut File<'_>, origin: Time) -> Result<Vec<Rese
 
 /// Like [`reservations`].
 pub(super) fn events(file: &mut File<'_>, origin: Time) -> Result<Vec<Event>, ReadError> {
-    let mut times = file.time_parser();
+    let (mut times, mut unknown) = (file.time_parser(), 0);
     let rows = file.table(&[&NODES, &START, &END, &STATE], &[], |row, _| {
         let state = row.text(&STATE).to_ascii_lowercase();
-        let is_out =
-            state.split('+').any(|part| OUT_OF_SERVICE.iter().any(|out| part.starts_with(out)));
+        let is_among = |known: &[&str]| {
+            state.split('+').any(|part| known.iter().any(|known| part.starts_with(known)))
+        };
+        let is_out = is_among(&OUT_OF_SERVICE);
+        unknown += u64::from(!is_out && !is_among(&IN_SERVICE) && row.get(&NODES).is_some());
         let (hosts, during) = (hosts(row)?, during(row, &mut times, origin)?.filter(|_| is_out));
         Ok(hosts.into_iter().filter_map(move |host| Some(Event { host, during: during? })))
     })?;
+    file.remarks.note_any(
+        (unknown > 0)
+            .then(|| format!("events in a state that is not known are passed over: {unknown}")),
+    );
     Ok(rows.into_iter().flat_map(|(_, events)| events).collect())
 }
 
@@ -169,7 +180,11 @@ fn hosts(row: &Row<'_>) -> Result<Vec<String>, BadRow> {
 
 /// What has not ended lasts for ever.
 fn during(row: &Row<'_>, times: &mut TimeParser, origin: Time) -> Result<Option<Interval>, BadRow> {
-    let start = row.get(&START).ok_or_else(|| row.missing(&START))?.time(times)?.early;
+    let cell = row.get(&START).ok_or_else(|| row.missing(&START))?;
+    let start = cell.time(times)?.early;
+    if times.is_dated() != (origin > Time::ZERO) {
+        return Err(cell.error("and the times of jobs.txt are not both dates"));
+    }
     let Some(cell) = row.get(&END).filter(|end| !end.is_unknown()) else {
         return Ok(rebased(start, Time::MAX, origin));
     };

@@ -23,6 +23,7 @@ use super::log::SiteFacts;
 use super::logged_job::LoggedJob;
 use super::{Machine, Reader, Trace};
 use crate::cluster::Cluster;
+use crate::node::NodeSpec;
 use crate::sim::{Job, Slurm};
 
 /// A job that has missed so many more occurrences of its reservation goes on as ordinary work.
@@ -124,6 +125,12 @@ impl Reader {
         let (mut notes, unmodelled) = folder.finish();
         notes.extend(unlisted(&slurm, &trace));
         notes.extend(without_nodes(&machine, &trace));
+        let hosts: BTreeSet<_> = machine.nodes().map(NodeSpec::host).collect();
+        if let count @ 1.. =
+            events.iter().flatten().filter(|event| !hosts.contains(&*event.host)).count()
+        {
+            notes.push(format!("outages of nodes that nodes.txt lacks are passed over: {count}"));
+        }
         Ok(Export {
             trace,
             machine,
