@@ -76,7 +76,7 @@ impl Trace {
     /// does not say. `None` for an SWF log, whose header is the authority. O(n log n).
     pub fn peak_machine(&self) -> Option<Machine> {
         let edges = self.jobs.iter().flat_map(|job| {
-            let start = job.submit.saturating_add(job.wait.unwrap_or_default());
+            let start = job.start().unwrap_or(job.submit);
             [(start, 1, job), (start.saturating_add(job.run.min(job.limit)), -1, job)]
         });
         let mut edges: Vec<_> = (!self.counts_processors).then_some(edges)?.collect();
@@ -212,7 +212,7 @@ impl Trace {
     pub(super) fn begin_at(&mut self, start: Time) -> HashMap<u64, Span> {
         let mut waited = HashMap::new();
         for job in self.jobs.iter_mut().take_while(|job| job.submit < start) {
-            let started = job.wait.map(|wait| job.submit.saturating_add(wait));
+            let started = job.start();
             if let Some(started) = started.filter(|&started| started < start) {
                 (job.submit, job.wait) = (started, None);
             } else {
@@ -297,8 +297,7 @@ impl Trace {
                 "the components of a heterogeneous job all run for as long as its longest did",
             );
         }
-        let started = |job: &LoggedJob| Some(job.submit.saturating_add(job.wait?));
-        let start = started(job).max(started(&component));
+        let start = job.start().max(component.start());
         job.submit = job.submit.max(component.submit);
         job.wait = start.and_then(|start| start.checked_since(job.submit));
         (job.run, job.limit) = (job.run.max(component.run), job.limit.max(component.limit));

@@ -88,6 +88,11 @@ impl LoggedJob {
         }
     }
 
+    /// When it started on the real machine, if that is known.
+    pub(super) fn start(&self) -> Option<Time> {
+        Some(self.submit.saturating_add(self.wait?))
+    }
+
     /// A name that is a number is the id.
     pub(super) fn named(self, name: &str) -> Self {
         match name.parse() {

@@ -123,18 +123,16 @@ impl Controller {
 
     /// `request` is that of one of the job's tasks.
     pub(crate) fn submit(&mut self, request: Request, job: &Job, now: Time) {
-        let key = self.enter(request, job, now);
-        if let Some(entry) = self.jobs.get_mut(&key.job) {
-            entry.array = job.array();
-        }
-        if job.array().is_none_or(|array| self.arrays.add(array, key.job)) {
+        let array = job.array();
+        let key = self.enter(request, job, array, now);
+        if array.is_none_or(|array| self.arrays.add(array, key.job)) {
             self.line.add(key);
         }
     }
 
     /// Takes in a task that runs without having waited.
     pub(crate) fn adopt(&mut self, request: Request, job: &Job, now: Time) {
-        let key = self.enter(request, job, now);
+        let key = self.enter(request, job, None, now);
         self.started(key.job);
         self.begin(key.job, now);
     }
@@ -233,7 +231,7 @@ impl Controller {
         self.counters.excess(&self.classes[entry.class].charges, &entry.tres)
     }
 
-    fn enter(&mut self, request: Request, job: &Job, now: Time) -> Key {
+    fn enter(&mut self, request: Request, job: &Job, array: Option<u64>, now: Time) -> Key {
         let (number, tres, multifactor) =
             (self.class_of(job), Tres::of(job), &self.slurm.multifactor);
         let class = &self.classes[number];
@@ -257,7 +255,7 @@ impl Controller {
             eligible,
             priority,
             key,
-            array: None,
+            array,
             is_running: false,
         };
         self.prioritise(&mut entry, now);

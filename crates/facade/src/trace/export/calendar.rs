@@ -8,14 +8,13 @@ use rle_plan::{Reservation, ReservationId};
 use super::folder::File;
 use super::tres;
 use crate::cluster::Cluster;
-use crate::host_list;
 use crate::node::Node;
 use crate::request::NodeSet;
 use crate::sim::slurm::Kind;
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
 use crate::trace::text::header::Column;
-use crate::trace::text::rows::Row;
+use crate::trace::text::rows::{Cell, Row};
 use crate::trace::text::time::TimeParser;
 
 static NAME: Column = Column::plain("name");
@@ -95,9 +94,7 @@ pub(super) fn reservations(file: &mut File<'_>, origin: Time) -> Result<Vec<Rese
     let mut times = file.time_parser();
     let rows =
         file.table(&[&NAME, &START, &END, &NODES], &[&TRES, &FLAGS], |row, unmodelled| {
-            let has_flag = |flag: &str| {
-                row.text(&FLAGS).split(',').any(|own| own.trim().eq_ignore_ascii_case(flag))
-            };
+            let has_flag = |flag: &str| row.get(&FLAGS).is_some_and(|flags| flags.lists(flag));
             let flags =
                 ["FLEX", "MAGNETIC", "TIME_FLOAT"].into_iter().filter(|flag| has_flag(flag));
             unmodelled.extend(flags.map(|flag| format!("a reservation's {flag}")));
@@ -172,10 +169,7 @@ pub(super) fn rebased(start: Time, end: Time, origin: Time) -> Option<Interval> 
 }
 
 fn hosts(row: &Row<'_>) -> Result<Vec<String>, BadRow> {
-    let Some(list) = row.get(&NODES).filter(|list| !list.is_unknown()) else {
-        return Ok(Vec::new());
-    };
-    host_list::expand(list.text).ok_or_else(|| list.error("is not a host list such as n[01-16]"))
+    row.get(&NODES).filter(|list| !list.is_unknown()).map_or(Ok(Vec::new()), Cell::hosts)
 }
 
 /// What has not ended lasts for ever.

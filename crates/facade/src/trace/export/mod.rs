@@ -190,9 +190,7 @@ impl Export {
     /// the log's last job, so that every job can run.
     pub fn outages(&self, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
         let from = self.period.map_or(Time::ZERO, Interval::start);
-        let end = |job: &LoggedJob| {
-            job.submit.saturating_add(job.wait.unwrap_or_default()).saturating_add(job.run)
-        };
+        let end = |job: &LoggedJob| job.start().unwrap_or(job.submit).saturating_add(job.run);
         let last = self.trace.logged().map(|(job, _)| end(job)).max().unwrap_or_default();
         let outage = |event: &Event| {
             let until = Some(event.during.end()).filter(|&end| end < Time::MAX).unwrap_or(last);

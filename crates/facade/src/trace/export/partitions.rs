@@ -11,6 +11,7 @@ use super::{Unmodelled, tres};
 use crate::sim::slurm::{Partition, Tres};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
+use crate::trace::text::rows::Cell;
 
 /// Settings that affect scheduling, each with the values at which it does not. The jobs of an exclusive partition
 /// are recorded with their whole nodes.
@@ -36,13 +37,7 @@ pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Partitions, R
             if partitions.contains_key(name.text) {
                 return Err(name.error("is listed twice"));
             }
-            let max_time = record.get("MaxTime").map(|cell| {
-                if cell.is_any_of("unlimited infinite") {
-                    Ok(Span::MAX)
-                } else {
-                    cell.span(Slurm, Span::MINUTE)
-                }
-            });
+            let max_time = record.get("MaxTime").map(Cell::slurm_limit);
             Ok((name.text.to_owned(), partition(record, file.unmodelled)?, max_time.transpose()?))
         });
         if let Some((name, partition, max_time)) = file.remarks.skip_or_fail(record.line, read)? {

@@ -85,8 +85,7 @@ fn qos(
     unmodelled: &mut Unmodelled,
 ) -> Result<(String, Qos), BadRow> {
     let name = row.get(&NAME).ok_or_else(|| row.missing(&NAME))?.text.to_owned();
-    let has_flag =
-        |flag: &str| row.text(&FLAGS).split(',').any(|own| own.trim().eq_ignore_ascii_case(flag));
+    let has_flag = |flag: &str| row.get(&FLAGS).is_some_and(|flags| flags.lists(flag));
     unmodelled.extend(
         ["NoReserve", "NoDecay", "Relative"]
             .into_iter()

@@ -13,11 +13,10 @@ use crate::trace::text::rows::{Cell, Row};
 pub(super) type Item<'a> = (Result<Kind, &'a str>, Cell<'a>);
 
 pub(super) fn items(list: Cell<'_>) -> Result<Vec<Item<'_>>, BadRow> {
-    let items = list.text.split(',').map(|item| {
-        let (name, value) =
-            item.split_once('=').ok_or_else(|| list.error("is not a list such as cpu=2,mem=4G"))?;
-        let kind = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
-        Ok((kind.ok_or(name.trim()), list.part(value.trim())))
+    let items = list.pairs().map(|pair| {
+        let (name, value) = pair?;
+        let kind = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
+        Ok((kind.ok_or(name), value))
     });
     items.collect()
 }

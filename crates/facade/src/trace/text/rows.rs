@@ -10,6 +10,7 @@ use super::lines::Lines;
 use super::repeated_hour::Reading;
 use super::time::{self, TimeParser};
 use super::{decode, number};
+use crate::host_list;
 use crate::trace::error::{BadRow, ReadError, quote};
 
 /// A quoted cell may hold line breaks, within these bounds.
@@ -170,6 +171,36 @@ impl<'a> Cell<'a> {
     /// `words` have spaces between.
     pub(crate) fn is_any_of(self, words: &str) -> bool {
         words.split(' ').any(|word| word.eq_ignore_ascii_case(self.text))
+    }
+
+    /// Whether it is a list with commas that has `word`.
+    pub(crate) fn lists(self, word: &str) -> bool {
+        self.text.split(',').any(|own| own.trim().eq_ignore_ascii_case(word))
+    }
+
+    /// The names and values in a list such as `cpu=2,mem=4G`.
+    pub(crate) fn pairs(self) -> impl Iterator<Item = Result<(&'a str, Self), BadRow>> {
+        self.text.split(',').map(move |item| {
+            let (name, value) = item
+                .split_once('=')
+                .ok_or_else(|| self.error("is not a list such as cpu=2,mem=4G"))?;
+            Ok((name.trim(), self.part(value.trim())))
+        })
+    }
+
+    /// The names in a Slurm host list.
+    pub(crate) fn hosts(self) -> Result<Vec<String>, BadRow> {
+        host_list::expand(self.text)
+            .ok_or_else(|| self.error("is not a host list such as n[01-16]"))
+    }
+
+    /// A time limit as Slurm prints it, in which a bare number counts minutes.
+    pub(crate) fn slurm_limit(self) -> Result<Span, BadRow> {
+        if self.is_any_of("unlimited infinite") {
+            Ok(Span::MAX)
+        } else {
+            self.span(Dialect::Slurm, Span::MINUTE)
+        }
     }
 
     pub(crate) fn is_unknown(self) -> bool {

@@ -3,20 +3,14 @@
 use allotter::placement::Site;
 use allotter::queue::{Decision, Estimate, Policy};
 use allotter::{
-    Cluster, Interval, JobId, NodeId, NodeSpec, Placement, Queue, Request, Reservation,
-    ReservationId, Resource, Span, Time,
+    Cluster, JobId, NodeId, NodeSpec, Placement, Queue, Request, Reservation, ReservationId,
+    Resource, Span,
 };
+
+use crate::fixtures::{hour, hours};
 
 fn cpus(count: u64) -> Resource {
     Resource::new(0, count * 1000)
-}
-
-fn hour(hour: u32) -> Time {
-    Time::ZERO + Span::from_hours(hour)
-}
-
-fn hours(from: u32, to: u32) -> Interval {
-    Interval::new(hour(from), hour(to)).unwrap()
 }
 
 fn nodes<const N: usize>(sizes: [u64; N]) -> (Cluster, [NodeId; N]) {

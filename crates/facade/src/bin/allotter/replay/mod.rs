@@ -77,15 +77,12 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         output::warn("--depth is ignored, as it applies to easy alone");
     }
 
-    let inputs =
-        [&args.trace, &args.nodes, &args.reservations, &args.tenants].map(Option::as_deref);
+    let exported: Vec<_> = folder.into_iter().flat_map(input::export_files).collect();
+    let mut inputs = [&args.trace, &args.nodes, &args.reservations, &args.tenants]
+        .map(Option::as_deref)
+        .to_vec();
+    inputs.extend(exported.iter().map(|file| Some(file.as_path())));
     output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
-    for file in folder.into_iter().flat_map(input::export_files) {
-        output::require_distinct(
-            &[Some(&file)],
-            &[args.schedule.as_deref(), args.report.as_deref()],
-        )?;
-    }
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
     let workload = Workload::load(args)?;

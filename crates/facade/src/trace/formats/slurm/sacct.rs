@@ -7,7 +7,6 @@ use resource_types::{Span, Unit};
 
 use super::gres::Gres;
 use super::heterogeneous::Heterogeneous;
-use crate::host_list;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
@@ -154,8 +153,7 @@ fn logged_job(
     let limit = match known(&LIMIT)
         .filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"))
     {
-        Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
-        Some(cell) => cell.span(Slurm, Span::MINUTE)?,
+        Some(cell) => cell.slurm_limit()?,
         None => trace.site.max_times.get(row.text(&PARTITION)).map_or(run, |&most| most.max(run)),
     };
 
@@ -201,10 +199,7 @@ fn logged_job(
     }
 
     let is_in_place = start.is_some() && start < trace.site.period_start;
-    let hosts = known(&HOSTS).filter(|_| is_in_place).map(|list| {
-        host_list::expand(list.text)
-            .ok_or_else(|| list.error("is not a host list such as n[01-16]"))
-    });
+    let hosts = known(&HOSTS).filter(|_| is_in_place).map(Cell::hosts);
     let constraints = NodeConstraints {
         hosts: hosts.transpose()?.unwrap_or_default().join(","),
         models: models.join("|"),
@@ -275,15 +270,10 @@ impl<'a> Tres<'a> {
     /// Such as `billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`.
     fn parse(cell: Cell<'a>) -> Result<Self, BadRow> {
         let (mut size, mut by_model) = (Self::default(), Self::default());
-        for item in cell.text.split(',') {
-            let (name, amount) = item
-                .split_once('=')
-                .ok_or_else(|| cell.error("is not a list such as cpu=2,mem=4G"))?;
-            let (name, model) = name
-                .trim()
-                .split_once(':')
-                .map_or((name.trim(), None), |(name, model)| (name, Some(model)));
-            let amount = cell.part(amount.trim());
+        for pair in cell.pairs() {
+            let (name, amount) = pair?;
+            let (name, model) =
+                name.split_once(':').map_or((name, None), |(name, model)| (name, Some(model)));
             match (&*name.to_ascii_lowercase(), model) {
                 ("cpu", _) => size.cpus = Some(amount.count(Slurm, u32::MAX)?),
                 ("billing", _) => size.billing = amount.count(Slurm, u32::MAX).ok(),
