@@ -38,7 +38,7 @@ const SHARED: [&str; 2] = ["site 1000 100000 0.85", "site 1000 100000 1.2"];
 const EXPORTED: &str = "site 1000 600000 0.9";
 
 pub(crate) fn rows(suite: &mut Suite) {
-    let script = env::var_os("ALLOTTER_WORKLOADS").map(PathBuf::from).filter(|path| path.exists());
+    let script = script();
     for (larger, smaller, times) in PAIRS {
         let name = format!("workload {}, {}", larger.1, larger.0);
         let peer = format!("self: {}", if larger.0 == smaller.0 { smaller.1 } else { smaller.0 });
@@ -84,7 +84,12 @@ fn run(timer: &Timer, script: &Path, (flags, workload): Side, tenants: usize) ->
     timer.command(&mut command)
 }
 
-fn make(script: &Path, workload: &str) -> Result<TempDir> {
+/// The script that writes workloads, if there is one.
+pub(crate) fn script() -> Option<PathBuf> {
+    env::var_os("ALLOTTER_WORKLOADS").map(PathBuf::from).filter(|path| path.exists())
+}
+
+pub(crate) fn make(script: &Path, workload: &str) -> Result<TempDir> {
     let folder = tempfile::tempdir()?;
     let made =
         Command::new("python3").arg(script).arg(folder.path()).args(workload.split(' ')).status();

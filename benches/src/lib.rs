@@ -13,6 +13,7 @@
 //! # }
 //! ```
 
+mod answers;
 mod backlog;
 mod gang;
 mod heartbeat;
@@ -43,4 +44,5 @@ pub const SUBJECTS: &[fn(&mut Suite)] = &[
     stored::rows,
     replay::rows,
     backlog::rows,
+    answers::rows,
 ];

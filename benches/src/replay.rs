@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 
 use crate::{Suite, Timing};
 
-const LOG: &str = "swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
+pub(crate) const LOG: &str = "swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
 
 /// A public trace, if there is a copy.
 pub(crate) fn trace(name: &str) -> Option<PathBuf> {
@@ -61,7 +61,7 @@ pub(crate) fn rows(suite: &mut Suite) {
     });
 }
 
-fn replay() -> Result<Command> {
+pub(crate) fn replay() -> Result<Command> {
     let mut command = Command::new(env::current_exe()?.with_file_name("allotter"));
     command.args(["replay", "--queue", "easy"]);
     Ok(command)

@@ -8,13 +8,22 @@ use rle_plan::Timeline;
 use super::forecast::PooledForecast;
 use super::shortage::shortage;
 use super::{Cluster, Obstacle, Refusal};
-use crate::node::Node;
+use crate::node::{Node, Room};
 use crate::placement::{Bin, fit_parts};
 use crate::request::{Request, Tier};
 
 /// How many of a reservation's next intervals are tried for one that suits a job. An endless series
 /// repeats long before this.
 const OPENINGS_TRIED: usize = 4096;
+
+/// Whether a job could start now, if no other waited.
+#[cfg(feature = "sim")]
+pub(crate) enum Fit {
+    Nowhere,
+    /// Only on room that reservations keep from it.
+    OnReserved,
+    Somewhere,
+}
 
 impl Cluster {
     /// Says whether `request` could ever start: with every node open and no other work.
@@ -51,8 +60,6 @@ impl Cluster {
         if let Err(never) = self.check(request) {
             return never;
         }
-        let room =
-            if request.class() == Class::Guaranteed { Node::reclaimable } else { Node::free };
         let pooled_from = match request.tier() {
             Tier::Opportunistic => None,
             Tier::Reserved => self.first_opening(request).ok(),
@@ -69,14 +76,41 @@ impl Cluster {
         };
         let gaps = self
             .eligible_nodes(request)
-            .filter(|node| room(node).is_some_and(|room| node.could_use(room, request)))
+            .filter(|node| {
+                node.room_for(request.class()).is_some_and(|room| node.could_use(room, request))
+            })
             .filter(|node| !self.is_usable(node.id(), request, commitment.as_ref()))
             .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
         }
-        let rooms = self.eligible_nodes(request).filter_map(|node| Some((node, room(node)?)));
+        let rooms = self
+            .eligible_nodes(request)
+            .filter_map(|node| Some((node, node.room_for(request.class())?)));
         Refusal::not_now(shortage(request, &rooms.collect::<Vec<_>>()), pooled_from)
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn fits_now(&self, request: &Request) -> Fit {
+        let class = request.class();
+        if !self.nodes_hold(request, |node| node.room_for(class)) {
+            return Fit::Nowhere;
+        }
+        let is_clear = |commitment: Option<_>| {
+            let is_usable = |node: &Node| self.is_usable(node.id(), request, commitment.as_ref());
+            self.nodes_hold(request, |node| node.room_for(class).filter(|_| is_usable(node)))
+        };
+        if self.pool.plan.is_empty() || self.admissible_commitment(request).is_ok_and(is_clear) {
+            Fit::Somewhere
+        } else {
+            Fit::OnReserved
+        }
+    }
+
+    /// Whether the job has a reservation that is closed or full.
+    #[cfg(feature = "sim")]
+    pub(crate) fn awaits_own_reservation(&self, request: &Request) -> bool {
+        request.reservation().is_some() && self.admissible_commitment(request).is_err()
     }
 
     /// When reservations alone would first let a guaranteed job start, or why they never do.
@@ -107,37 +141,43 @@ impl Cluster {
     }
 
     fn idle_nodes_hold(&self, request: &Request, counts: impl Fn(&Node) -> bool) -> bool {
-        if !request.size().fits_in(self.fleet.largest()) {
-            return false;
-        }
+        request.size().fits_in(self.fleet.largest())
+            && self.nodes_hold(request, |node| counts(node).then(|| self.fleet.whole(node)))
+    }
+
+    /// Whether the job fits if each node has this `room`.
+    fn nodes_hold<'a>(
+        &'a self,
+        request: &'a Request,
+        room: impl Fn(&'a Node) -> Option<&'a Room>,
+    ) -> bool {
         let Some(level) = request.required_level() else {
-            return self.hold_when_idle(
-                request,
-                &self.eligible_nodes(request).filter(|node| counts(node)),
-            );
+            return self.hold_together(request, &self.eligible_nodes(request), &room);
         };
         let pinned = self.pins.nodes_of(request);
         let is_eligible =
             |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
         self.fleet.domains().members(level).any(|members| {
             let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
-            self.hold_when_idle(request, &nodes.filter(|node| counts(node)))
+            self.hold_together(request, &nodes, &room)
         })
     }
 
-    fn hold_when_idle<'a>(
-        &self,
+    fn hold_together<'a>(
+        &'a self,
         request: &Request,
         nodes: &(impl Iterator<Item = &'a Node> + Clone),
+        room: impl Fn(&'a Node) -> Option<&'a Room>,
     ) -> bool {
         let Some(part) = request.only_part() else {
-            let bin = |node| Some(Bin::from(self.fleet.whole(self.fleet.get(node)?).clone()));
+            let bin = |node| Some(Bin::from(room(self.fleet.get(node)?)?.clone()));
+            let nodes = nodes.clone().filter(|&node| room(node).is_some());
             return fit_parts(request, Strategy::Pack, |_| nodes.clone().map(Node::id), bin)
                 .is_some();
         };
         let mut missing = part.gang();
-        nodes.clone().filter(|node| part.allows(node.id())).any(|node| {
-            missing = missing.saturating_sub(self.fleet.whole(node).count(part));
+        nodes.clone().filter(|node| part.allows(node.id())).filter_map(room).any(|room| {
+            missing = missing.saturating_sub(room.count(part));
             missing == 0
         })
     }

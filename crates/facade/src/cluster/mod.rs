@@ -26,6 +26,8 @@ use std::collections::VecDeque;
 pub use allocation::Allocation;
 use allocation::Serial;
 pub use changes::TimeLimitError;
+#[cfg(feature = "sim")]
+pub(crate) use diagnose::Fit;
 pub use event::{Event, StopCause};
 use forecast::PooledForecast;
 pub(crate) use future::{FAR, Future, Hold, News, window};
@@ -229,7 +231,7 @@ impl Cluster {
         PooledForecast { plan: &self.pool.plan, capacity, withheld, busy: &self.load().busy }
     }
 
-    #[cfg(feature = "config")]
+    #[cfg(any(feature = "config", feature = "sim"))]
     pub(crate) fn pins(&self) -> &Pins {
         &self.pins
     }

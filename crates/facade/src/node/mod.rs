@@ -135,6 +135,12 @@ impl Node {
         self.devices.iter().flat_map(|devices| devices.failed()).copied()
     }
 
+    /// What a new container of `class` could get.
+    #[inline]
+    pub(crate) fn room_for(&self, class: Class) -> Option<&Room> {
+        if class == Class::Guaranteed { self.reclaimable() } else { self.free() }
+    }
+
     pub(crate) fn queue(&self) -> &NodeQueue {
         &self.queue
     }

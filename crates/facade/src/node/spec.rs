@@ -137,6 +137,12 @@ impl NodeSpec {
         &self.layout
     }
 
+    /// Its devices must stay as many.
+    #[cfg(feature = "sim")]
+    pub(crate) fn with_capacity(self, capacity: Resource) -> Self {
+        Self { capacity, ..self }
+    }
+
     /// One device may stand for all.
     pub(super) fn with_layout(self, devices: Vec<DeviceSpec>) -> Self {
         Self { layout: Layout::new(devices), ..self }

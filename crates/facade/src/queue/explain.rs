@@ -7,6 +7,7 @@ use super::{Booking, Policy, Queue, Wait};
 use crate::cluster::{Cluster, FAR, Hold, Proposal, window};
 use crate::placement::{Placement, Site};
 use crate::request::{DEFAULT_TENANT, JobId, Tier};
+use crate::tenants::Excess;
 
 impl Queue {
     /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
@@ -28,10 +29,8 @@ impl Queue {
         }
         let booking = waiting.hold().map(Booking::new);
         let backlog = self.backlog_of(waiting.request.tier());
-        if let Some((turns, accounts)) = backlog.turns(cluster).zip(cluster.accounts())
-            && let Some((tenant, excess)) = turns.excess(waiting, accounts)
-        {
-            return Some(Wait::Limit { tenant: accounts[tenant].name.to_string(), excess });
+        if let Some((tenant, excess)) = self.excess(waiting, cluster) {
+            return Some(Wait::Limit { tenant: tenant.to_owned(), excess });
         }
         let ahead = backlog.first_ahead(waiting, cluster);
         let turn = |refusal| {
@@ -72,6 +71,19 @@ impl Queue {
                     .map_or(Wait::Ready, |head| Wait::Behind { head })
             }
         })
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn is_over_limit(&self, job: JobId, cluster: &Cluster) -> bool {
+        cluster.tenants().is_some()
+            && self.find(job).is_some_and(|job| self.excess(job, cluster).is_some())
+    }
+
+    /// The nearest limit that a job would pass, and whose it is.
+    fn excess<'a>(&self, waiting: &Waiting, cluster: &'a Cluster) -> Option<(&'a str, Excess)> {
+        let (turns, accounts) =
+            self.backlog_of(waiting.request.tier()).turns(cluster).zip(cluster.accounts())?;
+        turns.excess(waiting, accounts).map(|(tenant, excess)| (&*accounts[tenant].name, excess))
     }
 
     /// The booked job that `proposal` would run into first, and when that is due.

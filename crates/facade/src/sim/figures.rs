@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use opportunistic::Locality;
 use resource_types::Span;
 
+use super::Cause;
 use super::straddles::Straddles;
 use crate::request::Tier;
 
@@ -14,6 +15,7 @@ pub struct Figures {
     pub(super) refused: BTreeMap<&'static str, u64>,
     pub(super) waits: Summary,
     pub(super) waits_by_tier: [Summary; 3],
+    pub(super) causes: Vec<(Cause, f64)>,
     pub(super) recorded_waits: Summary,
     pub(super) responses: Summary,
     pub(super) mean_bounded_slowdown: f64,
@@ -47,6 +49,13 @@ impl Figures {
     /// The waits of the jobs of one tier.
     pub fn waits_in(&self, tier: Tier) -> Summary {
         self.waits_by_tier[tier as usize]
+    }
+
+    /// The seconds of waiting that are due to each cause, if the simulation was [asked](super::Simulation::with_causes).
+    /// They add up to the total of [`waits`](Self::waits). In a long run or a deep backlog, how that divides is estimated
+    /// from a sample.
+    pub fn causes(&self) -> impl Iterator<Item = (Cause, f64)> {
+        self.causes.iter().copied()
     }
 
     /// The waits on the real machine, of those finished jobs that record one.
@@ -191,5 +200,11 @@ impl Summary {
         let [p50, p90, p99, max] = [50, 90, 99, 100]
             .map(|percent| *spans.select_nth_unstable((count * percent).div_ceil(100) - 1).1);
         Self { count: count as u64, total_millis, p50, p90, p99, max }
+    }
+}
+
+impl FromIterator<Span> for Summary {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        Self::of(&mut spans.into_iter().collect::<Vec<_>>())
     }
 }

@@ -3,10 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use resource_types::{Span, Time};
+use resource_types::{Ratio, Rounding, Span, Time};
 use rle_plan::ReservationId;
 
+use crate::cluster::Cluster;
+use crate::placement::Site;
 use crate::request::Request;
+
+/// Models of device, each with how many times as fast a job runs on it. On others it runs as logged.
+pub(crate) type Speeds = Arc<Vec<(Box<str>, Ratio)>>;
 
 /// A request, when it arrives, and how long it really runs, which no policy sees.
 ///
@@ -31,6 +36,7 @@ pub struct Job {
     pub(crate) is_in_place: bool,
     /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
     pub(crate) later_reservations: Option<Arc<Vec<ReservationId>>>,
+    speeds: Option<Speeds>,
 }
 
 impl Job {
@@ -52,6 +58,7 @@ impl Job {
             waited_before: Span::ZERO,
             is_in_place: false,
             later_reservations: None,
+            speeds: None,
         }
     }
 
@@ -124,6 +131,37 @@ impl Job {
     /// How long each task runs: the time given, cut to the limit.
     pub fn run_time(&self) -> Span {
         self.run.min(self.request.time_limit())
+    }
+
+    /// If some speed is below 1, the limit grows to match, so that no work is cut off.
+    pub(crate) fn with_speeds(self, speeds: &Speeds) -> Self {
+        let slowest = speeds.iter().map(|&(_, speed)| speed).fold(Ratio::ONE, Ratio::min);
+        let limit = at_speed(self.request.time_limit(), slowest);
+        // What was over the old limit was never done.
+        let run = if slowest < Ratio::ONE { self.run_time() } else { self.run };
+        Self {
+            request: self.request.with_time_limit(limit),
+            run,
+            speeds: Some(Arc::clone(speeds)),
+            ..self
+        }
+    }
+
+    /// How long a task runs at these sites, at the pace of its slowest device.
+    #[inline]
+    pub(super) fn run_time_at(&self, sites: &[Site], cluster: &Cluster) -> Span {
+        let Some(speeds) = &self.speeds else { return self.run_time() };
+        let speed = |model: &str| {
+            speeds.iter().find(|(own, _)| **own == *model).map_or(Ratio::ONE, |&(_, speed)| speed)
+        };
+        let models = sites
+            .iter()
+            .filter_map(|site| Some((site, cluster.node(site.node())?)))
+            .flat_map(|(site, node)| {
+                site.devices().iter().map(|&index| node.spec().layout().model(index))
+            });
+        at_speed(self.run_time(), models.map(speed).min().unwrap_or(Ratio::ONE))
+            .min(self.request.time_limit())
     }
 
     pub(super) fn is_cut_at_limit(&self) -> bool {
@@ -202,4 +240,11 @@ impl Job {
         }
         true
     }
+}
+
+fn at_speed(span: Span, speed: Ratio) -> Span {
+    let slowness = Ratio::new(speed.denominator(), speed.numerator()).filter(|_| span < Span::MAX);
+    slowness
+        .and_then(|by| by.checked_scale(span.as_millis(), Rounding::Up))
+        .map_or(Span::MAX, Span::from_millis)
 }

@@ -16,6 +16,7 @@
 //! ```
 
 mod allocators;
+mod causes;
 mod engine;
 mod faults;
 mod figures;
@@ -30,10 +31,12 @@ mod straddles;
 mod tally;
 
 pub use allocators::Allocators;
+pub use causes::Cause;
 use engine::Engine;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
 pub use job::Job;
+pub(crate) use job::Speeds;
 use opportunistic::NodeId;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
@@ -66,6 +69,7 @@ pub struct Simulation {
     slurm: Option<Slurm>,
     outages: Vec<(NodeId, Interval)>,
     period: Option<Interval>,
+    finds_causes: bool,
 }
 
 impl Simulation {
@@ -94,6 +98,7 @@ impl Simulation {
             slurm: None,
             outages: Vec::new(),
             period: None,
+            finds_causes: false,
         }
     }
 
@@ -154,6 +159,12 @@ impl Simulation {
     #[must_use]
     pub fn with_explained(self, label: impl Into<String>) -> Self {
         Self { explained: Some(label.into()), ..self }
+    }
+
+    /// Works out [why jobs wait](Figures::causes).
+    #[must_use]
+    pub fn with_causes(self) -> Self {
+        Self { finds_causes: true, ..self }
     }
 
     /// Plays `jobs` until all have ended or been refused.

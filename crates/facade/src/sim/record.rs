@@ -1,6 +1,6 @@
 //! What an observer of a simulation sees.
 
-use resource_types::Time;
+use resource_types::{Span, Time};
 
 use super::{Job, Priority};
 use crate::cluster::{Allocation, Refusal, StopCause};
@@ -75,6 +75,8 @@ pub enum Record<'a> {
     Finished {
         /// The job.
         job: &'a Job,
+        /// Its [wait](super::Figures::waits); `None` if it was [in place](Job::is_in_place).
+        wait: Option<Span>,
     },
     /// Nothing more will happen.
     Done,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use opportunistic::{Class, Locality};
 use resource_types::{Interval, Resource, Span, Time};
 
-use super::{Figures, Job, Straddles, Summary};
+use super::{Cause, Figures, Job, Straddles, Summary};
 use crate::cluster::{Allocation, Cluster, Obstacle, Refusal};
 use crate::placement::Site;
 use crate::request::{GPU, Request};
@@ -47,22 +47,24 @@ impl Tally {
         Self { period, ..Self::default() }
     }
 
-    pub(super) fn finish(&mut self, job: &Job, start: Time, now: Time) {
+    /// `run` is how long a task took. Returns its wait, if that counts.
+    pub(super) fn finish(&mut self, job: &Job, start: Time, run: Span, now: Time) -> Option<Span> {
         self.extend(job.submit_time(), now);
         if job.is_in_place() {
-            return;
+            return None;
         }
         let (request, wait) = (job.request(), start.saturating_since(job.submit_time()));
         self.waits[request.tier() as usize].push(wait);
         self.recorded_waits.extend(job.recorded_wait());
         self.cut_at_limit += u64::from(job.is_cut_at_limit());
         self.responses.push(now.saturating_since(job.submit_time()));
-        self.slowdown += ((wait.as_secs_f64() + job.run_time().as_secs_f64())
-            / job.run_time().max(SLOWDOWN_FLOOR).as_secs_f64())
+        self.slowdown += ((wait.as_secs_f64() + run.as_secs_f64())
+            / run.max(SLOWDOWN_FLOOR).as_secs_f64())
         .max(1.0);
         let term =
             i128::from(request.job().number()) * i128::from(start.as_millis().div_euclid(1000));
         self.checksum = (self.checksum + term).rem_euclid(CHECKSUM_MODULUS);
+        Some(wait)
     }
 
     pub(super) fn refuse(&mut self, reason: &'static str) {
@@ -107,7 +109,11 @@ impl Tally {
         }
     }
 
-    pub(super) fn into_figures(mut self, capacity: &Resource) -> Figures {
+    pub(super) fn into_figures(
+        mut self,
+        capacity: &Resource,
+        causes: Vec<(Cause, f64)>,
+    ) -> Figures {
         let makespan = self.active.map_or(Span::ZERO, |(first, last)| last.saturating_since(first));
         let [cpu, gpu] = [capacity.cpu(), capacity.get(GPU)]
             .map(|amount| amount as f64 * makespan.as_secs_f64());
@@ -118,6 +124,7 @@ impl Tally {
             refused: self.refused,
             waits: Summary::of(&mut waits),
             waits_by_tier,
+            causes,
             recorded_waits: Summary::of(&mut self.recorded_waits),
             responses: Summary::of(&mut self.responses),
             mean_bounded_slowdown: share(self.slowdown, waits.len() as f64),

@@ -6,10 +6,12 @@ use super::logged_job::NodeConstraints;
 use super::machine::index::Index;
 use super::split::Alike;
 use crate::request::{DeviceFilter, NodeSet, SLOTS_PER_DEVICE};
+use crate::sim::Speeds;
 
 pub(super) struct Hardware {
     pub(super) eligible: Option<NodeSet>,
     pub(super) filter: DeviceFilter,
+    pub(super) speeds: Option<Speeds>,
     /// What its shards are on each node: so many cards, and slots of each.
     pub(super) share: Option<(u32, u16)>,
     /// The sizes of those nodes, with only those cards: of all, or of each distinct domain that it may keep to.
@@ -20,8 +22,9 @@ pub(super) struct Hardware {
 
 impl Hardware {
     pub(super) fn new(wanted: &NodeConstraints, index: &mut Index<'_>, cpu_unit: u64) -> Self {
-        let mut eligible = index.eligible(&wanted.models, &wanted.partitions);
-        let (mut models, mut share) = (index.spellings(&wanted.models), None);
+        let (models, speeds) = index.with_stand_ins(&wanted.models);
+        let mut eligible = index.eligible(&models, &wanted.partitions);
+        let (mut models, mut share) = (index.spellings(&models), None);
         if let Some((sharing, shards)) =
             wanted.shards.filter(|&(sharing, _)| index.has_shards(sharing))
         {
@@ -41,6 +44,7 @@ impl Hardware {
             sizes: sizes(index, eligible.as_ref(), &filter, wanted.within, cpu_unit),
             eligible,
             filter: filter.clone(),
+            speeds: speeds.clone(),
             share,
             with_cardless,
         };

@@ -7,6 +7,7 @@ use rle_plan::ReservationId;
 use super::error::{ReadError, UnknownReservation};
 use super::interner::Interner;
 use super::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
+use super::machine::additions::{BLOCKS, MEMORY, MODELS, PARTITIONS, RACKS, SHARDS};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK, Sharing};
 use super::remarks::Remarks;
 use super::request_builder::RequestBuilder;
@@ -128,11 +129,11 @@ impl Trace {
                 && all.iter().any(|wanted| [wanted.within, wanted.near].contains(&Some(level)))
         };
         [
-            ("memory", !machine.has_memory() && self.jobs.iter().any(|job| job.memory > 0)),
-            ("GPU models", !index.has_models() && is_asked(|wanted| &wanted.models)),
-            ("partitions", !index.has_partitions() && is_asked(|wanted| &wanted.partitions)),
+            (MEMORY, !machine.has_memory() && self.jobs.iter().any(|job| job.memory > 0)),
+            (MODELS, !index.has_models() && is_asked(|wanted| &wanted.models)),
+            (PARTITIONS, !index.has_partitions() && is_asked(|wanted| &wanted.partitions)),
             (
-                "GPU shards",
+                SHARDS,
                 [Sharing::Shard, Sharing::Mps].into_iter().any(|sharing| {
                     !index.has_shards(sharing)
                         && all
@@ -140,8 +141,8 @@ impl Trace {
                             .any(|wanted| wanted.shards.is_some_and(|(own, _)| own == sharing))
                 }),
             ),
-            ("racks", lacks_level(RACK)),
-            ("blocks", lacks_level(BLOCK)),
+            (RACKS, lacks_level(RACK)),
+            (BLOCKS, lacks_level(BLOCK)),
         ]
         .into_iter()
         .filter_map(|(what, is_unknown)| is_unknown.then_some(what))

@@ -145,6 +145,10 @@ impl RequestBuilder {
         let mut job = Job::new(request, logged.submit, logged.run)
             .with_tasks(logged.tasks)
             .with_line(logged.line);
+        let mut hardware = [logged].into_iter().chain(components).map(|part| self.hardware(part));
+        if let Some(speeds) = hardware.find_map(|hardware| hardware.speeds.as_ref()) {
+            job = job.with_speeds(speeds);
+        }
         if let Some(name) = &logged.name {
             job = match name.split_once('+').filter(|_| !components.is_empty()) {
                 Some((number, _)) => job.with_name(number).with_part_names(part_names),

@@ -1,6 +1,10 @@
 //! Tests through the public API and the command.
 
 mod backfill;
+#[cfg(feature = "cli")]
+mod capacity;
+#[cfg(feature = "sim")]
+mod causes;
 mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]

@@ -11,7 +11,7 @@ use allotter::trace::{
 };
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::output::{self, UsageError};
+use crate::output;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(crate) enum FormatName {
@@ -141,11 +141,16 @@ fn check_jobs(trace: &Trace, path: &Path, machine: Option<&Machine>) -> Result<(
     Ok(())
 }
 
-/// `jobs` is the file that will be read next.
-pub(crate) fn read_nodes(reader: &Reader, path: &Path, jobs: &Path) -> Result<Machine> {
-    if is_standard_input(path) && is_standard_input(jobs) {
-        return Err(UsageError("only one file can come from standard input").into());
+pub(crate) fn require_one_standard_input<const N: usize>(
+    paths: [Option<&PathBuf>; N],
+) -> Result<()> {
+    if paths.into_iter().flatten().filter(|path| is_standard_input(path)).count() > 1 {
+        return Err(output::usage("only one file can come from standard input"));
     }
+    Ok(())
+}
+
+pub(crate) fn read_nodes(reader: &Reader, path: &Path) -> Result<Machine> {
     let machine = open(path, |input| reader.read_nodes(input))?;
     warn_of_nodes(path, &machine);
     Ok(machine)

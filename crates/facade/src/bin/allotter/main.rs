@@ -71,8 +71,7 @@ fn main() -> ExitCode {
         Command::Kube(args) => kube::run(&args),
         #[cfg(not(feature = "kube"))]
         Command::Kube { .. } => {
-            Err(output::UsageError("this build lacks `kube`; install it with --features kube")
-                .into())
+            Err(output::usage("this build lacks `kube`; install it with --features kube"))
         }
         Command::Completions { shell } => print_completions(shell),
     };

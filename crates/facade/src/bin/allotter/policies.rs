@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use allotter::queue::{ParsePolicyError, Policy};
+use allotter::queue::Policy;
 use allotter::{Cluster, Placement, Request};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,13 +22,15 @@ impl QueueName {
 }
 
 impl FromStr for QueueName {
-    type Err = ParsePolicyError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, ParsePolicyError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         if text.trim().eq_ignore_ascii_case("slurm") {
             Ok(Self::Slurm)
         } else {
-            text.parse().map(Self::Policy)
+            text.parse()
+                .map(Self::Policy)
+                .map_err(|error| format!("{error}; or slurm, for a site's folder"))
         }
     }
 }

@@ -20,10 +20,11 @@ use self::messages::{Message, Remote};
 use self::network::Network;
 use self::services::{Running, ServiceEvent};
 use self::tasks::Tasks;
+use super::causes::Census;
 use super::slurm::Controller;
 use super::tally::{self, Tally};
 use super::{Faults, Figures, Job, Random, Record, Simulation};
-use crate::cluster::{Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
+use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
 use crate::queue::{Decision, Queue};
 use crate::request::{JobId, Request};
@@ -60,6 +61,8 @@ struct Active {
     unfinished: u32,
     /// The latest start of a task that finished.
     last_start: Time,
+    /// How long the task that began last runs.
+    run: Span,
     /// `None` for a job of the central queue.
     tasks: Option<Box<Tasks>>,
 }
@@ -98,6 +101,7 @@ pub(super) struct Engine<'a> {
     faults: Option<Faults>,
     random: Random,
     tally: Tally,
+    census: Option<Box<Census<JobKey>>>,
     distributes: bool,
     grace: Span,
     /// Whether anything has happened that could let a waiting job start.
@@ -128,6 +132,7 @@ impl<'a> Engine<'a> {
             faults: setup.faults,
             random: Random::new(setup.seed),
             tally: Tally::within(setup.period),
+            census: setup.finds_causes.then(|| Box::new(Census::new())),
             distributes: setup.allocators.is_some(),
             grace: setup.grace,
             needs_schedule: false,
@@ -163,6 +168,7 @@ impl<'a> Engine<'a> {
             match next.map(|next| calculation.map_or(next, |time| time.min(next))) {
                 // A job that comes out of order leaves the time as it is.
                 Some(time) => {
+                    self.take_census(time);
                     self.needs_schedule |= self.cluster.advance(time).is_ok() && wake == Some(time);
                 }
                 None if self.drop_stuck_job() => idle_wakes = 0,
@@ -192,7 +198,18 @@ impl<'a> Engine<'a> {
     }
 
     pub(super) fn into_figures(self) -> Figures {
-        self.tally.into_figures(self.cluster.capacity())
+        let causes = self.census.map(|census| census.finish()).unwrap_or_default();
+        self.tally.into_figures(self.cluster.capacity(), causes)
+    }
+
+    /// Nothing changes `until` then.
+    fn take_census(&mut self, until: Time) {
+        let Self { census: Some(census), cluster, queue, slurm, jobs, .. } = self else { return };
+        let is_over_limit = |task| {
+            queue.is_over_limit(task, cluster)
+                || slurm.as_ref().is_some_and(|slurm| slurm.is_over_limit(task))
+        };
+        census.pass(until, cluster, |key| jobs[key].job.request(), is_over_limit);
     }
 
     fn after(&mut self, delay: Span, event: Event) {
@@ -203,14 +220,22 @@ impl<'a> Engine<'a> {
     fn begin(&mut self, key: ContainerKey) {
         let container = &mut self.containers[key];
         container.start = Some(self.cluster.now());
-        let job = job_of(&self.jobs, container.owner);
-        if let Some(allocation) = self.cluster.job(key.id()) {
+        let (owner, allocation) = (container.owner, self.cluster.job(key.id()));
+        if let Some(allocation) = allocation {
             self.tally.place(allocation, &self.cluster);
-            (self.observe)(Record::Started { job, allocation }, &self.cluster);
+            (self.observe)(
+                Record::Started { job: job_of(&self.jobs, owner), allocation },
+                &self.cluster,
+            );
         }
-        if let Some(run) = job.map(Job::run_time) {
-            self.after(run, Event::Finish(key));
+        let Owner::Job(owner) = owner else { return };
+        let Some(active) = self.jobs.get_mut(owner) else { return };
+        let run = active.job.run_time_at(allocation.map_or(&[], Allocation::sites), &self.cluster);
+        active.run = run;
+        if let Some(census) = &mut self.census {
+            census.count(owner, |unstarted| unstarted.saturating_sub(1), self.cluster.now());
         }
+        self.after(run, Event::Finish(key));
     }
 
     /// Releases a container, if it is still there, and accounts for its work.
@@ -239,6 +264,11 @@ impl<'a> Engine<'a> {
                 Some(_) => self.tally.interruptions += 1,
                 None => {}
             }
+            if let (Some(census), Owner::Job(owner), Some(_)) =
+                (&mut self.census, container.owner, stopped)
+            {
+                census.count(owner, |unstarted| unstarted + 1, self.cluster.now());
+            }
             (self.observe)(
                 Record::Ended { job, allocation: &allocation, start, stopped },
                 &self.cluster,
@@ -252,8 +282,12 @@ impl<'a> Engine<'a> {
         active.unfinished -= 1;
         active.last_start = active.last_start.max(start);
         if active.unfinished == 0 {
-            self.tally.finish(&active.job, active.last_start, self.cluster.now());
-            (self.observe)(Record::Finished { job: &active.job }, &self.cluster);
+            let now = self.cluster.now();
+            let wait = self.tally.finish(&active.job, active.last_start, active.run, now);
+            if let Some(census) = &mut self.census {
+                census.leave(key, wait, now);
+            }
+            (self.observe)(Record::Finished { job: &active.job, wait }, &self.cluster);
             self.jobs.remove(key);
         }
     }
@@ -305,7 +339,16 @@ impl<'a> Engine<'a> {
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
         let tasks = distributed.then(|| Box::new(Tasks::new(job.tasks(), &mut self.network)));
         let count = job.tasks();
-        let key = self.jobs.insert(Active { job, unfinished: count, last_start: Time::MIN, tasks });
+        let key = self.jobs.insert(Active {
+            job,
+            unfinished: count,
+            last_start: Time::MIN,
+            run: Span::ZERO,
+            tasks,
+        });
+        if let Some(census) = &mut self.census {
+            census.arrive(key, count, self.cluster.now());
+        }
         match refusal {
             Some(refusal) => self.refuse(key, &refusal),
             None if distributed => self.ask_for_tasks(key),
@@ -323,6 +366,9 @@ impl<'a> Engine<'a> {
         });
         if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
             self.watched.push((key, Told::default()));
+        }
+        if let Some(census) = &mut self.census {
+            census.queue(owner, key.id());
         }
         let (request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
         self.needs_schedule |= self.slurm.is_some();
@@ -444,6 +490,9 @@ impl<'a> Engine<'a> {
     fn drop_job(&mut self, key: JobKey, refusal: &Refusal, reason: &'static str) {
         if let Some(Active { job, .. }) = self.jobs.remove(key) {
             self.tally.refuse(reason);
+            if let Some(census) = &mut self.census {
+                census.leave(key, None, self.cluster.now());
+            }
             (self.observe)(Record::Refused { job: &job, refusal }, &self.cluster);
         }
     }

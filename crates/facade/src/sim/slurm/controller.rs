@@ -207,6 +207,10 @@ impl Controller {
         self.jobs.get(&job).filter(|entry| !entry.is_running).map(|entry| entry.priority)
     }
 
+    pub(crate) fn is_over_limit(&self, job: JobId) -> bool {
+        self.jobs.get(&job).is_some_and(|entry| !entry.is_running) && self.excess(job).is_some()
+    }
+
     /// Why a waiting job is not in the queue.
     pub(crate) fn why_held(&self, job: JobId) -> String {
         match self.excess(job) {

@@ -88,7 +88,12 @@ impl MachineBuilder {
         self.nest_racks();
         self.note_unlike_shards(Sharing::Shard);
         self.note_unlike_shards(Sharing::Mps);
-        Ok(Machine { members: self.members, is_pooled: false, remarks: self.remarks })
+        Ok(Machine {
+            members: self.members,
+            is_pooled: false,
+            stand_ins: Vec::new(),
+            remarks: self.remarks,
+        })
     }
 
     /// Sites often number the racks of each block from 1.

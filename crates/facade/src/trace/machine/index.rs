@@ -3,8 +3,9 @@
 use hashbrown::HashMap;
 use opportunistic::NodeId;
 
-use super::{Machine, Member, Shards, Sharing};
+use super::{Machine, Member, Shards, Sharing, StandIn};
 use crate::request::NodeSet;
+use crate::sim::Speeds;
 
 fn names(list: &str) -> impl Iterator<Item = &str> {
     list.split(['|', ',']).map(str::trim).filter(|name| !name.is_empty())
@@ -18,6 +19,7 @@ fn keys(list: &str) -> impl Iterator<Item = String> {
 #[derive(Default)]
 pub(in crate::trace) struct Index<'a> {
     members: &'a [Member],
+    stand_ins: &'a [StandIn],
     /// For each key of `models`, how the nodes spell it.
     spellings: HashMap<String, Vec<&'a str>>,
     hosts: HashMap<&'a str, NodeId>,
@@ -58,6 +60,21 @@ impl<'a> Index<'a> {
                 .filter(|set| set.len() < self.members.len())
         });
         set.clone()
+    }
+
+    /// The list of `models` with those that stand in for them, and the speeds of those.
+    pub(in crate::trace) fn with_stand_ins(&self, models: &str) -> (String, Option<Speeds>) {
+        let (mut all, mut speeds) = (models.to_owned(), Vec::new());
+        let is_asked = |model: &str| keys(models).any(|key| key == model);
+        for StandIn { new, speed, .. } in
+            self.stand_ins.iter().filter(|one| is_asked(&one.old) && !is_asked(&one.new))
+        {
+            all.extend(["|", new]);
+            speeds.extend(self.spellings(new).into_iter().map(|model| (model.into(), *speed)));
+        }
+        // If a model stands in for several that the job allows, the first, and so the slowest, counts.
+        speeds.sort();
+        (all, (!speeds.is_empty()).then(|| speeds.into()))
     }
 
     /// The machine's own names for these models.
@@ -109,7 +126,8 @@ impl<'a> Index<'a> {
 
 impl Machine {
     pub(in crate::trace) fn index(&self) -> Index<'_> {
-        let mut index = Index { members: &self.members, ..Index::default() };
+        let mut index =
+            Index { members: &self.members, stand_ins: &self.stand_ins, ..Index::default() };
         for (Member { spec, partitions, .. }, id) in self.members.iter().zip((0..).map(NodeId::new))
         {
             index.hosts.insert(spec.host(), id);

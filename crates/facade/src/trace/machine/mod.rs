@@ -1,5 +1,6 @@
 //! The nodes of a file.
 
+pub(super) mod additions;
 pub(super) mod builder;
 pub(super) mod index;
 
@@ -25,7 +26,16 @@ pub struct Machine {
     members: Vec<Member>,
     /// Whether its one node stands for a whole machine.
     is_pooled: bool,
+    stand_ins: Vec<StandIn>,
     remarks: Remarks,
+}
+
+/// A model that serves the jobs that ask for another.
+#[derive(Debug, Clone)]
+struct StandIn {
+    new: String,
+    old: String,
+    speed: Ratio,
 }
 
 #[derive(Debug, Clone)]
@@ -167,7 +177,12 @@ impl Machine {
 
     pub(super) fn pooled(capacity: Resource) -> Self {
         let member = Member::new(NodeSpec::new("machine", capacity));
-        Self { members: vec![member], is_pooled: true, remarks: Remarks::default() }
+        Self {
+            members: vec![member],
+            is_pooled: true,
+            stand_ins: Vec::new(),
+            remarks: Remarks::default(),
+        }
     }
 
     pub(super) fn has_memory(&self) -> bool {

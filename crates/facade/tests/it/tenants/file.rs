@@ -49,7 +49,16 @@ fn each_format_gives_tenant_user_account_and_partition() {
         let folder = Folder::new().with("nodes.csv", NODES).with("log", &log);
         folder.json("replay log --nodes nodes.csv --schedule out.csv");
         assert_eq!(
-            folder.read("out.csv").lines().last().unwrap().splitn(12, ',').last(),
+            folder
+                .read("out.csv")
+                .lines()
+                .last()
+                .unwrap()
+                .rsplit_once(',')
+                .unwrap()
+                .0
+                .splitn(12, ',')
+                .last(),
             Some(names),
             "{log}"
         );

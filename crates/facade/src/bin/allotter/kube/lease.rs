@@ -43,7 +43,9 @@ impl Lease {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(failure) => {
-                    output::warn(&format!("cannot get the lease, and will try again: {failure}"));
+                    output::log_warning(&format!(
+                        "cannot get the lease, and will try again: {failure}"
+                    ));
                 }
             }
             sleep(self.pause()).await;
@@ -60,7 +62,9 @@ impl Lease {
             };
             match timeout_at(deadline, renewal).await {
                 Ok(Ok(true)) => {}
-                Ok(Err(failure)) => output::warn(&format!("cannot renew the lease: {failure}")),
+                Ok(Err(failure)) => {
+                    output::log_warning(&format!("cannot renew the lease: {failure}"));
+                }
                 Ok(Ok(false)) | Err(_) => return,
             }
         }
@@ -79,7 +83,9 @@ impl Lease {
         if let Err(failure) =
             timeout(self.tenure(), release).await.map_err(Failure::other).flatten()
         {
-            output::warn(&format!("cannot release the lease, which will run out: {failure}"));
+            output::log_warning(&format!(
+                "cannot release the lease, which will run out: {failure}"
+            ));
         }
     }
 

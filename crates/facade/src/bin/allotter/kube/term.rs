@@ -116,7 +116,7 @@ impl Term<'_> {
             Outcome::Outdated => {}
             Outcome::Denied(cause) | Outcome::Unknown(cause) => {
                 self.status.failures.count();
-                output::warn(&format!("cannot {what}: {cause}"));
+                output::log_warning(&format!("cannot {what}: {cause}"));
             }
         }
     }

@@ -100,7 +100,10 @@ pub(super) async fn follow<T: Watched>(api: Api, changes: Sender<Change<T>>) {
                 if matches!(failure.code, Some(410 | 504)) {
                     watch.version = None;
                 }
-                output::warn(&format!("cannot watch {}, and will try again: {failure}", T::NAME));
+                output::log_warning(&format!(
+                    "cannot watch {}, and will try again: {failure}",
+                    T::NAME
+                ));
                 sleep(delay).await;
                 delay = LONGEST_DELAY.min(delay * 2);
             }

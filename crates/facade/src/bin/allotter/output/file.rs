@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::UsageError;
 use crate::output::text;
 
 /// Replaces its destination on [`finish`](Self::finish), and otherwise leaves it alone.
@@ -100,7 +99,7 @@ pub(crate) fn require_distinct(inputs: &[Option<&Path>], outputs: &[Option<&Path
     let mut taken: Vec<_> = inputs.iter().flatten().filter_map(|path| place(path)).collect();
     for path in outputs.iter().flatten().filter(|path| path.is_file() || !path.exists()) {
         if place(path).is_some_and(|place| taken.contains(&place)) {
-            return Err(UsageError("an output file is also an input or another output"))
+            return Err(super::usage("an output file is also an input or another output"))
                 .with_context(|| path.display().to_string());
         }
         taken.extend(place(path));

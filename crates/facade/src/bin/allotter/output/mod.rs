@@ -6,19 +6,27 @@ pub(crate) mod report;
 pub(crate) mod table;
 pub(crate) mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub(crate) use self::file::{CsvFile, OutputFile, require_distinct};
 
+/// In order, and as a set.
+static WARNINGS: Mutex<(Vec<String>, BTreeSet<String>)> = Mutex::new((Vec::new(), BTreeSet::new()));
+
 /// Flags that are each fine and make no sense together.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct UsageError(pub(crate) &'static str);
+pub(crate) struct UsageError(String);
+
+pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
+    UsageError(message.into()).into()
+}
 
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -28,7 +36,16 @@ pub(crate) fn print(text: impl fmt::Display) -> Result<()> {
     Ok(writeln!(io::stdout().lock(), "{text}")?)
 }
 
+/// Prints an object, with the warnings as one more key.
 pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Warned<T> {
+        #[serde(flatten)]
+        value: T,
+        warnings: Vec<String>,
+    }
+
+    let value = &Warned { value, warnings: warnings() };
     let mut output = EscapeControls(BufWriter::new(io::stdout().lock()));
     serde_json::to_writer_pretty(&mut output, value).map_err(io::Error::from)?;
     writeln!(output)?;
@@ -62,7 +79,21 @@ pub(crate) fn print_runs(runs: &[impl serde::Serialize]) -> Result<()> {
     print_json(&BTreeMap::from([("runs", runs)]))
 }
 
+/// Warns once, and again in the JSON and the page.
 pub(crate) fn warn(message: &str) {
+    let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    if warnings.1.insert(message.to_owned()) {
+        warnings.0.push(message.to_owned());
+        log_warning(message);
+    }
+}
+
+fn warnings() -> Vec<String> {
+    WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
+}
+
+/// Warns and keeps nothing, as a command that runs for months must.
+pub(crate) fn log_warning(message: &str) {
     // A warning that cannot be shown is no reason to stop.
     writeln!(io::stderr(), "warning: {}", text::for_terminal(message)).ok();
 }

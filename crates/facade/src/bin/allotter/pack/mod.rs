@@ -17,7 +17,7 @@ use summary::Run;
 
 use crate::input::{self, Input};
 use crate::output::text;
-use crate::output::{self, OutputFile, UsageError};
+use crate::output::{self, OutputFile};
 use crate::policies::PlacementName;
 
 const EXAMPLES: &str = "\
@@ -73,14 +73,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let seeds = args.seeds.unwrap_or(if args.placements.is_some() { 1 } else { 10 });
     if args.placements.is_some() && (seeds > 1 || args.placement.len() > 1) {
         let cause = "--placements needs a single run: name one placement and one seed";
-        return Err(UsageError(cause).into());
+        return Err(output::usage(cause));
     }
     let outputs = [&args.placements, &args.report].map(Option::as_deref);
     output::require_distinct(&[Some(&args.pods), Some(&args.nodes)], &outputs)?;
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
     let (name, reader) = (input::name(&args.pods), args.input.reader().without_times());
-    let machine = input::read_nodes(&reader, &args.nodes, &args.pods)?;
+    input::require_one_standard_input([Some(&args.nodes), Some(&args.pods)])?;
+    let machine = input::read_nodes(&reader, &args.nodes)?;
     let trace = input::read_jobs(&reader, &args.pods, Some(&machine))?;
     let cluster = machine.cluster(allotter::schema()).with_context(|| input::name(&args.nodes))?;
     let pods: Vec<_> = trace.jobs(&machine).with_context(|| name.clone())?.collect();

@@ -22,7 +22,7 @@ pub(super) fn page(name: &str, setting: &str, runs: &[Run<'_>]) -> Page {
     let parts: Vec<_> = Free::CAUSES.into_iter().zip(colours).collect();
     let caption = "The GPUs left free at the end, by what keeps one more pod from them.";
     page.chart("Stranded GPUs", caption, &report::stacks(&rows, &parts));
-    page.table("Figures", &summary::table(runs));
+    page.tables("Figures", "", &[summary::table(runs)]);
     page
 }
 

@@ -9,7 +9,9 @@ use allotter::trace::Generator;
 use allotter::{Interval, Ratio, Span, Time};
 use clap::value_parser;
 
+use super::groups::Grouping;
 use super::what_if::WhatIf;
+use super::window::Window;
 use crate::input::Input;
 use crate::policies::{PlacementName, QueueName};
 
@@ -20,7 +22,8 @@ Examples:
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
   allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
-  allotter replay site/ --queue slurm,easy --scale-nodes 1.25
+  allotter replay site/ --by account --scale-nodes 1.1,1.25,1.5 --report report.html
+  allotter replay site/ --add-nodes new.csv --stand-in h100=a100:1.8 --size-for p90=1h
   allotter replay sacct.txt --nodes sinfo.txt --tenants teams.toml
   allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
 
@@ -37,7 +40,7 @@ pub(crate) struct Args {
     pub(super) nodes: Option<PathBuf>,
 
     /// fifo, greedy, easy, conservative or, for a folder, slurm; repeat it to compare [default: slurm for a folder, else
-    /// the others; easy with --schedule].
+    /// the others; easy with --schedule or --size-for].
     #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
     pub(super) queue: Vec<QueueName>,
 
@@ -65,6 +68,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
     pub(super) time_zone: Option<Zone>,
 
+    #[command(flatten)]
+    pub(super) window: Window,
+
+    /// Show who waits: jobs, waits and share of use for each group.
+    #[arg(long, value_name = "GROUPING", ignore_case = true)]
+    pub(super) by: Option<Grouping>,
+
     /// Say what this job waited for, and until when.
     #[arg(long, value_name = "JOB")]
     pub(super) explain: Option<String>,
@@ -81,7 +91,7 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(super) json: bool,
 
-    /// Write every run of every task to a CSV file. Needs one queue and one placement.
+    /// Write every run of every task to a CSV file. Needs a single run.
     #[arg(long, value_name = "FILE.csv")]
     pub(super) schedule: Option<PathBuf>,
 

@@ -18,7 +18,7 @@ use crate::output::text::{self, exact, for_terminal};
 const MOST_STEPS: usize = 200;
 const NODES_NAMED: usize = 4;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(super) struct Step {
     time_s: f64,
     /// For a wait, when it ended or its cause changed.

@@ -12,7 +12,7 @@ const STEPS_IN_DECADE: f64 = 16.0;
 /// The CPU in use, the GPU in use, and the tasks that wait.
 pub(super) type Levels = [f64; 3];
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct History {
     first: Option<Time>,
     /// The time accounted for, from `first`.
@@ -93,7 +93,7 @@ impl History {
 }
 
 /// How many waits fell in each step of a logarithmic scale that starts at a second.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct WaitCounts(Vec<u64>);
 
 impl WaitCounts {

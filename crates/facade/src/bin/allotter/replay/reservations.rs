@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use allotter::config::Reservations;
+use allotter::sim::Job;
 use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
 use anyhow::{Context, Result};
 
 use super::dates::Dates;
-use crate::output;
 use crate::output::report::CalendarRow;
-use allotter::sim::Job;
 
 /// The entries of a file that were admitted.
 #[derive(Default)]
-pub(super) struct Admitted(BTreeMap<String, (ReservationId, Reservation)>);
+pub(super) struct Admitted {
+    entries: BTreeMap<String, (ReservationId, Reservation)>,
+    /// A warning for each of the others.
+    pub(super) refusals: Vec<String>,
+}
 
 impl Admitted {
     /// `origin` is the Unix time of the cluster's time zero, and `name` is the file's.
@@ -24,7 +27,7 @@ impl Admitted {
         origin: Time,
         last_submission: Time,
     ) -> Result<Self> {
-        let mut admitted = BTreeMap::new();
+        let (mut entries, mut refusals) = (BTreeMap::new(), Vec::new());
         let admissions = file.reserve_on(cluster, origin).context(name.to_owned())?;
         // A horizon within the trace is where the series are meant to stop.
         let last_submission = origin.saturating_add(last_submission.saturating_since(Time::ZERO));
@@ -33,36 +36,40 @@ impl Admitted {
         }
         for admission in admissions {
             match admission.outcome() {
-                Ok(held) => admitted.extend(
+                Ok(held) => entries.extend(
                     admission
                         .reservation_id()
                         .map(|id| (admission.id().to_owned(), (id, held.clone()))),
                 ),
-                Err(rejection) => output::warn(&format!(
+                Err(rejection) => refusals.push(format!(
                     "{name}: line {}: reservation {:?}: refused: {rejection}",
                     admission.line(),
                     admission.id()
                 )),
             }
         }
-        Ok(Self(admitted))
+        Ok(Self { entries, refusals })
     }
 
     pub(super) fn id(&self, name: &str) -> Option<ReservationId> {
-        self.0.get(name).map(|&(id, _)| id)
+        self.entries.get(name).map(|&(id, _)| id)
     }
 
     pub(super) fn rows(&self) -> impl Iterator<Item = CalendarRow<'_>> {
-        self.0.iter().map(|(name, (_, held))| CalendarRow { name, held: Some(held), nearest: None })
+        self.entries.iter().map(|(name, (_, held))| CalendarRow {
+            name,
+            held: Some(held),
+            nearest: None,
+        })
     }
 
     /// `jobs` are in order of submission.
-    pub(super) fn warn_if_elsewhere(
+    pub(super) fn note_if_elsewhere(
         &self,
         name: &str,
         jobs: impl Iterator<Item = Job>,
         dates: &Dates,
-    ) {
+    ) -> Option<String> {
         let mut jobs = jobs.peekable();
         let first = jobs.peek().map_or(Time::ZERO, Job::submit_time);
         let last = jobs.map(|job| job.submit_time().saturating_add(job.run_time())).max();
@@ -70,12 +77,9 @@ impl Admitted {
         let [first, last] = times.map(|time| dates.unix(time).unwrap_or(time));
         let trace = Interval::new(first, last).or(Interval::starting(first, Span::SECOND));
         let overlaps =
-            |all| self.0.values().any(|(_, held)| held.occurrences(all).next().is_some());
-        if !trace.is_ok_and(overlaps) {
-            let [first, last] = times.map(|time| dates.show(time));
-            output::warn(&format!(
-                "no booking in {name} overlaps the trace, from {first} to {last}"
-            ));
-        }
+            |all| self.entries.values().any(|(_, held)| held.occurrences(all).next().is_some());
+        let [first, last] = times.map(|time| dates.show(time));
+        (!trace.is_ok_and(overlaps))
+            .then(|| format!("no booking in {name} overlaps the trace, from {first} to {last}"))
     }
 }

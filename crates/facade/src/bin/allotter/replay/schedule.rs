@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::output::CsvFile;
 use crate::output::text;
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "job",
     "submit_s",
     "start_s",
@@ -26,6 +26,7 @@ const COLUMNS: [&str; 15] = [
     "user",
     "account",
     "partition",
+    "recorded_wait_s",
 ];
 
 pub(super) struct Schedule(CsvFile);
@@ -72,6 +73,9 @@ impl Schedule {
                 request.user().unwrap_or_default(),
                 job.and_then(Job::account).unwrap_or_default(),
                 job.and_then(Job::partition).unwrap_or_default(),
+                &job.and_then(Job::recorded_wait)
+                    .map(|wait| wait.as_secs_f64().to_string())
+                    .unwrap_or_default(),
             ];
             self.0.row(&row);
         }

@@ -1,277 +1,167 @@
-//! The figures of each run, as JSON and as a table.
+//! The tables of each run's figures.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use allotter::Tier;
-use allotter::sim::{Figures, Summary};
-use serde::Serialize;
-
-use super::explain::Step;
-use super::history::History;
+use super::run::{Comparison, Run};
+use super::study::Study;
+use super::waits::{CAUSES, Waits, share};
 use crate::output::table::Table;
-use crate::output::text::{approximate, percent};
-use crate::policies::QueueName;
+use crate::output::text;
 
-#[derive(Debug, Serialize)]
-pub(super) struct Run {
-    pub(super) queue: &'static str,
-    pub(super) placement: String,
-    jobs: u64,
-    skipped: u64,
-    skipped_by_reason: BTreeMap<String, u64>,
-    pub(super) cut_at_limit: u64,
-    total_wait_s: f64,
-    mean_wait_s: f64,
-    p50_wait_s: f64,
-    p90_wait_s: f64,
-    p99_wait_s: f64,
-    max_wait_s: f64,
-    mean_bounded_slowdown: f64,
-    makespan_s: f64,
-    utilisation: f64,
-    gpu_utilisation: f64,
-    start_checksum: u64,
-    guaranteed_waits: Waits,
-    reserved_waits: Waits,
-    opportunistic_waits: Waits,
-    recorded_waits: Waits,
-    preemptions: u64,
-    interruptions: u64,
-    work_lost_cpu_s: f64,
-    idle_won_back: f64,
-    locality: Locality,
-    straddled: Straddled,
-    executors: Executors,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) explanation: Option<Vec<Step>>,
-    #[serde(skip)]
-    pub(super) history: Option<History>,
-    #[serde(skip)]
-    pub(super) waits: Waits,
+#[derive(Clone, Copy)]
+enum Unit {
+    Count,
+    Seconds,
+    Number,
+    Share,
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct Waits {
-    jobs: u64,
-    pub(super) mean_s: f64,
-    p50_s: f64,
-    pub(super) p90_s: f64,
-    p99_s: f64,
-    pub(super) max_s: f64,
-}
+use Unit::{Count, Number, Seconds, Share};
 
-#[derive(Debug, Serialize)]
-struct Locality {
-    host: u64,
-    rack: u64,
-    any: u64,
-}
+/// A label, and the figure of a run.
+type Row = (&'static str, Unit, fn(&Run) -> f64);
 
-#[derive(Debug, Serialize)]
-struct Straddled {
-    gpu_groups: u64,
-    racks: u64,
-    blocks: u64,
-}
-
-#[derive(Debug, Serialize)]
-struct Executors {
-    launched: u64,
-    target_met: f64,
-}
-
-impl From<Summary> for Waits {
-    fn from(times: Summary) -> Self {
-        let [p50_s, p90_s, p99_s, max_s] =
-            [times.p50(), times.p90(), times.p99(), times.max()].map(allotter::Span::as_secs_f64);
-        Self { jobs: times.count(), mean_s: times.mean_secs(), p50_s, p90_s, p99_s, max_s }
-    }
-}
-
-impl Run {
-    pub(super) fn new(
-        queue: QueueName,
-        placement: String,
-        figures: &Figures,
-        mut skipped_by_reason: BTreeMap<String, u64>,
-    ) -> Self {
-        for (reason, count) in figures.refused() {
-            *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
-        }
-        let (waits, straddles) = (Waits::from(figures.waits()), figures.straddles());
-        let [host, rack, any] = allotter::Locality::ALL.map(|near| figures.placed(near));
-        Self {
-            queue: queue.name(),
-            placement,
-            jobs: waits.jobs,
-            skipped: skipped_by_reason.values().sum(),
-            skipped_by_reason,
-            cut_at_limit: figures.cut_at_limit(),
-            total_wait_s: figures.waits().total_secs(),
-            mean_wait_s: waits.mean_s,
-            p50_wait_s: waits.p50_s,
-            p90_wait_s: waits.p90_s,
-            p99_wait_s: waits.p99_s,
-            max_wait_s: waits.max_s,
-            mean_bounded_slowdown: figures.mean_bounded_slowdown(),
-            makespan_s: figures.makespan().as_secs_f64(),
-            utilisation: figures.utilisation(),
-            gpu_utilisation: figures.gpu_utilisation(),
-            start_checksum: figures.start_checksum(),
-            guaranteed_waits: figures.waits_in(Tier::Guaranteed).into(),
-            reserved_waits: figures.waits_in(Tier::Reserved).into(),
-            opportunistic_waits: figures.waits_in(Tier::Opportunistic).into(),
-            recorded_waits: figures.recorded_waits().into(),
-            preemptions: figures.preemptions(),
-            interruptions: figures.interruptions(),
-            work_lost_cpu_s: figures.work_lost() / 1000.0,
-            idle_won_back: figures.idle_won_back(),
-            locality: Locality { host, rack, any },
-            straddled: Straddled {
-                gpu_groups: straddles.groups(),
-                racks: straddles.domains("rack"),
-                blocks: straddles.domains("block"),
-            },
-            executors: Executors {
-                launched: figures.executors_launched(),
-                target_met: figures.executor_target_met(),
-            },
-            explanation: None,
-            history: None,
-            waits,
-        }
-    }
-
-    /// The waits on the real machine, if the trace tells them.
-    pub(super) fn recorded(&self) -> Option<&Waits> {
-        Some(&self.recorded_waits).filter(|waits| waits.jobs > 0)
-    }
-
-    pub(super) fn name(&self) -> String {
-        format!("{}, {}", self.queue, self.placement)
-    }
-}
-
-/// A row's label, and its cell for a run.
-type Row = (&'static str, fn(&Run) -> String);
-
-/// Rows that are shown if the test holds for some run.
-type Section = (fn(&Run) -> bool, &'static [Row]);
-
-const SECTIONS: &[Section] = &[
-    (
-        |_| true,
-        &[
-            ("jobs", |run| run.jobs.to_string()),
-            ("mean wait", |run| approximate(run.mean_wait_s)),
-            ("median wait", |run| approximate(run.p50_wait_s)),
-            ("90th percentile", |run| approximate(run.p90_wait_s)),
-            ("99th percentile", |run| approximate(run.p99_wait_s)),
-            ("longest wait", |run| approximate(run.max_wait_s)),
-            ("mean bounded slowdown", |run| format!("{:.2}", run.mean_bounded_slowdown)),
-            ("makespan", |run| approximate(run.makespan_s)),
-            ("CPUs used", |run| percent(run.utilisation)),
-        ],
-    ),
-    (|run| run.cut_at_limit > 0, &[("cut at their limit", |run| run.cut_at_limit.to_string())]),
-    (|run| run.gpu_utilisation > 0.0, &[("GPUs used", |run| percent(run.gpu_utilisation))]),
-    (
-        |run| run.reserved_waits.jobs > 0,
-        &[
-            ("jobs in reservations", |run| run.reserved_waits.jobs.to_string()),
-            ("  mean wait", |run| approximate(run.reserved_waits.mean_s)),
-        ],
-    ),
-    (
-        |run| run.opportunistic_waits.jobs > 0,
-        &[
-            ("opportunistic jobs", |run| run.opportunistic_waits.jobs.to_string()),
-            ("  median wait", |run| approximate(run.opportunistic_waits.p50_s)),
-            ("  idle CPU won back", |run| percent(run.idle_won_back)),
-        ],
-    ),
-    (
-        |run| run.preemptions + run.interruptions > 0,
-        &[
-            ("preemptions", |run| run.preemptions.to_string()),
-            ("stopped by faults", |run| run.interruptions.to_string()),
-            ("work lost, CPU hours", |run| format!("{:.0}", run.work_lost_cpu_s / 3600.0)),
-        ],
-    ),
-    (
-        |run| run.locality.placed() > 0,
-        &[
-            ("on a preferred host", |run| run.locality.share(run.locality.host)),
-            ("in its rack", |run| run.locality.share(run.locality.rack)),
-        ],
-    ),
-    (
-        |run| run.straddled.gpu_groups > 0,
-        &[("jobs across GPU groups", |run| run.straddled.gpu_groups.to_string())],
-    ),
-    (
-        |run| run.straddled.racks > 0,
-        &[("jobs across racks", |run| run.straddled.racks.to_string())],
-    ),
-    (
-        |run| run.straddled.blocks > 0,
-        &[("jobs across blocks", |run| run.straddled.blocks.to_string())],
-    ),
-    (
-        |run| run.executors.launched > 0,
-        &[
-            ("executors launched", |run| run.executors.launched.to_string()),
-            ("  target met", |run| percent(run.executors.target_met)),
-        ],
-    ),
+/// The same of the real machine, for the first rows.
+const RECORDED: [fn(&Waits) -> f64; 6] = [
+    |all| all.jobs as f64,
+    |all| all.mean_s,
+    |all| all.p50_s,
+    |all| all.p90_s,
+    |all| all.p99_s,
+    |all| all.max_s,
 ];
 
-impl Locality {
-    fn placed(&self) -> u64 {
-        self.host + self.rack + self.any
+const ALWAYS: [Row; 9] = [
+    ("jobs", Count, |run| run.waits.jobs as f64),
+    ("mean wait", Seconds, |run| run.waits.mean_wait_s),
+    ("median wait", Seconds, |run| run.waits.p50_wait_s),
+    ("90th percentile", Seconds, |run| run.waits.p90_wait_s),
+    ("99th percentile", Seconds, |run| run.waits.p99_wait_s),
+    ("longest wait", Seconds, |run| run.waits.max_wait_s),
+    ("mean bounded slowdown", Number, |run| run.mean_bounded_slowdown),
+    ("makespan", Seconds, |run| run.makespan_s),
+    ("CPUs used", Share, |run| run.utilisation),
+];
+
+/// Each is shown if one of its figures is above zero for some run.
+const SECTIONS: &[&[Row]] = &[
+    &[("cut at their limit", Count, |run| run.cut_at_limit as f64)],
+    &[("GPUs used", Share, |run| run.gpu_utilisation)],
+    &[
+        ("jobs in reservations", Count, |run| run.reserved_waits.jobs as f64),
+        ("  mean wait", Seconds, |run| run.reserved_waits.mean_s),
+    ],
+    &[
+        ("opportunistic jobs", Count, |run| run.opportunistic_waits.jobs as f64),
+        ("  median wait", Seconds, |run| run.opportunistic_waits.p50_s),
+        ("  idle CPU won back", Share, |run| run.idle_won_back),
+    ],
+    &[
+        ("preemptions", Count, |run| run.preemptions as f64),
+        ("stopped by faults", Count, |run| run.interruptions as f64),
+        ("work lost, CPU hours", Count, |run| run.work_lost_cpu_s / 3600.0),
+    ],
+    &[
+        ("on a preferred host", Share, |run| {
+            share(run.locality.host as f64, run.locality.placed() as f64)
+        }),
+        ("in its rack", Share, |run| share(run.locality.rack as f64, run.locality.placed() as f64)),
+    ],
+    &[("jobs across GPU groups", Count, |run| run.straddled.gpu_groups as f64)],
+    &[("jobs across racks", Count, |run| run.straddled.racks as f64)],
+    &[("jobs across blocks", Count, |run| run.straddled.blocks as f64)],
+    &[
+        ("executors launched", Count, |run| run.executors.launched as f64),
+        ("  target met", Share, |run| run.executors.target_met),
+    ],
+];
+
+/// One table with a column for each pair of policies; or for a what-if, a table for each pair.
+pub(super) fn tables(study: &Study<'_>) -> Vec<Table> {
+    if study.baseline.is_some() {
+        return study.comparisons.iter().map(|comparison| compared(study, comparison)).collect();
     }
-
-    fn share(&self, count: u64) -> String {
-        percent(count as f64 / self.placed().max(1) as f64)
-    }
-}
-
-/// The real machine's cell for a row, if the trace tells it.
-fn recorded(label: &str, waits: &Waits) -> Option<String> {
-    let seconds = match label {
-        "jobs" => return Some(waits.jobs.to_string()),
-        "mean wait" => waits.mean_s,
-        "median wait" => waits.p50_s,
-        "90th percentile" => waits.p90_s,
-        "99th percentile" => waits.p99_s,
-        "longest wait" => waits.max_s,
-        _ => return None,
-    };
-    Some(approximate(seconds))
-}
-
-/// One column for each run, and one for the waits on the real machine.
-pub(super) fn table(runs: &[Run]) -> Table {
-    let mut table = Table::default();
-    let real = runs.first().and_then(Run::recorded);
-    let queues = runs.iter().map(|run| run.queue).chain(real.map(|_| "recorded"));
-    table.row("queue", queues.map(str::to_owned));
+    let (mut table, runs) =
+        (Table::default(), study.comparisons.iter().flat_map(Comparison::all).collect::<Vec<_>>());
+    let real = runs[0].recorded();
+    table.row(
+        "queue",
+        runs.iter().map(|run| run.queue).chain(real.map(|_| "recorded")).map(str::to_owned),
+    );
     table.row("placement", runs.iter().map(|run| run.placement.clone()));
+    fill(&mut table, &runs, false);
+    vec![table]
+}
+
+fn compared(study: &Study<'_>, comparison: &Comparison) -> Table {
+    let (mut table, has_baseline) = (Table::default(), comparison.baseline.is_some());
+    let what_ifs = comparison.runs.iter().flat_map(|run| {
+        [study.label(run)].into_iter().chain(has_baseline.then(|| "change".to_owned()))
+    });
+    let heads = has_baseline.then(|| "baseline".to_owned()).into_iter().chain(what_ifs);
+    table.row(
+        &comparison.first().policies(),
+        heads.chain(comparison.first().recorded().map(|_| "recorded".to_owned())),
+    );
+    fill(&mut table, &comparison.all().collect::<Vec<_>>(), has_baseline);
+    table
+}
+
+/// If the first run is a baseline, each of the others is followed by its change.
+fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
+    let values =
+        |figure: &dyn Fn(&Run) -> f64| runs.iter().map(|run| figure(run)).collect::<Vec<_>>();
+    let cells = |unit, values: &[f64], real| cells(unit, values, real, has_baseline);
     table.gap();
-    for (_, rows) in SECTIONS.iter().filter(|(applies, _)| runs.iter().any(applies)) {
-        for (label, cell) in *rows {
-            table.row(
-                label,
-                runs.iter().map(cell).chain(real.and_then(|real| recorded(label, real))),
-            );
+    for (index, (label, unit, figure)) in ALWAYS.iter().enumerate() {
+        let real = RECORDED.get(index).zip(runs[0].recorded()).map(|(figure, waits)| figure(waits));
+        table.row(label, cells(*unit, &values(figure), real));
+    }
+    for rows in SECTIONS
+        .iter()
+        .filter(|rows| rows.iter().any(|(.., figure)| runs.iter().any(|run| figure(run) > 0.0)))
+    {
+        for (label, unit, figure) in *rows {
+            table.row(label, cells(*unit, &values(figure), None));
         }
     }
-    let reasons: std::collections::BTreeSet<_> =
-        runs.iter().flat_map(|run| run.skipped_by_reason.keys()).collect();
-    for reason in reasons {
+    for reason in runs.iter().flat_map(|run| run.skipped_by_reason.keys()).collect::<BTreeSet<_>>()
+    {
         let counts =
-            runs.iter().map(|run| run.skipped_by_reason.get(reason).unwrap_or(&0).to_string());
-        table.row(&format!("skipped: {reason}"), counts);
+            values(&|run| run.skipped_by_reason.get(reason).map_or(0.0, |&count| count as f64));
+        table.row(&format!("skipped: {reason}"), cells(Count, &counts, None));
     }
-    table
+    let causes = CAUSES
+        .iter()
+        .enumerate()
+        .map(|(index, (.., name))| (name, values(&|run| run.causes.0[index])));
+    for (index, (name, shares)) in
+        causes.filter(|(_, shares)| shares.iter().any(|&share| share >= 0.0005)).enumerate()
+    {
+        if index == 0 {
+            table.row("waiting due to", []);
+        }
+        table.row(&format!("  {name}"), cells(Share, &shares, None));
+    }
+}
+
+fn cells(unit: Unit, values: &[f64], real: Option<f64>, has_baseline: bool) -> Vec<String> {
+    let duration = text::alike(values.iter().copied().chain(real));
+    let show = |value: f64| match unit {
+        Count => format!("{value:.0}"),
+        Seconds => duration(value),
+        Number => format!("{value:.2}"),
+        Share => text::percent(value),
+    };
+    let change = |value: f64| match unit {
+        Count | Share if show(value) == show(values[0]) => String::new(),
+        Share if (value - values[0]).abs() < 0.0005 => String::new(),
+        Count => format!("{:+.0}", value - values[0]),
+        Share => format!("{:+.1} pt", 100.0 * (value - values[0])),
+        Seconds | Number => text::change(values[0], value),
+    };
+    let runs = values.iter().enumerate().flat_map(|(index, &value)| {
+        [show(value)].into_iter().chain((has_baseline && index > 0).then(|| change(value)))
+    });
+    runs.chain(real.map(show)).collect()
 }

@@ -5,25 +5,30 @@ use std::collections::{BTreeMap, HashSet};
 use allotter::Cluster;
 use allotter::sim::Job;
 
-use crate::output::{self, text};
+use crate::output::text;
 
 const TENANTS_NAMED: usize = 5;
 
 /// `name` is the file's.
-pub(super) fn warn_of_mismatches(name: &str, cluster: &Cluster, jobs: impl Iterator<Item = Job>) {
-    let Some(tenants) = cluster.tenants() else { return };
+pub(super) fn mismatches(
+    name: &str,
+    cluster: &Cluster,
+    jobs: impl Iterator<Item = Job>,
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let Some(tenants) = cluster.tenants() else { return warnings };
     let (schema, guaranteed) = (cluster.schema(), tenants.guaranteed());
     for (kind, resource, _) in schema.types() {
         let amounts = [guaranteed.get(kind), cluster.capacity().get(kind)];
         if amounts[0] > amounts[1] {
             let [due, there] = amounts.map(|amount| schema.display_amount(kind, amount));
-            output::warn(&format!(
+            warnings.push(format!(
                 "{name}: the guarantees add up to {due} {resource} and the cluster has {there}, so they cannot all be kept"
             ));
         }
     }
     if tenants.reclaims() && guaranteed.is_zero() {
-        output::warn(&format!("{name}: no tenant has a guarantee, so nobody can reclaim"));
+        warnings.push(format!("{name}: no tenant has a guarantee, so nobody can reclaim"));
     }
 
     let listed: HashSet<_> = tenants.iter().map(allotter::tenants::Tenant::name).collect();
@@ -36,7 +41,7 @@ pub(super) fn warn_of_mismatches(name: &str, cluster: &Cluster, jobs: impl Itera
         }
     }
     if unowned > 0 {
-        output::warn(&format!(
+        warnings.push(format!(
             "tenant \"default\" gets {} with no tenant",
             text::counted(unowned, "job")
         ));
@@ -45,11 +50,12 @@ pub(super) fn warn_of_mismatches(name: &str, cluster: &Cluster, jobs: impl Itera
         let mut names: Vec<_> =
             unlisted.keys().take(TENANTS_NAMED).map(|name| format!("{name:?}")).collect();
         names.extend((unlisted.len() > TENANTS_NAMED).then(|| "...".to_owned()));
-        output::warn(&format!(
+        warnings.push(format!(
             "{name} leaves out {} with {}; each has weight 1 and no guarantee or limit: {}",
             text::counted(unlisted.len(), "tenant"),
             text::counted(unlisted.values().sum::<usize>(), "job"),
             names.join(", ")
         ));
     }
+    warnings
 }

@@ -60,6 +60,10 @@ impl Axis {
         }
     }
 
+    pub(crate) fn end(&self) -> f64 {
+        self.high
+    }
+
     /// Where `value` lies, if the axis runs from `from` to `to` on the page.
     pub(super) fn place(&self, value: f64, (from, to): (f64, f64)) -> f64 {
         let share =

@@ -1,76 +1,79 @@
-//! Bars, one row for each policy.
+//! Bars, one row for each run. They are HTML, so that they reflow on a narrow screen.
 
-use super::svg::{Anchor, WIDTH};
 use super::{Chart, Colour};
+use crate::output::text::for_html;
 
-const ROW: f64 = 26.0;
-const NAMES: f64 = 170.0;
+/// A bar that is so many times the middle one is broken off, or it would flatten the rest.
+const OUTLIER: f64 = 5.0;
 
-/// Room for the value after a bar.
-const VALUE: f64 = 76.0;
+/// A part of a stack is labelled if it is at least this share of the longest.
+const LABELLED: f64 = 0.12;
 
-/// One figure for each row, and how to print it.
+/// One figure for each row, and its text.
 pub(crate) struct Panel {
     pub(crate) name: &'static str,
-    pub(crate) values: Vec<f64>,
-    pub(crate) show: fn(f64) -> String,
+    pub(crate) values: Vec<(f64, String)>,
 }
 
 /// Panels side by side, each on a scale of its own.
 pub(crate) fn panels(rows: &[(String, Colour)], panels: &[Panel]) -> Chart {
-    let mut chart = named_rows(rows.iter().map(|(name, _)| name), 1);
-    let width = (WIDTH - NAMES) / panels.len() as f64;
-    for (index, Panel { name, values, show }) in panels.iter().enumerate() {
-        let left = NAMES + width * index as f64;
-        let scale = scale(values.iter().copied(), width - VALUE);
-        chart.label((left, middle(0)), Anchor::Start, name);
-        for (row, (&value, (name, colour))) in values.iter().zip(rows).enumerate() {
-            let (right, y) = (left + value * scale, middle(row + 1));
-            chart.bar((left, right), y, *colour, name);
-            chart.strong((right + 7.0, y), Anchor::Start, &show(value));
-        }
-    }
-    chart
+    let panel = |Panel { name, values }: &Panel| {
+        let full = full_length(values.iter().map(|value| value.0).collect());
+        let bars = values.iter().zip(rows).map(|((value, text), (name, colour))| {
+            let broken = if *value > full { r#" class="broken""# } else { "" };
+            let (width, text) = (percent(*value, full), for_html(text));
+            row(name, &format!(r#"<b{broken} style="width:{width:.1}%;background:{colour}"></b><em>{text}</em>"#))
+        });
+        format!(
+            "<div class=\"bars\"><h3>{}</h3>\n{}</div>",
+            for_html(name),
+            bars.collect::<String>()
+        )
+    };
+    Chart::of_html(format!(
+        "<div class=\"panels\">{}</div>",
+        panels.iter().map(panel).collect::<String>()
+    ))
 }
 
-/// Each row's percentages end to end, and their sum.
+/// Each row's percentages end to end, and their sum unless that is all.
 pub(crate) fn stacks(rows: &[(String, Vec<f64>)], parts: &[(&str, Colour)]) -> Chart {
-    let mut chart = named_rows(rows.iter().map(|(name, _)| name), 0);
-    let scale = scale(rows.iter().map(|(_, values)| values.iter().sum()), WIDTH - NAMES - VALUE);
-    for (row, (_, values)) in rows.iter().enumerate() {
-        let mut sum = 0.0;
-        for (value, (part, colour)) in values.iter().zip(parts).filter(|(value, _)| **value > 0.0) {
-            let ends = (NAMES + sum * scale, NAMES + (sum + value) * scale);
-            chart.bar(ends, middle(row), *colour, &format!("{part}: {value:.2}%"));
-            sum += value;
-        }
-        chart.strong(
-            (NAMES + sum * scale + 7.0, middle(row)),
-            Anchor::Start,
-            &format!("{sum:.2}%"),
-        );
-    }
+    let full = rows.iter().map(|(_, values)| values.iter().sum()).fold(0.0, f64::max);
+    let stack = |(name, values): &(String, Vec<f64>)| {
+        let bars = values.iter().zip(parts).filter(|(value, _)| **value > 0.0).map(|(&value, (part, colour))| {
+            let label = if value >= LABELLED * full { format!("{value:.0$}%", usize::from(value < 10.0)) } else { String::new() };
+            let (width, part) = (percent(value, full), for_html(part));
+            format!(r#"<b style="width:{width:.1}%;background:{colour}" title="{part}: {value:.2}%">{label}</b>"#)
+        });
+        let sum = Some(values.iter().sum::<f64>())
+            .filter(|&sum| sum < 99.995)
+            .map(|sum| format!("<em>{sum:.2}%</em>"));
+        row(name, &(bars.collect::<String>() + &sum.unwrap_or_default()))
+    };
+    let mut chart = Chart::of_html(format!(
+        "<div class=\"bars\">\n{}</div>",
+        rows.iter().map(stack).collect::<String>()
+    ));
     for (part, colour) in parts {
         chart.key(*colour, part);
     }
     chart
 }
 
-/// The names start at row `first`.
-fn named_rows<'a>(names: impl ExactSizeIterator<Item = &'a String>, first: usize) -> Chart {
-    let mut chart = Chart::new(ROW * (first + names.len()) as f64);
-    for (name, row) in names.zip(first..) {
-        chart.strong((NAMES - 12.0, middle(row)), Anchor::End, name);
+fn row(name: &str, bars: &str) -> String {
+    format!("<span>{}</span><div>{bars}</div>\n", for_html(name))
+}
+
+/// The value of a bar that takes all the room.
+fn full_length(mut values: Vec<f64>) -> f64 {
+    values.retain(|&value| value > 0.0);
+    values.sort_by(f64::total_cmp);
+    match values.iter().position(|&value| value > OUTLIER * values[values.len() / 2]) {
+        Some(first) => 1.25 * values[first - 1],
+        None => values.last().copied().unwrap_or(0.0),
     }
-    chart
 }
 
-fn middle(row: usize) -> f64 {
-    ROW * (row as f64 + 0.5)
-}
-
-/// What makes the largest value `room` long.
-fn scale(values: impl Iterator<Item = f64>, room: f64) -> f64 {
-    let most = values.fold(0.0, f64::max);
-    if most > 0.0 { room / most } else { 0.0 }
+fn percent(value: f64, full: f64) -> f64 {
+    if full > 0.0 { 100.0 * (value / full).min(1.0) } else { 0.0 }
 }

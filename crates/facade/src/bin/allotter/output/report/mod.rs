@@ -13,12 +13,12 @@ use anyhow::Result;
 pub(crate) use axis::Axis;
 pub(crate) use bars::{Panel, panels, stacks};
 pub(crate) use calendar::{CalendarRow, calendar};
-pub(crate) use lines::{Series, lines};
+pub(crate) use lines::{Series, dotted_lines, lines};
 pub(crate) use svg::{Chart, Colour};
 
 use crate::output::OutputFile;
 use crate::output::table::Table;
-use crate::output::text::for_html;
+use crate::output::text::{counted, for_html};
 
 /// A path without its folders, for a title.
 pub(crate) fn file_name(path: &str) -> &str {
@@ -28,37 +28,38 @@ pub(crate) fn file_name(path: &str) -> &str {
 pub(crate) struct Page {
     title: String,
     body: Vec<String>,
+    /// How many parts of the body come before the warnings.
+    opening: usize,
 }
 
 impl Page {
     pub(crate) fn new(title: &str, subtitle: &str) -> Self {
         let title = for_html(title);
-        Self { body: vec![format!("<h1>{title}</h1>\n<p>{}</p>", for_html(subtitle))], title }
+        Self {
+            body: vec![format!("<h1>{title}</h1>\n<p>{}</p>", for_html(subtitle))],
+            title,
+            opening: 1,
+        }
     }
 
-    pub(crate) fn chart(&mut self, heading: &str, caption: &str, chart: &Chart) {
-        self.section(heading, &format!("<p>{}</p>\n{}", for_html(caption), chart.html(heading)));
+    pub(crate) fn chart(&mut self, heading: &str, text: &str, chart: &Chart) {
+        self.section(heading, &(caption(text) + &chart.html(heading)));
     }
 
-    /// The rows before the table's first gap are its head.
-    pub(crate) fn table(&mut self, heading: &str, table: &Table) {
-        let columns = table.rows().iter().map(Vec::len).max().unwrap_or(0);
-        let html = |rows: &[Vec<String>], tag: &str| {
-            let rows = rows.iter().filter(|row| !row.is_empty()).map(|row| {
-                let cells =
-                    row.iter().map(String::as_str).chain(std::iter::repeat("")).take(columns);
-                let cells: Vec<_> =
-                    cells.map(|cell| format!("<{tag}>{}</{tag}>", for_html(cell))).collect();
-                format!("<tr>{}</tr>", cells.concat())
-            });
-            rows.collect::<Vec<_>>().join("\n")
-        };
-        let (head, body) =
-            table.rows().split_at(table.rows().iter().position(Vec::is_empty).unwrap_or(0));
-        let (head, body) = (html(head, "th"), html(body, "td"));
+    /// What was asked and found.
+    pub(crate) fn lead(&mut self, text: &str) {
+        self.body.push(format!("<p class=\"lead\">{}</p>", for_html(text)));
+        self.opening = self.body.len();
+    }
+
+    pub(crate) fn paragraph(&mut self, heading: &str, text: &str) {
+        self.section(heading, &caption(text));
+    }
+
+    pub(crate) fn tables(&mut self, heading: &str, text: &str, tables: &[Table]) {
         self.section(
             heading,
-            &format!("<table><thead>{head}</thead>\n<tbody>{body}</tbody></table>"),
+            &(caption(text) + &tables.iter().map(table).collect::<Vec<_>>().join("\n")),
         );
     }
 
@@ -75,7 +76,18 @@ impl Page {
         self.section(heading, &format!("<pre>{}</pre>", shown.join("\n")));
     }
 
-    pub(crate) fn write(self, mut file: OutputFile) -> Result<()> {
+    pub(crate) fn write(mut self, mut file: OutputFile) -> Result<()> {
+        const FEW_WARNINGS: usize = 3;
+        let warnings: Vec<_> =
+            super::warnings().iter().map(|one| format!("<li>{}</li>", for_html(one))).collect();
+        if !warnings.is_empty() {
+            let open = if warnings.len() <= FEW_WARNINGS { " open" } else { "" };
+            let (count, items) = (counted(warnings.len(), "warning"), warnings.join("\n"));
+            let html = format!(
+                "<details class=\"warnings\"{open}><summary>{count}</summary><ul>{items}</ul></details>"
+            );
+            self.body.insert(self.opening, html);
+        }
         writeln!(
             file,
             r#"<!DOCTYPE html>
@@ -104,4 +116,28 @@ impl Page {
     fn section(&mut self, heading: &str, html: &str) {
         self.body.push(format!("<section><h2>{}</h2>\n{html}</section>", for_html(heading)));
     }
+}
+
+fn caption(text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("<p>{}</p>\n", for_html(text)) }
+}
+
+/// The rows before its first gap are its head.
+fn table(table: &Table) -> String {
+    let columns = table.rows().iter().map(Vec::len).max().unwrap_or(0);
+    let html = |rows: &[Vec<String>], tag: &str| {
+        let rows = rows.iter().filter(|row| !row.is_empty()).map(|row| {
+            let cells = row.iter().map(String::as_str).chain(std::iter::repeat("")).take(columns);
+            let cells: Vec<_> =
+                cells.map(|cell| format!("<{tag}>{}</{tag}>", for_html(cell))).collect();
+            format!("<tr>{}</tr>", cells.concat())
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    };
+    let (head, body) =
+        table.rows().split_at(table.rows().iter().position(Vec::is_empty).unwrap_or(0));
+    let (head, body) = (html(head, "th"), html(body, "td"));
+    format!(
+        "<div class=\"table\"><table><thead>{head}</thead>\n<tbody>{body}</tbody></table></div>"
+    )
 }

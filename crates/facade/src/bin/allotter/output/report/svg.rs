@@ -1,4 +1,4 @@
-//! The marks that charts are drawn with. All text is escaped here.
+//! A chart and its legend, and the marks of those that have a fixed shape.
 
 use std::fmt;
 
@@ -32,19 +32,24 @@ impl fmt::Display for Colour {
 #[derive(Clone, Copy)]
 pub(super) enum Anchor {
     Start,
-    Middle,
     End,
 }
 
 pub(crate) struct Chart {
-    height: f64,
+    /// `None` if its one mark is HTML.
+    height: Option<f64>,
     marks: Vec<String>,
     legend: Vec<String>,
 }
 
 impl Chart {
     pub(super) fn new(height: f64) -> Self {
-        Self { height, marks: Vec::new(), legend: Vec::new() }
+        Self { height: Some(height), marks: Vec::new(), legend: Vec::new() }
+    }
+
+    /// The text in `html` must be escaped.
+    pub(super) fn of_html(html: String) -> Self {
+        Self { height: None, marks: vec![html], legend: Vec::new() }
     }
 
     pub(super) fn key(&mut self, colour: Colour, name: &str) {
@@ -79,39 +84,23 @@ impl Chart {
         ));
     }
 
-    /// A line through `points`, shaded down to `floor` if there is one.
-    pub(super) fn curve(&mut self, points: &[(f64, f64)], colour: Colour, floor: Option<f64>) {
-        let path: Vec<_> = points.iter().map(|(x, y)| format!("{x:.1},{y:.1}")).collect();
-        let path = path.join(" ");
-        if let (Some(floor), Some((left, _)), Some((right, _))) =
-            (floor, points.first(), points.last())
-        {
-            self.marks.push(format!(
-                r#"<polygon points="{left:.1},{floor} {path} {right:.1},{floor}" fill="{colour}" opacity=".14"/>"#
-            ));
-        }
-        let dashes = if colour == Colour::GREY { r#" stroke-dasharray="5 4""# } else { "" };
-        self.marks.push(format!(
-            r#"<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.8" stroke-linejoin="round"{dashes}/>"#
-        ));
-    }
-
     pub(super) fn html(&self, description: &str) -> String {
-        let legend = (self.legend.len() > 1)
+        let legend = (!self.legend.is_empty())
             .then(|| format!("<ul class=\"legend\">{}</ul>\n", self.legend.concat()));
-        format!(
-            "{}<svg viewBox=\"0 0 {WIDTH} {}\" role=\"img\" aria-label=\"{}\">\n{}\n</svg>",
-            legend.unwrap_or_default(),
-            self.height,
-            for_html(description),
-            self.marks.join("\n")
-        )
+        let (legend, marks, description) =
+            (legend.unwrap_or_default(), self.marks.join("\n"), for_html(description));
+        match self.height {
+            Some(height) => format!(
+                "{legend}<svg viewBox=\"0 0 {WIDTH} {height}\" role=\"img\" aria-label=\"{description}\">\n{marks}\n</svg>"
+            ),
+            None => format!("{legend}<figure aria-label=\"{description}\">{marks}</figure>"),
+        }
     }
 
     fn text(&mut self, (x, y): (f64, f64), anchor: Anchor, class: &str, text: &str) {
         let anchor = match anchor {
             Anchor::Start => "start",
-            Anchor::Middle => "middle",
+
             Anchor::End => "end",
         };
         self.marks.push(format!(

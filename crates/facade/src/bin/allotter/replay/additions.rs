@@ -1,0 +1,133 @@
+//! `--add-nodes` and `--stand-in`: what in them does not go with the machine or the jobs.
+
+use std::collections::{BTreeSet, HashSet};
+
+use allotter::node::Node;
+use allotter::request::Part;
+use allotter::sim::Job;
+use allotter::trace::Machine;
+use allotter::{Cluster, GPU, NodeSet, Ratio};
+use anyhow::Result;
+
+use super::what_if::{Change, StandIn};
+use super::workload::Workload;
+use crate::output::{self, text};
+
+const MODELS_NAMED: usize = 12;
+
+/// Refuses a stand-in that could change nothing.
+pub(super) fn check(workload: &Workload<'_>) -> Result<()> {
+    let Some((trace, machine)) = workload.source.trace().zip(workload.source.machine()) else {
+        return Ok(());
+    };
+    if let Some((added, name)) = &workload.added {
+        for what in machine.undescribed_of(added) {
+            output::warn(&format!(
+                "{name}: the other nodes have no {what}, so these are added without"
+            ));
+        }
+    }
+    let stand_ins = &workload.args.what_if.stand_in;
+    if stand_ins.is_empty() {
+        return Ok(());
+    }
+    let extended = workload.added.as_ref().and_then(|(added, _)| machine.extended(added, 1).ok());
+    let cards =
+        Machine::nodes(extended.as_ref().unwrap_or(machine)).flat_map(allotter::NodeSpec::devices);
+    let there = keys(cards.map(|card| card.model().to_owned()));
+    let (asked, mut pairs) = (keys(trace.models().collect::<HashSet<_>>()), BTreeSet::new());
+    for StandIn { new, old, .. } in stand_ins {
+        let [new_key, old_key] = [new, old].map(|model| model.to_lowercase());
+        let cause = if !there.contains(&new_key) {
+            format!("no node has the model {new:?} (they have {})", some(&there))
+        } else if !asked.contains(&old_key) {
+            format!("no job asks for the model {old:?} (they ask for {})", some(&asked))
+        } else if !pairs.insert((new_key, old_key)) {
+            "it is given twice".to_owned()
+        } else {
+            continue;
+        };
+        return Err(output::usage(format!(
+            "--stand-in {new}={old}: {cause}; the new model comes first, as in --add-nodes new.csv --stand-in h100=a100:1.8"
+        )));
+    }
+    Ok(())
+}
+
+/// Warnings of what was added and no job can use. The `added` nodes are the last of the idle `cluster`.
+pub(super) fn unused<I: Iterator<Item = Job>>(
+    workload: &Workload<'_>,
+    change: Change,
+    cluster: &Cluster,
+    added: usize,
+    jobs: impl FnOnce() -> I,
+) -> Vec<String> {
+    if change.copies == 0 && !change.has_stand_ins {
+        return Vec::new();
+    }
+    let (mut kinds, mut of_any_model) = (HashSet::new(), 0);
+    for job in jobs() {
+        let request = job.request();
+        let takes_any = |part: &Part| part.devices() > 0 && part.models().next().is_none();
+        of_any_model += usize::from(request.parts().iter().any(takes_any));
+        kinds
+            .extend(request.parts().iter().map(|part| (part.clone(), request.eligible().cloned())));
+    }
+    let mut warnings = Vec::new();
+    if of_any_model > 0 && workload.args.what_if.stand_in.iter().any(|one| one.speed != Ratio::ONE)
+    {
+        warnings.push(format!(
+            "--stand-in: jobs that name no GPU model run no faster or slower: {of_any_model}"
+        ));
+    }
+    let Some((file, name)) = workload.added.as_ref().filter(|_| change.copies > 0) else {
+        return warnings;
+    };
+    // Every copy is like the first, and a pool has grown instead.
+    let nodes =
+        cluster.nodes().skip(cluster.nodes().count() - added.max(1)).take(file.nodes().len());
+    let kinds: Vec<_> =
+        kinds.into_iter().map(|(part, eligible)| (single(&part), part, eligible)).collect();
+    let serves = |node: &Node, needs_cards: bool| {
+        let has = |nodes: Option<&NodeSet>| nodes.is_none_or(|nodes| nodes.contains(node.id()));
+        kinds.iter().any(|(request, part, eligible)| {
+            (part.devices() > 0 || !needs_cards)
+                && has(part.eligible())
+                && has(eligible.as_ref())
+                && node.free().is_some_and(|room| room.fits(request))
+        })
+    };
+    let (idle, used): (Vec<_>, Vec<_>) = nodes.partition(|node| !serves(node, false));
+    let has_idle_cards = |node: &&Node| node.spec().capacity().get(GPU) > 0 && !serves(node, true);
+    let idle_cards = used.into_iter().filter(has_idle_cards).collect();
+    for (nodes, what) in [(idle, ""), (idle_cards, "the GPUs of ")] {
+        warnings.extend(nodes.first().map(|first| {
+            format!(
+                "{name}: no job can use {what}{}, such as {:?}; check their partition and size, or give --stand-in for their model",
+                text::counted(nodes.len(), "added node"),
+                first.spec().host()
+            )
+        }));
+    }
+    warnings
+}
+
+fn single(part: &Part) -> allotter::Request {
+    allotter::Request::from_part(allotter::JobId::new(0), part.clone())
+}
+
+/// The models in some lists of them.
+fn keys(lists: impl IntoIterator<Item = impl AsRef<str>>) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for list in lists {
+        keys.extend(list.as_ref().split(['|', ',']).map(|model| model.trim().to_lowercase()));
+    }
+    keys.remove("");
+    keys
+}
+
+fn some(models: &BTreeSet<String>) -> String {
+    let more = (models.len() > MODELS_NAMED).then(|| "more".to_owned());
+    let none = models.is_empty().then(|| "none".to_owned());
+    text::list(models.iter().take(MODELS_NAMED).cloned().chain(more).chain(none), "and")
+}

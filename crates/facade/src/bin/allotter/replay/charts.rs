@@ -1,0 +1,264 @@
+//! The charts of a replay's page.
+
+use allotter::{GPU, Interval, Resource, Span, Time};
+
+use super::history::{History, Levels, WaitCounts};
+use super::run::{Comparison, Run};
+use super::scenario::Scenario;
+use super::study::Study;
+use super::waits::CAUSES;
+use crate::output::report::{self, Axis, Chart, Colour, Page, Panel, Series};
+use crate::output::text::{self, approximate};
+
+const WAIT_TICKS: [(f64, &str); 10] = [
+    (1.0, "1 s"),
+    (10.0, "10 s"),
+    (60.0, "1 min"),
+    (600.0, "10 min"),
+    (3600.0, "1 h"),
+    (21_600.0, "6 h"),
+    (86_400.0, "1 day"),
+    (604_800.0, "1 week"),
+    (5_184_000.0, "60 days"),
+    (31_536_000.0, "1 year"),
+];
+
+/// If one curve peaks so many times as high as another, it would flatten that.
+const WIDEST_SPREAD: f64 = 8.0;
+
+type Figure<T> = fn(&T) -> f64;
+
+/// A run, and how it is drawn.
+#[derive(Clone)]
+pub(super) struct Shown<'a> {
+    pub(super) name: String,
+    pub(super) colour: Colour,
+    pub(super) run: &'a Run,
+}
+
+/// Waits against the size of the machine or the load, if there are several.
+pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
+    let what_if = &study.workload.args.what_if;
+    let by_size = what_if.scale_nodes.len() > 1;
+    if what_if.size_for.is_some() || !(by_size || what_if.scale_load.len() > 1) {
+        return;
+    }
+    let (across, name): (Figure<Run>, _) = match by_size {
+        true if study.workload.is_pooled() => (|run| run.capacity.cpu() as f64 / 1000.0, "CPUs"),
+        true => (|run| run.nodes as f64, "nodes"),
+        false => (|run| run.scale_load, "load"),
+    };
+    // A curve starts at the baseline only if nothing else sets its runs apart from that.
+    let is_only_change = what_if.add_nodes.is_none()
+        && what_if.stand_in.is_empty()
+        && (what_if.scale_load.is_empty() || what_if.scale_nodes.is_empty());
+    let figures: [(_, Figure<Run>); 2] = [
+        ("Mean wait", |run| run.waits.mean_wait_s),
+        ("90th percentile", |run| run.waits.p90_wait_s),
+    ];
+    for (heading, figure) in figures {
+        let peak = |one: &Comparison| one.all().map(figure).fold(0.0, f64::max);
+        let fits = |one: &&Comparison| peak(one) <= WIDEST_SPREAD * peak(study.lead());
+        let (drawn, slow): (Vec<_>, Vec<_>) = study.comparisons.iter().partition(fits);
+        let most = drawn.iter().map(|one| peak(one)).fold(0.0, f64::max);
+        let ((one, unit), mut series) = (text::unit([most.max(1.0)]), Vec::new());
+        for comparison in drawn {
+            for runs in comparison
+                .runs
+                .chunk_by(|one, next| !by_size || one.change.load == next.change.load)
+            {
+                let baseline = comparison.baseline.iter().filter(|_| is_only_change);
+                let mut points: Vec<_> =
+                    baseline.chain(runs).map(|run| (across(run), figure(run) / one)).collect();
+                points.sort_by(|one, other| one.0.total_cmp(&other.0));
+                let load = runs[0]
+                    .change
+                    .load
+                    .filter(|_| by_size)
+                    .map(|load| format!(", load {}", text::factor(load.to_f64())));
+                let name = study.policies(&runs[0]) + &load.unwrap_or_default();
+                series.push(Series { name, colour: Colour::nth(series.len()), points });
+            }
+        }
+        let xs = || series.iter().flat_map(|series| &series.points).map(|point| point.0);
+        let sizes = Axis::linear(xs().fold(f64::INFINITY, f64::min), xs().fold(0.0, f64::max), "");
+        let baseline = study.lead().baseline.iter().map(|run| {
+            let (policies, wait, at) =
+                (study.policies(run), approximate(figure(run)), text::factor(across(run)));
+            format!("The baseline under {policies} is {wait}, at {at}.")
+        });
+        let slow = slow.iter().map(|one| {
+            format!(
+                "Off the scale: {}, up to {}.",
+                study.policies(one.first()),
+                approximate(peak(one))
+            )
+        });
+        let chart = report::dotted_lines(
+            &series,
+            &sizes,
+            &Axis::linear(0.0, most / one, &format!(" {unit}")),
+        );
+        page.chart(
+            &format!("{heading} against {name}"),
+            &baseline.chain(slow).collect::<Vec<_>>().join(" "),
+            &chart,
+        );
+    }
+}
+
+pub(super) fn wait_bars(shown: &[Shown<'_>]) -> Chart {
+    let mut rows: Vec<_> = shown.iter().map(|one| (one.name.clone(), one.colour)).collect();
+    let mut waits: Vec<_> = shown
+        .iter()
+        .map(|one| &one.run.waits)
+        .map(|all| [all.mean_wait_s, all.p90_wait_s, all.max_wait_s])
+        .collect();
+    if let Some(recorded) = shown.first().and_then(|one| one.run.recorded()) {
+        rows.push(("recorded".to_owned(), Colour::GREY));
+        waits.push([recorded.mean_s, recorded.p90_s, recorded.max_s]);
+    }
+    let panel = |(index, name)| {
+        let values = waits.iter().map(|figures: &[f64; 3]| figures[index]);
+        let show = text::alike(values.clone());
+        Panel { name, values: values.map(|value| (value, show(value))).collect() }
+    };
+    report::panels(
+        &rows,
+        &["mean", "90th percentile", "longest"]
+            .into_iter()
+            .enumerate()
+            .map(panel)
+            .collect::<Vec<_>>(),
+    )
+}
+
+pub(super) fn causes(shown: &[Shown<'_>]) -> Chart {
+    let present: Vec<_> = (0..CAUSES.len())
+        .filter(|&index| shown.iter().any(|one| one.run.causes.0[index] > 0.0))
+        .collect();
+    let shares =
+        |one: &Shown<'_>| present.iter().map(|&index| 100.0 * one.run.causes.0[index]).collect();
+    let rows: Vec<_> = shown.iter().map(|one| (one.name.clone(), shares(one))).collect();
+    let colour = |index| if index + 1 < CAUSES.len() { Colour::nth(index) } else { Colour::GREY };
+    report::stacks(
+        &rows,
+        &present.iter().map(|&index| (CAUSES[index].2, colour(index))).collect::<Vec<_>>(),
+    )
+}
+
+pub(super) fn wait_curves(shown: &[Shown<'_>]) -> Chart {
+    let curve = |name: &str, colour, counts: &WaitCounts| Series {
+        name: name.to_owned(),
+        colour,
+        points: counts.shares().collect(),
+    };
+    let histories = || shown.iter().filter_map(|one| Some((one, one.run.history.as_ref()?)));
+    let own = histories().map(|(one, history)| curve(&one.name, one.colour, &history.waits));
+    let recorded = histories()
+        .next()
+        .map(|(_, history)| curve("recorded", Colour::GREY, &history.recorded_waits));
+    let mut series: Vec<_> =
+        own.chain(recorded).filter(|series| !series.points.is_empty()).collect();
+
+    let longest =
+        series.iter().flat_map(|series| &series.points).map(|point| point.0).fold(1.0, f64::max);
+    let waits = wait_axis(longest);
+    for series in &mut series {
+        series.points.push((waits.end(), 100.0));
+    }
+    report::lines(&series, &waits, &Axis::linear(0.0, 100.0, "%"))
+}
+
+/// Use and the backlog through time, and the reservations. `note` ends each caption.
+pub(super) fn over_time(page: &mut Page, scenario: &Scenario<'_>, shown: &[Shown<'_>], note: &str) {
+    let dates = &scenario.workload.dates;
+    let unix = |time: Time| dates.unix(time).unwrap_or(time);
+    let periods = || shown.iter().flat_map(|one| periods_of(one.run));
+    let mut ends: Vec<_> =
+        shown.iter().filter_map(|one| Some(periods_of(one.run).last()?.1)).collect();
+    ends.sort_unstable();
+    let (Some(first), Some(&latest)) = (periods().map(|period| period.0).min(), ends.last()) else {
+        return;
+    };
+    // A run that goes on long after most have ended is cut off.
+    let usual = ends[(ends.len() - 1) / 2];
+    let end = latest.min(usual.saturating_add(Span::from_millis((usual - first).as_millis() / 2)));
+    let Ok(range) = Interval::new(unix(first), unix(end)) else { return };
+    let times = Axis::time(range, dates.origin.map(|_| &dates.zone));
+    let period = periods().map(|(start, end, _)| end - start).max().unwrap_or_default();
+    let cut = if end < latest {
+        format!(" The slowest run goes on until {}.", dates.show(latest))
+    } else {
+        String::new()
+    };
+    let caption =
+        format!("Means over periods of up to {}.{cut}{note}", approximate(period.as_secs_f64()));
+
+    let charts: [(_, Figure<Resource>, _); 3] = [
+        ("CPUs in use", |all| all.cpu() as f64 / 100.0, "%"),
+        ("GPUs in use", |all| all.get(GPU) as f64 / 100.0, "%"),
+        ("Tasks waiting", |_| 1.0, ""),
+    ];
+    for (level, (heading, one, unit)) in charts.into_iter().enumerate() {
+        let series = shown.iter().filter(|shown| one(&shown.run.capacity) > 0.0).map(|shown| {
+            let points = periods_of(shown.run).filter(|period| period.0 < end).map(
+                |(start, end, levels)| {
+                    (
+                        unix(start).as_secs_f64().midpoint(unix(end).as_secs_f64()),
+                        levels[level] / one(&shown.run.capacity),
+                    )
+                },
+            );
+            Series { name: shown.name.clone(), colour: shown.colour, points: points.collect() }
+        });
+        let mut series: Vec<_> = series.collect();
+        let levels = match peaks(&series) {
+            _ if series.is_empty() => continue,
+            _ if !unit.is_empty() => Axis::linear(0.0, 100.0, unit),
+            (least, most) if most > WIDEST_SPREAD * least.max(4.0) => {
+                for (_, tasks) in series.iter_mut().flat_map(|series| &mut series.points) {
+                    *tasks = (1.0 + *tasks).log10();
+                }
+                let counts = [0.0].into_iter().chain((1..).map(|power| 10_f64.powi(power)));
+                Axis::with_ticks(
+                    counts
+                        .take_while(|&count| count < 10.0 * most)
+                        .map(|count| ((1.0 + count).log10(), count.to_string()))
+                        .collect(),
+                )
+            }
+            (_, most) => Axis::linear(0.0, most.max(4.0), unit),
+        };
+        page.chart(heading, &caption, &report::lines(&series, &times, &levels));
+    }
+
+    let reservations: Vec<_> = scenario.reservations.rows().collect();
+    if !reservations.is_empty() {
+        let (chart, caption) =
+            report::calendar(&reservations, range, &dates.zone, scenario.cluster.schema());
+        page.chart("Reservation calendar", &caption, &chart);
+    }
+}
+
+fn periods_of(run: &Run) -> impl Iterator<Item = (Time, Time, Levels)> {
+    run.history.iter().flat_map(History::periods)
+}
+
+/// The lowest and the highest of the curves' peaks.
+fn peaks(series: &[Series]) -> (f64, f64) {
+    let peaks =
+        series.iter().map(|series| series.points.iter().map(|point| point.1).fold(0.0, f64::max));
+    peaks.fold((f64::INFINITY, 0.0), |(least, most), peak| (least.min(peak), most.max(peak)))
+}
+
+/// An axis of the logarithms of seconds.
+fn wait_axis(longest: f64) -> Axis {
+    let mut ticks: Vec<_> =
+        WAIT_TICKS.map(|(seconds, label)| (seconds.log10(), label.to_owned())).into();
+    match ticks.iter().position(|&(at, _)| at >= longest) {
+        Some(last) => ticks.truncate(last + 1),
+        None => ticks.push((longest, String::new())),
+    }
+    Axis::with_ticks(ticks)
+}

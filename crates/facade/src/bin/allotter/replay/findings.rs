@@ -1,0 +1,263 @@
+//! What was asked and what was found, in sentences.
+
+use super::groups::{Agreement, Group, Grouping};
+use super::run::Run;
+use super::study::Study;
+use super::target::Target;
+use crate::output::report::file_name;
+use crate::output::text::{self, alike};
+
+/// How many groups stand for the few that wait the most.
+const FEW: usize = 3;
+
+/// What was asked, what was found, and what jobs wait for.
+pub(super) fn opening(study: &Study<'_>) -> Vec<String> {
+    let (asked, found) = match (study.baseline, study.workload.args.what_if.size_for) {
+        (None, _) => plain(study),
+        (Some(_), None) => (what_if(study), changed(study)),
+        (Some(_), Some(target)) => (sizing(study, target), sized(study, target)),
+    };
+    [asked, found].into_iter().chain(causes(study)).collect()
+}
+
+/// How near the replay comes to the recorded waits, if there are any.
+pub(super) fn trust(study: &Study<'_>) -> Option<String> {
+    let lead = study.lead();
+    let (run, subject) = match (&lead.baseline, study.baseline) {
+        (Some(baseline), _) => (baseline, "baseline"),
+        (None, None) => (&lead.runs[0], "replay"),
+        (None, Some(_)) => return None,
+    };
+    let compare = |Agreement { jobs, replayed, recorded }| {
+        let means = [replayed, recorded].map(|sum| sum / jobs as f64);
+        let [ours, theirs] = means.map(alike(means));
+        format!("{ours} against a recorded {theirs} ({})", text::change(recorded, replayed))
+    };
+    let all = run.agreement()?;
+    let some = if all.jobs < run.waits.jobs {
+        format!(" of the {} with a record", text::counted(all.jobs, "job"))
+    } else {
+        String::new()
+    };
+    let tail = run.recorded().filter(|_| some.is_empty()).map(|recorded| {
+        let waits = [run.waits.p90_wait_s, recorded.p90_s];
+        let [ours, theirs] = waits.map(alike(waits));
+        format!(", and the 90th percentile {ours} against {theirs}")
+    });
+    let groups = run
+        .agreements
+        .iter()
+        .filter(|(name, one)| !name.is_empty() && one.gap() > 0.0 && one.jobs < all.jobs);
+    let worst =
+        groups.max_by(|one, other| one.1.gap().total_cmp(&other.1.gap())).map(|(name, one)| {
+            let group = match study.workload.args.by.unwrap_or(Grouping::User) {
+                Grouping::Size => format!("jobs of {name}"),
+                by => format!("{} {name:?}", by.noun()),
+            };
+            format!("; the mean is furthest off for {group}, with {}", compare(*one))
+        });
+    let (policies, worst) = (study.policies(run), worst.unwrap_or_default());
+    Some(format!(
+        "In the {subject} under {policies}, the mean wait{some} is {}{}{worst}.",
+        compare(all),
+        tail.unwrap_or_default()
+    ))
+}
+
+/// How much of the waiting falls on a few groups.
+pub(super) fn concentration(study: &Study<'_>) -> Option<String> {
+    let (run, by) = (study.lead().first(), study.workload.args.by?);
+    let groups =
+        run.groups.as_ref().filter(|groups| groups.len() > 2 * FEW && by != Grouping::Size)?;
+    let of = |share: fn(&Group) -> f64, what: String| {
+        let mut ranked: Vec<_> = groups.iter().collect();
+        ranked.sort_by(|one, other| share(other).total_cmp(&share(one)));
+        let sum: f64 = ranked[..FEW].iter().map(|group| share(group)).sum();
+        (sum > 0.0).then(|| format!("{:.0}% of {what}", 100.0 * sum))
+    };
+    let recorded = of(|group| group.recorded_wait_share, "all recorded waiting".into());
+    let replayed =
+        of(|group| group.wait_share, format!("the waiting under {}", study.policies(run)));
+    let shares = recorded.or(replayed)?;
+    Some(format!("{FEW} of the {} account for {shares}.", text::counted(groups.len(), by.noun())))
+}
+
+fn plain(study: &Study<'_>) -> (String, String) {
+    let (lead, runs) = (&study.lead().runs[0], study.comparisons.iter().map(|one| &one.runs[0]));
+    let names = text::list(runs.clone().map(|run| study.policies(run)), "and");
+    let asked = format!(
+        "This replays {} under {names}, and changes nothing else.",
+        text::counted(lead.waits.jobs, "job")
+    );
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_by(|one, other| one.waits.mean_wait_s.total_cmp(&other.waits.mean_wait_s));
+    let found = match *runs {
+        [best, .., worst] if best.waits.mean_wait_s < worst.waits.mean_wait_s => {
+            let means = [best, worst].map(|run| run.waits.mean_wait_s);
+            let ([least, most], [best, worst]) =
+                (means.map(alike(means)), [best, worst].map(|run| study.policies(run)));
+            format!(
+                "The mean wait is shortest under {best}, at {least}, and longest under {worst}, at {most}."
+            )
+        }
+        _ => {
+            let waits = [lead.waits.mean_wait_s, lead.waits.p90_wait_s];
+            let [mean, p90] = waits.map(alike(waits));
+            format!("The mean wait is {mean}, and its 90th percentile is {p90}.")
+        }
+    };
+    (asked, found)
+}
+
+fn what_if(study: &Study<'_>) -> String {
+    let lead = study.lead();
+    let size = |run: &Run| study.size(run);
+    let today = lead
+        .baseline
+        .as_ref()
+        .map(|baseline| format!(" in place of {}", size(baseline)))
+        .unwrap_or_default();
+    let resized =
+        lead.runs.iter().filter(|run| run.change.growth.is_some() || run.change.copies > 0);
+    let added = study
+        .workload
+        .added
+        .as_ref()
+        .map(|(_, name)| format!(", with those of {}", file_name(name)));
+    let sizes = either(resized.map(size))
+        .map(|sizes| format!("{sizes}{today}{}", added.unwrap_or_default()));
+    format!(
+        "This is a what-if: {}.",
+        sizes.into_iter().chain(conditions(study)).collect::<Vec<_>>().join("; ")
+    )
+}
+
+fn sizing(study: &Study<'_>, target: Target) -> String {
+    let question = match &study.workload.added {
+        Some((_, name)) => format!("how many copies of the nodes in {} keep", file_name(name)),
+        None => "what size of machine keeps".to_owned(),
+    };
+    let scaled = either(
+        study
+            .lead()
+            .runs
+            .iter()
+            .filter(|run| run.change.growth.is_some() && study.workload.added.is_some())
+            .map(|run| text::factor(run.scale_nodes)),
+    );
+    let conditions = scaled
+        .map(|factors| format!("the other nodes times {factors}"))
+        .into_iter()
+        .chain(conditions(study));
+    let conditions = Some(text::list(conditions, "and"))
+        .filter(|all| !all.is_empty())
+        .map(|all| format!(", with {all}"));
+    format!(
+        "This is a what-if: {question} the {} within {}{}?",
+        target.name(),
+        text::exact(target.most()),
+        conditions.unwrap_or_default()
+    )
+}
+
+/// The changes, other than to the number of nodes.
+fn conditions(study: &Study<'_>) -> Vec<String> {
+    let (workload, runs, before) =
+        (study.workload, &study.lead().runs, study.baseline.unwrap_or_default());
+    let loads = either(
+        runs.iter().filter(|run| run.change.load.is_some()).map(|run| text::factor(run.scale_load)),
+    );
+    let stand_ins = workload.args.what_if.stand_in.iter().map(|one| {
+        format!(
+            "{} standing in for {} at {} times the speed",
+            one.new,
+            one.old,
+            text::factor(one.speed.to_f64())
+        )
+    });
+    let tenants = workload
+        .tenants
+        .as_ref()
+        .filter(|_| !before.has_tenants)
+        .map(|(_, name)| format!("the tenants of {}", file_name(name)));
+    let reservations = workload.reservations.as_ref().filter(|_| !before.has_reservations);
+    let reservations =
+        reservations.map(|(_, name)| format!("the reservations of {}", file_name(name)));
+    let loads = loads.map(|loads| format!("jobs arriving {loads} times as fast"));
+    stand_ins.chain(loads).chain(tenants).chain(reservations).collect()
+}
+
+/// Each value once; `None` if there are none.
+fn either(values: impl Iterator<Item = String>) -> Option<String> {
+    let mut distinct = Vec::new();
+    for value in values {
+        distinct.extend((!distinct.contains(&value)).then_some(value));
+    }
+    (!distinct.is_empty()).then(|| text::list(distinct, "or"))
+}
+
+fn changed(study: &Study<'_>) -> String {
+    let lead = study.lead();
+    let (show, policies) =
+        (alike(lead.all().map(|run| run.waits.mean_wait_s)), study.policies(lead.first()));
+    let before = lead.baseline.as_ref().map(|baseline| baseline.waits.mean_wait_s);
+    let after = lead.runs.iter().map(|run| {
+        let change =
+            before.map(|before| format!(" ({})", text::change(before, run.waits.mean_wait_s)));
+        let label = (lead.runs.len() > 1).then(|| format!(" with {}", study.label(run)));
+        format!(
+            "{}{}{}",
+            show(run.waits.mean_wait_s),
+            change.unwrap_or_default(),
+            label.unwrap_or_default()
+        )
+    });
+    let after = text::list(after, "and");
+    match before.map(&show) {
+        Some(before) => format!(
+            "Under {policies}, the mean wait goes from {before} in the replayed baseline to {after}."
+        ),
+        None => format!("Under {policies}, the mean wait is {after}."),
+    }
+}
+
+/// One clause for each run, since each has an answer of its own.
+fn sized(study: &Study<'_>, target: Target) -> String {
+    let answers =
+        study.comparisons.iter().flat_map(|one| one.runs.iter().map(move |run| (one.first(), run)));
+    let answers = answers.map(|(baseline, run)| {
+        let (waits, label) = ([run, baseline].map(|run| target.of(run)), study.label(run));
+        let ([after, before], policies) = (waits.map(alike(waits)), study.policies(run));
+        let size = match run.change.copies {
+            _ if study.workload.added.is_none() => format!("{} times today's size", text::factor(run.scale_nodes)),
+            0 => "no copy".to_owned(),
+            1 => "1 copy".to_owned(),
+            copies => format!("{copies} copies"),
+        };
+        match run.sizing.as_ref().and_then(|sizing| sizing.obstacle.as_ref()) {
+            None => format!("Under {policies} it takes {size}: with {label} that wait is {after}, against {before} in the replayed baseline."),
+            Some(obstacle) => format!("Under {policies} no size does: even with {label} that wait is {after}, and {obstacle}."),
+        }
+    });
+    answers.collect::<Vec<_>>().join(" ")
+}
+
+fn causes(study: &Study<'_>) -> Option<String> {
+    let lead = study.lead();
+    let ranked = lead.first().causes.ranked();
+    let (&(_, name, share), rest) = ranked.split_first()?;
+    let next = rest
+        .first()
+        .filter(|next| next.2 >= 0.1)
+        .map(|(_, name, share)| format!(", and {:.0}% to {name}", 100.0 * share));
+    let run = if lead.baseline.is_some() {
+        "In the baseline".to_owned()
+    } else {
+        format!("Under {}", study.policies(lead.first()))
+    };
+    Some(format!(
+        "{run}, {:.0}% of the waiting is due to {name}{}.",
+        100.0 * share,
+        next.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,199 @@
+//! A workload with one set of changes: the cluster, and the jobs as they come to it.
+
+use allotter::resource_types::Rounding;
+use allotter::sim::{Job, Service};
+use allotter::trace::{Generator, Machine, Pinned, Trace, UnknownReservation};
+use allotter::{Cluster, Interval, Placement, Ratio};
+use anyhow::{Context, Result, anyhow};
+
+use super::reservations::Admitted;
+use super::what_if::Change;
+use super::window::Arrivals;
+use super::workload::{Source, Workload};
+use super::{additions, tenants};
+use crate::input;
+use crate::policies::PlacementName;
+
+/// Enough generated jobs to show their mix.
+const GENERATED_SAMPLE: usize = 2000;
+
+pub(super) struct Scenario<'a> {
+    pub(super) workload: &'a Workload<'a>,
+    pub(super) change: Change,
+    /// What the machine is multiplied by, and how many of the cluster's last nodes are added ones.
+    pub(super) factor: Ratio,
+    pub(super) added_nodes: usize,
+    pub(super) cluster: Cluster,
+    pub(super) reservations: Admitted,
+    /// `None` for a generated workload.
+    machine: Option<Machine>,
+    pinned: Pinned,
+    arrivals: Option<Arrivals>,
+}
+
+impl<'a> Scenario<'a> {
+    pub(super) fn new(workload: &'a Workload<'a>, change: Change) -> Result<Self> {
+        let Workload { args, name, dates, source, .. } = workload;
+        let nodes = source
+            .machine()
+            .map_or(args.generated.generate_nodes.into(), |machine| machine.nodes().len() as u64);
+        let factor = change.growth.map_or(Ratio::ONE, |growth| growth.factor(nodes));
+        let (machine, added_nodes, mut cluster) = match source {
+            Source::Generated(generator) => (None, 0, generated_cluster(generator, nodes, factor)?),
+            Source::Read(_, machine) | Source::Exported(_, machine) => {
+                let (machine, added_nodes) = changed_machine(workload, machine, factor, change)?;
+                let cluster =
+                    machine.cluster(allotter::schema()).with_context(|| match &args.nodes {
+                        Some(nodes) => input::name(nodes),
+                        None if machine.is_pooled() => {
+                            "one node cannot stand for this machine; give --nodes".into()
+                        }
+                        None => name.clone(),
+                    })?;
+                (Some(machine), added_nodes, cluster)
+            }
+        };
+        let pinned =
+            workload.export().map(|export| export.reserve_on(&mut cluster)).unwrap_or_default();
+        if let Some((tenants, _)) = workload.tenants.as_ref().filter(|_| change.has_tenants) {
+            cluster.set_tenants(tenants.clone());
+        }
+        let mut reservations = Admitted::default();
+        if let Some((file, file_name)) =
+            workload.reservations.as_ref().filter(|_| change.has_reservations)
+        {
+            let origin = dates.origin.with_context(|| {
+                format!("{name} has no UnixStartTime; say when it starts with --trace-start")
+            })?;
+            let last = source.trace().and_then(Trace::last_submission);
+            reservations =
+                Admitted::new(file, file_name, &mut cluster, origin, last.unwrap_or_default())?;
+        }
+
+        let mut scenario = Self {
+            workload,
+            change,
+            factor,
+            added_nodes,
+            cluster,
+            reservations,
+            machine,
+            pinned,
+            arrivals: None,
+        };
+        let jobs = scenario.logged_jobs().map_err(|error| {
+            let refusals =
+                scenario.reservations.refusals.iter().map(|refusal| format!("; {refusal}"));
+            anyhow!(
+                "{name}: {error} among those admitted from --reservations{}",
+                refusals.collect::<String>()
+            )
+        })?;
+        let submissions = jobs.filter(|job| !job.is_in_place()).map(|job| job.submit_time());
+        scenario.arrivals = args.window.arrivals(change.load, dates, submissions)?;
+        Ok(scenario)
+    }
+
+    /// What does not go together in it. This goes through the jobs.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let Workload { name, dates, .. } = self.workload;
+        let mut warnings: Vec<_> =
+            self.pinned.notes().map(|note| format!("{name}: {note}")).collect();
+        warnings.extend_from_slice(&self.reservations.refusals);
+        if let Some((_, name)) =
+            self.workload.reservations.as_ref().filter(|_| self.change.has_reservations)
+        {
+            warnings.extend(self.reservations.note_if_elsewhere(name, self.jobs(), dates));
+        }
+        if let Some((_, name)) = &self.workload.tenants {
+            warnings.extend(tenants::mismatches(name, &self.cluster, self.jobs()));
+        }
+        warnings.extend(additions::unused(
+            self.workload,
+            self.change,
+            &self.cluster,
+            self.added_nodes,
+            || self.jobs(),
+        ));
+        warnings
+    }
+
+    /// What is played of the period that was exported.
+    pub(super) fn period(&self) -> Option<Interval> {
+        let period = self.workload.export()?.period()?;
+        self.arrivals.map_or(Some(period), |arrivals| arrivals.within(period))
+    }
+
+    pub(super) fn jobs(&self) -> Box<dyn Iterator<Item = Job> + '_> {
+        let jobs = self.logged_jobs().expect("every reservation was found");
+        match self.arrivals {
+            Some(arrivals) => Box::new(jobs.filter_map(move |job| arrivals.apply(job))),
+            None => jobs,
+        }
+    }
+
+    pub(super) fn services(&self) -> Vec<Service> {
+        match (&self.workload.source, self.arrivals) {
+            // Their lives are made to match the whole workload's.
+            (Source::Generated(generator), None) => generator.services().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn placement(&self, name: PlacementName) -> Placement {
+        let count = match name {
+            PlacementName::Fgd | PlacementName::Frag if self.workload.is_generated() => {
+                GENERATED_SAMPLE
+            }
+            PlacementName::Fgd | PlacementName::Frag => usize::MAX,
+            _ => 0,
+        };
+        let sample: Vec<_> = self.jobs().take(count).collect();
+        name.build(&self.cluster, sample.iter().map(Job::request))
+    }
+
+    fn logged_jobs(&self) -> Result<Box<dyn Iterator<Item = Job> + '_>, UnknownReservation> {
+        let changed = |own| self.machine.as_ref().unwrap_or(own);
+        Ok(match &self.workload.source {
+            Source::Read(trace, machine) => {
+                Box::new(trace.jobs_with(changed(machine), |name| self.reservations.id(name))?)
+            }
+            Source::Exported(export, machine) => {
+                Box::new(export.jobs(changed(machine), &self.pinned))
+            }
+            Source::Generated(generator) => Box::new(generator.jobs()),
+        })
+    }
+}
+
+fn generated_cluster(generator: &Generator, nodes: u64, factor: Ratio) -> Result<Cluster> {
+    let (least, most) = (Generator::MIN_NODES, Machine::MAX_NODES);
+    let scaled = factor.checked_scale(nodes, Rounding::Up).and_then(|nodes| nodes.try_into().ok());
+    let scaled = (scaled.filter(|nodes| (least..=most).contains(nodes))).with_context(|| {
+        format!("--scale-nodes: a generated cluster has {least} to {most} nodes")
+    })?;
+    Ok(generator.with_nodes(scaled).cluster())
+}
+
+/// Also returns how many nodes are added ones.
+fn changed_machine(
+    workload: &Workload<'_>,
+    own: &Machine,
+    factor: Ratio,
+    change: Change,
+) -> Result<(Machine, usize)> {
+    let mut machine = if factor == Ratio::ONE {
+        own.clone()
+    } else {
+        own.scaled(factor).context("--scale-nodes")?
+    };
+    let before = machine.nodes().len();
+    if let Some((added, _)) = workload.added.as_ref().filter(|_| change.copies > 0) {
+        machine = machine.extended(added, change.copies).context("--add-nodes")?;
+    }
+    for stand_in in workload.args.what_if.stand_in.iter().filter(|_| change.has_stand_ins) {
+        machine = machine.with_stand_in(&stand_in.new, &stand_in.old, stand_in.speed);
+    }
+    let added = machine.nodes().len() - before;
+    Ok((machine, added))
+}

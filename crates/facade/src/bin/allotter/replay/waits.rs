@@ -1,0 +1,104 @@
+//! Waits and their causes, under the keys that the JSON gives them.
+
+use allotter::resource_types::Kind;
+use allotter::sim::{Cause, Figures, Summary};
+use allotter::{GPU, Span};
+use serde::{Serialize, Serializer};
+
+/// Each cause, its key, and what a job waits for.
+pub(super) const CAUSES: [(Cause, &str, &str); 9] = [
+    (Cause::Short(GPU), "gpus", "GPUs"),
+    (Cause::Short(Kind::CPU), "cpus", "CPUs"),
+    (Cause::Short(Kind::MEMORY), "memory", "memory"),
+    (Cause::Fragmentation, "fragmentation", "fragmentation"),
+    (Cause::Limit, "limit", "a limit"),
+    (Cause::Reservation, "reservation", "a reservation"),
+    (Cause::Turn, "turn", "another job's turn"),
+    (Cause::Outage, "outage", "an outage"),
+    (Cause::Restart, "restart", "starting over"),
+];
+
+/// Those of a run or a group.
+#[derive(Debug, Clone, Serialize)]
+pub(super) struct JobWaits {
+    pub(super) jobs: u64,
+    pub(super) total_wait_s: f64,
+    pub(super) mean_wait_s: f64,
+    pub(super) p50_wait_s: f64,
+    pub(super) p90_wait_s: f64,
+    pub(super) p99_wait_s: f64,
+    pub(super) max_wait_s: f64,
+}
+
+/// Those of some of its jobs.
+#[derive(Debug, Clone, Serialize)]
+pub(super) struct Waits {
+    pub(super) jobs: u64,
+    pub(super) mean_s: f64,
+    pub(super) p50_s: f64,
+    pub(super) p90_s: f64,
+    pub(super) p99_s: f64,
+    pub(super) max_s: f64,
+}
+
+/// The share of all waiting that is due to each of [`CAUSES`].
+#[derive(Debug, Clone)]
+pub(super) struct Causes(pub(super) [f64; CAUSES.len()]);
+
+impl From<Summary> for Waits {
+    fn from(times: Summary) -> Self {
+        let [p50_s, p90_s, p99_s, max_s] =
+            [times.p50(), times.p90(), times.p99(), times.max()].map(Span::as_secs_f64);
+        Self { jobs: times.count(), mean_s: times.mean_secs(), p50_s, p90_s, p99_s, max_s }
+    }
+}
+
+impl From<Summary> for JobWaits {
+    fn from(times: Summary) -> Self {
+        let Waits {
+            jobs,
+            mean_s: mean_wait_s,
+            p50_s: p50_wait_s,
+            p90_s: p90_wait_s,
+            p99_s: p99_wait_s,
+            max_s: max_wait_s,
+        } = times.into();
+        Self {
+            jobs,
+            total_wait_s: times.total_secs(),
+            mean_wait_s,
+            p50_wait_s,
+            p90_wait_s,
+            p99_wait_s,
+            max_wait_s,
+        }
+    }
+}
+
+impl Causes {
+    pub(super) fn new(figures: &Figures) -> Self {
+        let whole = figures.causes().map(|(_, seconds)| seconds).sum();
+        let seconds = |cause| {
+            figures.causes().find(|&(own, _)| own == cause).map_or(0.0, |(_, seconds)| seconds)
+        };
+        Self(CAUSES.map(|(cause, ..)| share(seconds(cause), whole)))
+    }
+
+    /// Those that have a share, the largest first.
+    pub(super) fn ranked(&self) -> Vec<(Cause, &'static str, f64)> {
+        let all = CAUSES.iter().zip(self.0).map(|(&(cause, _, name), share)| (cause, name, share));
+        let mut all: Vec<_> = all.filter(|&(.., share)| share > 0.0).collect();
+        all.sort_by(|one, other| other.2.total_cmp(&one.2));
+        all
+    }
+}
+
+impl Serialize for Causes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(CAUSES.iter().map(|(_, key, _)| key).zip(self.0))
+    }
+}
+
+pub(super) fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}

@@ -1,0 +1,183 @@
+//! What is free on the nodes that waiting jobs could use, and how far it would go.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+use opportunistic::Class;
+use resource_types::Resource;
+use smallvec::SmallVec;
+
+use super::Cause;
+use crate::cluster::{Cluster, Fit};
+use crate::node::{Node, Room};
+use crate::request::{DeviceFilter, GPU, NodeSet, Part, Request};
+
+/// What one task of a job needs of each lane.
+pub(super) type Needs = SmallVec<[(usize, Resource); 1]>;
+
+#[derive(Debug, Default)]
+pub(super) struct Lanes {
+    numbers: HashMap<Key, usize>,
+    /// Unlike keys can come to the same nodes.
+    by_nodes: HashMap<(Class, DeviceFilter, NodeSet), usize>,
+    by_number: Vec<Lane>,
+    look: u64,
+    /// How many nodes this look has gone through.
+    pub(super) cost: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Key {
+    class: Class,
+    /// Its reservation's, its job's and its own.
+    nodes: [Option<NodeSet>; 3],
+    filter: DeviceFilter,
+    /// Whether one container fits each class of hardware.
+    hardware: Vec<bool>,
+}
+
+/// The nodes and cards that some containers could use.
+#[derive(Debug)]
+struct Lane {
+    class: Class,
+    nodes: NodeSet,
+    filter: DeviceFilter,
+    capacity: Resource,
+    /// The look that the rest is from.
+    look: u64,
+    /// What is free and no older job has been counted against, and the same if everything were in service.
+    spare: Resource,
+    repaired: Resource,
+}
+
+impl Lanes {
+    pub(super) fn begin_look(&mut self) {
+        (self.look, self.cost) = (self.look + 1, 0);
+    }
+
+    pub(super) fn needs(&mut self, request: &Request, cluster: &Cluster) -> Needs {
+        let mut needs = Needs::new();
+        for part in request.parts() {
+            let lane = self.lane_of(request, part, cluster);
+            match needs.iter_mut().find(|(own, _)| *own == lane) {
+                Some((_, total)) => *total = total.saturating_add(&part.total()),
+                None => needs.push((lane, part.total())),
+            }
+        }
+        needs
+    }
+
+    /// Tells `blame` how many of so many like `jobs`, each with so many `tasks` to start, wait for each cause.
+    pub(super) fn judge(
+        &mut self,
+        request: &Request,
+        needs: &Needs,
+        [tasks, jobs]: [u64; 2],
+        cluster: &Cluster,
+        mut blame: impl FnMut(Cause, u64),
+    ) {
+        if cluster.awaits_own_reservation(request) {
+            return blame(Cause::Reservation, jobs);
+        }
+        let (mut held, mut held_if_repaired, mut short) = (jobs, jobs, None);
+        for (lane, total) in needs {
+            let lane = &mut self.by_number[*lane];
+            if std::mem::replace(&mut lane.look, self.look) != self.look {
+                lane.refresh(cluster);
+                self.cost += lane.nodes.len();
+            }
+            let count = |amounts| total.count_in(amounts).map_or(jobs, |count| count / tasks);
+            held = held.min(count(&lane.spare));
+            held_if_repaired = held_if_repaired.min(count(&lane.repaired));
+        }
+        let held = held.min(held_if_repaired);
+        for (lane, total) in needs {
+            let (lane, total) = (&mut self.by_number[*lane], total.saturating_mul(tasks));
+            lane.spare = lane.spare.saturating_sub(&total.saturating_mul(held));
+            lane.repaired = lane.repaired.saturating_sub(&total.saturating_mul(held_if_repaired));
+            short = short.or_else(|| lane.shortage(&total));
+        }
+        if held > 0 {
+            self.cost +=
+                needs.iter().map(|&(lane, _)| self.by_number[lane].nodes.len()).sum::<usize>();
+            let cause = match cluster.fits_now(request) {
+                Fit::Nowhere => Cause::Fragmentation,
+                Fit::OnReserved => Cause::Reservation,
+                Fit::Somewhere => Cause::Turn,
+            };
+            blame(cause, held);
+        }
+        blame(Cause::Outage, held_if_repaired - held);
+        if let Some(cause) = short {
+            blame(cause, jobs - held_if_repaired);
+        }
+    }
+
+    fn lane_of(&mut self, request: &Request, part: &Part, cluster: &Cluster) -> usize {
+        let fleet = cluster.fleet();
+        let key = Key {
+            class: request.class(),
+            nodes: [cluster.pins().nodes_of(request), request.eligible(), part.eligible()]
+                .map(Option::<&_>::cloned),
+            filter: part.filter().clone(),
+            hardware: fleet.hardware().rooms().map(|room| room.holds(part)).collect(),
+        };
+        self.cost += key.hardware.len();
+        *self.numbers.entry(key).or_insert_with(|| {
+            let (class, filter) = (request.class(), part.filter());
+            let nodes = cluster.eligible_nodes(request);
+            let nodes =
+                nodes.filter(|node| part.allows(node.id()) && fleet.whole(node).holds(part));
+            let ids: NodeSet = nodes.clone().map(Node::id).collect();
+            *self.by_nodes.entry((class, filter.clone(), ids.clone())).or_insert_with(|| {
+                self.by_number.push(Lane {
+                    class,
+                    capacity: nodes.map(|node| offered(fleet.whole(node), filter)).sum(),
+                    nodes: ids,
+                    filter: filter.clone(),
+                    look: 0,
+                    spare: Resource::ZERO,
+                    repaired: Resource::ZERO,
+                });
+                self.by_number.len() - 1
+            })
+        })
+    }
+}
+
+impl Lane {
+    fn refresh(&mut self, cluster: &Cluster) {
+        let nodes = self.nodes.iter().filter_map(|id| cluster.node(id));
+        self.spare = if self.nodes.len() == cluster.fleet().len() && !self.filter.has_models() {
+            cluster.within_reach(self.class).clone()
+        } else {
+            let rooms = nodes.clone().filter_map(|node| node.room_for(self.class));
+            rooms.map(|room| offered(room, &self.filter)).sum()
+        };
+        self.repaired = self.spare.clone();
+        if !cluster.fleet().withheld().is_zero() {
+            self.repaired += &nodes.filter_map(Node::withheld).sum::<Resource>();
+        }
+    }
+
+    /// Of the types that are too short for `total`, that with the least share left; of equals, the last.
+    fn shortage(&self, total: &Resource) -> Option<Cause> {
+        let short = total.used().filter(|&(kind, amount)| amount > self.repaired.get(kind));
+        let share = |kind| {
+            (u128::from(self.repaired.get(kind)) << 32) / u128::from(self.capacity.get(kind).max(1))
+        };
+        short
+            .min_by_key(|&(kind, _)| (share(kind), Reverse(kind)))
+            .map(|(kind, _)| Cause::Short(kind))
+    }
+}
+
+/// The amounts of `room`, with only the cards that `filter` accepts.
+fn offered(room: &Room, filter: &DeviceFilter) -> Resource {
+    if !filter.has_models() {
+        return room.amounts().clone();
+    }
+    let slots =
+        (0..).take(room.devices().len()).map(|index| u64::from(room.offered(filter, index)));
+    room.amounts().clone().with(GPU, slots.sum())
+}
