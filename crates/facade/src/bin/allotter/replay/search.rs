@@ -4,10 +4,10 @@ pub(super) const MOST_TRIES: u32 = 12;
 
 /// In tenths, the multiples of the first size that are tried until the answer lies between two. Halving the gap from
 /// each to the next takes just the tries that are left.
-const MULTIPLES: [u64; 4] = [18, 60, 640, 6400];
+const MULTIPLES: [u64; 4] = [18, 60, 640, 2560];
 
 /// The same from a first size of zero.
-const COUNTS: [u64; 4] = [4, 32, 256, 2048];
+const COUNTS: [u64; 4] = [4, 32, 256, 1024];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -66,8 +66,8 @@ mod tests {
     #[test]
     fn every_answer_is_found_to_within_2_percent() {
         for first in (0..70).chain([100, 144, 1152, 8192]) {
-            let most = if first == 0 { 2048 } else { first * 640 };
-            let needs = std::iter::successors(Some(first / 640 + first.min(1)), |size| {
+            let most = if first == 0 { 1024 } else { first * 256 };
+            let needs = std::iter::successors(Some(first / 256 + first.min(1)), |size| {
                 Some(size + 1 + size / 300)
             });
             for needed in needs.take_while(|&needed| needed <= most) {
