@@ -133,21 +133,11 @@ impl Job {
         self.run.min(self.request.time_limit())
     }
 
-    /// If some speed is below 1, the limit grows to match, so that no work is cut off.
     pub(crate) fn with_speeds(self, speeds: &Speeds) -> Self {
-        let slowest = speeds.iter().map(|&(_, speed)| speed).fold(Ratio::ONE, Ratio::min);
-        let limit = at_speed(self.request.time_limit(), slowest);
-        // What was over the old limit was never done.
-        let run = if slowest < Ratio::ONE { self.run_time() } else { self.run };
-        Self {
-            request: self.request.with_time_limit(limit),
-            run,
-            speeds: Some(Arc::clone(speeds)),
-            ..self
-        }
+        Self { speeds: Some(Arc::clone(speeds)), ..self }
     }
 
-    /// How long a task runs at these sites, at the pace of its slowest device.
+    /// How long a task runs at these sites, at the pace of its slowest device. A slow one takes it past its limit.
     #[inline]
     pub(super) fn run_time_at(&self, sites: &[Site], cluster: &Cluster) -> Span {
         let Some(speeds) = &self.speeds else { return self.run_time() };
@@ -161,7 +151,6 @@ impl Job {
                 site.devices().iter().map(|&index| node.spec().layout().model(index))
             });
         at_speed(self.run_time(), models.map(speed).min().unwrap_or(Ratio::ONE))
-            .min(self.request.time_limit())
     }
 
     pub(super) fn is_cut_at_limit(&self) -> bool {

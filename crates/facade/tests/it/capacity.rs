@@ -117,6 +117,8 @@ fn a_size_meets_its_target_and_the_next_smaller_does_not() {
         let at =
             |size: String| runs(&folder, &format!("--queue easy --scale-nodes {size}")).remove(0);
         assert_eq!(at(run["sizing"]["scale_nodes"].to_string()), without(run.clone(), "sizing"));
+        let exact = at(format!("{}/{}", run["nodes"], run["baseline"]["nodes"]));
+        assert_eq!(exact["start_checksum"], run["start_checksum"]);
         assert!(number(&run[key]) <= most && number(&run["sizing"]["replays"]) <= 12.0);
         let smaller = at(format!("{}/{}", number(&run["nodes"]) - 1.0, run["baseline"]["nodes"]));
         assert!(number(&smaller[key]) > most || smaller["jobs"] != run["jobs"], "{target}");
@@ -165,6 +167,19 @@ fn a_stand_in_sets_the_pace_unless_a_slower_card_does() {
     assert_eq!(
         times("0.5"),
         "first 0 0 100 n, second 0 0 200 n+1, both 200 200 400 n n+1, any 400 400 500 n n+1"
+    );
+}
+
+#[test]
+fn nodes_that_no_job_can_use_change_nothing_and_end_a_search() {
+    let folder =
+        site().with("t4.csv", "name,cpus,memory,gpus,model,partition\nt,64,512Gi,4,t4,other");
+    let run = runs(&folder, "--add-nodes t4.csv --stand-in t4=a100:0.1 --queue easy").remove(0);
+    assert_eq!(run["start_checksum"], run["baseline"]["start_checksum"]);
+    let sizing = runs(&folder, "--add-nodes t4.csv --size-for p90=1h").remove(0)["sizing"].take();
+    assert_eq!(
+        (&sizing["obstacle"], &sizing["replays"]),
+        (&"no job can use the added nodes".into(), &1.into())
     );
 }
 

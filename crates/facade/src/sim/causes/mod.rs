@@ -14,8 +14,8 @@ use crate::request::{JobId, Request};
 const MOST_JOBS: usize = 64;
 
 /// What looks may cost for each event, in nodes looked at. Short runs get more, so that theirs are exact.
-const ALLOWANCE: f64 = 8.0;
-const EARLY_ALLOWANCE: f64 = 10_000.0;
+const ALLOWANCE: f64 = 4.0;
+const EARLY_ALLOWANCE: f64 = 5000.0;
 
 /// What a job costs a look, beside its nodes.
 const JOB_COST: usize = 8;

@@ -221,7 +221,7 @@ impl Export {
             );
             // Slurm lets a job start whatever time is left, and ends it with the reservation.
             let left = during.end().saturating_since(during.start().max(logged.submit));
-            let limit = job.request().time_limit().min(left.max(job.run_time()));
+            let limit = logged.limit.min(left.max(job.run_time()));
             job.map_request(|request| request.with_reservation(id).with_time_limit(limit))
         })
     }

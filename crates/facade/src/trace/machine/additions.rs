@@ -76,8 +76,8 @@ impl Machine {
 
     /// Lets cards of the model `new` serve the jobs that ask for `old`, `speed` times as fast. Models match in any case.
     ///
-    /// A job runs at the pace of its slowest card. One that asks for no model, or for `new` too, runs as it did. Below a
-    /// speed of 1, the limits of the jobs that may get `new` grow to match; a speed of 0 serves nobody.
+    /// A job runs at the pace of its slowest card. One that asks for no model, or for `new` too, runs as it did. Limits stay as they
+    /// are, so on a slower card a job may outstay its own. A speed of 0 serves nobody.
     #[must_use]
     pub fn with_stand_in(mut self, new: &str, old: &str, speed: Ratio) -> Self {
         let [new, old] = [new, old].map(|model| model.trim().to_lowercase());

@@ -38,7 +38,9 @@ pub(super) fn check(workload: &Workload<'_>) -> Result<()> {
     let (asked, mut pairs) = (keys(trace.models().collect::<HashSet<_>>()), BTreeSet::new());
     for StandIn { new, old, .. } in stand_ins {
         let [new_key, old_key] = [new, old].map(|model| model.to_lowercase());
-        let cause = if !there.contains(&new_key) {
+        let cause = if machine.is_pooled() {
+            "a machine that is one pool has no models, so give --nodes".to_owned()
+        } else if !there.contains(&new_key) {
             format!("no node has the model {new:?} (they have {})", some(&there))
         } else if !asked.contains(&old_key) {
             format!("no job asks for the model {old:?} (they ask for {})", some(&asked))
@@ -54,16 +56,24 @@ pub(super) fn check(workload: &Workload<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Warnings of what was added and no job can use. The `added` nodes are the last of the idle `cluster`.
-pub(super) fn unused<I: Iterator<Item = Job>>(
+/// What jobs can make of the added nodes and the stand-ins.
+#[derive(Default)]
+pub(super) struct Use {
+    /// Whether nodes are added, and no job can use any.
+    pub(super) is_useless: bool,
+    pub(super) warnings: Vec<String>,
+}
+
+/// The `added` nodes are the last of the idle `cluster`.
+pub(super) fn find_use<I: Iterator<Item = Job>>(
     workload: &Workload<'_>,
     change: Change,
     cluster: &Cluster,
     added: usize,
     jobs: impl FnOnce() -> I,
-) -> Vec<String> {
+) -> Use {
     if change.copies == 0 && !change.has_stand_ins {
-        return Vec::new();
+        return Use::default();
     }
     let (mut kinds, mut of_any_model) = (HashSet::new(), 0);
     for job in jobs() {
@@ -81,35 +91,54 @@ pub(super) fn unused<I: Iterator<Item = Job>>(
         ));
     }
     let Some((file, name)) = workload.added.as_ref().filter(|_| change.copies > 0) else {
-        return warnings;
+        return Use { is_useless: false, warnings };
     };
     // Every copy is like the first, and a pool has grown instead.
     let nodes =
         cluster.nodes().skip(cluster.nodes().count() - added.max(1)).take(file.nodes().len());
     let kinds: Vec<_> =
         kinds.into_iter().map(|(part, eligible)| (single(&part), part, eligible)).collect();
+    let fitting = |node: &Node, needs_cards: bool| {
+        let fits = |(request, part, _): &&(_, Part, _)| {
+            (part.devices() > 0 || !needs_cards)
+                && node.free().is_some_and(|room| room.fits(request))
+        };
+        kinds.iter().filter(fits).collect::<Vec<_>>()
+    };
     let serves = |node: &Node, needs_cards: bool| {
         let has = |nodes: Option<&NodeSet>| nodes.is_none_or(|nodes| nodes.contains(node.id()));
-        kinds.iter().any(|(request, part, eligible)| {
-            (part.devices() > 0 || !needs_cards)
-                && has(part.eligible())
-                && has(eligible.as_ref())
-                && node.free().is_some_and(|room| room.fits(request))
-        })
+        fitting(node, needs_cards)
+            .iter()
+            .any(|(_, part, eligible)| has(part.eligible()) && has(eligible.as_ref()))
     };
+    let has_cards = |node: &Node| node.spec().capacity().get(GPU) > 0;
     let (idle, used): (Vec<_>, Vec<_>) = nodes.partition(|node| !serves(node, false));
-    let has_idle_cards = |node: &&Node| node.spec().capacity().get(GPU) > 0 && !serves(node, true);
-    let idle_cards = used.into_iter().filter(has_idle_cards).collect();
+    let is_useless = used.is_empty();
+    let idle_cards =
+        used.into_iter().filter(|node| has_cards(node) && !serves(node, true)).collect();
     for (nodes, what) in [(idle, ""), (idle_cards, "the GPUs of ")] {
-        warnings.extend(nodes.first().map(|first| {
+        let Some(&first) = nodes.first() else { continue };
+        let cause = if first.spec().capacity().memory() == 0 && cluster.capacity().memory() > 0 {
+            "it has no memory, and the others do"
+        } else if !fitting(first, has_cards(first)).is_empty() {
+            "the jobs that fit it ask for other partitions"
+        } else if has_cards(first) {
+            "no job with GPUs fits it and takes its model; --stand-in lets one model serve for another"
+        } else {
+            "no job fits it"
+        };
+        let nodes = if workload.is_pooled() {
+            "what is added".to_owned()
+        } else {
             format!(
-                "{name}: no job can use {what}{}, such as {:?}; check their partition and size, or give --stand-in for their model",
+                "{}, such as {:?}",
                 text::counted(nodes.len(), "added node"),
                 first.spec().host()
             )
-        }));
+        };
+        warnings.push(format!("{name}: no job can use {what}{nodes}: {cause}"));
     }
-    warnings
+    Use { is_useless, warnings }
 }
 
 fn single(part: &Part) -> allotter::Request {

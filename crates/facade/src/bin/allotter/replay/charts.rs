@@ -44,7 +44,7 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
         return;
     }
     let (across, name): (Figure<Run>, _) = match by_size {
-        true if study.workload.is_pooled() => (|run| run.capacity.cpu() as f64 / 1000.0, "CPUs"),
+        true if study.workload.is_pooled() => (|run| run.cpus, "CPUs"),
         true => (|run| run.nodes as f64, "nodes"),
         false => (|run| run.scale_load, "load"),
     };
@@ -85,7 +85,7 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
         let baseline = study.lead().baseline.iter().map(|run| {
             let (policies, wait, at) =
                 (study.policies(run), approximate(figure(run)), text::factor(across(run)));
-            format!("The baseline under {policies} is {wait}, at {at}.")
+            format!("The baseline ({name}: {at}) is {wait} under {policies}.")
         });
         let slow = slow.iter().map(|one| {
             format!(
@@ -107,21 +107,26 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
     }
 }
 
-pub(super) fn wait_bars(shown: &[Shown<'_>]) -> Chart {
+/// The bars of `lead` and of the record are never broken off.
+pub(super) fn wait_bars(shown: &[Shown<'_>], lead: &Run) -> Chart {
+    let figures = |run: &Run| [run.waits.mean_wait_s, run.waits.p90_wait_s, run.waits.max_wait_s];
+    let mut whole = figures(lead);
     let mut rows: Vec<_> = shown.iter().map(|one| (one.name.clone(), one.colour)).collect();
-    let mut waits: Vec<_> = shown
-        .iter()
-        .map(|one| &one.run.waits)
-        .map(|all| [all.mean_wait_s, all.p90_wait_s, all.max_wait_s])
-        .collect();
+    let mut waits: Vec<_> = shown.iter().map(|one| figures(one.run)).collect();
     if let Some(recorded) = shown.first().and_then(|one| one.run.recorded()) {
         rows.push(("recorded".to_owned(), Colour::GREY));
-        waits.push([recorded.mean_s, recorded.p90_s, recorded.max_s]);
+        let recorded = [recorded.mean_s, recorded.p90_s, recorded.max_s];
+        whole = std::array::from_fn(|index| whole[index].max(recorded[index]));
+        waits.push(recorded);
     }
     let panel = |(index, name)| {
         let values = waits.iter().map(|figures: &[f64; 3]| figures[index]);
         let show = text::alike(values.clone());
-        Panel { name, values: values.map(|value| (value, show(value))).collect() }
+        Panel {
+            name,
+            whole: whole[index],
+            values: values.map(|value| (value, show(value))).collect(),
+        }
     };
     report::panels(
         &rows,

@@ -10,9 +10,12 @@ use crate::output::text::{self, alike};
 /// How many groups stand for the few that wait the most.
 const FEW: usize = 3;
 
+/// A group with less of the waiting is never named as the worst.
+const LARGE: f64 = 0.02;
+
 /// What was asked, what was found, and what jobs wait for.
 pub(super) fn opening(study: &Study<'_>) -> Vec<String> {
-    let (asked, found) = match (study.baseline, study.workload.args.what_if.size_for) {
+    let (asked, found) = match (study.unchanged, study.workload.args.what_if.size_for) {
         (None, _) => plain(study),
         (Some(_), None) => (what_if(study), changed(study)),
         (Some(_), Some(target)) => (sizing(study, target), sized(study, target)),
@@ -23,7 +26,7 @@ pub(super) fn opening(study: &Study<'_>) -> Vec<String> {
 /// How near the replay comes to the recorded waits, if there are any.
 pub(super) fn trust(study: &Study<'_>) -> Option<String> {
     let lead = study.lead();
-    let (run, subject) = match (&lead.baseline, study.baseline) {
+    let (run, subject) = match (&lead.baseline, study.unchanged) {
         (Some(baseline), _) => (baseline, "baseline"),
         (None, None) => (&lead.runs[0], "replay"),
         (None, Some(_)) => return None,
@@ -44,10 +47,12 @@ pub(super) fn trust(study: &Study<'_>) -> Option<String> {
         let [ours, theirs] = waits.map(alike(waits));
         format!(", and the 90th percentile {ours} against {theirs}")
     });
-    let groups = run
-        .agreements
-        .iter()
-        .filter(|(name, one)| !name.is_empty() && one.gap() > 0.0 && one.jobs < all.jobs);
+    let is_large = |one: &Agreement| {
+        one.recorded >= LARGE * all.recorded || one.replayed >= LARGE * all.replayed
+    };
+    let groups = run.agreements.iter().filter(|(name, one)| {
+        !name.is_empty() && one.jobs < all.jobs && one.gap() > 0.0 && is_large(one)
+    });
     let worst =
         groups.max_by(|one, other| one.1.gap().total_cmp(&other.1.gap())).map(|(name, one)| {
             let group = match study.workload.args.by.unwrap_or(Grouping::User) {
@@ -153,7 +158,7 @@ fn sizing(study: &Study<'_>, target: Target) -> String {
         .filter(|all| !all.is_empty())
         .map(|all| format!(", with {all}"));
     format!(
-        "This is a what-if: {question} the {} within {}{}?",
+        "This is a what-if: {question} the {} to {} or less{}?",
         target.name(),
         text::exact(target.most()),
         conditions.unwrap_or_default()
@@ -163,7 +168,7 @@ fn sizing(study: &Study<'_>, target: Target) -> String {
 /// The changes, other than to the number of nodes.
 fn conditions(study: &Study<'_>) -> Vec<String> {
     let (workload, runs, before) =
-        (study.workload, &study.lead().runs, study.baseline.unwrap_or_default());
+        (study.workload, &study.lead().runs, study.unchanged.unwrap_or_default());
     let loads = either(
         runs.iter().filter(|run| run.change.load.is_some()).map(|run| text::factor(run.scale_load)),
     );
@@ -193,7 +198,11 @@ fn either(values: impl Iterator<Item = String>) -> Option<String> {
     for value in values {
         distinct.extend((!distinct.contains(&value)).then_some(value));
     }
-    (!distinct.is_empty()).then(|| text::list(distinct, "or"))
+    match &*distinct {
+        [] => None,
+        [first, _, _, _, .., last] => Some(format!("{first} to {last}")),
+        _ => Some(text::list(distinct, "or")),
+    }
 }
 
 fn changed(study: &Study<'_>) -> String {
@@ -201,7 +210,7 @@ fn changed(study: &Study<'_>) -> String {
     let (show, policies) =
         (alike(lead.all().map(|run| run.waits.mean_wait_s)), study.policies(lead.first()));
     let before = lead.baseline.as_ref().map(|baseline| baseline.waits.mean_wait_s);
-    let after = lead.runs.iter().map(|run| {
+    let after = lead.ends().map(|run| {
         let change =
             before.map(|before| format!(" ({})", text::change(before, run.waits.mean_wait_s)));
         let label = (lead.runs.len() > 1).then(|| format!(" with {}", study.label(run)));
@@ -225,17 +234,21 @@ fn changed(study: &Study<'_>) -> String {
 fn sized(study: &Study<'_>, target: Target) -> String {
     let answers =
         study.comparisons.iter().flat_map(|one| one.runs.iter().map(move |run| (one.first(), run)));
+    let is_scaled = study.workload.added.is_none();
     let answers = answers.map(|(baseline, run)| {
         let (waits, label) = ([run, baseline].map(|run| target.of(run)), study.label(run));
         let ([after, before], policies) = (waits.map(alike(waits)), study.policies(run));
         let size = match run.change.copies {
-            _ if study.workload.added.is_none() => format!("{} times today's size", text::factor(run.scale_nodes)),
+            _ if is_scaled && run.change.growth.is_none() => "today's size".to_owned(),
+            _ if is_scaled => format!("{} times today's size", text::factor(run.scale_nodes)),
             0 => "no copy".to_owned(),
             1 => "1 copy".to_owned(),
             copies => format!("{copies} copies"),
         };
+        let amounts = if study.workload.is_pooled() { String::new() } else { format!(" ({})", text::amounts(&run.capacity)) };
         match run.sizing.as_ref().and_then(|sizing| sizing.obstacle.as_ref()) {
-            None => format!("Under {policies} it takes {size}: with {label} that wait is {after}, against {before} in the replayed baseline."),
+            None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline."),
+            Some(obstacle) if run.waits.jobs == 0 => format!("Under {policies} no size does: {obstacle}."),
             Some(obstacle) => format!("Under {policies} no size does: even with {label} that wait is {after}, and {obstacle}."),
         }
     });

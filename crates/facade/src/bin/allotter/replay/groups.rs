@@ -166,8 +166,9 @@ impl Agreement {
         self.recorded += other.recorded;
     }
 
+    /// Between the two means.
     pub(super) fn gap(self) -> f64 {
-        (self.replayed - self.recorded).abs()
+        share((self.replayed - self.recorded).abs(), self.jobs as f64)
     }
 }
 

@@ -111,7 +111,7 @@ fn story(study: &Study<'_>) -> Option<String> {
     let label = study.workload.args.explain.as_ref()?;
     let stories = study.comparisons.iter().flat_map(|one| &one.runs).map(|run| {
         let what_if =
-            study.baseline.map(|_| format!(", with {}", study.label(run))).unwrap_or_default();
+            study.unchanged.map(|_| format!(", with {}", study.label(run))).unwrap_or_default();
         let steps = run.explanation.as_deref().unwrap_or_default();
         explain::text(label, &(run.policies() + &what_if), steps, &study.workload.dates)
     });
@@ -124,7 +124,7 @@ fn print(study: &Study<'_>) -> Result<()> {
     };
     let title = format!("{} on {}", study.workload.name, text::cluster(&study.scenario.cluster));
     let mut blocks = vec![lines(vec![title])];
-    blocks.extend(study.baseline.map(|_| lines(findings::opening(study))));
+    blocks.extend(study.unchanged.map(|_| lines(findings::opening(study))));
     blocks.extend(summary::tables(study).iter().map(ToString::to_string));
     if let Some(by) = study.workload.args.by {
         blocks.extend(

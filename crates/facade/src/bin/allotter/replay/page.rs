@@ -1,7 +1,7 @@
 //! `--report`: what was asked and found, and then who waits, why, and when.
 
 use super::charts::{self, Shown};
-use super::run::Comparison;
+use super::run::{Comparison, Run};
 use super::study::Study;
 use super::{findings, summary, who};
 use crate::output::report::{self, Colour, Page};
@@ -10,7 +10,7 @@ use crate::output::text;
 /// `story` is the text of `--explain`.
 pub(super) fn page(study: &Study<'_>, story: Option<&str>) -> Page {
     let (workload, lead) = (study.workload, study.lead());
-    let kind = if study.baseline.is_some() { "What-if on" } else { "Replay of" };
+    let kind = if study.unchanged.is_some() { "What-if on" } else { "Replay of" };
     let mut page = Page::new(
         &format!("{kind} {}", report::file_name(&workload.name)),
         &format!("On {}", text::cluster(&study.scenario.cluster)),
@@ -20,17 +20,21 @@ pub(super) fn page(study: &Study<'_>, story: Option<&str>) -> Page {
         page.paragraph("How far to trust it", &trust);
     }
 
-    let all = shown(study, study.comparisons.iter());
+    let all = shown(study, study.comparisons.iter(), true);
     // Curves for every step under every policy would be a tangle.
-    let (few, note) = match study.baseline {
-        Some(_) if study.comparisons.len() > 1 => (
-            shown(study, [lead].into_iter()),
-            format!(" The policy is {}.", study.policies(lead.first())),
-        ),
-        _ => (all.clone(), String::new()),
+    let few = if study.unchanged.is_some() {
+        shown(study, [lead].into_iter(), false)
+    } else {
+        all.clone()
+    };
+    let has_others = study.unchanged.is_some() && study.comparisons.len() > 1;
+    let note = if has_others {
+        format!(" The policy is {}.", study.policies(lead.first()))
+    } else {
+        String::new()
     };
     charts::sweep(&mut page, study);
-    page.chart("Waits", "From submission to start.", &charts::wait_bars(&all));
+    page.chart("Waits", "From submission to start.", &charts::wait_bars(&all, lead.first()));
     if all.iter().any(|one| one.run.waits.total_wait_s > 0.0) {
         page.chart(
             "Why they wait",
@@ -60,11 +64,12 @@ pub(super) fn page(study: &Study<'_>, story: Option<&str>) -> Page {
 fn shown<'a>(
     study: &Study<'_>,
     comparisons: impl ExactSizeIterator<Item = &'a Comparison>,
+    has_every_step: bool,
 ) -> Vec<Shown<'a>> {
     let (mut shown, names_policies) = (Vec::new(), comparisons.len() > 1);
     for (index, comparison) in comparisons.enumerate() {
         let policies = study.policies(comparison.first());
-        if study.baseline.is_none() {
+        if study.unchanged.is_none() {
             shown.push(Shown {
                 name: policies,
                 colour: Colour::nth(index),
@@ -73,8 +78,15 @@ fn shown<'a>(
             continue;
         }
         let baseline = comparison.baseline.iter().map(|run| ("baseline".to_owned(), 0, run));
-        let what_ifs =
-            comparison.runs.iter().zip(1..).map(|(run, step)| (study.label(run), step, run));
+        // The steps of a long sweep share a colour, but for its last.
+        let colour =
+            |run: &Run| comparison.ends().position(|end| std::ptr::eq(end, run)).unwrap_or(0) + 1;
+        let runs = if has_every_step {
+            comparison.runs.iter().collect()
+        } else {
+            comparison.ends().collect::<Vec<_>>()
+        };
+        let what_ifs = runs.into_iter().map(|run| (study.label(run), colour(run), run));
         shown.extend(baseline.chain(what_ifs).map(|(name, step, run)| Shown {
             name: if names_policies { format!("{policies}, {name}") } else { name },
             colour: Colour::nth(step),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use allotter::sim::Figures;
-use allotter::{Ratio, Resource, Tier};
+use allotter::{GPU, Ratio, Resource, Tier};
 use serde::Serialize;
 
 use super::explain::Step;
@@ -13,6 +13,8 @@ use super::scenario::Scenario;
 use super::waits::{Causes, JobWaits, Waits};
 use super::what_if::Change;
 use crate::policies::QueueName;
+
+const FEW_STEPS: usize = 4;
 
 /// The runs of one queue and placement.
 #[derive(Debug)]
@@ -28,6 +30,9 @@ pub(super) struct Run {
     pub(super) queue: &'static str,
     pub(super) placement: String,
     pub(super) nodes: usize,
+    pub(super) cpus: f64,
+    memory_bytes: u64,
+    pub(super) gpus: f64,
     pub(super) scale_nodes: f64,
     pub(super) scale_load: f64,
     #[serde(flatten)]
@@ -125,6 +130,11 @@ impl Comparison {
         self.baseline.iter().chain(&self.runs)
     }
 
+    /// Its runs or, of a long sweep, the first and the last.
+    pub(super) fn ends(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().step_by(if self.runs.len() > FEW_STEPS { self.runs.len() - 1 } else { 1 })
+    }
+
     pub(super) fn first(&self) -> &Run {
         self.baseline.as_ref().unwrap_or(&self.runs[0])
     }
@@ -147,12 +157,15 @@ impl Run {
         for (reason, count) in unread.chain(figures.refused()) {
             *skipped_by_reason.entry(reason.to_owned()).or_default() += count;
         }
-        let straddles = figures.straddles();
+        let (straddles, capacity) = (figures.straddles(), scenario.cluster.capacity());
         let [host, rack, any] = allotter::Locality::ALL.map(|near| figures.placed(near));
         Self {
             queue: queue.name(),
             placement,
             nodes: scenario.cluster.nodes().count(),
+            cpus: capacity.cpu() as f64 / 1000.0,
+            memory_bytes: capacity.memory(),
+            gpus: capacity.get(GPU) as f64 / 1000.0,
             scale_nodes: scenario.factor.to_f64(),
             scale_load: scenario.change.load.map_or(1.0, Ratio::to_f64),
             waits: figures.waits().into(),
@@ -187,7 +200,7 @@ impl Run {
             explanation: None,
             sizing: None,
             change: scenario.change,
-            capacity: scenario.cluster.capacity().clone(),
+            capacity: capacity.clone(),
             refused: figures.refused().map(|(_, count)| count).sum(),
             refused_reservations: scenario.reservations.refusals.len(),
             agreements: Vec::new(),

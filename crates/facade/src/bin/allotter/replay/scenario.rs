@@ -108,14 +108,17 @@ impl<'a> Scenario<'a> {
         if let Some((_, name)) = &self.workload.tenants {
             warnings.extend(tenants::mismatches(name, &self.cluster, self.jobs()));
         }
-        warnings.extend(additions::unused(
-            self.workload,
-            self.change,
-            &self.cluster,
-            self.added_nodes,
-            || self.jobs(),
-        ));
+        warnings.extend(self.added_use().warnings);
+        if self.workload.is_generated() && self.change.load.is_some() {
+            warnings.push("with --scale-load, the generated workload has no executor services, as its baseline may".to_owned());
+        }
         warnings
+    }
+
+    pub(super) fn added_use(&self) -> additions::Use {
+        additions::find_use(self.workload, self.change, &self.cluster, self.added_nodes, || {
+            self.jobs()
+        })
     }
 
     /// What is played of the period that was exported.

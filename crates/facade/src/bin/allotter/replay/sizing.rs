@@ -13,21 +13,43 @@ use super::what_if::{Change, Growth};
 use super::workload::Workload;
 use crate::output::text;
 
+/// What is searched for.
+#[derive(Clone, Copy)]
+enum Unknown {
+    /// Of the added nodes.
+    Copies,
+    /// How many nodes, or CPUs of a pool, in place of today's.
+    Size { today: u64 },
+}
+
 /// Returns the run at the size that was found, or else at the largest that was tried. `baseline` tells which jobs must
 /// still be played: a machine does not meet the target by skipping those that it cannot hold.
 pub(super) fn size(
-    workload: &Workload<'_>,
+    start: &Scenario<'_>,
     player: Player<'_>,
     target: Target,
-    change: Change,
     baseline: &Run,
 ) -> Run {
-    let (first, most) = range(workload, baseline);
-    let at = |size: u64| match first {
-        0 => Change { copies: size.try_into().unwrap_or(u32::MAX), ..change },
-        _ => {
-            Change { growth: (size != first).then(|| Growth::Times(factor(size, first))), ..change }
+    let (workload, nodes, most) =
+        (start.workload, baseline.nodes as u64, u64::from(Machine::MAX_NODES));
+    let is_useless = start.added_use().is_useless;
+    let (unknown, most) = match &workload.added {
+        Some(_) if is_useless => (Unknown::Copies, 0),
+        Some((added, _)) => {
+            (Unknown::Copies, most.saturating_sub(nodes) / added.nodes().len() as u64)
         }
+        None if workload.is_pooled() => {
+            (Unknown::Size { today: (baseline.capacity.cpu() / 1000).clamp(1, most) }, u64::MAX)
+        }
+        None => (Unknown::Size { today: nodes }, most),
+    };
+    let first = if let Unknown::Size { today } = unknown { today } else { 0 };
+    let at = |size: u64| match unknown {
+        Unknown::Copies => Change { copies: size.try_into().unwrap_or(u32::MAX), ..start.change },
+        Unknown::Size { today } => Change {
+            growth: (size != today).then(|| Growth::Times(factor(size, today, workload))),
+            ..start.change
+        },
     };
     let is_met = |run: &Run| {
         target.of(run) <= target.most().as_secs_f64()
@@ -36,14 +58,14 @@ pub(super) fn size(
             && run.refused_reservations <= baseline.refused_reservations
     };
     // The best so far is `None` while it is the baseline.
-    let (mut best, mut has_met, mut replays) = (None::<Run>, false, 1);
-    let found = search::smallest(first, most, |size| {
+    let (mut best, mut is_found, mut replays) = (None::<Run>, false, 1);
+    search::smallest(first, most, |size| {
         let mut run = None;
         if at(size) != baseline.change {
             let Ok(scenario) = Scenario::new(workload, at(size)) else { return Verdict::Missed };
             replays += 1;
             let Ok(finished) =
-                player.play(&scenario, has_met.then(|| target.slack(baseline)), None)
+                player.play(&scenario, is_found.then(|| target.slack(baseline)), None)
             else {
                 return Verdict::Missed;
             };
@@ -56,38 +78,46 @@ pub(super) fn size(
             false if size > first && is_hopeless(latest, before) => Verdict::Hopeless,
             false => Verdict::Missed,
         };
-        if verdict == Verdict::Met || !has_met {
-            (best, has_met) = (run, verdict == Verdict::Met);
+        if verdict == Verdict::Met || !is_found {
+            (best, is_found) = (run, verdict == Verdict::Met);
         }
         verdict
     });
-    let mut run = best.unwrap_or_else(|| baseline.clone());
+    let (mut run, adds_nodes) =
+        (best.unwrap_or_else(|| baseline.clone()), matches!(unknown, Unknown::Copies));
+    let obstacle = || {
+        if is_useless {
+            "no job can use the added nodes".to_owned()
+        } else {
+            obstacle(&run, baseline, adds_nodes)
+        }
+    };
     run.sizing = Some(Sizing {
         target: target.to_string(),
-        met: found.is_some(),
-        scale_nodes: found.filter(|_| first > 0).map(|_| run.scale_nodes),
-        copies: found.filter(|_| first == 0).map(|_| run.change.copies),
+        met: is_found,
+        scale_nodes: (is_found && !adds_nodes).then_some(run.scale_nodes),
+        copies: (is_found && adds_nodes).then_some(run.change.copies),
         replays,
-        obstacle: found.is_none().then(|| obstacle(&run, baseline, first == 0)),
+        obstacle: (!is_found).then(obstacle),
     });
     run
 }
 
-/// The size of today's machine, and the largest. Copies of added nodes count from zero, and a pool goes by its CPUs.
-fn range(workload: &Workload<'_>, baseline: &Run) -> (u64, u64) {
-    let (nodes, most) = (baseline.nodes as u64, u64::from(Machine::MAX_NODES));
-    match &workload.added {
-        Some((added, _)) => (0, most.saturating_sub(nodes) / added.nodes().len() as u64),
-        None if workload.is_pooled() => ((baseline.capacity.cpu() / 1000).clamp(1, most), u64::MAX),
-        None => (nodes, most),
-    }
-}
-
-/// The shortest decimal by which `first` becomes `size`, so that `--scale-nodes` can be given just that.
-fn factor(size: u64, first: u64) -> Ratio {
-    let mut units = (2..).map(|places| 10_u64.pow(places));
-    let unit = units.find(|unit| size * unit % first * 4 < *unit).unwrap_or(1);
-    Ratio::new(size * unit / first, unit).unwrap_or(Ratio::ONE)
+/// The shortest decimal that builds the same machine as `size / today`, so that `--scale-nodes` can be given just that.
+fn factor(size: u64, today: u64, workload: &Workload<'_>) -> Ratio {
+    let (size, today) = (u128::from(size), u128::from(today));
+    // A generated cluster rounds up. Others round to the nearest, and do so for each kind of node.
+    let scaled = |unit: u128| {
+        if workload.is_generated() { size * unit / today } else { (size * unit).div_ceil(today) }
+    };
+    let weight = if workload.is_generated() || workload.is_pooled() { 4 } else { 4 * today };
+    let mut units = (2..19).map(|places| 10_u128.pow(places));
+    let unit = units
+        .find(|&unit| (scaled(unit) * today).abs_diff(size * unit) * weight < unit)
+        .unwrap_or(today);
+    let [numerator, denominator] =
+        [scaled(unit), unit].map(|number| number.try_into().unwrap_or(u64::MAX));
+    Ratio::new(numerator, denominator).unwrap_or(Ratio::ONE)
 }
 
 /// Whether nobody waits for room, and more nodes have not helped or cannot.
@@ -111,7 +141,10 @@ fn obstacle(run: &Run, baseline: &Run, adds_nodes: bool) -> String {
         Cause::Short(_) | Cause::Fragmentation if adds_nodes => {
             " on nodes other than the added ones"
         }
-        Cause::Limit | Cause::Reservation | Cause::Restart => ", which more nodes do not change",
+        Cause::Limit | Cause::Restart => ", which more nodes do not change",
+        Cause::Turn if run.opportunistic_waits.max_s >= run.waits.max_wait_s => {
+            ", or to distributed allocators"
+        }
         _ => "",
     };
     format!("{:.0}% of the waiting is due to {name}{remark}", 100.0 * share)

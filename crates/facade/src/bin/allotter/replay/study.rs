@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use super::groups::Agreement;
 use super::play::{GivenUp, Player};
 use super::run::{Comparison, Run};
 use super::scenario::Scenario;
@@ -19,8 +20,8 @@ pub(super) struct Study<'a> {
     pub(super) workload: &'a Workload<'a>,
     /// What the title names: the one what-if, or else the baseline.
     pub(super) scenario: Scenario<'a>,
-    /// `None` unless it asks what if.
-    pub(super) baseline: Option<Change>,
+    /// What the baseline plays; `None` unless it asks what if.
+    pub(super) unchanged: Option<Change>,
     pub(super) comparisons: Vec<Comparison>,
 }
 
@@ -63,7 +64,7 @@ impl<'a> Study<'a> {
         let study = Self {
             workload,
             scenario,
-            baseline: (!changes.is_empty()).then_some(unchanged),
+            unchanged: (!changes.is_empty()).then_some(unchanged),
             comparisons,
         };
         study.warn();
@@ -75,7 +76,7 @@ impl<'a> Study<'a> {
     /// record, or easy's.
     pub(super) fn lead(&self) -> &Comparison {
         let key = |one: &Comparison| {
-            let gap = one.first().agreement().map_or(0.0, |all| all.gap() / all.jobs as f64);
+            let gap = one.first().agreement().map_or(0.0, Agreement::gap);
             (one.first().queue != "slurm", gap, one.first().queue != "easy")
         };
         let lead = self
@@ -89,7 +90,7 @@ impl<'a> Study<'a> {
     pub(super) fn label(&self, run: &Run) -> String {
         let Change { growth, load, copies, has_stand_ins, has_tenants, has_reservations } =
             run.change;
-        let before = self.baseline.unwrap_or_default();
+        let before = self.unchanged.unwrap_or_default();
         let is_resized = growth.is_some() || copies > 0 || run.sizing.is_some();
         let parts = [
             (is_resized, self.size(run)),
@@ -104,7 +105,7 @@ impl<'a> Study<'a> {
     /// Its nodes, or a pool's CPUs.
     pub(super) fn size(&self, run: &Run) -> String {
         if self.workload.is_pooled() {
-            text::counted(run.capacity.cpu() as f64 / 1000.0, "CPU")
+            text::counted(run.cpus, "CPU")
         } else {
             text::counted(run.nodes, "node")
         }
@@ -139,7 +140,7 @@ impl<'a> Study<'a> {
             }
             for run in comparison.runs.iter().filter(|run| run.waits.jobs != baseline.waits.jobs) {
                 output::warn(&format!(
-                    "with {}, {} jobs are played, and in the baseline {}, so their waits are not of the same jobs",
+                    "with {}, the number of jobs played is {}, and in the baseline {}, so their waits are not of the same jobs",
                     self.label(run),
                     run.waits.jobs,
                     baseline.waits.jobs
@@ -212,11 +213,12 @@ impl<'a> Scenarios<'a> {
                 let baseline = baseline();
                 let sized = |start: &Scenario<'_>| {
                     let Some(Ok(baseline)) = &baseline else { return Ok(Err(GivenUp(None))) };
-                    let mut run = sizing::size(workload, player, target, start.change, baseline);
+                    let mut run = sizing::size(start, player, target, baseline);
                     let scenario = Scenario::new(workload, run.change)?;
                     if run.change != baseline.change {
                         run.warnings.splice(..0, scenario.warnings());
                     }
+                    run.warnings.extend(start.added_use().warnings);
                     if workload.args.schedule.is_some() {
                         record(&scenario)?.ok();
                     }

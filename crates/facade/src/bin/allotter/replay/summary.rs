@@ -31,6 +31,9 @@ const RECORDED: [fn(&Waits) -> f64; 6] = [
     |all| all.max_s,
 ];
 
+/// Each is shown if it differs between the runs.
+const MACHINE: [Row; 2] = [("CPUs", Count, |run| run.cpus), ("GPUs", Count, |run| run.gpus)];
+
 const ALWAYS: [Row; 9] = [
     ("jobs", Count, |run| run.waits.jobs as f64),
     ("mean wait", Seconds, |run| run.waits.mean_wait_s),
@@ -78,7 +81,7 @@ const SECTIONS: &[&[Row]] = &[
 
 /// One table with a column for each pair of policies; or for a what-if, a table for each pair.
 pub(super) fn tables(study: &Study<'_>) -> Vec<Table> {
-    if study.baseline.is_some() {
+    if study.unchanged.is_some() {
         return study.comparisons.iter().map(|comparison| compared(study, comparison)).collect();
     }
     let (mut table, runs) =
@@ -113,6 +116,11 @@ fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
         |figure: &dyn Fn(&Run) -> f64| runs.iter().map(|run| figure(run)).collect::<Vec<_>>();
     let cells = |unit, values: &[f64], real| cells(unit, values, real, has_baseline);
     table.gap();
+    for (label, unit, figure) in MACHINE {
+        if runs.iter().any(|run| figure(run).to_bits() != figure(runs[0]).to_bits()) {
+            table.row(label, cells(unit, &values(&figure), None));
+        }
+    }
     for (index, (label, unit, figure)) in ALWAYS.iter().enumerate() {
         let real = RECORDED.get(index).zip(runs[0].recorded()).map(|(figure, waits)| figure(waits));
         table.row(label, cells(*unit, &values(figure), real));

@@ -71,6 +71,23 @@ impl WhatIf {
         if self.scale_nodes.len().max(1) * self.scale_load.len().max(1) > MOST_SCENARIOS {
             return Err(output::usage(format!("a sweep has at most {MOST_SCENARIOS} steps")));
         }
+        let sizes = self
+            .scale_nodes
+            .iter()
+            .map(|growth| if let Growth::Times(factor) = *growth { factor } else { Ratio::ZERO })
+            .collect();
+        for (flag, factors) in [("--scale-nodes", &sizes), ("--scale-load", &self.scale_load)] {
+            if let [first, second] = **factors
+                && first == Ratio::ONE
+                && second.denominator() == 1
+                && second.numerator() >= 5
+            {
+                let second = second.numerator();
+                output::warn(&format!(
+                    "{flag} 1,{second} is a sweep of two steps; for a fraction, write 1.{second}"
+                ));
+            }
+        }
         Ok(())
     }
 

@@ -57,10 +57,9 @@ pub(super) fn table(study: &Study<'_>, comparison: &Comparison, by: Grouping) ->
         (comparison.all().any(|run| run.gpu_utilisation > 0.0), first.recorded().is_some());
     let has_change = comparison.baseline.is_some() && comparison.runs.len() == 1;
     let names = comparison.baseline.iter().map(|_| "baseline".to_owned());
-    let labels = comparison
-        .runs
-        .iter()
-        .map(|run| if study.baseline.is_some() { study.label(run) } else { "replayed".to_owned() });
+    let labels = comparison.runs.iter().map(|run| {
+        if study.unchanged.is_some() { study.label(run) } else { "replayed".to_owned() }
+    });
     let names: Vec<_> = names.chain(labels).collect();
     // A sweep has too many runs to show each one's share.
     let sharing = if comparison.runs.len() == 1 { count } else { 1 };

@@ -13,12 +13,14 @@ const LABELLED: f64 = 0.12;
 pub(crate) struct Panel {
     pub(crate) name: &'static str,
     pub(crate) values: Vec<(f64, String)>,
+    /// No bar up to this is broken off.
+    pub(crate) whole: f64,
 }
 
 /// Panels side by side, each on a scale of its own.
 pub(crate) fn panels(rows: &[(String, Colour)], panels: &[Panel]) -> Chart {
-    let panel = |Panel { name, values }: &Panel| {
-        let full = full_length(values.iter().map(|value| value.0).collect());
+    let panel = |Panel { name, values, whole }: &Panel| {
+        let full = full_length(values.iter().map(|value| value.0).collect()).max(*whole);
         let bars = values.iter().zip(rows).map(|((value, text), (name, colour))| {
             let broken = if *value > full { r#" class="broken""# } else { "" };
             let (width, text) = (percent(*value, full), for_html(text));
