@@ -24,6 +24,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # A Job's deadline is its pods' limit.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  # Victims are counted against their budgets before any is evicted.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -63,9 +71,11 @@ metadata:
   name: allotter
   namespace: allotter
 data:
-  # It is read at the start: after a change, run `kubectl -n allotter rollout restart deployment allotter`.
+  # The files are read again when they change.
   reservations.toml: |
     time_zone = "UTC"
+  tenants.toml: |
+    preempt = ["reclaim"]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -84,7 +94,13 @@ spec:
       containers:
         - name: allotter
           image: allotter:0.1.0
-          args: [kube, --reservations=/etc/allotter/reservations.toml, "--listen=0.0.0.0:8080"]
+          args:
+            - kube
+            - --queue=easy
+            - --reservations=/etc/allotter/reservations.toml
+            # Add this to share the cluster among namespaces:
+            # - --tenants=/etc/allotter/tenants.toml
+            - --listen=0.0.0.0:8080
           ports:
             - { name: http, containerPort: 8080 }
           livenessProbe:
@@ -102,7 +118,7 @@ spec:
             runAsUser: 65532
             seccompProfile: { type: RuntimeDefault }
           volumeMounts:
-            - { name: reservations, mountPath: /etc/allotter, readOnly: true }
+            - { name: files, mountPath: /etc/allotter, readOnly: true }
       volumes:
-        - name: reservations
+        - name: files
           configMap: { name: allotter }

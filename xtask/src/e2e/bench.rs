@@ -7,16 +7,16 @@ use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use super::Setup;
 use super::client::Client;
 use super::control_plane::ControlPlane;
 use super::objects::{NODES, PODS, node, pod};
-use super::process::Process;
+use super::process::{Process, wait_for};
+use super::{Setup, crowd};
 
-const NODE_COUNT: usize = 1500;
+pub(super) const NODE_COUNT: usize = 1500;
 const POD_COUNT: usize = 4000;
 
 struct Figures {
@@ -25,9 +25,18 @@ struct Figures {
     memory_mib: f64,
 }
 
-pub(super) fn run(setup: &Setup) -> Result<()> {
+pub(super) fn run(setup: &Setup, wanted: &str) -> Result<()> {
+    match wanted {
+        "" => compare(setup).and_then(|()| crowd::compare(setup)),
+        "backlog" => compare(setup),
+        "crowd" => crowd::compare(setup),
+        _ => bail!("the benchmarks are `backlog` and `crowd`"),
+    }
+}
+
+fn compare(setup: &Setup) -> Result<()> {
     let load = fs::read_to_string("/proc/loadavg").context("the benchmark needs Linux")?;
-    let theirs = measure(setup, |plane| kube_scheduler(setup, plane))?;
+    let theirs = measure(setup, |plane| kube_scheduler(plane))?;
     let ours = measure(setup, |plane| plane.scheduler(""))?;
     let ceiling = bare_binds(setup)?;
 
@@ -56,7 +65,7 @@ pub(super) fn run(setup: &Setup) -> Result<()> {
     let share = 100.0 * ours.pods_per_second / ceiling;
     writeln!(
         stdout(),
-        "\nThe API server takes {ceiling:.0} bare binds a second; allotter reaches {share:.0}% of that."
+        "\nThe API server takes {ceiling:.0} bare binds a second; allotter reaches {share:.0}% of that.\n"
     )?;
     Ok(())
 }
@@ -95,14 +104,20 @@ fn measure(setup: &Setup, start: impl Fn(&mut ControlPlane) -> Result<Process>) 
     binds.next().context("nothing was bound")??;
     let cpu_before = scheduler.cpu_time()?;
     let pods_per_second = rate(binds)?;
+    // Events come after the binds, and are part of the cost.
+    wait_for("the events", || Ok((count_events(&plane.admin)? >= POD_COUNT).then_some(())))?;
     let cpu = scheduler.cpu_time()?.saturating_sub(cpu_before);
     let cpu_ms_per_pod = 1000.0 * cpu.as_secs_f64() / (POD_COUNT - 1) as f64;
     Ok(Figures { pods_per_second, cpu_ms_per_pod, memory_mib: scheduler.peak_memory()? })
 }
 
+fn count_events(admin: &Client) -> Result<usize> {
+    let first = admin.get("/api/v1/namespaces/default/events?limit=1")?;
+    Ok(first["metadata"]["remainingItemCount"].as_u64().map_or(0, |rest| rest + 1).try_into()?)
+}
+
 /// With its default plugins, no client limits to speak of, and credentials that are never throttled.
-fn kube_scheduler(setup: &Setup, plane: &ControlPlane) -> Result<Process> {
-    plane.write_kubeconfig("admin.kubeconfig", &plane.admin.token)?;
+pub(super) fn kube_scheduler(plane: &ControlPlane) -> Result<Process> {
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": "admin.kubeconfig", "qps": 5000, "burst": 5000},
@@ -110,8 +125,11 @@ fn kube_scheduler(setup: &Setup, plane: &ControlPlane) -> Result<Process> {
         "profiles": [{"schedulerName": "allotter"}],
     });
     fs::write(plane.folder.join("scheduler.json"), config.to_string())?;
-    let mut command = Command::new(setup.tools.join("kube-scheduler"));
-    command.current_dir(&plane.folder).args(["--config=scheduler.json", "--secure-port=0"]);
+    let mut command = Command::new(plane.tools.join("kube-scheduler"));
+    command
+        .env_clear()
+        .current_dir(&plane.folder)
+        .args(["--config=scheduler.json", "--secure-port=0"]);
     Process::start(&mut command, plane.folder.join("kube-scheduler.log"))
 }
 

@@ -82,7 +82,13 @@ impl Client {
 
     /// Deletes at once, as a kubelet does when a pod has stopped.
     pub(super) fn delete(&self, path: &str) -> Result<()> {
-        json(self.send("DELETE", &format!("{path}?gracePeriodSeconds=0"), "json", "")?).map(drop)
+        json(self.send(
+            "DELETE",
+            &format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background"),
+            "json",
+            "",
+        )?)
+        .map(drop)
     }
 
     /// Creates the object that `nth` gives for each number, at the path that it gives, in no order.

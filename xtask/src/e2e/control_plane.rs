@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver on loopback, with the shipped manifest applied.
+//! etcd, kube-apiserver and the controllers on loopback, with the shipped manifest applied.
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -6,20 +6,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::Setup;
 use super::client::Client;
-use super::objects::{NODES, PODS};
+use super::objects::{ALL_PODS, BUDGETS, JOBS, NODES};
 use super::process::{Process, free_ports, wait_for};
 use crate::cargo;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/allotter/leases";
 
+const NAMESPACES: [&str; 4] = ["default", "red", "crimson", "blue"];
+
 pub(super) struct ControlPlane {
     pub(super) admin: Client,
     pub(super) folder: PathBuf,
-    allotter: PathBuf,
+    pub(super) allotter: PathBuf,
+    pub(super) tools: PathBuf,
     launches: u32,
     server_command: Command,
     server: Process,
@@ -35,6 +39,10 @@ impl ControlPlane {
         let granted = plane.admin.create(path, &json!({"spec": {"expirationSeconds": 86400}}))?;
         let token = granted["status"]["token"].as_str().context("no token was granted")?;
         plane.write_kubeconfig("allotter.kubeconfig", token)?;
+        plane.write_kubeconfig("admin.kubeconfig", &plane.admin.token)?;
+        for name in &NAMESPACES[1..] {
+            plane.admin.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))?;
+        }
         Ok(plane)
     }
 
@@ -46,7 +54,7 @@ impl ControlPlane {
         let [store, peer] = [store, peer].map(|port| format!("http://127.0.0.1:{port}"));
         let command = |program, flags: &str| {
             let mut command = Command::new(setup.tools.join(program));
-            command.current_dir(&folder).args(flags.split_whitespace());
+            command.env_clear().current_dir(&folder).args(flags.split_whitespace());
             command
         };
 
@@ -75,8 +83,17 @@ impl ControlPlane {
             server.check_alive()?;
             Ok(connect(&folder, &url, &token))
         })?;
-        let allotter = setup.allotter.clone();
-        Ok(Self { admin, folder, allotter, launches: 0, server_command, server, _etcd: etcd })
+        let (allotter, tools) = (setup.allotter.clone(), setup.tools.clone());
+        Ok(Self {
+            admin,
+            folder,
+            allotter,
+            tools,
+            launches: 0,
+            server_command,
+            server,
+            _etcd: etcd,
+        })
     }
 
     /// Kills the API server and starts it again, on the same port and store.
@@ -94,16 +111,60 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Starts `allotter kube` as the manifest's service account. `flags` are split at spaces.
-    pub(super) fn scheduler(&mut self, flags: &str) -> Result<Process> {
-        self.launches += 1;
-        let mut command = Command::new(&self.allotter);
-        command.current_dir(&self.folder).args(["kube", "--kubeconfig=allotter.kubeconfig"]);
-        let log = self.folder.join(format!("allotter-{}.log", self.launches));
-        Process::start(command.args(flags.split_whitespace()), log)
+    /// All but the one that would find the nodes dead, as they have no kubelet.
+    pub(super) fn controllers(&self) -> Result<Process> {
+        let mut command = Command::new(self.tools.join("kube-controller-manager"));
+        command.env_clear().current_dir(&self.folder).args([
+            "--kubeconfig=admin.kubeconfig",
+            "--controllers=*,-node-lifecycle-controller",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+        ]);
+        Process::start(&mut command, self.folder.join("controllers.log"))
     }
 
-    pub(super) fn write_kubeconfig(&self, name: &str, token: &str) -> Result<()> {
+    /// Starts `allotter kube` as the manifest's service account. `flags` are split at spaces.
+    pub(super) fn scheduler(&mut self, flags: &str) -> Result<Process> {
+        self.scheduler_with(flags, &[])
+    }
+
+    /// The same, with a clock that stands at `time` until it is [set](Self::set_clock) again.
+    pub(super) fn scheduler_at(&mut self, time: Timestamp, flags: &str) -> Result<Process> {
+        self.set_clock(time)?;
+        let library = self.tools.join("../lib/faketime/libfaketimeMT.so.1");
+        let variables = [
+            ("LD_PRELOAD", &*library.to_string_lossy()),
+            ("FAKETIME_TIMESTAMP_FILE", "clock"),
+            ("FAKETIME_NO_CACHE", "1"),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+            ("NO_FAKE_STAT", "1"),
+            ("TZ", "UTC"),
+        ];
+        self.scheduler_with(flags, &variables)
+    }
+
+    pub(super) fn set_clock(&self, time: Timestamp) -> Result<()> {
+        self.write("clock", &time.strftime("%F %T%.3f\n").to_string())
+    }
+
+    fn scheduler_with(&mut self, flags: &str, variables: &[(&str, &str)]) -> Result<Process> {
+        self.launches += 1;
+        let mut command = Command::new(&self.allotter);
+        command.env_clear().envs(variables.iter().copied()).current_dir(&self.folder);
+        command.args(["kube", "--kubeconfig=allotter.kubeconfig"]).args(flags.split_whitespace());
+        Process::start(&mut command, self.folder.join(format!("allotter-{}.log", self.launches)))
+    }
+
+    /// Replaces a file in one step, as the kubelet does for a `ConfigMap`.
+    pub(super) fn write(&self, name: &str, text: &str) -> Result<()> {
+        let draft = self.folder.join("draft");
+        fs::write(&draft, text)?;
+        Ok(fs::rename(draft, self.folder.join(name))?)
+    }
+
+    fn write_kubeconfig(&self, name: &str, token: &str) -> Result<()> {
         let cluster = json!({"server": self.admin.url, "certificate-authority": "apiserver.crt"});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "e2e",
@@ -111,11 +172,19 @@ impl ControlPlane {
             "users": [{"name": "e2e", "user": {"token": token}}],
             "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e", "namespace": "allotter"}}],
         });
-        Ok(fs::write(self.folder.join(name), config.to_string())?)
+        self.write(name, &config.to_string())
     }
 
     pub(super) fn clear(&self) -> Result<()> {
-        [PODS, NODES, LEASES].into_iter().try_for_each(|all| self.admin.delete(all))
+        [JOBS, BUDGETS, NODES, LEASES].into_iter().try_for_each(|all| self.admin.delete(all))?;
+        // A Job's controller may make another pod yet, and has a finalizer on each.
+        wait_for("the pods to go", || {
+            let is_clear = self.admin.list(ALL_PODS)?.is_empty();
+            NAMESPACES.iter().try_for_each(|name| {
+                self.admin.delete(&format!("/api/v1/namespaces/{name}/pods"))
+            })?;
+            Ok(is_clear.then_some(()))
+        })
     }
 
     fn apply_manifest(&self) -> Result<()> {

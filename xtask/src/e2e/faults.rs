@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use ureq::tls::TlsConfig;
 
-use super::client::{Client, agent};
+use super::client::Client;
 use super::control_plane::ControlPlane;
 use super::objects::{NODES, PODS, explanation, node, node_of, pod};
 use super::process::wait_for;
@@ -49,29 +48,18 @@ pub(super) fn two_replicas(plane: &mut ControlPlane) -> Result<()> {
     let mut leader = plane.scheduler(flags)?;
     leader.wait_for_line("leading")?;
     let mut standby = plane.scheduler(flags)?;
-    let [leads, waits] = [&mut leader, &mut standby].map(|one| one.wait_for_line("listening on "));
-    let (leads, waits) = (leads?, waits?);
-    expect_page(&waits, "readyz", "ok")?;
-    expect_page(&leads, "healthz", "ok")?;
-    expect_page(&leads, "metrics", "allotter_leader 1")?;
+    standby.expect_page("readyz", "ok")?;
+    leader.expect_page("healthz", "ok")?;
+    leader.expect_page("metrics", "allotter_leader 1")?;
 
     begin(&plane.admin)?;
     leader.wait_for_line("bind ")?;
-    expect_page(&waits, "metrics", "allotter_leader 0")?;
+    standby.expect_page("metrics", "allotter_leader 0")?;
     ensure!(!standby.log()?.contains("bind "), "both replicas bind");
     leader.stop()?;
     let waiting = finish(&plane.admin)?;
-    expect_page(&waits, "metrics", &format!("allotter_waiting_pods {waiting}"))?;
+    standby.expect_page("metrics", &format!("allotter_waiting_pods {waiting}"))?;
     standby.stop()
-}
-
-fn expect_page(address: &str, page: &str, line: &str) -> Result<()> {
-    let agent = agent(TlsConfig::default());
-    wait_for(&format!("{line:?} in /{page}"), || {
-        let text =
-            agent.get(format!("http://{address}/{page}")).call()?.body_mut().read_to_string()?;
-        Ok(text.lines().any(|one| one == line).then_some(()))
-    })
 }
 
 fn begin(admin: &Client) -> Result<()> {
@@ -96,7 +84,7 @@ fn finish(admin: &Client) -> Result<usize> {
             let cpus: u32 = cpus.context("a pod has no request")?.parse()?;
             match node_of(pod) {
                 Some(node) => *used.entry(node).or_default() += cpus,
-                None => waiting.push((cpus, explanation(pod))),
+                None => waiting.push((cpus, explanation(pod).map(|(_, message)| message))),
             }
         }
         ensure!(used.values().all(|&cpus| cpus <= CPUS), "a node is over-committed: {used:?}");

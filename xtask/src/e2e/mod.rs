@@ -1,13 +1,19 @@
-//! `allotter kube` against a real kube-apiserver and etcd on loopback, under the shipped RBAC.
-//! There is no kubelet: nodes are plain objects, and the tests finish deletions themselves.
+//! `allotter kube` against a real kube-apiserver, kube-controller-manager and etcd on loopback, under the shipped RBAC.
+//! There is no kubelet: nodes are plain objects, and the tests start and finish pods themselves.
 
 mod bench;
 mod client;
 mod control_plane;
+mod crowd;
+mod evictions;
 mod faults;
+mod gangs;
 mod objects;
 mod process;
+mod replay;
+mod reservations;
 mod rules;
+mod tenants;
 
 use std::fs;
 use std::io::{Write, stdout};
@@ -20,7 +26,7 @@ use control_plane::ControlPlane;
 
 use crate::cargo::{self, Profile};
 
-const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
+const PACKAGES: [&str; 3] = ["kubernetes-server=1.34.3", "etcd=3.4.16", "libfaketime=0.9.8"];
 
 type Scenario = fn(&mut ControlPlane) -> Result<()>;
 
@@ -28,9 +34,23 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("requests", rules::requests),
     ("constraints", rules::constraints),
     ("dry-run", rules::dry_run),
-    ("gang", rules::gang),
-    ("reservation", rules::reservation),
-    ("disruption-budget", rules::disruption_budget),
+    ("resize", rules::resize),
+    ("gang", gangs::whole),
+    ("gang-backfill", gangs::backfill),
+    ("gang-replacement", gangs::replacement),
+    ("reservation", reservations::borrowed),
+    ("reservation-lost-gpus", reservations::lost_gpus),
+    ("reservation-job-deadline", reservations::job_deadline),
+    ("reservation-clock", reservations::clock),
+    ("eviction-budget", evictions::budget),
+    ("eviction-whole-set", evictions::whole_set),
+    ("eviction-gang", evictions::gang),
+    ("eviction-slow-victim", evictions::slow_victim),
+    ("eviction-unsent", evictions::unsent),
+    ("tenants-reclaim", tenants::reclaim),
+    ("tenants-outstay", tenants::outstay),
+    ("tenants-files", tenants::files),
+    ("replay", replay::same_schedule),
     ("killed", faults::killed),
     ("two-replicas", faults::two_replicas),
     ("server-restart", faults::server_restart),
@@ -39,9 +59,9 @@ const SCENARIOS: &[(&str, Scenario)] = &[
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Options {
     /// Instead of the tests, measure a release build beside kube-scheduler.
-    #[arg(long, conflicts_with = "name")]
+    #[arg(long)]
     bench: bool,
-    /// Run only the tests whose name contains this.
+    /// Run only the tests or benchmarks whose name contains this.
     name: Option<String>,
 }
 
@@ -61,16 +81,17 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let folder = target.join(format!("e2e/run-{}", std::process::id()));
     let setup = Setup { tools, allotter, folder };
 
-    let outcome = if options.bench { bench::run(&setup) } else { test(&setup, options) };
+    let wanted = options.name.as_deref().unwrap_or_default();
+    let outcome = if options.bench { bench::run(&setup, wanted) } else { test(&setup, wanted) };
     outcome.with_context(|| format!("failed, with logs in {}", setup.folder.display()))?;
     Ok(fs::remove_dir_all(&setup.folder)?)
 }
 
-fn test(setup: &Setup, options: &Options) -> Result<()> {
-    let wanted = options.name.as_deref().unwrap_or_default();
+fn test(setup: &Setup, wanted: &str) -> Result<()> {
     let chosen: Vec<_> = SCENARIOS.iter().filter(|(name, _)| name.contains(wanted)).collect();
     ensure!(!chosen.is_empty(), "no test's name contains {wanted:?}");
     let mut plane = ControlPlane::start(setup)?;
+    let _controllers = plane.controllers()?;
     for &(name, scenario) in chosen {
         let began = Instant::now();
         scenario(&mut plane).and_then(|()| plane.clear()).context(name)?;

@@ -8,6 +8,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use ureq::tls::TlsConfig;
+
+use super::client::agent;
 
 /// Only a failure waits this long, so it can allow for a very slow machine.
 pub(super) const PATIENCE: Duration = Duration::from_mins(3);
@@ -44,10 +47,10 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// With an empty environment, it knows of no cluster or proxy but what its flags say.
+    /// `command` should have its environment cleared, so that it knows of no cluster or proxy but what its flags say.
     pub(super) fn start(command: &mut Command, log: PathBuf) -> Result<Self> {
         let file = File::create(&log)?;
-        command.env_clear().stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         Ok(Self {
             child: command.spawn().with_context(|| format!("cannot start {command:?}"))?,
             log,
@@ -70,6 +73,18 @@ impl Process {
             let log = self.log()?;
             let mut lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
             Ok(lines.find_map(|line| line.strip_prefix(start)).map(str::to_owned))
+        })
+    }
+
+    /// Expects `line` on a page of `--listen`.
+    pub(super) fn expect_page(&mut self, page: &str, line: &str) -> Result<()> {
+        let (url, agent) = (
+            format!("http://{}/{page}", self.wait_for_line("listening on ")?),
+            agent(TlsConfig::default()),
+        );
+        wait_for(&format!("{line:?} in /{page}"), || {
+            let text = agent.get(&url).call()?.body_mut().read_to_string()?;
+            Ok(text.lines().any(|one| one == line).then_some(()))
         })
     }
 

@@ -1,14 +1,10 @@
-//! Kubernetes' rules, and what Allotter adds to them.
+//! Kubernetes' own rules.
 
-use std::fs;
+use anyhow::{Result, ensure};
+use serde_json::json;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
-
-use super::client::Client;
 use super::control_plane::ControlPlane;
-use super::objects::{NODES, PODS, container, node, node_of, pod, with};
-use super::process::wait_for;
+use super::objects::{NODES, PODS, container, gpu_pod, node, node_of, path_of, pod, with};
 
 pub(super) fn requests(plane: &mut ControlPlane) -> Result<()> {
     let scheduler = plane.scheduler("")?;
@@ -100,12 +96,14 @@ pub(super) fn constraints(plane: &mut ControlPlane) -> Result<()> {
         "8 asked, 0 available; nodes ruled out: 1 cordoned, 1 tainted with team",
     )?;
     admin.expect_waiting("same-port", "1 with its host port in use")?;
-    admin.expect_waiting("sociable", "does not implement required podAffinity")?;
-    wait_for("an event that names the constraint", || {
-        let events = admin.list("/api/v1/events?fieldSelector=involvedObject.name%3Dsociable")?;
-        let names_it = |event: &Value| event["message"].to_string().contains("podAffinity");
-        Ok(events.iter().any(names_it).then_some(()))
-    })?;
+    admin.expect_waiting(
+        "sociable",
+        "Refused: this scheduler does not implement required podAffinity",
+    )?;
+    admin.expect_event("sociable", "FailedScheduling", "podAffinity")?;
+    admin.expect_event("high", "Scheduled", "bound default/high to plain")?;
+    admin.submit([gpu_pod("wordy", 1, &format!("class={}", "x".repeat(100_000)))])?;
+    admin.expect_waiting("wordy", &format!("is \"{}\"..., not guaranteed", "x".repeat(64)))?;
 
     ensure!(node_of(&admin.pod("gated")?).is_none(), "a gated pod is bound");
     admin.patch(&format!("{PODS}/gated"), &json!({"spec": {"schedulingGates": null}}))?;
@@ -129,111 +127,36 @@ pub(super) fn dry_run(plane: &mut ControlPlane) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn gang(plane: &mut ControlPlane) -> Result<()> {
-    let scheduler = plane.scheduler("")?;
-    let admin = &plane.admin;
-    let member = |name, cpu| {
-        let gang = json!({"allotter/gang": "ring", "allotter/gang-size": "3"});
-        with(pod(name, cpu), "metadata.annotations", gang)
-    };
-    admin.add(NODES, [node("large", "7")])?;
-    admin.add(PODS, [member("a", "4"), member("b", "3")])?;
-    admin.expect_waiting("a", "has fewer than 3 pods")?;
-    admin.add(PODS, [member("c", "2")])?;
-    ["a", "b", "c"].into_iter().try_for_each(|name| admin.expect_waiting(name, "only 2 of"))?;
-    admin.add(NODES, [node("small", "2")])?;
-    for (name, node) in [("a", "large"), ("b", "large"), ("c", "small")] {
-        admin.expect_bound(name, node)?;
-    }
-    scheduler.stop()
-}
-
-fn gpu_pod(name: &str, gpus: u32, annotations: Value) -> Value {
-    let main = with(container("main", "100m"), "resources.limits", json!({"nvidia.com/gpu": gpus}));
-    with(
-        with(pod(name, "0"), "spec.containers", json!([main])),
-        "metadata.annotations",
-        annotations,
-    )
-}
-
-fn borrower(name: &str, gpus: u32, node: &str) -> Value {
-    let pod = gpu_pod(name, gpus, json!({"allotter/class": "opportunistic"}));
-    with(pod, "spec.nodeSelector", json!({"kubernetes.io/hostname": node}))
-}
-
-/// The names of the terminating pods.
-fn evicted(admin: &Client) -> Result<Vec<String>> {
-    let pods = admin.list(PODS)?;
-    let evicted = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
-    Ok(evicted.filter_map(|pod| pod["metadata"]["name"].as_str().map(str::to_owned)).collect())
-}
-
-pub(super) fn reservation(plane: &mut ControlPlane) -> Result<()> {
-    let admin = &plane.admin;
-    admin.add(NODES, [node("a", "8"), node("b", "8")])?;
-    let borrowers = (0..8).map(|index| {
-        let node = ["a", "b"][index % 2];
-        with(borrower(&format!("spot-{index}"), 1, node), "spec.nodeName", json!(node))
-    });
-    admin.add(PODS, borrowers)?;
-    let owner = |name, gpus| {
-        let pod = gpu_pod(name, gpus, json!({"allotter/reservation": "soon"}));
-        with(pod, "spec.activeDeadlineSeconds", json!(600))
-    };
-    admin
-        .add(PODS, [owner("owner-1", 3), owner("owner-2", 2), gpu_pod("endless", 3, json!({}))])?;
-
-    // A slow start only shortens the time for which it is closed; nothing below depends on that.
-    let opens = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 5)?;
-    let file = format!(
-        "[[reservation]]\nid = 'soon'\nresources.gpu = 6\nstart = '{opens}'\nduration = '2h'"
-    );
-    fs::write(plane.folder.join("soon.toml"), file)?;
-    let scheduler = plane.scheduler("--reservations=soon.toml")?;
-    let admin = &plane.admin;
-    let victims = wait_for("five evictions", || {
-        let victims = evicted(admin)?;
-        ensure!(victims.is_empty() || jiff::Timestamp::now() >= opens, "{victims:?} went early");
-        Ok(Some(victims).filter(|victims| victims.len() >= 5))
-    })?;
-    admin.expect_waiting("endless", "counts as endless")?;
-    admin.expect_waiting("owner-1", "once opportunistic pods have left")?;
-    admin.expect_waiting("owner-2", "once opportunistic pods have left")?;
-
-    let nominee = |name| {
-        let node = admin.pod(name)?["status"]["nominatedNodeName"].as_str().map(str::to_owned);
-        node.context("no node is nominated").map(|node| (name, node))
-    };
-    let promises = [nominee("owner-1")?, nominee("owner-2")?];
-    victims.iter().try_for_each(|name| admin.delete(&format!("{PODS}/{name}")))?;
-    promises.iter().try_for_each(|(name, node)| admin.expect_bound(name, node))?;
-    scheduler.stop()?;
-    let more = evicted(admin)?;
-    ensure!(victims.len() == 5 && more.is_empty(), "for five GPUs, {victims:?} and {more:?} went");
-    Ok(())
-}
-
-pub(super) fn disruption_budget(plane: &mut ControlPlane) -> Result<()> {
+pub(super) fn resize(plane: &mut ControlPlane) -> Result<()> {
     let scheduler = plane.scheduler("")?;
     let admin = &plane.admin;
     admin.add(NODES, [node("only", "8")])?;
-    let labels = json!({"kept": "yes"});
-    let budget = json!({"metadata": {"name": "kept"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}});
-    admin.create("/apis/policy/v1/namespaces/default/poddisruptionbudgets", &budget)?;
-    for (name, labels) in [("older", json!({})), ("newer", labels)] {
-        admin.add(PODS, [with(borrower(name, 2, "only"), "metadata.labels", labels)])?;
-        admin.expect_bound(name, "only")?;
-        // Budgets do not protect pending pods.
-        let running =
-            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        admin.patch(&format!("{PODS}/{name}/status"), &json!({"status": running}))?;
-    }
-    admin.add(PODS, [gpu_pod("urgent", 2, json!({}))])?;
-    let victims =
-        wait_for("an eviction", || Ok(Some(evicted(admin)?).filter(|all| !all.is_empty())))?;
-    ensure!(victims == ["older"], "{victims:?} were evicted");
-    admin.delete(&format!("{PODS}/older"))?;
-    admin.expect_bound("urgent", "only")?;
+    let sizes = |cpus: [&str; 2]| json!([container("a", cpus[0]), container("b", cpus[1])]);
+    let in_force = |cpus: [&str; 2]| {
+        let status = |name, cpu| {
+            with(container(name, cpu), "allocatedResources", json!({"cpu": cpu, "memory": "1Gi"}))
+        };
+        admin.set_status(
+            "old",
+            &json!({"containerStatuses": [status("a", cpus[0]), status("b", cpus[1])]}),
+        )
+    };
+    let ask = |cpus| {
+        admin.patch(
+            &format!("{}/resize", path_of("old")),
+            &json!({"spec": {"containers": sizes(cpus)}}),
+        )
+    };
+    admin.run(with(pod("old", "0"), "spec.containers", sizes(["4", "1"])), "only")?;
+    in_force(["4", "1"])?;
+
+    // CPU that moves from one container to the other counts once.
+    ask(["1", "4"])?;
+    admin.run(pod("beside", "3"), "only")?;
+    ask(["1", "1"])?;
+    admin.submit([pod("after", "3")])?;
+    admin.expect_waiting("after", "3 asked, 0 available")?;
+    in_force(["1", "1"])?;
+    admin.expect_bound("after", "only")?;
     scheduler.stop()
 }

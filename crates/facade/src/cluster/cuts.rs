@@ -7,7 +7,11 @@ use resource_types::{Interval, Resource, Span};
 use rle_plan::{Eviction, Plan, Reservation, ReservationId};
 
 use super::Cluster;
+#[cfg(feature = "config")]
+use super::pins::Pin;
 use super::reservations::update;
+#[cfg(feature = "config")]
+use crate::request::NodeSet;
 
 /// A reservation that has ended can be looked up for at least so long, unless the past gets in the way.
 const REMEMBERED_FOR: Span = Span::WEEK;
@@ -17,6 +21,34 @@ impl Cluster {
     /// [shrank](Self::update_node), oldest first.
     pub fn cut_reservations(&self) -> impl Iterator<Item = ReservationId> {
         self.pool.plan.iter().map(|(id, _)| id).filter(|&id| self.is_cut(id))
+    }
+
+    /// Records a reservation whatever work runs, cut to what fits. If it pins, `nodes` are those that are there, and none of them
+    /// may be pinned at its times; it gets the `absent` hosts when they join.
+    #[cfg(feature = "config")]
+    pub(crate) fn adopt_reservation(
+        &mut self,
+        asked: &Reservation,
+        nodes: NodeSet,
+        absent: &[&str],
+    ) -> Result<ReservationId, rle_plan::ReserveError> {
+        let id = self.pool.plan.reserve(asked.resized(Resource::ZERO))?;
+        if nodes.is_empty() && absent.is_empty() {
+            self.pool.cuts.insert(id, asked.clone());
+        } else {
+            let repinned = self
+                .pins
+                .with(id, asked, nodes.iter(), self.now)
+                .expect("the nodes are not pinned");
+            self.pins.set(
+                id,
+                Pin { nodes, absent: absent.iter().map(|&host| host.into()).collect() },
+                repinned,
+            );
+        }
+        self.share_out();
+        self.note_plan_change((id, asked));
+        Ok(id)
     }
 
     pub(crate) fn is_cut(&self, id: ReservationId) -> bool {

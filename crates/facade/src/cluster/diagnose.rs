@@ -60,6 +60,7 @@ impl Cluster {
         if let Err(never) = self.check(request) {
             return never;
         }
+        let class = if request.may_preempt() { request.class() } else { Class::Opportunistic };
         let pooled_from = match request.tier() {
             Tier::Opportunistic => None,
             Tier::Reserved => self.first_opening(request).ok(),
@@ -76,17 +77,14 @@ impl Cluster {
         };
         let gaps = self
             .eligible_nodes(request)
-            .filter(|node| {
-                node.room_for(request.class()).is_some_and(|room| node.could_use(room, request))
-            })
+            .filter(|node| node.room_for(class).is_some_and(|room| node.could_use(room, request)))
             .filter(|node| !self.is_usable(node.id(), request, commitment.as_ref()))
             .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
         }
-        let rooms = self
-            .eligible_nodes(request)
-            .filter_map(|node| Some((node, node.room_for(request.class())?)));
+        let rooms =
+            self.eligible_nodes(request).filter_map(|node| Some((node, node.room_for(class)?)));
         Refusal::not_now(shortage(request, &rooms.collect::<Vec<_>>()), pooled_from)
     }
 

@@ -71,7 +71,10 @@ impl Cluster {
         among: Option<&[NodeId]>,
         access: impl Fn(NodeId) -> Access,
     ) -> Option<Proposal> {
-        if !self.has_amounts_for(request) || self.check_form(request).is_err() {
+        if !self.has_amounts_for(request)
+            || self.check_form(request).is_err()
+            || self.awaits_limit(request)
+        {
             return None;
         }
         let commitment = self.admissible_commitment(request).ok()?;
@@ -95,7 +98,10 @@ impl Cluster {
         if let Some(sites) = sites {
             return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
         }
-        if request.class() == Class::Opportunistic || fleet.free() == fleet.reclaimable() {
+        if request.class() == Class::Opportunistic
+            || !request.may_preempt()
+            || fleet.free() == fleet.reclaimable()
+        {
             return None;
         }
         self.displace(Query { reach: Reach::Reclaimable, ..query }, placement)
@@ -104,7 +110,9 @@ impl Cluster {
     /// Proposes a guaranteed job at just these sites, which are in order of node.
     pub(crate) fn try_propose_at(&self, request: &Request, sites: &Sites) -> Option<Proposal> {
         let commitment = self.admissible_commitment(request).ok()?;
-        if !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref())) {
+        if self.awaits_limit(request)
+            || !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref()))
+        {
             return None;
         }
         if self.check_sites(request, sites, |node| node.free().cloned()).is_ok() {
@@ -114,7 +122,13 @@ impl Cluster {
                 victims: Vec::new(),
             });
         }
-        self.displace_at(request, sites)
+        request.may_preempt().then(|| self.displace_at(request, sites))?
+    }
+
+    /// Whether the job would have to preempt to get under its tenant's limits, and may not.
+    #[inline]
+    fn awaits_limit(&self, request: &Request) -> bool {
+        !request.may_preempt() && self.passed_limit(request).is_some()
     }
 
     /// Whether the job's reservation is a pooled one that has room for it now.

@@ -1,5 +1,7 @@
 //! The tenants file. docs/tenants.md describes it.
 
+use std::collections::BTreeMap;
+
 use resource_types::{Kind, Schema};
 
 use super::error::{ConfigError, Result};
@@ -32,6 +34,7 @@ const RULES: &[(&str, Rule)] =
 pub fn parse_tenants(text: &str, schema: &Schema) -> Result<Tenants> {
     read_document(text, |root| {
         root.allow(&["half_life", "preempt", "tenant"])?;
+        namespaces(root)?;
         let entries = root.list("tenant").into_iter().map(|entry| {
             let table = entry.table()?;
             let name = table.require("name")?.name()?;
@@ -58,8 +61,38 @@ pub fn parse_tenants(text: &str, schema: &Schema) -> Result<Tenants> {
     })
 }
 
+/// Reads from a tenants file the Kubernetes namespaces that its entries list, each with its tenant.
+///
+/// # Errors
+///
+/// Reports a namespace that is listed twice, or is no valid name.
+pub fn parse_namespaces(text: &str) -> Result<BTreeMap<String, String>> {
+    read_document(text, namespaces)
+}
+
+fn namespaces(root: &Fields<'_>) -> Result<BTreeMap<String, String>> {
+    let mut tenants = BTreeMap::new();
+    for entry in root.list("tenant") {
+        let table = entry.table()?;
+        let tenant = table.require("name")?.name()?;
+        for field in table.named(format_args!("tenant {tenant:?}")).list("namespaces") {
+            let name = field.name()?;
+            if !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+                return Err(field.error(format_args!(
+                    "{name:?} is not a namespace, which has lower-case letters, digits and `-`"
+                )));
+            } else if let Some(other) = tenants.insert(name.clone(), tenant.clone()) {
+                return Err(
+                    field.error(format_args!("{name:?} already belongs to tenant {other:?}"))
+                );
+            }
+        }
+    }
+    Ok(tenants)
+}
+
 fn tenant(name: &str, table: &Fields<'_>, schema: &Schema) -> Result<Tenant> {
-    table.allow(&["name", "parent", "weight", "guarantee", "limit", "max_jobs"])?;
+    table.allow(&["name", "parent", "weight", "guarantee", "limit", "max_jobs", "namespaces"])?;
     let amounts = |key| -> Result<Vec<(Kind, u64)>> {
         table.get(key).map_or(Ok(Vec::new()), |field| field.amounts_or(schema, ""))
     };

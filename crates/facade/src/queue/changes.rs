@@ -1,12 +1,12 @@
-//! Changing a job's priority or time limit, whether it waits or runs.
+//! Changing a job that waits, or the priority or time limit of one that runs.
 
 use resource_types::Span;
 
 use super::Queue;
 use super::parking::may_wait;
 use super::waiting::Waiting;
-use crate::cluster::{Cluster, FAR, TimeLimitError, UnknownJob};
-use crate::request::JobId;
+use crate::cluster::{Cluster, FAR, Refusal, TimeLimitError, UnknownJob};
+use crate::request::{JobId, Request};
 
 impl Queue {
     /// Changes the priority of a job that waits here or has been placed on `cluster`. A waiting job keeps its place
@@ -63,6 +63,27 @@ impl Queue {
             }
             _ if limit == old.request.time_limit() => {}
             _ => self.replace(new, cluster),
+        }
+        Ok(())
+    }
+
+    /// Puts `request` in place of the waiting job with its id, or [pushes](Self::push) it if there is none. The job keeps its
+    /// place among its equals. If only its eligible or preferred nodes change it keeps its turn too, and a booking on nodes that it
+    /// may still use. It costs a [`Cluster::check`], and O(log n).
+    ///
+    /// # Errors
+    ///
+    /// As for [`push`](Self::push). The old request then goes on waiting.
+    pub fn update(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
+        let Some(old) = self.find(request.job()) else { return self.push(request, cluster) };
+        cluster.check(&request)?;
+        let is_alike = old.request.clone().anywhere() == request.clone().anywhere();
+        let (id, new) = (request.job(), old.afresh(request, self.order.as_ref()));
+        if is_alike {
+            self.replace(new, cluster);
+        } else {
+            self.remove(id);
+            self.add(new);
         }
         Ok(())
     }

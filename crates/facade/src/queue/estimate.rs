@@ -91,6 +91,16 @@ impl Queue {
     ) -> impl Iterator<Item = (JobId, Estimate)> + use<> {
         Rehearsal::new(self.clone(), cluster, placement)
     }
+
+    /// The same, but it plays no further than `horizon`, and calls the jobs that still wait then [`Estimate::Indefinite`].
+    pub fn estimates_until(
+        &self,
+        horizon: Time,
+        cluster: &Cluster,
+        placement: &Placement,
+    ) -> impl Iterator<Item = (JobId, Estimate)> + use<> {
+        Rehearsal { horizon, ..Rehearsal::new(self.clone(), cluster, placement) }
+    }
 }
 
 struct Rehearsal {
@@ -104,6 +114,7 @@ struct Rehearsal {
     ends: BinaryHeap<Reverse<(Time, JobId)>>,
     /// When the queue is next scheduled, if ever.
     next: Option<Time>,
+    horizon: Time,
     idle_wakes: usize,
     /// When the last reservation that a job waits for first opens.
     last_opening: Option<Time>,
@@ -128,6 +139,7 @@ impl Rehearsal {
             placement: placement.fresh(),
             ready: VecDeque::new(),
             next: Some(now),
+            horizon: Time::MAX,
             idle_wakes: 0,
         }
     }
@@ -200,7 +212,7 @@ impl Iterator for Rehearsal {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() && !self.open.is_empty() {
-            if let Some(now) = self.next {
+            if let Some(now) = self.next.filter(|&next| next <= self.horizon) {
                 self.step(now);
             } else {
                 let mut left: Vec<_> = self.open.drain().collect();

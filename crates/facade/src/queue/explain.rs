@@ -83,7 +83,13 @@ impl Queue {
     fn excess<'a>(&self, waiting: &Waiting, cluster: &'a Cluster) -> Option<(&'a str, Excess)> {
         let (turns, accounts) =
             self.backlog_of(waiting.request.tier()).turns(cluster).zip(cluster.accounts())?;
-        turns.excess(waiting, accounts).map(|(tenant, excess)| (&*accounts[tenant].name, excess))
+        // Opportunistic work counts only against a job that may not preempt it.
+        let beside_all =
+            || accounts.excess(waiting.account?, &waiting.request, |id| accounts[id].usage.clone());
+        let excess = turns
+            .excess(waiting, accounts)
+            .or_else(|| (!waiting.request.may_preempt()).then(beside_all)?);
+        excess.map(|(tenant, excess)| (&*accounts[tenant].name, excess))
     }
 
     /// The booked job that `proposal` would run into first, and when that is due.

@@ -30,6 +30,8 @@ pub(super) struct WaitLists {
     pub(super) groups: Vec<Group>,
     /// The jobs of reservations that are not owed room, by group and limit.
     pub(super) not_owed: BTreeMap<(usize, Span), BTreeSet<JobKey>>,
+    /// How many jobs may not preempt.
+    pub(super) never_preempting: usize,
     /// For each node, its lanes, and whether it is among each one's `gained`.
     lanes_of: NodeMap<SmallVec<[(usize, bool); 2]>>,
     lane_numbers: HashMap<LaneKey, usize>,
@@ -169,6 +171,7 @@ impl WaitLists {
     /// The job's booking, if it has one, is not entered.
     pub(super) fn file(&mut self, job: Waiting, cluster: &Cluster) -> JobKey {
         let number = self.group_of(&job.request, cluster);
+        self.never_preempting += usize::from(!job.request.may_preempt());
         let group = &mut self.groups[number];
         let lane = &mut self.lanes[group.lane];
         let key = self.jobs.insert_with_key(|key| {
@@ -198,6 +201,7 @@ impl WaitLists {
     pub(super) fn remove(&mut self, key: JobKey) -> Waiting {
         let Filed { job, lane, group, .. } = self.jobs.remove(key).expect("the job was looked up");
         self.keys.remove(&job.request.job());
+        self.never_preempting -= usize::from(!job.request.may_preempt());
         if let Entry::Occupied(mut keys) = self.not_owed.entry((group, job.request.time_limit())) {
             keys.get_mut().remove(&key);
             if keys.get().is_empty() {

@@ -189,16 +189,31 @@ impl Queue {
     /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
     /// on those nodes. Making or moving a booking looks at each node that the job could use.
     pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
-        self.schedule_through(None, cluster, placement);
+        self.schedule_through(None, &mut |_| true, cluster, placement);
+    }
+
+    /// Like [`schedule`](Self::schedule), but it shows `goes_on` each job as it is placed, and stops once that says no.
+    /// So a caller can bound a pass, or take in what a start changes before the next.
+    ///
+    /// Returns false if it has stopped. Schedule again soon, as bookings hold up nobody until then; that pass goes on in the same
+    /// order, and looks at every shape of job once more.
+    pub fn schedule_while(
+        &mut self,
+        cluster: &mut Cluster,
+        placement: &mut Placement,
+        mut goes_on: impl FnMut(JobId) -> bool,
+    ) -> bool {
+        self.schedule_through(None, &mut goes_on, cluster, placement)
     }
 
     /// The gate is for `easy` with no tenants.
     pub(crate) fn schedule_through(
         &mut self,
         gate: Option<&mut (dyn Gate + 'static)>,
+        goes_on: &mut dyn FnMut(JobId) -> bool,
         cluster: &mut Cluster,
         placement: &mut Placement,
-    ) {
+    ) -> bool {
         self.unpark(cluster);
         if self.guaranteed.may_have_missed_reservations(cluster) {
             let never = |job: &Waiting| {
@@ -207,7 +222,14 @@ impl Queue {
             let gone = self.guaranteed.extract(never);
             self.refuse(gone, cluster);
         }
-        let pass = &mut Pass { gate, cluster, placement, decisions: &mut self.decisions };
+        let pass = &mut Pass {
+            gate,
+            goes_on,
+            is_stopped: false,
+            cluster,
+            placement,
+            decisions: &mut self.decisions,
+        };
         self.guaranteed.serve(pass);
         loop {
             self.in_order.serve(pass);
@@ -219,7 +241,7 @@ impl Queue {
                 || self.in_order.len() == 0
                 || pass.cluster.tenants().is_none()
             {
-                break;
+                return !pass.is_stopped;
             }
         }
     }

@@ -17,6 +17,9 @@ pub(crate) trait Gate {
 
 pub(super) struct Pass<'a> {
     pub(super) gate: Option<&'a mut (dyn Gate + 'static)>,
+    /// Hears of each job that is placed.
+    pub(super) goes_on: &'a mut dyn FnMut(JobId) -> bool,
+    pub(super) is_stopped: bool,
     pub(super) cluster: &'a mut Cluster,
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
@@ -70,6 +73,7 @@ impl Pass<'_> {
         if let Some(gate) = self.gate.as_mut().filter(|_| is_placed) {
             gate.started(job);
         }
+        self.is_stopped |= is_placed && !(self.goes_on)(job);
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },
             Err(refusal) => Decision::Refused { job, refusal },

@@ -38,7 +38,8 @@ pub(super) enum Standing {
     Booked(Hold),
     /// Others hold even the far future of its nodes, or all of the backlog's window. It counts towards the depth all the same.
     BehindOthers,
-    /// It needs nodes that are out of service or always pinned, or its reservation has no time left for it.
+    /// It needs nodes that are out of service or always pinned, or its reservation has no time left for it, or opportunistic work
+    /// that it may not preempt is in its way.
     /// It holds up nobody. Unless nodes or reservations change, no search can succeed before `retry`.
     Nowhere {
         retry: Time,

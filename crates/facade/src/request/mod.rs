@@ -104,6 +104,8 @@ pub struct Request {
     limit: Span,
     priority: i32,
     class: Class,
+    may_preempt: bool,
+    is_protected: bool,
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
@@ -130,6 +132,7 @@ struct Levels {
 pub(crate) struct Shape {
     parts: Parts,
     levels: Option<Arc<Levels>>,
+    may_preempt: bool,
 }
 
 impl Request {
@@ -149,6 +152,8 @@ impl Request {
             limit: Span::MAX,
             priority: 0,
             class: Class::Guaranteed,
+            may_preempt: true,
+            is_protected: false,
             reservation: None,
             eligible: None,
             preferred: None,
@@ -242,6 +247,19 @@ impl Request {
     #[must_use]
     pub fn with_class(self, class: Class) -> Self {
         Self { class, ..self }
+    }
+
+    /// It waits for free room, and takes none from other work, not even opportunistic. While only that is in its way, it
+    /// has no booking and holds up nobody.
+    #[must_use]
+    pub fn never_preempting(self) -> Self {
+        Self { may_preempt: false, ..self }
+    }
+
+    /// If it is guaranteed, no [tenant](crate::tenants) may preempt it. It still counts as its own tenant's use.
+    #[must_use]
+    pub fn protected(self) -> Self {
+        Self { is_protected: true, ..self }
     }
 
     /// Guaranteed work starts only while `reservation` is open, and draws on it. If a pooled one had room for
@@ -348,6 +366,16 @@ impl Request {
         self.class
     }
 
+    /// False if it is [never preempting](Self::never_preempting).
+    pub fn may_preempt(&self) -> bool {
+        self.may_preempt
+    }
+
+    /// Whether it is [protected](Self::protected).
+    pub fn is_protected(&self) -> bool {
+        self.is_protected
+    }
+
     /// Its class and reservation taken together.
     pub fn tier(&self) -> Tier {
         match (self.class, self.reservation) {
@@ -406,7 +434,11 @@ impl Request {
     }
 
     pub(crate) fn shape(&self) -> Shape {
-        Shape { parts: self.parts.clone(), levels: self.levels.clone() }
+        Shape {
+            parts: self.parts.clone(),
+            levels: self.levels.clone(),
+            may_preempt: self.may_preempt,
+        }
     }
 
     #[inline]
@@ -460,6 +492,11 @@ impl Request {
 
     pub(crate) fn prefers(&self, node: opportunistic::NodeId) -> bool {
         self.preferred.as_ref().is_some_and(|nodes| nodes.contains(node))
+    }
+
+    /// The same job on any nodes.
+    pub(crate) fn anywhere(self) -> Self {
+        Self { eligible: None, preferred: None, ..self.map_parts(Part::anywhere) }
     }
 
     /// The same job as ordinary guaranteed work.

@@ -181,6 +181,10 @@ impl Part {
         if self.is_apart { 1 } else { self.count }
     }
 
+    pub(super) fn anywhere(self) -> Self {
+        Self { eligible: None, ..self }
+    }
+
     /// One container on any node, which is all that decides a node's score.
     pub(crate) fn alone(&self) -> Self {
         Self { count: 1, is_apart: false, eligible: None, ..self.clone() }

@@ -55,8 +55,10 @@ impl Accounts {
         let is_urgent =
             self[tenant].kept_jobs.last().is_some_and(|&(least, _)| least > request.priority());
         let priority = (rules.preempts_by_priority() && is_urgent).then(|| request.priority());
-        (request.tier() == Tier::Guaranteed && (guarantor.is_some() || priority.is_some()))
-            .then_some(Rights { accounts: self, tenant, request, guarantor, priority })
+        (request.tier() == Tier::Guaranteed
+            && request.may_preempt()
+            && (guarantor.is_some() || priority.is_some()))
+        .then_some(Rights { accounts: self, tenant, request, guarantor, priority })
     }
 }
 

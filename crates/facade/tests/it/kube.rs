@@ -15,7 +15,9 @@ use crate::command::Folder;
 fn bad_input_stops_it_before_it_connects() {
     let early = "[[reservation]]\nid = 'a'\nresources.gpu = 1\nstart = '2027-03-01'\n\
         deadline = '2027-03-02'\nduration = '2d'";
-    let folder = Folder::new().with("r.toml", early).with("empty", "");
+    let twice =
+        "[[tenant]]\nname = 'a'\nnamespaces = ['x']\n[[tenant]]\nname = 'b'\nnamespaces = ['x']";
+    let folder = Folder::new().with("r.toml", early).with("t.toml", twice).with("empty", "");
     let cases = [
         ("", 1, "there is no --kubeconfig, and this is not inside a cluster"),
         ("--kubeconfig empty", 1, "error: empty: "),
@@ -24,6 +26,7 @@ fn bad_input_stops_it_before_it_connects() {
             1,
             "r.toml: line 1: reservation \"a\": the deadline is too early",
         ),
+        ("--tenants t.toml", 1, "t.toml: line 6: tenant \"b\": "),
         ("--scheduler-name a/b", 2, "lower-case letters"),
         ("--lease-duration 0", 2, "from a second to an hour"),
     ];
@@ -66,8 +69,7 @@ fn an_expired_watch_and_throttling_are_routine() {
                 has_expired = true;
                 (200, json!({"type": "ERROR", "object": {"status": "Failure", "code": 410}}))
             } else if has("watch=true") {
-                let mark =
-                    json!({"metadata": {"resourceVersion": "new"}, "spec": {"containers": null}});
+                let mark = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": "new"}, "spec": {"containers": null}});
                 (200, json!({"type": "BOOKMARK", "object": mark}))
             } else if has("/nodes") {
                 (200, list("new", json!([node])))
@@ -96,6 +98,6 @@ fn an_expired_watch_and_throttling_are_routine() {
     let seen: Vec<_> =
         (0..3).map_while(|_| binds.recv_timeout(Duration::from_mins(2)).ok()).collect();
     child.kill().and_then(|()| child.wait()).unwrap();
-    let bind = "POST /api/v1/namespaces/ns/pods/p/binding HTTP/1.1";
+    let bind = "POST /api/v1/namespaces/ns/pods/p/binding? HTTP/1.1";
     assert_eq!(seen, [429, 409, 201].map(|code| (bind.to_owned(), code)));
 }

@@ -159,6 +159,19 @@ mod file {
     }
 
     #[test]
+    fn a_live_cluster_adopts_cut_what_it_is_too_small_for() {
+        let file = after_the_first(
+            r#"{ id = "b", resources = { cpu = 8 }, start = "1970-01-02 10:00", duration = "2h" }"#,
+        );
+        let mut cluster = cluster([size(4, 0), size(4, 0)]);
+        assert!(file.reserve_on(&mut cluster.clone(), hour(0)).unwrap()[1].outcome().is_err());
+        let id = file.adopt_on(&mut cluster).unwrap()[1].reservation_id().unwrap();
+        assert_eq!(cluster.cut_reservations().collect::<Vec<_>>(), [id]);
+        cluster.add_node(allotter::NodeSpec::new("new", size(4, 0))).unwrap();
+        assert_eq!(cluster.cut_reservations().count(), 0);
+    }
+
+    #[test]
     fn an_entry_that_makes_no_sense_leaves_the_cluster_alone() {
         let file = after_the_first(
             r#"{ id = "b", resources = { cpu = 1 }, start = "1970-01-03", deadline = "1970-01-04", duration = "2d" }"#,

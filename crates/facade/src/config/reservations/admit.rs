@@ -120,10 +120,29 @@ impl Reservations {
     ///
     /// Fails if an entry turns out to make no sense, and then leaves `cluster` as it was.
     pub fn reserve_on(&self, cluster: &mut Cluster, origin: Time) -> Result<Vec<Admission<'_>>> {
+        self.admit_on(cluster, |planner, entry, trial| planner.reserve_on(entry, trial, origin))
+    }
+
+    /// Like [`reserve_on`](Self::reserve_on), for a live cluster whose time is Unix time, and which may have lost nodes or be
+    /// running work. Work that runs is not judged. An entry with fixed times that lacks capacity or nodes is admitted
+    /// [cut](Cluster::cut_reservations), as it would be had they left since.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reserve_on`](Self::reserve_on).
+    pub fn adopt_on(&self, cluster: &mut Cluster) -> Result<Vec<Admission<'_>>> {
+        self.admit_on(cluster, Planner::adopt_on)
+    }
+
+    fn admit_on<'a>(
+        &'a self,
+        cluster: &mut Cluster,
+        admit: impl Fn(&mut Planner<'a>, &'a Entry, &mut Cluster) -> Result<Outcome>,
+    ) -> Result<Vec<Admission<'a>>> {
         let mut planner = Planner::new(self, cluster.capacity().clone())?;
         let mut trial = cluster.clone();
         let admit = |entry| {
-            let outcome = planner.reserve_on(entry, &mut trial, origin)?;
+            let outcome = admit(&mut planner, entry, &mut trial)?;
             let reservation_id = outcome.as_ref().ok().map(|&(id, _)| id);
             Ok(Admission { entry, outcome: outcome.map(|(_, held)| held), reservation_id })
         };
@@ -231,6 +250,46 @@ impl<'a> Planner<'a> {
                 rejected(format!("the cluster is short of {shortfall}"))
             }
             Err(other) => rejected(other.to_string()),
+        }
+    }
+
+    fn adopt_on(&mut self, entry: &'a Entry, cluster: &mut Cluster) -> Result<Outcome> {
+        let find = |name: &'a String| Some((name.as_str(), cluster.find_node(name)?.id()));
+        let (nodes, absent) = nodes_on(entry, cluster).map_or_else(
+            |_| {
+                let absent = entry.nodes.iter().filter(|name| find(name).is_none());
+                (
+                    entry.nodes.iter().filter_map(find).collect(),
+                    absent.map(String::as_str).collect(),
+                )
+            },
+            |nodes| (nodes, Vec::new()),
+        );
+        let sizes =
+            nodes.iter().filter_map(|&(_, node)| Some(cluster.node(node)?.spec().capacity()));
+        let size = (!entry.nodes.is_empty()).then(|| sizes.sum::<Resource>());
+        let pinning = Pinning { pins: cluster.pins(), nodes: &nodes, origin: Time::ZERO };
+        let is_announced = |at| self.file.changes.iter().any(|change| change.during.contains(at));
+        let (asked, planned) = match (self.propose(entry, size.clone(), pinning)?, &entry.schedule)
+        {
+            (Ok(reservation), _) => (reservation.clone(), reservation),
+            (Err(Rejection { shortfall: Some(_), at: Some(at), .. }), Schedule::Fixed(fixed))
+                if !is_announced(at) =>
+            {
+                let asked = entry.owned(
+                    size.map_or_else(|| fixed.clone(), |size| fixed.resized(size)).without_zone(),
+                );
+                match self.check(entry, self.plan.cut_to_fit(&asked), pinning) {
+                    Ok(cut) => (asked, cut),
+                    Err(rejection) => return Ok(Err(rejection)),
+                }
+            }
+            (Err(rejection), _) => return Ok(Err(rejection)),
+        };
+        let nodes = nodes.into_iter().map(|(_, node)| node).collect();
+        match cluster.adopt_reservation(&asked, nodes, &absent) {
+            Ok(id) => self.enter(entry, &planned, Some(id)).map(|_| Ok((id, asked))),
+            Err(error) => Ok(Err(self.rejection(&error))),
         }
     }
 

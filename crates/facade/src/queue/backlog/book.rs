@@ -102,6 +102,9 @@ impl Backlog {
             self.lift(key);
         }
         for &key in waiting {
+            if pass.is_stopped {
+                break;
+            }
             let booking = &self.lists.jobs[key].job.booking;
             if !matches!(booking, Some(Standing::Nowhere { retry }) if *retry > pass.cluster.now())
             {
@@ -276,7 +279,14 @@ impl Backlog {
             }
             _ => self.propose(&job.request, &job.rank, None, pass).or_else(|| as_booked(pass)),
         };
-        let Some(proposal) = proposal else { return self.enter(key) };
+        let Some(proposal) = proposal else {
+            if job.request.may_preempt() || job.hold().is_none() {
+                return self.enter(key);
+            }
+            // Opportunistic work may be on its nodes, and need never leave.
+            let booking = self.search(key, pass.cluster);
+            return self.settle(key, booking, was_seen, pass);
+        };
         let is_as_booked = !self.future.books_whole_nodes
             && pass.cluster.job(job.request.job()).is_none()
             && job.hold().is_some_and(|hold| *hold.sites == *proposal.sites());
@@ -293,7 +303,12 @@ impl Backlog {
         let (request, nodes) = (&filed.job.request, &self.lists.lanes[filed.lane].nodes);
         let now = cluster.now();
         if let Some(hold) = self.future.earliest(cluster, request, nodes, now, FAR) {
-            if hold.start.saturating_since(now) <= self.window {
+            if hold.start <= now
+                && !request.may_preempt()
+                && cluster.try_propose_at(request, &hold.sites).is_none()
+            {
+                return Standing::Nowhere { retry: now };
+            } else if hold.start.saturating_since(now) <= self.window {
                 return Standing::Booked(hold);
             }
             let opens = hold.start.saturating_sub(self.window);

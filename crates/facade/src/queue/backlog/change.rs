@@ -1,7 +1,8 @@
-//! Changing a waiting job's priority or limit, so that it keeps what it has been promised.
+//! Changing a waiting job's priority, limit or nodes, so that it keeps what it has been promised.
 
 use super::{Backlog, Rule};
 use crate::cluster::Cluster;
+use crate::placement::Site;
 use crate::queue::waiting::{Standing, Waiting};
 
 impl Backlog {
@@ -21,7 +22,14 @@ impl Backlog {
         new.account = old.account.filter(|_| old.rank.turn().is_some());
         let (limit, is_entered) =
             (new.request.time_limit(), state.is_some_and(|(is_entered, _)| is_entered));
+        let is_moved = (old.request.eligible(), old.request.parts())
+            != (new.request.eligible(), new.request.parts());
+        let is_allowed = |site: &Site| {
+            new.request.allows(site.node()) && site.part_of(&new.request).allows(site.node())
+        };
         new.booking = match old.booking {
+            Some(Standing::Booked(ref hold)) if !hold.sites.iter().all(is_allowed) => None,
+            Some(Standing::Nowhere { .. } | Standing::BehindOthers) if is_moved => None,
             booking if limit == old.request.time_limit() => booking,
             Some(Standing::Booked(hold)) if is_entered => self
                 .future
@@ -45,6 +53,8 @@ impl Backlog {
         }
         if keeps_turn {
             self.unvisited.push(key);
+        } else {
+            self.has_gained_all |= is_moved;
         }
     }
 }

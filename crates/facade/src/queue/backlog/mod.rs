@@ -250,15 +250,20 @@ impl Backlog {
 
     /// Starts jobs from the front until one does not fit.
     fn serve_front(&mut self, pass: &mut Pass<'_>) {
-        while self.arrivals.front().is_some_and(|job| {
-            job.booking.is_none() && (!pass.admits(&job.request) || pass.place(&job.request))
-        }) {
+        while !pass.is_stopped
+            && self.arrivals.front().is_some_and(|job| {
+                job.booking.is_none() && (!pass.admits(&job.request) || pass.place(&job.request))
+            })
+        {
             self.arrivals.pop_front();
         }
     }
 
     /// Starts every job that may start, and books those that the rule says.
     pub(super) fn serve(&mut self, pass: &mut Pass<'_>) {
+        if pass.is_stopped {
+            return;
+        }
         self.is_unchecked = false;
         self.has_gained_all |=
             self.window_opens.take_if(|time| *time <= pass.cluster.now()).is_some();
@@ -280,6 +285,9 @@ impl Backlog {
             self.walk_until_settled(pass);
         } else {
             self.serve_tenants(pass);
+        }
+        if pass.is_stopped {
+            self.suspend();
         }
         if !self.lists.not_owed.is_empty() {
             self.note_who_is_owed(pass.cluster);
@@ -316,7 +324,7 @@ impl Backlog {
     }
 
     fn walk_until_settled(&mut self, pass: &mut Pass<'_>) {
-        while self.len() > 0 && self.prepare(pass) {
+        while !pass.is_stopped && self.len() > 0 && self.prepare(pass) {
             self.walk(pass);
             if self.news.freed.is_empty()
                 && self.unbooked.is_empty()

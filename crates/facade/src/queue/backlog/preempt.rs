@@ -23,7 +23,7 @@ impl Backlog {
     /// Returns whether a job has left.
     pub(super) fn preempt(&mut self, pass: &mut Pass<'_>) -> bool {
         let mut has_started = false;
-        while self.len() > 0 && self.preempts() {
+        while !pass.is_stopped && self.len() > 0 && self.preempts() {
             self.gather(pass.cluster);
             let Some((key, proposal)) = self.next_preemption(pass) else { break };
             let victims = proposal.victims().to_vec();

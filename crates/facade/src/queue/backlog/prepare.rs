@@ -114,11 +114,18 @@ impl Backlog {
             self.seen =
                 Some(Seen { time: cluster.now(), layout, membership, reservation_change: None });
         }
+        // Any opportunistic job that leaves may free room, or a limit, for a job that cannot take that from it.
+        let may_be_freed = self.lists.never_preempting > 0
+            && cluster
+                .fleet()
+                .changes(&mut self.mark)
+                .is_none_or(|mut nodes| nodes.next().is_some());
         if self.rule == Rule::Nobody {
             let changed = cluster.fleet().changes(&mut self.mark);
             return changed
                 .map(|nodes| self.news.freed.extend(nodes.map(|node| (node.id(), Time::MAX))))
-                .is_none();
+                .is_none()
+                || may_be_freed;
         }
         if has_layout_changed {
             self.lift_all();
@@ -134,7 +141,7 @@ impl Backlog {
             self.news.has_intruders = true;
         }
         self.future.catch_up(cluster, &mut self.news);
-        has_layout_changed
+        has_layout_changed || may_be_freed
     }
 
     fn file_arrivals(&mut self, cluster: &Cluster) {
@@ -254,6 +261,18 @@ impl Backlog {
         for key in far.filter(is_walked).collect::<Vec<_>>() {
             self.lift(key);
         }
+    }
+
+    /// Ends a walk early. The next looks at everything.
+    pub(super) fn suspend(&mut self) {
+        self.stops.clear();
+        self.to_wake.clear();
+        self.reset_lanes();
+        self.lists.groups.iter_mut().for_each(|group| group.next = None);
+        self.lists.lanes.iter_mut().for_each(|lane| lane.next_group = None);
+        self.lift_all();
+        self.has_gained_all = true;
+        self.news.has_intruders |= self.rule != Rule::Nobody && !self.lists.jobs.is_empty();
     }
 
     pub(super) fn reset_lanes(&mut self) {

@@ -39,7 +39,7 @@ impl Backlog {
     /// Returns the jobs of reservations that it has booked.
     pub(super) fn take_turns(&mut self, tier: Tier, pass: &mut Pass<'_>) -> Vec<JobKey> {
         let (mut refused, mut booked) = (Refused::new(), Vec::new());
-        loop {
+        while !pass.is_stopped {
             let known = self.freed_groups.len();
             self.settle_turns(pass.cluster);
             for group in &self.freed_groups[known..] {

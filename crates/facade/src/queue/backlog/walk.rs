@@ -16,11 +16,14 @@ use crate::request::{Request, Tier};
 impl Backlog {
     pub(super) fn walk(&mut self, pass: &mut Pass<'_>) {
         let (mut position, mut reserved) = (Rank::FRONT, Vec::new());
-        loop {
+        while !pass.is_stopped {
             let is_past_reserved =
                 || self.stops.peek().is_none_or(|Reverse((rank, ..))| rank.tier != Tier::Reserved);
             if !reserved.is_empty() && is_past_reserved() {
                 self.put_reserved_first(&std::mem::take(&mut reserved), pass);
+            }
+            if pass.is_stopped {
+                break;
             }
             while let Some(lane) = self.to_wake.pop() {
                 self.wake(lane, &position, pass);
@@ -76,7 +79,9 @@ impl Backlog {
         {
             return false;
         }
-        while let Some(job) = self.arrivals.pop_front() {
+        while !pass.is_stopped
+            && let Some(job) = self.arrivals.pop_front()
+        {
             if !pass.admits(&job.request) {
                 continue;
             }

@@ -90,7 +90,7 @@ impl Claimants {
                 self.cost += 4;
                 if accounts.rights(claimant.user, &lists.jobs[key].job.request).is_some() {
                     firsts.extend(self.hopeful(claimant, &lists.jobs[key], key));
-                } else if !may_reclaim {
+                } else if !may_reclaim && lists.jobs[key].job.request.may_preempt() {
                     // Nor does a less urgent job outrank anybody.
                     break;
                 }

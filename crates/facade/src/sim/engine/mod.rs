@@ -435,7 +435,7 @@ impl<'a> Engine<'a> {
 
     fn serve(&mut self) {
         let gate = self.slurm.as_deref_mut().and_then(Controller::gate);
-        self.queue.schedule_through(gate, &mut self.cluster, &mut self.placement);
+        self.queue.schedule_through(gate, &mut |_| true, &mut self.cluster, &mut self.placement);
         while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {

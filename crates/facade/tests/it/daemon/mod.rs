@@ -6,6 +6,7 @@ mod edits;
 mod estimates;
 mod memory;
 #[cfg(feature = "serde")]
+mod passes;
 mod restarts;
 #[cfg(feature = "serde")]
 mod stored;

@@ -79,6 +79,8 @@ fn a_bad_file_names_its_line() {
         "[[tenant]]\nname = 'a'\nlimit = 4",
         "[[tenant]]\nname = 'a'\nmax_jobs = -1",
         "[[tenant]]\nname = 'a'\nhalf_life = '7d'",
+        "[[tenant]]\nname = 'a'\nnamespaces = ['Team A']",
+        "[[tenant]]\nname = 'a'\nnamespaces = ['x']\n[[tenant]]\nname = 'b'\nnamespaces = ['x']",
         "[[tenant]]\nweight = 2",
         "[[tenants]]\nname = 'a'",
         "half_life = '0s'",

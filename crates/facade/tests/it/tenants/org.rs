@@ -109,7 +109,7 @@ impl Org {
         self.path(team).any(|team| team == ancestor)
     }
 
-    pub(super) fn without_preemption(self) -> Self {
+    pub(crate) fn without_preemption(self) -> Self {
         Self { reclaims: false, preempts_by_priority: false, ..self }
     }
 }

@@ -1,6 +1,7 @@
 //! `allotter kube`: a secondary scheduler for Kubernetes. docs/kubernetes.md describes it.
 
 mod api;
+mod files;
 mod lease;
 mod objects;
 mod scheduler;
@@ -10,21 +11,25 @@ mod watch;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use allotter::config::Reservations;
-use allotter::{Cluster, Span, Time};
+use allotter::Span;
+use allotter::queue::Policy;
 use anyhow::{Context, Result};
-use api::Api;
-use lease::Lease;
+use files::Files;
+use kube::Client;
+use lease::{Election, Tenure};
 use scheduler::Settings;
 use status::Status;
 use term::Term;
 use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::output::text;
 use crate::policies::PlacementName;
@@ -32,7 +37,7 @@ use crate::policies::PlacementName;
 const EXAMPLES: &str = "\
 Examples:
   allotter kube --kubeconfig ~/.kube/config --dry-run
-  allotter kube --reservations reservations.toml --listen 0.0.0.0:8080";
+  allotter kube --queue easy --tenants tenants.toml --reservations reservations.toml --listen 0.0.0.0:8080";
 
 /// Schedule pods on a Kubernetes cluster.
 #[derive(Debug, clap::Args)]
@@ -50,13 +55,21 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", default_value = "allotter", value_parser = parse_name)]
     scheduler_name: String,
 
+    /// fifo, greedy, easy or conservative, as in `allotter replay`.
+    #[arg(long, value_name = "QUEUE", default_value = "greedy")]
+    queue: Policy,
+
     /// How to choose a node.
     #[arg(long, ignore_case = true, default_value = "best-fit")]
     placement: PlacementName,
 
-    /// Keep the bookings in this file, as `allotter plan` reads it.
+    /// Keep the bookings in this file, as `allotter plan` reads it. It is read again when it changes.
     #[arg(long, value_name = "FILE.toml")]
     reservations: Option<PathBuf>,
+
+    /// Share the cluster among the teams in this file; a pod's is its namespace. It is read again when it changes.
+    #[arg(long, value_name = "FILE.toml")]
+    tenants: Option<PathBuf>,
 
     /// The extended resource that reservations and placement call `gpu`.
     #[arg(long, value_name = "NAME", default_value = "nvidia.com/gpu")]
@@ -76,70 +89,74 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let settings = Rc::new(Settings {
-        name: args.scheduler_name.clone(),
-        placement: args.placement,
-        gpu_resource: args.gpu_resource.clone(),
-        reservations: args.reservations.as_deref().map(read_reservations).transpose()?,
-    });
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve(args, &settings));
+    let files = Files::open(args.reservations.as_deref(), args.tenants.as_deref())?;
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    // The lease and the health checks have a thread of their own, which no pass can hold up.
+    let aside = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let outcome = runtime.block_on(serve(args, files, aside.handle()));
     // A name that is still being looked up must not hold up the exit.
     runtime.shutdown_background();
+    aside.shutdown_background();
     outcome
 }
 
-fn read_reservations(path: &Path) -> Result<Reservations> {
-    let file = crate::input::read_reservations(path)?;
-    // Some mistakes show only when an agent tries the entry.
-    let trial = file.reserve_on(&mut Cluster::new(file.schema().clone()), Time::ZERO);
-    trial.with_context(|| path.display().to_string())?;
-    Ok(file)
-}
-
-async fn serve(args: &Args, settings: &Rc<Settings>) -> Result<()> {
+async fn serve(args: &Args, mut files: Files, aside: &Handle) -> Result<()> {
     let mut stop = pin!(stop_signal()?);
-    let api = Api::new(args.kubeconfig.as_deref(), args.context.clone()).await?;
-    let status = Arc::new(Status::default());
+    let config = api::configure(args.kubeconfig.as_deref(), args.context.clone()).await?;
+    let (client, status) = (Client::try_from(config.clone())?, Arc::new(Status::new()));
     if let Some(address) = args.listen {
-        let listener = TcpListener::bind(address).await;
+        let listener = aside.spawn(TcpListener::bind(address)).await?;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         log(&format!("listening on {}", listener.local_addr()?));
-        tokio::spawn(Arc::clone(&status).serve(listener));
+        aside.spawn(Arc::clone(&status).serve(listener));
     }
-    let term = Term { api: &api, settings, status: &status, is_dry_run: args.dry_run };
+    let settings = Rc::new(Settings {
+        name: args.scheduler_name.clone(),
+        policy: args.queue,
+        placement: args.placement,
+        gpu_resource: args.gpu_resource.clone(),
+    });
+    let term =
+        Term { client: &client, settings: &settings, status: &status, is_dry_run: args.dry_run };
     if args.dry_run {
         log("dry run: these decisions are not carried out");
-        term.run(stop).await;
+        term.run(&mut files, || true, stop).await;
         return Ok(());
     }
 
-    let mut lease = Lease::new(api.clone(), &settings.name, args.lease_duration);
-    loop {
-        log(&format!("waiting for the lease {}/{}", api.namespace(), settings.name));
-        tokio::select! {
-            () = &mut stop => return Ok(()),
-            () = lease.acquire(&status) => log("leading"),
-        }
+    let own_client = aside.spawn(async { Client::try_from(config) }).await??;
+    let election = Election::new(own_client, &settings.name, args.lease_duration);
+    let ((sender, mut tenure), (resign, resigned)) =
+        (tokio::sync::watch::channel(None), oneshot::channel());
+    let (shared, current) = (Arc::clone(&status), tenure.clone());
+    let election = aside.spawn(async move { election.run(&shared, sender, resigned).await });
+    let is_valid = |tenure: &Tenure| tenure.is_some_and(|(_, until)| Instant::now() < until);
+    let releases = loop {
+        let began = tokio::select! {
+            biased;
+            () = &mut stop => break true,
+            won = tenure.wait_for(is_valid) => won?.map(|(began, _)| began),
+        };
+        log("leading");
         status.leader.set(1);
+        let is_same = |tenure: &Tenure| tenure.map(|(began, _)| began) == began;
+        let leads = || is_same(&current.borrow()) && is_valid(&current.borrow());
         let is_settled = tokio::select! {
             biased;
-            () = lease.hold() => None,
-            is_settled = term.run(stop.as_mut()) => Some(is_settled),
+            _ = tenure.wait_for(|tenure| !is_same(tenure)) => None,
+            is_settled = term.run(&mut files, leads, stop.as_mut()) => is_settled,
         };
-        match is_settled {
-            None => log("the lease is lost"),
-            Some(true) => break,
-            // A bind may yet land, so the next leader had better wait.
-            Some(false) => return Ok(()),
+
+        if let Some(is_settled) = is_settled {
+            break is_settled;
         }
         status.set_ready(false);
-        for gauge in [&status.leader, &status.nodes, &status.waiting] {
-            gauge.set(0);
-        }
-    }
-    lease.release().await;
-    Ok(())
+        status.leader.set(0);
+        status.show(None);
+    };
+    // If a bind may yet land, the lease is left to run out, so that the next leader waits.
+    resign.send(releases && current.borrow().is_some()).ok();
+    Ok(election.await?)
 }
 
 /// Once ready it stays so, as a lease can be lost while shutting down.

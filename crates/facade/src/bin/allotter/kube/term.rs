@@ -1,72 +1,106 @@
-//! One term as leader: watches in, requests out. Nothing is carried from one term to the next.
+//! One term as leader: watches in, requests out. Nothing but the files is carried from one term to the next.
 
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use allotter::Time;
+use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::mpsc;
-use tokio::task::{JoinSet, yield_now};
-use tokio::time::{sleep, timeout};
+use kube::Client;
+use prometheus_client::metrics::counter::Counter;
+use tokio::task::yield_now;
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
-use super::api::Api;
+use super::files::Files;
 use super::scheduler::{Action, Outcome, Scheduler, Settings, Verb};
 use super::status::Status;
-use super::{log, watch};
+use super::watch::Watch;
+use super::{api, log};
 use crate::output;
 
 /// Each request in flight has a connection of its own.
 const MOST_IN_FLIGHT: usize = 32;
 
-/// How many changes a watch may be ahead by.
-const BACKLOG: usize = 256;
+/// Conditions and events are sent only while fewer requests are in flight, so that they never hold up a bind.
+const REPORTS_BELOW: usize = 4;
 
 /// How long requests in flight get at shutdown. By default Kubernetes waits 30 seconds.
 const GRACE: Duration = Duration::from_secs(20);
+
+/// How often the files are looked at, and the gauges set.
+const TICK: Duration = Duration::from_secs(1);
 
 /// How many requests may be in flight. Throttling and outages halve it, and answers widen it again.
 struct Window(usize);
 
 pub(super) struct Term<'a> {
-    pub(super) api: &'a Api,
+    pub(super) client: &'a Client,
     pub(super) settings: &'a Rc<Settings>,
     pub(super) status: &'a Status,
     pub(super) is_dry_run: bool,
 }
 
 impl Term<'_> {
-    /// Schedules until `stop`. Returns whether every request has then been answered.
-    pub(super) async fn run(&self, mut stop: Pin<&mut impl Future<Output = ()>>) -> bool {
-        let ((node_sender, mut nodes), (pod_sender, mut pods)) =
-            (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let mut watches = JoinSet::new();
-        watches.spawn(watch::follow(self.api.clone(), node_sender));
-        watches.spawn(watch::follow(self.api.clone(), pod_sender));
-        let mut scheduler = Scheduler::new(Rc::clone(self.settings), now());
+    /// Schedules until `stop`, and sends nothing unless it still `leads`. Returns whether every request has then been answered, or
+    /// `None` if it has lost the lead.
+    pub(super) async fn run(
+        &self,
+        files: &mut Files,
+        leads: impl Fn() -> bool,
+        mut stop: Pin<&mut impl Future<Output = ()>>,
+    ) -> Option<bool> {
+        let (mut nodes, mut pods, mut jobs, mut budgets) =
+            (Watch::new(), Watch::new(), Watch::new(), Watch::new());
+        nodes.start(self.client, None, "");
+        // A gang counts its pods that have succeeded.
+        pods.start(self.client, Some("status.phase!=Failed"), "");
+        files.refresh();
+        let mut scheduler = Scheduler::new(Rc::clone(self.settings), files.rules(), now());
         // Not tasks of their own, so that none outlives the lease.
         let mut in_flight = FuturesUnordered::new();
-        let mut window = Window(MOST_IN_FLIGHT);
+        let (mut window, mut ticks) = (Window(MOST_IN_FLIGHT), interval(TICK));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         loop {
-            while let Ok(change) = nodes.try_recv() {
-                scheduler.handle_node(change);
-            }
-            while let Ok(change) = pods.try_recv() {
-                scheduler.handle_pod(change);
+            std::iter::from_fn(|| nodes.changes.try_recv().ok())
+                .for_each(|change| scheduler.handle_node(change));
+            std::iter::from_fn(|| pods.changes.try_recv().ok())
+                .for_each(|change| scheduler.handle_pod(change));
+            std::iter::from_fn(|| jobs.changes.try_recv().ok())
+                .for_each(|change| scheduler.handle_job(change));
+            std::iter::from_fn(|| budgets.changes.try_recv().ok())
+                .for_each(|change| scheduler.handle_budget(change));
+            if ticks.tick().now_or_never().is_some() {
+                self.tick(files, &mut scheduler);
             }
             let wake = scheduler.pass(now());
-            while let Some(notice) = scheduler.poll_notice() {
-                log(&notice);
+            if scheduler.wants_jobs() {
+                jobs.start(
+                    self.client,
+                    None,
+                    "a Job's activeDeadlineSeconds is not its pods' limit",
+                );
+            }
+            if scheduler.wants_budgets() {
+                budgets.start(
+                    self.client,
+                    None,
+                    "victims that share a budget may be evicted in part",
+                );
+            }
+            std::iter::from_fn(|| scheduler.poll_notice()).for_each(|notice| log(&notice));
+            if !leads() {
+                return None;
             }
             while in_flight.len() < window.0
-                && let Some(action) = scheduler.poll_action()
+                && let Some(action) = scheduler.poll_action().or_else(|| {
+                    (in_flight.len() < REPORTS_BELOW).then(|| scheduler.poll_report())?
+                })
             {
                 in_flight.push(self.perform(action));
             }
             self.status.set_ready(scheduler.is_in_sync());
-            self.status.nodes.set(scheduler.node_count());
-            self.status.waiting.set(scheduler.waiting_count());
 
             tokio::select! {
                 biased;
@@ -75,14 +109,26 @@ impl Term<'_> {
                     window.adjust(&outcome);
                     scheduler.handle_outcome(&action, &outcome);
                 }
-                Some(change) = nodes.recv() => scheduler.handle_node(change),
-                Some(change) = pods.recv() => scheduler.handle_pod(change),
+                Some(change) = nodes.changes.recv() => scheduler.handle_node(change),
+                Some(change) = pods.changes.recv() => scheduler.handle_pod(change),
+                Some(change) = jobs.changes.recv() => scheduler.handle_job(change),
+                Some(change) = budgets.changes.recv() => scheduler.handle_budget(change),
+                _ = ticks.tick() => self.tick(files, &mut scheduler),
                 () = yield_now(), if scheduler.is_behind() => {}
                 () = sleep(wake.saturating_since(now()).into()) => {}
             }
         }
-        let answered = in_flight.all(async |(_, outcome)| !matches!(outcome, Outcome::Unknown(_)));
-        timeout(GRACE, answered).await.unwrap_or(false)
+        let answered = in_flight.all(async |(action, outcome)| {
+            matches!(action.verb, Verb::Event { .. }) || !matches!(outcome, Outcome::Unknown(_))
+        });
+        Some(timeout(GRACE, answered).await.unwrap_or(false))
+    }
+
+    fn tick(&self, files: &mut Files, scheduler: &mut Scheduler) {
+        if files.refresh() {
+            scheduler.set_rules(files.rules());
+        }
+        self.status.show(Some(scheduler));
     }
 
     async fn perform(&self, action: Action) -> (Action, Outcome) {
@@ -91,7 +137,7 @@ impl Term<'_> {
             yield_now().await;
             Outcome::Done
         } else {
-            self.api.perform(&action, &self.settings.name).await
+            api::perform(self.client, &action, &self.settings.name).await
         };
         self.report(&action, &outcome);
         (action, outcome)
@@ -99,23 +145,29 @@ impl Term<'_> {
 
     fn report(&self, Action { namespace, name, verb, .. }: &Action, outcome: &Outcome) {
         let (what, metric) = match verb {
+            Verb::Evict { is_dry_run: true, .. } | Verb::Event { .. }
+                if *outcome == Outcome::Done =>
+            {
+                return;
+            }
             Verb::Bind { node } => {
                 (format!("bind {namespace}/{name} to {node}"), Some(&self.status.binds))
             }
-            Verb::Evict { node } => {
+            Verb::Evict { node, .. } => {
                 (format!("evict {namespace}/{name} from {node}"), Some(&self.status.evictions))
             }
             Verb::Explain { message, .. } => (format!("hold {namespace}/{name}: {message}"), None),
+            Verb::Event { .. } => (format!("record an event for {namespace}/{name}"), None),
         };
         match outcome {
             Outcome::Done => {
-                metric.filter(|_| !self.is_dry_run).inspect(|metric| metric.count());
+                metric.filter(|_| !self.is_dry_run).map(Counter::inc);
                 // A log that cannot be written is no reason to stop scheduling.
-                output::print(crate::output::text::for_terminal(&what)).ok();
+                output::print(output::text::for_terminal(&what)).ok();
             }
             Outcome::Outdated => {}
             Outcome::Denied(cause) | Outcome::Unknown(cause) => {
-                self.status.failures.count();
+                self.status.failures.inc();
                 output::log_warning(&format!("cannot {what}: {cause}"));
             }
         }

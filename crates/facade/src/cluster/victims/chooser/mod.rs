@@ -436,7 +436,8 @@ fn as_victim<'a>(
     let tenant = match job.request.class() {
         Class::Opportunistic => None,
         Class::Guaranteed => {
-            let rights = rights.filter(|_| job.stopping.is_none())?;
+            let rights =
+                rights.filter(|_| job.stopping.is_none() && !job.request.is_protected())?;
             Some(rights.tenant_of(job.account?, &job.request)?)
         }
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use allotter::resource_types::{Dialect, Quantity, QuantityError, Rounding, Unit};
 use serde::{Deserialize, Deserializer};
 
-use super::wire::{Container, PodObject};
+use super::wire::{Container, PodObject, PodSpec};
 
 /// Amounts by Kubernetes' names: `cpu` in thousandths, and the others whole, rounded up.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -22,35 +22,65 @@ impl Amounts {
         let PodObject { spec, status, .. } = pod;
         let resize = status.condition("PodResizePending");
         let is_infeasible = resize.is_some_and(|resize| resize.reason == "Infeasible");
-        // During a resize it holds the larger of the old and the new, unless the new can never be had.
-        let requests = |container: &Container| {
+        // A resize in progress holds the most of what is asked, allocated and in force, each summed over the pod. One that
+        // can never be had is not counted.
+        let none = Self::default();
+        let asked = |amounts| if is_infeasible { &none } else { amounts };
+        let actual = |container: &Container| {
             let mut statuses =
                 status.container_statuses.iter().chain(&status.init_container_statuses);
-            let actual = statuses
-                .find(|actual| actual.name == container.name)
-                .map(|actual| actual.allocated_resources.clone().max(&actual.resources.requests));
-            match actual.unwrap_or_default() {
-                actual if is_infeasible && !actual.0.is_empty() => actual,
-                actual => actual.max(&container.resources.requests),
-            }
+            statuses.find(|actual| actual.name == container.name)
+        };
+        let allocated = |container| {
+            actual(container)
+                .and_then(|one| one.allocated_resources.given())
+                .unwrap_or(asked(&container.resources.requests))
+        };
+        let in_force = |container| {
+            actual(container)
+                .and_then(|one| one.resources.requests.given())
+                .unwrap_or_else(|| allocated(container))
         };
 
-        let (mut sidecars, mut starting) = (Self::default(), Self::default());
-        for container in &spec.init_containers {
-            if container.is_sidecar() {
-                sidecars = sidecars.plus(&requests(container));
-            } else {
-                starting = starting.max(&requests(container).plus(&sidecars));
-            }
+        let mut whole = Self::sum(spec, |container| asked(&container.resources.requests));
+        if !status.container_statuses.is_empty() || !status.init_container_statuses.is_empty() {
+            whole = whole.max(&Self::sum(spec, allocated)).max(&Self::sum(spec, in_force));
         }
-        let running = spec.containers.iter().fold(sidecars, |sum, one| sum.plus(&requests(one)));
-        let mut whole = running.max(&starting);
+        // The pod's own status includes its overhead.
+        let of_pod = status
+            .allocated_resources
+            .clone()
+            .max(&status.resources.requests)
+            .merge(&spec.overhead, u64::saturating_sub);
         for (name, &amount) in &spec.resources.requests.0 {
-            let actual = status.resources.requests.0.get(name).copied();
-            whole.0.insert(name.clone(), amount.max(actual.unwrap_or(0)));
+            let actual = of_pod.0.get(name).copied().filter(|&actual| actual > 0);
+            whole.0.insert(
+                name.clone(),
+                actual.map_or(
+                    amount,
+                    |actual| if is_infeasible { actual } else { actual.max(amount) },
+                ),
+            );
         }
         whole.0.insert("pods".to_owned(), 1);
         whole.plus(&spec.overhead)
+    }
+
+    /// The most that a pod's containers need at once.
+    fn sum<'a>(spec: &'a PodSpec, requests: impl Fn(&'a Container) -> &'a Self) -> Self {
+        let (mut sidecars, mut starting) = (Self::default(), Self::default());
+        for container in &spec.init_containers {
+            if container.is_sidecar() {
+                sidecars = sidecars.plus(requests(container));
+            } else {
+                starting = starting.max(&sidecars.clone().plus(requests(container)));
+            }
+        }
+        spec.containers.iter().fold(sidecars, |sum, one| sum.plus(requests(one))).max(&starting)
+    }
+
+    fn given(&self) -> Option<&Self> {
+        Some(self).filter(|amounts| !amounts.0.is_empty())
     }
 
     fn plus(self, other: &Self) -> Self {

@@ -6,6 +6,9 @@ use serde::Deserialize;
 
 use super::{Labels, Node, Pod};
 
+/// Words that follow a count of nodes, in two pieces.
+pub(crate) type Objection<'a> = (&'static str, &'a str);
+
 /// What a pod demands of a node itself, whatever runs there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Constraints {
@@ -16,21 +19,20 @@ pub(crate) struct Constraints {
 }
 
 impl Constraints {
-    /// Why the pod may not use `node`, in words that follow a count of nodes.
-    pub(crate) fn objection(&self, node: &Node) -> Option<String> {
+    /// Why the pod may not use `node`.
+    pub(crate) fn objection<'a>(&self, node: &'a Node) -> Option<Objection<'a>> {
         let tolerates = |taint| self.tolerations.iter().any(|one| one.tolerates(taint));
         if let Some(taint) = node.taints.iter().find(|taint| !tolerates(taint)) {
             return Some(match &*taint.key {
-                Taint::CORDON => "cordoned".to_owned(),
-                key => format!("tainted with {key}"),
+                Taint::CORDON => ("cordoned", ""),
+                key => ("tainted with ", key),
             });
         }
         if !has_all(&node.labels, &self.selector) {
-            return Some("outside its node selector".to_owned());
+            return Some(("outside its node selector", ""));
         }
         let matches = |terms: &Vec<NodeTerm>| terms.iter().any(|term| term.matches(node));
-        (!self.affinity.as_ref().is_none_or(matches))
-            .then(|| "outside its node affinity".to_owned())
+        (!self.affinity.as_ref().is_none_or(matches)).then_some(("outside its node affinity", ""))
     }
 }
 
@@ -120,7 +122,7 @@ impl Requirement {
 /// One term of a running pod's required anti-affinity, which binds the pods that come after it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Repulsion {
+pub(crate) struct AntiAffinityTerm {
     label_selector: Option<LabelSelector>,
     namespaces: Vec<String>,
     namespace_selector: Option<LabelSelector>,
@@ -129,26 +131,27 @@ pub(crate) struct Repulsion {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct LabelSelector {
+pub(super) struct LabelSelector {
     match_labels: Labels,
     match_expressions: Vec<Requirement>,
 }
 
-impl Repulsion {
+impl AntiAffinityTerm {
     /// `home` is the running pod's namespace. Namespaces are not watched, so a selector of them
     /// counts as selecting all.
     pub(crate) fn repels(&self, home: &str, pod: &Pod) -> bool {
         let is_in_scope = self.namespace_selector.is_some()
             || self.namespaces.contains(&pod.namespace)
             || (self.namespaces.is_empty() && home == pod.namespace);
-        let selects = |selector: &LabelSelector| {
-            has_all(&pod.labels, &selector.match_labels)
-                && selector
-                    .match_expressions
-                    .iter()
-                    .all(|one| one.accepts(pod.labels.get(&one.key)))
-        };
-        is_in_scope && self.label_selector.as_ref().is_some_and(selects)
+        is_in_scope
+            && self.label_selector.as_ref().is_some_and(|selector| selector.selects(&pod.labels))
+    }
+}
+
+impl LabelSelector {
+    pub(super) fn selects(&self, labels: &Labels) -> bool {
+        has_all(labels, &self.match_labels)
+            && self.match_expressions.iter().all(|one| one.accepts(labels.get(&one.key)))
     }
 }
 

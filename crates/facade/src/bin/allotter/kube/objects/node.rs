@@ -22,8 +22,8 @@ impl Node {
         });
         let taints = spec.taints.into_iter().filter(|taint| taint.effect != "PreferNoSchedule");
         Self {
-            name: metadata.name,
-            labels: metadata.labels,
+            name: metadata.name.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
             allocatable: status.allocatable,
             taints: cordon.into_iter().chain(taints).collect(),
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use allotter::config::parse_span;
 use allotter::{Class, Span, Time};
 
-use super::constraints::{Port, Repulsion};
+use super::constraints::{AntiAffinityTerm, Port};
 use super::wire::PodSpec;
 use super::{Amounts, Constraints, Labels, PodObject};
 
@@ -29,7 +29,10 @@ const PLACED_VOLUMES: &[&str] = &[
     "vsphereVolume",
 ];
 
-/// A pod that holds room on a node, or waits for this scheduler.
+/// More of an annotation than this is left out of messages.
+const LONGEST_QUOTE: usize = 64;
+
+/// A pod that holds room on a node, waits for this scheduler, or has done its part in a gang.
 #[derive(Debug)]
 pub(crate) struct Pod {
     pub(crate) uid: String,
@@ -41,16 +44,28 @@ pub(crate) struct Pod {
     pub(crate) priority: i32,
     pub(crate) created: Time,
     pub(crate) started: Option<Time>,
-    pub(crate) is_terminating: bool,
-    /// The message of its `PodScheduled` condition, if that is false.
-    pub(crate) explained: Option<String>,
+    /// If it is terminating, when its grace ends.
+    pub(crate) leaves_by: Option<Time>,
+    pub(crate) is_ours: bool,
+    pub(crate) phase: Phase,
+    /// The uid of the Job that controls it.
+    pub(crate) job: Option<String>,
+    /// The reason and message of its `PodScheduled` condition, if that is false.
+    pub(crate) explained: Option<(String, String)>,
     pub(crate) gang: Option<Gang>,
     pub(crate) needs: Rc<Needs>,
-    /// Kept only while it waits.
-    pub(super) labels: Labels,
+    /// Kept only for this scheduler's pods.
+    pub(crate) labels: Labels,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Unready,
+    Ready,
+    Succeeded,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Gang {
     namespace: String,
     /// Pods that differ in this are not one gang, so none is preempted while the others wait.
@@ -64,12 +79,15 @@ pub(crate) struct Gang {
 pub(crate) struct Needs {
     pub(crate) amounts: Amounts,
     pub(crate) class: Class,
-    pub(crate) limit: Span,
+    /// Its `activeDeadlineSeconds`, and its annotation, which nothing enforces.
+    pub(crate) deadline: Option<Span>,
+    pub(crate) time_limit: Option<Span>,
+    pub(crate) grace: Span,
     pub(crate) reservation: Option<String>,
     pub(crate) may_preempt: bool,
     pub(crate) constraints: Constraints,
     pub(crate) ports: Vec<Port>,
-    pub(crate) repulsions: Vec<Repulsion>,
+    pub(crate) anti_affinity: Vec<AntiAffinityTerm>,
     /// Why this scheduler can never place it.
     pub(crate) flaw: Option<String>,
 }
@@ -83,25 +101,30 @@ struct Annotations {
 }
 
 impl Pod {
-    /// `None` for one that neither holds room nor is for `scheduler` to place yet.
+    /// `None` for one that is of no account to `scheduler`, or not yet.
     pub(crate) fn new(object: PodObject, scheduler: &str) -> Option<Self> {
         let amounts = Amounts::effective(&object);
         let PodObject { metadata, spec, status } = object;
-        let is_ours = spec.scheduler_name == scheduler;
-        let is_terminating = metadata.deletion_timestamp.is_some();
-        let is_due = is_ours && !is_terminating && spec.scheduling_gates.is_empty();
-        if matches!(&*status.phase, "Succeeded" | "Failed") || (spec.node_name.is_none() && !is_due)
-        {
-            return None;
-        }
-
-        let read = is_ours.then(|| Annotations::read(&metadata.annotations, &metadata.namespace));
+        let (is_ours, namespace) =
+            (spec.scheduler_name == scheduler, metadata.namespace.unwrap_or_default());
+        let is_due =
+            is_ours && metadata.deletion_timestamp.is_none() && spec.scheduling_gates.is_empty();
+        let read = is_ours
+            .then(|| Annotations::read(&metadata.annotations.unwrap_or_default(), &namespace));
         let (annotations, flaw) = match read.transpose() {
             Ok(annotations) => (annotations.unwrap_or_default(), unsupported(&spec)),
             Err(flaw) => (Annotations::default(), Some(flaw)),
         };
-        let deadline =
-            spec.active_deadline_seconds.and_then(|count| Span::SECOND.checked_mul(count));
+        let phase = match &*status.phase {
+            "Succeeded" => annotations.gang.as_ref().map(|_| Phase::Succeeded)?,
+            "Failed" => return None,
+            _ if spec.node_name.is_none() && !is_due => return None,
+            _ if status.condition("Ready").is_some_and(|ready| ready.status == "True") => {
+                Phase::Ready
+            }
+            _ => Phase::Unready,
+        };
+
         let sidecars = spec.init_containers.into_iter().filter(super::wire::Container::is_sidecar);
         let ports = spec.containers.into_iter().chain(sidecars).flat_map(|one| one.ports);
         let needs = Needs {
@@ -111,7 +134,14 @@ impl Pod {
             } else {
                 Class::Guaranteed
             },
-            limit: deadline.into_iter().chain(annotations.limit).min().unwrap_or(Span::MAX),
+            deadline: spec.active_deadline_seconds.and_then(seconds),
+            time_limit: annotations.limit,
+            grace: spec
+                .termination_grace_period_seconds
+                .try_into()
+                .ok()
+                .and_then(seconds)
+                .unwrap_or_default(),
             reservation: annotations.reservation,
             may_preempt: spec.preemption_policy != "Never",
             constraints: Constraints {
@@ -120,26 +150,38 @@ impl Pod {
                 tolerations: spec.tolerations,
             },
             ports: ports.filter(|port| port.number > 0).collect(),
-            repulsions: spec.affinity.against_pods.required,
+            anti_affinity: spec.affinity.against_pods.required,
             flaw,
         };
 
         let condition = status.condition("PodScheduled");
         let bound = condition.filter(|one| one.status == "True");
         let bound_at = bound.and_then(|one| one.last_transition_time.as_ref());
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let job = owners.find(|owner| {
+            owner.controller == Some(true)
+                && (&*owner.api_version, &*owner.kind) == ("batch/v1", "Job")
+        });
+        let [created, leaves_by] = [metadata.creation_timestamp, metadata.deletion_timestamp]
+            .map(|time| time.map(|time| Time::from_millis(time.0.as_millisecond())));
         Some(Self {
-            created: metadata.creation_timestamp.as_deref().and_then(time).unwrap_or(Time::ZERO),
+            created: created.unwrap_or(Time::ZERO),
             started: status.start_time.as_ref().or(bound_at).and_then(|text| time(text)),
-            explained: condition.filter(|one| one.status == "False").map(|one| one.message.clone()),
-            labels: if spec.node_name.is_none() { metadata.labels } else { Labels::new() },
-            uid: metadata.uid,
-            namespace: metadata.namespace,
-            name: metadata.name,
-            version: metadata.resource_version,
+            explained: condition
+                .filter(|one| one.status == "False")
+                .map(|one| (one.reason.clone(), one.message.clone())),
+            labels: metadata.labels.filter(|_| is_ours).unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            namespace,
+            name: metadata.name.unwrap_or_default(),
+            version: metadata.resource_version.unwrap_or_default(),
             node: spec.node_name,
             nominated: status.nominated_node_name,
             priority: spec.priority,
-            is_terminating,
+            leaves_by,
+            is_ours,
+            phase,
+            job: job.map(|job| job.uid),
             gang: annotations.gang,
             needs: Rc::new(needs),
         })
@@ -151,9 +193,13 @@ impl Annotations {
         let known = [CLASS, GANG, GANG_SIZE, RESERVATION, TIME_LIMIT];
         let mut ours = all.keys().filter(|key| key.starts_with("allotter/"));
         if let Some(key) = ours.find(|key| !known.contains(&key.as_str())) {
-            return Err(format!("the annotation {key} is unknown; there are {}", known.join(", ")));
+            return Err(format!(
+                "the annotation {} is unknown; there are {}",
+                quote(key),
+                known.join(", ")
+            ));
         }
-        let bad = |key, what| format!("the annotation {key} is {:?}, not {what}", all[key]);
+        let bad = |key, what| format!("the annotation {key} is {}, not {what}", quote(&all[key]));
         let is_opportunistic = match all.get(CLASS).map(String::as_str) {
             None | Some("guaranteed") => false,
             Some("opportunistic") => true,
@@ -202,6 +248,19 @@ fn unsupported(spec: &PodSpec) -> Option<String> {
         Some(format!("{source} volumes"))
     })?;
     Some(format!("this scheduler does not implement {constraint}"))
+}
+
+/// A user's text, cut short.
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// `None` for more than any plan can hold, which is as good as none.
+pub(super) fn seconds(count: u64) -> Option<Span> {
+    count.try_into().ok().map(Span::from_secs)
 }
 
 fn time(text: &str) -> Option<Time> {

@@ -1,9 +1,11 @@
 //! The API server's JSON.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::constraints::{NodeTerm, Port, Repulsion, Taint, Toleration};
+use super::constraints::{AntiAffinityTerm, LabelSelector, NodeTerm, Port, Taint, Toleration};
 use super::{Amounts, Labels};
 
 /// Go writes an empty list as `null` where the field is required.
@@ -13,31 +15,108 @@ pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    let slim = Metadata::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: slim.name,
+        namespace: slim.namespace,
+        uid: slim.uid,
+        resource_version: slim.resource_version,
+        creation_timestamp: slim.creation_timestamp,
+        deletion_timestamp: slim.deletion_timestamp,
+        labels: slim.labels,
+        annotations: slim.annotations,
+        owner_references: slim.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+/// Lets kube treat each slim type as the full one.
+macro_rules! resources {
+    ($($slim:ty: $full:ty, $scope:ty;)*) => {$(
+        impl k8s_openapi::Resource for $slim {
+            const API_VERSION: &str = <$full>::API_VERSION;
+            const GROUP: &str = <$full>::GROUP;
+            const KIND: &str = <$full>::KIND;
+            const VERSION: &str = <$full>::VERSION;
+            const URL_PATH_SEGMENT: &str = <$full>::URL_PATH_SEGMENT;
+            type Scope = $scope;
+        }
+
+        impl k8s_openapi::Metadata for $slim {
+            type Ty = ObjectMeta;
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    )*};
+}
+
+resources! {
+    NodeObject: k8s_openapi::api::core::v1::Node, ClusterResourceScope;
+    PodObject: k8s_openapi::api::core::v1::Pod, NamespaceResourceScope;
+    JobObject: k8s_openapi::api::batch::v1::Job, NamespaceResourceScope;
+    BudgetObject: k8s_openapi::api::policy::v1::PodDisruptionBudget, NamespaceResourceScope;
+}
+
 /// Structs in which every field may be absent.
 macro_rules! lenient {
     ($($item:item)*) => {$(
-        #[derive(Default, Deserialize)]
+        #[derive(Debug, Clone, Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         $item
     )*};
 }
 
 lenient! {
-    pub(crate) struct Metadata {
-        pub(super) name: String,
-        pub(super) namespace: String,
-        pub(crate) uid: String,
-        pub(crate) resource_version: String,
-        pub(super) creation_timestamp: Option<String>,
-        pub(super) deletion_timestamp: Option<IgnoredAny>,
-        pub(super) labels: Labels,
-        pub(super) annotations: Labels,
+    /// It leaves out `managedFields`, which is most of a pod.
+    struct Metadata {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<Time>,
+        deletion_timestamp: Option<Time>,
+        labels: Option<Labels>,
+        annotations: Option<Labels>,
+        owner_references: Option<Vec<OwnerReference>>,
     }
 
     pub(crate) struct NodeObject {
-        pub(crate) metadata: Metadata,
+        #[serde(deserialize_with = "metadata")]
+        pub(super) metadata: ObjectMeta,
         pub(super) spec: NodeSpec,
         pub(super) status: NodeStatus,
+    }
+
+    pub(crate) struct JobObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        pub(super) spec: JobSpec,
+    }
+
+    pub(super) struct JobSpec {
+        pub(super) active_deadline_seconds: Option<u64>,
+    }
+
+    pub(crate) struct BudgetObject {
+        #[serde(deserialize_with = "metadata")]
+        pub(super) metadata: ObjectMeta,
+        pub(super) spec: BudgetSpec,
+        pub(super) status: BudgetStatus,
+    }
+
+    pub(super) struct BudgetSpec {
+        pub(super) selector: Option<LabelSelector>,
+    }
+
+    pub(super) struct BudgetStatus {
+        pub(super) disruptions_allowed: usize,
     }
 
     pub(super) struct NodeSpec {
@@ -50,7 +129,8 @@ lenient! {
     }
 
     pub(crate) struct PodObject {
-        pub(crate) metadata: Metadata,
+        #[serde(deserialize_with = "metadata")]
+        pub(super) metadata: ObjectMeta,
         pub(super) spec: PodSpec,
         pub(super) status: PodStatus,
     }
@@ -61,6 +141,7 @@ lenient! {
         pub(super) priority: i32,
         pub(super) preemption_policy: String,
         pub(super) active_deadline_seconds: Option<u64>,
+        pub(super) termination_grace_period_seconds: i64,
         #[serde(deserialize_with = "or_empty")]
         pub(super) containers: Vec<Container>,
         pub(super) init_containers: Vec<Container>,
@@ -94,7 +175,7 @@ lenient! {
         #[serde(rename = "podAffinity")]
         pub(super) with_pods: Required<Vec<IgnoredAny>>,
         #[serde(rename = "podAntiAffinity")]
-        pub(super) against_pods: Required<Vec<Repulsion>>,
+        pub(super) against_pods: Required<Vec<AntiAffinityTerm>>,
     }
 
     pub(super) struct Required<T: Default> {
@@ -118,6 +199,7 @@ lenient! {
         pub(super) conditions: Vec<Condition>,
         pub(super) container_statuses: Vec<ContainerStatus>,
         pub(super) init_container_statuses: Vec<ContainerStatus>,
+        pub(super) allocated_resources: Amounts,
         pub(super) resources: Resources,
     }
 

@@ -1,321 +1,238 @@
-//! Decides what to bind, evict and explain. It does no I/O and reads no clock.
+//! Decides what to bind, evict and explain, with the library's `Cluster` and `Queue`. It does no I/O and reads no clock.
+//!
+//! The pods are the truth. Each that holds room or waits is in one [`Group`], which is one job of the library. When a pod
+//! changes, its gang's groups are dissolved and formed again.
 
 mod eligibility;
-mod model;
+mod eviction;
+mod explain;
+mod feed;
+mod mirror;
 mod outbox;
 mod pass;
-mod place;
+mod requests;
+mod rules;
+mod tenants;
 #[cfg(test)]
 mod tests;
+mod tracked;
+mod watched;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use allotter::config::Reservations;
-use allotter::{Class, JobId, Time};
-use model::{Model, Resident};
+use allotter::queue::Policy;
+use allotter::{Cluster, JobId, NodeId, Placement, Queue, Schema, Span, Time};
+use eligibility::Eligibility;
+use explain::Sweep;
+use feed::{LineKey, Waiting};
+use outbox::Outbox;
 pub(super) use outbox::{Action, Outcome, Verb};
-use outbox::{Explanation, Outbox};
+use rules::Admitted;
+pub(super) use rules::{Rules, Tenancy};
+pub(super) use tenants::TenantFigures;
+use tracked::Tracked;
+pub(super) use watched::Change;
+use watched::OnDemand;
 
-use super::objects::{Gang, Needs, Node, NodeObject, Pod, PodObject};
+use super::objects::{Budget, Gang, Needs, Node};
 use crate::policies::PlacementName;
 
 pub(super) struct Settings {
     /// The `schedulerName` of its pods.
     pub(super) name: String,
+    pub(super) policy: Policy,
     pub(super) placement: PlacementName,
-    /// Kubernetes' name for what the reservations call `gpu`.
+    /// Kubernetes' name for what the files call `gpu`.
     pub(super) gpu_resource: String,
-    pub(super) reservations: Option<Reservations>,
 }
 
-/// What a watch reports.
-pub(super) enum Change<T> {
-    /// Every object follows, and then `Listed`. Those that do not are gone.
-    Listing,
-    Listed,
-    Put(Box<T>),
-    Gone(Box<T>),
-}
+/// It rises with a pod's creation, so that it orders pods of one priority. A group has that of its oldest pod.
+type PodId = JobId;
 
 pub(super) struct Scheduler {
     settings: Rc<Settings>,
+    rules: Rules,
     now: Time,
+
     nodes: BTreeMap<String, Rc<Node>>,
-    pods: HashMap<JobId, Tracked>,
-    jobs: HashMap<String, JobId>,
-    next_job: u64,
+    pods: HashMap<PodId, Tracked>,
+    by_uid: HashMap<String, PodId>,
+    pods_seen: u64,
     /// One copy of each.
     needs: HashSet<Rc<Needs>>,
-    gangs: HashMap<Gang, BTreeSet<JobId>>,
+    gangs: HashMap<Gang, BTreeSet<PodId>>,
     /// While a list comes in, the names and uids that it has yet to confirm.
     unconfirmed_nodes: Option<HashSet<String>>,
     unconfirmed_pods: Option<HashSet<String>>,
+    /// Of the Jobs that have one.
+    deadlines: OnDemand<Span>,
+    budgets: OnDemand<Budget>,
 
-    /// Built when a pod needs it.
-    model: Option<Model>,
-    /// How many pods the model's placement has learned from.
-    sampled: usize,
-    waiting: BTreeSet<Turn>,
-    /// The waiting pods that deserve a try.
-    due: BTreeSet<Turn>,
-    /// When they all do.
-    retry_at: Time,
-    /// Pods and gangs that are bound once their victims have left.
-    promises: Vec<Vec<JobId>>,
-    /// Opportunistic pods that could not be evicted, and until when they are left alone.
-    spared: HashMap<JobId, Time>,
+    changes: Changes,
+    model: Model,
+    sweep: Sweep,
     outbox: Outbox,
 }
 
-/// The order in which pods are tried.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
-    priority: Reverse<i32>,
-    is_opportunistic: bool,
-    created: Time,
-    job: JobId,
+/// What the model has yet to take in.
+#[derive(Default)]
+struct Changes {
+    nodes: BTreeSet<String>,
+    pods: BTreeSet<PodId>,
+    gangs: BTreeSet<Gang>,
+    groups: BTreeSet<JobId>,
+    /// The uids of the Jobs whose deadlines have changed.
+    jobs: HashSet<String>,
+    /// Whether all promises must be withdrawn, and their victims counted afresh.
+    withdraws_promises: bool,
+    has_new_rules: bool,
+    /// Whether a pod has left or a node has changed.
+    may_have_room: bool,
+    /// Where a pod that was no victim has left or changed.
+    freed_nodes: BTreeSet<String>,
 }
 
-struct Tracked {
-    pod: Pod,
-    state: State,
-    /// When it was given a node, or else when it was first seen.
-    since: Time,
-    is_evicted: bool,
-    /// How often binding it has failed.
-    failures: u32,
-    /// Nothing is tried for it before this.
-    held_until: Time,
-    explanation: Option<Box<Explanation>>,
+/// The library's view of the nodes and pods.
+struct Model {
+    cluster: Cluster,
+    queue: Queue,
+    placement: Placement,
+    /// How many pods the placement has learned from.
+    sampled: usize,
+    /// The cluster's types, and then the others that nodes have had.
+    schema: Schema,
+    eligibility: Eligibility,
+    reservations: Admitted,
+
+    groups: HashMap<JobId, Group>,
+    /// The waiting groups, but for those behind another in a line.
+    waiting: BTreeSet<JobId>,
+    /// Waiting pods that are alike and want a host port. Each that starts takes a node from the rest, so only the first
+    /// is in the queue.
+    lines: HashMap<LineKey, BTreeSet<JobId>>,
+    /// The waiting groups whose requests must be made again.
+    outdated: BTreeSet<JobId>,
+    promised: BTreeSet<JobId>,
+    stopping: BTreeSet<JobId>,
+    /// The pods of stopping groups that have yet to be evicted, and for whom.
+    victims: BTreeMap<PodId, JobId>,
+    /// When groups must be formed again.
+    timers: BTreeSet<(Time, JobId)>,
+    /// Nodes whose pods ask for more than they have, and so are counted as less than they ask.
+    overfull: HashSet<NodeId>,
+    /// Pods on nodes that are not there.
+    strays: BTreeSet<PodId>,
+    needs_purge: bool,
+    needs_schedule: bool,
+    next_wake: Time,
+    next_tidy: Time,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-enum State {
-    Waiting,
-    Promised(String),
-    /// It counts on the node from the decision until the watch shows where it is.
-    Binding(String),
-    Bound,
+/// The pods of one job.
+struct Group {
+    /// By part of its request.
+    pods: Vec<Vec<PodId>>,
+    stage: Stage,
+    timer: Option<Time>,
+}
+
+enum Stage {
+    Waiting(Box<Waiting>),
+    /// It has room once its victims have left.
+    Promised,
+    Placed,
+    /// It is a victim.
+    Stopping,
 }
 
 impl Scheduler {
-    pub(super) fn new(settings: Rc<Settings>, now: Time) -> Self {
+    pub(super) fn new(settings: Rc<Settings>, rules: Rules, now: Time) -> Self {
         Self {
+            model: Model::new(&settings, &rules, now),
             settings,
+            rules,
             now,
             nodes: BTreeMap::new(),
             pods: HashMap::new(),
-            jobs: HashMap::new(),
-            next_job: 0,
+            by_uid: HashMap::new(),
+            pods_seen: 0,
             needs: HashSet::new(),
             gangs: HashMap::new(),
             unconfirmed_nodes: Some(HashSet::new()),
             unconfirmed_pods: Some(HashSet::new()),
-            model: None,
-            sampled: 0,
-            waiting: BTreeSet::new(),
-            due: BTreeSet::new(),
-            retry_at: now,
-            promises: Vec::new(),
-            spared: HashMap::new(),
+            deadlines: OnDemand::default(),
+            budgets: OnDemand::default(),
+            changes: Changes { has_new_rules: true, ..Changes::default() },
+            sweep: Sweep::default(),
             outbox: Outbox::default(),
         }
-    }
-
-    /// Whether it knows every node and pod. Until then it decides nothing.
-    pub(super) fn is_in_sync(&self) -> bool {
-        self.unconfirmed_nodes.is_none() && self.unconfirmed_pods.is_none()
     }
 
     pub(super) fn node_count(&self) -> usize {
         self.nodes.len()
     }
 
-    pub(super) fn waiting_count(&self) -> usize {
-        self.waiting.len() + self.promises.iter().map(Vec::len).sum::<usize>()
-    }
-
-    pub(super) fn handle_node(&mut self, change: Change<NodeObject>) {
-        match change {
-            Change::Listing => self.unconfirmed_nodes = Some(self.nodes.keys().cloned().collect()),
-            Change::Listed => {
-                for name in self.unconfirmed_nodes.take().unwrap_or_default() {
-                    self.nodes.remove(&name);
-                }
-            }
-            Change::Put(object) => {
-                let node = Node::new(*object);
-                self.unconfirmed_nodes.as_mut().map(|names| names.remove(&node.name));
-                if self.nodes.get(&node.name).is_some_and(|old| **old == node) {
-                    return;
-                }
-                self.nodes.insert(node.name.clone(), Rc::new(node));
-            }
-            Change::Gone(object) => drop(self.nodes.remove(&Node::new(*object).name)),
-        }
-        self.discard_model();
-    }
-
-    pub(super) fn handle_pod(&mut self, change: Change<PodObject>) {
-        match change {
-            Change::Listing => self.unconfirmed_pods = Some(self.jobs.keys().cloned().collect()),
-            Change::Listed => {
-                for uid in self.unconfirmed_pods.take().unwrap_or_default() {
-                    self.forget(&uid);
-                }
-            }
-            Change::Put(object) => {
-                let uid = object.metadata.uid.clone();
-                self.unconfirmed_pods.as_mut().map(|uids| uids.remove(&uid));
-                match Pod::new(*object, &self.settings.name) {
-                    Some(pod) => self.put(uid, pod),
-                    None => self.forget(&uid),
-                }
-            }
-            Change::Gone(object) => self.forget(&object.metadata.uid),
-        }
-    }
-
-    fn put(&mut self, uid: String, mut pod: Pod) {
-        match self.needs.get(&pod.needs) {
-            Some(known) => pod.needs = Rc::clone(known),
-            None => drop(self.needs.insert(Rc::clone(&pod.needs))),
-        }
-        let job = *self.jobs.entry(uid).or_insert_with(|| {
-            self.next_job += 1;
-            JobId::new(self.next_job)
-        });
-        // A borrower that leaves by itself is entered again, as the cheapest victim.
-        let is_first_to_go = pod.is_terminating
-            && pod.needs.class == Class::Opportunistic
-            && self.promises.is_empty();
-        if let Some(old) = self.pods.get_mut(&job)
-            && (old.is_leaving() || !is_first_to_go)
-            && Rc::ptr_eq(&old.pod.needs, &pod.needs)
-            && old.pod.gang == pod.gang
-            && pod.node.as_deref().is_none_or(|node| old.node() == Some(node))
-        {
-            if pod.node.is_some() {
-                old.state = State::Bound;
-            }
-            pod.nominated = pod.nominated.or(old.pod.nominated.take());
-            old.pod = pod;
-            return;
-        }
-
-        let old = self.remove(job);
-        let state = match old.as_ref().map(|old| &old.state) {
-            _ if pod.node.is_some() => State::Bound,
-            Some(binding @ State::Binding(_)) => binding.clone(),
-            _ => State::Waiting,
+    /// Builds the model afresh, for the two things that a cluster cannot change: its time going back, and its types.
+    fn start_over(&mut self) {
+        self.model = Model::new(&self.settings, &self.rules, self.now);
+        self.pods.values_mut().for_each(|tracked| tracked.start_over(self.now));
+        self.changes = Changes {
+            nodes: self.nodes.keys().cloned().collect(),
+            pods: self.pods.keys().copied().collect(),
+            has_new_rules: true,
+            ..Changes::default()
         };
-        let tracked = match old {
-            Some(old) => Tracked { pod, state, ..old },
-            None => Tracked::new(pod, state, self.now),
-        };
-        self.insert(job, tracked);
-    }
-
-    fn forget(&mut self, uid: &str) {
-        if let Some(job) = self.jobs.remove(uid) {
-            self.spared.remove(&job);
-            self.remove(job);
-        }
-    }
-
-    fn insert(&mut self, job: JobId, tracked: Tracked) {
-        if let Some(gang) = &tracked.pod.gang {
-            self.gangs.entry(gang.clone()).or_default().insert(job);
-        }
-        match tracked.resident(job, &self.spared) {
-            None => {
-                self.waiting.insert(tracked.turn(job));
-                self.due.insert(tracked.turn(job));
-            }
-            Some(resident) => {
-                // Promises are made afresh around a pod that turns up, in case it is in their way.
-                let needs = &tracked.pod.needs;
-                let may_clash = !needs.ports.is_empty() || !needs.repulsions.is_empty();
-                if (may_clash && !self.promises.is_empty())
-                    || self.model.as_mut().is_some_and(|model| !model.adopt(&resident))
-                {
-                    self.discard_model();
-                }
-            }
-        }
-        self.pods.insert(job, tracked);
-    }
-
-    fn remove(&mut self, job: JobId) -> Option<Tracked> {
-        if matches!(self.pods.get(&job)?.state, State::Promised(_)) {
-            self.discard_model();
-        }
-        let tracked = self.pods.remove(&job)?;
-        if let Some(gang) = &tracked.pod.gang
-            && self.gangs.get_mut(gang).is_some_and(|pods| pods.remove(&job) && pods.is_empty())
-        {
-            self.gangs.remove(gang);
-        }
-        if tracked.state == State::Waiting {
-            self.waiting.remove(&tracked.turn(job));
-            self.due.remove(&tracked.turn(job));
-        } else {
-            self.retry_at = self.now;
-            if self.model.as_mut().is_some_and(|model| !model.release(job)) {
-                self.discard_model();
-            }
-        }
-        Some(tracked)
-    }
-
-    /// Promises go with it. Their pods wait again, and prefer the nodes that they were promised.
-    fn discard_model(&mut self) {
-        self.model = None;
-        self.retry_at = self.now;
-        for job in self.promises.drain(..).flatten() {
-            if let Some(tracked) = self.pods.get_mut(&job) {
-                tracked.state = State::Waiting;
-                self.waiting.insert(tracked.turn(job));
-            }
-        }
+        self.sweep = Sweep::default();
+        self.outbox.hurry(self.now);
     }
 }
 
-impl Tracked {
-    fn new(pod: Pod, state: State, now: Time) -> Self {
-        let (is_evicted, failures, explanation) = (false, 0, None);
-        Self { pod, state, since: now, is_evicted, failures, held_until: Time::MIN, explanation }
-    }
-
-    fn turn(&self, job: JobId) -> Turn {
-        Turn {
-            priority: Reverse(self.pod.priority),
-            is_opportunistic: self.pod.needs.class == Class::Opportunistic,
-            created: self.pod.created,
-            job,
+impl Model {
+    fn new(settings: &Settings, rules: &Rules, now: Time) -> Self {
+        let mut cluster = Cluster::new(rules.schema());
+        cluster.advance(now).ok();
+        Self {
+            queue: Queue::new(settings.policy)
+                .with_order(|request| (request.priority(), request.job())),
+            placement: settings.placement.build(&cluster, []),
+            sampled: 0,
+            schema: rules.schema(),
+            cluster,
+            eligibility: Eligibility::default(),
+            reservations: Admitted::default(),
+            groups: HashMap::new(),
+            waiting: BTreeSet::new(),
+            lines: HashMap::new(),
+            outdated: BTreeSet::new(),
+            promised: BTreeSet::new(),
+            stopping: BTreeSet::new(),
+            victims: BTreeMap::new(),
+            timers: BTreeSet::new(),
+            overfull: HashSet::new(),
+            strays: BTreeSet::new(),
+            needs_purge: false,
+            needs_schedule: false,
+            next_wake: now,
+            next_tidy: now,
         }
     }
 
-    /// The node that it is on, or may be on by now.
-    fn node(&self) -> Option<&str> {
-        match &self.state {
-            State::Waiting | State::Promised(_) => None,
-            State::Binding(node) => Some(node),
-            State::Bound => self.pod.node.as_deref(),
+    fn node_id(&self, name: &str) -> Option<NodeId> {
+        self.cluster.find_node(name).map(allotter::node::Node::id)
+    }
+
+    fn set_timer(&mut self, job: JobId, time: Option<Time>) {
+        let Some(group) = self.groups.get_mut(&job) else { return };
+        if let Some(old) = std::mem::replace(&mut group.timer, time) {
+            self.timers.remove(&(old, job));
         }
+        self.timers.extend(time.map(|time| (time, job)));
     }
+}
 
-    fn is_leaving(&self) -> bool {
-        self.is_evicted || self.pod.is_terminating
-    }
-
-    fn resident(&self, job: JobId, spared: &HashMap<JobId, Time>) -> Option<Resident<'_>> {
-        let class =
-            if spared.contains_key(&job) { Class::Guaranteed } else { self.pod.needs.class };
-        let started = self.pod.started.unwrap_or(self.since);
-        let is_leaving = self.is_leaving();
-        Some(Resident { job, pod: &self.pod, node: self.node()?, class, started, is_leaving })
+impl Group {
+    fn members(&self) -> impl Iterator<Item = PodId> + Clone {
+        self.pods.iter().flatten().copied()
     }
 }

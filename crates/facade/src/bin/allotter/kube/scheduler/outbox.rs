@@ -1,19 +1,19 @@
 //! Requests for the API server, and what comes of them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use allotter::{JobId, ReservationId, Span, Time};
+use allotter::node::NodeStatus;
+use allotter::{NodeId, Resource, Span, Time};
 
-use super::{Scheduler, State};
-
-/// A pod that could not be evicted is left alone this long.
-const SPARED_FOR: Span = Span::from_secs(10);
-
-/// An explanation in which only figures have changed is written at most this often.
-const REFRESH: Span = Span::MINUTE;
+use super::explain::Reason;
+use super::tracked::{Eviction, State, Tracked};
+use super::{Group, PodId, Scheduler};
 
 const FIRST_DELAY: Span = Span::from_millis(250);
 const MOST_DOUBLINGS: u32 = 5;
+
+/// Beyond so many that are unsent, the oldest events are dropped.
+const MOST_EVENTS: usize = 20_000;
 
 #[derive(Debug)]
 pub(crate) struct Action {
@@ -21,7 +21,7 @@ pub(crate) struct Action {
     pub(crate) name: String,
     pub(crate) uid: String,
     pub(crate) verb: Verb,
-    job: JobId,
+    pod: PodId,
 }
 
 #[derive(Debug)]
@@ -31,16 +31,22 @@ pub(crate) enum Verb {
     },
     Evict {
         node: String,
+        is_dry_run: bool,
     },
     Explain {
+        reason: &'static str,
         message: String,
         /// Of the pod as last seen. Without this guard the write could land after a bind.
         version: String,
         nominated: Option<String>,
         /// Whether the condition is new.
         is_first: bool,
-        /// Whether more than figures have changed.
+        /// Whether its cause is new, which calls for an event.
         is_news: bool,
+    },
+    Event {
+        reason: &'static str,
+        message: String,
     },
 }
 
@@ -57,20 +63,18 @@ pub(crate) enum Outcome {
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    evictions: VecDeque<JobId>,
-    binds: VecDeque<JobId>,
-    explanations: VecDeque<JobId>,
-    retries: BTreeSet<(Time, JobId)>,
-    /// Why each reservation was last refused, if it was.
-    reservations: Option<BTreeMap<String, Option<String>>>,
+    dry_runs: VecDeque<PodId>,
+    evictions: VecDeque<PodId>,
+    /// For whom each pod is evicted, until that has been done or given up.
+    preemptors: HashMap<PodId, String>,
+    binds: VecDeque<PodId>,
+    pub(super) explanations: VecDeque<PodId>,
+    events: VecDeque<Action>,
+    events_dropped: u64,
+    retries: BTreeSet<(Time, PodId)>,
+    /// What was last said of each reservation.
+    verdicts: BTreeMap<String, String>,
     notices: VecDeque<String>,
-}
-
-pub(super) struct Explanation {
-    message: String,
-    at: Time,
-    is_news: bool,
-    is_queued: bool,
 }
 
 impl Outbox {
@@ -82,22 +86,55 @@ impl Outbox {
         self.retries.first().map(|&(time, _)| time)
     }
 
-    pub(super) fn has_reported_reservations(&self) -> bool {
-        self.reservations.is_some()
+    /// Makes every retry due.
+    pub(super) fn hurry(&mut self, now: Time) {
+        self.retries = self.retries.iter().map(|&(_, id)| (now, id)).collect();
     }
 
-    pub(super) fn report_reservations(
-        &mut self,
-        all: &BTreeMap<String, Result<ReservationId, String>>,
-    ) {
-        let known = self.reservations.get_or_insert_default();
-        for (id, outcome) in all {
-            let refusal = outcome.clone().err();
-            if known.insert(id.clone(), refusal.clone()).as_ref() != Some(&refusal) {
-                let verdict = refusal.map_or("held".to_owned(), |why| format!("refused: {why}"));
-                self.notices.push_back(format!("reservation {id:?} is {verdict}"));
+    pub(super) fn try_eviction(&mut self, id: PodId) {
+        self.dry_runs.push_back(id);
+    }
+
+    pub(super) fn has_dry_runs(&self) -> bool {
+        !self.dry_runs.is_empty()
+    }
+
+    pub(super) fn evict(&mut self, id: PodId, by: String) {
+        self.evictions.push_back(id);
+        self.preemptors.insert(id, by);
+    }
+
+    pub(super) fn evictions_in_flight(&self) -> impl Iterator<Item = PodId> {
+        self.preemptors.keys().copied()
+    }
+
+    pub(super) fn report_reservations(&mut self, verdicts: BTreeMap<String, String>) {
+        let old = std::mem::replace(&mut self.verdicts, verdicts);
+        let changed = self.verdicts.iter().filter(|&(id, verdict)| old.get(id) != Some(verdict));
+        self.notices
+            .extend(changed.map(|(id, verdict)| format!("reservation {id:?} is {verdict}")));
+        let gone = old.keys().filter(|id| !self.verdicts.contains_key(*id));
+        self.notices.extend(gone.map(|id| format!("reservation {id:?} is cancelled")));
+    }
+
+    fn record(&mut self, about: &Action, reason: &'static str, message: String) {
+        if self.events.len() == MOST_EVENTS {
+            self.events.pop_front();
+            self.events_dropped += 1;
+            if self.events_dropped.is_power_of_two() {
+                self.notices
+                    .push_back(format!("events dropped for lack of time: {}", self.events_dropped));
             }
         }
+        let (namespace, name, uid) =
+            (about.namespace.clone(), about.name.clone(), about.uid.clone());
+        self.events.push_back(Action {
+            namespace,
+            name,
+            uid,
+            verb: Verb::Event { reason, message },
+            pod: about.pod,
+        });
     }
 }
 
@@ -107,144 +144,204 @@ impl Scheduler {
         self.outbox.notices.pop_front()
     }
 
-    /// The most urgent request. Each needs a [`handle_outcome`](Self::handle_outcome).
+    /// The next eviction or bind. Each needs a [`handle_outcome`](Self::handle_outcome).
     pub(in crate::kube) fn poll_action(&mut self) -> Option<Action> {
-        while let Some(job) = self.outbox.evictions.pop_front() {
-            if let Some(node) = self.pods.get(&job).and_then(super::Tracked::node) {
-                return Some(self.action(job, Verb::Evict { node: node.to_owned() }));
+        for is_dry_run in [false, true] {
+            while let Some(id) = if is_dry_run {
+                self.outbox.dry_runs.pop_front()
+            } else {
+                self.outbox.evictions.pop_front()
+            } {
+                if let Some(node) = self.pods.get(&id).and_then(Tracked::node) {
+                    return Some(
+                        self.action(id, Verb::Evict { node: node.to_owned(), is_dry_run }),
+                    );
+                }
+                self.outbox.preemptors.remove(&id);
             }
         }
-        while let Some(job) = self.outbox.binds.pop_front() {
-            if let Some(State::Binding(node)) = self.pods.get(&job).map(|one| &one.state) {
-                return Some(self.action(job, Verb::Bind { node: node.clone() }));
-            }
-        }
-        while let Some(job) = self.outbox.explanations.pop_front() {
-            if let Some(verb) = self.take_explanation(job) {
-                return Some(self.action(job, verb));
+        // A change that has not been taken in may be in a bind's way.
+        while self.may_decide()
+            && !self.has_changes()
+            && let Some(id) = self.outbox.binds.pop_front()
+        {
+            if let Some(node) = self.confirm_bind(id) {
+                return Some(self.action(id, Verb::Bind { node }));
             }
         }
         None
     }
 
-    pub(in crate::kube) fn handle_outcome(&mut self, action: &Action, outcome: &Outcome) {
-        let job = action.job;
-        let Some(tracked) = self.pods.get_mut(&job) else { return };
-        match (&action.verb, outcome) {
-            (_, Outcome::Done) => {}
-            // The next try of the pod explains it again.
-            (Verb::Explain { .. }, _) => tracked.explanation = None,
-            (Verb::Evict { .. }, _) => {
-                tracked.is_evicted = false;
-                self.spared.insert(job, self.now + SPARED_FOR);
-                self.discard_model();
+    /// The next condition or event, which are in less of a hurry.
+    pub(in crate::kube) fn poll_report(&mut self) -> Option<Action> {
+        while let Some(id) = self.outbox.explanations.pop_front() {
+            if let Some(verb) = self.pods.get_mut(&id).and_then(Tracked::take_explanation) {
+                return Some(self.action(id, verb));
             }
-            (Verb::Bind { .. }, _) if !matches!(tracked.state, State::Binding(_)) => {}
-            (Verb::Bind { node }, _) => {
-                let delay = FIRST_DELAY.as_millis() << tracked.failures.min(MOST_DOUBLINGS);
-                tracked.held_until = self.now + Span::from_millis(delay);
-                tracked.failures += 1;
-                // The rest of a gang is running, so its room is kept.
-                if matches!(outcome, Outcome::Denied(_)) && tracked.pod.gang.is_none() {
-                    self.requeue(job);
-                } else {
-                    self.outbox.retries.insert((tracked.held_until, job));
+        }
+        self.outbox.events.pop_front()
+    }
+
+    pub(in crate::kube) fn handle_outcome(&mut self, action: &Action, outcome: &Outcome) {
+        let id = action.pod;
+        match &action.verb {
+            Verb::Event { .. } => {}
+            Verb::Explain { .. } if *outcome == Outcome::Done => {}
+            Verb::Explain { .. } => self.explain_again(id),
+            Verb::Evict { is_dry_run: true, .. } => self.handle_dry_run(id, outcome),
+            Verb::Evict { node, .. } => {
+                if self.handle_eviction(id, outcome) {
+                    self.retry_later(id);
+                } else if let Some(by) =
+                    self.outbox.preemptors.remove(&id).filter(|_| *outcome == Outcome::Done)
+                {
+                    self.outbox.record(
+                        action,
+                        "Preempted",
+                        format!("evicted from {node} to make room for {by}"),
+                    );
                 }
-                if let Outcome::Denied(cause) = outcome {
-                    self.explain(job, &format!("binding it to {node} was denied: {cause}"));
+            }
+            Verb::Bind { node } => {
+                if *outcome == Outcome::Done {
+                    self.outbox.record(
+                        action,
+                        "Scheduled",
+                        format!("bound {}/{} to {node}", action.namespace, action.name),
+                    );
                 }
+                self.handle_bind(id, node, outcome);
             }
         }
     }
 
-    pub(super) fn bind(&mut self, job: JobId) {
-        if let Some(tracked) = self.pods.get_mut(&job)
+    pub(super) fn bind(&mut self, id: PodId) {
+        if let Some(tracked) = self.pods.get_mut(&id)
             && let State::Promised(node) = &mut tracked.state
         {
-            tracked.state = State::Binding(std::mem::take(node));
-            (tracked.since, tracked.explanation) = (self.now, None);
-            self.outbox.binds.push_back(job);
+            tracked.state = State::Unsent(std::mem::take(node));
+            tracked.since = self.now;
+            self.outbox.binds.push_back(id);
         }
     }
 
-    pub(super) fn evict(&mut self, job: JobId) {
-        if let Some(tracked) = self.pods.get_mut(&job).filter(|tracked| !tracked.is_leaving()) {
-            tracked.is_evicted = true;
-            self.outbox.evictions.push_back(job);
-        }
-    }
-
-    pub(super) fn explain(&mut self, job: JobId, message: &str) {
-        fn words(text: &str) -> impl Iterator<Item = &str> {
-            text.split(' ').filter(|word| !word.starts_with(|c: char| c.is_ascii_digit()))
-        }
-        let Some(tracked) = self.pods.get_mut(&job) else { return };
-        let own = tracked.explanation.as_deref();
-        let last = own.map(|own| &own.message).or(tracked.pod.explained.as_ref());
-        if last.is_some_and(|last| last == message) {
-            return;
-        }
-        let is_news = last.is_none_or(|last| !words(last).eq(words(message)));
-        let queued = own.filter(|own| own.is_queued);
-        if !is_news && queued.is_none() && own.is_some_and(|own| self.now < own.at + REFRESH) {
-            return;
-        }
-        if queued.is_none() {
-            self.outbox.explanations.push_back(job);
-        }
-        let is_news = is_news || queued.is_some_and(|queued| queued.is_news);
-        let message = message.to_owned();
-        tracked.explanation =
-            Some(Box::new(Explanation { message, at: self.now, is_news, is_queued: true }));
-    }
-
-    /// A bind that may have happened keeps its room and is sent again, unless its node no longer suits.
-    pub(super) fn retry_binds(&mut self) {
-        while let Some(model) = &self.model
-            && self.outbox.next_retry().is_some_and(|time| time <= self.now)
-            && let Some((_, job)) = self.outbox.retries.pop_first()
+    pub(super) fn retry_requests(&mut self) {
+        while self.outbox.next_retry().is_some_and(|time| time <= self.now)
+            && let Some((_, id)) = self.outbox.retries.pop_first()
         {
-            match self.pods.get(&job).map(|tracked| (&tracked.state, &tracked.pod)) {
-                Some((State::Binding(node), pod)) if model.still_suits(pod, node) => {
-                    self.outbox.binds.push_back(job);
-                }
-                Some((State::Binding(_), _)) => self.requeue(job),
-                _ => {}
+            match self
+                .pods
+                .get(&id)
+                .map(|tracked| (&tracked.state, tracked.eviction, tracked.pod.leaves_by))
+            {
+                Some((State::Sent(_), ..)) => self.outbox.binds.push_back(id),
+                Some((_, Eviction::Ordered(_), None)) => self.outbox.evictions.push_back(id),
+                _ => drop(self.outbox.preemptors.remove(&id)),
             }
         }
     }
 
-    fn requeue(&mut self, job: JobId) {
-        if let Some(tracked) = self.remove(job) {
-            self.insert(job, super::Tracked { state: State::Waiting, ..tracked });
+    /// Returns the node, unless that no longer suits the pod or, before any of them has gone, the rest of its gang.
+    fn confirm_bind(&mut self, id: PodId) -> Option<String> {
+        let tracked = self.pods.get(&id)?;
+        let (State::Unsent(node) | State::Sent(node)) = tracked.state.clone() else { return None };
+        let members = || {
+            tracked
+                .group
+                .iter()
+                .filter_map(|job| self.model.groups.get(job))
+                .flat_map(Group::members)
+        };
+        let is_first = members()
+            .all(|id| self.pods.get(&id).is_some_and(|one| matches!(one.state, State::Unsent(_))));
+        let (is_suitable, group) = (
+            self.still_suits(id)
+                && (!is_first || members().all(|other| other == id || self.still_suits(other))),
+            tracked.group,
+        );
+        self.pods.get_mut(&id)?.state =
+            if is_suitable { State::Sent(node.clone()) } else { State::Waiting };
+        if !is_suitable {
+            self.changes.pods.insert(id);
+            if let Some(job) = group {
+                self.take_back_unsent(job);
+            }
         }
+        is_suitable.then_some(node)
     }
 
-    fn take_explanation(&mut self, job: JobId) -> Option<Verb> {
-        let tracked = self.pods.get_mut(&job).filter(|tracked| tracked.state != State::Bound)?;
-        let explanation = tracked.explanation.as_mut().filter(|own| own.is_queued)?;
-        explanation.is_queued = false;
-        Some(Verb::Explain {
-            message: explanation.message.clone(),
-            version: tracked.pod.version.clone(),
-            nominated: tracked
-                .pod
-                .nominated
-                .clone()
-                .filter(|_| matches!(tracked.state, State::Promised(_))),
-            is_first: tracked.pod.explained.is_none(),
-            is_news: explanation.is_news,
+    fn still_suits(&self, id: PodId) -> bool {
+        let (tracked, model) = (&self.pods[&id], &self.model);
+        let node = tracked.node().and_then(|node| model.cluster.find_node(node));
+        node.is_some_and(|node| {
+            let size = self.size(&tracked.pod.needs.amounts);
+            node.status() == NodeStatus::Open
+                && (!model.overfull.contains(&node.id())
+                    || self.has_room_beside_others(node.id(), &size))
+                && model.eligibility.allows(id, &tracked.pod, node.id())
         })
     }
 
-    fn action(&self, job: JobId, verb: Verb) -> Action {
-        let pod = &self.pods[&job].pod;
+    /// Whether an overfull node is so only in types that a pod of `size`, which it counts, does not need.
+    fn has_room_beside_others(&self, node: NodeId, size: &Resource) -> bool {
+        let Some(found) = self.model.cluster.node(node) else { return false };
+        let jobs = self.jobs_on(node).into_iter().filter_map(|job| self.model.groups.get(&job));
+        let pods = jobs.flat_map(Group::members).filter_map(|id| self.pods.get(&id));
+        let sizes = pods
+            .filter(|one| one.node() == Some(found.spec().host()))
+            .map(|one| self.size(&one.pod.needs.amounts));
+        sizes
+            .fold(Resource::ZERO, |sum, size| sum.saturating_add(&size))
+            .in_types_of(size)
+            .fits_in(found.spec().capacity())
+    }
+
+    fn handle_bind(&mut self, id: PodId, node: &str, outcome: &Outcome) {
+        let Some(tracked) =
+            self.pods.get_mut(&id).filter(|one| matches!(one.state, State::Sent(_)))
+        else {
+            return;
+        };
+        match outcome {
+            Outcome::Done => tracked.state = State::Bound(node.to_owned()),
+            Outcome::Denied(cause) => {
+                let message = format!("binding it to {node} was denied: {cause}");
+                // The rest of a gang is running, so its room is kept.
+                if tracked.pod.gang.is_some() && !self.model.victims.contains_key(&id) {
+                    self.retry_later(id);
+                } else {
+                    tracked.denied = Some((self.now + tracked.next_delay(), message.clone()));
+                    tracked.state = State::Waiting;
+                    self.changes.pods.insert(id);
+                }
+                self.explain(id, &Reason::waiting(message));
+            }
+            // It may have happened, so it keeps its room.
+            Outcome::Outdated | Outcome::Unknown(_) => self.retry_later(id),
+        }
+    }
+
+    fn retry_later(&mut self, id: PodId) {
+        let time = self.pods.get_mut(&id).map(|tracked| self.now + tracked.next_delay());
+        self.outbox.retries.extend(time.map(|time| (time, id)));
+    }
+
+    fn action(&self, id: PodId, verb: Verb) -> Action {
+        let pod = &self.pods[&id].pod;
         Action {
             namespace: pod.namespace.clone(),
             name: pod.name.clone(),
             uid: pod.uid.clone(),
             verb,
-            job,
+            pod: id,
         }
+    }
+}
+
+impl Tracked {
+    /// Counts a failure.
+    fn next_delay(&mut self) -> Span {
+        self.failures += 1;
+        Span::from_millis(FIRST_DELAY.as_millis() << (self.failures - 1).min(MOST_DOUBLINGS))
     }
 }

@@ -2,143 +2,213 @@
 
 use std::rc::Rc;
 
-use allotter::{Class, JobId, Span, Time};
+use allotter::cluster::{Event, StopCause};
+use allotter::queue::Decision;
+use allotter::{Class, JobId, Request, Span, Time};
 
-use super::model::Model;
-use super::place::Refusals;
-use super::{Scheduler, State};
+use super::feed::Blocker;
+use super::tracked::State;
+use super::{PodId, Scheduler, Stage};
 use crate::policies::PlacementName;
 
-/// Waiting pods are tried this often even if nothing has happened, as time limits run out.
+/// The queue is looked at this often even if nothing has happened, as shares decay and limits run out.
 const RETRY: Span = Span::from_secs(5);
+
+/// A clock that is set back by less is waited for.
+const CLOCK_SLACK: Span = Span::from_secs(10);
 
 /// Deciding further ahead of the binds would only let decisions go stale.
 const MOST_UNSENT: usize = 128;
 
+/// After so many passes of the queue, watches and requests get their turn.
+const MOST_ROUNDS: usize = 16;
+
 impl Scheduler {
-    /// Moves the time on, never back, and decides what can be decided. Returns when to call again
-    /// if nothing else happens first.
+    /// Decides what can be decided at `now`. Returns when to call again if nothing else happens first.
     pub(in crate::kube) fn pass(&mut self, now: Time) -> Time {
-        self.now = self.now.max(now);
-        if !self.is_in_sync() {
+        let is_set_back = now.saturating_add(CLOCK_SLACK) < self.now;
+        self.now = if is_set_back { now } else { self.now.max(now) };
+        if is_set_back {
+            self.start_over();
+        }
+        if !self.may_decide() {
             return self.now + RETRY;
         }
-        let spared = self.spared.len();
-        self.spared.retain(|_, until| *until > self.now);
-        let learns = matches!(self.settings.placement, PlacementName::Fgd | PlacementName::Frag);
-        if self.spared.len() < spared || (learns && self.pods.len() > 2 * self.sampled) {
-            self.discard_model();
-        }
-        if self.retry_at <= self.now {
-            self.due.clone_from(&self.waiting);
-            self.retry_at = self.now + RETRY;
-            self.needs.retain(|needs| Rc::strong_count(needs) > 1);
-        }
-
-        let is_idle = self.due.is_empty() && self.outbox.next_retry().is_none();
-        if self.model.is_none() && is_idle && self.outbox.has_reported_reservations() {
-            return self.retry_at;
-        }
-        let mut model = self.model.take().unwrap_or_else(|| self.build_model());
-        model.cluster.advance(self.now).ok();
-        self.try_due(&mut model);
-        while let Some(victim) = model.poll_victim() {
-            self.evict(victim);
-        }
-        let is_kept = |jobs: &mut Vec<JobId>| jobs.iter().all(|&job| model.has_started(job));
-        for job in self.promises.extract_if(.., is_kept).flatten().collect::<Vec<_>>() {
-            self.bind(job);
-        }
-        self.retry_at =
-            self.retry_at.min(model.cluster.plan().next_change(self.now).unwrap_or(Time::MAX));
-        self.model = Some(model);
-        self.retry_binds();
-        self.retry_at.min(self.outbox.next_retry().unwrap_or(Time::MAX))
-    }
-
-    /// Whether another pass would decide more at once.
-    pub(in crate::kube) fn is_behind(&self) -> bool {
-        self.is_in_sync() && !self.due.is_empty() && self.outbox.unsent_binds() < MOST_UNSENT
-    }
-
-    fn build_model(&mut self) -> Model {
-        let residents = self.pods.iter().filter_map(|(&job, one)| one.resident(job, &self.spared));
-        let mut residents: Vec<_> = residents.collect();
-        residents.sort_by_key(|one| {
-            (one.class == Class::Opportunistic, one.is_leaving, one.started, one.job)
-        });
-        let sample = self.pods.values().map(|tracked| &*tracked.pod.needs);
-        let model = Model::new(&self.settings, self.now, &self.nodes, &residents, sample);
-        self.sampled = self.pods.len();
-        self.outbox.report_reservations(&model.reservations);
-        model
-    }
-
-    fn try_due(&mut self, model: &mut Model) {
-        let mut refusals = Refusals::new();
-        while self.outbox.unsent_binds() < MOST_UNSENT
-            && let Some(turn) = self.due.pop_first()
-        {
-            if self.pods[&turn.job].held_until > self.now {
+        self.model.cluster.advance(self.now).ok();
+        self.follow_time();
+        for _ in 0..MOST_ROUNDS {
+            self.settle();
+            self.review_promises();
+            self.check_budgets();
+            if self.has_changes() {
                 continue;
             }
-            let (together, lack) = self.company(turn.job);
-            let pods: Vec<_> = together.iter().map(|&job| (job, &self.pods[&job].pod)).collect();
-            match lack.map_or_else(|| model.place(&pods, &mut refusals), Err) {
-                Ok(placed) => self.promise(placed, model),
-                Err(reason) => self.refuse(turn.job, &reason),
+            if !self.may_schedule() {
+                break;
+            }
+            self.schedule();
+        }
+        self.evict_victims();
+        let sweep = self.explain_some();
+        let timer = self.model.timers.first().map(|&(time, _)| time);
+        [sweep, timer, self.outbox.next_retry()]
+            .into_iter()
+            .flatten()
+            .fold(self.model.next_wake, Time::min)
+    }
+
+    /// Whether another pass would do more at once.
+    pub(in crate::kube) fn is_behind(&self) -> bool {
+        self.may_decide() && (self.has_changes() || self.may_schedule() || self.may_explain())
+    }
+
+    pub(super) fn may_decide(&self) -> bool {
+        self.is_in_sync() && !self.deadlines.is_awaited()
+    }
+
+    fn may_schedule(&self) -> bool {
+        self.model.needs_schedule && self.outbox.unsent_binds() <= MOST_UNSENT / 2
+    }
+
+    fn follow_time(&mut self) {
+        for &(_, job) in self.model.timers.iter().take_while(|&&(time, _)| time <= self.now) {
+            self.changes.withdraws_promises |= self.model.stopping.contains(&job);
+            self.changes.groups.insert(job);
+        }
+        self.retry_requests();
+        if self.model.next_wake <= self.now {
+            (self.model.next_wake, self.model.needs_schedule) = (self.now + RETRY, true);
+        }
+        if self.model.next_tidy <= self.now {
+            self.model.next_tidy = self.now + Span::MINUTE;
+            self.needs.retain(|needs| Rc::strong_count(needs) > 1);
+            let filters = self
+                .model
+                .waiting
+                .iter()
+                .filter_map(|&job| self.waiting(job))
+                .flat_map(|one| &one.filters);
+            let used = filters.copied().collect();
+            self.model.eligibility.tidy(&used);
+        }
+    }
+
+    fn schedule(&mut self) {
+        self.learn();
+        let (pods, model) = (&self.pods, &mut self.model);
+        let (groups, mut room) = (&model.groups, MOST_UNSENT - self.outbox.unsent_binds());
+        let goes_on = |job| {
+            let mut members = groups[&job].members();
+            room = room.saturating_sub(members.clone().count());
+            // A host port closes its node to others, which the queue cannot know.
+            room > 0 && members.all(|id| pods[&id].pod.needs.ports.is_empty())
+        };
+        model.needs_schedule =
+            !model.queue.schedule_while(&mut model.cluster, &mut model.placement, goes_on);
+        model.next_wake =
+            model.queue.next_wake(&model.cluster).unwrap_or(Time::MAX).min(self.now + RETRY);
+        self.take_decisions();
+        while let Some(event) = self.model.cluster.poll_event() {
+            if let Event::Stop { job, cause: StopCause::Preempted { by, .. }, .. } = event {
+                self.stop(job, by);
+            }
+        }
+        self.sweep.note_change();
+    }
+
+    /// `fgd` and `frag` learn afresh whenever the pods have doubled.
+    fn learn(&mut self) {
+        let learns = matches!(self.settings.placement, PlacementName::Fgd | PlacementName::Frag);
+        if learns && self.pods.len() > 2 * self.model.sampled {
+            let sizes = self.pods.values().map(|tracked| self.size(&tracked.pod.needs.amounts));
+            let sample: Vec<_> = sizes.map(|size| Request::new(JobId::new(0), size)).collect();
+            self.model.placement = self.settings.placement.build(&self.model.cluster, &sample);
+            self.model.sampled = sample.len();
+        }
+    }
+
+    pub(super) fn take_decisions(&mut self) {
+        while let Some(decision) = self.model.queue.poll_decision() {
+            match decision {
+                Decision::Placed { job, .. } => self.promise(job),
+                Decision::Refused { job, refusal, .. } => {
+                    self.set_blocker(job, Some(Blocker::Never(refusal)));
+                }
+                _ => {}
             }
         }
     }
 
-    /// The waiting pods that must start with `job`, and why they are too few, if they are.
-    fn company(&self, job: JobId) -> (Vec<JobId>, Option<String>) {
-        let Some(gang) = &self.pods[&job].pod.gang else { return (vec![job], None) };
-        let others =
-            self.gangs[gang].iter().filter(|&one| *one != job && !self.pods[one].is_leaving());
-        let (mut waiting, placed): (Vec<JobId>, Vec<_>) =
-            others.partition(|one| self.pods[one].state == State::Waiting);
-        let needed = gang.size.saturating_sub(placed.len()).max(1);
-        waiting.sort_by_key(|&one| self.pods[&one].turn(one));
-        let together: Vec<_> = [job].into_iter().chain(waiting).take(needed).collect();
-        let lack = || format!("its gang {:?} has fewer than {} pods ready", gang.name, gang.size);
-        let lack = (together.len() < needed).then(lack);
-        (together, lack)
-    }
-
-    /// A gang that has not started waits as one.
-    fn refuse(&mut self, job: JobId, reason: &str) {
-        let gang = self.pods[&job].pod.gang.as_ref().map(|gang| (gang.size, &self.gangs[gang]));
-        let waiting = gang.and_then(|(size, pods)| {
-            let is_waiting = |one: &JobId| self.pods[one].state == State::Waiting;
-            let waiting: Vec<_> = pods.iter().copied().filter(is_waiting).collect();
-            (pods.len() - waiting.len() < size).then_some(waiting)
-        });
-        for job in waiting.unwrap_or_else(|| vec![job]) {
-            self.due.remove(&self.pods[&job].turn(job));
-            self.explain(job, reason);
-        }
-    }
-
-    fn promise(&mut self, placed: Vec<(JobId, String)>, model: &Model) {
-        let jobs: Vec<_> = placed.iter().map(|&(job, _)| job).collect();
-        let can_start = jobs.iter().all(|&job| model.has_started(job));
-        for (job, node) in placed {
-            let Some(tracked) = self.pods.get_mut(&job) else { continue };
-            self.waiting.remove(&tracked.turn(job));
-            self.due.remove(&tracked.turn(job));
-            if can_start {
-                tracked.state = State::Promised(node);
-                self.bind(job);
-            } else {
-                let reason = format!("it will run on {node} once opportunistic pods have left");
-                tracked.pod.nominated = Some(node.clone());
-                tracked.state = State::Promised(node);
-                self.explain(job, &reason);
+    /// Gives each pod of a job that has been placed its node.
+    fn promise(&mut self, job: JobId) {
+        let model = &mut self.model;
+        let (Some(group), Some(allocation)) = (model.groups.get_mut(&job), model.cluster.job(job))
+        else {
+            return;
+        };
+        let mut parts: Vec<_> = group.pods.iter().map(|pods| pods.iter()).collect();
+        for site in allocation.sites() {
+            let id = parts[site.part()].next().expect("a part has a site for each of its pods");
+            let (Some(tracked), Some(node)) =
+                (self.pods.get_mut(id), model.cluster.node(site.node()))
+            else {
+                continue;
+            };
+            tracked.state = State::Promised(node.spec().host().to_owned());
+            if allocation.started().is_none() {
+                tracked.pod.nominated = Some(node.spec().host().to_owned());
             }
+            model.eligibility.enter(*id, &tracked.pod, site.node());
         }
-        if !can_start {
-            self.promises.push(jobs);
+        let has_started = allocation.started().is_some();
+        if let Stage::Waiting(waiting) = std::mem::replace(&mut group.stage, Stage::Promised) {
+            self.stop_waiting(job, &waiting);
         }
+        self.model.promised.insert(job);
+        if has_started {
+            self.start(job);
+        }
+    }
+
+    /// Starts the jobs whose victims have left, and withdraws the promises if one need not wait for its own.
+    fn review_promises(&mut self) {
+        let has_started =
+            |job: &JobId| self.model.cluster.job(*job).is_some_and(|job| job.started().is_some());
+        for job in self.model.promised.iter().copied().filter(has_started).collect::<Vec<_>>() {
+            self.start(job);
+        }
+        if !std::mem::take(&mut self.changes.may_have_room) {
+            return;
+        }
+        let freed = std::mem::take(&mut self.changes.freed_nodes);
+        self.changes.withdraws_promises |= !self.model.promised.is_empty()
+            && freed
+                .iter()
+                .filter_map(|name| self.model.node_id(name))
+                .any(|node| self.has_promise_on(node));
+        let model = &mut self.model;
+        self.changes.withdraws_promises |=
+            model.promised.iter().filter_map(|&job| model.cluster.job(job)).any(|job| {
+                // Opportunistic work takes only free room. A gang may need just some of that.
+                let request = job.request().clone().with_class(Class::Opportunistic);
+                request.gang() > 1
+                    || model.cluster.try_propose(&request, &mut model.placement).is_some()
+            });
+    }
+
+    fn start(&mut self, job: JobId) {
+        let Some(group) = self.model.groups.get_mut(&job) else { return };
+        self.model.promised.remove(&job);
+        group.stage = Stage::Placed;
+        let members: Vec<PodId> = group.members().collect();
+        for &id in &members {
+            self.bind(id);
+        }
+        self.model.set_timer(job, self.role(&members).1);
+        // The rest of its gang may be running, or waiting for it.
+        let gang = self.pods[&job].pod.gang.as_ref();
+        self.changes
+            .gangs
+            .extend(gang.filter(|gang| self.gangs[*gang].len() > members.len()).cloned());
     }
 }

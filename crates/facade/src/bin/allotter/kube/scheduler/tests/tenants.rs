@@ -1,0 +1,64 @@
+//! Tenancy that share the cluster.
+
+use super::*;
+
+const TEAMS: &str = "preempt = ['reclaim']\n[[tenant]]\nname = 'red'\nnamespaces = ['crimson']\nguarantee.gpu = 4\nlimit.gpu = 7\n\
+    [[tenant]]\nname = 'blue'\nguarantee.gpu = 4";
+
+fn shared(reservations: &str) -> World {
+    World::with(&["a", "b"], Policy::Easy, rules(reservations, TEAMS))
+}
+
+#[test]
+fn a_team_gives_back_what_another_needs_and_keeps_to_its_limit() {
+    let mut world = shared("");
+    for number in 0..9 {
+        world.pod(&format!("{}/{number}", ["red", "crimson"][number % 2]), &gpus(1, ""));
+    }
+    assert_eq!(world.moves().len(), 7);
+    world.pod("blue/job", &gpus(3, ""));
+    assert_eq!(world.moves(), ["evict crimson/5", "evict red/6"]);
+    insta::assert_snapshot!(world.conditions());
+    world.delete("crimson/5");
+    world.delete("red/6");
+    assert_eq!(world.moves(), ["blue/job -> b"]);
+
+    let (waiting, tenants) = world.scheduler.figures();
+    let gpus = |name: &str| tenants[name].used.iter().find(|(kind, _)| kind == "gpu").unwrap().1;
+    assert_eq!((waiting, tenants["red"].waiting_pods, gpus("red"), gpus("blue")), (2, 2, 5.0, 3.0));
+}
+
+#[test]
+fn a_pod_that_outstays_its_limit_is_a_borrower() {
+    for (tenants, evictions) in [(TEAMS, &["evict red/slow"][..]), ("", &[])] {
+        let mut world = World::with(&["a"], Policy::Easy, rules("", tenants));
+        world.pod("red/slow", &gpus(4, "time-limit=1h"));
+        world.pass();
+        world.pod("red/next", &gpus(3, ""));
+        world.wait(3590);
+        assert_eq!(world.moves(), NOTHING);
+        world.wait(20);
+        assert_eq!(world.moves(), evictions);
+    }
+}
+
+#[test]
+fn a_reservation_serves_only_the_tenant_that_owns_it() {
+    let mut world = shared(&format!("{NIGHTLY}\nowner = 'red'"));
+    world.wait(3600);
+    for name in ["blue/thief", "crimson/owner"] {
+        world.pod(name, &gpus(1, "reservation=nightly time-limit=1h"));
+    }
+    let refusal = r#"blue/thief: reservation "nightly" is for tenant "red", and its own is "blue""#;
+    assert_eq!(world.pass(), ["crimson/owner -> a", refusal]);
+}
+
+#[test]
+fn a_new_file_moves_running_pods_to_their_new_tenant() {
+    let mut world = shared("");
+    world.pod("crimson/0", &gpus(4, ""));
+    world.pod("red/1", &gpus(4, ""));
+    assert_eq!(world.moves(), ["crimson/0 -> a"]);
+    world.scheduler.set_rules(rules("", &TEAMS.replace("crimson", "scarlet")));
+    assert_eq!(world.moves(), ["red/1 -> b"]);
+}
