@@ -32,6 +32,27 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # Pod affinity may select namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Volumes: it chooses one for a claim, or names the node for a provisioner.
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes]
+    verbs: [list, watch]
+  # Devices: it puts a finalizer on a claim, and allocates it. `binding` is needed from Kubernetes 1.36.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -17,6 +17,8 @@ use crate::cargo;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/allotter/leases";
 
+pub(super) const FEATURES: &str = "--feature-gates=DRAConsumableCapacity=true";
+
 const NAMESPACES: [&str; 4] = ["default", "red", "crimson", "blue"];
 
 pub(super) struct ControlPlane {
@@ -39,6 +41,9 @@ impl ControlPlane {
         let granted = plane.admin.create(path, &json!({"spec": {"expirationSeconds": 86400}}))?;
         let token = granted["status"]["token"].as_str().context("no token was granted")?;
         plane.write_kubeconfig("allotter.kubeconfig", token)?;
+        plane
+            .admin
+            .create("/apis/resource.k8s.io/v1/deviceclasses", &super::claims::gpu_class())?;
         plane.write_kubeconfig("admin.kubeconfig", &plane.admin.token)?;
         for name in &NAMESPACES[1..] {
             plane.admin.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))?;
@@ -72,7 +77,7 @@ impl ControlPlane {
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --token-auth-file=tokens.csv
              --authorization-mode=RBAC --service-account-issuer=allotter-e2e
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key
-             --service-cluster-ip-range=10.0.0.0/24
+             --service-cluster-ip-range=10.0.0.0/24 {FEATURES}
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
         );
         let mut server_command = command("kube-apiserver", &flags);
@@ -119,6 +124,7 @@ impl ControlPlane {
             "--controllers=*,-node-lifecycle-controller",
             "--leader-elect=false",
             "--secure-port=0",
+            FEATURES,
             "--kube-api-qps=500",
             "--kube-api-burst=500",
         ]);
@@ -176,7 +182,9 @@ impl ControlPlane {
     }
 
     pub(super) fn clear(&self) -> Result<()> {
-        [JOBS, BUDGETS, NODES, LEASES].into_iter().try_for_each(|all| self.admin.delete(all))?;
+        [JOBS, BUDGETS, NODES, LEASES, super::claims::SLICES, super::claims::DEVICE_CLAIMS]
+            .into_iter()
+            .try_for_each(|all| self.admin.delete(all))?;
         // A Job's controller may make another pod yet, and has a finalizer on each.
         wait_for("the pods to go", || {
             let is_clear = self.admin.list(ALL_PODS)?.is_empty();

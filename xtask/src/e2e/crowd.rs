@@ -32,7 +32,7 @@ enum Crowd {
 }
 
 struct Figures {
-    /// From the scheduler's start to the bind of a pod that is younger than the crowd; `LONGEST_START` if that has not come.
+    /// From the creation to the bind of a pod like the crowd's in priority, just after the scheduler's start; `LONGEST_START` if that has not come.
     first: Duration,
     /// The median from a pod's creation to its bind, after that and after a cordon. Their priority lets them pass the crowd.
     next: Duration,
@@ -55,7 +55,7 @@ pub(super) fn compare(setup: &Setup) -> Result<()> {
         "ratio"
     )?;
     for crowd in [Crowd::TooLarge, Crowd::AntiAffinity, Crowd::HostPort] {
-        let theirs = measure(setup, crowd, |plane| kube_scheduler(plane))?;
+        let theirs = measure(setup, crowd, |plane| kube_scheduler(plane, "allotter"))?;
         let ours = measure(setup, crowd, |plane| plane.scheduler("--queue=easy"))?;
         let rows = [
             ("first bind", ours.first, theirs.first),

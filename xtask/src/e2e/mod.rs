@@ -2,9 +2,12 @@
 //! There is no kubelet: nodes are plain objects, and the tests start and finish pods themselves.
 
 mod bench;
+mod claims;
 mod client;
 mod control_plane;
 mod crowd;
+mod devices;
+mod differential;
 mod evictions;
 mod faults;
 mod gangs;
@@ -14,6 +17,7 @@ mod replay;
 mod reservations;
 mod rules;
 mod tenants;
+mod volumes;
 
 use std::fs;
 use std::io::{Write, stdout};
@@ -50,10 +54,18 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("tenants-reclaim", tenants::reclaim),
     ("tenants-outstay", tenants::outstay),
     ("tenants-files", tenants::files),
+    ("claims-volumes", volumes::provisioned),
+    ("claims-shares", devices::shares),
+    ("claims-pod-group", devices::pod_group),
+    ("claims-tenants", devices::tenants),
+    ("claims-killed", devices::killed),
+    ("claims-released-role", volumes::released_role),
     ("replay", replay::same_schedule),
     ("killed", faults::killed),
     ("two-replicas", faults::two_replicas),
     ("server-restart", faults::server_restart),
+    // It leaves too much to clear.
+    ("differential", differential::run),
 ];
 
 #[derive(Debug, Default, clap::Args)]
@@ -94,7 +106,7 @@ fn test(setup: &Setup, wanted: &str) -> Result<()> {
     let _controllers = plane.controllers()?;
     for &(name, scenario) in chosen {
         let began = Instant::now();
-        scenario(&mut plane).and_then(|()| plane.clear()).context(name)?;
+        plane.clear().and_then(|()| scenario(&mut plane)).context(name)?;
         writeln!(stdout(), "e2e {name} ... ok ({:.1} s)", began.elapsed().as_secs_f64())?;
     }
     Ok(())

@@ -13,7 +13,7 @@ use ureq::tls::TlsConfig;
 use super::client::agent;
 
 /// Only a failure waits this long, so it can allow for a very slow machine.
-pub(super) const PATIENCE: Duration = Duration::from_mins(3);
+pub(super) const PATIENCE: Duration = Duration::from_mins(5);
 
 /// Asks `check` until it has a value. An error ends the wait.
 pub(super) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Result<Option<T>>) -> Result<T> {

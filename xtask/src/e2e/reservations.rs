@@ -64,7 +64,7 @@ pub(super) fn lost_gpus(plane: &mut ControlPlane) -> Result<()> {
     plane.admin.add(NODES, (0..8).map(|number| node(&format!("node-{number}"), "8")))?;
     plane.admin.submit([gpu_pod("rival", 1, "time-limit=10m")])?;
     book(plane, 32, -60, "")?;
-    let mut scheduler = plane.scheduler("--reservations=booked.toml")?;
+    let mut scheduler = plane.scheduler("--reservations=booked.toml --listen=127.0.0.1:0")?;
     let admin = &plane.admin;
     admin.expect_waiting("rival", "reservations leave too little gpu")?;
     admin.patch(
@@ -75,6 +75,7 @@ pub(super) fn lost_gpus(plane: &mut ControlPlane) -> Result<()> {
     admin.run(gpu_pod("three", 3, OWNER), "node-0")?;
 
     admin.delete(&format!("{NODES}/node-7"))?;
+    scheduler.expect_page("metrics", "allotter_nodes 7")?;
     admin.submit((0..7).map(|number| gpu_pod(&format!("four-{number}"), 4, OWNER)))?;
     admin.expect_waiting("four-6", "gpu")?;
     admin.add(NODES, [node("new", "8")])?;

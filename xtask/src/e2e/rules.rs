@@ -73,7 +73,7 @@ pub(super) fn constraints(plane: &mut ControlPlane) -> Result<()> {
         "spec.tolerations",
         json!([{"key": "team", "operator": "Exists"}]),
     );
-    let near = "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+
     admin.add(
         PODS,
         [
@@ -83,7 +83,7 @@ pub(super) fn constraints(plane: &mut ControlPlane) -> Result<()> {
             with(pod("high", "8"), "spec.priorityClassName", json!("high")),
             with(tolerant, "spec.nodeSelector", on("tainted")),
             with(pod("gated", "0"), "spec.schedulingGates", json!([{"name": "later"}])),
-            with(pod("sociable", "0"), near, json!([{"topologyKey": "zone"}])),
+            with(pod("fraction", "0"), "metadata.annotations", json!({"gpu-fraction": "0.5"})),
         ],
     )?;
 
@@ -97,10 +97,10 @@ pub(super) fn constraints(plane: &mut ControlPlane) -> Result<()> {
     )?;
     admin.expect_waiting("same-port", "1 with its host port in use")?;
     admin.expect_waiting(
-        "sociable",
-        "Refused: this scheduler does not implement required podAffinity",
+        "fraction",
+        "Refused: this scheduler does not implement the marker gpu-fraction",
     )?;
-    admin.expect_event("sociable", "FailedScheduling", "podAffinity")?;
+    admin.expect_event("fraction", "FailedScheduling", "gpu-fraction")?;
     admin.expect_event("high", "Scheduled", "bound default/high to plain")?;
     admin.submit([gpu_pod("wordy", 1, &format!("class={}", "x".repeat(100_000)))])?;
     admin.expect_waiting("wordy", &format!("is \"{}\"..., not guaranteed", "x".repeat(64)))?;

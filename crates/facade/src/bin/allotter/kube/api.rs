@@ -13,8 +13,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::objects::PodObject;
-use super::scheduler::{Action, Outcome, Verb};
+use super::objects::{DeviceClaimObject, PodObject, VolumeClaimObject, VolumeObject};
+use super::scheduler::{Action, Outcome, Target, Verb};
 
 /// The server itself gives up on a request after a minute.
 const PATIENCE: Duration = Duration::from_secs(70);
@@ -147,5 +147,23 @@ async fn send(client: &Client, action: &Action, scheduler: &str) -> kube::Result
             if *is_news { record("Warning", "FailedScheduling", message).await } else { Ok(()) }
         }
         Verb::Event { reason, message } => record("Normal", reason, message).await,
+        Verb::Patch { target, name, patch, .. } => {
+            let (client, params, patch) =
+                (client.clone(), PatchParams::default(), Patch::Merge(patch));
+            let device_claims = || Api::<DeviceClaimObject>::namespaced(client.clone(), namespace);
+            match target {
+                Target::Volume => {
+                    Api::<VolumeObject>::all(client).patch(name, &params, &patch).await.map(drop)
+                }
+                Target::VolumeClaim => Api::<VolumeClaimObject>::namespaced(client, namespace)
+                    .patch(name, &params, &patch)
+                    .await
+                    .map(drop),
+                Target::DeviceClaim => device_claims().patch(name, &params, &patch).await.map(drop),
+                Target::DeviceClaimStatus => {
+                    device_claims().patch_status(name, &params, &patch).await.map(drop)
+                }
+            }
+        }
     }
 }

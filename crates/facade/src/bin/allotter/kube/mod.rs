@@ -75,6 +75,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", default_value = "nvidia.com/gpu")]
     gpu_resource: String,
 
+    /// The driver whose devices, when pods claim them, count as `gpu` too.
+    #[arg(long, value_name = "NAME", default_value = "gpu.nvidia.com")]
+    gpu_driver: String,
+
     /// Print decisions, and write nothing to the cluster.
     #[arg(long)]
     dry_run: bool,
@@ -115,6 +119,7 @@ async fn serve(args: &Args, mut files: Files, aside: &Handle) -> Result<()> {
         policy: args.queue,
         placement: args.placement,
         gpu_resource: args.gpu_resource.clone(),
+        gpu_driver: args.gpu_driver.clone(),
     });
     let term =
         Term { client: &client, settings: &settings, status: &status, is_dry_run: args.dry_run };

@@ -13,9 +13,9 @@ use tokio::task::yield_now;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::files::Files;
-use super::scheduler::{Action, Outcome, Scheduler, Settings, Verb};
+use super::scheduler::{Action, Outcome, Scheduler, Settings, Target, Verb};
 use super::status::Status;
-use super::watch::Watch;
+use super::watch::Watches;
 use super::{api, log};
 use crate::output;
 
@@ -50,11 +50,7 @@ impl Term<'_> {
         leads: impl Fn() -> bool,
         mut stop: Pin<&mut impl Future<Output = ()>>,
     ) -> Option<bool> {
-        let (mut nodes, mut pods, mut jobs, mut budgets) =
-            (Watch::new(), Watch::new(), Watch::new(), Watch::new());
-        nodes.start(self.client, None, "");
-        // A gang counts its pods that have succeeded.
-        pods.start(self.client, Some("status.phase!=Failed"), "");
+        let mut watches = Watches::new(self.client.clone());
         files.refresh();
         let mut scheduler = Scheduler::new(Rc::clone(self.settings), files.rules(), now());
         // Not tasks of their own, so that none outlives the lease.
@@ -63,32 +59,13 @@ impl Term<'_> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         loop {
-            std::iter::from_fn(|| nodes.changes.try_recv().ok())
-                .for_each(|change| scheduler.handle_node(change));
-            std::iter::from_fn(|| pods.changes.try_recv().ok())
-                .for_each(|change| scheduler.handle_pod(change));
-            std::iter::from_fn(|| jobs.changes.try_recv().ok())
-                .for_each(|change| scheduler.handle_job(change));
-            std::iter::from_fn(|| budgets.changes.try_recv().ok())
-                .for_each(|change| scheduler.handle_budget(change));
+            std::iter::from_fn(|| watches.updates.try_recv().ok())
+                .for_each(|update| update(&mut scheduler));
             if ticks.tick().now_or_never().is_some() {
                 self.tick(files, &mut scheduler);
             }
             let wake = scheduler.pass(now());
-            if scheduler.wants_jobs() {
-                jobs.start(
-                    self.client,
-                    None,
-                    "a Job's activeDeadlineSeconds is not its pods' limit",
-                );
-            }
-            if scheduler.wants_budgets() {
-                budgets.start(
-                    self.client,
-                    None,
-                    "victims that share a budget may be evicted in part",
-                );
-            }
+            scheduler.awaited().for_each(|source| watches.start(source));
             std::iter::from_fn(|| scheduler.poll_notice()).for_each(|notice| log(&notice));
             if !leads() {
                 return None;
@@ -109,10 +86,7 @@ impl Term<'_> {
                     window.adjust(&outcome);
                     scheduler.handle_outcome(&action, &outcome);
                 }
-                Some(change) = nodes.changes.recv() => scheduler.handle_node(change),
-                Some(change) = pods.changes.recv() => scheduler.handle_pod(change),
-                Some(change) = jobs.changes.recv() => scheduler.handle_job(change),
-                Some(change) = budgets.changes.recv() => scheduler.handle_budget(change),
+                Some(update) = watches.updates.recv() => update(&mut scheduler),
                 _ = ticks.tick() => self.tick(files, &mut scheduler),
                 () = yield_now(), if scheduler.is_behind() => {}
                 () = sleep(wake.saturating_since(now()).into()) => {}
@@ -145,7 +119,9 @@ impl Term<'_> {
 
     fn report(&self, Action { namespace, name, verb, .. }: &Action, outcome: &Outcome) {
         let (what, metric) = match verb {
-            Verb::Evict { is_dry_run: true, .. } | Verb::Event { .. }
+            Verb::Evict { is_dry_run: true, .. }
+            | Verb::Event { .. }
+            | Verb::Patch { target: Target::DeviceClaim, .. }
                 if *outcome == Outcome::Done =>
             {
                 return;
@@ -157,6 +133,7 @@ impl Term<'_> {
                 (format!("evict {namespace}/{name} from {node}"), Some(&self.status.evictions))
             }
             Verb::Explain { message, .. } => (format!("hold {namespace}/{name}: {message}"), None),
+            Verb::Patch { what, .. } => (what.clone(), None),
             Verb::Event { .. } => (format!("record an event for {namespace}/{name}"), None),
         };
         match outcome {

@@ -1,5 +1,6 @@
-//! Follows one kind of object, for ever.
+//! Follows each kind of object, for ever.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::pin::pin;
 use std::time::Duration;
@@ -13,48 +14,97 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::api::Failure;
-use super::scheduler::Change;
+use super::scheduler::{Change, Scheduler, Source};
 use crate::output;
 
-/// How many changes a watch may be ahead by.
-const BACKLOG: usize = 256;
+/// How many changes the watches may be ahead by.
+const BACKLOG: usize = 512;
 
 /// The server ends each watch after so many seconds, so a longer silence tells of a dead connection.
 const WATCH_SECONDS: u32 = 60;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
-const FORBIDDEN_DELAY: Duration = Duration::from_mins(1);
+const UNAVAILABLE_DELAY: Duration = Duration::from_secs(10);
 
-/// A watch that runs from when it is started until it is dropped.
-pub(super) struct Watch<T> {
-    pub(super) changes: Receiver<Change<T>>,
-    sender: Sender<Change<T>>,
-    task: JoinSet<()>,
+/// A change, ready to be given to the scheduler.
+pub(super) type Update = Box<dyn FnOnce(&mut Scheduler) + Send>;
+
+/// Watches that run from when they are started until this is dropped.
+pub(super) struct Watches {
+    pub(super) updates: Receiver<Update>,
+    sender: Sender<Update>,
+    client: Client,
+    started: BTreeSet<Source>,
+    tasks: JoinSet<()>,
 }
 
-impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> Watch<T> {
-    pub(super) fn new() -> Self {
-        let (sender, changes) = mpsc::channel(BACKLOG);
-        Self { changes, sender, task: JoinSet::new() }
+impl Watches {
+    /// Starts those of nodes and pods.
+    pub(super) fn new(client: Client) -> Self {
+        let (sender, updates) = mpsc::channel(BACKLOG);
+        let mut watches =
+            Self { updates, sender, client, started: BTreeSet::new(), tasks: JoinSet::new() };
+        watches.spawn(None, None, Scheduler::handle_node);
+        // A gang counts its pods that have succeeded.
+        watches.spawn(None, Some("status.phase!=Failed"), Scheduler::handle_pod);
+        watches
     }
 
-    /// Does nothing the second time. `loss` says what is lacking if the role does not allow it.
-    pub(super) fn start(&mut self, client: &Client, fields: Option<&str>, loss: &'static str) {
-        if self.task.is_empty() {
-            let config = Config {
-                field_selector: fields.map(str::to_owned),
-                ..Config::default().timeout(WATCH_SECONDS)
-            };
-            self.task.spawn(follow(Api::all(client.clone()), config, self.sender.clone(), loss));
+    /// Does nothing the second time.
+    pub(super) fn start(&mut self, source: Source) {
+        if !self.started.insert(source) {
+            return;
+        }
+        let it = Some(source);
+        match source {
+            Source::Jobs => self.spawn(it, None, Scheduler::handle_job),
+            Source::Budgets => self.spawn(it, None, Scheduler::handle_budget),
+            Source::Namespaces => self.spawn(it, None, Scheduler::handle_namespace),
+            Source::PodGroups => self.spawn(it, None, Scheduler::handle_pod_group),
+            Source::VolcanoGroups => self.spawn(it, None, Scheduler::handle_volcano_group),
+            Source::VolumeClaims => self.spawn(it, None, Scheduler::handle_volume_claim),
+            Source::Volumes => self.spawn(it, None, Scheduler::handle_volume),
+            Source::StorageClasses => self.spawn(it, None, Scheduler::handle_storage_class),
+            Source::CsiNodes => self.spawn(it, None, Scheduler::handle_csi_node),
+            Source::DeviceClaims => self.spawn(it, None, Scheduler::handle_device_claim),
+            Source::DeviceClasses => self.spawn(it, None, Scheduler::handle_device_class),
+            Source::Slices => self.spawn(it, None, Scheduler::handle_slice),
         }
     }
+
+    fn spawn<T>(
+        &mut self,
+        source: Option<Source>,
+        fields: Option<&str>,
+        handle: fn(&mut Scheduler, Change<T>),
+    ) where
+        T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let config = Config {
+            field_selector: fields.map(str::to_owned),
+            ..Config::default().timeout(WATCH_SECONDS)
+        };
+        self.tasks.spawn(follow(
+            Api::all(self.client.clone()),
+            config,
+            source,
+            self.sender.clone(),
+            handle,
+        ));
+    }
 }
 
-async fn follow<T>(api: Api<T>, config: Config, changes: Sender<Change<T>>, loss: &str)
-where
+async fn follow<T>(
+    api: Api<T>,
+    config: Config,
+    source: Option<Source>,
+    updates: Sender<Update>,
+    handle: fn(&mut Scheduler, Change<T>),
+) where
     T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
+    let send = |change| updates.send(Box::new(move |scheduler| handle(scheduler, change)));
     let (kind, mut delay, mut has_said) = (T::plural(&()), FIRST_DELAY, false);
     loop {
         let mut events = pin!(watcher(api.clone(), config.clone()));
@@ -68,14 +118,21 @@ where
                 Ok(Event::Delete(object)) => Change::Gone(Box::new(object)),
                 Err(error) => {
                     let (failure, needs_list) = failure(error);
-                    changes.send(Change::Failed).await.ok();
-                    if failure.code == Some(403) && !loss.is_empty() {
+                    send(Change::Failed).await.ok();
+                    if let (Some(source), Some(code @ (403 | 404))) = (source, failure.code) {
                         if !std::mem::replace(&mut has_said, true) {
+                            let cause = if code == 403 {
+                                "its role lacks `list` or `watch` on"
+                            } else {
+                                "the cluster has no"
+                            };
                             output::log_warning(&format!(
-                                "its role lacks `list` or `watch` on {kind}, so {loss}: {failure}"
+                                "{cause} {}, so {}: {failure}",
+                                source.resource(),
+                                source.loss()
                             ));
                         }
-                        sleep(FORBIDDEN_DELAY).await;
+                        sleep(UNAVAILABLE_DELAY).await;
                     } else {
                         output::log_warning(&format!(
                             "cannot watch {kind}, and will try again: {failure}"
@@ -92,7 +149,7 @@ where
             if !matches!(change, Change::Listing) {
                 delay = FIRST_DELAY;
             }
-            changes.send(change).await.ok();
+            send(change).await.ok();
         }
     }
 }

@@ -17,6 +17,10 @@ impl Amounts {
         self.0.iter().filter(|&(_, &amount)| amount > 0).map(|(name, &amount)| (&**name, amount))
     }
 
+    pub(crate) fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
     /// What the pod takes of a node, its place among the node's `pods` included.
     pub(super) fn effective(pod: &PodObject) -> Self {
         let PodObject { spec, status, .. } = pod;

@@ -1,10 +1,11 @@
-//! Which nodes a pod may use: taints, selectors, affinity and host ports.
+//! What a pod demands of a node and of its neighbours: taints, selectors, affinity, spread and host ports.
 
 use std::cmp::Ordering;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Labels, Node, Pod};
+use super::wire::or_empty;
+use super::{Labels, Node};
 
 /// Words that follow a count of nodes, in two pieces.
 pub(crate) type Objection<'a> = (&'static str, &'a str);
@@ -13,26 +14,32 @@ pub(crate) type Objection<'a> = (&'static str, &'a str);
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Constraints {
     pub(super) selector: Labels,
-    /// A node must match one of the terms, if they are given.
-    pub(super) affinity: Option<Vec<NodeTerm>>,
+    pub(super) affinity: Option<NodeSelector>,
     pub(super) tolerations: Vec<Toleration>,
 }
 
 impl Constraints {
     /// Why the pod may not use `node`.
     pub(crate) fn objection<'a>(&self, node: &'a Node) -> Option<Objection<'a>> {
+        self.taint_objection(node).or_else(|| self.selector_objection(node))
+    }
+
+    pub(crate) fn taint_objection<'a>(&self, node: &'a Node) -> Option<Objection<'a>> {
         let tolerates = |taint| self.tolerations.iter().any(|one| one.tolerates(taint));
-        if let Some(taint) = node.taints.iter().find(|taint| !tolerates(taint)) {
-            return Some(match &*taint.key {
-                Taint::CORDON => ("cordoned", ""),
-                key => ("tainted with ", key),
-            });
-        }
+        Some(match &*node.taints.iter().find(|taint| !tolerates(taint))?.key {
+            Taint::CORDON => ("cordoned", ""),
+            key => ("tainted with ", key),
+        })
+    }
+
+    pub(crate) fn selector_objection(&self, node: &Node) -> Option<Objection<'static>> {
         if !has_all(&node.labels, &self.selector) {
             return Some(("outside its node selector", ""));
         }
-        let matches = |terms: &Vec<NodeTerm>| terms.iter().any(|term| term.matches(node));
-        (!self.affinity.as_ref().is_none_or(matches)).then_some(("outside its node affinity", ""))
+        self.affinity
+            .as_ref()
+            .is_some_and(|nodes| !nodes.selects(node))
+            .then_some(("outside its node affinity", ""))
     }
 }
 
@@ -80,9 +87,48 @@ impl Toleration {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+/// A node must match one of the terms.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct NodeSelector {
+    #[serde(rename = "nodeSelectorTerms", deserialize_with = "or_empty")]
+    terms: Vec<NodeTerm>,
+}
+
+impl NodeSelector {
+    pub(crate) fn named(node: &str) -> Self {
+        let name = Requirement::one_of("metadata.name", vec![node.to_owned()]);
+        Self { terms: vec![NodeTerm { match_expressions: Vec::new(), match_fields: vec![name] }] }
+    }
+
+    /// Each term lists the values that some labels may have.
+    pub(super) fn from_values(terms: impl Iterator<Item = Vec<(String, Vec<String>)>>) -> Self {
+        let term = |labels: Vec<(String, _)>| NodeTerm {
+            match_expressions: labels
+                .into_iter()
+                .map(|(key, values)| Requirement::one_of(&key, values))
+                .collect(),
+            match_fields: Vec::new(),
+        };
+        Self { terms: terms.map(term).collect() }
+    }
+
+    pub(crate) fn selects(&self, node: &Node) -> bool {
+        self.terms.iter().any(|term| term.matches(node))
+    }
+
+    /// The one value that it allows a label, if it is that plain.
+    pub(crate) fn only_value(&self, key: &str) -> Option<&str> {
+        let [term] = &*self.terms else { return None };
+        let is_plain =
+            |one: &&Requirement| one.key == key && one.operator == "In" && one.values.len() == 1;
+        term.match_expressions.iter().find(is_plain).map(|one| &*one.values[0])
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct NodeTerm {
+struct NodeTerm {
     match_expressions: Vec<Requirement>,
     match_fields: Vec<Requirement>,
 }
@@ -97,7 +143,7 @@ impl NodeTerm {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 struct Requirement {
     key: String,
@@ -106,6 +152,10 @@ struct Requirement {
 }
 
 impl Requirement {
+    fn one_of(key: &str, values: Vec<String>) -> Self {
+        Self { key: key.to_owned(), operator: "In".to_owned(), values }
+    }
+
     fn accepts(&self, value: Option<&String>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));
         match (&*self.operator, value, &*self.values) {
@@ -119,37 +169,57 @@ impl Requirement {
     }
 }
 
-/// One term of a running pod's required anti-affinity, which binds the pods that come after it.
+/// One term of a required affinity or anti-affinity. The API server has merged its `matchLabelKeys` in.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct AntiAffinityTerm {
-    label_selector: Option<LabelSelector>,
-    namespaces: Vec<String>,
-    namespace_selector: Option<LabelSelector>,
+pub(crate) struct PodTerm {
+    pub(crate) label_selector: Option<LabelSelector>,
+    pub(crate) namespaces: Vec<String>,
+    pub(crate) namespace_selector: Option<LabelSelector>,
     pub(crate) topology_key: String,
+}
+
+/// One of a pod's `topologySpreadConstraints`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spread {
+    pub(crate) max_skew: usize,
+    pub(crate) topology_key: String,
+    pub(super) when_unsatisfiable: String,
+    pub(crate) label_selector: Option<LabelSelector>,
+    pub(crate) min_domains: usize,
+    pub(crate) node_affinity_policy: String,
+    pub(crate) node_taints_policy: String,
+    match_label_keys: Vec<String>,
+}
+
+impl Spread {
+    /// Merges in the pod's own values of `matchLabelKeys`, which only newer API servers do.
+    pub(super) fn narrowed(mut self, labels: &Labels) -> Self {
+        let own = std::mem::take(&mut self.match_label_keys)
+            .into_iter()
+            .filter_map(|key| Some(Requirement::one_of(&key, vec![labels.get(&key)?.clone()])));
+        if let Some(selector) = &mut self.label_selector {
+            selector.match_expressions.extend(own);
+        }
+        self
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct LabelSelector {
+pub(crate) struct LabelSelector {
     match_labels: Labels,
     match_expressions: Vec<Requirement>,
 }
 
-impl AntiAffinityTerm {
-    /// `home` is the running pod's namespace. Namespaces are not watched, so a selector of them
-    /// counts as selecting all.
-    pub(crate) fn repels(&self, home: &str, pod: &Pod) -> bool {
-        let is_in_scope = self.namespace_selector.is_some()
-            || self.namespaces.contains(&pod.namespace)
-            || (self.namespaces.is_empty() && home == pod.namespace);
-        is_in_scope
-            && self.label_selector.as_ref().is_some_and(|selector| selector.selects(&pod.labels))
-    }
-}
-
 impl LabelSelector {
-    pub(super) fn selects(&self, labels: &Labels) -> bool {
+    /// Such a one selects everything.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub(crate) fn selects(&self, labels: &Labels) -> bool {
         has_all(labels, &self.match_labels)
             && self.match_expressions.iter().all(|one| one.accepts(labels.get(&one.key)))
     }

@@ -14,6 +14,8 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+
     pub(crate) fn new(NodeObject { metadata, spec, status }: NodeObject) -> Self {
         let cordon = spec.unschedulable.then(|| Taint {
             key: Taint::CORDON.to_owned(),

@@ -1,10 +1,13 @@
-//! What is kept of Jobs and disruption budgets.
+//! What is kept of Jobs, disruption budgets and pod groups.
+
+use std::collections::BTreeMap;
 
 use allotter::Span;
 
 use super::constraints::LabelSelector;
 use super::pod::seconds;
-use super::{BudgetObject, JobObject, Pod};
+use super::wire::PodGroupSpec;
+use super::{BudgetObject, JobObject, Pod, PodGroupObject, VolcanoGroupObject};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Budget {
@@ -31,6 +34,50 @@ impl Budget {
     }
 
     pub(crate) fn covers(&self, pod: &Pod) -> bool {
-        self.namespace == pod.namespace && self.selector.selects(&pod.labels)
+        self.namespace == pod.namespace && self.selector.selects(&pod.identity.labels)
+    }
+}
+
+/// Of scheduler-plugins or of Volcano.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct PodGroup {
+    pub(crate) size: usize,
+    /// How many of those must be of each task.
+    pub(crate) tasks: BTreeMap<String, usize>,
+    pub(crate) unimplemented: Option<&'static str>,
+}
+
+impl PodGroup {
+    fn new(spec: PodGroupSpec) -> Self {
+        let count = |count: i64| usize::try_from(count).unwrap_or(0);
+        let size = count(spec.min_member).max(1);
+        let mut tasks: BTreeMap<_, _> =
+            spec.min_task_member.into_iter().map(|(task, least)| (task, count(least))).collect();
+        // As in Volcano.
+        if tasks.values().fold(0, |sum, &least| least.saturating_add(sum)) > size {
+            tasks.clear();
+        }
+        let unimplemented = spec
+            .network_topology
+            .filter(|topology| topology.mode != "soft")
+            .map(|_| "networkTopology");
+        Self {
+            size,
+            tasks,
+            unimplemented: unimplemented
+                .or((!spec.sub_group_policy.is_empty()).then_some("subGroupPolicy")),
+        }
+    }
+}
+
+impl From<PodGroupObject> for PodGroup {
+    fn from(object: PodGroupObject) -> Self {
+        Self::new(object.spec)
+    }
+}
+
+impl From<VolcanoGroupObject> for PodGroup {
+    fn from(object: VolcanoGroupObject) -> Self {
+        Self::new(object.spec)
     }
 }

@@ -2,28 +2,20 @@
 
 use std::rc::Rc;
 
-use allotter::config::parse_span;
 use allotter::{Class, Span, Time};
+use kube::api::ObjectMeta;
 
-use super::constraints::{AntiAffinityTerm, Port};
-use super::wire::PodSpec;
-use super::{Amounts, Constraints, Labels, PodObject};
+use super::markers::Markers;
+use super::wire::{PodSpec, PodStatus};
+use super::{Amounts, Constraints, Gang, Labels, PodObject, PodTerm, Port, Spread, Topology};
 
-const CLASS: &str = "allotter/class";
-const GANG: &str = "allotter/gang";
-const GANG_SIZE: &str = "allotter/gang-size";
-const RESERVATION: &str = "allotter/reservation";
-const TIME_LIMIT: &str = "allotter/time-limit";
-
-/// Volumes that tie a pod to some nodes, or that a scheduler must bind or count.
+/// Disks that a pod names without a claim, and that a scheduler must count or keep apart.
 const PLACED_VOLUMES: &[&str] = &[
     "awsElasticBlockStore",
     "azureDisk",
     "cinder",
-    "ephemeral",
     "gcePersistentDisk",
     "iscsi",
-    "persistentVolumeClaim",
     "portworxVolume",
     "rbd",
     "vsphereVolume",
@@ -54,8 +46,37 @@ pub(crate) struct Pod {
     pub(crate) explained: Option<(String, String)>,
     pub(crate) gang: Option<Gang>,
     pub(crate) needs: Rc<Needs>,
-    /// Kept only for this scheduler's pods.
+    pub(crate) identity: Rc<Identity>,
+    pub(crate) claims: Vec<ClaimRef>,
+    /// Whether the controller has yet to make one of its device claims.
+    pub(crate) lacks_claim: bool,
+}
+
+/// What other pods' rules select it by.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) namespace: String,
     pub(crate) labels: Labels,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum ClaimKind {
+    Volume,
+    Device,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ClaimId {
+    pub(crate) kind: ClaimKind,
+    /// `namespace/name`.
+    pub(crate) key: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ClaimRef {
+    pub(crate) id: ClaimId,
+    /// Whether it is made for the pod, which must then be its owner.
+    pub(crate) is_generated: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,15 +84,6 @@ pub(crate) enum Phase {
     Unready,
     Ready,
     Succeeded,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Gang {
-    namespace: String,
-    /// Pods that differ in this are not one gang, so none is preempted while the others wait.
-    is_opportunistic: bool,
-    pub(crate) name: String,
-    pub(crate) size: usize,
 }
 
 /// What the pods of one workload have in common.
@@ -87,17 +99,14 @@ pub(crate) struct Needs {
     pub(crate) may_preempt: bool,
     pub(crate) constraints: Constraints,
     pub(crate) ports: Vec<Port>,
-    pub(crate) anti_affinity: Vec<AntiAffinityTerm>,
+    pub(crate) affinity: Vec<PodTerm>,
+    pub(crate) anti_affinity: Vec<PodTerm>,
+    pub(crate) spreads: Vec<Spread>,
+    pub(crate) topology: Option<Topology>,
+    /// Its task in a Volcano group.
+    pub(crate) task: Option<String>,
     /// Why this scheduler can never place it.
     pub(crate) flaw: Option<String>,
-}
-
-#[derive(Default)]
-struct Annotations {
-    is_opportunistic: bool,
-    limit: Option<Span>,
-    reservation: Option<String>,
-    gang: Option<Gang>,
 }
 
 impl Pod {
@@ -109,14 +118,19 @@ impl Pod {
             (spec.scheduler_name == scheduler, metadata.namespace.unwrap_or_default());
         let is_due =
             is_ours && metadata.deletion_timestamp.is_none() && spec.scheduling_gates.is_empty();
+        let (name, labels) =
+            (metadata.name.unwrap_or_default(), metadata.labels.unwrap_or_default());
         let read = is_ours
-            .then(|| Annotations::read(&metadata.annotations.unwrap_or_default(), &namespace));
-        let (annotations, flaw) = match read.transpose() {
-            Ok(annotations) => (annotations.unwrap_or_default(), unsupported(&spec)),
-            Err(flaw) => (Annotations::default(), Some(flaw)),
+            .then(|| Markers::read(&metadata.annotations.unwrap_or_default(), &labels, &namespace));
+        let (markers, flaw) = match read.transpose().map(Option::unwrap_or_default) {
+            Ok(mut markers) => {
+                let what = markers.unimplemented.take().or_else(|| unimplemented(&spec));
+                (markers, what.map(|what| format!("this scheduler does not implement {what}")))
+            }
+            Err(flaw) => (Markers::default(), Some(flaw)),
         };
         let phase = match &*status.phase {
-            "Succeeded" => annotations.gang.as_ref().map(|_| Phase::Succeeded)?,
+            "Succeeded" => markers.gang.as_ref().map(|_| Phase::Succeeded)?,
             "Failed" => return None,
             _ if spec.node_name.is_none() && !is_due => return None,
             _ if status.condition("Ready").is_some_and(|ready| ready.status == "True") => {
@@ -125,32 +139,37 @@ impl Pod {
             _ => Phase::Unready,
         };
 
+        let (claims, lacks_claim) = claims(&namespace, &name, &spec, &status);
+        let spreads = spec
+            .topology_spread_constraints
+            .into_iter()
+            .filter(|one| is_ours && one.when_unsatisfiable != "ScheduleAnyway");
         let sidecars = spec.init_containers.into_iter().filter(super::wire::Container::is_sidecar);
         let ports = spec.containers.into_iter().chain(sidecars).flat_map(|one| one.ports);
         let needs = Needs {
             amounts,
-            class: if annotations.is_opportunistic {
-                Class::Opportunistic
-            } else {
-                Class::Guaranteed
-            },
+            class: if markers.is_opportunistic { Class::Opportunistic } else { Class::Guaranteed },
             deadline: spec.active_deadline_seconds.and_then(seconds),
-            time_limit: annotations.limit,
+            time_limit: markers.limit,
             grace: spec
                 .termination_grace_period_seconds
                 .try_into()
                 .ok()
                 .and_then(seconds)
                 .unwrap_or_default(),
-            reservation: annotations.reservation,
+            reservation: markers.reservation,
             may_preempt: spec.preemption_policy != "Never",
             constraints: Constraints {
                 selector: spec.node_selector,
-                affinity: spec.affinity.nodes.required.map(|nodes| nodes.node_selector_terms),
+                affinity: spec.affinity.nodes.required,
                 tolerations: spec.tolerations,
             },
             ports: ports.filter(|port| port.number > 0).collect(),
+            affinity: spec.affinity.with_pods.required,
             anti_affinity: spec.affinity.against_pods.required,
+            spreads: spreads.map(|spread| spread.narrowed(&labels)).collect(),
+            topology: markers.topology,
+            task: markers.task,
             flaw,
         };
 
@@ -170,10 +189,12 @@ impl Pod {
             explained: condition
                 .filter(|one| one.status == "False")
                 .map(|one| (one.reason.clone(), one.message.clone())),
-            labels: metadata.labels.filter(|_| is_ours).unwrap_or_default(),
+            identity: Rc::new(Identity { namespace: namespace.clone(), labels }),
+            claims,
+            lacks_claim,
             uid: metadata.uid.unwrap_or_default(),
             namespace,
-            name: metadata.name.unwrap_or_default(),
+            name,
             version: metadata.resource_version.unwrap_or_default(),
             node: spec.node_name,
             nominated: status.nominated_node_name,
@@ -182,72 +203,61 @@ impl Pod {
             is_ours,
             phase,
             job: job.map(|job| job.uid),
-            gang: annotations.gang,
+            gang: markers.gang,
             needs: Rc::new(needs),
         })
     }
 }
 
-impl Annotations {
-    fn read(all: &Labels, namespace: &str) -> Result<Self, String> {
-        let known = [CLASS, GANG, GANG_SIZE, RESERVATION, TIME_LIMIT];
-        let mut ours = all.keys().filter(|key| key.starts_with("allotter/"));
-        if let Some(key) = ours.find(|key| !known.contains(&key.as_str())) {
-            return Err(format!(
-                "the annotation {} is unknown; there are {}",
-                quote(key),
-                known.join(", ")
-            ));
-        }
-        let bad = |key, what| format!("the annotation {key} is {}, not {what}", quote(&all[key]));
-        let is_opportunistic = match all.get(CLASS).map(String::as_str) {
-            None | Some("guaranteed") => false,
-            Some("opportunistic") => true,
-            Some(_) => return Err(bad(CLASS, "guaranteed or opportunistic")),
-        };
-        let limit = all.get(TIME_LIMIT).map(|text| {
-            let limit = parse_span(text).ok().filter(|limit| !limit.is_zero());
-            limit.ok_or_else(|| bad(TIME_LIMIT, "a duration such as 90m"))
-        });
-        let gang = match (all.get(GANG), all.get(GANG_SIZE)) {
-            (None, None) => None,
-            (Some(name), Some(size)) => {
-                let size = size.parse().ok().filter(|&size| size > 0);
-                let size = size.ok_or_else(|| bad(GANG_SIZE, "a whole number from 1"))?;
-                Some(Gang {
-                    namespace: namespace.to_owned(),
-                    is_opportunistic,
-                    name: name.clone(),
-                    size,
-                })
-            }
-            _ => return Err(format!("a gang needs both annotations, {GANG} and {GANG_SIZE}")),
-        };
-        let reservation = all.get(RESERVATION).cloned();
-        Ok(Self { is_opportunistic, limit: limit.transpose()?, reservation, gang })
+impl ClaimId {
+    pub(crate) fn name(&self) -> &str {
+        self.key.split_once('/').map_or(&self.key, |(_, name)| name)
     }
 }
 
+impl std::fmt::Display for ClaimId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = if self.kind == ClaimKind::Volume { "volume" } else { "device" };
+        write!(formatter, "its {kind} claim {}", quote(self.name()))
+    }
+}
+
+/// Each once, and whether any has yet to be made.
+fn claims(namespace: &str, pod: &str, spec: &PodSpec, status: &PodStatus) -> (Vec<ClaimRef>, bool) {
+    let (mut claims, mut lacks_claim) = (Vec::new(), false);
+    let mut add = |kind, name: &str, is_generated| {
+        claims.push(ClaimRef {
+            id: ClaimId { kind, key: format!("{namespace}/{name}") },
+            is_generated,
+        });
+    };
+    for volume in &spec.volumes {
+        if let Some(claim) = &volume.persistent_volume_claim {
+            add(ClaimKind::Volume, &claim.claim_name, false);
+        } else if volume.other_sources.contains_key("ephemeral") {
+            add(ClaimKind::Volume, &format!("{pod}-{}", volume.name), true);
+        }
+    }
+    for claim in &spec.resource_claims {
+        let made = status.resource_claim_statuses.iter().find(|made| made.name == claim.name);
+        match (&claim.resource_claim_name, made.map(|made| &made.resource_claim_name)) {
+            (Some(name), _) => add(ClaimKind::Device, name, false),
+            (None, Some(Some(name))) => add(ClaimKind::Device, name, true),
+            (None, made) => lacks_claim |= made.is_none(),
+        }
+    }
+    claims.sort();
+    claims.dedup_by(|one, other| one.id == other.id);
+    (claims, lacks_claim)
+}
+
 /// Names a hard constraint that would be broken by ignoring it.
-fn unsupported(spec: &PodSpec) -> Option<String> {
-    let spreads = &spec.topology_spread_constraints;
-    let constraints = [
-        (!spec.affinity.with_pods.required.is_empty(), "required podAffinity"),
-        (!spec.affinity.against_pods.required.is_empty(), "required podAntiAffinity"),
-        (
-            spreads.iter().any(|spread| spread.when_unsatisfiable != "ScheduleAnyway"),
-            "topologySpreadConstraints with DoNotSchedule",
-        ),
-        (!spec.resource_claims.is_empty(), "resourceClaims"),
-        (spec.scheduling_group.is_some(), "schedulingGroup"),
-    ];
-    let constraint = constraints.into_iter().find(|&(is_used, _)| is_used);
-    let constraint = constraint.map(|(_, name)| name.to_owned()).or_else(|| {
-        let mut sources = spec.volumes.iter().flat_map(|volume| volume.keys());
-        let source = sources.find(|source| PLACED_VOLUMES.contains(&source.as_str()))?;
-        Some(format!("{source} volumes"))
-    })?;
-    Some(format!("this scheduler does not implement {constraint}"))
+fn unimplemented(spec: &PodSpec) -> Option<String> {
+    let mut sources = spec.volumes.iter().flat_map(|volume| volume.other_sources.keys());
+    let disk = sources
+        .find(|source| PLACED_VOLUMES.contains(&source.as_str()))
+        .map(|source| format!("{source} volumes"));
+    disk.or(spec.scheduling_group.map(|_| "schedulingGroup".to_owned()))
 }
 
 /// A user's text, cut short.
@@ -265,4 +275,14 @@ pub(super) fn seconds(count: u64) -> Option<Span> {
 
 fn time(text: &str) -> Option<Time> {
     Some(Time::from_millis(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
+}
+
+/// The uid of the object's controller.
+pub(super) fn owner(metadata: &ObjectMeta) -> Option<String> {
+    metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.controller == Some(true))
+        .map(|owner| owner.uid.clone())
 }

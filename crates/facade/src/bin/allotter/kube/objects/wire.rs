@@ -1,11 +1,13 @@
 //! The API server's JSON.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
-use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::constraints::{AntiAffinityTerm, LabelSelector, NodeTerm, Port, Taint, Toleration};
+use super::constraints::{LabelSelector, NodeSelector, PodTerm, Port, Spread, Taint, Toleration};
 use super::{Amounts, Labels};
 
 /// Go writes an empty list as `null` where the field is required.
@@ -15,7 +17,7 @@ pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+pub(super) fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     let slim = Metadata::deserialize(deserializer)?;
     Ok(ObjectMeta {
         name: slim.name,
@@ -27,41 +29,54 @@ fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
         labels: slim.labels,
         annotations: slim.annotations,
         owner_references: slim.owner_references,
+        finalizers: slim.finalizers,
         ..ObjectMeta::default()
     })
 }
 
-/// Lets kube treat each slim type as the full one.
+/// Lets kube watch each slim type: its group, version, kind, plural and scope.
 macro_rules! resources {
-    ($($slim:ty: $full:ty, $scope:ty;)*) => {$(
-        impl k8s_openapi::Resource for $slim {
-            const API_VERSION: &str = <$full>::API_VERSION;
-            const GROUP: &str = <$full>::GROUP;
-            const KIND: &str = <$full>::KIND;
-            const VERSION: &str = <$full>::VERSION;
-            const URL_PATH_SEGMENT: &str = <$full>::URL_PATH_SEGMENT;
-            type Scope = $scope;
-        }
+    ($($slim:ty: $group:literal $version:literal $kind:literal $plural:literal $scope:ident;)*) => {$(
+        impl kube::Resource for $slim {
+            type DynamicType = ();
+            type Scope = k8s_openapi::$scope;
 
-        impl k8s_openapi::Metadata for $slim {
-            type Ty = ObjectMeta;
+            fn group((): &()) -> std::borrow::Cow<'_, str> {
+                $group.into()
+            }
 
-            fn metadata(&self) -> &ObjectMeta {
+            fn version((): &()) -> std::borrow::Cow<'_, str> {
+                $version.into()
+            }
+
+            fn kind((): &()) -> std::borrow::Cow<'_, str> {
+                $kind.into()
+            }
+
+            fn plural((): &()) -> std::borrow::Cow<'_, str> {
+                $plural.into()
+            }
+
+            fn meta(&self) -> &ObjectMeta {
                 &self.metadata
             }
 
-            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+            fn meta_mut(&mut self) -> &mut ObjectMeta {
                 &mut self.metadata
             }
         }
     )*};
 }
+pub(super) use resources;
 
 resources! {
-    NodeObject: k8s_openapi::api::core::v1::Node, ClusterResourceScope;
-    PodObject: k8s_openapi::api::core::v1::Pod, NamespaceResourceScope;
-    JobObject: k8s_openapi::api::batch::v1::Job, NamespaceResourceScope;
-    BudgetObject: k8s_openapi::api::policy::v1::PodDisruptionBudget, NamespaceResourceScope;
+    NodeObject: "" "v1" "Node" "nodes" ClusterResourceScope;
+    PodObject: "" "v1" "Pod" "pods" NamespaceResourceScope;
+    NamespaceObject: "" "v1" "Namespace" "namespaces" ClusterResourceScope;
+    JobObject: "batch" "v1" "Job" "jobs" NamespaceResourceScope;
+    BudgetObject: "policy" "v1" "PodDisruptionBudget" "poddisruptionbudgets" NamespaceResourceScope;
+    PodGroupObject: "scheduling.x-k8s.io" "v1alpha1" "PodGroup" "podgroups" NamespaceResourceScope;
+    VolcanoGroupObject: "scheduling.volcano.sh" "v1beta1" "PodGroup" "podgroups" NamespaceResourceScope;
 }
 
 /// Structs in which every field may be absent.
@@ -72,6 +87,7 @@ macro_rules! lenient {
         $item
     )*};
 }
+pub(super) use lenient;
 
 lenient! {
     /// It leaves out `managedFields`, which is most of a pod.
@@ -85,6 +101,7 @@ lenient! {
         labels: Option<Labels>,
         annotations: Option<Labels>,
         owner_references: Option<Vec<OwnerReference>>,
+        finalizers: Option<Vec<String>>,
     }
 
     pub(crate) struct NodeObject {
@@ -98,6 +115,34 @@ lenient! {
         #[serde(deserialize_with = "metadata")]
         metadata: ObjectMeta,
         pub(super) spec: JobSpec,
+    }
+
+    pub(crate) struct NamespaceObject {
+        #[serde(deserialize_with = "metadata")]
+        pub(crate) metadata: ObjectMeta,
+    }
+
+    pub(crate) struct PodGroupObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        pub(super) spec: PodGroupSpec,
+    }
+
+    pub(crate) struct VolcanoGroupObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        pub(super) spec: PodGroupSpec,
+    }
+
+    pub(super) struct PodGroupSpec {
+        pub(super) min_member: i64,
+        pub(super) min_task_member: BTreeMap<String, i64>,
+        pub(super) network_topology: Option<NetworkTopology>,
+        pub(super) sub_group_policy: Vec<IgnoredAny>,
+    }
+
+    pub(super) struct NetworkTopology {
+        pub(super) mode: String,
     }
 
     pub(super) struct JobSpec {
@@ -152,10 +197,27 @@ lenient! {
         pub(super) affinity: Affinity,
         pub(super) scheduling_gates: Vec<IgnoredAny>,
         pub(super) topology_spread_constraints: Vec<Spread>,
-        pub(super) resource_claims: Vec<IgnoredAny>,
+        pub(super) resource_claims: Vec<PodClaim>,
         pub(super) scheduling_group: Option<IgnoredAny>,
+        pub(super) volumes: Vec<PodVolume>,
+    }
+
+    pub(super) struct PodVolume {
+        pub(super) name: String,
+        pub(super) persistent_volume_claim: Option<VolumeClaimName>,
+        #[serde(flatten)]
         #[expect(clippy::zero_sized_map_values, reason = "it is a JSON object, of which only the keys matter")]
-        pub(super) volumes: Vec<std::collections::BTreeMap<String, IgnoredAny>>,
+        pub(super) other_sources: BTreeMap<String, IgnoredAny>,
+    }
+
+    pub(super) struct VolumeClaimName {
+        pub(super) claim_name: String,
+    }
+
+    /// In the spec, one with no claim's name is made from a template. In the status, it is not needed.
+    pub(super) struct PodClaim {
+        pub(super) name: String,
+        pub(super) resource_claim_name: Option<String>,
     }
 
     pub(super) struct Container {
@@ -173,9 +235,9 @@ lenient! {
         #[serde(rename = "nodeAffinity")]
         pub(super) nodes: Required<Option<NodeSelector>>,
         #[serde(rename = "podAffinity")]
-        pub(super) with_pods: Required<Vec<IgnoredAny>>,
+        pub(super) with_pods: Required<Vec<PodTerm>>,
         #[serde(rename = "podAntiAffinity")]
-        pub(super) against_pods: Required<Vec<AntiAffinityTerm>>,
+        pub(super) against_pods: Required<Vec<PodTerm>>,
     }
 
     pub(super) struct Required<T: Default> {
@@ -183,20 +245,12 @@ lenient! {
         pub(super) required: T,
     }
 
-    pub(super) struct NodeSelector {
-        #[serde(deserialize_with = "or_empty")]
-        pub(super) node_selector_terms: Vec<NodeTerm>,
-    }
-
-    pub(super) struct Spread {
-        pub(super) when_unsatisfiable: String,
-    }
-
     pub(super) struct PodStatus {
         pub(super) phase: String,
         pub(super) start_time: Option<String>,
         pub(super) nominated_node_name: Option<String>,
         pub(super) conditions: Vec<Condition>,
+        pub(super) resource_claim_statuses: Vec<PodClaim>,
         pub(super) container_statuses: Vec<ContainerStatus>,
         pub(super) init_container_statuses: Vec<ContainerStatus>,
         pub(super) allocated_resources: Amounts,

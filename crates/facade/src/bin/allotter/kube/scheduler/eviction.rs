@@ -10,7 +10,7 @@ use allotter::{JobId, Span};
 
 use super::outbox::Outcome;
 use super::tracked::{Eviction, State, Tracked};
-use super::{PodId, Scheduler, Stage};
+use super::{PodId, Scheduler, Source, Stage};
 use crate::kube::objects::Phase;
 
 const PROTECTED_FOR: Span = Span::from_secs(10);
@@ -29,7 +29,9 @@ impl Scheduler {
             let staying =
                 members.iter().filter(|id| is_sent(id) && self.pods[*id].leaves_by().is_none());
             self.model.victims.extend(staying.map(|&id| (id, by)));
-            self.budgets.is_wanted |= !self.model.victims.is_empty();
+            if !self.model.victims.is_empty() {
+                self.stores.want(Source::Budgets);
+            }
         } else {
             // It has not begun, and waits again. If it was only promised, its own victims now leave for the other.
             group.stage = Stage::Placed;
@@ -45,7 +47,7 @@ impl Scheduler {
             return;
         }
         let mut protected = Vec::new();
-        for budget in self.budgets.objects.values() {
+        for budget in self.stores.budgets.objects.values() {
             let counts = |one: &Tracked| {
                 one.pod.phase == Phase::Ready
                     && one.pod.leaves_by.is_none()
@@ -86,7 +88,7 @@ impl Scheduler {
         // Evicting a pod that is not bound would delete it for nothing.
         if self.model.victims.is_empty()
             || self.has_changes()
-            || self.budgets.is_awaited()
+            || self.stores.awaited().next().is_some()
             || !self.model.victims.keys().all(is_bound)
         {
             return;

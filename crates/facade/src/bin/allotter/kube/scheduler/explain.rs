@@ -192,6 +192,7 @@ impl Scheduler {
             .and_then(|line| self.model.lines[line].first().copied())
             .unwrap_or(job);
         let is_plain = pod.gang.is_none()
+            && waiting.obstacle.is_none()
             && self.model.groups[&job].timer.is_none()
             && self.model.queue.booking(job).is_none();
         let key = is_plain.then(|| self.line_key(pod, waiting.filters[0]));
@@ -203,6 +204,18 @@ impl Scheduler {
             Some(Blocker::Pause(cause)) => Reason::waiting(cause),
             Some(Blocker::NoNodeHas(name)) => {
                 Reason { code: UNSCHEDULABLE, ..Reason::waiting(format!("no node has any {name}")) }
+            }
+            Some(Blocker::Unarranged) => {
+                let whose = pod
+                    .gang
+                    .as_ref()
+                    .map_or("its".to_owned(), |gang| format!("gang {}'s", quote(&gang.name)));
+                Reason {
+                    code: UNSCHEDULABLE,
+                    ..Reason::waiting(format!(
+                        "no nodes with room suit {whose} affinity, spread and claims together"
+                    ))
+                }
             }
             Some(Blocker::Never(refusal)) => self.refusal_reason(first, &refusal),
             None => {
@@ -272,8 +285,9 @@ impl Scheduler {
         }
         let (group, filter) =
             (&self.model.groups[&job], self.waiting(job).map(|waiting| waiting.filters[0]));
-        let objections =
-            filter.map(|filter| self.model.eligibility.objections(filter)).unwrap_or_default();
+        let objections = filter
+            .map(|filter| self.model.eligibility.objections(filter, &self.stores))
+            .unwrap_or_default();
         let counts = objections
             .iter()
             .take(OBJECTIONS_SHOWN)
@@ -373,19 +387,19 @@ impl Tracked {
     pub(super) fn take_explanation(&mut self) -> Option<Verb> {
         let explanation = self.explanation.as_mut().filter(|own| own.is_queued)?;
         explanation.is_queued = false;
-        (!matches!(self.state, State::Unsent(_) | State::Bound(_) | State::Succeeded)).then(|| {
-            Verb::Explain {
-                reason: explanation.code,
-                message: explanation.message.clone(),
-                version: self.pod.version.clone(),
-                nominated: self
-                    .pod
-                    .nominated
-                    .clone()
-                    .filter(|_| matches!(self.state, State::Promised(_))),
-                is_first: self.pod.explained.is_none(),
-                is_news: explanation.is_news,
-            }
+        (self.preparing.is_some()
+            || !matches!(self.state, State::Unsent(_) | State::Bound(_) | State::Succeeded))
+        .then(|| Verb::Explain {
+            reason: explanation.code,
+            message: explanation.message.clone(),
+            version: self.pod.version.clone(),
+            nominated: self
+                .pod
+                .nominated
+                .clone()
+                .filter(|_| matches!(self.state, State::Promised(_))),
+            is_first: self.pod.explained.is_none(),
+            is_news: explanation.is_news,
         })
     }
 }

@@ -5,19 +5,20 @@ use std::rc::Rc;
 
 use allotter::cluster::Refusal;
 use allotter::request::Part;
-use allotter::{Class, JobId, NodeSet, Request, ReservationId, Span};
+use allotter::{Class, JobId, NodeId, NodeSet, Request, ReservationId, Span};
 
-use super::eligibility::FilterId;
+use super::eligibility::{FilterId, Setting};
 use super::tracked::State;
 use super::{Group, PodId, Scheduler, Stage};
-use crate::kube::objects::{Gang, Needs, Pod, quote};
+use crate::kube::objects::{Needs, Pod, Topology};
 
 pub(super) struct Waiting {
     /// One for each part.
     pub(super) filters: Vec<FilterId>,
     pub(super) line: Option<LineKey>,
-    /// Why its gang cannot start yet.
-    why_incomplete: Option<String>,
+    pub(super) level: Option<Topology>,
+    /// What its gang or its claims lack.
+    pub(super) obstacle: Option<Blocker>,
     /// Why it is not in the queue.
     pub(super) blocker: Option<Blocker>,
 }
@@ -30,6 +31,8 @@ pub(super) enum Blocker {
     Pause(String),
     NoNodeHas(String),
     Never(Refusal),
+    /// No nodes were found that suit all its rules.
+    Unarranged,
 }
 
 /// Pods that have it in common are alike to the queue.
@@ -43,64 +46,54 @@ pub(super) struct LineKey {
 }
 
 impl Scheduler {
-    /// Divides a gang's `waiting` pods into the groups that start together, each with what it lacks.
-    pub(super) fn starting_together(
-        &self,
-        gang: &Gang,
-        mut waiting: Vec<PodId>,
-    ) -> Vec<(Vec<PodId>, Option<String>)> {
-        let members = || self.gangs[gang].iter().map(|id| &self.pods[id]);
-        let running = members()
-            .filter(|one| {
-                one.node().is_some() && one.leaves_by().is_none() && !self.is_victim(one.group)
-            })
-            .count();
-        // Those of whole earlier runs do not count.
-        let succeeded = members().filter(|one| one.state == State::Succeeded).count() % gang.size;
-        waiting.sort_by_key(|id| (!self.pods[id].pod.priority, *id));
-        let others = waiting.split_off(gang.size.saturating_sub(running).min(waiting.len()));
-        let is_short = running == 0 && waiting.len() + succeeded < gang.size;
-        let why_incomplete = is_short.then(|| {
-            format!("its gang {} has fewer than {} pods ready", quote(&gang.name), gang.size)
-        });
-        let after = (running == 0).then(|| {
-            format!(
-                "it is beyond the size of its gang {}, which has yet to start",
-                quote(&gang.name)
-            )
-        });
-        let first = (!waiting.is_empty()).then_some((waiting, why_incomplete));
-        first.into_iter().chain(others.into_iter().map(|id| (vec![id], after.clone()))).collect()
-    }
-
     pub(super) fn is_victim(&self, group: Option<JobId>) -> bool {
         group.is_some_and(|job| self.model.stopping.contains(&job))
     }
 
-    pub(super) fn start_waiting(&mut self, pods: &[PodId], why_incomplete: Option<String>) {
-        let Some(&job) = pods.iter().min() else { return };
-        let (mut parts, mut numbers, mut filters) =
-            (Vec::<Vec<PodId>>::new(), HashMap::new(), Vec::new());
-        for id in pods {
+    pub(super) fn start_waiting(&mut self, ids: &[PodId], of_gang: Option<Blocker>) {
+        let Some(&job) = ids.iter().min() else { return };
+        let timer =
+            ids.iter().filter_map(|id| self.pods.get_mut(id)?.review_setbacks(self.now)).min();
+        for &id in ids {
+            self.give_back_claims(id);
+        }
+        let pods: Vec<_> = ids.iter().map(|id| &self.pods[id].pod).collect();
+        let domain = pods[0].gang.as_ref().and_then(|gang| self.running_domain(gang));
+        let level = self.level_of(&pods, &self.model.eligibility);
+        let verdicts = ids.iter().zip(&pods).map(|(id, pod)| {
+            let avoided = self.pods[id].avoided.clone().unwrap_or_default().1;
+            self.model.eligibility.filter_of(
+                pod,
+                Setting { mates: &pods, domain: domain.clone(), avoided },
+                &self.stores,
+            )
+        });
+        let verdicts: Vec<_> = verdicts.collect();
+        let is_arranged = ids.iter().any(|id| self.pods[id].arranged.is_some());
+        let is_sensitive = verdicts[0].is_sensitive;
+
+        let (mut parts, mut numbers, mut filters, mut obstacle) =
+            (Vec::<Vec<PodId>>::new(), HashMap::new(), Vec::new(), None);
+        for (id, verdict) in ids.iter().zip(verdicts) {
             let Some(tracked) = self.pods.get_mut(id) else { continue };
-            tracked.group = Some(job);
-            let filter = self.model.eligibility.filter_of(&tracked.pod);
-            let part =
-                *numbers.entry((Rc::as_ptr(&tracked.pod.needs), filter)).or_insert_with(|| {
-                    filters.push(filter);
-                    parts.push(Vec::new());
-                    parts.len() - 1
-                });
+            (tracked.group, tracked.gpu_slots) = (Some(job), verdict.gpu_slots);
+            obstacle =
+                obstacle.or(verdict.blocker.map(|blocker| blocker.of(&tracked.pod, ids.len() > 1)));
+            let key = (Rc::as_ptr(&tracked.pod.needs), verdict.filter, is_arranged.then_some(id));
+            let part = *numbers.entry(key).or_insert_with(|| {
+                filters.push(verdict.filter);
+                parts.push(Vec::new());
+                parts.len() - 1
+            });
             parts[part].push(*id);
         }
-        let denied_until = pods
-            .iter()
-            .filter_map(|id| Some(self.pods[id].denied.as_ref()?.0))
-            .max()
-            .filter(|&time| time > self.now);
-        let pod = &self.pods[&job].pod;
+        if level.as_ref().is_some_and(|level| self.model.levels.insert(level.key.clone())) {
+            self.changes.nodes.extend(self.nodes.keys().cloned());
+        }
+        self.model.arranged.extend(is_arranged.then_some(job));
+        let (pod, obstacle) = (&self.pods[&job].pod, obstacle.or(of_gang));
         let is_in_line =
-            !pod.needs.ports.is_empty() && pod.gang.is_none() && denied_until.is_none();
+            is_sensitive && pod.gang.is_none() && timer.is_none() && obstacle.is_none();
         let line = is_in_line.then(|| self.line_key(pod, filters[0]));
         let first = line.as_ref().and_then(|key| {
             let line = self.model.lines.entry(key.clone()).or_default();
@@ -115,9 +108,9 @@ impl Scheduler {
             self.enter_queue(job);
         }
         let stage =
-            Stage::Waiting(Box::new(Waiting { filters, line, why_incomplete, blocker: None }));
+            Stage::Waiting(Box::new(Waiting { filters, line, level, obstacle, blocker: None }));
         self.model.groups.insert(job, Group { pods: parts, stage, timer: None });
-        self.model.set_timer(job, denied_until);
+        self.model.set_timer(job, timer);
     }
 
     pub(super) fn stop_waiting(&mut self, job: JobId, waiting: &Waiting) {
@@ -153,17 +146,27 @@ impl Scheduler {
 
     /// Makes the requests that are new, or that a change has reached.
     pub(super) fn feed_queue(&mut self) {
-        let terms = self.model.eligibility.take_new_terms();
-        if !terms.is_empty() {
-            let is_selected = |pod: &Pod| terms.iter().any(|term| term.0.repels(&term.1, pod));
-            let waiting = self
-                .pods
-                .iter()
-                .filter(|(_, one)| one.state == State::Waiting && is_selected(&one.pod));
-            self.changes.pods.extend(waiting.map(|(&id, _)| id));
+        let waiting = self.pods.iter().filter(|(_, one)| one.state == State::Waiting);
+        let mut stale = self
+            .model
+            .eligibility
+            .take_stale(waiting.map(|(&id, one)| (id, &one.pod)), &self.stores);
+        // Forming a gang again would withdraw its promise, and so change its claims again.
+        let has_promise = |gang| {
+            self.gangs[gang].iter().any(|id| matches!(self.pods[id].state, State::Promised(_)))
+        };
+        stale.retain(|id| {
+            self.pods[id].state == State::Waiting
+                && !self.pods[id].pod.gang.as_ref().is_some_and(has_promise)
+        });
+        if !stale.is_empty() {
+            self.changes.pods.extend(stale);
             return self.settle();
         }
-        let changed = self.model.eligibility.refresh();
+        if self.changes.may_have_room {
+            self.model.outdated.extend(&self.model.arranged);
+        }
+        let changed = self.model.eligibility.refresh(&self.stores);
         if !changed.is_empty() {
             let is_reached = |job: &&JobId| {
                 self.waiting(**job)
@@ -175,7 +178,14 @@ impl Scheduler {
         // Finding out why a pod fits nowhere looks at every node, so it is done once for all that are alike.
         let mut refusals = HashMap::<Request, Refusal>::new();
         while let Some(job) = self.model.outdated.pop_first() {
-            let outcome = self.waiting_request(job).and_then(|request| {
+            let request = self.waiting_request(job, None).and_then(|request| {
+                if !self.model.arranged.contains(&job) {
+                    return Ok(request);
+                }
+                let nodes = self.arrange(&request).ok_or(Blocker::Unarranged)?;
+                self.waiting_request(job, Some(&nodes))
+            });
+            let outcome = request.and_then(|request| {
                 let model = &mut self.model;
                 if model.queue.get(job) == Some(&request) {
                     return Ok(());
@@ -215,7 +225,8 @@ impl Scheduler {
         }
     }
 
-    fn waiting_request(&self, job: JobId) -> Result<Request, Blocker> {
+    /// `pins` has the node of each part, for a group that is arranged.
+    fn waiting_request(&self, job: JobId, pins: Option<&[NodeId]>) -> Result<Request, Blocker> {
         let (group, waiting) = (
             &self.model.groups[&job],
             self.waiting(job).expect("only waiting groups are outdated"),
@@ -223,17 +234,13 @@ impl Scheduler {
         let pods: Vec<_> = group.members().map(|id| &self.pods[&id].pod).collect();
         if let Some((pod, flaw)) = pods.iter().find_map(|pod| Some((pod, pod.needs.flaw.clone()?)))
         {
-            return Err(Blocker::Flaw(if pods.len() > 1 {
-                format!("for {} of its gang, {flaw}", pod.name)
-            } else {
-                flaw
-            }));
+            return Err(Blocker::Flaw(flaw).of(pod, pods.len() > 1));
         }
-        let denial = group
-            .members()
-            .find_map(|id| self.pods[&id].denied.clone().filter(|&(until, _)| until > self.now));
-        if let Some(reason) = waiting.why_incomplete.clone().or(denial.map(|(_, reason)| reason)) {
-            return Err(Blocker::Pause(reason));
+        let denial = group.members().find_map(|id| self.pods[&id].denied.clone());
+        if let Some(blocker) =
+            waiting.obstacle.clone().or(denial.map(|(_, reason)| Blocker::Pause(reason)))
+        {
+            return Err(blocker);
         }
         let samples: Vec<_> =
             group.pods.iter().map(|pods| &*self.pods[&pods[0]].pod.needs).collect();
@@ -243,24 +250,25 @@ impl Scheduler {
             return Err(Blocker::NoNodeHas(name.to_owned()));
         }
 
-        let is_alone = samples.len() == 1;
+        let is_alone = samples.len() == 1 && pins.is_none();
         let parts = group.pods.iter().zip(&waiting.filters).enumerate().map(
             |(index, (members, &filter))| {
-                let ports = |needs: &&Needs| {
-                    needs.ports.iter().any(|theirs| {
-                        samples[index].ports.iter().any(|ours| ours.clashes_with(theirs))
-                    })
-                };
-                let clashes = samples
+                let tracked = &self.pods[&members[0]];
+                let part = Part::new(self.size_of(tracked));
+                if let Some(pins) = pins {
+                    return part.with_eligible([pins[index]].into_iter().collect());
+                }
+                let others = group
+                    .pods
                     .iter()
                     .enumerate()
-                    .any(|(other, needs)| (other != index || members.len() > 1) && ports(needs));
-                let (part, count) = (
-                    Part::new(self.size(&samples[index].amounts)),
-                    members.len().try_into().unwrap_or(u32::MAX),
-                );
+                    .filter(|&(other, _)| other != index || members.len() > 1);
+                let mut others = others.map(|(_, pods)| &self.pods[&pods[0]].pod);
+                let is_apart = others.any(|other| have_port_clash(&tracked.pod, other))
+                    || (members.len() > 1 && repels_its_like(&tracked.pod));
+                let count = members.len().try_into().unwrap_or(u32::MAX);
                 let part =
-                    if clashes { part.with_gang_apart(count) } else { part.with_gang(count) };
+                    if is_apart { part.with_gang_apart(count) } else { part.with_gang(count) };
                 match self.model.eligibility.nodes(filter).filter(|_| !is_alone) {
                     Some(nodes) => part.with_eligible(nodes.clone()),
                     None => part,
@@ -274,6 +282,11 @@ impl Scheduler {
             .with_time_limit(limit.unwrap_or(Span::MAX));
         if let Some(nodes) = self.model.eligibility.nodes(waiting.filters[0]).filter(|_| is_alone) {
             request = request.with_eligible(nodes.clone());
+        }
+        if let Some(Topology { key, is_required }) =
+            waiting.level.as_ref().filter(|_| pins.is_none())
+        {
+            request = if *is_required { request.within(key) } else { request.near(key) };
         }
         if let Some(id) = reservation {
             request = request.with_reservation(id);
@@ -300,4 +313,35 @@ impl Scheduler {
             }
         }
     }
+}
+
+impl Blocker {
+    /// Names the pod, if others of its gang will say it too.
+    fn of(self, pod: &Pod, is_in_gang: bool) -> Self {
+        let name = |cause| format!("for {} of its gang, {cause}", pod.name);
+        match self {
+            Self::Flaw(cause) if is_in_gang => Self::Flaw(name(cause)),
+            Self::Pause(cause) if is_in_gang => Self::Pause(name(cause)),
+            other => other,
+        }
+    }
+}
+
+fn have_port_clash(pod: &Pod, other: &Pod) -> bool {
+    pod.needs
+        .ports
+        .iter()
+        .any(|ours| other.needs.ports.iter().any(|theirs| ours.clashes_with(theirs)))
+}
+
+fn repels_its_like(pod: &Pod) -> bool {
+    pod.needs.anti_affinity.iter().any(|term| {
+        let is_in_scope = term.namespace_selector.is_none()
+            && (term.namespaces.is_empty() || term.namespaces.contains(&pod.namespace));
+        is_in_scope
+            && term
+                .label_selector
+                .as_ref()
+                .is_some_and(|selector| selector.selects(&pod.identity.labels))
+    })
 }

@@ -1,12 +1,11 @@
 //! Keeping the cluster in step with the nodes, and with the pods on them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::rc::Rc;
 
 use allotter::node::NodeStatus;
 use allotter::placement::Site;
-use allotter::request::Part;
-use allotter::{Class, JobId, NodeId, Request, Resource, Span, Time};
+use allotter::request::{Part, SLOTS_PER_DEVICE};
+use allotter::{Class, GPU, JobId, NodeId, NodeSpec, Request, Resource, Span, Time};
 
 use super::tracked::{Role, State};
 use super::{Group, PodId, Scheduler, Stage};
@@ -23,6 +22,7 @@ impl Scheduler {
                 .filter(|(_, one)| one.pod.job.as_ref().is_some_and(|uid| jobs.contains(uid)));
             self.changes.pods.extend(pods.map(|(&id, _)| id));
         }
+        self.take_in_sources();
         while self.has_changes() {
             let nodes = std::mem::take(&mut self.changes.nodes);
             let is_resized = nodes.iter().filter(|name| self.vacate_if_resized(name)).count() > 0;
@@ -46,6 +46,14 @@ impl Scheduler {
                 self.model.outdated.extend(&self.model.waiting);
                 self.model.needs_purge = true;
             }
+            // Their labels may be other domains now.
+            if !nodes.is_empty() && !self.model.levels.is_empty() {
+                let has_level =
+                    |job: &&JobId| self.waiting(**job).is_some_and(|one| one.level.is_some());
+                let jobs: Vec<_> = self.model.waiting.iter().filter(has_level).copied().collect();
+                self.model.outdated.extend(jobs);
+                self.model.needs_purge = true;
+            }
             self.regroup(&loose);
             self.changes.may_have_room |= !nodes.is_empty();
             self.model.needs_schedule = true;
@@ -58,7 +66,8 @@ impl Scheduler {
         !(changes.nodes.is_empty()
             && changes.pods.is_empty()
             && changes.gangs.is_empty()
-            && changes.groups.is_empty())
+            && changes.groups.is_empty()
+            && changes.sources.is_empty())
             || changes.withdraws_promises
             || changes.has_new_rules
     }
@@ -69,8 +78,9 @@ impl Scheduler {
             self.changes.pods.append(&mut self.model.strays);
             return true;
         };
-        let [old, new] = [self.model.eligibility.node(id), self.nodes.get(name).map(Rc::as_ref)];
-        let is_resized = old.map(|old| &old.allocatable) != new.map(|new| &new.allocatable);
+        let new = self.nodes.get(name).cloned().map(|node| self.node_spec(&node));
+        let is_resized = self.model.cluster.node(id).map(|old| old.spec().capacity())
+            != new.as_ref().map(NodeSpec::capacity);
         if is_resized {
             self.vacate(id);
         }
@@ -157,6 +167,7 @@ impl Scheduler {
         let Some(group) = self.model.groups.remove(&job) else { return };
         self.model.promised.remove(&job);
         self.model.stopping.remove(&job);
+        self.model.arranged.remove(&job);
         if let Stage::Waiting(waiting) = &group.stage {
             self.stop_waiting(job, waiting);
         } else if let Ok(allocation) = self.model.cluster.release(job) {
@@ -203,8 +214,8 @@ impl Scheduler {
         for pods in placed {
             self.adopt(&pods);
         }
-        for (pods, why_incomplete) in waiting {
-            self.start_waiting(&pods, why_incomplete);
+        for (pods, blocker) in waiting {
+            self.start_waiting(&pods, blocker);
         }
     }
 
@@ -220,19 +231,29 @@ impl Scheduler {
 
     /// Counts pods that are on nodes, as one job.
     fn adopt(&mut self, pods: &[PodId]) {
+        let cards: Vec<_> = pods.iter().map(|&id| self.count_claimed_gpus(id)).collect();
         let place = |id: &PodId| {
             let tracked = &self.pods[id];
-            Some((self.model.node_id(tracked.node()?)?, self.size(&tracked.pod.needs.amounts)))
+            Some((self.model.node_id(tracked.node()?)?, self.size_of(tracked)))
         };
         let (job, mut places) = (pods[0], pods.iter().filter_map(place).collect::<Vec<_>>());
-        if !self.try_adopt(pods, &places) {
+        let knows_cards = cards.iter().any(|cards| !cards.is_empty());
+        if !((knows_cards && self.try_adopt(pods, &places, &cards))
+            || self.try_adopt(pods, &places, &[]))
+        {
             self.clamp(&mut places);
-            self.try_adopt(pods, &places);
+            // Shares that fit in total may not fit on the cards, and the rest must count even so.
+            if !self.try_adopt(pods, &places, &[]) {
+                for (_, size) in &mut places {
+                    *size = size.clone().with(GPU, 0);
+                }
+                self.try_adopt(pods, &places, &[]);
+            }
         }
         for (id, (node, _)) in pods.iter().zip(places) {
             let Some(tracked) = self.pods.get_mut(id) else { continue };
             tracked.group = Some(job);
-            self.model.eligibility.enter(*id, &tracked.pod, node);
+            self.model.eligibility.enter(*id, &tracked.pod, node, &tracked.choices);
         }
         self.model
             .groups
@@ -240,7 +261,12 @@ impl Scheduler {
         self.model.set_timer(job, self.role(pods).1);
     }
 
-    fn try_adopt(&mut self, ids: &[PodId], places: &[(NodeId, Resource)]) -> bool {
+    fn try_adopt(
+        &mut self,
+        ids: &[PodId],
+        places: &[(NodeId, Resource)],
+        cards: &[Vec<u16>],
+    ) -> bool {
         let (mut parts, mut sites) = (Vec::<(&Resource, u32)>::new(), Vec::new());
         for (node, size) in places {
             let part = parts.iter().position(|(own, _)| *own == size).unwrap_or_else(|| {
@@ -248,7 +274,10 @@ impl Scheduler {
                 parts.len() - 1
             });
             parts[part].1 += 1;
-            sites.push(Site::new(*node, []).for_part(part));
+            sites.push(
+                Site::new(*node, cards.get(sites.len()).cloned().unwrap_or_default())
+                    .for_part(part),
+            );
         }
         let started =
             ids.iter().map(|id| self.pods[id].started()).fold(Time::MIN, Time::max).min(self.now);
@@ -285,7 +314,9 @@ impl Scheduler {
         for (node, size) in places {
             let left = left.entry(*node).or_insert_with(|| self.left_on(*node));
             overfull.extend((!size.fits_in(left)).then_some(*node));
-            *size = size.each_min(left);
+            let (fitting, whole) = (size.each_min(left), u64::from(SLOTS_PER_DEVICE));
+            let slots = fitting.get(GPU);
+            *size = fitting.with(GPU, if slots > whole { slots - slots % whole } else { slots });
             *left -= &*size;
         }
         for node in overfull {

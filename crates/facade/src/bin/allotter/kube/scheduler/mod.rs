@@ -3,15 +3,20 @@
 //! The pods are the truth. Each that holds room or waits is in one [`Group`], which is one job of the library. When a pod
 //! changes, its gang's groups are dissolved and formed again.
 
+mod arrange;
+mod claims;
 mod eligibility;
 mod eviction;
 mod explain;
 mod feed;
+mod gangs;
+mod inventory;
 mod mirror;
 mod outbox;
 mod pass;
 mod requests;
 mod rules;
+mod stores;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -22,7 +27,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use allotter::queue::Policy;
-use allotter::{Cluster, JobId, NodeId, Placement, Queue, Schema, Span, Time};
+use allotter::{Cluster, JobId, NodeId, Placement, Queue, Schema, Time};
+pub(super) use claims::Target;
+use claims::Writes;
 use eligibility::Eligibility;
 use explain::Sweep;
 use feed::{LineKey, Waiting};
@@ -30,12 +37,13 @@ use outbox::Outbox;
 pub(super) use outbox::{Action, Outcome, Verb};
 use rules::Admitted;
 pub(super) use rules::{Rules, Tenancy};
+pub(super) use stores::Source;
+use stores::Stores;
 pub(super) use tenants::TenantFigures;
 use tracked::Tracked;
 pub(super) use watched::Change;
-use watched::OnDemand;
 
-use super::objects::{Budget, Gang, Needs, Node};
+use super::objects::{Gang, Needs, Node};
 use crate::policies::PlacementName;
 
 pub(super) struct Settings {
@@ -45,6 +53,8 @@ pub(super) struct Settings {
     pub(super) placement: PlacementName,
     /// Kubernetes' name for what the files call `gpu`.
     pub(super) gpu_resource: String,
+    /// The driver whose devices are that too.
+    pub(super) gpu_driver: String,
 }
 
 /// It rises with a pod's creation, so that it orders pods of one priority. A group has that of its oldest pod.
@@ -65,18 +75,21 @@ pub(super) struct Scheduler {
     /// While a list comes in, the names and uids that it has yet to confirm.
     unconfirmed_nodes: Option<HashSet<String>>,
     unconfirmed_pods: Option<HashSet<String>>,
-    /// Of the Jobs that have one.
-    deadlines: OnDemand<Span>,
-    budgets: OnDemand<Budget>,
+    stores: Stores,
 
     changes: Changes,
     model: Model,
     sweep: Sweep,
     outbox: Outbox,
+    writes: Writes,
 }
 
 /// What the model has yet to take in.
 #[derive(Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a kind of change, and any may come together"
+)]
 struct Changes {
     nodes: BTreeSet<String>,
     pods: BTreeSet<PodId>,
@@ -87,6 +100,10 @@ struct Changes {
     /// Whether all promises must be withdrawn, and their victims counted afresh.
     withdraws_promises: bool,
     has_new_rules: bool,
+    /// Those of which anything may have changed.
+    sources: BTreeSet<Source>,
+    /// Whether the pods that wait for their claims must be looked at.
+    has_new_claims: bool,
     /// Whether a pod has left or a node has changed.
     may_have_room: bool,
     /// Where a pod that was no victim has left or changed.
@@ -108,11 +125,15 @@ struct Model {
     groups: HashMap<JobId, Group>,
     /// The waiting groups, but for those behind another in a line.
     waiting: BTreeSet<JobId>,
-    /// Waiting pods that are alike and want a host port. Each that starts takes a node from the rest, so only the first
+    /// Waiting pods that are alike, and have host ports, claims or rules about their peers. Each that starts may take nodes from the rest, so only the first
     /// is in the queue.
     lines: HashMap<LineKey, BTreeSet<JobId>>,
     /// The waiting groups whose requests must be made again.
     outdated: BTreeSet<JobId>,
+    /// Those whose nodes are found pod by pod.
+    arranged: BTreeSet<JobId>,
+    /// The labels of nodes that gangs keep to, which are levels of the cluster.
+    levels: BTreeSet<String>,
     promised: BTreeSet<JobId>,
     stopping: BTreeSet<JobId>,
     /// The pods of stopping groups that have yet to be evicted, and for whom.
@@ -150,6 +171,8 @@ impl Scheduler {
     pub(super) fn new(settings: Rc<Settings>, rules: Rules, now: Time) -> Self {
         Self {
             model: Model::new(&settings, &rules, now),
+            stores: Stores::new(settings.gpu_resource.clone()),
+            writes: Writes::default(),
             settings,
             rules,
             now,
@@ -161,8 +184,7 @@ impl Scheduler {
             gangs: HashMap::new(),
             unconfirmed_nodes: Some(HashSet::new()),
             unconfirmed_pods: Some(HashSet::new()),
-            deadlines: OnDemand::default(),
-            budgets: OnDemand::default(),
+
             changes: Changes { has_new_rules: true, ..Changes::default() },
             sweep: Sweep::default(),
             outbox: Outbox::default(),
@@ -181,6 +203,7 @@ impl Scheduler {
             nodes: self.nodes.keys().cloned().collect(),
             pods: self.pods.keys().copied().collect(),
             has_new_rules: true,
+            sources: std::mem::take(&mut self.changes.sources),
             ..Changes::default()
         };
         self.sweep = Sweep::default();
@@ -205,6 +228,8 @@ impl Model {
             waiting: BTreeSet::new(),
             lines: HashMap::new(),
             outdated: BTreeSet::new(),
+            arranged: BTreeSet::new(),
+            levels: BTreeSet::new(),
             promised: BTreeSet::new(),
             stopping: BTreeSet::new(),
             victims: BTreeMap::new(),

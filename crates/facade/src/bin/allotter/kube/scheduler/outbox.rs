@@ -7,7 +7,8 @@ use allotter::{NodeId, Resource, Span, Time};
 
 use super::explain::Reason;
 use super::tracked::{Eviction, State, Tracked};
-use super::{Group, PodId, Scheduler};
+use super::{Group, PodId, Scheduler, Target};
+use crate::kube::objects::{ClaimId, ClaimKind};
 
 const FIRST_DELAY: Span = Span::from_millis(250);
 const MOST_DOUBLINGS: u32 = 5;
@@ -21,7 +22,7 @@ pub(crate) struct Action {
     pub(crate) name: String,
     pub(crate) uid: String,
     pub(crate) verb: Verb,
-    pod: PodId,
+    pub(super) pod: PodId,
 }
 
 #[derive(Debug)]
@@ -48,6 +49,15 @@ pub(crate) enum Verb {
         reason: &'static str,
         message: String,
     },
+    /// A merge patch for one of the pod's claims, or for a volume.
+    Patch {
+        target: Target,
+        name: String,
+        patch: serde_json::Value,
+        /// For the log.
+        what: String,
+        claim: ClaimId,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,7 +77,7 @@ pub(super) struct Outbox {
     evictions: VecDeque<PodId>,
     /// For whom each pod is evicted, until that has been done or given up.
     preemptors: HashMap<PodId, String>,
-    binds: VecDeque<PodId>,
+    pub(super) binds: VecDeque<PodId>,
     pub(super) explanations: VecDeque<PodId>,
     events: VecDeque<Action>,
     events_dropped: u64,
@@ -144,7 +154,7 @@ impl Scheduler {
         self.outbox.notices.pop_front()
     }
 
-    /// The next eviction or bind. Each needs a [`handle_outcome`](Self::handle_outcome).
+    /// The next eviction, bind or write to a claim. Each needs a [`handle_outcome`](Self::handle_outcome).
     pub(in crate::kube) fn poll_action(&mut self) -> Option<Action> {
         for is_dry_run in [false, true] {
             while let Some(id) = if is_dry_run {
@@ -169,7 +179,7 @@ impl Scheduler {
                 return Some(self.action(id, Verb::Bind { node }));
             }
         }
-        None
+        self.poll_write()
     }
 
     /// The next condition or event, which are in less of a hurry.
@@ -186,6 +196,7 @@ impl Scheduler {
         let id = action.pod;
         match &action.verb {
             Verb::Event { .. } => {}
+            Verb::Patch { claim, .. } => self.handle_write(id, claim, outcome),
             Verb::Explain { .. } if *outcome == Outcome::Done => {}
             Verb::Explain { .. } => self.explain_again(id),
             Verb::Evict { is_dry_run: true, .. } => self.handle_dry_run(id, outcome),
@@ -215,14 +226,23 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn bind(&mut self, id: PodId) {
-        if let Some(tracked) = self.pods.get_mut(&id)
-            && let State::Promised(node) = &mut tracked.state
-        {
-            tracked.state = State::Unsent(std::mem::take(node));
-            tracked.since = self.now;
-            self.outbox.binds.push_back(id);
+    /// If any of the pods has claims, none is bound until all those are ready.
+    pub(super) fn bind(&mut self, pods: &[PodId]) {
+        let has_claims = pods.iter().any(|id| !self.pods[id].pod.claims.is_empty());
+        for &id in pods {
+            if let Some(tracked) = self.pods.get_mut(&id)
+                && let State::Promised(node) = &mut tracked.state
+            {
+                tracked.state = State::Unsent(std::mem::take(node));
+                (tracked.since, tracked.preparing) = (self.now, has_claims.then_some(pods.len()));
+                if has_claims {
+                    self.writes.preparing.insert(id);
+                } else {
+                    self.outbox.binds.push_back(id);
+                }
+            }
         }
+        self.changes.has_new_claims |= has_claims;
     }
 
     pub(super) fn retry_requests(&mut self) {
@@ -243,8 +263,14 @@ impl Scheduler {
 
     /// Returns the node, unless that no longer suits the pod or, before any of them has gone, the rest of its gang.
     fn confirm_bind(&mut self, id: PodId) -> Option<String> {
-        let tracked = self.pods.get(&id)?;
+        let tracked = self.pods.get(&id).filter(|one| one.preparing.is_none())?;
         let (State::Unsent(node) | State::Sent(node)) = tracked.state.clone() else { return None };
+        // If that bind has taken effect, waiting again would take a running pod's devices.
+        if matches!(tracked.state, State::Sent(_))
+            && tracked.pod.claims.iter().any(|claim| claim.id.kind == ClaimKind::Device)
+        {
+            return Some(node);
+        }
         let members = || {
             tracked
                 .group
@@ -274,11 +300,11 @@ impl Scheduler {
         let (tracked, model) = (&self.pods[&id], &self.model);
         let node = tracked.node().and_then(|node| model.cluster.find_node(node));
         node.is_some_and(|node| {
-            let size = self.size(&tracked.pod.needs.amounts);
+            let size = self.size_of(tracked);
             node.status() == NodeStatus::Open
                 && (!model.overfull.contains(&node.id())
                     || self.has_room_beside_others(node.id(), &size))
-                && model.eligibility.allows(id, &tracked.pod, node.id())
+                && model.eligibility.allows(id, &tracked.pod, node.id(), &self.stores)
         })
     }
 
@@ -287,9 +313,8 @@ impl Scheduler {
         let Some(found) = self.model.cluster.node(node) else { return false };
         let jobs = self.jobs_on(node).into_iter().filter_map(|job| self.model.groups.get(&job));
         let pods = jobs.flat_map(Group::members).filter_map(|id| self.pods.get(&id));
-        let sizes = pods
-            .filter(|one| one.node() == Some(found.spec().host()))
-            .map(|one| self.size(&one.pod.needs.amounts));
+        let sizes =
+            pods.filter(|one| one.node() == Some(found.spec().host())).map(|one| self.size_of(one));
         sizes
             .fold(Resource::ZERO, |sum, size| sum.saturating_add(&size))
             .in_types_of(size)
@@ -310,7 +335,7 @@ impl Scheduler {
                 if tracked.pod.gang.is_some() && !self.model.victims.contains_key(&id) {
                     self.retry_later(id);
                 } else {
-                    tracked.denied = Some((self.now + tracked.next_delay(), message.clone()));
+                    tracked.set_back(self.now, message.clone());
                     tracked.state = State::Waiting;
                     self.changes.pods.insert(id);
                 }
@@ -326,7 +351,7 @@ impl Scheduler {
         self.outbox.retries.extend(time.map(|time| (time, id)));
     }
 
-    fn action(&self, id: PodId, verb: Verb) -> Action {
+    pub(super) fn action(&self, id: PodId, verb: Verb) -> Action {
         let pod = &self.pods[&id].pod;
         Action {
             namespace: pod.namespace.clone(),
@@ -339,6 +364,11 @@ impl Scheduler {
 }
 
 impl Tracked {
+    /// Has it left out for a while, which grows with each failure.
+    pub(super) fn set_back(&mut self, now: Time, cause: String) {
+        self.denied = Some((now + self.next_delay(), cause));
+    }
+
     /// Counts a failure.
     fn next_delay(&mut self) -> Span {
         self.failures += 1;

@@ -8,7 +8,7 @@ use allotter::{Class, JobId, Request, Span, Time};
 
 use super::feed::Blocker;
 use super::tracked::State;
-use super::{PodId, Scheduler, Stage};
+use super::{PodId, Scheduler, Source, Stage};
 use crate::policies::PlacementName;
 
 /// The queue is looked at this often even if nothing has happened, as shares decay and limits run out.
@@ -39,6 +39,7 @@ impl Scheduler {
         for _ in 0..MOST_ROUNDS {
             self.settle();
             self.review_promises();
+            self.review_claims();
             self.check_budgets();
             if self.has_changes() {
                 continue;
@@ -59,15 +60,20 @@ impl Scheduler {
 
     /// Whether another pass would do more at once.
     pub(in crate::kube) fn is_behind(&self) -> bool {
-        self.may_decide() && (self.has_changes() || self.may_schedule() || self.may_explain())
+        self.may_decide()
+            && (self.has_changes()
+                || self.changes.has_new_claims
+                || self.may_schedule()
+                || self.may_explain())
     }
 
     pub(super) fn may_decide(&self) -> bool {
-        self.is_in_sync() && !self.deadlines.is_awaited()
+        self.is_in_sync() && self.stores.awaited().all(|source| source == Source::Budgets)
     }
 
     fn may_schedule(&self) -> bool {
-        self.model.needs_schedule && self.outbox.unsent_binds() <= MOST_UNSENT / 2
+        self.model.needs_schedule
+            && self.outbox.unsent_binds() + self.writes.unsent() <= MOST_UNSENT / 2
     }
 
     fn follow_time(&mut self) {
@@ -78,9 +84,11 @@ impl Scheduler {
         self.retry_requests();
         if self.model.next_wake <= self.now {
             (self.model.next_wake, self.model.needs_schedule) = (self.now + RETRY, true);
+            self.changes.has_new_claims = true;
         }
         if self.model.next_tidy <= self.now {
             self.model.next_tidy = self.now + Span::MINUTE;
+            self.tidy_writes();
             self.needs.retain(|needs| Rc::strong_count(needs) > 1);
             let filters = self
                 .model
@@ -97,11 +105,12 @@ impl Scheduler {
         self.learn();
         let (pods, model) = (&self.pods, &mut self.model);
         let (groups, mut room) = (&model.groups, MOST_UNSENT - self.outbox.unsent_binds());
+        let eligibility = &model.eligibility;
         let goes_on = |job| {
             let mut members = groups[&job].members();
             room = room.saturating_sub(members.clone().count());
-            // A host port closes its node to others, which the queue cannot know.
-            room > 0 && members.all(|id| pods[&id].pod.needs.ports.is_empty())
+            // The queue cannot know what a pod's ports, claims and labels mean for the next.
+            room > 0 && !members.any(|id| eligibility.affects_others(&pods[&id].pod))
         };
         model.needs_schedule =
             !model.queue.schedule_while(&mut model.cluster, &mut model.placement, goes_on);
@@ -120,7 +129,7 @@ impl Scheduler {
     fn learn(&mut self) {
         let learns = matches!(self.settings.placement, PlacementName::Fgd | PlacementName::Frag);
         if learns && self.pods.len() > 2 * self.model.sampled {
-            let sizes = self.pods.values().map(|tracked| self.size(&tracked.pod.needs.amounts));
+            let sizes = self.pods.values().map(|tracked| self.size_of(tracked));
             let sample: Vec<_> = sizes.map(|size| Request::new(JobId::new(0), size)).collect();
             self.model.placement = self.settings.placement.build(&self.model.cluster, &sample);
             self.model.sampled = sample.len();
@@ -158,14 +167,13 @@ impl Scheduler {
             if allocation.started().is_none() {
                 tracked.pod.nominated = Some(node.spec().host().to_owned());
             }
-            model.eligibility.enter(*id, &tracked.pod, site.node());
         }
         let has_started = allocation.started().is_some();
         if let Stage::Waiting(waiting) = std::mem::replace(&mut group.stage, Stage::Promised) {
             self.stop_waiting(job, &waiting);
         }
         self.model.promised.insert(job);
-        if has_started {
+        if self.admit(job) && has_started {
             self.start(job);
         }
     }
@@ -175,7 +183,9 @@ impl Scheduler {
         let has_started =
             |job: &JobId| self.model.cluster.job(*job).is_some_and(|job| job.started().is_some());
         for job in self.model.promised.iter().copied().filter(has_started).collect::<Vec<_>>() {
-            self.start(job);
+            if self.admit(job) {
+                self.start(job);
+            }
         }
         if !std::mem::take(&mut self.changes.may_have_room) {
             return;
@@ -201,9 +211,7 @@ impl Scheduler {
         self.model.promised.remove(&job);
         group.stage = Stage::Placed;
         let members: Vec<PodId> = group.members().collect();
-        for &id in &members {
-            self.bind(id);
-        }
+        self.bind(&members);
         self.model.set_timer(job, self.role(&members).1);
         // The rest of its gang may be running, or waiting for it.
         let gang = self.pods[&job].pod.gang.as_ref();

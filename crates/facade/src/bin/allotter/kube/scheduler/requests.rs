@@ -5,7 +5,8 @@ use allotter::resource_types::Unit;
 use allotter::{GPU, JobId, Kind, NodeSpec, Request, Resource, Span};
 
 use super::Scheduler;
-use crate::kube::objects::{Amounts, Node, Pod};
+use super::tracked::Tracked;
+use crate::kube::objects::{Amounts, ClaimKind, Node, Pod};
 
 /// More than any real node has. It keeps the sum over the nodes within a cluster's limit.
 const MOST_ON_A_NODE: u64 = 1 << 48;
@@ -16,8 +17,16 @@ impl Scheduler {
         own.or((name == self.settings.gpu_resource).then_some(GPU))
     }
 
+    /// With its claims' GPUs. More than one card counts as whole ones.
+    pub(super) fn size_of(&self, tracked: &Tracked) -> Resource {
+        let size = self.size(&tracked.pod.needs.amounts);
+        let slots = size.get(GPU).saturating_add(tracked.gpu_slots);
+        let whole = u64::from(SLOTS_PER_DEVICE);
+        size.with(GPU, if slots > whole { slots.next_multiple_of(whole) } else { slots })
+    }
+
     /// Leaves out what no node has.
-    pub(super) fn size(&self, amounts: &Amounts) -> Resource {
+    fn size(&self, amounts: &Amounts) -> Resource {
         amounts.iter().fold(Resource::ZERO, |size, (name, amount)| match self.kind(name) {
             Some(GPU) => size.with(GPU, amount.min(u32::MAX.into()) * u64::from(SLOTS_PER_DEVICE)),
             Some(kind) => size.with(kind, amount),
@@ -38,12 +47,21 @@ impl Scheduler {
         let most_slots = u64::from(NodeSpec::MAX_DEVICES) * u64::from(SLOTS_PER_DEVICE);
         let capacity =
             Resource::from_amounts(size.amounts().map(|amount| amount.min(MOST_ON_A_NODE)));
-        NodeSpec::new(&*node.name, capacity.with(GPU, size.get(GPU).min(most_slots)))
+        // A node that offers its GPUs both ways has each once.
+        let slots = size.get(GPU).max(
+            u64::from(self.stores.inventory.gpu_count(&node.name)) * u64::from(SLOTS_PER_DEVICE),
+        );
+        let domains =
+            self.model.levels.iter().filter_map(|level| Some((level, node.labels.get(level)?)));
+        domains.fold(
+            NodeSpec::new(&*node.name, capacity.with(GPU, slots.min(most_slots))),
+            |spec, (level, name)| spec.in_domain(level, name),
+        )
     }
 
     /// The shortest of its limits, and then the time that it is given to stop.
     pub(super) fn time_limit(&self, pod: &Pod) -> Span {
-        let of_job = pod.job.as_ref().and_then(|uid| self.deadlines.objects.get(uid)).copied();
+        let of_job = pod.job.as_ref().and_then(|uid| self.stores.deadlines.get(uid)).copied();
         let limit = [pod.needs.deadline, pod.needs.time_limit, of_job].into_iter().flatten().min();
         limit
             .and_then(|limit| limit.checked_add(pod.needs.grace))
@@ -53,7 +71,8 @@ impl Scheduler {
     /// The pods that say how long a gang runs. If some have GPUs, a launcher that has none does not.
     pub(super) fn timed_pods<'a>(&self, pods: &[&'a Pod]) -> Vec<&'a Pod> {
         let has_gpus = |pod: &&Pod| {
-            pod.needs.amounts.iter().any(|(name, _)| name == self.settings.gpu_resource)
+            pod.needs.amounts.get(&self.settings.gpu_resource) > 0
+                || pod.claims.iter().any(|claim| claim.id.kind == ClaimKind::Device)
         };
         let with_gpus: Vec<_> = pods.iter().copied().filter(has_gpus).collect();
         if with_gpus.is_empty() { pods.to_vec() } else { with_gpus }

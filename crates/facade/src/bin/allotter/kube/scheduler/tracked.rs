@@ -1,9 +1,10 @@
 //! A pod, and what this scheduler has done about it.
 
-use allotter::{Class, JobId, Span, Time};
+use allotter::{Class, JobId, NodeId, Span, Time};
 
+use super::eligibility::Choice;
 use super::explain::Explanation;
-use crate::kube::objects::{Phase, Pod};
+use crate::kube::objects::{ClaimId, Phase, Pod};
 
 /// A pod that is still there so long after its grace has ended is no longer waited for.
 const STUCK_AFTER: Span = Span::MINUTE;
@@ -17,9 +18,18 @@ pub(super) struct Tracked {
     pub(super) eviction: Eviction,
     /// How often binding or evicting it has failed.
     pub(super) failures: u32,
-    /// After a bind was denied: until when it is not tried, and why.
+    /// After a bind or a claim has failed: until when it is not tried, and why.
     pub(super) denied: Option<(Time, String)>,
     pub(super) explanation: Option<Box<Explanation>>,
+    /// What its claims count as, in the library's slots of GPUs.
+    pub(super) gpu_slots: u64,
+    pub(super) choices: Vec<(ClaimId, Choice)>,
+    /// While its claims are made ready: how many pods are to be bound with it.
+    pub(super) preparing: Option<usize>,
+    /// After the queue gave it a node that its rules forbid: until when one is found for it, and which that was.
+    pub(super) arranged: Option<(Time, NodeId)>,
+    /// The nodes for which its volume could not be made, and until when they are left out.
+    pub(super) avoided: Option<(Time, Vec<String>)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,6 +80,11 @@ impl Tracked {
             failures: 0,
             denied: None,
             explanation: None,
+            gpu_slots: 0,
+            choices: Vec::new(),
+            preparing: None,
+            arranged: None,
+            avoided: None,
         }
     }
 
@@ -77,6 +92,7 @@ impl Tracked {
     pub(super) fn start_over(&mut self, now: Time) {
         self.leave_group();
         (self.since, self.denied, self.explanation) = (self.since.min(now), None, None);
+        (self.arranged, self.avoided) = (None, None);
         self.eviction = match self.eviction {
             Eviction::Ordered(time) => Eviction::Ordered(time.min(now)),
             Eviction::Checking => Eviction::Checking,
@@ -89,6 +105,25 @@ impl Tracked {
         if matches!(self.state, State::Promised(_)) {
             self.state = State::Waiting;
         }
+        if !matches!(self.state, State::Unsent(_)) {
+            self.choices.clear();
+            self.preparing = None;
+        }
+    }
+
+    /// Forgets the setbacks that have run out, and returns when the next does.
+    pub(super) fn review_setbacks(&mut self, now: Time) -> Option<Time> {
+        self.denied.take_if(|(until, _)| *until <= now);
+        self.arranged.take_if(|(until, _)| *until <= now);
+        self.avoided.take_if(|(until, _)| *until <= now);
+        [
+            self.denied.as_ref().map(|one| one.0),
+            self.arranged.map(|one| one.0),
+            self.avoided.as_ref().map(|one| one.0),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The node that it is on, or is about to be.

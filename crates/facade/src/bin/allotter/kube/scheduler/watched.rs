@@ -1,6 +1,5 @@
 //! Taking in what the watches report.
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use allotter::JobId;
@@ -8,9 +7,7 @@ use kube::ResourceExt;
 
 use super::tracked::{State, Tracked};
 use super::{PodId, Scheduler};
-use crate::kube::objects::{
-    Budget, BudgetObject, Gang, JobObject, Node, NodeObject, Pod, PodObject,
-};
+use crate::kube::objects::{Gang, Node, NodeObject, Pod, PodObject};
 
 /// The low bits of a pod's id count the pods seen, and the rest is the second of its creation.
 const COUNT_BITS: u32 = 30;
@@ -25,70 +22,10 @@ pub(crate) enum Change<T> {
     Failed,
 }
 
-/// Objects by uid, of a kind that is watched only once some pod needs it, and that the role may not allow.
-pub(super) struct OnDemand<T> {
-    pub(super) objects: HashMap<String, T>,
-    pub(super) is_wanted: bool,
-    /// Whether the first list has come, or failed.
-    is_answered: bool,
-    unconfirmed: HashSet<String>,
-}
-
-impl<T> Default for OnDemand<T> {
-    fn default() -> Self {
-        Self {
-            objects: HashMap::new(),
-            is_wanted: false,
-            is_answered: false,
-            unconfirmed: HashSet::new(),
-        }
-    }
-}
-
-impl<T: PartialEq> OnDemand<T> {
-    pub(super) fn is_awaited(&self) -> bool {
-        self.is_wanted && !self.is_answered
-    }
-
-    /// Returns the uids for which something else is kept than before.
-    fn handle<O: ResourceExt>(
-        &mut self,
-        change: Change<O>,
-        keep: impl FnOnce(O) -> Option<T>,
-    ) -> Vec<String> {
-        self.is_answered |= matches!(change, Change::Listed | Change::Failed);
-        let updates = match change {
-            Change::Listing => {
-                self.unconfirmed = self.objects.keys().cloned().collect();
-                Vec::new()
-            }
-            Change::Listed => self.unconfirmed.drain().map(|uid| (uid, None)).collect(),
-            Change::Put(object) => vec![(object.uid().unwrap_or_default(), keep(*object))],
-            Change::Gone(object) => vec![(object.uid().unwrap_or_default(), None)],
-            Change::Failed => Vec::new(),
-        };
-        let update = |(uid, new): (String, Option<T>)| {
-            self.unconfirmed.remove(&uid);
-            let is_changed = self.objects.remove(&uid) != new;
-            self.objects.extend(new.map(|new| (uid.clone(), new)));
-            is_changed.then_some(uid)
-        };
-        updates.into_iter().filter_map(update).collect()
-    }
-}
-
 impl Scheduler {
     /// Whether it knows every node and pod. Until then it decides nothing.
     pub(in crate::kube) fn is_in_sync(&self) -> bool {
         self.unconfirmed_nodes.is_none() && self.unconfirmed_pods.is_none()
-    }
-
-    pub(in crate::kube) fn wants_jobs(&self) -> bool {
-        self.deadlines.is_wanted
-    }
-
-    pub(in crate::kube) fn wants_budgets(&self) -> bool {
-        self.budgets.is_wanted
     }
 
     pub(in crate::kube) fn handle_node(&mut self, change: Change<NodeObject>) {
@@ -137,21 +74,12 @@ impl Scheduler {
         }
     }
 
-    pub(in crate::kube) fn handle_job(&mut self, change: Change<JobObject>) {
-        let changed = self.deadlines.handle(change, JobObject::deadline);
-        self.changes.jobs.extend(changed);
-    }
-
-    pub(in crate::kube) fn handle_budget(&mut self, change: Change<BudgetObject>) {
-        self.budgets.handle(change, Budget::new);
-    }
-
     fn put(&mut self, uid: String, mut pod: Pod) {
         match self.needs.get(&pod.needs) {
             Some(known) => pod.needs = Rc::clone(known),
             None => drop(self.needs.insert(Rc::clone(&pod.needs))),
         }
-        self.deadlines.is_wanted |= pod.is_ours && pod.job.is_some();
+
         let id = *self.by_uid.entry(uid).or_insert_with(|| {
             self.pods_seen += 1;
             let second = u64::try_from(pod.created.as_millis() / 1000).unwrap_or(0);
@@ -159,6 +87,16 @@ impl Scheduler {
         });
         let Some(tracked) = self.pods.get_mut(&id) else {
             self.join_gang(id, pod.gang.clone());
+            self.stores.add_pod(id, &pod);
+            // A volume that becomes shared is attached once for all its pods on a node.
+            for users in pod
+                .claims
+                .iter()
+                .filter_map(|claim| self.stores.users.get(&claim.id))
+                .filter(|users| users.len() == 2)
+            {
+                self.changes.pods.extend(users);
+            }
             self.pods.insert(id, Tracked::new(pod, self.now));
             self.changes.pods.insert(id);
             return;
@@ -166,9 +104,11 @@ impl Scheduler {
         let (old, state) = (&tracked.pod, State::shown_by(&pod));
         let is_same = Rc::ptr_eq(&old.needs, &pod.needs)
             && (&old.gang, &old.job) == (&pod.gang, &pod.job)
-            && (old.leaves_by.is_some() == pod.leaves_by.is_some() || !pod.is_ours)
+            && (&old.identity, &old.claims, old.lacks_claim)
+                == (&pod.identity, &pod.claims, pod.lacks_claim)
+            && old.leaves_by.is_some() == pod.leaves_by.is_some()
             && match &state {
-                None => old.labels == pod.labels || !tracked.is_waiting(),
+                None => true,
                 Some(State::Bound(node)) => tracked.node() == Some(node),
                 Some(other) => *other == tracked.state,
             };
@@ -180,6 +120,8 @@ impl Scheduler {
         let old = std::mem::replace(&mut tracked.pod, pod);
         if !is_same {
             let (gang, group) = (tracked.pod.gang.clone(), tracked.group);
+            self.stores.remove_pod(id, &old);
+            self.stores.add_pod(id, &tracked.pod);
             self.leave_gang(id, &old);
             self.join_gang(id, gang);
             self.changes.pods.insert(id);
@@ -193,6 +135,9 @@ impl Scheduler {
         else {
             return;
         };
+        self.stores.remove_pod(id, &tracked.pod);
+        self.writes.forget(&tracked.pod);
+        self.changes.has_new_claims |= tracked.preparing.is_some();
         self.leave_gang(id, &tracked.pod);
         self.model.eligibility.leave(id);
         self.model.victims.remove(&id);

@@ -4,6 +4,7 @@ mod binds;
 mod conditions;
 mod evictions;
 mod gangs;
+mod peers;
 mod pods;
 mod properties;
 mod reservations;
@@ -13,6 +14,7 @@ use allotter::config::{Reservations, parse_namespaces, parse_tenants};
 use serde_json::{Value, json};
 
 use super::*;
+use allotter::Span;
 
 /// 2027-03-01 21:00 UTC.
 const START: Time = Time::from_millis(1_803_934_800_000);
@@ -97,6 +99,7 @@ impl World {
             policy,
             placement: PlacementName::FirstFit,
             gpu_resource: "nvidia.com/gpu".to_owned(),
+            gpu_driver: "gpu.nvidia.com".to_owned(),
         };
         let scheduler = Scheduler::new(Rc::new(settings), rules, START);
         let mut world = Self {
@@ -113,6 +116,13 @@ impl World {
         world.scheduler.handle_pod(Change::Listed);
         world.scheduler.handle_job(Change::Listed);
         world.scheduler.handle_budget(Change::Listed);
+        world.scheduler.handle_pod_group(Change::Listed);
+        world.scheduler.handle_volcano_group(Change::Listed);
+        world.scheduler.handle_volume_claim(Change::Listed);
+        world.scheduler.handle_volume(Change::Listed);
+        world.scheduler.handle_storage_class(Change::Listed);
+        world.scheduler.handle_csi_node(Change::Listed);
+
         world
     }
 
@@ -203,6 +213,7 @@ impl World {
                 Some(format!("evict {name}"))
             }
             Verb::Evict { .. } => None,
+            Verb::Patch { what, .. } => Some(what.clone()),
             Verb::Explain { reason, message, nominated, .. } => {
                 let condition = json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
                 self.pod(

@@ -75,8 +75,15 @@ fn constraints_choose_nodes_or_say_why_not() {
         ("not-ours", json!({"schedulerName": "default-scheduler"})),
         ("affinity", required("podAffinity", json!([{}]))),
         ("anti-affinity", required("podAntiAffinity", json!([{}]))),
-        ("spread", json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]})),
-        ("claim", json!({"volumes": [{"name": "v", "persistentVolumeClaim": {}}]})),
+        (
+            "spread",
+            json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule", "topologyKey": "zone"}]}),
+        ),
+        ("disk", json!({"volumes": [{"name": "v", "rbd": {}}]})),
+        (
+            "claim",
+            json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}),
+        ),
         ("fpga", json!({"containers": [{"resources": {"requests": {"example.com/fpga": "1"}}}]})),
         ("huge", json!({"containers": [container("9")]})),
     ];
@@ -92,6 +99,14 @@ fn constraints_choose_nodes_or_say_why_not() {
         ["class=spot", "time-limit=0", "gang=g", "gang=g gang-size=x", "gnag=g", "reservation=r"]
     {
         world.pod(annotations, &gpus(1, annotations));
+    }
+    for marker in [
+        "gpu-fraction",
+        "pod-group-name",
+        "kueue.x-k8s.io/podset-required-topology",
+        "scheduling.k8s.io/group-name",
+    ] {
+        world.pod(&marker.replace('/', "_"), &json!({"metadata": {"annotations": {marker: "x"}}}));
     }
     world.pod("long", &gpus(1, &format!("class={}", "é".repeat(5000))));
     let binds = world.moves().join("\n");
