@@ -173,8 +173,12 @@ impl Scheduler {
                 Some(volume) if volume.is_kept_for(&id.key, claim) => Step::Wait,
                 Some(volume) if claim.wish.may_take(volume) => {
                     let (namespace, own) = id.key.split_once('/').unwrap_or_default();
-                    let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": own, "uid": claim.uid});
-                    let patch = json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": {"claimRef": reference}});
+                    let reference = json!({
+                        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+                        "namespace": namespace, "name": own, "uid": claim.uid,
+                    });
+                    let metadata = json!({"annotations": {BOUND_BY_CONTROLLER: "yes"}});
+                    let patch = json!({"metadata": metadata, "spec": {"claimRef": reference}});
                     let what = format!("give volume {name} to {}", id.key);
                     Step::Write {
                         target: Target::Volume,
@@ -263,16 +267,22 @@ impl Scheduler {
         grants: &[Grant],
         nodes: Option<&NodeSelector>,
     ) -> Value {
-        let of_classes = claim.wanted.requests.iter().flat_map(|request| {
-            let class = request.exactly.as_ref().and_then(|exactly| self.stores.device_classes.get(&exactly.device_class_name));
-            class.into_iter().flat_map(|class| &class.config).map(|one| json!({"source": "FromClass", "requests": [request.name], "opaque": one["opaque"]}))
-        });
-        let own = claim.wanted.config.iter().map(|one| json!({"source": "FromClaim", "requests": one["requests"], "opaque": one["opaque"]}));
-        let results = grants.iter().map(|grant| Grant {
-            share_id: grant.share_id.as_ref().map(|_| random_uuid()),
-            ..grant.clone()
-        });
-        json!({"devices": {"results": results.collect::<Vec<_>>(), "config": of_classes.chain(own).collect::<Vec<_>>()}, "nodeSelector": nodes})
+        let entry = |source: &str, requests: Value, config: &Value| json!({"source": source, "requests": requests, "opaque": config["opaque"]});
+        let mut config = Vec::new();
+        for request in &claim.wanted.requests {
+            let name = request.exactly.as_ref().map(|exactly| &exactly.device_class_name);
+            let class = name.and_then(|name| self.stores.device_classes.get(name));
+            let entries = class.into_iter().flat_map(|class| &class.config);
+            config.extend(entries.map(|one| entry("FromClass", json!([request.name]), one)));
+        }
+        config.extend(
+            claim.wanted.config.iter().map(|one| entry("FromClaim", one["requests"].clone(), one)),
+        );
+        let mut results = grants.to_vec();
+        for id in results.iter_mut().filter_map(|grant| grant.share_id.as_mut()) {
+            *id = random_uuid();
+        }
+        json!({"devices": {"results": results, "config": config}, "nodeSelector": nodes})
     }
 
     /// A pod that waits keeps no device claim, whether its gang could not start or a leader died before binding it.

@@ -141,6 +141,7 @@ impl Scheduler {
     fn leave_queue(&mut self, job: JobId) {
         self.model.waiting.remove(&job);
         self.model.outdated.remove(&job);
+        self.model.arranged.remove(&job);
         self.model.queue.remove(job);
     }
 

@@ -167,7 +167,7 @@ impl Scheduler {
         let Some(group) = self.model.groups.remove(&job) else { return };
         self.model.promised.remove(&job);
         self.model.stopping.remove(&job);
-        self.model.arranged.remove(&job);
+
         if let Stage::Waiting(waiting) = &group.stage {
             self.stop_waiting(job, waiting);
         } else if let Ok(allocation) = self.model.cluster.release(job) {

@@ -11,7 +11,7 @@ fn zones() -> World {
     world
 }
 
-fn with_rule(mut pod: Value, kind: &str, key: &str) -> Value {
+pub(super) fn with_rule(mut pod: Value, kind: &str, key: &str) -> Value {
     let term = json!([{"topologyKey": key, "labelSelector": {"matchLabels": {"app": "x"}}, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]);
     let spec = match kind {
         "spread" => json!({"topologySpreadConstraints": term}),

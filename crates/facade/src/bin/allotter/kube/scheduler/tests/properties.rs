@@ -18,7 +18,7 @@ enum Step {
         size: u32,
         count: usize,
         annotations: &'static str,
-        has_port: bool,
+        rule: &'static str,
     },
     Delete(Index),
     Succeed(Index),
@@ -50,10 +50,20 @@ fn step() -> impl Strategy<Value = Step> {
         1..=4_u32,
         prop::sample::select(&[1, 1, 2, 3]),
         annotations,
-        prop::bool::weighted(0.15),
+        prop::sample::select(&[
+            "",
+            "",
+            "",
+            "",
+            "",
+            "port",
+            "podAffinity",
+            "podAntiAffinity",
+            "spread",
+        ]),
     );
     prop_oneof![
-        8 => add.prop_map(|(is_red, size, count, annotations, has_port)| Step::Add { is_red, size, count, annotations, has_port }),
+        8 => add.prop_map(|(is_red, size, count, annotations, rule)| Step::Add { is_red, size, count, annotations, rule }),
         2 => any::<Index>().prop_map(Step::Delete),
         1 => any::<Index>().prop_map(Step::Succeed),
         1 => any::<Index>().prop_map(Step::Keep),
@@ -126,7 +136,7 @@ impl Trial {
             world.pods.keys().nth(index.index(world.pods.len().max(1))).cloned()
         };
         match step {
-            &Step::Add { is_red, size, count, annotations, has_port } => {
+            &Step::Add { is_red, size, count, annotations, rule } => {
                 self.made += 1;
                 let gang = if count > 1 {
                     format!("gang={} gang-size={count}", self.made)
@@ -134,8 +144,10 @@ impl Trial {
                     String::new()
                 };
                 let mut pod = gpus(size, &format!("{annotations} {gang}"));
-                if has_port {
-                    pod["spec"]["containers"][0]["ports"] = json!([{"hostPort": 80}]);
+                match rule {
+                    "" => {}
+                    "port" => pod["spec"]["containers"][0]["ports"] = json!([{"hostPort": 80}]),
+                    _ => pod = peers::with_rule(pod, rule, "host"),
                 }
                 for rank in 0..count {
                     self.world.pod(
@@ -212,6 +224,14 @@ impl Trial {
                 self.on(node).filter(|pod| has_port(pod)).count() <= 1,
                 "{node} has a port twice"
             );
+            let peers = self.on(node).filter(|pod| {
+                pod["metadata"]["labels"].is_object() && pod["metadata"]["namespace"] == "red"
+            });
+            let is_aloof = |pod: &Value| pod["spec"]["affinity"]["podAntiAffinity"].is_object();
+            assert!(
+                peers.clone().count() < 2 || !peers.clone().any(is_aloof),
+                "{node} breaks an anti-affinity"
+            );
         }
         assert!(!has_teams || self.red() <= RED_LIMIT, "red is past its limit");
     }
@@ -219,7 +239,7 @@ impl Trial {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
     })]
 
     #[test]
@@ -244,7 +264,9 @@ proptest! {
         for (name, pod) in trial.world.pods.iter().filter(|(_, pod)| pod["spec"]["nodeName"].is_null()) {
             let (condition, annotations) = (&pod["status"]["conditions"][0], &pod["metadata"]["annotations"]);
             prop_assert!(condition.is_object(), "{name} does not say why it waits");
-            let is_plain = annotations["allotter/gang"].is_null() && annotations["allotter/reservation"].is_null();
+            let is_plain = pod["metadata"]["labels"].is_null()
+                && annotations["allotter/gang"].is_null()
+                && annotations["allotter/reservation"].is_null();
             let fits = |node: usize| {
                 let (gpus, is_cordoned) = trial.nodes[node];
                 let clashes = has_port(pod) && trial.on(node).any(has_port);
