@@ -188,6 +188,16 @@ impl Scheduler {
     }
 
     fn regroup(&mut self, loose: &BTreeSet<PodId>) {
+        // A pod whose node has gone counts against no limit, so it must not be bound should that come back.
+        for id in loose {
+            if let Some(tracked) = self.pods.get_mut(id)
+                && let State::Unsent(node) | State::Sent(node) = &tracked.state
+                && self.model.node_id(node).is_none()
+            {
+                tracked.state = State::Waiting;
+                tracked.leave_group();
+            }
+        }
         let (mut placed, mut waiting) = (Vec::new(), Vec::new());
         let mut gangs = BTreeMap::<_, [Vec<PodId>; 2]>::new();
         for &id in loose {

@@ -62,3 +62,16 @@ fn a_new_file_moves_running_pods_to_their_new_tenant() {
     world.scheduler.set_rules(rules("", &TEAMS.replace("crimson", "scarlet")));
     assert_eq!(world.moves(), ["red/1 -> b"]);
 }
+
+#[test]
+fn a_lost_bind_to_a_node_that_is_replaced_keeps_to_the_limit() {
+    let mut world = shared("");
+    world.pod("red/first", &gpus(4, ""));
+    world.answer(&Outcome::Unknown(String::new()));
+    world.remove_node("a");
+    world.pod("red/second", &gpus(4, ""));
+    assert_eq!(world.moves(), ["red/first -> b"]);
+    world.node("a", &json!({}));
+    world.wait(10);
+    assert_eq!(world.moves(), NOTHING);
+}
