@@ -29,6 +29,15 @@ impl Scheduler {
             let staying =
                 members.iter().filter(|id| is_sent(id) && self.pods[*id].leaves_by().is_none());
             self.model.victims.extend(staying.map(|&id| (id, by)));
+            // A replacement that has just been placed is a job of its own, and must go with the rest.
+            let stays = |one: &&Tracked| {
+                one.group.is_some() && one.node().is_some() && one.leaves_by().is_none()
+            };
+            let gang = self.pods.get(&job).filter(stays).and_then(|one| one.pod.gang.as_ref());
+            let mut pods =
+                gang.into_iter().flat_map(|gang| &self.gangs[gang]).map(|id| &self.pods[id]);
+            self.changes.withdraws_promises |=
+                pods.any(|one| stays(&one) && one.group != Some(job));
             if !self.model.victims.is_empty() {
                 self.stores.want(Source::Budgets);
             }

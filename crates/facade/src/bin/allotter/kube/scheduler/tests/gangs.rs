@@ -148,3 +148,19 @@ fn a_replacement_may_go_to_a_node_that_is_overfull_in_another_type() {
     world.pod("rank-2", &gpus(0, PAIR));
     assert_eq!(world.moves(), ["rank-2 -> a"]);
 }
+
+#[test]
+fn a_replacement_is_not_left_behind_by_its_evicted_gang() {
+    let mut world = World::new(&["a", "b"], None);
+    let member = gpus(2, "gang=g gang-size=3 class=opportunistic");
+    for name in ["x", "y", "z"] {
+        world.pod(name, &member);
+    }
+    world.pass();
+    world.delete("z");
+    world.pod("z-again", &member);
+    world.scheduler.pass(world.now);
+    world.pod("first", &gpus(4, ""));
+    world.pod("second", &gpus(3, ""));
+    assert!(world.moves().iter().all(|line| !line.starts_with("z-again")));
+}
