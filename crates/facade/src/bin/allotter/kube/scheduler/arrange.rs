@@ -20,15 +20,8 @@ impl Scheduler {
         else {
             return false;
         };
-        let (starts, mut parts) = (
-            allocation.started().is_some(),
-            group.pods.iter().map(|pods| pods.iter()).collect::<Vec<_>>(),
-        );
-        let sites = allocation
-            .sites()
-            .iter()
-            .filter_map(|site| Some((*parts[site.part()].next()?, site.clone())));
-        let sites: Vec<_> = sites.collect();
+        let starts = allocation.started().is_some();
+        let sites: Vec<_> = group.sites(allocation).map(|(id, site)| (id, site.clone())).collect();
         for (id, _) in &sites {
             self.model.eligibility.leave(*id);
         }

@@ -34,10 +34,10 @@ impl Scheduler {
                 one.group.is_some() && one.node().is_some() && one.leaves_by().is_none()
             };
             let gang = self.pods.get(&job).filter(stays).and_then(|one| one.pod.gang.as_ref());
-            let mut pods =
-                gang.into_iter().flat_map(|gang| &self.gangs[gang]).map(|id| &self.pods[id]);
-            self.changes.withdraws_promises |=
-                pods.any(|one| stays(&one) && one.group != Some(job));
+            let is_split = gang.is_some_and(|gang| {
+                self.members_of(gang).any(|one| stays(&one) && one.group != Some(job))
+            });
+            self.changes.withdraws_promises |= is_split;
             if !self.model.victims.is_empty() {
                 self.stores.want(Source::Budgets);
             }

@@ -59,7 +59,7 @@ impl Scheduler {
         }
         let pods: Vec<_> = ids.iter().map(|id| &self.pods[id].pod).collect();
         let domain = pods[0].gang.as_ref().and_then(|gang| self.running_domain(gang));
-        let level = self.level_of(&pods, &self.model.eligibility);
+        let level = self.level_of(&pods);
         let verdicts = ids.iter().zip(&pods).map(|(id, pod)| {
             let avoided = self.pods[id].avoided.clone().unwrap_or_default().1;
             self.model.eligibility.filter_of(
@@ -153,9 +153,8 @@ impl Scheduler {
             .eligibility
             .take_stale(waiting.map(|(&id, one)| (id, &one.pod)), &self.stores);
         // Forming a gang again would withdraw its promise, and so change its claims again.
-        let has_promise = |gang| {
-            self.gangs[gang].iter().any(|id| matches!(self.pods[id].state, State::Promised(_)))
-        };
+        let has_promise =
+            |gang| self.members_of(gang).any(|one| matches!(one.state, State::Promised(_)));
         stale.retain(|id| {
             self.pods[id].state == State::Waiting
                 && !self.pods[id].pod.gang.as_ref().is_some_and(has_promise)
@@ -276,11 +275,8 @@ impl Scheduler {
                 }
             },
         );
-        let limit = self.timed_pods(&pods).into_iter().map(|pod| self.time_limit(pod)).max();
-        let mut request = self
-            .request(job, &pods, parts)
-            .with_class(samples[0].class)
-            .with_time_limit(limit.unwrap_or(Span::MAX));
+
+        let mut request = self.request(job, &pods, parts).with_class(samples[0].class);
         if let Some(nodes) = self.model.eligibility.nodes(waiting.filters[0]).filter(|_| is_alone) {
             request = request.with_eligible(nodes.clone());
         }

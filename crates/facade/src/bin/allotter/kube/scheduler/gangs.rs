@@ -1,13 +1,12 @@
 //! Which pods of a gang start together, and where they must stay.
 
-use super::eligibility::Eligibility;
 use super::feed::Blocker;
 use super::tracked::{State, Tracked};
 use super::{PodId, Scheduler};
 use crate::kube::objects::{Gang, GroupKind, Pod, Topology, quote};
 
 impl Scheduler {
-    fn members_of(&self, gang: &Gang) -> impl Iterator<Item = &Tracked> + use<'_> {
+    pub(super) fn members_of(&self, gang: &Gang) -> impl Iterator<Item = &Tracked> + use<'_> {
         self.gangs.get(gang).into_iter().flatten().map(|id| &self.pods[id])
     }
 
@@ -94,12 +93,13 @@ impl Scheduler {
     }
 
     /// The level that pods which start together keep to.
-    pub(super) fn level_of(&self, pods: &[&Pod], eligibility: &Eligibility) -> Option<Topology> {
+    pub(super) fn level_of(&self, pods: &[&Pod]) -> Option<Topology> {
         let asked = pods
             .iter()
             .filter_map(|pod| pod.needs.topology.as_ref())
             .filter(|_| pods[0].gang.is_some());
-        let by_affinity = eligibility.shared_level(pods, &self.stores).filter(|_| pods.len() > 1);
+        let by_affinity =
+            self.model.eligibility.shared_level(pods, &self.stores).filter(|_| pods.len() > 1);
         by_affinity
             .map(|key| Topology { key: key.to_owned(), is_required: true })
             .into_iter()

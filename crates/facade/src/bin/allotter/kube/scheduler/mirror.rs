@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use allotter::node::NodeStatus;
 use allotter::placement::Site;
 use allotter::request::{Part, SLOTS_PER_DEVICE};
-use allotter::{Class, GPU, JobId, NodeId, NodeSpec, Request, Resource, Span, Time};
+use allotter::{Class, GPU, JobId, NodeId, NodeSpec, Request, Resource, Time};
 
 use super::tracked::{Role, State};
 use super::{Group, PodId, Scheduler, Stage};
@@ -300,9 +300,8 @@ impl Scheduler {
 
     fn running_request(&self, ids: &[PodId], parts: impl Iterator<Item = Part>) -> Request {
         let pods: Vec<_> = ids.iter().map(|id| &self.pods[id].pod).collect();
-        let limit = self.timed_pods(&pods).into_iter().map(|pod| self.time_limit(pod)).max();
-        let mut request =
-            self.request(ids[0], &pods, parts).with_time_limit(limit.unwrap_or(Span::MAX));
+
+        let mut request = self.request(ids[0], &pods, parts);
         let reservation = |pod: &&Pod| self.reservation(pod.needs.reservation.as_ref()?, pod).ok();
         if let Some(id) =
             pods.iter().find_map(reservation).filter(|_| pods[0].needs.class == Class::Guaranteed)

@@ -26,6 +26,8 @@ mod watched;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
+use allotter::cluster::Allocation;
+use allotter::placement::Site;
 use allotter::queue::Policy;
 use allotter::{Cluster, JobId, NodeId, Placement, Queue, Schema, Time};
 pub(super) use claims::Target;
@@ -257,6 +259,14 @@ impl Model {
 }
 
 impl Group {
+    /// Each pod with its site.
+    fn sites<'a>(&'a self, allocation: &'a Allocation) -> impl Iterator<Item = (PodId, &'a Site)> {
+        let mut parts: Vec<_> = self.pods.iter().map(|pods| pods.iter()).collect();
+        allocation.sites().iter().map(move |site| {
+            (*parts[site.part()].next().expect("a part has a site for each of its pods"), site)
+        })
+    }
+
     fn members(&self) -> impl Iterator<Item = PodId> + Clone {
         self.pods.iter().flatten().copied()
     }

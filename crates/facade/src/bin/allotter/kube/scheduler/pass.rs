@@ -155,11 +155,9 @@ impl Scheduler {
         else {
             return;
         };
-        let mut parts: Vec<_> = group.pods.iter().map(|pods| pods.iter()).collect();
-        for site in allocation.sites() {
-            let id = parts[site.part()].next().expect("a part has a site for each of its pods");
+        for (id, site) in group.sites(allocation) {
             let (Some(tracked), Some(node)) =
-                (self.pods.get_mut(id), model.cluster.node(site.node()))
+                (self.pods.get_mut(&id), model.cluster.node(site.node()))
             else {
                 continue;
             };

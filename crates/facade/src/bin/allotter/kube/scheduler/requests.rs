@@ -69,7 +69,7 @@ impl Scheduler {
     }
 
     /// The pods that say how long a gang runs. If some have GPUs, a launcher that has none does not.
-    pub(super) fn timed_pods<'a>(&self, pods: &[&'a Pod]) -> Vec<&'a Pod> {
+    fn timed_pods<'a>(&self, pods: &[&'a Pod]) -> Vec<&'a Pod> {
         let has_gpus = |pod: &&Pod| {
             pod.needs.amounts.get(&self.settings.gpu_resource) > 0
                 || pod.claims.iter().any(|claim| claim.id.kind == ClaimKind::Device)
@@ -89,9 +89,11 @@ impl Scheduler {
         let first = Request::from_part(job, parts.next().expect("a group has a pod"));
         // In the library the lower number is the more urgent.
         let priority = !pods.iter().map(|pod| pod.priority).fold(i32::MIN, i32::max);
+        let limit = self.timed_pods(pods).into_iter().map(|pod| self.time_limit(pod)).max();
         parts
             .fold(first, Request::with_part)
             .with_priority(priority)
+            .with_time_limit(limit.unwrap_or(Span::MAX))
             .with_tenant(self.rules.tenant_of(pods[0]))
     }
 }

@@ -53,7 +53,6 @@ struct View<'a> {
 }
 
 /// What narrows or widens a waiting pod's own demands.
-#[derive(Default)]
 pub(super) struct Setting<'a> {
     /// The pods that start with it, itself included.
     pub(super) mates: &'a [&'a Pod],
@@ -153,14 +152,18 @@ impl Demands {
         }
     }
 
-    fn allowed(&self, view: View<'_>) -> Option<NodeSet> {
+    fn passing(&self, view: View<'_>) -> Vec<NodeId> {
         let judge = self.judge(view);
-        let allowed: Vec<_> = view
-            .nodes
+        view.nodes
             .iter()
             .filter(|&(&id, node)| judge(id, node).is_none())
             .map(|(&id, _)| id)
-            .collect();
+            .collect()
+    }
+
+    /// `None` for all.
+    fn allowed(&self, view: View<'_>) -> Option<NodeSet> {
+        let allowed = self.passing(view);
         (allowed.len() < view.nodes.len()).then(|| allowed.into_iter().collect())
     }
 }
@@ -378,12 +381,7 @@ impl Eligibility {
     pub(super) fn allowed_now(&self, pod: &Pod, stores: &Stores) -> Vec<NodeId> {
         let view = View { is_strict: true, ..self.view(stores) };
         let (demands, blocker) = Demands::new(pod, view);
-        let judge = demands.judge(view);
-        self.nodes
-            .iter()
-            .filter(|&(&id, node)| blocker.is_none() && judge(id, node).is_none())
-            .map(|(&id, _)| id)
-            .collect()
+        if blocker.is_some() { Vec::new() } else { demands.passing(view) }
     }
 
     /// Chooses volumes and devices for a pod at a site; `None` if it may not go there. Unless it `starts`, its devices may still be taken.
