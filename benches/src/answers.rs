@@ -9,48 +9,28 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue};
 use anyhow::{Context, Result};
 
-use crate::replay::{LOG, replay, trace};
-use crate::{Suite, Timer, Timing, backlog};
+use crate::inputs::{trace, workload};
+use crate::replay::{EASY, LOG, of_log};
+use crate::{Side, Suite};
 
 const BACKLOG: &str = "site 1000 100000 1.2";
+const PEER: &str = "self, without";
 
 pub(crate) fn rows(suite: &mut Suite) {
     for (flags, times) in [("--by user", 1.1), ("--size-for p90=1h", 12.0)] {
-        suite.row(
-            &format!("answers: SDSC-BLUE with {flags}"),
-            "self: without",
-            1.0 / times,
-            |timer| {
-                let Some(log) = trace(LOG) else { return Ok((Timing::MISSING, Timing::MISSING)) };
-                Ok((
-                    timer.command(replay()?.arg(&log).args(flags.split(' ')))?,
-                    timer.command(replay()?.arg(&log))?,
-                ))
-            },
-        );
+        suite.row(&format!("replay SDSC-BLUE with {flags}"), PEER, 1.0 / times, move || {
+            Ok([of_log(&format!("{EASY} {flags}"))?, of_log(EASY)?])
+        });
     }
-    suite.row("answers: SDSC-BLUE with causes", "self: without", 1.0 / 1.5, |timer| {
-        match trace(LOG) {
-            Some(log) => causes(timer, &log, None),
-            None => Ok((Timing::MISSING, Timing::MISSING)),
-        }
+    suite.row("simulate SDSC-BLUE with causes", PEER, 1.0 / 1.5, || causes(&trace(LOG)?, None));
+    suite.row(&format!("simulate {BACKLOG} with causes"), PEER, 1.0 / 1.5, || {
+        let folder = workload(BACKLOG)?;
+        causes(&folder.join("jobs.csv"), Some(&folder.join("nodes.csv")))
     });
-    suite.row(
-        &format!("answers: workload {BACKLOG} with causes"),
-        "self: without",
-        1.0 / 1.5,
-        |timer| {
-            let Some(script) = backlog::script() else {
-                return Ok((Timing::MISSING, Timing::MISSING));
-            };
-            let folder = backlog::make(&script, BACKLOG)?;
-            causes(timer, &folder.path().join("jobs.csv"), Some(&folder.path().join("nodes.csv")))
-        },
-    );
 }
 
 /// The simulation alone, which makes the causes' share the largest.
-fn causes(timer: &Timer, jobs: &Path, nodes: Option<&Path>) -> Result<(Timing, Timing)> {
+fn causes(jobs: &Path, nodes: Option<&Path>) -> Result<[Side; 2]> {
     let log = Reader::new().read_jobs(File::open(jobs)?)?;
     let machine = match nodes {
         Some(nodes) => Reader::new().read_nodes(File::open(nodes)?)?,
@@ -61,7 +41,9 @@ fn causes(timer: &Timer, jobs: &Path, nodes: Option<&Path>) -> Result<(Timing, T
         Queue::new(Policy::Easy),
         Placement::best_fit(),
     );
-    let time =
-        |simulation: Simulation| timer.long(|| Ok(simulation.clone().run(log.jobs(&machine)?)));
-    Ok((time(plain.clone().with_causes())?, time(plain)?))
+    let side = |simulation: Simulation| {
+        let (log, machine) = (log.clone(), machine.clone());
+        Side::long(move || Ok(simulation.clone().run(log.jobs(&machine)?)))
+    };
+    Ok([side(plain.clone().with_causes()), side(plain)])
 }

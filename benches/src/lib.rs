@@ -1,48 +1,50 @@
-//! Allotter's benchmarks. Each is a row: our time, a peer's time from the same run, and a target
-//! for their ratio. `cargo xtask bench` runs them and prints the table.
+//! Allotter's benchmarks. Each is a row: our side, a peer's, and a target for the ratio of their times.
+//! `cargo xtask bench` measures every row in several rounds, and prints the table.
 //!
-//! A subject is a module with a `rows` function, listed in [`SUBJECTS`]. A row is one call:
+//! A subject is a module with a `rows` function, listed in [`suite`]. A row is one call:
 //!
 //! ```no_run
+//! # use benches::Side;
 //! # fn rows(suite: &mut benches::Suite) {
-//! suite.row("sort 1,000 numbers", "rust stable sort", 1.0, |timer| {
-//!     let numbers: Vec<u32> = (0..1000).rev().collect();
-//!     let ours = timer.short(|| numbers.clone().sort_unstable())?;
-//!     Ok((ours, timer.short(|| numbers.clone().sort())?))
+//! suite.row("sort 1,000 numbers", "rust stable sort", 1.0, || {
+//!     let numbers = || (0..1000).rev().collect::<Vec<u32>>();
+//!     let ours = Side::short(move || Ok(numbers().sort_unstable()));
+//!     Ok([ours, Side::short(move || Ok(numbers().sort()))])
 //! });
 //! # }
 //! ```
 
 mod answers;
 mod backlog;
-mod gang;
+mod devices;
 mod heartbeat;
+mod inputs;
+mod jvm;
 mod mix;
-mod pack;
-mod peers;
+mod placement;
 mod plan;
 mod replay;
 mod resource;
+mod side;
 mod slurm_site;
 mod stored;
 mod suite;
+mod tenants;
 mod timeline;
-mod timer;
 
-pub use suite::Suite;
-pub use timer::{Timer, Timing};
+pub use side::Side;
+pub use suite::{Round, Row, Suite};
 
-/// Every subject, in the order of the table.
-pub const SUBJECTS: &[fn(&mut Suite)] = &[
-    peers::rows,
-    resource::rows,
-    timeline::rows,
-    plan::rows,
-    heartbeat::rows,
-    pack::rows,
-    gang::rows,
-    stored::rows,
-    replay::rows,
-    backlog::rows,
-    answers::rows,
-];
+/// Every row, in the order of the table.
+pub fn suite() -> Suite {
+    let mut suite = Suite::default();
+    suite.add("resource-types", &[resource::rows]);
+    suite.add("addr-alloc", &[devices::rows]);
+    suite.add("rle-plan", &[timeline::rows, plan::rows]);
+    suite.add("opportunistic", &[heartbeat::rows]);
+    suite.add(
+        "allotter",
+        &[placement::rows, stored::rows, replay::rows, backlog::rows, tenants::rows, answers::rows],
+    );
+    suite
+}

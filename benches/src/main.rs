@@ -1,37 +1,32 @@
-//! Measures the rows and writes them to a file, since criterion has the standard output.
+//! Lists the rows, or measures one round of one, as JSON.
 
-use std::fs;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::io::stdout;
 
 use anyhow::{Context, Result};
-use benches::{SUBJECTS, Suite, Timer};
 use clap::Parser;
 
 /// The measuring half of `cargo xtask bench`.
 #[derive(Debug, Parser)]
-struct Options {
-    /// Where to write `rows.json`, and criterion's own files.
-    #[arg(long)]
-    folder: PathBuf,
-    /// Take fewer and shorter samples.
-    #[arg(long)]
-    quick: bool,
-    /// Measure only the rows whose name contains this.
-    filter: Option<String>,
+enum Options {
+    /// Print every row.
+    List,
+    /// Measure a row once.
+    Round {
+        /// The row's position in the list.
+        row: usize,
+        /// The round's number. The sides take turns to go first.
+        round: usize,
+    },
 }
 
-fn main() -> ExitCode {
-    let outcome = measure(Options::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
-    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn measure(Options { folder, quick, filter }: Options) -> Result<()> {
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let mut suite = Suite::new(Timer::new(folder.clone(), quick), &filter.unwrap_or_default());
-    for rows in SUBJECTS {
-        rows(&mut suite);
+fn main() -> Result<()> {
+    let suite = benches::suite();
+    match Options::parse() {
+        Options::List => serde_json::to_writer(stdout(), suite.rows())?,
+        Options::Round { row, round } => {
+            let row = suite.rows().get(row).with_context(|| format!("there is no row {row}"))?;
+            serde_json::to_writer(stdout(), &row.measure(round))?;
+        }
     }
-    let path = folder.join("rows.json");
-    fs::write(&path, suite.finish()?).with_context(|| format!("cannot write {}", path.display()))
+    Ok(())
 }

@@ -9,7 +9,7 @@ use rle_plan::{
 };
 
 use crate::mix::mix;
-use crate::{Suite, Timer, Timing};
+use crate::{Side, Suite};
 
 const MINUTES_IN_A_WEEK: u64 = 7 * 24 * 60;
 
@@ -25,30 +25,28 @@ enum Room {
 pub(crate) fn rows(suite: &mut Suite) {
     for (label, room) in [("ample", Room::Ample), ("tight", Room::Tight)] {
         for (what, every, most) in [("one hour", None, 3.0), ("a series", Some(Span::DAY), 12.0)] {
-            let name = format!("plan admits {what}, {label} room, 100,000 + 1,000 held");
-            suite.row(&name, "self, a tenth of each", 1.0 / most, |timer| {
-                Ok((admit(timer, room, every, 100_000)?, admit(timer, room, every, 10_000)?))
-            });
+            let name = format!("plan admits {what}, {label} room, 101,000 held");
+            let sides = move || Ok([admit(room, every, 100_000)?, admit(room, every, 10_000)?]);
+            suite.row(&name, "self, a tenth", 1.0 / most, sides).headline_if(label == "tight");
         }
     }
     for (label, percent) in [("loose", 1000), ("binding", 80)] {
-        let name = format!("plan fills with 1,000 weekly series, {label} caps");
-        suite.row(&name, "self, 100 series", 1.0 / 15.0, |timer| {
-            Ok((fill_under_caps(timer, 1000, percent)?, fill_under_caps(timer, 100, percent)?))
-        });
+        let name = format!("plan fills with 1,000 series, {label} caps");
+        let sides = move || Ok([fill_under_caps(1000, percent)?, fill_under_caps(100, percent)?]);
+        suite.row(&name, "self, a tenth", 1.0 / 15.0, sides).headline_if(label == "binding");
     }
 }
 
-/// Times offering a plan `count` series of ten years in New York, from ten owners. Each may hold
+/// Offers a plan `count` weekly series of ten years in New York, from ten owners. Each may hold
 /// `percent` of what it asks for, on average over a week.
-fn fill_under_caps(timer: &Timer, count: u64, percent: u64) -> Result<Timing> {
+fn fill_under_caps(count: u64, percent: u64) -> Result<Side> {
     const OWNERS: u64 = 10;
     // An hour a week of this is 100 on average.
     let size = Resource::new(0, 168 * 100);
     let first = LocalTime::parse("2027-01-04", "America/New_York")?;
     let last = LocalTime::parse("2037-01-04", "America/New_York")?.time();
     let cap = Cap::average(Kind::CPU, count / OWNERS * percent, Span::WEEK);
-    timer.long(|| {
+    Ok(Side::long(move || {
         let mut plan = Plan::new(Resource::new(0, u64::MAX));
         (0..OWNERS).try_for_each(|owner| plan.set_caps(&owner.to_string(), [cap]))?;
         let mut refused = 0;
@@ -62,22 +60,21 @@ fn fill_under_caps(timer: &Timer, count: u64, percent: u64) -> Result<Timing> {
         }
         ensure!((refused > 0) == (percent < 100), "{refused} series were refused");
         Ok(plan)
-    })
+    }))
 }
 
-/// Times admitting a booking and cancelling it again. A series starts in the first week and never ends.
-fn admit(timer: &Timer, room: Room, every: Option<Span>, one_offs: u64) -> Result<Timing> {
+/// Admits a booking and cancels it again. A series starts in the first week and never ends.
+fn admit(room: Room, every: Option<Span>, one_offs: u64) -> Result<Side> {
     let mut plan = filled(room, one_offs)?;
     let minutes = if every.is_some() { MINUTES_IN_A_WEEK } else { 60 * one_offs };
     let bookings = (0..4096).map(|index| booking(mix(index << 32, minutes), every));
     let bookings: Vec<_> = bookings.collect::<Result<_>>()?;
-    let mut bookings = bookings.iter().cycle();
-    let mut refused = 0;
-    let timing = timer.short(|| match bookings.next().map(|next| plan.reserve(next.clone())) {
-        Some(Ok(id)) => drop(plan.cancel(id)),
-        _ => refused += 1,
-    })?;
-    (refused == 0).then_some(timing).context("a booking was refused")
+    let mut next = 0;
+    Ok(Side::short(move || {
+        next = (next + 1) % bookings.len();
+        let id = plan.reserve(bookings[next].clone())?;
+        plan.cancel(id).context("the booking has gone")
+    }))
 }
 
 fn filled(room: Room, one_offs: u64) -> Result<Plan> {

@@ -1,68 +1,71 @@
-//! Whole replays: against unpacking the log, and against a tenth of the work.
+//! Whole replays: against unpacking the log, against each other, and against a tenth of the work.
 
-use std::env;
 use std::fs::File;
-use std::path::PathBuf;
 use std::process::Command;
 
 use allotter::queue::Policy;
-use allotter::sim::Simulation;
+use allotter::sim::{Job, Simulation};
 use allotter::trace::Reader;
 use allotter::{Placement, Queue, Time};
 use anyhow::{Context, Result};
 
-use crate::{Suite, Timing};
+use crate::inputs::{allotter, trace};
+use crate::{Side, Suite, backlog};
 
 pub(crate) const LOG: &str = "swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
-
-/// A public trace, if there is a copy.
-pub(crate) fn trace(name: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(env::var_os("ALLOTTER_TRACES")?).join(name)).filter(|path| path.exists())
-}
+pub(crate) const EASY: &str = "replay --queue easy";
 
 pub(crate) fn rows(suite: &mut Suite) {
-    suite.row("replay SDSC-BLUE under easy", "self: gzip -dc of the log", 1.0 / 5.0, |timer| {
-        let Some(log) = trace(LOG) else { return Ok((Timing::MISSING, Timing::MISSING)) };
-        Ok((
-            timer.command(replay()?.arg(&log))?,
-            timer.command(Command::new("gzip").arg("-dc").arg(&log))?,
-        ))
+    suite.row("replay SDSC-BLUE", "self, gzip -dc of the log", 1.0 / 3.0, || {
+        let mut gzip = Command::new("gzip");
+        gzip.arg("-dc").arg(trace(LOG)?);
+        Ok([of_log(EASY)?, Side::command(gzip)])
     });
-
-    suite.row("replay SDSC-BLUE ten times over", "self: once", 1.0 / 12.0, |timer| {
-        let Some(log) = trace(LOG) else { return Ok((Timing::MISSING, Timing::MISSING)) };
-        let log = Reader::new().read_jobs(File::open(log)?)?;
-        let machine = log.machine().context("the log has no machine")?;
-        let cluster = machine.cluster(allotter::schema())?;
-        let log: Vec<_> = log.jobs(machine)?.collect();
-        let length = log.last().map_or(Time::ZERO, allotter::sim::Job::submit_time) - Time::ZERO;
-        let play = |copies| {
-            let shifts = (0..copies).filter_map(|copy| length.checked_mul(copy));
-            let jobs = shifts.flat_map(|shift| {
-                log.iter().map(move |job| job.clone().with_submit_time(job.submit_time() + shift))
-            });
-            Ok(Simulation::new(cluster.clone(), Queue::new(Policy::Easy), Placement::best_fit())
-                .run(jobs))
-        };
-        Ok((timer.long(|| play(10))?, timer.long(|| play(1))?))
+    suite.row("replay a job of site 1000 500000 0.85", "self, a job of SDSC-BLUE", 0.25, || {
+        let logged = Reader::new().read_jobs(File::open(trace(LOG)?)?)?.len();
+        Ok([backlog::run(EASY, "site 1000 500000 0.85")?.per(500_000), of_log(EASY)?.per(logged)])
     });
-
-    // The full size takes minutes.
-    let nodes = if suite.is_quick() { 10_000 } else { 100_000 };
-    let name = format!("replay {nodes} generated nodes, 100 tasks each");
-    suite.row(&name, "self: a tenth of each", 1.0 / 15.0, |timer| {
+    suite.row("replay SDSC-BLUE ten times over", "self, once", 1.0 / 12.0, || {
+        Ok([repeated(10)?, repeated(1)?])
+    });
+    for (nodes, size) in [(1000, "1,000"), (10_000, "10,000"), (100_000, "100,000")] {
         let generated = |nodes: u64| {
-            timer.command(replay()?.args([
-                format!("--generate-nodes={nodes}"),
-                format!("--generate-tasks={}", nodes * 100),
-            ]))
+            let tasks = nodes * 100;
+            allotter(&format!("{EASY} --generate-nodes={nodes} --generate-tasks={tasks}"))
+                .map(Side::command)
         };
-        Ok((generated(nodes)?, generated(nodes / 10)?))
-    });
+        let name = format!("replay {size} generated nodes");
+        let row = suite.row(&name, "self, a tenth", 1.0 / 15.0, move || {
+            Ok([generated(nodes)?, generated(nodes / 10)?])
+        });
+        match nodes {
+            1000 => row.headline(),
+            100_000 => row.only_by_name(),
+            _ => {}
+        }
+    }
 }
 
-pub(crate) fn replay() -> Result<Command> {
-    let mut command = Command::new(env::current_exe()?.with_file_name("allotter"));
-    command.args(["replay", "--queue", "easy"]);
-    Ok(command)
+/// The command on SDSC-BLUE.
+pub(crate) fn of_log(flags: &str) -> Result<Side> {
+    let mut command = allotter(flags)?;
+    command.arg(trace(LOG)?);
+    Ok(Side::command(command))
+}
+
+/// The simulation alone, of so many copies of the log one after another.
+fn repeated(copies: u64) -> Result<Side> {
+    let log = Reader::new().read_jobs(File::open(trace(LOG)?)?)?;
+    let machine = log.machine().context("the log has no machine")?;
+    let cluster = machine.cluster(allotter::schema())?;
+    let log: Vec<_> = log.jobs(machine)?.collect();
+    let length = log.last().map_or(Time::ZERO, Job::submit_time) - Time::ZERO;
+    Ok(Side::long(move || {
+        let shifts = (0..copies).filter_map(|copy| length.checked_mul(copy));
+        let jobs = shifts.flat_map(|shift| {
+            log.iter().map(move |job| job.clone().with_submit_time(job.submit_time() + shift))
+        });
+        Ok(Simulation::new(cluster.clone(), Queue::new(Policy::Easy), Placement::best_fit())
+            .run(jobs))
+    }))
 }

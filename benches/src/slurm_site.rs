@@ -16,10 +16,10 @@ PriorityWeightAge = 1000
 PriorityWeightJobSize = 1000
 ";
 
-/// Reads `jobs.csv` and `nodes.csv` in `folder`, and writes the export beside them. Jobs are dealt out to the users evenly.
-pub(crate) fn write(folder: &Path) -> Result<()> {
+/// Reads `jobs.csv` and `nodes.csv` in `plain`, and writes the export in `folder`. Jobs are dealt out to the users evenly.
+pub(crate) fn write(plain: &Path, folder: &Path) -> Result<()> {
     let mut jobs = "JobID|User|Account|Partition|Submit|Elapsed|Timelimit|AllocTRES\n".to_owned();
-    for (index, row) in fs::read_to_string(folder.join("jobs.csv"))?.lines().skip(1).enumerate() {
+    for (index, row) in fs::read_to_string(plain.join("jobs.csv"))?.lines().skip(1).enumerate() {
         let [id, submit, run, limit, nodes, cpus, memory, gpus, partition] =
             row.split(',').collect::<Vec<_>>()[..]
         else {
@@ -31,7 +31,7 @@ pub(crate) fn write(folder: &Path) -> Result<()> {
         writeln!(jobs, "{id}|u{user}|a{account}|{partition}|{submit}|{run}|{minutes}|{size}")?;
     }
     let mut nodes = String::new();
-    for row in fs::read_to_string(folder.join("nodes.csv"))?.lines().skip(1) {
+    for row in fs::read_to_string(plain.join("nodes.csv"))?.lines().skip(1) {
         let [name, count, cpus, gib, gpus, partition] = row.split(',').collect::<Vec<_>>()[..]
         else {
             bail!("{row:?} is not a kind of node");

@@ -4,24 +4,24 @@ use allotter::{Cluster, GPU, JobId, NodeSpec, Placement, Request, Resource, Span
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::Suite;
+use crate::{Side, Suite};
 
 const NODES: u64 = 10_000;
 const JOBS: u64 = 100_000;
 
 pub(crate) fn rows(suite: &mut Suite) {
-    let name = "save and restore 10,000 nodes with 100,000 jobs";
-    suite.row(name, "rust serde_json::Value, parsing alone", 1.0 / 3.0, |timer| {
-        let cluster = full_cluster()?;
-        let text = serde_json::to_string(&cluster)?;
-        ensure!(
-            serde_json::from_str::<Cluster>(&text)? == cluster,
-            "the cluster came back changed"
-        );
-        let ours = timer
-            .long(|| Ok(serde_json::from_str::<Cluster>(&serde_json::to_string(&cluster)?)?))?;
-        Ok((ours, timer.long(|| Ok(serde_json::from_str::<Value>(&text)?))?))
-    });
+    let name = "save and restore 100,000 jobs";
+    suite.row(name, "rust serde_json, parsing alone", 1.0 / 3.0, sides).headline();
+}
+
+fn sides() -> Result<[Side; 2]> {
+    let cluster = full_cluster()?;
+    let text = serde_json::to_string(&cluster)?;
+    ensure!(serde_json::from_str::<Cluster>(&text)? == cluster, "the cluster came back changed");
+    Ok([
+        Side::long(move || Ok(serde_json::from_str::<Cluster>(&serde_json::to_string(&cluster)?)?)),
+        Side::long(move || Ok(serde_json::from_str::<Value>(&text)?)),
+    ])
 }
 
 /// Most jobs have a share of a card, and they belong to a hundred tenants.

@@ -1,122 +1,205 @@
-//! The rows of the table.
+//! The rows of the table, and one round of a row.
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use std::fmt;
+use std::time::{Duration, Instant};
 
-use crate::{Timer, Timing};
+use anyhow::Result;
+use serde::Serialize;
 
-const PEER_KINDS: [&str; 5] = ["hadoop", "spark", "rust", "array", "self"];
+use crate::Side;
+use crate::inputs::Missing;
 
-/// Measures the rows that pass the filter, and collects them.
-#[derive(Debug)]
+/// A round has so many pairs of samples, unless they have taken `LONGEST_ROUND`.
+const PAIRS: usize = 9;
+const LONGEST_ROUND: Duration = Duration::from_secs(1);
+
+/// Rows that have yet to be set up.
+#[derive(Debug, Default)]
 pub struct Suite {
-    timer: Timer,
-    filter: String,
-    rows: Vec<Value>,
+    rows: Vec<Row>,
+    package: &'static str,
+}
+
+/// One question: how does this work compare with that peer?
+#[derive(Serialize)]
+pub struct Row {
+    #[serde(rename = "crate")]
+    package: &'static str,
+    name: String,
+    peer: String,
+    target: f64,
+    listing: Listing,
+    #[serde(skip)]
+    set_up: Box<dyn Fn() -> Result<[Side; 2]>>,
+}
+
+/// What it takes for a row to be measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Listing {
+    Headline,
+    All,
+    Peers,
+    Name,
+}
+
+/// What came of one round.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Round {
+    /// Our nanoseconds and the peer's, from the pair of samples with the median ratio.
+    Times([f64; 2]),
+    /// The row needs this, and the run lacks it.
+    Missing(&'static str),
+    /// The row could not be measured, for this reason.
+    Error(String),
 }
 
 impl Suite {
-    /// A suite of the rows whose name contains `filter`, in either case.
-    pub fn new(timer: Timer, filter: &str) -> Self {
-        Self { timer, filter: filter.to_lowercase(), rows: Vec::new() }
+    /// Adds the rows of one crate's subjects.
+    pub fn add(&mut self, package: &'static str, subjects: &[fn(&mut Self)]) {
+        self.package = package;
+        for rows in subjects {
+            rows(self);
+        }
     }
 
-    /// Whether the run is meant to be short.
-    pub fn is_quick(&self) -> bool {
-        self.timer.is_quick()
-    }
-
-    /// Adds a row, which is met when the peer's time over ours reaches `target`.
+    /// Adds a row, which is met when the peer's time over ours reaches `target`. `set_up` makes our side, then the
+    /// peer's, afresh for each round.
     ///
-    /// `peer` begins with `hadoop`, `spark`, `rust`, `array` or `self`. `measure` does any setting
-    /// up and returns our timing, then the peer's; it runs only if the name passes the filter.
-    /// If it fails the row carries the error, and the other rows still run.
+    /// `peer` begins with `hadoop` or `spark`, which need `--peers`, or with `rust`, `array` or `self`.
     pub fn row(
         &mut self,
         name: &str,
         peer: &str,
         target: f64,
-        measure: impl FnOnce(&Timer) -> Result<(Timing, Timing)>,
-    ) {
-        if !name.to_lowercase().contains(&self.filter) {
-            return;
-        }
-        eprintln!("measuring {name}, against {peer}");
-        let mut row = json!({
-            "name": name, "peer": peer, "target": target,
-            "ours_ns": null, "peer_ns": null, "ratio": null,
-        });
-        if let Err(error) = measure(&self.timer).and_then(|both| fill(&mut row, peer, both)) {
-            row["error"] = format!("{error:#}").into();
-        }
-        self.rows.push(row);
+        set_up: impl Fn() -> Result<[Side; 2]> + 'static,
+    ) -> &mut Row {
+        let needs_java = peer.starts_with("hadoop") || peer.starts_with("spark");
+        self.rows.push_mut(Row {
+            package: self.package,
+            name: name.to_owned(),
+            peer: peer.to_owned(),
+            target,
+            listing: if needs_java { Listing::Peers } else { Listing::All },
+            set_up: Box::new(set_up),
+        })
     }
 
-    /// The rows as one JSON object.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the filter let no row through.
-    pub fn finish(self) -> Result<String> {
-        ensure!(!self.rows.is_empty(), "no benchmark's name contains {:?}", self.filter);
-        Ok(json!({ "rows": self.rows }).to_string())
+    /// In the order in which they were added.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
     }
 }
 
-fn fill(row: &mut Value, peer: &str, (ours, theirs): (Timing, Timing)) -> Result<()> {
-    ensure!(
-        PEER_KINDS.iter().any(|kind| peer.starts_with(kind)),
-        "a peer's name must begin with one of: {}",
-        PEER_KINDS.join(", ")
-    );
-    row["ours_ns"] = ours.nanos.into();
-    if let Some(peer_nanos) = theirs.nanos {
-        let (a, b) = (ours.checksum, theirs.checksum);
-        ensure!(a == b, "the two sides did different work: checksums {a:?} and {b:?}");
-        row["peer_ns"] = peer_nanos.into();
-        row["ratio"] = ours.nanos.map(|nanos| peer_nanos / nanos).into();
+impl Row {
+    /// Has a plain run measure it, if `is_headline`. It must be quick, and need only this repository.
+    pub fn headline_if(&mut self, is_headline: bool) {
+        if is_headline {
+            self.headline();
+        }
     }
-    Ok(())
+
+    /// See [`headline_if`](Self::headline_if).
+    pub fn headline(&mut self) {
+        self.listing = Listing::Headline;
+    }
+
+    /// Leaves it out of `--all`, as it takes many minutes.
+    pub fn only_by_name(&mut self) {
+        self.listing = Listing::Name;
+    }
+
+    /// Sets both sides up, and samples them in turn.
+    pub fn measure(&self, round: usize) -> Round {
+        match (self.set_up)().and_then(|sides| median_pair(sides, round)) {
+            Ok(times) => Round::Times(times),
+            Err(error) => match error.downcast_ref() {
+                Some(Missing(what)) => Round::Missing(what),
+                None => Round::Error(format!("{error:#}")),
+            },
+        }
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Row").field(&self.name).field(&self.peer).finish()
+    }
+}
+
+fn median_pair(mut sides: [Side; 2], round: usize) -> Result<[f64; 2]> {
+    sides[0].check_agrees(&sides[1])?;
+    let (mut pairs, start) = (Vec::new(), Instant::now());
+    while pairs.is_empty() || (pairs.len() < PAIRS && start.elapsed() < LONGEST_ROUND) {
+        // Each side goes first as often as the other, so that a drift in speed favours neither.
+        let (first, mut pair) = ((round + pairs.len()) % 2, [0.0; 2]);
+        for side in [first, 1 - first] {
+            pair[side] = sides[side].sample()?;
+        }
+        pairs.push(pair);
+    }
+    pairs.sort_by(|one, other| (one[1] / one[0]).total_cmp(&(other[1] / other[0])));
+    // Of two in the middle, the one that is better for the peer.
+    Ok(pairs[(pairs.len() - 1) / 2])
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+    use std::collections::HashSet;
+    use std::rc::Rc;
+
+    use anyhow::Context;
+
     use super::*;
 
-    fn only_row(peer: &str, ours: Timing, theirs: Timing) -> Value {
-        let mut suite = Suite::new(Timer::new("unused".into(), true), "ADD");
-        suite.row("subtract", peer, 1.0, |_| panic!("the filter excludes this row"));
-        suite.row("add", peer, 2.0, |_| Ok((ours, theirs)));
-        serde_json::from_str::<Value>(&suite.finish().unwrap()).unwrap()["rows"][0].take()
+    fn measure(set_up: impl Fn() -> Result<[Side; 2]> + 'static) -> Round {
+        Suite::default().row("add", "rust", 1.0, set_up).measure(0)
     }
 
     #[test]
-    fn the_ratio_is_the_peers_time_over_ours() {
-        let row = only_row("rust", Timing::from_nanos(40.0).per(10), Timing::from_nanos(10.0));
-        let expected = json!({
-            "name": "add", "ours_ns": 4.0, "peer": "rust", "peer_ns": 10.0, "ratio": 2.5, "target": 2.0,
+    fn a_slow_spell_and_a_stall_leave_the_ratio_as_it_is() {
+        let round = measure(|| {
+            let samples = Rc::new(Cell::new(0));
+            Ok([40.0, 100.0].map(|nanos| {
+                let samples = Rc::clone(&samples);
+                let slowness = move || match samples.replace(samples.get() + 1) {
+                    2 => 50.0,
+                    9.. => 2.0,
+                    _ => 1.0,
+                };
+                Side::new(move || Ok(nanos * slowness())).per(10)
+            }))
         });
-        assert_eq!(row, expected);
-    }
-
-    #[test]
-    fn a_missing_peer_leaves_our_time() {
-        let row = only_row("hadoop", Timing::from_nanos(4.0).with_checksum(1), Timing::MISSING);
-        assert_eq!((&row["ours_ns"], &row["ratio"]), (&json!(4.0), &Value::Null));
-        assert_eq!(row.get("error"), None);
+        assert!(matches!(round, Round::Times([4.0, 10.0] | [8.0, 20.0])), "{round:?}");
     }
 
     #[test]
     fn different_work_gives_no_ratio() {
-        let side = |checksum| Timing::from_nanos(4.0).with_checksum(checksum);
-        let row = only_row("spark", side(1), side(2));
-        assert_eq!(row["ratio"], Value::Null);
-        assert_eq!(row["error"], "the two sides did different work: checksums Some(1) and Some(2)");
+        let round = measure(|| Ok([1, 2].map(|sum| Side::new(|| Ok(4.0)).with_checksum(sum))));
+        let error = "the sides did different work: checksums Some(1) and Some(2)";
+        assert_eq!(round, Round::Error(error.into()));
     }
 
     #[test]
-    fn a_filter_that_matches_nothing_is_an_error() {
-        let error = Suite::new(Timer::new("unused".into(), true), "x").finish().unwrap_err();
-        assert_eq!(error.to_string(), "no benchmark's name contains \"x\"");
+    fn a_missing_input_is_no_failure() {
+        assert_eq!(measure(|| None.context(Missing("--traces"))), Round::Missing("--traces"));
+    }
+
+    #[test]
+    fn the_peer_gets_its_fastest_way() {
+        let sides = [5.0, 3.0, 4.0].map(|nanos| Side::new(move || Ok(nanos)));
+        assert_eq!(Side::fastest(sides).unwrap().sample().ok(), Some(3.0));
+    }
+
+    #[test]
+    fn no_question_is_asked_twice() {
+        let (suite, mut asked) = (crate::suite(), HashSet::new());
+        for Row { name, peer, .. } in suite.rows() {
+            let kinds = ["hadoop", "spark", "rust", "array", "self"];
+            let kind = kinds.into_iter().find(|kind| peer.starts_with(kind));
+            assert!(kind.is_some() && asked.insert((name, kind)), "{name} against {peer}");
+        }
     }
 }

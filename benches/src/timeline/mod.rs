@@ -1,24 +1,26 @@
-//! `Timeline` against step functions on a `BTreeMap`, on `rangemap` and on a sorted `Vec`.
+//! `Timeline` against step functions on a `BTreeMap`, on `rangemap` and on a sorted `Vec`, and against Hadoop.
 
 mod baselines;
+mod hadoop;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rle_plan::{Interval, Resource, Span, Time, Timeline};
 
 use self::baselines::{List, Map, Ranges, StepFunction};
 use crate::mix::mix;
-use crate::{Suite, Timer, Timing};
+use crate::{Side, Suite};
 
 /// The length of a step, in milliseconds.
 const STEP: u64 = 1000;
 /// Enough that neither the branch predictor nor, on large timelines, the cache can learn them.
-const INTERVALS: u64 = 1 << 16;
+const INTERVALS: usize = 1 << 16;
 const SIZES: [(u64, &str); 5] =
     [(10, "10"), (100, "100"), (1000, "1,000"), (10_000, "10,000"), (1_000_000, "1,000,000")];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {
-    AddAndRemove,
+    /// An addition and its removal.
+    Update,
     Minimum,
     At,
     /// Half of the steps are too full, and the fit takes five of them: the worst case for a tree.
@@ -45,8 +47,8 @@ struct Workload {
 
 pub(crate) fn rows(suite: &mut Suite) {
     for (label, operation, length) in [
-        ("add and remove, short", Operation::AddAndRemove, Length::Short),
-        ("add and remove, long", Operation::AddAndRemove, Length::Long),
+        ("update, short", Operation::Update, Length::Short),
+        ("update, long", Operation::Update, Length::Long),
         ("minimum, short", Operation::Minimum, Length::Short),
         ("minimum, long", Operation::Minimum, Length::Long),
         ("value at", Operation::At, Length::Short),
@@ -57,39 +59,69 @@ pub(crate) fn rows(suite: &mut Suite) {
         for (steps, size) in SIZES {
             let workload = Workload { operation, length, steps };
             let name = format!("timeline {label}, {size} steps");
-            if let Some(target) = workload.target_against_map() {
-                suite.row(&name, "rust BTreeMap", target, |timer| {
-                    Ok((workload.time::<Timeline>(timer)?, workload.time::<Map>(timer)?))
-                });
-            }
-            suite.row(&name, "rust, best of BTreeMap, rangemap, Vec", 1.0, |timer| {
-                Ok((workload.time::<Timeline>(timer)?, workload.time_best_baseline(timer)?))
-            });
+            let ours = move || workload.side::<Timeline>();
+            let row =
+                if matches!(operation, Operation::At | Operation::FitAmongGaps | Operation::List) {
+                    let sides = move || Ok([ours()?, workload.side::<List>()?]);
+                    suite.row(&name, "rust sorted Vec", workload.target(), sides)
+                } else {
+                    let sides = move || Ok([ours()?, workload.best_baseline()?]);
+                    suite.row(&name, "rust, best of three", workload.target(), sides)
+                };
+            row.headline_if(steps == 10_000 && operation != Operation::Fit);
         }
     }
+    hadoop::rows(suite);
 }
 
 impl Workload {
-    fn target_against_map(self) -> Option<f64> {
-        match (self.steps, self.length) {
-            _ if !matches!(self.operation, Operation::AddAndRemove | Operation::Minimum) => None,
-            (10_000, Length::Long) => Some(10.0),
-            (1_000_000, Length::Long) => Some(500.0),
-            (100 | 10_000 | 1_000_000, _) => Some(1.0),
-            _ => None,
+    fn target(self) -> f64 {
+        match (self.operation, self.length, self.steps) {
+            (Operation::Update | Operation::Minimum, Length::Long, 10_000) => 10.0,
+            (Operation::Update | Operation::Minimum, Length::Long, 1_000_000) => 500.0,
+            (Operation::List, ..) => 0.8,
+            _ => 1.0,
         }
     }
 
-    fn time_best_baseline(self, timer: &Timer) -> Result<Timing> {
-        let mut best = self.time::<Map>(timer)?;
-        for other in [self.time::<Ranges>(timer)?, self.time::<List>(timer)?] {
-            ensure!(other.checksum == best.checksum, "the baselines disagree");
-            best = if other.nanos < best.nanos { other } else { best };
-        }
-        Ok(best)
+    fn best_baseline(self) -> Result<Side> {
+        Side::fastest([self.side::<Map>()?, self.side::<Ranges>()?, self.side::<List>()?])
     }
 
-    fn time<T: StepFunction>(self, timer: &Timer) -> Result<Timing> {
+    fn side<T: StepFunction + 'static>(self) -> Result<Side> {
+        static SIZE: Resource = Resource::new(1024, 1);
+        let size = || std::hint::black_box(&SIZE);
+        let sum = |value: Resource| value.memory() + value.cpu();
+        let fit = move |function: &mut T, cpu, duration, interval| {
+            let start =
+                function.earliest_fit(&Resource::new(1 << 20, cpu), size(), duration, interval);
+            start.map_or(0, |start| start.as_millis().unsigned_abs())
+        };
+        match self.operation {
+            Operation::Update => self.repeat(move |function: &mut T, interval| {
+                function.add(interval, size());
+                function.remove(interval, size()).into()
+            }),
+            Operation::Minimum => {
+                self.repeat(move |function: &mut T, interval| sum(function.min_in(interval)))
+            }
+            Operation::At => {
+                self.repeat(move |function: &mut T, interval| sum(function.at(interval.start())))
+            }
+            Operation::FitAmongGaps => self.repeat(move |function, interval| {
+                fit(function, 33, Span::from_millis(5 * STEP), interval)
+            }),
+            Operation::Fit => self
+                .repeat(move |function, interval| fit(function, 65, interval.duration(), interval)),
+            Operation::List => self.repeat(|function: &mut T, interval| function.total(interval)),
+        }
+    }
+
+    /// `apply` returns a number that depends on the answer, and leaves the function as it was.
+    fn repeat<T: StepFunction + 'static>(
+        self,
+        apply: impl Fn(&mut T, Interval) -> u64 + 'static,
+    ) -> Result<Side> {
         let mut function = T::new();
         for step in 0..self.steps {
             // Neighbours differ in whether their CPU is even, so none are joined.
@@ -101,38 +133,16 @@ impl Workload {
         }
         let length = STEP * if self.length == Length::Short { 3 } else { self.steps / 2 };
         let start = |index| mix(2 * self.steps + index, self.steps * STEP - length);
-        let intervals = (0..INTERVALS).map(|index| interval(start(index), length));
+        let intervals = (0..INTERVALS as u64).map(|index| interval(start(index), length));
         let intervals: Vec<_> = intervals.collect::<Result<_>>()?;
 
-        let answers: u64 = intervals[..4].iter().map(|&next| self.apply(&mut function, next)).sum();
-        let mut intervals = intervals.iter().cycle();
-        let timing =
-            timer.short(|| intervals.next().map(|&next| self.apply(&mut function, next)))?;
-        Ok(timing.with_checksum(answers + function.total(interval(0, self.steps * STEP)?)))
-    }
-
-    /// Returns a number that depends on the answer, and leaves `function` as it was.
-    #[inline]
-    fn apply(self, function: &mut impl StepFunction, interval: Interval) -> u64 {
-        static SIZE: Resource = Resource::new(1024, 1);
-        let size = std::hint::black_box(&SIZE);
-        let sum = |value: Resource| value.memory() + value.cpu();
-        let fit = |cpu, duration| {
-            let capacity = Resource::new(1 << 20, cpu);
-            let start = function.earliest_fit(&capacity, size, duration, interval);
-            start.map_or(0, |start| start.as_millis().unsigned_abs())
-        };
-        match self.operation {
-            Operation::AddAndRemove => {
-                function.add(interval, size);
-                function.remove(interval, size).into()
-            }
-            Operation::Minimum => sum(function.min_in(interval)),
-            Operation::At => sum(function.at(interval.start())),
-            Operation::FitAmongGaps => fit(33, Span::from_millis(5 * STEP)),
-            Operation::Fit => fit(65, interval.duration()),
-            Operation::List => function.total(interval),
-        }
+        let answers: u64 = intervals[..4].iter().map(|&next| apply(&mut function, next)).sum();
+        let (checksum, mut next) = (answers + function.total(interval(0, self.steps * STEP)?), 0);
+        let side = Side::short(move || {
+            next = (next + 1) % INTERVALS;
+            Ok(apply(&mut function, intervals[next]))
+        });
+        Ok(side.with_checksum(checksum))
     }
 }
 

@@ -10,27 +10,28 @@ import org.apache.hadoop.yarn.server.api.protocolrecords.RemoteNode;
 /** Heartbeats of ten containers with tokens: four on wanted hosts, three in a wanted rack, three anywhere. */
 final class HeartbeatWork implements Workload {
   private static final int COUNT = 16;
-  private static final int RACK = 40;
 
+  private final int inARack;
   private final Yarn.Scheduler scheduler;
   private final List<List<ResourceRequest>> asks = new ArrayList<>();
   private final int[] racks = new int[COUNT];
 
   HeartbeatWork(int count) {
+    inARack = Math.min(count / 2, 40);
     Yarn.useTypes(2);
     List<RemoteNode> nodes = new ArrayList<>();
     for (int index = 0; index < count; index++) {
-      nodes.add(Yarn.node("n" + index, "/r" + index / RACK));
+      nodes.add(Yarn.node("n" + index, "/r" + index / inARack));
     }
     Resource size = Yarn.resource(1024, 1);
     scheduler = new Yarn.Scheduler(nodes, size, Yarn.resource(65_536, 32), size);
 
     Draws draws = new Draws();
     for (int i = 0; i < COUNT; i++) {
-      racks[i] = draws.below(count / RACK);
+      racks[i] = draws.below(count / inARack);
       List<ResourceRequest> ask = new ArrayList<>();
       for (int host = 0; host < 4; host++) {
-        ask.add(Yarn.request(1, 0, "n" + (racks[i] * RACK + host), size, 1, true));
+        ask.add(Yarn.request(1, 0, "n" + (racks[i] * inARack + host), size, 1, true));
       }
       // It ignores the rack unless some host is still wanted, so both sides also want one that is absent.
       ask.add(Yarn.request(1, 0, "absent", size, 1, true));
@@ -51,7 +52,7 @@ final class HeartbeatWork implements Workload {
       for (int rank = 0; verify && rank < 7; rank++) {
         Container container = containers.get(rank);
         int node = Integer.parseInt(container.getNodeId().getHost().substring(1));
-        checksum += (rank < 4 ? node : node / RACK) + (container.getContainerToken() == null ? 0 : 1);
+        checksum += (rank < 4 ? node : node / inARack) + (container.getContainerToken() == null ? 0 : 1);
       }
     }
     return checksum;

@@ -1,57 +1,74 @@
 package allotter;
 
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
+import java.nio.charset.StandardCharsets;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.Param;
-import org.openjdk.jmh.annotations.Scope;
-import org.openjdk.jmh.annotations.Setup;
-import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.options.Options;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 import org.openjdk.jmh.runner.options.TimeValue;
 import org.openjdk.jmh.runner.options.VerboseMode;
 
-/** Times one workload in a JVM of its own. */
-@State(Scope.Thread)
+/** Holds one workload, and times it whenever it is asked to, so that its samples can alternate with ours. */
 public class Measure {
-  @Param("")
-  public String name;
+  private static final int LONGEST_WARM_UP_S = 30;
+  private static final int IDLE_COMPILER_MS = 100;
 
-  private Workload workload;
-
-  @Setup
-  public void setUp() throws Exception {
-    workload = Workload.named(name);
-  }
+  private static Workload workload;
 
   @Benchmark
   public long batch() throws Exception {
     return workload.batch(false);
   }
 
-  /** Takes a name and the milliseconds of one iteration; prints nanoseconds a batch and the checksum. */
+  /**
+   * Takes a workload's name, warms it up and prints its checksum. Then, for each line of
+   * milliseconds that it reads, prints a sample that long.
+   */
   public static void main(String[] args) throws Exception {
-    long checksum = Workload.named(args[0]).batch(true);
-    TimeValue iteration = TimeValue.milliseconds(Long.parseLong(args[1]));
+    workload = Workload.named(args[0]);
+    long checksum = workload.batch(true);
+    warmUp();
+    System.out.println(Long.toUnsignedString(checksum));
+    BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    for (String line = input.readLine(); line != null; line = input.readLine()) {
+      System.out.println(sample(Long.parseLong(line)));
+    }
+  }
+
+  /** Runs until the JIT compiler is all but idle for a second. A heartbeat speeds up sevenfold after its first two. */
+  private static void warmUp() throws Exception {
+    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+    for (int second = 0; second < LONGEST_WARM_UP_S; second++) {
+      long before = compiler.getTotalCompilationTime();
+      sample(500);
+      sample(500);
+      if (compiler.getTotalCompilationTime() - before < IDLE_COMPILER_MS) {
+        return;
+      }
+    }
+  }
+
+  /** Repeats the batch for so long, and returns the nanoseconds for one. */
+  private static double sample(long millis) throws Exception {
+    // This JVM is the fork: it runs nothing else, and keeps its compiled code between samples.
     Options options =
         new OptionsBuilder()
             .include(Measure.class.getName())
-            .param("name", args[0])
             .mode(Mode.AverageTime)
             .timeUnit(TimeUnit.NANOSECONDS)
-            .forks(1)
-            .jvmArgs("-XX:+UseParallelGC", "-Xms2g", "-Xmx2g")
-            .warmupIterations(5)
-            .warmupTime(iteration)
-            .measurementIterations(3)
-            .measurementTime(iteration)
+            .forks(0)
+            .warmupIterations(0)
+            .measurementIterations(1)
+            .measurementTime(TimeValue.milliseconds(millis))
             .shouldFailOnError(true)
             .verbosity(VerboseMode.SILENT)
             .build();
-    // The peer is given its best iteration.
-    double nanos = new Runner(options).runSingle().getPrimaryResult().getStatistics().getMin();
-    System.out.println(nanos + " " + Long.toUnsignedString(checksum));
+    return new Runner(options).runSingle().getPrimaryResult().getScore();
   }
 }

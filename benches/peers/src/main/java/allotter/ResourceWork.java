@@ -12,29 +12,19 @@ final class ResourceWork {
   static Workload of(String operation, int types) {
     Yarn.useTypes(types);
     Workload.Draws draws = new Workload.Draws();
-    long[][] amounts = new long[COUNT + 1][types];
     Resource[] values = new Resource[COUNT + 1];
     for (int i = 0; i <= COUNT; i++) {
+      long[] amounts = new long[types];
       for (int type = 0; type < types; type++) {
-        amounts[i][type] = 1 + draws.below(8);
+        amounts[type] = 1 + draws.below(8);
       }
-      values[i] = Yarn.resource(amounts[i]);
+      values[i] = Yarn.resource(amounts);
     }
     long[] plenty = new long[types];
     java.util.Arrays.fill(plenty, 1 << 20);
     Resource start = Yarn.resource(plenty);
-    Resource[] built = new Resource[COUNT];
 
     return switch (operation) {
-      case "build" -> verify -> {
-        for (int i = 0; i < COUNT; i++) {
-          built[i] = Resource.newInstance(amounts[i][0], (int) amounts[i][1]);
-          for (int type = 2; type < types; type++) {
-            built[i].setResourceValue(type, amounts[i][type]);
-          }
-        }
-        return sum(built[COUNT - 1]);
-      };
       case "add" -> verify -> {
         Resource total = Resources.clone(start);
         for (int i = 0; i < COUNT; i++) {

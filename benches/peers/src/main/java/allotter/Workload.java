@@ -2,7 +2,7 @@ package allotter;
 
 import java.util.SplittableRandom;
 
-/** The JVM's half of one row. Its twin, with the same seeded operations, is in benches/src/peers. */
+/** The JVM's half of one row. Its twin, with the same seeded operations, is in benches/src. */
 interface Workload {
   /**
    * Runs a batch of operations, leaves the state as it was, and returns a checksum of the results.

@@ -1,0 +1,126 @@
+//! One side of a row, and how it is timed.
+
+use std::fmt;
+use std::hint::black_box;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+/// About how long a short routine is repeated for in one sample. A shared machine's speed seldom moves within it.
+pub(crate) const SAMPLE: Duration = Duration::from_millis(10);
+
+/// Work that can be timed again and again, and optionally proof of what it does.
+pub struct Side {
+    sample: Box<dyn FnMut() -> Result<f64>>,
+    operations: usize,
+    pub(crate) checksum: Option<u64>,
+}
+
+impl Side {
+    /// Work that times itself, in nanoseconds.
+    pub fn new(sample: impl FnMut() -> Result<f64> + 'static) -> Self {
+        Self { sample: Box::new(sample), operations: 1, checksum: None }
+    }
+
+    /// A routine that is repeated for each sample. Finding how often also warms it up.
+    pub fn short<T>(mut routine: impl FnMut() -> Result<T> + 'static) -> Self {
+        let mut repeats = 1_u64;
+        Self::new(move || {
+            loop {
+                let start = Instant::now();
+                for _ in 0..repeats {
+                    black_box(&routine()?);
+                }
+                match start.elapsed() {
+                    elapsed if elapsed < SAMPLE / 2 => repeats *= 2,
+                    elapsed => return Ok(nanos(elapsed) / repeats as f64),
+                }
+            }
+        })
+    }
+
+    /// A [short](Self::short) `batch` of so many `operations`, which leaves its state as it was and returns a checksum.
+    /// If it is told to verify, that also covers what is too costly to read while timing.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `batch` does.
+    pub fn batch(
+        operations: usize,
+        mut batch: impl FnMut(bool) -> Result<u64> + 'static,
+    ) -> Result<Self> {
+        let checksum = batch(true)?;
+        Ok(Self::short(move || batch(black_box(false))).per(operations).with_checksum(checksum))
+    }
+
+    /// A routine that runs once for each sample. Dropping its result is not timed.
+    pub fn long<T>(mut routine: impl FnMut() -> Result<T> + 'static) -> Self {
+        Self::new(move || {
+            let start = Instant::now();
+            let _result = black_box(routine()?);
+            Ok(nanos(start.elapsed()))
+        })
+    }
+
+    /// A whole command, which must succeed. Its standard output is discarded.
+    pub fn command(mut command: Command) -> Self {
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        Self::long(move || {
+            let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "{command:?} failed: {}", complaint.trim());
+            Ok(())
+        })
+    }
+
+    /// Of several ways to do the same work, the one with the best of three samples.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one does, or if their checksums differ.
+    pub fn fastest<const N: usize>(mut sides: [Self; N]) -> Result<Self> {
+        sides.iter().try_for_each(|side| side.check_agrees(&sides[0]))?;
+        let mut times = [f64::INFINITY; N];
+        for _ in 0..3 {
+            for (side, best) in sides.iter_mut().zip(&mut times) {
+                *best = best.min(side.sample()?);
+            }
+        }
+        let fastest = sides.into_iter().zip(times).min_by(|one, other| one.1.total_cmp(&other.1));
+        Ok(fastest.context("there are no sides")?.0)
+    }
+
+    /// Gives the time for one of the `operations` that are timed together.
+    #[must_use]
+    pub fn per(self, operations: usize) -> Self {
+        Self { operations, ..self }
+    }
+
+    /// Adds a checksum of the results. A row fails unless its sides have the same one.
+    #[must_use]
+    pub fn with_checksum(self, checksum: u64) -> Self {
+        Self { checksum: Some(checksum), ..self }
+    }
+
+    /// Nanoseconds for one operation.
+    pub(crate) fn sample(&mut self) -> Result<f64> {
+        Ok((self.sample)()? / self.operations as f64)
+    }
+
+    pub(crate) fn check_agrees(&self, other: &Self) -> Result<()> {
+        let (a, b) = (self.checksum, other.checksum);
+        ensure!(a == b, "the sides did different work: checksums {a:?} and {b:?}");
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Side").field("checksum", &self.checksum).finish_non_exhaustive()
+    }
+}
+
+fn nanos(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e9
+}
