@@ -252,7 +252,18 @@ impl Unit {
     ///
     /// [`QuantityError::OutOfRange`] if the result is above `u64::MAX`.
     pub fn convert(self, amount: u64, to: Self, rounding: Rounding) -> Result<u64, QuantityError> {
-        Quantity::new(amount, self).rounded_amount(to, rounding)
+        let (tens, twos) =
+            (self.scale().tens - to.scale().tens, self.scale().twos - to.scale().twos);
+        let factor =
+            |tens: i64, twos: i64| 10_u128.pow(tens.try_into().unwrap_or(0)) << twos.max(0);
+        let (up, down) = (factor(tens, twos), factor(-tens, -twos));
+        let scaled = u128::from(amount).checked_mul(up).map(|scaled| match rounding {
+            _ if down == 1 => scaled,
+            Rounding::Up => scaled.div_ceil(down),
+            Rounding::Down => scaled / down,
+        });
+        let converted = scaled.and_then(|scaled| scaled.try_into().ok());
+        converted.ok_or_else(|| Quantity::new(amount, self).out_of_range(to))
     }
 }
 

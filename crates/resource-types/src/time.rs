@@ -34,6 +34,7 @@ impl Time {
     }
 
     /// Seconds since the origin, approximately, for showing.
+    #[inline]
     pub fn as_secs_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }
@@ -143,6 +144,7 @@ impl Span {
     }
 
     /// The length in seconds, approximately, for showing.
+    #[inline]
     pub fn as_secs_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }

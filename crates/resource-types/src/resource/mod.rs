@@ -148,7 +148,8 @@ impl Resource {
     /// The types whose amount is not zero, with their amounts.
     #[inline]
     pub fn used(&self) -> impl Iterator<Item = (Kind, u64)> + Clone {
-        (0..).map(Kind).zip(self.amounts()).filter(|&(_, amount)| amount != 0)
+        let amounts = self.head.iter().chain(self.tail()).enumerate();
+        amounts.filter(|&(_, &amount)| amount != 0).map(|(index, &amount)| (Kind(index), amount))
     }
 
     /// Whether every amount is zero.
@@ -183,8 +184,10 @@ impl Resource {
     }
 
     /// How many of this size fit in `capacity`; `None` if the size is zero, so that any number does.
+    #[inline]
     pub fn count_in(&self, capacity: &Self) -> Option<u64> {
-        self.used().map(|(kind, amount)| capacity.get(kind) / amount).min()
+        let counts = self.used().map(|(kind, amount)| capacity.get(kind) / amount);
+        (!self.is_zero()).then(|| counts.fold(u64::MAX, u64::min))
     }
 
     /// The sum, or `None` if an amount overflows.

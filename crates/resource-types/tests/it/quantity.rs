@@ -34,6 +34,19 @@ proptest! {
         prop_assert_eq!(quantity.rounded_amount(unit, Rounding::Up).ok(), up);
         prop_assert_eq!(quantity.amount(unit).ok(), down.filter(|_| down == up));
     }
+
+    #[test]
+    fn converting_agrees_with_reading(
+        amount in (any::<u64>(), 0..64_u32).prop_map(|(amount, shift)| amount >> shift),
+        (from, _) in prop::sample::select(units()),
+        (to, _) in prop::sample::select(units()),
+    ) {
+        let [from, to] = [from, to].map(|symbol| symbol.parse::<Unit>().unwrap());
+        for rounding in [Rounding::Down, Rounding::Up] {
+            let read = Quantity::new(amount, from).rounded_amount(to, rounding);
+            prop_assert_eq!(from.convert(amount, to, rounding), read);
+        }
+    }
 }
 
 #[test]

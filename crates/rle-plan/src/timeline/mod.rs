@@ -349,5 +349,5 @@ fn ends(interval: Interval) -> (i64, i64) {
 
 #[inline]
 pub(crate) fn largest_amount(resource: &Resource) -> u64 {
-    resource.amounts().fold(0, u64::max)
+    resource.used().fold(0, |largest, (_, amount)| largest.max(amount))
 }

@@ -1,6 +1,7 @@
 //! Reading the tree.
 
 use std::hint::select_unpredictable;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::{mem, slice};
 
 use super::row::Row;
@@ -21,21 +22,36 @@ enum Next {
     Found(i64),
 }
 
+/// What a search toward the future wants: so long a time before `to` in which the amounts suit.
+struct Run<F> {
+    to: i64,
+    duration: u64,
+    suits: F,
+}
+
 impl<R: Row> Node<R> {
     #[inline]
     pub(super) fn at(&self, time: i64) -> R {
-        let (steps, offset, _) = self.leaf_at(time);
-        steps[0].amounts.plus(&offset)
+        let (mut node, mut offset) = (self, R::ZERO);
+        loop {
+            match node {
+                Self::Leaf(steps) => return steps[Step::find(steps, time)].amounts.plus(&offset),
+                Self::Branch(children) => {
+                    let child = &children[Child::find(children, time)];
+                    (node, offset) = (&child.node, offset.plus(&child.offset));
+                }
+            }
+        }
     }
 
     #[inline]
     pub(super) fn lowest(&self, from: i64, to: i64) -> R {
-        self.extreme::<false>(i64::MAX, from, to)
+        self.extreme_of_root::<false>(from, to)
     }
 
     #[inline]
     pub(super) fn highest(&self, from: i64, to: i64) -> R {
-        self.extreme::<true>(i64::MAX, from, to)
+        self.extreme_of_root::<true>(from, to)
     }
 
     /// The highest amounts at `time`, `time + every` and so on.
@@ -74,34 +90,88 @@ impl<R: Row> Node<R> {
         toward: Toward,
         suits: impl Fn(&R, &R) -> Option<bool>,
     ) -> Option<i64> {
-        // The visitors own their state, so that it can stay in registers.
         if toward == Toward::Future {
-            let mut start = from;
-            self.walk::<true>(i64::MAX, &R::ZERO, from, to, &mut move |_, end, low, high| {
-                let Some(suits) = suits(low, high) else { return Next::Open };
-                // Whether a stretch suits is too erratic for the branch predictor.
-                start = select_unpredictable(suits, start, end);
-                if start.saturating_add_unsigned(duration) <= end.min(to) && start < end {
-                    return Next::Found(start);
+            let run = Run { to, duration, suits };
+            return match self.extend_run(i64::MAX, &R::ZERO, from, from, &run) {
+                Break(start) => Some(start),
+                // What lasts for ever is long enough.
+                Continue(start) => (to == i64::MAX && start < to).then_some(start),
+            };
+        }
+        let mut end = to;
+        self.walk::<false>(
+            i64::MAX,
+            &R::ZERO,
+            from,
+            to,
+            &mut move |start, _, low, high| match suits(low, high) {
+                None => Next::Open,
+                Some(false) => {
+                    end = start;
+                    Next::Pass
                 }
-                Next::Pass
-            })
-        } else {
-            let mut end = to;
-            self.walk::<false>(i64::MAX, &R::ZERO, from, to, &mut move |start, _, low, high| {
-                match suits(low, high) {
-                    None => Next::Open,
-                    Some(false) => {
-                        end = start;
-                        Next::Pass
-                    }
-                    Some(true) if end == i64::MAX => Next::Found(end - 1),
-                    Some(true) => match end.checked_sub_unsigned(duration) {
-                        Some(latest) if latest >= start.max(from) => Next::Found(latest),
-                        _ => Next::Pass,
-                    },
+                Some(true) if end == i64::MAX => Next::Found(end - 1),
+                Some(true) => match end.checked_sub_unsigned(duration) {
+                    Some(latest) if latest >= start.max(from) => Next::Found(latest),
+                    _ => Next::Pass,
+                },
+            },
+        )
+    }
+
+    /// Goes through the entries from `from` on, in a node that ends at `end`. The amounts have suited since `start`.
+    /// Gives the start of the run, once that is long enough or the node is done.
+    fn extend_run(
+        &self,
+        end: i64,
+        offset: &R,
+        from: i64,
+        mut start: i64,
+        run: &Run<impl Fn(&R, &R) -> Option<bool>>,
+    ) -> ControlFlow<i64, i64> {
+        let (end, duration) = (end.min(run.to), run.duration);
+        let pass = |start, suits, until: i64| {
+            // Whether a stretch suits is too erratic for the branch predictor.
+            let start = select_unpredictable(suits, start, until);
+            if until.wrapping_sub(start).cast_unsigned() >= duration {
+                Break(start)
+            } else {
+                Continue(start)
+            }
+        };
+        match self {
+            Self::Leaf(steps) => {
+                let suits = |step: &Step<R>| {
+                    let amounts = step.amounts.plus(offset);
+                    (run.suits)(&amounts, &amounts) == Some(true)
+                };
+                let steps = &steps[Step::find_from_first(steps, from)..];
+                let mut step = &steps[0];
+                for next in steps[1..].iter().take_while(|next| next.start < end) {
+                    start = pass(start, suits(step), next.start)?;
+                    step = next;
                 }
-            })
+                pass(start, suits(step), end)
+            }
+            Self::Branch(children) => {
+                let children = &children[Child::find_from_first(children, from)..];
+                for (index, child) in
+                    children.iter().take_while(|child| child.start < end).enumerate()
+                {
+                    let until = Child::end(children, index, end).min(end);
+                    start = match (run.suits)(&child.low.plus(offset), &child.high.plus(offset)) {
+                        Some(suits) => pass(start, suits, until),
+                        None => child.node.extend_run(
+                            until,
+                            &offset.plus(&child.offset),
+                            from,
+                            start,
+                            run,
+                        ),
+                    }?;
+                }
+                Continue(start)
+            }
         }
     }
 
@@ -129,18 +199,53 @@ impl<R: Row> Node<R> {
         }
     }
 
+    /// Most intervals lie in one leaf, to which a loop descends faster than calls do.
+    #[inline]
+    fn extreme_of_root<const HIGH: bool>(&self, from: i64, to: i64) -> R {
+        let (mut node, mut offset, mut end) = (self, R::ZERO, i64::MAX);
+        let best = loop {
+            match node {
+                Self::Leaf(steps) => break extreme_of_leaf::<HIGH, R>(steps, from, to),
+                Self::Branch(children) => {
+                    let first = Child::find(children, from);
+                    let child_end = Child::end(children, first, end);
+                    if child_end < to {
+                        break extreme_of_branch::<HIGH, R>(&children[first..], end, from, to);
+                    }
+                    (node, offset, end) =
+                        (&children[first].node, offset.plus(&children[first].offset), child_end);
+                }
+            }
+        };
+        best.plus(&offset)
+    }
+
     #[inline]
     fn extreme<const HIGH: bool>(&self, end: i64, from: i64, to: i64) -> R {
         match self {
-            Self::Leaf(steps) => {
-                let steps = &steps[Step::find(steps, from)..];
-                let later = steps[1..].iter().take_while(|step| step.start < to);
-                later.fold(steps[0].amounts.clone(), |best, step| {
-                    pick::<HIGH, R>(&best, &step.amounts)
-                })
-            }
+            Self::Leaf(steps) => extreme_of_leaf::<HIGH, R>(steps, from, to),
             Self::Branch(children) => extreme_of_branch::<HIGH, R>(children, end, from, to),
         }
+    }
+
+    /// Folds the steps and the offset of each leaf that starts in `from..to`. One must start at `from`.
+    fn fold_leaves<S>(
+        &self,
+        state: S,
+        offset: &R,
+        from: i64,
+        to: i64,
+        visit: &mut impl FnMut(S, &[Step<R>], &R) -> S,
+    ) -> S {
+        let Self::Branch(children) = self else { return state };
+        let children = children[Child::find_from_first(children, from)..].iter();
+        children.take_while(|child| child.start < to).fold(state, |state, child| {
+            let offset = offset.plus(&child.offset);
+            match &child.node {
+                Self::Leaf(steps) => visit(state, steps, &offset),
+                branch @ Self::Branch(_) => branch.fold_leaves(state, &offset, from, to, visit),
+            }
+        })
     }
 
     /// Shows `visit` the start, end and bounds of each entry that overlaps `from..to`, and returns
@@ -183,6 +288,13 @@ fn pick<const HIGH: bool, R: Row>(a: &R, b: &R) -> R {
     if HIGH { a.higher(b) } else { a.lower(b) }
 }
 
+#[inline]
+fn extreme_of_leaf<const HIGH: bool, R: Row>(steps: &[Step<R>], from: i64, to: i64) -> R {
+    let steps = &steps[Step::find_from_first(steps, from)..];
+    let later = steps[1..].iter().take_while(|step| step.start < to);
+    later.fold(steps[0].amounts.clone(), |best, step| pick::<HIGH, R>(&best, &step.amounts))
+}
+
 fn extreme_of_branch<const HIGH: bool, R: Row>(
     children: &[Child<R>],
     end: i64,
@@ -198,7 +310,7 @@ fn extreme_of_branch<const HIGH: bool, R: Row>(
             child.node.extreme::<HIGH>(end, from, to).plus(&child.offset)
         }
     };
-    let first = Child::find(children, from);
+    let first = Child::find_from_first(children, from);
     let mut best = inside(first);
     let mut last = first;
     for child in children[first + 1..].iter().take_while(|child| child.start < to) {
@@ -294,19 +406,40 @@ impl<R: Row> Iterator for Cursor<'_, R> {
 
     /// Runs through each leaf in a plain loop.
     #[inline]
-    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, mut folded: B, mut visit: F) -> B {
-        while let Some(step) = self.next() {
-            folded = visit(folded, step);
-            let (mut start, mut amounts, mut rest) =
-                (self.start, self.amounts, self.rest.as_slice());
-            while let [step, later @ ..] = rest
-                && step.start < self.to
-            {
-                folded = visit(folded, (start, step.start, amounts));
-                (start, amounts, rest) = (step.start, step.amounts.plus(&self.offset), later);
-            }
-            (self.start, self.amounts, self.rest) = (start, amounts, rest.iter());
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, folded: B, mut visit: F) -> B {
+        let Self { root, rest, offset, leaf_end, start, amounts, to } = self;
+        if start >= to {
+            return folded;
         }
-        folded
+        let mut state =
+            fold_leaf((folded, start, amounts), rest.as_slice(), &offset, to, &mut visit);
+        if leaf_end < to {
+            state = root.fold_leaves(state, &R::ZERO, leaf_end, to, &mut |state, steps, offset| {
+                let repeats = steps[0].amounts.plus(offset) == state.2;
+                fold_leaf(state, &steps[usize::from(repeats)..], offset, to, &mut visit)
+            });
+        }
+        let (folded, start, amounts) = state;
+        visit(folded, (start, to, amounts))
     }
+}
+
+/// Visits the step that is open, with its start and amounts, and then each of `steps` that ends before `to`.
+#[inline]
+fn fold_leaf<B, R: Row>(
+    (folded, start, amounts): (B, i64, R),
+    steps: &[Step<R>],
+    offset: &R,
+    to: i64,
+    visit: &mut impl FnMut(B, (i64, i64, R)) -> B,
+) -> (B, i64, R) {
+    let Some(mut step) = steps.first().filter(|first| first.start < to) else {
+        return (folded, start, amounts);
+    };
+    let mut folded = visit(folded, (start, step.start, amounts));
+    for next in steps[1..].iter().take_while(|next| next.start < to) {
+        folded = visit(folded, (step.start, next.start, step.amounts.plus(offset)));
+        step = next;
+    }
+    (folded, step.start, step.amounts.plus(offset))
 }

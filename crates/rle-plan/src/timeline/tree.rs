@@ -7,11 +7,14 @@
 //! The first step of a leaf marks where the leaf begins and may repeat the amounts before it. No
 //! other step does. That keeps every update within its leaves; readers join such neighbours.
 
+use std::hint::select_unpredictable;
 use std::mem;
 
 use super::row::Row;
 
 const MAX_STEPS: usize = 64;
+/// A root that is a leaf has no bounds to keep, so it stays one for as long as it can split into two.
+const MAX_ROOT_STEPS: usize = 2 * MAX_STEPS - 2;
 const MAX_CHILDREN: usize = 32;
 /// Leaves grow by this many steps and not by doubling, which bounds the memory per step.
 const SPARE_STEPS: usize = 8;
@@ -52,13 +55,20 @@ pub(super) trait Entry: Sized {
     /// The index of the entry in force at `time`, or of the first.
     #[inline]
     fn find(entries: &[Self], time: i64) -> usize {
-        // Counting, unlike bisecting, lets all the loads of a pass wait for memory together.
-        const STRIDE: usize = 8;
-        let blocks = (1..entries.len().div_ceil(STRIDE))
-            .filter(|block| entries[block * STRIDE].start() <= time);
-        let first = STRIDE * blocks.count();
-        let block = &entries[first + 1..entries.len().min(first + STRIDE)];
-        first + block.iter().filter(|entry| entry.start() <= time).count()
+        match entries.len() {
+            64.. => find_among::<64, Self>(entries, time),
+            32.. => find_among::<32, Self>(entries, time),
+            16.. => find_among::<16, Self>(entries, time),
+            8.. => find_among::<8, Self>(entries, time),
+            4.. => find_among::<4, Self>(entries, time),
+            _ => entries[1..].iter().filter(|entry| entry.start() <= time).count(),
+        }
+    }
+
+    /// Like `find`, for a scan that goes on from an earlier node.
+    #[inline]
+    fn find_from_first(entries: &[Self], time: i64) -> usize {
+        if time <= entries[0].start() { 0 } else { Self::find(entries, time) }
     }
 
     /// Where the entry at `index` ends, in a node that ends at `end`.
@@ -66,6 +76,30 @@ pub(super) trait Entry: Sized {
     fn end(entries: &[Self], index: usize, end: i64) -> i64 {
         entries.get(index + 1).map_or(end, Self::start)
     }
+}
+
+/// Searches `N` to twice as many entries: it finds a quarter of the first or the last `N`, and then the entry in that.
+///
+/// Counting, unlike bisecting, lets all the loads of a pass wait for memory together. A fixed number needs no loop.
+#[inline]
+fn find_among<const N: usize, T: Entry>(entries: &[T], time: i64) -> usize {
+    let has_begun = |entry: &T| usize::from(entry.start() <= time);
+    let quarter = |from: usize, width: usize| {
+        let window = &entries[from..][..width];
+        from + width / 4
+            * (1..4).map(|quarter| has_begun(&window[quarter * width / 4])).sum::<usize>()
+    };
+    let last = entries.len() - N;
+    let is_late = entries[last].start() <= time;
+    let (mut first, mut width) = if N > 8 {
+        (select_unpredictable(is_late, quarter(last, N), quarter(0, N)), N / 4)
+    } else {
+        (quarter(select_unpredictable(is_late, last, 0), N), N / 4)
+    };
+    if width > 8 {
+        (first, width) = (quarter(first, width), width / 4);
+    }
+    first + entries[first..][1..width].iter().map(has_begun).sum::<usize>()
 }
 
 impl<R> Entry for Step<R> {
@@ -132,7 +166,7 @@ impl<R: Row> Node<R> {
                 steps.push(Step { start, amounts });
             }
         }
-        if steps.len() <= MAX_STEPS {
+        if steps.len() <= MAX_ROOT_STEPS {
             return Self::Leaf(steps);
         }
         let mut level = group(steps, MAX_STEPS, Self::Leaf);
@@ -233,7 +267,7 @@ impl<R: Row> Node<R> {
     #[inline]
     fn rebalance_root(&mut self) {
         let (len, max) = self.fill();
-        if len > max {
+        if len > if matches!(self, Self::Leaf(_)) { MAX_ROOT_STEPS } else { max } {
             let right = Child::new(self.split());
             let left = Child::new(mem::replace(self, Self::Branch(Vec::new())));
             *self = Self::Branch(vec![left, right]);

@@ -154,8 +154,8 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn small_timelines_of_any_width_agree(parts in (1..7_usize).prop_flat_map(|w| parts(300, w, 120))) {
-        grow_and_shrink(300, &parts);
+    fn small_timelines_of_any_width_agree(parts in (1..7_usize).prop_flat_map(|w| parts(450, w, 180))) {
+        grow_and_shrink(450, &parts);
     }
 
     #[test]
@@ -281,6 +281,18 @@ fn what_never_changes_can_shift_by_any_span() {
     let before = constant.clone();
     assert_eq!([constant.shift_later(Span::MAX), constant.shift_earlier(Span::MAX)], [Ok(()); 2]);
     assert_eq!(constant, before);
+}
+
+/// A node's search depends on how many entries it has.
+#[test]
+fn every_step_is_found_at_every_size() {
+    let mut timeline = Timeline::new();
+    for steps in 1..300 {
+        timeline.add(onward(steps), &cpu(1)).unwrap();
+        for tick in 0..=steps {
+            assert_eq!(timeline.at(at(tick)), cpu(tick.unsigned_abs()));
+        }
+    }
 }
 
 #[test]
