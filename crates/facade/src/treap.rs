@@ -2,12 +2,20 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 const NONE: usize = usize::MAX;
+
+/// The entries from the root down to some place.
+type Path = SmallVec<[usize; 32]>;
 
 /// What a key has to offer.
 pub(crate) trait Summary: Clone + PartialEq {
     /// Widens this to the best of both.
     fn absorb(&mut self, other: &Self);
+
+    /// Whether absorbing `other` would change nothing.
+    fn covers(&self, other: &Self) -> bool;
 }
 
 /// A search tree by key and a heap by a random weight. Each entry sums up those below it.
@@ -54,18 +62,52 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         self.seed ^= self.seed << 13;
         self.seed ^= self.seed >> 7;
         self.seed ^= self.seed << 17;
-        let (below, weight) = (summary.clone(), self.seed);
-        let entry = Entry { key, own: summary, below, children: [NONE; 2], weight };
+        let (mut path, mut at, mut side) = (Path::new(), self.root, 0);
+        while let Some(entry) = self.entries.get(at).filter(|entry| entry.weight >= self.seed) {
+            path.push(at);
+            side = usize::from(key > entry.key);
+            at = entry.children[side];
+        }
+        // Near the root a summary seldom changes.
+        for &above in path.iter().rev() {
+            match &mut self.entries[above].below {
+                below if below.covers(&summary) => break,
+                below => below.absorb(&summary),
+            }
+        }
+        let children = self.split(at, &key);
+        let below = self.sum_up(&summary, children);
+        let entry = Entry { key, own: summary, below, children, weight: self.seed };
         let new = self.vacant.pop().unwrap_or(self.entries.len());
         match self.entries.get_mut(new) {
             Some(old) => *old = entry,
             None => self.entries.push(entry),
         }
-        self.root = self.insert_below(self.root, new);
+        *self.link(&path, side) = new;
     }
 
     pub(crate) fn remove(&mut self, key: &K) {
-        self.root = self.remove_below(self.root, key).0;
+        let (mut path, mut at, mut side) = (Path::new(), self.root, 0);
+        let children = loop {
+            let Some(entry) = self.entries.get(at) else { return };
+            let order = key.cmp(&entry.key);
+            if order.is_eq() {
+                break entry.children;
+            }
+            path.push(at);
+            side = usize::from(order.is_gt());
+            at = entry.children[side];
+        };
+        self.vacant.push(at);
+        *self.link(&path, side) = self.join(children);
+        for &above in path.iter().rev() {
+            let entry = &self.entries[above];
+            let below = self.sum_up(&entry.own, entry.children);
+            if below == entry.below {
+                break;
+            }
+            self.entries[above].below = below;
+        }
     }
 
     /// The first key that `range` calls `Equal` and whose summary is `enough`. `range` says whether a key
@@ -99,43 +141,24 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         }
     }
 
-    /// Returns the subtree's root, as the next two do.
-    fn insert_below(&mut self, at: usize, new: usize) -> usize {
-        if at == NONE {
-            return new;
+    /// The place on one `side` of the last entry of `path`.
+    fn link(&mut self, path: &[usize], side: usize) -> &mut usize {
+        match path.last() {
+            Some(&parent) => &mut self.entries[parent].children[side],
+            None => &mut self.root,
         }
-        let [entry, added] = self.entries.get_disjoint_mut([at, new]).expect("one is in no tree");
-        entry.below.absorb(&added.own);
-        let side = usize::from(added.key > entry.key);
-        let child = self.insert_below(self.entries[at].children[side], new);
-        if self.entries[child].weight <= self.entries[at].weight {
-            self.entries[at].children[side] = child;
-            return at;
-        }
-        self.adopt(at, side, self.entries[child].children[1 - side]);
-        self.adopt(child, 1 - side, at)
     }
 
-    /// Also returns whether its summary may have changed, which near the root it seldom has.
-    fn remove_below(&mut self, at: usize, key: &K) -> (usize, bool) {
-        let Some(entry) = self.entries.get(at) else { return (NONE, false) };
-        let children = entry.children;
-        let side = match key.cmp(&entry.key) {
-            Ordering::Less => 0,
-            Ordering::Greater => 1,
-            Ordering::Equal => {
-                self.vacant.push(at);
-                return (self.join(children), true);
-            }
-        };
-        let (child, has_changed) = self.remove_below(children[side], key);
-        if !has_changed {
-            return (at, false);
-        }
-        let old = self.entries[at].below.clone();
-        (self.adopt(at, side, child), self.entries[at].below != old)
+    /// Returns the roots of the keys before `key`, and of those after it.
+    fn split(&mut self, at: usize, key: &K) -> [usize; 2] {
+        let Some(entry) = self.entries.get(at) else { return [NONE; 2] };
+        let side = usize::from(*key > entry.key);
+        let mut pair = self.split(entry.children[side], key);
+        pair[1 - side] = self.adopt(at, side, pair[1 - side]);
+        pair
     }
 
+    /// Undoes a split, and returns the root.
     fn join(&mut self, mut pair: [usize; 2]) -> usize {
         let [Some(left), Some(right)] = pair.map(|at| self.entries.get(at)) else {
             return pair[0].min(pair[1]);
@@ -151,12 +174,17 @@ impl<K: Ord, S: Summary> Treap<K, S> {
     fn adopt(&mut self, parent: usize, side: usize, child: usize) -> usize {
         self.entries[parent].children[side] = child;
         let entry = &self.entries[parent];
-        let mut below = entry.own.clone();
-        for child in entry.children.iter().filter_map(|&at| self.entries.get(at)) {
+        self.entries[parent].below = self.sum_up(&entry.own, entry.children);
+        parent
+    }
+
+    #[inline]
+    fn sum_up(&self, own: &S, children: [usize; 2]) -> S {
+        let mut below = own.clone();
+        for child in children.iter().filter_map(|&at| self.entries.get(at)) {
             below.absorb(&child.below);
         }
-        self.entries[parent].below = below;
-        parent
+        below
     }
 }
 
@@ -172,6 +200,10 @@ mod tests {
     impl Summary for u8 {
         fn absorb(&mut self, other: &Self) {
             *self = *other.max(self);
+        }
+
+        fn covers(&self, other: &Self) -> bool {
+            self >= other
         }
     }
 

@@ -10,7 +10,7 @@ use super::shortage::shortage;
 use super::{Cluster, Obstacle, Refusal};
 use crate::node::{Node, Room};
 use crate::placement::{Bin, fit_parts};
-use crate::request::{Request, Tier};
+use crate::request::{NodeSet, Request, Tier};
 
 /// How many of a reservation's next intervals are tried for one that suits a job. An endless series
 /// repeats long before this.
@@ -184,10 +184,10 @@ impl Cluster {
         &'a self,
         request: &'a Request,
     ) -> impl Iterator<Item = &'a Node> + Clone {
-        let listed = self.pins.nodes_of(request).or(request.eligible());
-        let all = listed.is_none().then(|| self.fleet.iter());
-        let listed =
-            listed.into_iter().flat_map(|nodes| nodes.iter().filter_map(|id| self.fleet.get(id)));
-        all.into_iter().flatten().chain(listed.filter(|node| request.allows(node.id())))
+        let pinned = self.pins.nodes_of(request);
+        let ids =
+            pinned.or(request.eligible()).map_or(self.fleet.positions().ids(), NodeSet::as_slice);
+        let is_allowed = move |&&id: &&NodeId| pinned.is_none() || request.allows(id);
+        ids.iter().filter(is_allowed).filter_map(|&id| self.fleet.get(id))
     }
 }

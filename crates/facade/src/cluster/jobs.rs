@@ -54,7 +54,7 @@ impl Cluster {
         if let Some(site) = unusable.or_else(|| self.unsuitable(&request, &sites)) {
             return Err(taken(site.node));
         }
-        let free = self.check_sites(&request, &sites, |node| node.free().cloned());
+        let free = self.check_free(&request, &sites);
         if free.is_ok() || request.class() == Class::Opportunistic {
             free?;
             self.start(request, sites, self.now, commitment);
@@ -256,6 +256,18 @@ impl Cluster {
         self.check_form(request)
     }
 
+    /// Whether the containers fit together in what is free.
+    pub(super) fn check_free(&self, request: &Request, sites: &[Site]) -> Result<(), Refusal> {
+        if !sites.is_sorted_by(|one, next| one.node < next.node) {
+            return self.check_sites(request, sites, |node| node.free().cloned());
+        }
+        let fits = |site: &&Site| {
+            let room = self.fleet.get(site.node).and_then(Node::free);
+            room.is_some_and(|room| room.holds_on(site.part_of(request), &site.devices))
+        };
+        sites.iter().find(|site| !fits(site)).map_or(Ok(()), |site| Err(taken(site.node)))
+    }
+
     /// Whether the containers fit together in the rooms that `room` gives.
     pub(super) fn check_sites(
         &self,
@@ -266,15 +278,11 @@ impl Cluster {
         let room = |site: &Site| self.fleet.get(site.node).and_then(&room);
         let take =
             |room: &mut Room, site: &Site| room.try_take(site.part_of(request), &site.devices);
-        let misfit = if let [site] = sites {
-            room(site).is_none_or(|mut room| !take(&mut room, site)).then_some(site)
-        } else {
-            let mut rooms = HashMap::new();
-            sites.iter().find(|site| {
-                let room = rooms.entry(site.node).or_insert_with(|| room(site));
-                room.as_mut().is_none_or(|room| !take(room, site))
-            })
-        };
+        let mut rooms = HashMap::new();
+        let misfit = sites.iter().find(|site| {
+            let room = rooms.entry(site.node).or_insert_with(|| room(site));
+            room.as_mut().is_none_or(|room| !take(room, site))
+        });
         misfit.map_or(Ok(()), |site| Err(taken(site.node)))
     }
 

@@ -115,7 +115,7 @@ impl Cluster {
         {
             return None;
         }
-        if self.check_sites(request, sites, |node| node.free().cloned()).is_ok() {
+        if self.check_free(request, sites).is_ok() {
             return Some(Proposal {
                 request: request.clone(),
                 sites: sites.clone(),

@@ -156,6 +156,7 @@ impl Node {
     }
 
     /// Capacity that guaranteed work neither holds nor can get: on a closed node, or a failed device.
+    #[inline]
     pub(crate) fn withheld(&self) -> Option<Resource> {
         match self.reclaimable() {
             Some(_) if self.devices.is_none() => None,
@@ -243,6 +244,7 @@ impl Node {
         }
     }
 
+    #[inline]
     pub(crate) fn has_waiting(&self) -> bool {
         self.queue.queue_len() > 0
             || self.queue.containers_in(ContainerState::Waiting(Class::Guaranteed)).next().is_some()
@@ -282,6 +284,12 @@ impl Node {
         let handing_over = [ContainerState::Evicted, ContainerState::Waiting(Class::Guaranteed)]
             .into_iter()
             .any(|state| self.queue.containers_in(state).next().is_some());
+        if open && !handing_over && self.devices.is_none() {
+            let unpromised = self.unpromised();
+            self.free.get_or_insert_default().set_amounts(self.queue.free().clone());
+            self.reclaimable.get_or_insert_default().set_amounts(unpromised);
+            return;
+        }
         self.free =
             (open && !handing_over).then(|| self.room(self.queue.free().clone(), |_, _| false));
         self.reclaimable =

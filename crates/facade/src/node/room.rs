@@ -30,6 +30,12 @@ impl Room {
         Self { amounts, ..Self::default() }
     }
 
+    /// For a room with no devices.
+    #[inline]
+    pub(super) fn set_amounts(&mut self, amounts: Resource) {
+        self.amounts = amounts;
+    }
+
     /// All of a node.
     pub(crate) fn whole(spec: &NodeSpec) -> Self {
         let devices = smallvec![SLOTS_PER_DEVICE; spec.device_count().unwrap_or(0).into()];
@@ -98,6 +104,7 @@ impl Room {
     }
 
     /// How many containers of the size of `part` fit, up to `most`.
+    #[inline]
     pub(crate) fn count_up_to(&self, part: &Part, most: u32) -> u32 {
         if most == 1 {
             return self.holds(part).into();
@@ -119,8 +126,13 @@ impl Room {
     }
 
     /// Chooses devices for a container that fits.
+    #[inline]
     pub(crate) fn pick(&self, part: &Part, strategy: Strategy) -> DeviceList {
-        self.pick_among(part, strategy, |_| true)
+        if part.devices() == 0 {
+            DeviceList::new()
+        } else {
+            self.pick_among(part, strategy, |_| true)
+        }
     }
 
     /// Chooses among the devices that are `allowed`, which must be enough.
@@ -171,12 +183,18 @@ impl Room {
         if !grouped.is_empty() && short(&grouped) <= short(&chosen) { grouped } else { chosen }
     }
 
-    /// Takes the room of a container if it fits on just these devices.
-    pub(crate) fn try_take(&mut self, part: &Part, devices: &[u16]) -> bool {
+    /// Whether it has the amounts of `part`, and its slots on each of `devices`.
+    #[inline]
+    pub(crate) fn holds_on(&self, part: &Part, devices: &[u16]) -> bool {
         let has_slots = |&index: &u16| {
             self.devices.get(usize::from(index)).is_some_and(|&free| free >= part.slots())
         };
-        let fits = part.size().fits_in(&self.amounts) && devices.iter().all(has_slots);
+        part.size().fits_in(&self.amounts) && devices.iter().all(has_slots)
+    }
+
+    /// Takes the room of a container if it fits on just these devices.
+    pub(crate) fn try_take(&mut self, part: &Part, devices: &[u16]) -> bool {
+        let fits = self.holds_on(part, devices);
         if fits {
             self.take(part, devices);
         }
@@ -258,8 +276,11 @@ impl Room {
 
     #[inline]
     fn choose(&self, need: Need, strategy: Strategy, free: impl Fn(u16) -> u16) -> DeviceList {
-        let vacancy = |index| self.vacancy(index, SLOTS_PER_DEVICE, &free);
-        indices(need.choose(self.devices.len(), vacancy, strategy))
+        let vacancies =
+            (0..self.devices.len()).map(|index| self.vacancy(index, SLOTS_PER_DEVICE, &free));
+        // A search looks at each device several times.
+        let vacancies: &[_] = &vacancies.collect::<SmallVec<[_; 8]>>();
+        indices(need.choose(vacancies.len(), |index| vacancies[index], strategy))
     }
 
     #[inline]

@@ -197,7 +197,7 @@ impl Placement {
             let key = (eligible.cloned(), part.filter().clone());
             let sorted = index.sorted.get(key, Sorted::bytes(members.len()), fleet);
             sorted.update(order, part.filter(), members);
-            return search.run(members, sorted.best_first(search), access);
+            return search.run(members, sorted.best_first(order, search), access);
         }
         let key = (eligible.cloned(), part.alone(), reach);
         let ranking = index.rankings.get(key, Ranking::bytes(members.len()), fleet);

@@ -79,7 +79,7 @@ impl<'a> Members<'a> {
 
     pub(super) fn position(self, node: NodeId) -> Option<usize> {
         match self.eligible {
-            Some(nodes) => nodes.as_slice().binary_search(&node).ok(),
+            Some(nodes) => nodes.position(node),
             None => self.fleet.positions().position(node),
         }
     }
@@ -202,10 +202,20 @@ impl Search<'_> {
 
     /// The devices for one more container, if it fits in the part of `room` that is `allowed`.
     fn devices(self, node: &Node, room: &Room, allowed: &Room) -> Option<DeviceList> {
-        allowed.holds(self.part).then(|| match self.part.devices() {
-            0 => DeviceList::new(),
-            _ => self.judge(node, room, allowed).1,
+        allowed.holds(self.part).then(|| match self.strategy() {
+            Some(strategy) => allowed.pick(self.part, strategy),
+            None => self.judge(node, room, allowed).1,
         })
+    }
+
+    /// How devices are chosen; `None` if the scorer must compare them.
+    fn strategy(self) -> Option<Strategy> {
+        match self.part.devices() {
+            0 => Some(Strategy::Pack),
+            _ if self.reach == Reach::Reclaimable => Some(Strategy::Pack),
+            1 => self.scorer.strategy(),
+            _ => self.scorer.strategy().or(Some(Strategy::Pack)),
+        }
     }
 
     fn room(self, node: &Node) -> Option<&Room> {
@@ -237,10 +247,8 @@ impl Search<'_> {
             };
             (score.min(UNFIT - 1), devices)
         };
-        let strategy =
-            if self.reach == Reach::Free { self.scorer.strategy() } else { Some(Strategy::Pack) };
-        if strategy.is_some() || part.devices() != 1 {
-            return score_on(allowed.pick(part, strategy.unwrap_or(Strategy::Pack)));
+        if let Some(strategy) = self.strategy() {
+            return score_on(allowed.pick(part, strategy));
         }
         let layout = room.layout();
         let model = |index| layout.has_several_models().then(|| layout.model(index));

@@ -2,13 +2,14 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
+use std::ops::BitAnd;
 
 use opportunistic::NodeId;
 use resource_types::{Kind, Resource};
 
 use super::cache::Follower;
 use super::scorer::{BestFit, share};
-use super::search::{Members, Search, UNFIT};
+use super::search::{Members, Search};
 use crate::journal::Mark;
 use crate::node::{Fleet, Node, Room};
 use crate::request::{DeviceFilter, GPU, SLOTS_PER_DEVICE};
@@ -61,6 +62,14 @@ impl Most {
 }
 
 impl Summary for Most {
+    #[inline]
+    fn covers(&self, other: &Self) -> bool {
+        let grades = self.by_grade.as_flattened().iter().zip(other.by_grade.as_flattened());
+        other.amounts.fits_in(&self.amounts)
+            && other.slots_on_a_device <= self.slots_on_a_device
+            && grades.map(|(ours, theirs)| theirs <= ours).fold(true, BitAnd::bitand)
+    }
+
     #[inline]
     fn absorb(&mut self, other: &Self) {
         self.amounts = self.amounts.each_max(&other.amounts);
@@ -124,8 +133,15 @@ impl Sorted {
     }
 
     /// The nodes that fit, by score and then by id.
-    pub(super) fn best_first<'a>(&'a self, search: Search<'a>) -> BestFirst<'a> {
-        BestFirst { sorted: self, search, reached: None, given: None, heads: BinaryHeap::new() }
+    pub(super) fn best_first<'a>(&'a self, order: Order, search: Search<'a>) -> BestFirst<'a> {
+        BestFirst {
+            sorted: self,
+            order,
+            search,
+            reached: None,
+            given: None,
+            heads: BinaryHeap::new(),
+        }
     }
 
     fn set(&mut self, order: Order, filter: &DeviceFilter, members: Members<'_>, node: &Node) {
@@ -149,6 +165,7 @@ impl Sorted {
 /// Merges the states whose levels lie too close to tell which scores lower.
 pub(super) struct BestFirst<'a> {
     sorted: &'a Sorted,
+    order: Order,
     search: Search<'a>,
     /// The last state that has been looked at.
     reached: Option<State>,
@@ -176,13 +193,18 @@ impl BestFirst<'_> {
                 _ => Ordering::Greater,
             };
             let &(state, id) = self.sorted.tree.find(range, may_hold)?;
-            match self.search.score(fleet.get(id)?) {
-                UNFIT => after = Some((state, id)),
-                score => {
-                    self.heads.push(Reverse((score, id, state)));
-                    return Some(state);
-                }
+            if let Some(room) = fleet.get(id)?.free().filter(|room| room.holds(part)) {
+                // Neither scorer looks at devices, so none are chosen for a node that may be passed over.
+                let score = match self.order {
+                    Order::FirstFit => 0,
+                    Order::BestFit => {
+                        BestFit::level(&(room.amounts() - part.size()), fleet.largest())
+                    }
+                };
+                self.heads.push(Reverse((score, id, state)));
+                return Some(state);
             }
+            after = Some((state, id));
         }
     }
 }

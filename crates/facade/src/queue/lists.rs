@@ -2,8 +2,9 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
-use hashbrown::HashMap;
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use opportunistic::NodeId;
 use resource_types::{Resource, Span, Time};
 use rle_plan::ReservationId;
@@ -13,7 +14,7 @@ use smallvec::SmallVec;
 use super::waiting::{Rank, Waiting};
 use crate::cluster::Cluster;
 use crate::node::{Node, NodeMap};
-use crate::request::{JobId, NodeSet, Part, Request, Shape};
+use crate::request::{JobId, NodeSet, Part, Request};
 use crate::treap::{Summary, Treap};
 
 /// Empty lanes and groups are kept for the next job of their kind, up to so many more than there are jobs.
@@ -35,7 +36,9 @@ pub(super) struct WaitLists {
     /// For each node, its lanes, and whether it is among each one's `gained`.
     lanes_of: NodeMap<SmallVec<[(usize, bool); 2]>>,
     lane_numbers: HashMap<LaneKey, usize>,
-    group_numbers: HashMap<GroupKey, usize>,
+    /// By the shape of each group's sample.
+    group_numbers: HashTable<usize>,
+    hasher: DefaultHashBuilder,
 }
 
 #[derive(Debug, Clone)]
@@ -126,6 +129,10 @@ impl Summary for Shortest {
     fn absorb(&mut self, other: &Self) {
         self.0 = self.0.min(other.0);
     }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.0 <= other.0
+    }
 }
 
 /// The least size of a container and the shortest limit, among some groups.
@@ -136,16 +143,15 @@ pub(super) struct Least {
 }
 
 impl Summary for Least {
+    #[inline]
+    fn covers(&self, other: &Self) -> bool {
+        self.limit <= other.limit && self.size.fits_in(&other.size)
+    }
+
+    #[inline]
     fn absorb(&mut self, other: &Self) {
         (self.size, self.limit) = (self.size.each_min(&other.size), self.limit.min(other.limit));
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct GroupKey {
-    shape: Shape,
-    reservation: Option<ReservationId>,
-    eligible: Option<NodeSet>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -258,12 +264,10 @@ impl WaitLists {
     }
 
     fn group_of(&mut self, request: &Request, cluster: &Cluster) -> usize {
-        let key = GroupKey {
-            shape: request.shape(),
-            reservation: request.reservation(),
-            eligible: request.eligible().cloned(),
-        };
-        if let Some(&number) = self.group_numbers.get(&key) {
+        let (shape, hash) = (request.shape(), self.hasher.hash_one(request.shape()));
+        if let Some(&number) =
+            self.group_numbers.find(hash, |&number| self.groups[number].sample.shape() == shape)
+        {
             return number;
         }
         let (lane, sample) = (self.lane_of(request, cluster), request.clone());
@@ -276,7 +280,8 @@ impl WaitLists {
             is_freed: false,
             nowhere: None,
         });
-        self.group_numbers.insert(key, self.groups.len() - 1);
+        let rehash = |&number: &usize| self.hasher.hash_one(self.groups[number].sample.shape());
+        self.group_numbers.insert_unique(hash, self.groups.len() - 1, rehash);
         self.groups.len() - 1
     }
 

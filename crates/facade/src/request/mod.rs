@@ -100,24 +100,39 @@ impl fmt::Display for Tier {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Request {
     job: JobId,
-    parts: Parts,
     limit: Span,
     priority: i32,
     class: Class,
     may_preempt: bool,
     is_protected: bool,
+    owner: Owner,
+    needs: Arc<Needs>,
+}
+
+/// Copies of a request share this, so that passing one from queue to proposal to allocation costs little.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Needs {
+    parts: Parts,
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
-    owner: Owner,
-    levels: Option<Arc<Levels>>,
+    levels: Option<Box<Levels>>,
 }
 
-/// Most jobs have one part, and need no allocation for it.
+/// Most jobs have one part, and need no further allocation for it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Parts {
     One(Part),
-    Many(Arc<Vec<Part>>),
+    Many(Vec<Part>),
+}
+
+impl Parts {
+    fn as_mut(&mut self) -> &mut [Part] {
+        match self {
+            Self::One(part) => std::slice::from_mut(part),
+            Self::Many(parts) => parts,
+        }
+    }
 }
 
 /// The levels of which a job must, and would like to, keep to one domain.
@@ -127,11 +142,13 @@ struct Levels {
     preferred: Option<Box<str>>,
 }
 
-/// All that decides where a job fits, beside its eligible nodes and its reservation.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Shape {
-    parts: Parts,
-    levels: Option<Arc<Levels>>,
+/// All that decides where a job fits.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Shape<'a> {
+    parts: &'a Parts,
+    levels: Option<&'a Levels>,
+    reservation: Option<ReservationId>,
+    eligible: Option<&'a NodeSet>,
     may_preempt: bool,
 }
 
@@ -146,19 +163,22 @@ impl Request {
 
     /// Like [`new`](Self::new), with the containers of `part`.
     pub fn from_part(job: JobId, part: Part) -> Self {
+        let needs = Needs {
+            parts: Parts::One(part),
+            reservation: None,
+            eligible: None,
+            preferred: None,
+            levels: None,
+        };
         Self {
             job,
-            parts: Parts::One(part),
             limit: Span::MAX,
             priority: 0,
             class: Class::Guaranteed,
             may_preempt: true,
             is_protected: false,
-            reservation: None,
-            eligible: None,
-            preferred: None,
             owner: Owner::default(),
-            levels: None,
+            needs: Arc::new(needs),
         }
     }
 
@@ -207,28 +227,24 @@ impl Request {
     /// up after 10,000 dead ends. Containers that are apart are always matched to nodes exactly.
     #[must_use]
     pub fn with_part(self, part: Part) -> Self {
-        let mut parts = match self.parts {
-            Parts::One(first) => vec![first],
-            Parts::Many(parts) => Arc::unwrap_or_clone(parts),
-        };
-        parts.push(part);
-        Self { parts: Parts::Many(Arc::new(parts)), ..self }
+        self.change(|needs| match &mut needs.parts {
+            Parts::One(first) => needs.parts = Parts::Many(vec![first.clone(), part]),
+            Parts::Many(parts) => parts.push(part),
+        })
     }
 
     /// All its parts must run in one [domain](crate::NodeSpec::in_domain) of `level`, such as `rack`. Of those that
     /// have room it takes the one with the least, which keeps large ones whole.
     #[must_use]
-    pub fn within(mut self, level: &str) -> Self {
-        Arc::make_mut(self.levels.get_or_insert_default()).required = Some(level.into());
-        self
+    pub fn within(self, level: &str) -> Self {
+        self.change(|needs| needs.levels.get_or_insert_default().required = Some(level.into()))
     }
 
     /// Like [`within`](Self::within), but it never waits for that. It settles for one domain of a level that has
     /// fewer, and then for any nodes.
     #[must_use]
-    pub fn near(mut self, level: &str) -> Self {
-        Arc::make_mut(self.levels.get_or_insert_default()).preferred = Some(level.into());
-        self
+    pub fn near(self, level: &str) -> Self {
+        self.change(|needs| needs.levels.get_or_insert_default().preferred = Some(level.into()))
     }
 
     /// Promises to end within `limit`, which lets guaranteed work use the time before a reservation.
@@ -267,19 +283,19 @@ impl Request {
     /// Opportunistic work borrows from every reservation, and ignores this.
     #[must_use]
     pub fn with_reservation(self, reservation: ReservationId) -> Self {
-        Self { reservation: Some(reservation), ..self }
+        self.change(|needs| needs.reservation = Some(reservation))
     }
 
     /// All its parts run on none but these nodes.
     #[must_use]
     pub fn with_eligible(self, nodes: NodeSet) -> Self {
-        Self { eligible: Some(nodes), ..self }
+        self.change(|needs| needs.eligible = Some(nodes))
     }
 
     /// Runs on these nodes while they have room.
     #[must_use]
     pub fn with_preferred(self, nodes: NodeSet) -> Self {
-        Self { preferred: Some(nodes), ..self }
+        self.change(|needs| needs.preferred = Some(nodes))
     }
 
     /// Counts towards this [tenant](crate::tenants), and not towards the one named `default`.
@@ -308,7 +324,7 @@ impl Request {
     /// The size of all its containers together. Amounts stop at `u64::MAX`.
     #[inline]
     pub fn total(&self) -> Resource {
-        match &self.parts {
+        match &self.needs.parts {
             Parts::One(part) => part.total(),
             Parts::Many(parts) => {
                 parts.iter().fold(Resource::ZERO, |sum, part| sum.saturating_add(&part.total()))
@@ -319,13 +335,14 @@ impl Request {
     /// Its kinds of container, of which there is at least one.
     #[inline]
     pub fn parts(&self) -> &[Part] {
-        match &self.parts {
+        match &self.needs.parts {
             Parts::One(part) => std::slice::from_ref(part),
             Parts::Many(parts) => parts,
         }
     }
 
     /// How many devices one container uses.
+    #[inline]
     pub fn devices(&self) -> u32 {
         self.first().devices()
     }
@@ -342,13 +359,15 @@ impl Request {
     }
 
     /// The level that it must stay [within](Self::within).
+    #[inline]
     pub fn required_level(&self) -> Option<&str> {
-        self.levels.as_ref()?.required.as_deref()
+        self.needs.levels.as_ref()?.required.as_deref()
     }
 
     /// The level that it would like to stay [near](Self::near).
+    #[inline]
     pub fn preferred_level(&self) -> Option<&str> {
-        self.levels.as_ref()?.preferred.as_deref()
+        self.needs.levels.as_ref()?.preferred.as_deref()
     }
 
     /// Its time limit; [`Span::MAX`] if it has none.
@@ -377,8 +396,9 @@ impl Request {
     }
 
     /// Its class and reservation taken together.
+    #[inline]
     pub fn tier(&self) -> Tier {
-        match (self.class, self.reservation) {
+        match (self.class, self.needs.reservation) {
             (Class::Guaranteed, Some(_)) => Tier::Reserved,
             (Class::Guaranteed, None) => Tier::Guaranteed,
             (Class::Opportunistic, _) => Tier::Opportunistic,
@@ -386,18 +406,21 @@ impl Request {
     }
 
     /// The reservation it draws on.
+    #[inline]
     pub fn reservation(&self) -> Option<ReservationId> {
-        self.reservation.filter(|_| self.class == Class::Guaranteed)
+        self.needs.reservation.filter(|_| self.class == Class::Guaranteed)
     }
 
     /// The nodes it may use; `None` for all.
+    #[inline]
     pub fn eligible(&self) -> Option<&NodeSet> {
-        self.eligible.as_ref()
+        self.needs.eligible.as_ref()
     }
 
     /// The nodes it tries first.
+    #[inline]
     pub fn preferred(&self) -> Option<&NodeSet> {
-        self.preferred.as_ref()
+        self.needs.preferred.as_ref()
     }
 
     /// The tenant that it names.
@@ -427,16 +450,18 @@ impl Request {
     /// Its part, unless it has several.
     #[inline]
     pub(crate) fn only_part(&self) -> Option<&Part> {
-        match &self.parts {
+        match &self.needs.parts {
             Parts::One(part) => Some(part),
             Parts::Many(_) => None,
         }
     }
 
-    pub(crate) fn shape(&self) -> Shape {
+    pub(crate) fn shape(&self) -> Shape<'_> {
         Shape {
-            parts: self.parts.clone(),
-            levels: self.levels.clone(),
+            parts: &self.needs.parts,
+            levels: self.needs.levels.as_deref(),
+            reservation: self.reservation(),
+            eligible: self.eligible(),
             may_preempt: self.may_preempt,
         }
     }
@@ -461,25 +486,23 @@ impl Request {
     }
 
     pub(crate) fn map_parts(self, change: impl Fn(Part) -> Part) -> Self {
-        let parts = match self.parts {
-            Parts::One(part) => Parts::One(change(part)),
-            Parts::Many(parts) => {
-                Parts::Many(Arc::new(parts.iter().cloned().map(change).collect()))
+        self.change(|needs| {
+            for part in needs.parts.as_mut() {
+                *part = change(part.clone());
             }
-        };
-        Self { parts, ..self }
+        })
     }
 
-    #[inline]
     fn map_first(self, change: impl FnOnce(Part) -> Part) -> Self {
-        let parts = match self.parts {
-            Parts::One(part) => Parts::One(change(part)),
-            Parts::Many(mut parts) => {
-                Arc::make_mut(&mut parts)[0] = change(parts[0].clone());
-                Parts::Many(parts)
-            }
-        };
-        Self { parts, ..self }
+        self.change(|needs| {
+            let first = &mut needs.parts.as_mut()[0];
+            *first = change(first.clone());
+        })
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Needs)) -> Self {
+        change(Arc::make_mut(&mut self.needs));
+        self
     }
 
     /// Whether amounts alone decide which nodes could take it.
@@ -487,24 +510,28 @@ impl Request {
     pub(crate) fn runs_anywhere(&self) -> bool {
         let is_plain =
             |part: &Part| part.eligible().is_none() && *part.filter() == DeviceFilter::default();
-        self.eligible.is_none() && self.levels.is_none() && self.parts().iter().all(is_plain)
+        self.needs.eligible.is_none()
+            && self.needs.levels.is_none()
+            && self.parts().iter().all(is_plain)
     }
 
     pub(crate) fn prefers(&self, node: opportunistic::NodeId) -> bool {
-        self.preferred.as_ref().is_some_and(|nodes| nodes.contains(node))
+        self.needs.preferred.as_ref().is_some_and(|nodes| nodes.contains(node))
     }
 
     /// The same job on any nodes.
     pub(crate) fn anywhere(self) -> Self {
-        Self { eligible: None, preferred: None, ..self.map_parts(Part::anywhere) }
+        self.map_parts(Part::anywhere)
+            .change(|needs| (needs.eligible, needs.preferred) = (None, None))
     }
 
     /// The same job as ordinary guaranteed work.
     pub(crate) fn without_reservation(self) -> Self {
-        Self { reservation: None, ..self }
+        self.change(|needs| needs.reservation = None)
     }
 
+    #[inline]
     pub(crate) fn allows(&self, node: opportunistic::NodeId) -> bool {
-        self.eligible.as_ref().is_none_or(|nodes| nodes.contains(node))
+        self.needs.eligible.as_ref().is_none_or(|nodes| nodes.contains(node))
     }
 }

@@ -1,5 +1,6 @@
 //! Sets of nodes.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -20,8 +21,9 @@ struct Members {
 
 impl NodeSet {
     /// Whether `node` is in the set. O(log n).
+    #[inline]
     pub fn contains(&self, node: NodeId) -> bool {
-        self.0.sorted.binary_search(&node).is_ok()
+        self.position(node).is_some()
     }
 
     /// How many nodes it has.
@@ -37,6 +39,18 @@ impl NodeSet {
     /// The nodes, lowest first.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone {
         self.0.sorted.iter().copied()
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, node: NodeId) -> Option<usize> {
+        let nodes = self.as_slice();
+        // A partition's nodes mostly have ids in a row.
+        let guess = node.index().checked_sub(nodes.first()?.index())?.min(nodes.len() - 1);
+        match nodes[guess].cmp(&node) {
+            Ordering::Less => None,
+            Ordering::Equal => Some(guess),
+            Ordering::Greater => nodes[..guess].binary_search(&node).ok(),
+        }
     }
 
     pub(crate) fn as_slice(&self) -> &[NodeId] {
@@ -70,5 +84,21 @@ impl Hash for NodeSet {
 impl fmt::Debug for NodeSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.iter().map(NodeId::index)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn positions_agree_with_a_scan_in_every_small_set() {
+        for members in 0..1 << 7 {
+            let set: NodeSet =
+                (0..7).filter(|id| members >> id & 1 == 1).map(NodeId::new).collect();
+            for node in (0..8).map(NodeId::new) {
+                assert_eq!(set.position(node), set.iter().position(|member| member == node));
+            }
+        }
     }
 }

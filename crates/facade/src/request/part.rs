@@ -144,6 +144,7 @@ impl Part {
 
     /// The slots it needs on each of its devices. If its amount makes neither a share nor whole devices,
     /// this is more than any device has.
+    #[inline]
     pub(crate) fn slots(&self) -> u16 {
         let amount = self.size.get(GPU);
         match self.devices {
@@ -172,6 +173,7 @@ impl Part {
         &self.filter
     }
 
+    #[inline]
     pub(crate) fn allows(&self, node: NodeId) -> bool {
         self.eligible.as_ref().is_none_or(|nodes| nodes.contains(node))
     }

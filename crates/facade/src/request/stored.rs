@@ -88,7 +88,7 @@ impl<S> StoredRequest<S> {
             class: request.class,
             never_preempting: !request.may_preempt,
             protected: request.is_protected,
-            reservation: request.reservation,
+            reservation: request.needs.reservation,
             eligible: request.eligible().map(&mut set),
             preferred: request.preferred().map(&mut set),
             tenant: request.tenant().map(Into::into),
@@ -110,15 +110,18 @@ impl<S> StoredRequest<S> {
         if let Some(level) = self.near {
             request = request.near(&level);
         }
+        let (eligible, preferred) =
+            (self.eligible.map(&set).transpose()?, self.preferred.map(&set).transpose()?);
+        let request = request.change(|needs| {
+            (needs.reservation, needs.eligible, needs.preferred) =
+                (self.reservation, eligible, preferred);
+        });
         Ok(Request {
             limit: self.time_limit.unwrap_or(Span::MAX),
             priority: self.priority,
             class: self.class,
             may_preempt: !self.never_preempting,
             is_protected: self.protected,
-            reservation: self.reservation,
-            eligible: self.eligible.map(&set).transpose()?,
-            preferred: self.preferred.map(&set).transpose()?,
             owner: Owner::new(&self.tenant.unwrap_or_default(), &self.user.unwrap_or_default()),
             ..request
         })

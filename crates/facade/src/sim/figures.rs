@@ -197,8 +197,13 @@ impl Summary {
             return Self::default();
         }
         let total_millis = spans.iter().map(|span| u128::from(span.as_millis())).sum();
-        let [p50, p90, p99, max] = [50, 90, 99, 100]
-            .map(|percent| *spans.select_nth_unstable((count * percent).div_ceil(100) - 1).1);
+        // Each lies among those that the one before has left above it.
+        let mut below = 0;
+        let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| {
+            let (from, position) = (below, (count * percent).div_ceil(100) - 1);
+            below = position;
+            *spans[from..].select_nth_unstable(position - from).1
+        });
         Self { count: count as u64, total_millis, p50, p90, p99, max }
     }
 }

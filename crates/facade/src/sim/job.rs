@@ -23,20 +23,27 @@ pub struct Job {
     run: Span,
     tasks: u32,
     name: Option<Box<str>>,
-    part_names: Option<Arc<Vec<Box<str>>>>,
     line: Option<u64>,
     recorded_wait: Option<Span>,
-    account: Option<Arc<str>>,
-    partition: Option<Arc<str>>,
-    pub(crate) qos: Option<Arc<str>>,
     /// What Slurm charged it for each second.
     pub(crate) billing: Option<u32>,
+    pub(crate) is_in_place: bool,
+    /// `None` if there are none.
+    pub(crate) details: Option<Arc<Details>>,
+}
+
+/// What many jobs have alike, or few have at all. It lies apart, since a job is moved often.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Details {
+    pub(crate) account: Option<Arc<str>>,
+    pub(crate) partition: Option<Arc<str>>,
+    pub(crate) qos: Option<Arc<str>>,
+    pub(crate) part_names: Vec<Box<str>>,
     /// How long it had waited when the exported period began.
     pub(crate) waited_before: Span,
-    pub(crate) is_in_place: bool,
     /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
-    pub(crate) later_reservations: Option<Arc<Vec<ReservationId>>>,
-    speeds: Option<Speeds>,
+    pub(crate) later_reservations: Option<Vec<ReservationId>>,
+    pub(crate) speeds: Option<Speeds>,
 }
 
 impl Job {
@@ -48,17 +55,11 @@ impl Job {
             run,
             tasks: 1,
             name: None,
-            part_names: None,
             line: None,
             recorded_wait: None,
-            account: None,
-            partition: None,
-            qos: None,
             billing: None,
-            waited_before: Span::ZERO,
             is_in_place: false,
-            later_reservations: None,
-            speeds: None,
+            details: None,
         }
     }
 
@@ -77,9 +78,9 @@ impl Job {
 
     /// Labels its request's [parts](Request::parts), in order, as Slurm does the components of a heterogeneous job.
     #[must_use]
-    pub fn with_part_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let names = names.into_iter().map(|name| name.into().into());
-        Self { part_names: Some(Arc::new(names.collect())), ..self }
+    pub fn with_part_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.details_mut().part_names = names.into_iter().map(|name| name.into().into()).collect();
+        self
     }
 
     /// Notes the line of the file that it came from, for messages.
@@ -96,14 +97,16 @@ impl Job {
 
     /// Notes the account that it was charged to. Only its request's [tenant](Request::with_tenant) decides anything.
     #[must_use]
-    pub fn with_account(self, account: impl Into<Arc<str>>) -> Self {
-        Self { account: Some(account.into()), ..self }
+    pub fn with_account(mut self, account: impl Into<Arc<str>>) -> Self {
+        self.details_mut().account = Some(account.into());
+        self
     }
 
     /// Notes the partition that it asked for. Only its request's [nodes](Request::with_eligible) decide anything.
     #[must_use]
-    pub fn with_partition(self, partition: impl Into<Arc<str>>) -> Self {
-        Self { partition: Some(partition.into()), ..self }
+    pub fn with_partition(mut self, partition: impl Into<Arc<str>>) -> Self {
+        self.details_mut().partition = Some(partition.into());
+        self
     }
 
     /// The same job arriving at another time.
@@ -133,14 +136,20 @@ impl Job {
         self.run.min(self.request.time_limit())
     }
 
-    pub(crate) fn with_speeds(self, speeds: &Speeds) -> Self {
-        Self { speeds: Some(Arc::clone(speeds)), ..self }
+    pub(crate) fn details_mut(&mut self) -> &mut Details {
+        Arc::make_mut(self.details.get_or_insert_default())
+    }
+
+    pub(super) fn waited_before(&self) -> Span {
+        self.details.as_ref().map_or(Span::ZERO, |details| details.waited_before)
     }
 
     /// How long a task runs at these sites, at the pace of its slowest device. A slow one takes it past its limit.
     #[inline]
     pub(super) fn run_time_at(&self, sites: &[Site], cluster: &Cluster) -> Span {
-        let Some(speeds) = &self.speeds else { return self.run_time() };
+        let Some(speeds) = self.details.as_ref().and_then(|details| details.speeds.as_ref()) else {
+            return self.run_time();
+        };
         let speed = |model: &str| {
             speeds.iter().find(|(own, _)| **own == *model).map_or(Ratio::ONE, |&(_, speed)| speed)
         };
@@ -172,12 +181,12 @@ impl Job {
 
     /// The name of the part at this index, if it has one of its own.
     pub fn part_name(&self, part: usize) -> Option<&str> {
-        self.part_names.as_ref()?.get(part).map(|name| &**name)
+        self.details.as_ref()?.part_names.get(part).map(|name| &**name)
     }
 
     /// Whether `label` is its own, or the name of one of its parts.
     pub fn is_called(&self, label: &str) -> bool {
-        let mut names = self.part_names.iter().flat_map(|names| names.iter());
+        let mut names = self.details.iter().flat_map(|details| &details.part_names);
         self.label().to_string() == label || names.any(|name| **name == *label)
     }
 
@@ -188,17 +197,17 @@ impl Job {
 
     /// The account that it was charged to, if that is known.
     pub fn account(&self) -> Option<&str> {
-        self.account.as_deref()
+        self.details.as_ref()?.account.as_deref()
     }
 
     /// The partition that it asked for, if it named one.
     pub fn partition(&self) -> Option<&str> {
-        self.partition.as_deref()
+        self.details.as_ref()?.partition.as_deref()
     }
 
     /// Its Slurm QOS, if that is known.
     pub fn qos(&self) -> Option<&str> {
-        self.qos.as_deref()
+        self.details.as_ref()?.qos.as_deref()
     }
 
     /// Whether it was already running when an [exported period](crate::trace::Export::period) began. It then arrives at
@@ -220,12 +229,17 @@ impl Job {
 
     /// Moves on from a reservation that it has missed, if it may.
     pub(super) fn leave_reservation(&mut self) -> bool {
-        let Some(later) = &mut self.later_reservations else { return false };
+        let Some(mut later) =
+            self.details.as_ref().and_then(|details| details.later_reservations.clone())
+        else {
+            return false;
+        };
         self.request = self.request.clone().without_reservation();
         if later.is_empty() {
-            self.later_reservations = None;
+            self.details_mut().later_reservations = None;
         } else {
-            self.request = self.request.clone().with_reservation(Arc::make_mut(later).remove(0));
+            self.request = self.request.clone().with_reservation(later.remove(0));
+            self.details_mut().later_reservations = Some(later);
         }
         true
     }

@@ -36,7 +36,7 @@ use engine::Engine;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
 pub use job::Job;
-pub(crate) use job::Speeds;
+pub(crate) use job::{Details, Speeds};
 use opportunistic::NodeId;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};

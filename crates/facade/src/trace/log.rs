@@ -183,7 +183,7 @@ impl Trace {
         machine: &Machine,
         reservation: R,
     ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
-        let builder = self.builder(machine, reservation);
+        let mut builder = self.builder(machine, reservation);
         builder.check_reservations(&self.jobs, self.constraints.values())?;
         Ok(self.jobs.iter().map(move |job| builder.build(job, self.components(job))))
     }
@@ -192,7 +192,7 @@ impl Trace {
         &self,
         machine: &Machine,
     ) -> impl ExactSizeIterator<Item = Job> + use<'_> {
-        let builder = self.builder(machine, |_| None);
+        let mut builder = self.builder(machine, |_| None);
         self.jobs.iter().map(move |job| builder.build(job, self.components(job)))
     }
 

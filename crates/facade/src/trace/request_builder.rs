@@ -12,13 +12,22 @@ use super::logged_job::{Labels, LoggedJob, NodeConstraints};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK};
 use super::split::{Alike, split, split_evenly, without};
 use crate::request::{JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE};
-use crate::sim::Job;
+use crate::sim::{Details, Job};
+
+/// Real logs have a few thousand shapes of job. One with more starts over.
+const MOST_SHAPES: usize = 1 << 14;
+
+/// All of a logged job that its request's parts and nodes follow from: its memory, CPU, cards, slots, nodes and
+/// `constraints_id`.
+type Shape = (u64, u64, u32, u16, u32, u32);
 
 pub(super) struct RequestBuilder {
     /// Indexed by a job's `constraints_id`.
     resolved: Vec<ResolvedConstraints>,
     /// Indexed by its `labels_id`. Each builder has its own copies, so that threads do not share their counts.
     labels: Vec<SharedLabels>,
+    /// Jobs of one shape share their parts.
+    by_shape: HashMap<Shape, Request>,
     is_one_node: bool,
     has_memory: bool,
     /// The CPU of the pieces that jobs are split into, if they are.
@@ -37,16 +46,18 @@ struct ResolvedConstraints {
 
 struct SharedLabels {
     owner: Owner,
-    account: Option<Arc<str>>,
-    partition: Option<Arc<str>>,
-    qos: Option<Arc<str>>,
+    details: Option<Arc<Details>>,
 }
 
 impl SharedLabels {
     fn new(Labels { tenant, user, account, partition, qos, .. }: &Labels) -> Self {
         let [account, partition, qos] =
             [account, partition, qos].map(|name| (!name.is_empty()).then(|| name.as_str().into()));
-        Self { owner: Owner::new(tenant, user), account, partition, qos }
+        let details = Details { account, partition, qos, ..Details::default() };
+        Self {
+            owner: Owner::new(tenant, user),
+            details: (details != Details::default()).then(|| Arc::new(details)),
+        }
     }
 }
 
@@ -85,6 +96,7 @@ impl RequestBuilder {
         Self {
             resolved: constraints.iter().map(resolve).collect(),
             labels: labels.iter().map(SharedLabels::new).collect(),
+            by_shape: HashMap::new(),
             is_one_node,
             cpu_unit,
             has_memory: machine.has_memory(),
@@ -109,45 +121,27 @@ impl RequestBuilder {
         }
     }
 
-    pub(super) fn build(&self, logged: &LoggedJob, components: &[LoggedJob]) -> Job {
-        let SharedLabels { owner, account, partition, qos } =
-            &self.labels[logged.labels_id as usize];
-        let (request, part_names) = match components {
-            [] => (self.sized_request(logged, None), Vec::new()),
-            _ => self.heterogeneous_request(logged, components),
+    pub(super) fn build(&mut self, logged: &LoggedJob, components: &[LoggedJob]) -> Job {
+        let (request, part_names) = if components.is_empty() {
+            (self.shaped_request(logged), Vec::new())
+        } else {
+            let (request, part_names) = self.heterogeneous_request(logged, components);
+            (self.constrained(request, logged), part_names)
         };
-        let mut request = request
+        let SharedLabels { owner, details } = &self.labels[logged.labels_id as usize];
+        let request = request
+            .with_job(JobId::new(logged.id))
             .with_owner(owner.clone())
             .with_time_limit(logged.limit)
             .with_priority(logged.priority)
             .with_class(logged.class);
-        if logged.constraints_id != 0 {
-            let ResolvedConstraints { preferred, reservation, within, near, .. } =
-                &self.resolved[logged.constraints_id as usize];
-            if let Some(nodes) =
-                self.hardware(logged).eligible.as_ref().filter(|_| components.is_empty())
-            {
-                request = request.with_eligible(nodes.clone());
-            }
-            if let Some(level) = within {
-                request = request.within(level);
-            }
-            if let Some(level) = near {
-                request = request.near(level);
-            }
-            if let Some(nodes) = preferred {
-                request = request.with_preferred(nodes.clone());
-            }
-            if let Some(id) = *reservation {
-                request = request.with_reservation(id);
-            }
-        }
         let mut job = Job::new(request, logged.submit, logged.run)
             .with_tasks(logged.tasks)
             .with_line(logged.line);
+        job.details.clone_from(details);
         let mut hardware = [logged].into_iter().chain(components).map(|part| self.hardware(part));
         if let Some(speeds) = hardware.find_map(|hardware| hardware.speeds.as_ref()) {
-            job = job.with_speeds(speeds);
+            job.details_mut().speeds = Some(Arc::clone(speeds));
         }
         if let Some(name) = &logged.name {
             job = match name.split_once('+').filter(|_| !components.is_empty()) {
@@ -155,19 +149,56 @@ impl RequestBuilder {
                 None => job.with_name(name.clone()),
             };
         }
-        if let Some(account) = account {
-            job = job.with_account(Arc::clone(account));
-        }
-        if let Some(partition) = partition {
-            job = job.with_partition(Arc::clone(partition));
-        }
-        job.qos.clone_from(qos);
         let billings = [logged].into_iter().chain(components).filter_map(|part| part.billing);
         job.billing = billings.map(u32::from).reduce(u32::saturating_add);
         if let Some(wait) = logged.wait {
             job = job.with_recorded_wait(wait);
         }
         job
+    }
+
+    /// For a job with no further components. Its id may be another's.
+    fn shaped_request(&mut self, logged: &LoggedJob) -> Request {
+        let shape = (
+            logged.memory,
+            logged.cpu,
+            logged.cards,
+            logged.slots,
+            logged.nodes,
+            logged.constraints_id,
+        );
+        if let Some(request) = self.by_shape.get(&shape) {
+            return request.clone();
+        }
+        let mut request = self.constrained(self.sized_request(logged, None), logged);
+        if let Some(nodes) =
+            self.hardware(logged).eligible.as_ref().filter(|_| logged.constraints_id != 0)
+        {
+            request = request.with_eligible(nodes.clone());
+        }
+        if self.by_shape.len() == MOST_SHAPES {
+            self.by_shape.clear();
+        }
+        self.by_shape.insert(shape, request.clone());
+        request
+    }
+
+    fn constrained(&self, mut request: Request, logged: &LoggedJob) -> Request {
+        let ResolvedConstraints { preferred, reservation, within, near, .. } =
+            &self.resolved[logged.constraints_id as usize];
+        if let Some(level) = within {
+            request = request.within(level);
+        }
+        if let Some(level) = near {
+            request = request.near(level);
+        }
+        if let Some(nodes) = preferred {
+            request = request.with_preferred(nodes.clone());
+        }
+        if let Some(id) = *reservation {
+            request = request.with_reservation(id);
+        }
+        request
     }
 
     /// The request, and the name of each of its parts.

@@ -185,6 +185,12 @@ impl Future {
         Interval::new(first.max(window.start()), last.max(window.start()).saturating_add(TICK)).ok()
     }
 
+    /// The amounts that are free on `node` throughout `window`, if it is open.
+    #[inline]
+    pub(crate) fn amounts(&self, node: NodeId, window: Interval) -> Option<Resource> {
+        self.nodes.get(node)?.amounts(window)
+    }
+
     /// What is free on `node` throughout `window`, if it is open. Its cards are left out unless asked for.
     pub(crate) fn room(&self, node: NodeId, window: Interval, with_cards: bool) -> Option<Room> {
         self.nodes.get(node)?.room(window, with_cards)

@@ -23,6 +23,7 @@ struct Gap<'a> {
 }
 
 impl Gap<'_> {
+    #[inline]
     fn may_hold(&self, least: &Least) -> bool {
         least.size.fits_in(self.free)
             && (least.limit <= self.lasts || least.size.fits_in(&self.beside))
@@ -198,12 +199,11 @@ impl Backlog {
             return Some(Gap { free, lasts: Span::MAX, beside: Resource::ZERO });
         };
         let lasts = start.saturating_since(now);
-        let beside = match self.access(
-            node,
-            Interval::starting(now + lasts, Span::from_millis(1)).ok()?,
-            rank,
-            false,
-        ) {
+        let instant = Interval::starting(now + lasts, Span::from_millis(1)).ok()?;
+        if self.deferred.is_empty() {
+            return Some(Gap { free, lasts, beside: self.future.amounts(node, instant)? });
+        }
+        let beside = match self.access(node, instant, rank, false) {
             Access::Within(room) => room.amounts().clone(),
             Access::Full => free.clone(),
             Access::Denied => return None,
@@ -226,6 +226,7 @@ fn in_walk(range: (&Rank, Option<&Rank>)) -> impl Fn(&Rank) -> Ordering {
 }
 
 /// Whether `rank` lies before, in or after a range that leaves out its start and includes its end.
+#[inline]
 pub(super) fn compare_to_range(rank: &Rank, (after, last): (&Rank, Option<&Rank>)) -> Ordering {
     match last {
         _ if rank <= after => Ordering::Less,

@@ -1,6 +1,6 @@
 //! What is free on the nodes that waiting jobs could use, and how far it would go.
 
-use std::cmp::Reverse;
+use std::borrow::Cow;
 
 use hashbrown::HashMap;
 use opportunistic::Class;
@@ -33,7 +33,7 @@ struct Key {
     nodes: [Option<NodeSet>; 3],
     filter: DeviceFilter,
     /// Whether one container fits each class of hardware.
-    hardware: Vec<bool>,
+    hardware: SmallVec<[bool; 16]>,
 }
 
 /// The nodes and cards that some containers could use.
@@ -86,16 +86,26 @@ impl Lanes {
                 lane.refresh(cluster);
                 self.cost += lane.nodes.len();
             }
-            let count = |amounts| total.count_in(amounts).map_or(jobs, |count| count / tasks);
+            // Most looks are at one task, which needs no division.
+            let count = |amounts| match total.fits_in(amounts) {
+                fits if !fits || [tasks, jobs] == [1, 1] => fits.into(),
+                _ => total.count_in(amounts).map_or(jobs, |count| count / tasks),
+            };
             held = held.min(count(&lane.spare));
             held_if_repaired = held_if_repaired.min(count(&lane.repaired));
         }
         let held = held.min(held_if_repaired);
         for (lane, total) in needs {
-            let (lane, total) = (&mut self.by_number[*lane], total.saturating_mul(tasks));
-            lane.spare = lane.spare.saturating_sub(&total.saturating_mul(held));
-            lane.repaired = lane.repaired.saturating_sub(&total.saturating_mul(held_if_repaired));
-            short = short.or_else(|| lane.shortage(&total));
+            let lane = &mut self.by_number[*lane];
+            let total = if tasks == 1 { total } else { &total.saturating_mul(tasks) };
+            if held_if_repaired > 0 {
+                lane.spare = lane.spare.saturating_sub(&total.saturating_mul(held));
+                lane.repaired =
+                    lane.repaired.saturating_sub(&total.saturating_mul(held_if_repaired));
+            }
+            if held_if_repaired < jobs && short.is_none() {
+                short = lane.shortage(total);
+            }
         }
         if held > 0 {
             self.cost +=
@@ -107,7 +117,9 @@ impl Lanes {
             };
             blame(cause, held);
         }
-        blame(Cause::Outage, held_if_repaired - held);
+        if held_if_repaired > held {
+            blame(Cause::Outage, held_if_repaired - held);
+        }
         if let Some(cause) = short {
             blame(cause, jobs - held_if_repaired);
         }
@@ -132,7 +144,9 @@ impl Lanes {
             *self.by_nodes.entry((class, filter.clone(), ids.clone())).or_insert_with(|| {
                 self.by_number.push(Lane {
                     class,
-                    capacity: nodes.map(|node| offered(fleet.whole(node), filter)).sum(),
+                    capacity: nodes
+                        .map(|node| offered(fleet.whole(node), filter).into_owned())
+                        .sum(),
                     nodes: ids,
                     filter: filter.clone(),
                     look: 0,
@@ -152,7 +166,9 @@ impl Lane {
             cluster.within_reach(self.class).clone()
         } else {
             let rooms = nodes.clone().filter_map(|node| node.room_for(self.class));
-            rooms.map(|room| offered(room, &self.filter)).sum()
+            let mut spare = Resource::ZERO;
+            rooms.for_each(|room| spare += &*offered(room, &self.filter));
+            spare
         };
         self.repaired = self.spare.clone();
         if !cluster.fleet().withheld().is_zero() {
@@ -162,22 +178,28 @@ impl Lane {
 
     /// Of the types that are too short for `total`, that with the least share left; of equals, the last.
     fn shortage(&self, total: &Resource) -> Option<Cause> {
-        let short = total.used().filter(|&(kind, amount)| amount > self.repaired.get(kind));
         let share = |kind| {
             (u128::from(self.repaired.get(kind)) << 32) / u128::from(self.capacity.get(kind).max(1))
         };
-        short
-            .min_by_key(|&(kind, _)| (share(kind), Reverse(kind)))
-            .map(|(kind, _)| Cause::Short(kind))
+        let mut scarcest = None;
+        total.used().filter(|&(kind, amount)| amount > self.repaired.get(kind)).for_each(
+            |(kind, _)| {
+                if scarcest.is_none_or(|other| share(kind) <= share(other)) {
+                    scarcest = Some(kind);
+                }
+            },
+        );
+        scarcest.map(Cause::Short)
     }
 }
 
 /// The amounts of `room`, with only the cards that `filter` accepts.
-fn offered(room: &Room, filter: &DeviceFilter) -> Resource {
+#[inline]
+fn offered<'a>(room: &'a Room, filter: &DeviceFilter) -> Cow<'a, Resource> {
     if !filter.has_models() {
-        return room.amounts().clone();
+        return Cow::Borrowed(room.amounts());
     }
     let slots =
         (0..).take(room.devices().len()).map(|index| u64::from(room.offered(filter, index)));
-    room.amounts().clone().with(GPU, slots.sum())
+    Cow::Owned(room.amounts().clone().with(GPU, slots.sum()))
 }

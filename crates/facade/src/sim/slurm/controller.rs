@@ -251,7 +251,7 @@ impl Controller {
             job: request.job(),
             partition: 2 * class.partition + usize::from(request.reservation().is_some()),
         };
-        let eligible = job.submit_time().saturating_sub(job.waited_before);
+        let eligible = job.submit_time().saturating_sub(job.waited_before());
         let mut entry = Entry {
             request,
             class: number,

@@ -209,16 +209,13 @@ impl Export {
         let jobs = self.trace.jobs_in_no_reservation(machine);
         jobs.zip(self.trace.logged()).map(|(mut job, (logged, labels))| {
             job.is_in_place = self.period.is_some_and(|period| logged.submit < period.start());
-            job.waited_before = self.waited.get(&logged.line).copied().unwrap_or_default();
+            if let Some(&waited) = self.waited.get(&logged.line) {
+                job.details_mut().waited_before = waited;
+            }
             let mut occurrences = pinned.find(&labels.reservation, logged.submit);
             let Some((during, id)) = occurrences.next() else { return job };
-            job.later_reservations = Some(
-                occurrences
-                    .take(MOST_LATER_OCCURRENCES)
-                    .map(|(_, id)| id)
-                    .collect::<Vec<_>>()
-                    .into(),
-            );
+            job.details_mut().later_reservations =
+                Some(occurrences.take(MOST_LATER_OCCURRENCES).map(|(_, id)| id).collect());
             // Slurm lets a job start whatever time is left, and ends it with the reservation.
             let left = during.end().saturating_since(during.start().max(logged.submit));
             let limit = logged.limit.min(left.max(job.run_time()));

@@ -43,6 +43,16 @@ const LABELS: [usize; 3] = [11, 12, 15];
 const STATUS: usize = 10;
 const PARTIAL: [i64; 3] = [2000, 3000, 4000];
 
+/// A bit for each of all those positions.
+const READ: u32 = bits(&USED) | bits(&LABELS) | 1 << STATUS;
+
+const fn bits(positions: &[usize]) -> u32 {
+    match positions {
+        [] => 0,
+        [first, rest @ ..] => 1 << *first | bits(rest),
+    }
+}
+
 /// What the comments of a log say of its size.
 #[derive(Default)]
 struct Sizes {
@@ -191,8 +201,7 @@ fn usual_record(text: &[u8]) -> Option<Record> {
 
         let digits = word(at) ^ (EACH * u64::from(b'0'));
         let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
-        let (start, is_used) =
-            (at, USED.contains(&position) || LABELS.contains(&position) || position == STATUS);
+        let (start, is_used) = (at, READ >> position & 1 == 1);
         at += length;
         if length == 0 {
             return None;

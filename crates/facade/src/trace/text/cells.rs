@@ -10,6 +10,17 @@ pub(super) struct Unclosed;
 
 /// The cells of a row, without quotes or the spaces around them.
 pub(super) fn split(text: &str, separator: char) -> Result<Vec<Cow<'_, str>>, Unclosed> {
+    // Most rows have no quotes.
+    if let Ok(byte @ (b',' | b';' | b'|')) = u8::try_from(separator)
+        && !text.contains('"')
+    {
+        let (mut cells, mut start) = (Vec::with_capacity(16), 0);
+        for cell in text.as_bytes().split(|&other| other == byte) {
+            cells.push(text[start..start + cell.len()].trim().into());
+            start += cell.len() + 1;
+        }
+        return Ok(cells);
+    }
     let is_padding = |c: char| c.is_whitespace() && (c != separator || separator == ' ');
     let (mut cells, mut rest) = (Vec::new(), text.trim_end_matches(is_padding));
     loop {

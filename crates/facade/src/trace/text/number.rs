@@ -10,10 +10,21 @@ pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 /// No sum over a cluster may be larger.
 const MOST_AMOUNT: u64 = 1 << 62;
 
+/// The number, if the text is a few digits and no more, as nearly every one in a log is.
+#[inline]
+pub(crate) fn whole(text: &str) -> Option<u64> {
+    let digit =
+        |sum: u64, byte: u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    (1..=12).contains(&text.len()).then(|| text.bytes().try_fold(0, digit))?
+}
+
 /// Takes out digit grouping and turns a decimal comma into a point. Other text is left as it is.
 /// `point_may_group` is for files in which a point may set off thousands.
 pub(crate) fn normalize(text: &str, point_may_group: bool) -> Result<Cow<'_, str>, &'static str> {
     const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
+    if whole(text).is_some() {
+        return Ok(text.into());
+    }
     let is_mark = |c: char| c == ',' || c == '.' || SPACES.contains(&c);
     let (digits, suffix) =
         text.split_at(text.trim_end_matches(char::is_alphabetic).trim_end().len());
@@ -37,28 +48,34 @@ pub(crate) fn normalize(text: &str, point_may_group: bool) -> Result<Cow<'_, str
         1 => true,
         _ => first != last,
     };
-    let (whole, fraction) = groups.split_at(groups.len() - usize::from(has_fraction));
-    let is_regular = marks[..whole.len() - 1].iter().all(|&mark| mark == first);
+    let (units, fraction) = groups.split_at(groups.len() - usize::from(has_fraction));
+    let is_regular = marks[..units.len() - 1].iter().all(|&mark| mark == first);
     Ok(match fraction {
-        _ if whole.len() > 1 && !(is_regular && are_thousands(whole)) => text.into(),
-        [fraction] => format!("{}.{fraction}{suffix}", whole.concat()).into(),
-        _ => format!("{}{suffix}", whole.concat()).into(),
+        _ if units.len() > 1 && !(is_regular && are_thousands(units)) => text.into(),
+        [fraction] => format!("{}.{fraction}{suffix}", units.concat()).into(),
+        _ => format!("{}{suffix}", units.concat()).into(),
     })
 }
 
 /// So many of `unit`, rounded up. A number with no suffix counts `bare`.
 pub(crate) fn amount(text: &str, dialect: Dialect, bare: Unit, unit: Unit) -> Result<u64, String> {
-    let quantity = quantity(text, dialect)?;
-    let amount = quantity.with_default_unit(bare).rounded_amount(unit, Rounding::Up).ok();
+    let amount = match whole(text) {
+        Some(whole) => bare.convert(whole, unit, Rounding::Up),
+        None => quantity(text, dialect)?.with_default_unit(bare).rounded_amount(unit, Rounding::Up),
+    };
     amount
+        .ok()
         .filter(|&amount| amount <= MOST_AMOUNT)
         .ok_or_else(|| format!("is out of range; the most is {MOST_AMOUNT}{unit}"))
 }
 
 /// A whole number from 0 to `most`.
 pub(crate) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, String> {
-    let quantity = quantity(text, dialect)?;
-    match quantity.amount(Unit::One).map(u32::try_from) {
+    let count = match whole(text) {
+        Some(whole) => Ok(whole),
+        None => quantity(text, dialect)?.amount(Unit::One),
+    };
+    match count.map(u32::try_from) {
         Ok(Ok(count)) if count <= most => Ok(count),
         Err(QuantityError::TooFine { .. }) => Err("is not a whole number".to_owned()),
         _ => Err(format!("is past the limit of {most}")),
@@ -67,12 +84,16 @@ pub(crate) fn count(text: &str, dialect: Dialect, most: u32) -> Result<u32, Stri
 
 /// Whether it is digits, with perhaps a sign, a point and an exponent.
 pub(crate) fn is_decimal(text: &str) -> bool {
-    text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok()
+    whole(text).is_some()
+        || (text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok())
 }
 
 /// So many of `unit`, to the nearest millisecond, and within the horizon.
 pub(crate) fn span(decimal: &str, unit: Span) -> Result<Span, String> {
     const MICRO: u128 = 1_000_000;
+    if let Some(whole) = whole(decimal) {
+        return within_horizon(u128::from(whole) * u128::from(unit.as_millis()));
+    }
     let quantity = quantity(decimal, Dialect::Kubernetes)?;
     let micros = quantity.rounded_amount(Unit::Micro, Rounding::Up).unwrap_or(u64::MAX);
     within_horizon((u128::from(micros) * u128::from(unit.as_millis()) + MICRO / 2) / MICRO)

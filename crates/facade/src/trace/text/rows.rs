@@ -170,7 +170,10 @@ impl<'a> Cell<'a> {
 
     /// `words` have spaces between.
     pub(crate) fn is_any_of(self, words: &str) -> bool {
-        words.split(' ').any(|word| word.eq_ignore_ascii_case(self.text))
+        words
+            .as_bytes()
+            .split(|&byte| byte == b' ')
+            .any(|word| word.eq_ignore_ascii_case(self.text.as_bytes()))
     }
 
     /// Whether it is a list with commas that has `word`.
@@ -204,7 +207,8 @@ impl<'a> Cell<'a> {
     }
 
     pub(crate) fn is_unknown(self) -> bool {
-        self.is_any_of("unknown none n/a na null (null) nan -")
+        const WORDS: [&str; 8] = ["unknown", "none", "n/a", "na", "null", "(null)", "nan", "-"];
+        WORDS.iter().any(|word| word.eq_ignore_ascii_case(self.text))
     }
 
     pub(crate) fn has_unit(self) -> bool {

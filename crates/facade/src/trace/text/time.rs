@@ -50,6 +50,9 @@ impl TimeParser {
 
     /// The first date of a file with a day above 12 settles the order for all, unless that was given.
     pub(super) fn settle_order(&mut self, text: &str) {
+        if number::whole(text).is_some() {
+            return;
+        }
         let mut numbers = text.split(['/', '-', ' ', ',', 'T', 't']);
         if self.order.is_none()
             && let [Some(first), Some(second), Some(year)] = [(); 3].map(|()| numbers.next())
