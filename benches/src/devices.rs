@@ -1,22 +1,23 @@
 //! `AddressAllocator` against `DeviceWork.java`, and against the same done with a map or a list.
 
-use std::collections::HashMap;
-
 use addr_alloc::{AddressAllocator, Need, Strategy};
 use anyhow::{Context, Result};
+use hashbrown::HashMap;
 
-use crate::mix::Draws;
+use crate::mix::{Draws, mix};
 use crate::{Side, Suite, jvm};
 
 const COUNT: usize = 64;
 
 pub(crate) fn rows(suite: &mut Suite) {
     const SPARK: &str = "spark ResourceAllocator";
+    let by_uuid = || Ok([by_uuid()?, by_uuid_in_map()?]);
+    suite
+        .row("take and give back two by UUID, of 8", "rust hashbrown::HashMap", 0.5, by_uuid)
+        .headline();
     for (devices, size) in [(8, "8"), (1024, "1,024")] {
         let spark = move |operation| jvm::side(COUNT, &format!("devices:{operation}:{devices}"));
         let name = format!("take and give back two by name, of {size}");
-        let map = move || Ok([by_name(devices)?, by_name_in_map(devices)?]);
-        suite.row(&name, "rust HashMap", 1.0, map).headline_if(devices == 8);
         suite.row(&name, SPARK, 3.0, move || Ok([by_name(devices)?, spark("names")?]));
 
         let name = format!("pick, take and give back one, of {size}");
@@ -60,24 +61,40 @@ fn by_name(devices: usize) -> Result<Side> {
     })
 }
 
-/// Each name is looked up once a call, and a refusal is not undone.
-fn by_name_in_map(devices: usize) -> Result<Side> {
-    let names = names(devices);
-    let pairs = pairs(&names)?;
-    let mut free: HashMap<_, u64> = names.into_iter().map(|name| (name, 1)).collect();
-    Side::batch(COUNT, move |verify| {
-        let mut checksum = 0;
+/// Names that must be hashed, as numbers need not be.
+fn uuids() -> Vec<String> {
+    (0..8)
+        .map(|index| format!("GPU-{:016x}{:016x}", mix(index, u64::MAX), mix(8 + index, u64::MAX)))
+        .collect()
+}
+
+fn by_uuid() -> Result<Side> {
+    let (mut gpus, pairs) = (AddressAllocator::new("gpu", uuids(), 1)?, pairs(&uuids())?);
+    let take_and_give_back = move || {
+        pairs.iter().try_for_each(|pair| {
+            gpus.acquire(pair)?;
+            Ok(gpus.release(pair)?)
+        })
+    };
+    Ok(Side::short(take_and_give_back).per(COUNT))
+}
+
+/// It keeps no list of free devices, and would not undo a refusal.
+fn by_uuid_in_map() -> Result<Side> {
+    let pairs = pairs(&uuids())?;
+    let mut free: HashMap<_, u64> = uuids().into_iter().map(|name| (name, 1)).collect();
+    let take_and_give_back = move || {
         for pair in &pairs {
             for name in pair {
                 *free.get_mut(name).filter(|slots| **slots > 0).context("it is taken")? -= 1;
             }
-            checksum += if verify { number(pair.iter().min().map(String::as_str))? } else { 0 };
             for name in pair {
                 *free.get_mut(name).filter(|slots| **slots == 0).context("it is free")? += 1;
             }
         }
-        Ok(checksum)
-    })
+        Ok(())
+    };
+    Ok(Side::short(take_and_give_back).per(COUNT))
 }
 
 /// The first half is taken.

@@ -23,16 +23,20 @@ impl Side {
         Self { sample: Box::new(sample), operations: 1, checksum: None }
     }
 
-    /// A routine that is repeated for each sample. Finding how often also warms it up.
+    /// A routine that is repeated for each sample. It first runs for a while untimed, as the other side has had the caches.
     pub fn short<T>(mut routine: impl FnMut() -> Result<T> + 'static) -> Self {
         let mut repeats = 1_u64;
         Self::new(move || {
-            loop {
+            let mut time = |repeats| -> Result<Duration> {
                 let start = Instant::now();
                 for _ in 0..repeats {
                     black_box(&routine()?);
                 }
-                match start.elapsed() {
+                Ok(start.elapsed())
+            };
+            time(repeats / 2)?;
+            loop {
+                match time(repeats)? {
                     elapsed if elapsed < SAMPLE / 2 => repeats *= 2,
                     elapsed => return Ok(nanos(elapsed) / repeats as f64),
                 }

@@ -93,16 +93,16 @@ impl Suite {
 }
 
 impl Row {
-    /// Has a plain run measure it, if `is_headline`. It must be quick, and need only this repository.
+    /// Has a plain run measure it. It must be quick, and need only this repository.
+    pub fn headline(&mut self) {
+        self.listing = Listing::Headline;
+    }
+
+    /// Makes it a [headline](Self::headline), or leaves it as it is.
     pub fn headline_if(&mut self, is_headline: bool) {
         if is_headline {
             self.headline();
         }
-    }
-
-    /// See [`headline_if`](Self::headline_if).
-    pub fn headline(&mut self) {
-        self.listing = Listing::Headline;
     }
 
     /// Leaves it out of `--all`, as it takes many minutes.
@@ -132,7 +132,7 @@ fn median_pair(mut sides: [Side; 2], round: usize) -> Result<[f64; 2]> {
     sides[0].check_agrees(&sides[1])?;
     let (mut pairs, start) = (Vec::new(), Instant::now());
     while pairs.is_empty() || (pairs.len() < PAIRS && start.elapsed() < LONGEST_ROUND) {
-        // Each side goes first as often as the other, so that a drift in speed favours neither.
+        // The sides take turns to go first, so that a drift in speed favours neither.
         let (first, mut pair) = ((round + pairs.len()) % 2, [0.0; 2]);
         for side in [first, 1 - first] {
             pair[side] = sides[side].sample()?;

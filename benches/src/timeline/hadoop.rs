@@ -15,7 +15,11 @@ const SIZE: Resource = Resource::new(4096, 1);
 
 pub(super) fn rows(suite: &mut Suite) {
     let mut row = |name: &str, target, workload: &'static str, ours: fn() -> Result<Side>| {
-        let peer = "hadoop RLESparseResourceAllocation";
+        let peer = if name.starts_with("periodic") {
+            "hadoop PeriodicRLESparse…"
+        } else {
+            "hadoop RLESparse…"
+        };
         suite.row(name, peer, target, move || Ok([ours()?, jvm::side(COUNT, workload)?]));
     };
     row("timeline update, short, 10,000 steps", 1000.0, "timeline:update-short:10000", || {

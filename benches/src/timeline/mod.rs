@@ -14,8 +14,15 @@ use crate::{Side, Suite};
 const STEP: u64 = 1000;
 /// Enough that neither the branch predictor nor, on large timelines, the cache can learn them.
 const INTERVALS: usize = 1 << 16;
-const SIZES: [(u64, &str); 5] =
-    [(10, "10"), (100, "100"), (1000, "1,000"), (10_000, "10,000"), (1_000_000, "1,000,000")];
+/// At 200 a `Timeline` has just become a tree, which is where it gains least.
+const SIZES: [(u64, &str); 6] = [
+    (10, "10"),
+    (100, "100"),
+    (200, "200"),
+    (1000, "1,000"),
+    (10_000, "10,000"),
+    (1_000_000, "1,000,000"),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {

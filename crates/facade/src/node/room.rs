@@ -33,6 +33,7 @@ impl Room {
     /// For a room with no devices.
     #[inline]
     pub(super) fn set_amounts(&mut self, amounts: Resource) {
+        debug_assert!(self.devices.is_empty(), "their slots are part of the amounts");
         self.amounts = amounts;
     }
 

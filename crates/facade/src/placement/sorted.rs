@@ -25,6 +25,16 @@ pub(super) enum Order {
     BestFit,
 }
 
+impl Order {
+    /// The score of a node that is left with `free`.
+    fn level(self, free: &Resource, largest: &Resource) -> i64 {
+        match self {
+            Self::FirstFit => 0,
+            Self::BestFit => BestFit::level(free, largest),
+        }
+    }
+}
+
 /// Nodes of one state have one score.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct State {
@@ -154,7 +164,7 @@ impl Sorted {
         let state = match order {
             Order::FirstFit => State::default(),
             Order::BestFit => {
-                State { level: BestFit::level(free, largest), cpu: free.cpu(), gpu: free.get(GPU) }
+                State { level: order.level(free, largest), cpu: free.cpu(), gpu: free.get(GPU) }
             }
         };
         self.tree.insert((state, node.id()), Most::of(room, filter, members.fleet));
@@ -195,12 +205,7 @@ impl BestFirst<'_> {
             let &(state, id) = self.sorted.tree.find(range, may_hold)?;
             if let Some(room) = fleet.get(id)?.free().filter(|room| room.holds(part)) {
                 // Neither scorer looks at devices, so none are chosen for a node that may be passed over.
-                let score = match self.order {
-                    Order::FirstFit => 0,
-                    Order::BestFit => {
-                        BestFit::level(&(room.amounts() - part.size()), fleet.largest())
-                    }
-                };
+                let score = self.order.level(&(room.amounts() - part.size()), fleet.largest());
                 self.heads.push(Reverse((score, id, state)));
                 return Some(state);
             }

@@ -28,7 +28,7 @@ pub struct Job {
     /// What Slurm charged it for each second.
     pub(crate) billing: Option<u32>,
     pub(crate) is_in_place: bool,
-    /// `None` if there are none.
+    /// `None` until one is set.
     pub(crate) details: Option<Arc<Details>>,
 }
 

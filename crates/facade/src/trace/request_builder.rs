@@ -17,9 +17,16 @@ use crate::sim::{Details, Job};
 /// Real logs have a few thousand shapes of job. One with more starts over.
 const MOST_SHAPES: usize = 1 << 14;
 
-/// All of a logged job that its request's parts and nodes follow from: its memory, CPU, cards, slots, nodes and
-/// `constraints_id`.
-type Shape = (u64, u64, u32, u16, u32, u32);
+/// All of a logged job that its request's parts and nodes follow from.
+#[derive(PartialEq, Eq, Hash)]
+struct LoggedShape {
+    memory: u64,
+    cpu: u64,
+    cards: u32,
+    slots: u16,
+    nodes: u32,
+    constraints_id: u32,
+}
 
 pub(super) struct RequestBuilder {
     /// Indexed by a job's `constraints_id`.
@@ -27,7 +34,7 @@ pub(super) struct RequestBuilder {
     /// Indexed by its `labels_id`. Each builder has its own copies, so that threads do not share their counts.
     labels: Vec<SharedLabels>,
     /// Jobs of one shape share their parts.
-    by_shape: HashMap<Shape, Request>,
+    by_shape: HashMap<LoggedShape, Request>,
     is_one_node: bool,
     has_memory: bool,
     /// The CPU of the pieces that jobs are split into, if they are.
@@ -159,21 +166,13 @@ impl RequestBuilder {
 
     /// For a job with no further components. Its id may be another's.
     fn shaped_request(&mut self, logged: &LoggedJob) -> Request {
-        let shape = (
-            logged.memory,
-            logged.cpu,
-            logged.cards,
-            logged.slots,
-            logged.nodes,
-            logged.constraints_id,
-        );
+        let &LoggedJob { memory, cpu, cards, slots, nodes, constraints_id, .. } = logged;
+        let shape = LoggedShape { memory, cpu, cards, slots, nodes, constraints_id };
         if let Some(request) = self.by_shape.get(&shape) {
             return request.clone();
         }
         let mut request = self.constrained(self.sized_request(logged, None), logged);
-        if let Some(nodes) =
-            self.hardware(logged).eligible.as_ref().filter(|_| logged.constraints_id != 0)
-        {
+        if let Some(nodes) = &self.hardware(logged).eligible {
             request = request.with_eligible(nodes.clone());
         }
         if self.by_shape.len() == MOST_SHAPES {

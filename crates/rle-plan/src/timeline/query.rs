@@ -1,6 +1,6 @@
 //! Reading the tree.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::{mem, slice};
 
@@ -292,7 +292,10 @@ fn pick<const HIGH: bool, R: Row>(a: &R, b: &R) -> R {
 fn extreme_of_leaf<const HIGH: bool, R: Row>(steps: &[Step<R>], from: i64, to: i64) -> R {
     let steps = &steps[Step::find_from_first(steps, from)..];
     let later = steps[1..].iter().take_while(|step| step.start < to);
-    later.fold(steps[0].amounts.clone(), |best, step| pick::<HIGH, R>(&best, &step.amounts))
+    let best =
+        later.fold(steps[0].amounts.clone(), |best, step| pick::<HIGH, R>(&best, &step.amounts));
+    // Keeps the loop out of SSE2's registers, which have no 64-bit comparison and take twice as long.
+    best.zip(&R::ZERO, |amount, _| black_box(amount))
 }
 
 fn extreme_of_branch<const HIGH: bool, R: Row>(

@@ -83,6 +83,7 @@ pub(super) trait Entry: Sized {
 /// Counting, unlike bisecting, lets all the loads of a pass wait for memory together. A fixed number needs no loop.
 #[inline]
 fn find_among<const N: usize, T: Entry>(entries: &[T], time: i64) -> usize {
+    debug_assert!(entries.len() <= 2 * N, "the two windows leave a gap");
     let has_begun = |entry: &T| usize::from(entry.start() <= time);
     let quarter = |from: usize, width: usize| {
         let window = &entries[from..][..width];

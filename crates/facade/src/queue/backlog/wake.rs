@@ -200,6 +200,7 @@ impl Backlog {
         };
         let lasts = start.saturating_since(now);
         let instant = Interval::starting(now + lasts, Span::from_millis(1)).ok()?;
+        // A booking holds that instant, so unless some are deferred the future says all.
         if self.deferred.is_empty() {
             return Some(Gap { free, lasts, beside: self.future.amounts(node, instant)? });
         }

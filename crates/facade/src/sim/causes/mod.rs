@@ -13,9 +13,12 @@ use crate::request::{JobId, Request};
 /// Of more waiting jobs, a look takes an even sample.
 const MOST_JOBS: usize = 64;
 
-/// What looks may cost for each event, in nodes looked at. Short runs get more, so that theirs are exact.
-const ALLOWANCE: f64 = 4.0;
-const EARLY_ALLOWANCE: f64 = 5000.0;
+/// What looks may cost for each event, in nodes looked at. The first events get more, so that a short run is exact.
+const ALLOWANCE: f64 = 1.0;
+const EARLY_ALLOWANCE: f64 = 500.0;
+
+/// After so many events, half of the early allowance is left.
+const EARLY_EVENTS: f64 = 1000.0;
 
 /// What a job costs a look, beside its nodes.
 const JOB_COST: usize = 8;
@@ -233,7 +236,8 @@ impl Sampler {
 
     fn looked(&mut self, cost: usize) {
         self.looks += 1;
-        let events = cost as f64 / (ALLOWANCE + EARLY_ALLOWANCE / self.events.sqrt());
+        let events =
+            cost as f64 / (ALLOWANCE + EARLY_ALLOWANCE / (1.0 + self.events / EARLY_EVENTS));
         self.step = if events > 1.0 { events * self.total / self.events } else { 0.0 };
     }
 }

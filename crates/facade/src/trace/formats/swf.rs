@@ -43,16 +43,6 @@ const LABELS: [usize; 3] = [11, 12, 15];
 const STATUS: usize = 10;
 const PARTIAL: [i64; 3] = [2000, 3000, 4000];
 
-/// A bit for each of all those positions.
-const READ: u32 = bits(&USED) | bits(&LABELS) | 1 << STATUS;
-
-const fn bits(positions: &[usize]) -> u32 {
-    match positions {
-        [] => 0,
-        [first, rest @ ..] => 1 << *first | bits(rest),
-    }
-}
-
 /// What the comments of a log say of its size.
 #[derive(Default)]
 struct Sizes {
@@ -170,66 +160,45 @@ fn read_comment(comment: &str, trace: &mut Trace, sizes: &mut Sizes) -> Result<(
 }
 
 /// Reads a record as the archive writes it: whole numbers in range wherever they matter, with spaces
-/// between. Most of the time spent on a log is spent here, so it takes eight bytes at a step, and the
-/// length of a field costs no branch.
-fn usual_record(text: &[u8]) -> Option<Record> {
-    const LONGEST: usize = u8::MAX as usize;
-    const MOST_DIGITS: usize = 10;
-    const EACH: u64 = u64::from_le_bytes([1; 8]);
+/// between. Most of the time spent on a log is spent here.
+fn usual_record(mut text: &[u8]) -> Option<Record> {
+    const MOST: i64 = 9_999_999_999;
 
-    // The zeros after the text end every run of spaces or digits.
-    let mut padded = [0; LONGEST + 9];
-    for (to, &byte) in padded[..LONGEST].get_mut(..text.len())?.iter_mut().zip(text) {
-        *to = if byte == b'\t' { b' ' } else { byte };
-    }
-    let byte = |at: usize| padded[at & LONGEST];
-    let word = |at: usize| {
-        padded[at & LONGEST..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
-    };
-    let run_of_digits =
-        |at: usize| padded[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let zero_bytes = |word: u64| word.trailing_zeros() as usize / 8;
-
-    let (mut record, mut at) = ([0; FIELDS.len()], 0);
+    let mut record = [0; FIELDS.len()];
     for (position, field) in record.iter_mut().enumerate() {
-        while word(at) == EACH * u64::from(b' ') {
-            at += 8;
+        let mut unit = 1000;
+        if let [b'-', rest @ ..] = text {
+            (unit, text) = (-1000, rest);
         }
-        at += zero_bytes(word(at) ^ (EACH * u64::from(b' ')));
-        let is_negative = byte(at) == b'-';
-        at += usize::from(is_negative);
-
-        let digits = word(at) ^ (EACH * u64::from(b'0'));
-        let length = zero_bytes((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80));
-        let (start, is_used) = (at, READ >> position & 1 == 1);
-        at += length;
-        if length == 0 {
-            return None;
-        }
-        if byte(at) != b' ' {
-            at += run_of_digits(at);
-            if byte(at) == b'.' && !is_used {
-                at += 1 + run_of_digits(at + 1);
-            }
-            if (byte(at) != b' ' && at != text.len()) || (is_used && at - start > MOST_DIGITS) {
+        let [digit @ b'0'..=b'9', rest @ ..] = text else { return None };
+        let mut value = i64::from(digit - b'0');
+        text = rest;
+        while let [digit @ b'0'..=b'9', rest @ ..] = text {
+            (value, text) = (value * 10 + i64::from(digit - b'0'), rest);
+            if value > MOST {
                 return None;
             }
         }
-        if is_used {
-            let more = padded[start + length..at].iter().map(|digit| u64::from(digit - b'0'));
-            let value =
-                more.fold(decimal(digits << (64 - 8 * length)), |value, digit| value * 10 + digit);
-            *field = value.cast_signed() * if is_negative { -1000 } else { 1000 };
+        *field = value * unit;
+        match text {
+            [b' ' | b'\t', rest @ ..] => text = rest,
+            [] => {}
+            [b'.', fraction @ ..] if !is_read(position) => {
+                text =
+                    &fraction[fraction.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+                text.first().is_none_or(u8::is_ascii_whitespace).then_some(())?;
+            }
+            _ => return None,
+        }
+        while let [b' ' | b'\t', rest @ ..] = text {
+            text = rest;
         }
     }
-    text[at..].trim_ascii_start().is_empty().then_some(record)
+    text.is_empty().then_some(record)
 }
 
-/// The number whose eight digits are the bytes of `digits`, from the lowest.
-fn decimal(digits: u64) -> u64 {
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
+fn is_read(position: usize) -> bool {
+    USED.contains(&position) || LABELS.contains(&position) || position == STATUS
 }
 
 /// Also reads decimals and other separators, and says what is wrong. Returns whether there are more fields.
@@ -260,7 +229,7 @@ fn any_record(line: TextLine<'_>, may_be_wide: bool) -> Result<(Record, bool), B
         if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
             record[position] = thousandths(text)
                 .map_err(|complaint| error(position, &format!("{} {complaint}", quote(text))))?;
-        } else if LABELS.contains(&position) || position == STATUS {
+        } else if is_read(position) {
             record[position] = thousandths(text).unwrap_or(-1);
         }
     }

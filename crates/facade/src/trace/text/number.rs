@@ -10,7 +10,8 @@ pub const HORIZON: Span = Span::from_millis(10_000_000_000_000);
 /// No sum over a cluster may be larger.
 const MOST_AMOUNT: u64 = 1 << 62;
 
-/// The number, if the text is a few digits and no more, as nearly every one in a log is.
+/// The number, if the text is only digits, as nearly every one in a log is. Twelve at most, so that a million
+/// times as much still fits.
 #[inline]
 pub(crate) fn whole(text: &str) -> Option<u64> {
     let digit =

@@ -41,16 +41,20 @@ public class Measure {
     }
   }
 
-  /** Runs until the JIT compiler is all but idle for a second. A heartbeat speeds up sevenfold after its first two. */
+  /**
+   * Runs until a second in which the JIT compiler is all but idle and the batch gets no faster. A
+   * heartbeat needs about six.
+   */
   private static void warmUp() throws Exception {
     CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+    double best = Double.POSITIVE_INFINITY;
     for (int second = 0; second < LONGEST_WARM_UP_S; second++) {
       long before = compiler.getTotalCompilationTime();
-      sample(500);
-      sample(500);
-      if (compiler.getTotalCompilationTime() - before < IDLE_COMPILER_MS) {
+      double nanos = Math.min(sample(500), sample(500));
+      if (compiler.getTotalCompilationTime() - before < IDLE_COMPILER_MS && nanos > 0.9 * best) {
         return;
       }
+      best = Math.min(best, nanos);
     }
   }
 
