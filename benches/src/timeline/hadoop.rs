@@ -16,9 +16,9 @@ const SIZE: Resource = Resource::new(4096, 1);
 pub(super) fn rows(suite: &mut Suite) {
     let mut row = |name: &str, target, workload: &'static str, ours: fn() -> Result<Side>| {
         let peer = if name.starts_with("periodic") {
-            "hadoop PeriodicRLESparse…"
+            "hadoop periodic RLE allocation"
         } else {
-            "hadoop RLESparse…"
+            "hadoop RLE allocation"
         };
         suite.row(name, peer, target, move || Ok([ours()?, jvm::side(COUNT, workload)?]));
     };

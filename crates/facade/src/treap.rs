@@ -21,24 +21,36 @@ pub(crate) trait Summary: Clone + PartialEq {
 /// A search tree by key and a heap by a random weight. Each entry sums up those below it.
 #[derive(Debug, Clone)]
 pub(crate) struct Treap<K, S> {
-    entries: Vec<Entry<K, S>>,
+    entries: Vec<Entry<K>>,
+    /// By entry. They lie apart, since the way down to a key reads none of them.
+    summaries: Vec<Summaries<S>>,
     vacant: Vec<usize>,
     root: usize,
     seed: u64,
 }
 
 #[derive(Debug, Clone)]
-struct Entry<K, S> {
+struct Entry<K> {
     key: K,
-    own: S,
-    below: S,
     children: [usize; 2],
     weight: u64,
 }
 
+#[derive(Debug, Clone)]
+struct Summaries<S> {
+    own: S,
+    below: S,
+}
+
 impl<K, S> Default for Treap<K, S> {
     fn default() -> Self {
-        Self { entries: Vec::new(), vacant: Vec::new(), root: NONE, seed: 0x9e37_79b9_7f4a_7c15 }
+        Self {
+            entries: Vec::new(),
+            summaries: Vec::new(),
+            vacant: Vec::new(),
+            root: NONE,
+            seed: 0x9e37_79b9_7f4a_7c15,
+        }
     }
 }
 
@@ -53,7 +65,7 @@ impl<K: Ord, S: Summary> Treap<K, S> {
 
     /// The summary of all keys.
     pub(crate) fn summary(&self) -> Option<&S> {
-        self.entries.get(self.root).map(|root| &root.below)
+        self.summaries.get(self.root).map(|root| &root.below)
     }
 
     /// `key` must be new.
@@ -70,19 +82,23 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         }
         // Near the root a summary seldom changes.
         for &above in path.iter().rev() {
-            match &mut self.entries[above].below {
+            match &mut self.summaries[above].below {
                 below if below.covers(&summary) => break,
                 below => below.absorb(&summary),
             }
         }
         let children = self.split(at, &key);
         let below = self.sum_up(&summary, children);
-        let entry = Entry { key, own: summary, below, children, weight: self.seed };
-        let new = self.vacant.pop().unwrap_or(self.entries.len());
-        match self.entries.get_mut(new) {
-            Some(old) => *old = entry,
-            None => self.entries.push(entry),
-        }
+        let (entry, summaries) =
+            (Entry { key, children, weight: self.seed }, Summaries { own: summary, below });
+        let new = if let Some(vacant) = self.vacant.pop() {
+            (self.entries[vacant], self.summaries[vacant]) = (entry, summaries);
+            vacant
+        } else {
+            self.entries.push(entry);
+            self.summaries.push(summaries);
+            self.entries.len() - 1
+        };
         *self.link(&path, side) = new;
     }
 
@@ -101,12 +117,11 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         self.vacant.push(at);
         *self.link(&path, side) = self.join(children);
         for &above in path.iter().rev() {
-            let entry = &self.entries[above];
-            let below = self.sum_up(&entry.own, entry.children);
-            if below == entry.below {
+            let below = self.sum_up(&self.summaries[above].own, self.entries[above].children);
+            if below == self.summaries[above].below {
                 break;
             }
-            self.entries[above].below = below;
+            self.summaries[above].below = below;
         }
     }
 
@@ -127,14 +142,15 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         enough: &mut impl FnMut(&S) -> bool,
     ) -> Option<&K> {
         loop {
-            let entry = self.entries.get(at).filter(|entry| enough(&entry.below))?;
+            let summaries = self.summaries.get(at).filter(|summaries| enough(&summaries.below))?;
+            let entry = &self.entries[at];
             let [left, right] = entry.children;
             at = match range(&entry.key) {
                 Ordering::Less => right,
                 Ordering::Greater => left,
                 Ordering::Equal => match self.find_below(left, range, enough) {
                     Some(found) => return Some(found),
-                    None if enough(&entry.own) => return Some(&entry.key),
+                    None if enough(&summaries.own) => return Some(&entry.key),
                     None => right,
                 },
             };
@@ -173,15 +189,15 @@ impl<K: Ord, S: Summary> Treap<K, S> {
     /// Sets a child of `parent` and sums it up again. Returns `parent`.
     fn adopt(&mut self, parent: usize, side: usize, child: usize) -> usize {
         self.entries[parent].children[side] = child;
-        let entry = &self.entries[parent];
-        self.entries[parent].below = self.sum_up(&entry.own, entry.children);
+        self.summaries[parent].below =
+            self.sum_up(&self.summaries[parent].own, self.entries[parent].children);
         parent
     }
 
     #[inline]
     fn sum_up(&self, own: &S, children: [usize; 2]) -> S {
         let mut below = own.clone();
-        for child in children.iter().filter_map(|&at| self.entries.get(at)) {
+        for child in children.iter().filter_map(|&at| self.summaries.get(at)) {
             below.absorb(&child.below);
         }
         below

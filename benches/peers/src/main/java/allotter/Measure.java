@@ -43,19 +43,27 @@ public class Measure {
 
   /**
    * Runs until a second in which the JIT compiler is all but idle and the batch gets no faster. A
-   * heartbeat needs about six.
+   * heartbeat needs about six. The compiler reports only what it has finished, so the process's CPU
+   * time must also show that no second thread is busy.
    */
   private static void warmUp() throws Exception {
     CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
     double best = Double.POSITIVE_INFINITY;
     for (int second = 0; second < LONGEST_WARM_UP_S; second++) {
-      long before = compiler.getTotalCompilationTime();
+      long compiled = compiler.getTotalCompilationTime();
+      long overtime = cpuOverClockMs();
       double nanos = Math.min(sample(500), sample(500));
-      if (compiler.getTotalCompilationTime() - before < IDLE_COMPILER_MS && nanos > 0.9 * best) {
+      long busy = Math.max(compiler.getTotalCompilationTime() - compiled, cpuOverClockMs() - overtime);
+      if (busy < IDLE_COMPILER_MS && nanos > 0.9 * best) {
         return;
       }
       best = Math.min(best, nanos);
     }
+  }
+
+  private static long cpuOverClockMs() {
+    long cpu = ProcessHandle.current().info().totalCpuDuration().orElseThrow().toMillis();
+    return cpu - TimeUnit.NANOSECONDS.toMillis(System.nanoTime());
   }
 
   /** Repeats the batch for so long, and returns the nanoseconds for one. */
