@@ -1,5 +1,7 @@
 //! Saving and restoring a cluster, against only parsing its JSON.
 
+use std::mem::ManuallyDrop;
+
 use allotter::{Cluster, GPU, JobId, NodeSpec, Placement, Request, Resource, Span};
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -17,11 +19,14 @@ pub(crate) fn rows(suite: &mut Suite) {
 fn sides() -> Result<[Side; 2]> {
     let cluster = full_cluster()?;
     let text = serde_json::to_string(&cluster)?;
-    ensure!(serde_json::from_str::<Cluster>(&text)? == cluster, "the cluster came back changed");
-    Ok([
-        Side::long(move || Ok(serde_json::from_str::<Cluster>(&serde_json::to_string(&cluster)?)?)),
-        Side::long(move || Ok(serde_json::from_str::<Value>(&text)?)),
-    ])
+    // Nothing large is freed, as the allocator would tidy up after one side in the other's time.
+    let restored = ManuallyDrop::new(serde_json::from_str::<Cluster>(&text)?);
+    ensure!(*restored == cluster, "the cluster came back changed");
+    let ours = move || {
+        Ok(ManuallyDrop::new(serde_json::from_str::<Cluster>(&serde_json::to_string(&cluster)?)?))
+    };
+    let theirs = move || Ok(ManuallyDrop::new(serde_json::from_str::<Value>(&text)?));
+    Ok([Side::long(ours), Side::long(theirs)])
 }
 
 /// Most jobs have a share of a card, and they belong to a hundred tenants.

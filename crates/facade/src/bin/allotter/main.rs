@@ -22,7 +22,7 @@ Examples:
   allotter replay                                   a generated cluster, under every queue policy
   allotter replay sacct.txt --nodes sinfo.txt       your own log on your own nodes
   allotter pack pods.csv --nodes nodes.csv          how much of a GPU cluster can be used
-  allotter plan reservations.toml                   which bookings fit, and when
+  allotter plan reservations.toml                   which reservations fit, and when
 
 Exit status: 0 done, 1 bad input or failure, 2 bad usage.";
 

@@ -63,7 +63,7 @@ pub(crate) struct Args {
     #[arg(long, ignore_case = true, default_value = "best-fit")]
     placement: PlacementName,
 
-    /// Keep the bookings in this file, as `allotter plan` reads it. It is read again when it changes.
+    /// Keep the reservations in this file, as `allotter plan` reads it. It is read again when it changes.
     #[arg(long, value_name = "FILE.toml")]
     reservations: Option<PathBuf>,
 

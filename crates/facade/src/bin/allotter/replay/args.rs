@@ -52,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(super) placement: Vec<PlacementName>,
 
-    /// Hold the bookings in this file, as `allotter plan` reads it, while the workload plays.
+    /// Hold the reservations in this file, as `allotter plan` reads it, while the workload plays.
     #[arg(long, value_name = "FILE.toml")]
     pub(super) reservations: Option<PathBuf>,
 
@@ -64,7 +64,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME")]
     pub(super) trace_start: Option<String>,
 
-    /// The zone of dates with no offset, such as Europe/Helsinki [default: the bookings', or UTC].
+    /// The zone of dates with no offset, such as Europe/Helsinki [default: the reservations file's, or UTC].
     #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
     pub(super) time_zone: Option<Zone>,
 
