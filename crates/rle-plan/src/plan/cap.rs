@@ -8,14 +8,14 @@ use std::{fmt, iter};
 use resource_types::{Interval, Kind, Span, Time};
 
 use super::Plan;
-use super::cap_bound::CapBound;
+use super::cap_bound::{CapBound, Doubt};
 use super::obstacle::Obstacle;
 use super::pulse::Pulse;
 use crate::Reservation;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
-use crate::wide::{FAR, millis};
+use crate::wide::{FAR, millis, nearest_time};
 
 /// A limit on how much of one type an owner's reservations may hold together.
 ///
@@ -163,6 +163,10 @@ pub(super) struct Usage<'a> {
     booked: Vec<Pulse>,
     added: Vec<Pulse>,
     since: i128,
+    /// Windows that reach past this do not count.
+    until: i128,
+    /// Spares the sweeps that could find nothing.
+    doubt: Option<Doubt<'a>>,
     window: i128,
     cycle: i128,
 }
@@ -198,7 +202,18 @@ impl<'a> Usage<'a> {
         let booked = booked.into_iter().filter_map(&mut pulse).collect();
         let added = added.into_iter().filter_map(&mut pulse).collect();
         let (window, cycle) = (cap.window.max(TICK).as_millis().into(), cycle.as_millis().into());
-        Self { owner, cap, booked, added, since: millis(since), window, cycle }
+        let (since, until) = (millis(since), i128::MAX);
+        Self { owner, cap, booked, added, since, until, doubt: None, window, cycle }
+    }
+
+    /// For when the booked runs are only those that begin before `end`.
+    pub(super) fn until(self, end: Time) -> Self {
+        if end == Time::MAX { self } else { Self { until: millis(end), ..self } }
+    }
+
+    /// `doubt` must bound the booked runs and the added ones.
+    pub(super) fn bounded_by(self, doubt: Option<Doubt<'a>>) -> Self {
+        Self { doubt, ..self }
     }
 
     pub(super) fn check(&self) -> Result<(), CapError> {
@@ -260,7 +275,7 @@ impl<'a> Usage<'a> {
         }
         events.sort_unstable();
         let end = self.added.iter().map(|pulse| pulse.end).max()?;
-        let end = end.min(events[events.len() - 1].0 + self.cycle);
+        let end = end.min(events[events.len() - 1].0 + self.cycle).min(self.until - window + 1);
 
         let (mut found, mut enough) = (None, None);
         let mut area: i128 = singles.iter().map(|pulse| pulse.area(from, from + window)).sum();
@@ -301,6 +316,10 @@ impl<'a> Usage<'a> {
     /// Adds to `found` the excesses at each mark, and at each corner from the first mark until `end`.
     fn sweep(&self, series: &[&Pulse], marks: &[Mark], end: i128, found: &mut Option<[Excess; 2]>) {
         let Some(&Mark { mut start, mut area, .. }) = marks.first() else { return };
+        let starts = Interval::new(nearest_time(start), nearest_time(end)).ok();
+        if self.doubt.as_ref().zip(starts).is_some_and(|(doubt, starts)| doubt.clears(starts)) {
+            return;
+        }
         let earlier_slopes = iter::once(0).chain(marks.iter().map(|mark| mark.slope));
         let changes = marks.iter().zip(earlier_slopes);
         let mut corners: Vec<_> =

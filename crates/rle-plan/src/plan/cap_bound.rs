@@ -36,6 +36,13 @@ pub(super) struct CapBound {
     sparse: BTreeMap<Span, PeriodicTimeline>,
 }
 
+/// The bounds on what an owner holds and on a new reservation, which together pass the cap somewhere.
+#[derive(Clone)]
+pub(super) struct Doubt<'a> {
+    held: &'a CapBound,
+    added: CapBound,
+}
+
 /// Some parts of the cap, in the windows that start in an interval.
 struct Share {
     starts: Interval,
@@ -76,18 +83,13 @@ impl CapBound {
         self.sparse.retain(|_, sparse| !sparse.is_empty());
     }
 
-    /// Whether the cap is certain to hold with `reservation` added. If not, it still may.
-    pub(super) fn surely_allows(&self, reservation: &Reservation) -> bool {
+    /// The bound with `reservation` added, unless that shows the cap to hold.
+    pub(super) fn doubt(&self, reservation: &Reservation) -> Option<Doubt<'_>> {
         let mut added = Self { dense: Timeline::new(), sparse: BTreeMap::new(), ..*self };
         added.insert(reservation);
         let reach = reservation.start().saturating_sub(self.window);
         let reach = Interval::new(reach, reservation.end()).unwrap_or(Interval::ALL);
-        let sparse = self.sparse.values().chain(added.sparse.values());
-        let sparse: u64 = sparse.map(|sparse| sparse.max_in(reach).get(COLUMN)).sum();
-        let fits = |(starts, own): (Interval, Resource)| {
-            sparse + own.get(COLUMN) + self.dense.max_in(starts).get(COLUMN) <= self.limit
-        };
-        fits((reach, added.dense.max_in(reach))) || added.dense.steps(reach).all(fits)
+        Some(Doubt { held: self, added }).filter(|doubt| !doubt.clears(reach))
     }
 
     fn shares(&self, reservation: &Reservation) -> Vec<Share> {
@@ -139,5 +141,18 @@ impl CapBound {
     fn parts(&self, run: &Run, millis: u128) -> Resource {
         let parts = (u128::from(run.size.get(self.kind)) * millis).div_ceil(self.unit);
         Resource::ZERO.with(COLUMN, u64::try_from(parts).unwrap_or(u64::MAX).min(self.limit + 1))
+    }
+}
+
+impl Doubt<'_> {
+    /// Whether the cap is certain to hold in the windows with these starts. If not, it still may.
+    pub(super) fn clears(&self, starts: Interval) -> bool {
+        let Self { held, added } = self;
+        let sparse = held.sparse.values().chain(added.sparse.values());
+        let sparse: u64 = sparse.map(|sparse| sparse.max_in(starts).get(COLUMN)).sum();
+        let fits = |(starts, own): (Interval, Resource)| {
+            sparse + own.get(COLUMN) + held.dense.max_in(starts).get(COLUMN) <= held.limit
+        };
+        fits((starts, added.dense.max_in(starts))) || added.dense.steps(starts).all(fits)
     }
 }

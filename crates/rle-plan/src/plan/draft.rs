@@ -158,26 +158,30 @@ impl<'a> Draft<'a> {
             return lack_of_room;
         }
         let moved = reservation.starting_at(start).ok()?;
-        let over_cap =
-            |part: &Reservation| self.usages(part).find_map(|usage| usage.obstacle(toward));
-        // Of many runs the first two, which span a clock change, mostly fail already and cost far less.
-        let head = moved.series().get(2).and_then(|third| moved.clone().until(third.start()).ok());
-        head.and_then(|head| over_cap(&head)).or_else(|| over_cap(&moved))
+        self.usages(&moved).find_map(|usage| usage.obstacle(toward))
     }
 
-    /// For each cap that `reservation` might break, what counts against it.
+    /// For each cap that `reservation` might break, what counts against it. Of many runs the first two, which span
+    /// a clock change, mostly fail already and cost far less, so they come first on their own.
     fn usages<'r>(&'r self, reservation: &'r Reservation) -> impl Iterator<Item = Usage<'r>> {
         let caps = self.plan.caps_of(reservation).iter().enumerate();
-        caps.filter_map(move |(index, &cap)| {
+        let doubtful = caps.filter_map(move |(index, &cap)| {
             let owner = reservation.owner()?;
-            if self.tentative.is_empty()
-                && self.plan.cap_bounds[owner][index].surely_allows(reservation)
-            {
-                return None;
+            // The bound knows nothing of tentative runs.
+            if !self.tentative.is_empty() {
+                return Some((owner, cap, None));
             }
-            let near = cap.reach(reservation);
-            let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
-            Some(Usage::new(owner, cap, self.ledger.since, booked, reservation.runs()))
+            Some((owner, cap, Some(self.plan.cap_bounds[owner][index].doubt(reservation)?)))
+        });
+        doubtful.flat_map(move |(owner, cap, doubt)| {
+            let (reach, third) = (cap.reach(reservation), reservation.series().get(2));
+            let head = third.and_then(|third| Interval::new(reach.start(), third.start()).ok());
+            [head, Some(reach)].into_iter().flatten().map(move |near| {
+                let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
+                Usage::new(owner, cap, self.ledger.since, booked, reservation.runs())
+                    .until(near.end())
+                    .bounded_by(doubt.clone())
+            })
         })
     }
 }

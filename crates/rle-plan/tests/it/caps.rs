@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use rle_plan::{Cap, Kind, Plan, Reservation, Span};
+use rle_plan::{Cap, CapError, Kind, Plan, Reservation, ReserveError, Span};
 
 use crate::{HOUR, at, cpu, ms, once, onward, seeded, series};
 
@@ -76,6 +76,45 @@ proptest! {
             let cancelled = plan.reserve(reservations[0].clone());
             cancelled.map(|id| plan.cancel(id)).ok();
             prop_assert_eq!(reservations.iter().all(|one| plan.reserve(one.clone()).is_ok()), fits);
+        }
+    }
+
+    /// Skipped occurrences break each series into many runs, of which the first two are checked on their own.
+    #[test]
+    fn a_refusal_says_what_its_window_would_hold(
+        shapes in vec((0..60_i64, 1..5_i64, select(&[4_i64, 6, 12][..]), 50..300_u64, 3..5_i64), 2..12),
+        window in prop_oneof![Just(1), 1..40_usize],
+        most in 100..500_u64,
+    ) {
+        let mut plan = Plan::new(cpu(u64::MAX));
+        plan.set_caps("a", [Cap::average(Kind::CPU, most, ms(window as u64))])?;
+        let mut held = vec![0; 500];
+        for (first, length, every, size, gap) in shapes {
+            let whole = series(first, first + length, size, ms(every.cast_unsigned()));
+            let mut reservation = whole.until(at(first + 29 * every))?.with_owner("a");
+            let mut with = held.clone();
+            for (nth, start) in (0..30).map(|nth| (nth, first + nth * every)) {
+                if nth % gap == gap - 1 {
+                    reservation.skip_occurrence(at(start))?;
+                } else {
+                    let ticks = &mut with[usize::try_from(start + 40)?..][..length.try_into()?];
+                    for tick in ticks { *tick += size; }
+                }
+            }
+            let mean = |ticks: &[u64]| ticks.iter().sum::<u64>().div_ceil(window as u64);
+            let means: Vec<_> = with.windows(window).map(mean).collect();
+            let first_over = means.iter().position(|&mean| mean > most);
+            match plan.reserve(reservation) {
+                Err(ReserveError::OverCap(CapError::Exceeded { at, held, .. })) => {
+                    let start = usize::try_from(at.as_millis() + 40)?;
+                    prop_assert!(held > most && held == means[start]);
+                    prop_assert!(window > 1 || first_over == Some(start));
+                }
+                other => {
+                    prop_assert!(other.is_ok() && first_over.is_none());
+                    held = with;
+                }
+            }
         }
     }
 }
