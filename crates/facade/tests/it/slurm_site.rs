@@ -232,7 +232,7 @@ fn only_a_noted_period_puts_running_jobs_in_place() {
 
 #[test]
 fn what_is_assumed_or_not_modelled_is_said() {
-    let settings = "PreemptType = preempt/qos\nOverTimeLimit = 0 min\nSchedulerParameters = bf_continue,bf_max_job_user=20,bf_interval=60\n";
+    let settings = "PreemptType = preempt/qos\nPreemptMode = GANG,SUSPEND\nResvOverRun = 5 min\nOverTimeLimit = 0 min\nSchedulerParameters = bf_continue,bf_max_job_user=20,bf_interval=60\n";
     let site =
         site(1, settings, &[Job { user: 9, qos: "gone", reservation: "old", ..job(0, 5, 1, 1) }])
             .with(

@@ -13,10 +13,11 @@ use crate::trace::text::rows::Cell;
 use crate::trace::text::time::TimeParser;
 
 /// Settings that affect scheduling, each with the values at which it does not.
-const UNMODELLED: [(&str, &str); 8] = [
+const UNMODELLED: [(&str, &str); 9] = [
     ("SelectType", "select/cons_tres select/cons_res"),
     ("PreemptType", "preempt/none"),
     ("OverTimeLimit", "0"),
+    ("ResvOverRun", "0"),
     ("PriorityUsageResetPeriod", ""),
     ("PrioritySiteFactorPlugin", "site_factor/none"),
     ("TopologyPlugin", "topology/none topology/default topology/flat"),
@@ -138,6 +139,8 @@ impl Reading<'_> {
                 config.counts_memory = lower.contains("memory");
                 self.name_all(key, words().filter(|word| word.is_any_of("cr_lln cr_pack_nodes")));
             }
+            // The other modes matter only with a `PreemptType`.
+            "preemptmode" => self.name_all(key, words().filter(|word| word.is_any_of("gang"))),
             "schedulertype" => self.backfills = lower != "sched/builtin",
             "schedulerparameters" => words().try_for_each(|word| self.set_parameter(word))?,
             "prioritytype" => self.is_multifactor = lower != "priority/basic",
