@@ -36,7 +36,7 @@ pub(super) struct CapBound {
     sparse: BTreeMap<Span, PeriodicTimeline>,
 }
 
-/// The bounds on what an owner holds and on a new reservation, which together pass the cap somewhere.
+/// The bounds on what an owner holds and on a new reservation, which together exceed the cap somewhere.
 #[derive(Clone)]
 pub(super) struct Doubt<'a> {
     held: &'a CapBound,

@@ -55,7 +55,7 @@ impl<'a> Draft<'a> {
                 ReserveError::Overcommit { at, shortfall, in_the_way }
             })?;
         }
-        Ok(self.usages(reservation).try_for_each(|usage| usage.check())?)
+        Ok(self.usages(reservation, head_end(reservation)).try_for_each(|usage| usage.check())?)
     }
 
     pub(super) fn check_periods(&self, reservation: &Reservation) -> Result<(), ReserveError> {
@@ -158,12 +158,19 @@ impl<'a> Draft<'a> {
             return lack_of_room;
         }
         let moved = reservation.starting_at(start).ok()?;
-        self.usages(&moved).find_map(|usage| usage.obstacle(toward))
+        let over_cap =
+            |part: &Reservation| self.usages(part, None).find_map(|usage| usage.obstacle(toward));
+        // Windows that reach past the head count too, since they rule out the longest shifts.
+        let head = head_end(&moved).and_then(|end| moved.clone().until(end).ok());
+        head.and_then(|head| over_cap(&head)).or_else(|| over_cap(&moved))
     }
 
-    /// For each cap that `reservation` might break, what counts against it. Of many runs the first two, which span
-    /// a clock change, mostly fail already and cost far less, so they come first on their own.
-    fn usages<'r>(&'r self, reservation: &'r Reservation) -> impl Iterator<Item = Usage<'r>> {
+    /// For each cap that `reservation` might break, what counts against it: until `head_end`, and then throughout.
+    fn usages<'r>(
+        &'r self,
+        reservation: &'r Reservation,
+        head_end: Option<Time>,
+    ) -> impl Iterator<Item = Usage<'r>> {
         let caps = self.plan.caps_of(reservation).iter().enumerate();
         let doubtful = caps.filter_map(move |(index, &cap)| {
             let owner = reservation.owner()?;
@@ -174,8 +181,8 @@ impl<'a> Draft<'a> {
             Some((owner, cap, Some(self.plan.cap_bounds[owner][index].doubt(reservation)?)))
         });
         doubtful.flat_map(move |(owner, cap, doubt)| {
-            let (reach, third) = (cap.reach(reservation), reservation.series().get(2));
-            let head = third.and_then(|third| Interval::new(reach.start(), third.start()).ok());
+            let reach = cap.reach(reservation);
+            let head = head_end.and_then(|end| Interval::new(reach.start(), end).ok());
             [head, Some(reach)].into_iter().flatten().map(move |near| {
                 let booked = self.plan.runs_of(owner, near).chain(&self.tentative);
                 Usage::new(owner, cap, self.ledger.since, booked, reservation.runs())
@@ -184,4 +191,9 @@ impl<'a> Draft<'a> {
             })
         })
     }
+}
+
+/// Of many runs the first two, which span a clock change, mostly fail a cap already and cost far less.
+fn head_end(reservation: &Reservation) -> Option<Time> {
+    reservation.series().get(2).map(Run::start)
 }
