@@ -15,7 +15,7 @@ use crate::Reservation;
 use crate::cycle::{TICK, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
-use crate::wide::{FAR, millis, nearest_time};
+use crate::wide::{FAR, far_or_millis, millis, nearest_time};
 
 /// A limit on how much of one type an owner's reservations may hold together.
 ///
@@ -202,13 +202,13 @@ impl<'a> Usage<'a> {
         let booked = booked.into_iter().filter_map(&mut pulse).collect();
         let added = added.into_iter().filter_map(&mut pulse).collect();
         let (window, cycle) = (cap.window.max(TICK).as_millis().into(), cycle.as_millis().into());
-        let (since, until) = (millis(since), i128::MAX);
+        let (since, until) = (millis(since), FAR);
         Self { owner, cap, booked, added, since, until, doubt: None, window, cycle }
     }
 
     /// For when the booked runs are only those that begin before `end`.
     pub(super) fn until(self, end: Time) -> Self {
-        if end == Time::MAX { self } else { Self { until: millis(end), ..self } }
+        Self { until: far_or_millis(end), ..self }
     }
 
     /// `doubt` must bound the booked runs and the added ones.
