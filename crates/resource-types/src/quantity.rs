@@ -3,55 +3,7 @@
 use std::fmt;
 
 use crate::unit::Scale;
-use crate::{Rounding, Unit};
-
-/// Whose suffixes a quantity uses: `512m` is 512 MiB to Spark and about half a unit to Kubernetes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(rename_all = "snake_case")
-)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// `n u m k M G T P E` are powers of ten and `Ki` to `Ei` powers of two; `1e3` is 1,000.
-    Kubernetes,
-    /// The JVM's and Spark's: `k m g t p` are powers of two, in either case, with `b` or `ib` or without.
-    Jvm,
-    /// The symbols of [`Unit`].
-    Yarn,
-    /// `K M G T P` are powers of two, in either case, with `B` or `iB` or without.
-    Slurm,
-}
-
-impl Dialect {
-    fn scale(self, suffix: &str) -> Option<Scale> {
-        match (self, suffix) {
-            (Self::Kubernetes, "p") => None,
-            (Self::Kubernetes, "E") => Some(Scale::decimal(18)),
-            (Self::Kubernetes, "Ei") => Some(Scale::binary(60)),
-            (Self::Kubernetes | Self::Yarn, _) => Unit::from_symbol(suffix).map(Unit::scale),
-            (Self::Jvm | Self::Slurm, _) => match suffix.to_ascii_lowercase().as_bytes() {
-                [] | [b'b'] => Some(Scale::binary(0)),
-                [prefix] | [prefix, b'b'] | [prefix, b'i', b'b'] => {
-                    let (_, power) =
-                        b"kmgtp".iter().zip(1..).find(|(known, _)| *known == prefix)?;
-                    Some(Scale::binary(10 * power))
-                }
-                _ => None,
-            },
-        }
-    }
-
-    fn suffixes(self) -> &'static str {
-        match self {
-            Self::Kubernetes => "n u m k M G T P E Ki Mi Gi Ti Pi Ei",
-            Self::Jvm => "b k m g t p",
-            Self::Yarn => "p n u m k M G T P Ki Mi Gi Ti Pi",
-            Self::Slurm => "K M G T P",
-        }
-    }
-}
+use crate::{Dialect, Rounding, Unit};
 
 /// Why text gives no amount.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -100,6 +52,13 @@ pub enum QuantityError {
         /// The unit it was to be counted in.
         unit: Unit,
     },
+    /// It counts cores or cards, and the dialect keeps its suffix for bytes.
+    #[error("{text:?} is a size in bytes in this dialect; write a plain number, such as 2 or 0.5")]
+    #[non_exhaustive]
+    NotACount {
+        /// The quantity as written.
+        text: String,
+    },
 }
 
 /// A number with a suffix, held exactly until it is counted in some [`Unit`].
@@ -122,14 +81,16 @@ pub struct Quantity {
     /// Decimal digits, least significant first; the last is not zero.
     digits: Vec<u8>,
     scale: Scale,
-    has_suffix: bool,
+    /// What the suffix multiplies by, if there is one.
+    suffix: Option<Scale>,
 }
 
 impl Quantity {
     /// `amount` of `unit`.
     pub fn new(amount: u64, unit: Unit) -> Self {
         let digits = digits(amount.to_string().bytes());
-        Self { text: format!("{amount}{unit}"), digits, scale: unit.scale(), has_suffix: true }
+        let scale = unit.scale();
+        Self { text: format!("{amount}{unit}"), digits, scale, suffix: Some(scale) }
     }
 
     /// Reads a decimal number and its suffix. Spaces around either are ignored.
@@ -154,24 +115,20 @@ impl Quantity {
         if text.starts_with('-') && !digits.is_empty() {
             return Err(QuantityError::Negative { text: text.to_owned() });
         }
+        let suffix = (exponent.is_none() && !suffix.is_empty()).then_some(scale);
         scale.tens = scale.tens.saturating_sub_unsigned(fraction.len() as u64);
-        Ok(Self {
-            text: text.to_owned(),
-            digits,
-            scale,
-            has_suffix: exponent.is_none() && !suffix.is_empty(),
-        })
+        Ok(Self { text: text.to_owned(), digits, scale, suffix })
     }
 
     /// Reads a number without a suffix as so many of `unit`.
     #[must_use]
     pub fn with_default_unit(mut self, unit: Unit) -> Self {
-        if !self.has_suffix {
+        if self.suffix.is_none() {
             self.scale = Scale {
                 tens: self.scale.tens.saturating_add(unit.scale().tens),
                 twos: unit.scale().twos,
             };
-            self.has_suffix = true;
+            self.suffix = Some(unit.scale());
         }
         self
     }
@@ -202,9 +159,14 @@ impl Quantity {
             .ok_or_else(|| self.out_of_range(unit))
     }
 
+    /// What the suffix multiplies by, if there is one.
+    pub(crate) fn suffix(&self) -> Option<Scale> {
+        self.suffix
+    }
+
     /// A plain number as a numerator over the least power of ten.
     pub(crate) fn fraction(&self) -> Option<(u64, u64)> {
-        (0..=u64::MAX.ilog10()).filter(|_| !self.has_suffix).find_map(|places| {
+        (0..=u64::MAX.ilog10()).filter(|_| self.suffix.is_none()).find_map(|places| {
             let (numerator, inexact) = self.divide(Scale::decimal(-i64::from(places)))?;
             (!inexact).then(|| (numerator, 10_u64.pow(places)))
         })

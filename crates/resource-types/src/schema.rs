@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Dialect, Kind, Quantity, QuantityError, Resource, Shortfall, Unit};
+use crate::dialect::names_gpus;
+use crate::{Kind, Quantity, Resource, Shortfall, Unit};
 
 /// The names and units of resource types. It is a value: a program may use several.
 ///
@@ -52,44 +53,6 @@ pub enum SchemaError {
     },
 }
 
-/// Why text is not a resource.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ParseResourceError {
-    /// An entry has no `=`.
-    #[error("{entry:?} is not of the form name=amount")]
-    #[non_exhaustive]
-    Malformed {
-        /// The text between two commas.
-        entry: String,
-    },
-    /// The schema has no such type.
-    #[error("unknown resource {name:?}; the resources are {}", known.join(", "))]
-    #[non_exhaustive]
-    UnknownName {
-        /// The name as written.
-        name: String,
-        /// The schema's names.
-        known: Vec<String>,
-    },
-    /// A type is given twice.
-    #[error("{name} is given twice")]
-    #[non_exhaustive]
-    DuplicateName {
-        /// The type's name.
-        name: String,
-    },
-    /// An amount cannot be read.
-    #[error("{name}: {cause}")]
-    #[non_exhaustive]
-    BadAmount {
-        /// The type's name.
-        name: String,
-        /// What is wrong with the amount.
-        cause: QuantityError,
-    },
-}
-
 impl Default for Schema {
     fn default() -> Self {
         let types = [("memory", Unit::Mebi), ("cpu", Unit::One)];
@@ -136,6 +99,12 @@ impl Schema {
         self.types.iter().position(|entry| entry.name == name).map(Kind)
     }
 
+    /// The first type that counts GPUs. It is named `gpu` or `gpus`, in any letter case, alone or after
+    /// a slash, as in `nvidia.com/gpu` and `gres/gpu`.
+    pub fn gpu(&self) -> Option<Kind> {
+        self.types.iter().position(|entry| names_gpus(&entry.name)).map(Kind)
+    }
+
     /// The name of `kind`, if the schema has that many types.
     pub fn name(&self, kind: Kind) -> Option<&str> {
         self.types.get(kind.0).map(|entry| &*entry.name)
@@ -144,50 +113,6 @@ impl Schema {
     /// The unit of `kind`; [`Unit::One`] for a type past the schema's last.
     pub fn unit(&self, kind: Kind) -> Unit {
         self.types.get(kind.0).map_or(Unit::One, |entry| entry.unit)
-    }
-
-    /// Reads `name=amount` entries with commas between. Types that are left out are zero.
-    ///
-    /// # Errors
-    ///
-    /// Reports the first entry that is malformed, unknown, repeated or has a bad amount.
-    pub fn parse(&self, text: &str, dialect: Dialect) -> Result<Resource, ParseResourceError> {
-        let mut amounts = vec![None; self.types.len()];
-        for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            let Some((name, amount)) = entry.split_once('=') else {
-                return Err(ParseResourceError::Malformed { entry: entry.to_owned() });
-            };
-            let name = name.trim().to_owned();
-            let Some(kind) = self.kind(&name) else {
-                let known = self.types.iter().map(|entry| entry.name.clone()).collect();
-                return Err(ParseResourceError::UnknownName { name, known });
-            };
-            if amounts[kind.0].is_some() {
-                return Err(ParseResourceError::DuplicateName { name });
-            }
-            let amount = self.parse_amount(kind, amount, dialect);
-            amounts[kind.0] =
-                Some(amount.map_err(|cause| ParseResourceError::BadAmount { name, cause })?);
-        }
-        Ok(Resource::from_amounts(amounts.into_iter().map(Option::unwrap_or_default)))
-    }
-
-    /// Reads one amount of `kind`. Memory without a suffix is MiB to YARN and Slurm, and bytes to the others.
-    ///
-    /// # Errors
-    ///
-    /// Refuses what [`Quantity::parse`] or [`Quantity::amount`] does.
-    pub fn parse_amount(
-        &self,
-        kind: Kind,
-        text: &str,
-        dialect: Dialect,
-    ) -> Result<u64, QuantityError> {
-        let bare = match (kind, dialect) {
-            (Kind::MEMORY, Dialect::Yarn | Dialect::Slurm) => Unit::Mebi,
-            _ => Unit::One,
-        };
-        Quantity::parse(text, dialect)?.with_default_unit(bare).amount(self.unit(kind))
     }
 
     /// Prints the amounts that are not zero, exactly, in the Kubernetes dialect.

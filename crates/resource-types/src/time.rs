@@ -2,13 +2,24 @@
 
 use std::fmt::{self, Write};
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Rounding;
 
 /// An instant, in milliseconds from an origin of the caller's choosing, such as the Unix epoch.
 ///
 /// Operators panic on overflow in every build; their `checked_` twins do not.
+///
+/// ```
+/// use std::time::{Duration, SystemTime, UNIX_EPOCH};
+/// use resource_types::{Span, Time};
+///
+/// let now = Time::try_from(UNIX_EPOCH + Duration::from_secs(60))?;
+/// let wake = now + Span::try_from(Duration::from_secs(30))?;
+/// assert_eq!(SystemTime::try_from(wake)?, UNIX_EPOCH + Duration::from_secs(90));
+/// assert_eq!(Duration::from(wake - now), Duration::from_secs(30));
+/// # Ok::<(), resource_types::TimeRangeError>(())
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct Time(i64);
@@ -180,6 +191,60 @@ impl Span {
 impl From<Span> for Duration {
     fn from(span: Span) -> Self {
         Self::from_millis(span.0)
+    }
+}
+
+/// The whole milliseconds. [`Span::from_duration`] can round up instead.
+impl TryFrom<Duration> for Span {
+    type Error = TimeRangeError;
+
+    fn try_from(duration: Duration) -> Result<Self, Self::Error> {
+        Self::from_duration(duration, Rounding::Down)
+            .ok_or_else(|| TimeRangeError::new(duration, "Span"))
+    }
+}
+
+/// The millisecond in which it falls, with the Unix epoch as the origin.
+impl TryFrom<SystemTime> for Time {
+    type Error = TimeRangeError;
+
+    fn try_from(time: SystemTime) -> Result<Self, Self::Error> {
+        let converted = match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => Span::from_duration(after, Rounding::Down)
+                .and_then(|after| Self::ZERO.checked_add(after)),
+            Err(before) => Span::from_duration(before.duration(), Rounding::Up)
+                .and_then(|before| Self::ZERO.checked_sub(before)),
+        };
+        converted.ok_or_else(|| TimeRangeError::new(time, "Time"))
+    }
+}
+
+/// Takes the Unix epoch as the origin.
+impl TryFrom<Time> for SystemTime {
+    type Error = TimeRangeError;
+
+    fn try_from(time: Time) -> Result<Self, Self::Error> {
+        let distance = Duration::from_millis(time.0.unsigned_abs());
+        let converted = if time < Time::ZERO {
+            UNIX_EPOCH.checked_sub(distance)
+        } else {
+            UNIX_EPOCH.checked_add(distance)
+        };
+        converted.ok_or_else(|| TimeRangeError::new(time, "SystemTime"))
+    }
+}
+
+/// An instant or a length lies outside the range of the type that it was to become.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{value} is out of range for a {target}")]
+pub struct TimeRangeError {
+    value: String,
+    target: &'static str,
+}
+
+impl TimeRangeError {
+    fn new(value: impl fmt::Debug, target: &'static str) -> Self {
+        Self { value: format!("{value:?}"), target }
     }
 }
 

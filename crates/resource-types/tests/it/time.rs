@@ -1,6 +1,6 @@
 //! Time arithmetic against wide integers, and intervals against sets of instants.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proptest::prelude::*;
 use resource_types::{Interval, Rounding, Span, Time};
@@ -90,4 +90,16 @@ fn multiplying_a_span_past_the_end_panics() {
 fn a_span_is_padded_as_a_whole() {
     let span = Span::from_mins(90);
     assert_eq!(format!("{span:>7}|{span:<7}|{:^4}", Span::ZERO), "  1h30m|1h30m  | 0s ");
+}
+
+#[test]
+fn the_standard_librarys_times_fall_in_their_millisecond() {
+    let micros = Duration::from_micros;
+    let instants = [UNIX_EPOCH - micros(1500), UNIX_EPOCH, UNIX_EPOCH + micros(1500)];
+    assert_eq!(instants.map(|time| Time::try_from(time).map(Time::as_millis)), [-2, 0, 1].map(Ok));
+    for time in [-86_400_001, 0, 1_800_000_000_123].map(Time::from_millis) {
+        assert_eq!(SystemTime::try_from(time).and_then(Time::try_from), Ok(time));
+    }
+    assert_eq!(Span::try_from(micros(1999)), Ok(Span::from_millis(1)));
+    insta::assert_snapshot!(Span::try_from(Duration::MAX).unwrap_err(), @"18446744073709551615.999999999s is out of range for a Span");
 }
