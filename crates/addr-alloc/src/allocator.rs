@@ -14,6 +14,17 @@ use crate::{Device, DeviceSpec};
 /// The devices of one resource on one machine, and who holds their slots.
 ///
 /// Devices are numbered from 0 in the order given. Costs are stated for n devices.
+///
+/// ```
+/// use addr_alloc::{AddressAllocator, Need, Strategy};
+///
+/// let mut gpus = AddressAllocator::new("gpu", ["0", "1"], 1000)?;
+/// let notebook = gpus.allocate(Need::share(250), Strategy::Pack)?;
+/// assert!(!gpus.fits(Need::whole(2)));
+/// gpus.release_lease(notebook)?;
+/// assert!(gpus.fits(Need::whole(2)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct AddressAllocator {
     pub(crate) catalog: Arc<Catalog>,

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::search::{Part, any_device};
 use crate::stock::Slots;
-use crate::{AddressAllocator, LeaseId, Need, Strategy};
+use crate::{AddressAllocator, LeaseId, Need, Strategy, describe};
 
 /// Where a need would go: the answer of [`AddressAllocator::find`]. It holds no slots.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +17,12 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub(crate) fn new(allocator: &AddressAllocator, parts: impl Iterator<Item = Part>) -> Self {
+        let mut parts: SmallVec<_> = parts.collect();
+        parts.sort_unstable();
+        Self { parts, removals: allocator.catalog.removals }
+    }
+
     /// Each device's index and the slots to take on it, lowest index first.
     pub fn parts(&self) -> impl ExactSizeIterator<Item = (usize, u64)> + Clone {
         self.parts.iter().copied()
@@ -31,7 +37,7 @@ impl Choice {
 #[non_exhaustive]
 pub enum FindError {
     /// It would fit if enough slots were released or devices enabled.
-    #[error("{resource}: {need} asked, {available} available now")]
+    #[error("{resource}: {need} asked, {}", describe::not_now(*.available, *.nearest, ""))]
     #[non_exhaustive]
     NotNow {
         /// The allocator's name.
@@ -40,9 +46,11 @@ pub enum FindError {
         need: Need,
         /// How many devices or slots would do now.
         available: u64,
+        /// For a share, the most slots free on any device that has some, but too few.
+        nearest: Option<u64>,
     },
     /// It would not fit even if every device were idle and enabled.
-    #[error("{resource}: {need} asked, but there can never be more than {capacity}")]
+    #[error("{resource}: {need} asked, {}", describe::never(*.capacity, *.nearest, ""))]
     #[non_exhaustive]
     Never {
         /// The allocator's name.
@@ -51,6 +59,8 @@ pub enum FindError {
         need: Need,
         /// The most there could be.
         capacity: u64,
+        /// For a share, the slots of the largest device that is too small.
+        nearest: Option<u64>,
     },
     /// A lease holds at least one slot.
     #[error("{resource}: a need for {need} asks for nothing")]
@@ -194,7 +204,7 @@ impl AddressAllocator {
         })
     }
 
-    /// `allowed` is as for [`Self::supply`].
+    /// `allowed` is as for [`Self::search`].
     #[inline]
     pub(crate) fn choose(
         &self,
@@ -256,13 +266,12 @@ impl AddressAllocator {
         if need.is_empty() {
             FindError::Empty { resource, need }
         } else if capacity < need.shape.wanted() {
-            FindError::Never { resource, need, capacity }
+            let nearest = self.nearest(need, |slots| slots.total, any_device);
+            FindError::Never { resource, need, capacity, nearest }
         } else {
-            FindError::NotNow {
-                resource,
-                need,
-                available: self.supply(need, Slots::available, any_device),
-            }
+            let available = self.supply(need, Slots::available, any_device);
+            let nearest = self.nearest(need, Slots::available, any_device);
+            FindError::NotNow { resource, need, available, nearest }
         }
     }
 }

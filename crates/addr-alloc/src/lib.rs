@@ -5,6 +5,7 @@ mod allocator;
 mod by_name;
 mod by_need;
 mod catalog;
+mod describe;
 mod device;
 #[cfg(feature = "serde")]
 mod discovery;

@@ -5,6 +5,15 @@ use std::fmt;
 use crate::GroupId;
 
 /// How many slots are wanted, and how they may lie. The allocator chooses the devices.
+///
+/// ```
+/// use addr_alloc::{AddressAllocator, Need};
+///
+/// let gpus = AddressAllocator::new("GiB", ["0", "1"], 80)?;
+/// assert!(gpus.fits(Need::shares(2, 45)) && gpus.fits(Need::anywhere(90)));
+/// assert!(!gpus.fits(Need::share(90)));
+/// # Ok::<(), addr_alloc::AddError>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
@@ -80,6 +89,15 @@ impl Need {
 
     const fn grouped(self, group: Option<GroupId>, required: bool) -> Self {
         Self { grouping: Some(Grouping { group, required }), ..self }
+    }
+
+    /// Whether a device in `group` could serve.
+    pub(crate) fn allows(self, group: Option<GroupId>) -> bool {
+        match self.grouping {
+            Some(Grouping { group: None, required: true }) => group.is_some(),
+            Some(Grouping { group: only, required: true }) => group == only,
+            _ => true,
+        }
     }
 
     /// The number of devices wanted; `None` for [`anywhere`](Self::anywhere).

@@ -20,7 +20,7 @@ impl Shape {
 
     /// The slots to take from a device of `total` slots with `free` available; 0 if it is no use.
     #[inline]
-    fn take(self, total: u64, free: u64) -> u64 {
+    pub(crate) fn take(self, total: u64, free: u64) -> u64 {
         match self {
             Self::Whole { .. } if free == total => total,
             Self::Shares { slots, .. } if free >= slots => slots,
@@ -42,7 +42,7 @@ pub(crate) fn any_device(_: usize) -> bool {
 
 impl AddressAllocator {
     /// The most of `need` that could be met if each device had `free` of its slots to give.
-    /// `allowed` takes a device's index, and must answer alike for all of a group.
+    /// `allowed` takes a device's index.
     pub(crate) fn supply(
         &self,
         need: Need,
@@ -51,12 +51,30 @@ impl AddressAllocator {
     ) -> u64 {
         match need.grouping {
             Some(grouping) if grouping.required => {
-                let supply = |group: &[usize]| self.supply_of(group.iter().copied(), need, free);
-                let groups = self.catalog.groups(grouping.group).filter(|group| allowed(group[0]));
-                groups.map(supply).max().unwrap_or(0)
+                let supply = |group: &[usize]| {
+                    self.supply_of(
+                        group.iter().copied().filter(|&index| allowed(index)),
+                        need,
+                        free,
+                    )
+                };
+                self.catalog.groups(grouping.group).map(supply).max().unwrap_or(0)
             }
             _ => self.supply_of((0..self.len()).filter(|&index| allowed(index)), need, free),
         }
+    }
+
+    /// The most slots that any allowed device could give, of those that have some but too few for a share.
+    pub(crate) fn nearest(
+        &self,
+        need: Need,
+        free: impl Fn(&Slots) -> u64,
+        allowed: impl Fn(usize) -> bool,
+    ) -> Option<u64> {
+        let Shape::Shares { slots: wanted, .. } = need.shape else { return None };
+        let may_use = |&index: &usize| allowed(index) && need.allows(self.catalog.group(index));
+        let offers = (0..self.len()).filter(may_use).map(|index| free(&self.stock[index]));
+        offers.filter(|offer| (1..wanted).contains(offer)).max()
     }
 
     fn supply_of(
@@ -81,7 +99,7 @@ impl AddressAllocator {
     }
 
     /// Fills the empty `parts`, lowest index first, and returns whether they meet `need`.
-    /// `allowed` is as for [`Self::supply`].
+    /// `allowed` takes a device's index, and must answer alike for all of a group.
     pub(crate) fn search(
         &self,
         need: Need,

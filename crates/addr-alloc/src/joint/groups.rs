@@ -9,14 +9,17 @@ use crate::need::Grouping;
 use crate::stock::Slots;
 use crate::{AddressAllocator, GroupId, Need, Strategy};
 
+/// One for each need.
+pub(super) type PerNeed<T> = SmallVec<[T; 4]>;
+
 /// In order. `None` stands for the devices that are in no group.
 pub(super) type Groups = SmallVec<[Option<GroupId>; 16]>;
 
 /// How many of a device's slots count: those available now, or all that it has.
-type Free = fn(&Slots) -> u64;
+pub(super) type Free = fn(&Slots) -> u64;
 
-const NOW: Free = Slots::available;
-const EVER: Free = |slots| slots.total;
+pub(super) const NOW: Free = Slots::available;
+pub(super) const EVER: Free = |slots| slots.total;
 
 /// At least one need. None is empty, and each has an allocator to itself.
 #[derive(Clone, Copy)]
@@ -48,8 +51,15 @@ impl Needs<'_> {
             return self.never(&[closest], closest).expect("no group is large enough");
         }
         let (allocator, need) = self.0[0];
-        let resource = allocator.catalog.name.clone();
-        JointError::Never { resource, need: need.in_one_group(), group: None, capacity: 0 }
+        let (resource, need) = (allocator.catalog.name.clone(), need.in_one_group());
+        JointError::Never {
+            resource,
+            need,
+            group: None,
+            capacity: 0,
+            nearest: None,
+            is_narrowed: false,
+        }
     }
 
     /// Groups that have room between them, none of which could be left out.
@@ -129,17 +139,20 @@ impl Needs<'_> {
     fn not_now(self, groups: &[Option<GroupId>], group: Option<GroupId>) -> Option<JointError> {
         let (position, available) = self.first_short(groups, NOW)?;
         let (allocator, need) = self.0[position];
-        Some(JointError::NotNow {
-            resource: allocator.catalog.name.clone(),
-            need,
-            group,
-            available,
-        })
+        let (resource, nearest) = (
+            allocator.catalog.name.clone(),
+            allocator.nearest(need, NOW, within(allocator, groups)),
+        );
+        Some(JointError::NotNow { resource, need, group, available, nearest, is_narrowed: false })
     }
 
     fn never(self, groups: &[Option<GroupId>], group: Option<GroupId>) -> Option<JointError> {
         let (position, capacity) = self.first_short(groups, EVER)?;
         let (allocator, need) = self.0[position];
-        Some(JointError::Never { resource: allocator.catalog.name.clone(), need, group, capacity })
+        let (resource, nearest) = (
+            allocator.catalog.name.clone(),
+            allocator.nearest(need, EVER, within(allocator, groups)),
+        );
+        Some(JointError::Never { resource, need, group, capacity, nearest, is_narrowed: false })
     }
 }

@@ -1,20 +1,17 @@
-//! One request across several allocators, such as cores and a GPU on one socket.
+//! One request across several allocators, such as cores and a GPU on one socket, or a card's memory
+//! and its compute.
 
 mod error;
 mod groups;
+mod same_devices;
 
 use std::ptr;
 
-use smallvec::SmallVec;
-
 pub use self::error::JointError;
-use self::groups::{Groups, Needs, within};
+use self::groups::{Groups, Needs, PerNeed, within};
 use crate::{AddressAllocator, Choice, GroupId, LeaseId, Need, Strategy};
 
-/// One for each need.
-type PerNeed<T> = SmallVec<[T; 4]>;
-
-/// Whether the devices of a request across several allocators must share a group.
+/// How close together the devices of a request across several allocators must be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Alignment {
@@ -23,6 +20,29 @@ pub enum Alignment {
     /// They are all in one group if any has room. Otherwise they span several, but none that they
     /// could do without.
     Preferred,
+    /// Every need is met on the same devices. Use it for devices that have several capacities: keep an
+    /// allocator for each capacity, in which a device has the same address.
+    ///
+    /// All needs name the same number of devices. The strategy goes by the first allocator's free slots,
+    /// and a rule for groups, which any need may have, by its groups. A device that one of the allocators
+    /// lacks or has disabled is not used. Takes O(m n) for m needs, and then one
+    /// [`find`](AddressAllocator::find).
+    ///
+    /// ```
+    /// use addr_alloc::{AddressAllocator, Alignment, Need, Strategy, allocate_together};
+    ///
+    /// let mut memory = AddressAllocator::new("GiB", ["0", "1", "2", "3"], 80)?;
+    /// let mut compute = AddressAllocator::new("percent", ["0", "1", "2", "3"], 100)?;
+    /// memory.claim_exact([(0, 70)])?;
+    /// compute.claim_exact([(1, 90)])?;
+    ///
+    /// let needs = [(&mut memory, Need::shares(2, 20)), (&mut compute, Need::shares(2, 30))];
+    /// let server = allocate_together(needs, Alignment::SameDevices, Strategy::Pack)?;
+    /// assert!(memory.lease(server.answers()[0]).unwrap().addresses().eq(["2", "3"]));
+    /// assert!(compute.lease(server.answers()[1]).unwrap().addresses().eq(["2", "3"]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    SameDevices,
 }
 
 /// The answer to a request across several allocators: a [`Choice`] or a [`LeaseId`] for each need,
@@ -66,10 +86,16 @@ pub fn find_together<'a>(
 ) -> Result<Joint<Choice>, JointError> {
     let needs: PerNeed<_> = needs.into_iter().collect();
     check(&needs)?;
-    let groups = match (Needs(&needs).one_group(strategy), alignment) {
-        (Some(one), _) => one,
-        (None, Alignment::Required) => return Err(Needs(&needs).one_group_refusal()),
-        (None, Alignment::Preferred) => Needs(&needs).few_groups(strategy)?,
+    let all = Needs(&needs);
+    let groups = match alignment {
+        Alignment::Required => all.one_group(strategy).ok_or_else(|| all.one_group_refusal())?,
+        Alignment::Preferred => {
+            all.one_group(strategy).map_or_else(|| all.few_groups(strategy), Ok)?
+        }
+        Alignment::SameDevices => {
+            let (answers, groups) = all.on_same_devices(strategy)?;
+            return Ok(Joint { answers, groups });
+        }
     };
     let choose = |&(allocator, need): &(&AddressAllocator, Need)| {
         allocator.choose(need, strategy, within(allocator, &groups)).expect("the groups have room")
@@ -83,7 +109,7 @@ pub fn find_together<'a>(
 /// Of the groups with room, it takes the one that most needs [prefer](Need::prefer_group). Then
 /// `strategy` decides, by the slots free in the first allocator and on a tie in the next, so list
 /// the scarcest first. A group that a need itself requires always binds it; its own preference
-/// gives way to `alignment`.
+/// gives way to `alignment`. [`Alignment::SameDevices`] has rules of its own.
 ///
 /// Takes O(n g log g) for n devices in g groups, and then a [`find`](AddressAllocator::find) for
 /// each need. Up to four needs of eight devices each, among 15 groups, do not allocate.
@@ -91,7 +117,7 @@ pub fn find_together<'a>(
 /// # Errors
 ///
 /// Says whether the needs cannot be met together now or never can, or that one is empty, or that
-/// there are none.
+/// there are none, or that needs on the same devices disagree.
 ///
 /// # Examples
 ///

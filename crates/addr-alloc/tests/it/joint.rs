@@ -51,15 +51,20 @@ fn part() -> impl Generator<Value = Part> {
                 now.disable(&index.to_string()).unwrap();
             }
         }
-        let need = match grouping {
-            None => need,
-            Some((None, true)) => need.in_one_group(),
-            Some((None, false)) => need.prefer_one_group(),
-            Some((Some(group), true)) => need.in_group(GroupId::new(group)),
-            Some((Some(group), false)) => need.prefer_group(GroupId::new(group)),
-        };
+        let need = grouped(need, grouping);
         Part { now, idle, need, named_group: grouping.and_then(|(group, _)| group) }
     })
+}
+
+/// `grouping` is the group, if one is named, and whether it is required.
+pub(crate) fn grouped(need: Need, grouping: Option<(Option<u32>, bool)>) -> Need {
+    match grouping {
+        None => need,
+        Some((None, true)) => need.in_one_group(),
+        Some((None, false)) => need.prefer_one_group(),
+        Some((Some(group), true)) => need.in_group(GroupId::new(group)),
+        Some((Some(group), false)) => need.prefer_group(GroupId::new(group)),
+    }
 }
 
 fn only_in(allocator: &AddressAllocator, groups: &Groups) -> AddressAllocator {

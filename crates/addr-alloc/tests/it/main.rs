@@ -7,6 +7,7 @@ mod joint;
 mod leases;
 mod model;
 mod refusals;
+mod same_devices;
 #[cfg(feature = "serde")]
 mod stored;
 

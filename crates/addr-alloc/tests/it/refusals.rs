@@ -53,3 +53,21 @@ fn messages() {
     assert_eq!(gpus, before);
     insta::assert_snapshot!(messages.join("\n"));
 }
+
+#[test]
+fn a_share_that_is_too_large_is_told_the_size_of_the_cards() {
+    let card =
+        |(address, slots, group)| DeviceSpec::new(address, slots).in_group(GroupId::new(group));
+    let cards = [("a", 80, 0), ("b", 80, 0), ("c", 40, 1)].map(card);
+    let mut memory = AddressAllocator::from_devices("GiB", cards).unwrap();
+    memory.claim_exact([(0, 25)]).unwrap();
+    let needs = [
+        Need::share(90),
+        Need::share(50).in_group(GroupId::new(1)),
+        Need::shares(3, 50),
+        Need::shares(2, 60),
+    ];
+    insta::assert_snapshot!(
+        needs.map(|need| message(memory.find(need, Strategy::First))).join("\n")
+    );
+}
