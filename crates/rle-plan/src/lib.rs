@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod cycle;
+mod names;
 mod periodic;
 mod plan;
 mod reservation;
@@ -20,5 +21,5 @@ pub use reservation::wall_clock::{LocalInterval, LocalTime, WallClockError};
 pub use reservation::{Reservation, ReservationError, ReservationId};
 pub use resource_types;
 #[doc(no_inline)]
-pub use resource_types::{Interval, IntervalError, Kind, Resource, Shortfall, Span, Time};
+pub use resource_types::{Interval, IntervalError, Kind, Resource, Schema, Shortfall, Span, Time};
 pub use timeline::{Combine, ShiftError, Timeline, UpdateError};

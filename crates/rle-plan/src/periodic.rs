@@ -1,10 +1,11 @@
 //! Step functions that repeat for ever.
 
-use std::iter;
+use std::{fmt, iter};
 
 use resource_types::{Interval, Resource, Span, Time};
 
 use crate::cycle::{gcd, phase};
+use crate::names::{Describe, Names};
 use crate::{Timeline, UpdateError};
 
 /// One period of a [`Timeline`], repeated for ever in both directions.
@@ -65,6 +66,15 @@ pub enum PeriodicError {
     /// An amount would overflow or be negative, at a time within the first period.
     #[error(transparent)]
     Update(#[from] UpdateError),
+}
+
+impl Describe for PeriodicError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Update(cause) => cause.describe(names, f),
+            _ => write!(f, "{self}"),
+        }
+    }
 }
 
 type Update = fn(&mut Timeline, Interval, &Resource) -> Result<(), UpdateError>;

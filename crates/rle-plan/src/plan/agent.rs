@@ -2,14 +2,16 @@
 
 use resource_types::{Interval, Resource, Time};
 
+use super::orders::Orders;
 use super::{AgentError, Draft, Order, Plan, Proposal, StagedRequest};
 use crate::Reservation;
 use crate::timeline::{Toward, largest_amount};
 
 /// Turns a [`StagedRequest`] into a [`Proposal`].
 ///
-/// A request for one gang gets a time whenever there is one. Larger requests are placed greedily,
-/// wave after wave of as many gangs as fit, so an agent can miss an arrangement that exists.
+/// A request for one gang gets a time whenever there is one. So do up to five [unordered](Order::All)
+/// stages of one gang each, unless their owner has a cap on an average. Larger requests are placed
+/// greedily, wave after wave of as many gangs as fit, so an agent can miss an arrangement that exists.
 ///
 /// # Examples
 ///
@@ -42,6 +44,10 @@ pub enum Agent {
     /// that leaves no room for some, all are placed as early as possible.
     LowestLoad,
 }
+
+/// Other orders of the stages are tried until so many waves have been placed in vain. That covers all 120 orders
+/// of five stages of one gang each.
+const MOST_WAVES_RETRIED: usize = 1024;
 
 type Part = (Interval, Resource);
 
@@ -89,11 +95,7 @@ impl Agent {
         let fresh = || Placement::new(self, plan, request);
         let mut placement = fresh();
         match request.order {
-            Order::All => {
-                for stage in 0..request.stages.len() {
-                    placement.stage(stage, request.window)?;
-                }
-            }
+            Order::All => return self.place_in_some_order(plan, request),
             Order::Any => {
                 let alone = |stage| {
                     let mut placement = fresh();
@@ -107,6 +109,36 @@ impl Agent {
             Order::InOrderWithoutGap => placement.without_gap()?,
         }
         Ok(placement.parts)
+    }
+
+    /// Places the stages one by one, the hardest first, and starts again in another order if one finds no time.
+    fn place_in_some_order(
+        self,
+        plan: &Plan,
+        request: &StagedRequest,
+    ) -> Result<Vec<Part>, AgentError> {
+        let (stages, capacity) = (&request.stages, plan.capacity.max_in(request.window));
+        let mut hardest_first: Vec<_> = (0..stages.len()).collect();
+        hardest_first.sort_by(|&a, &b| stages[a].compare_difficulty(&stages[b], &capacity));
+
+        let (mut orders, mut waves, mut first_error) = (Orders::new(stages.len()), 0, None);
+        loop {
+            let mut placement = Placement::new(self, plan, request);
+            let failure = orders.current().iter().enumerate().find_map(|(turn, &rank)| {
+                Some((turn, placement.stage(hardest_first[rank], request.window).err()?))
+            });
+            let Some((turn, error)) = failure else { return Ok(placement.parts) };
+            if turn == 0 {
+                // Nothing of the request was in its way, so no order can help.
+                return Err(error);
+            }
+            let error = first_error.take().unwrap_or(error);
+            waves += placement.parts.len();
+            if waves > MOST_WAVES_RETRIED || !orders.advance(turn) {
+                return Err(error);
+            }
+            first_error = Some(error);
+        }
     }
 }
 
@@ -212,7 +244,7 @@ impl<'a> Placement<'a> {
             let gangs = highest(1, left.min(batch).min(room), |gangs| {
                 let part =
                     wave(start, gangs).ok().and_then(|part| self.request.reservation([part]).ok());
-                part.is_some_and(|part| self.draft.check(&part).is_ok())
+                part.is_some_and(|part| self.draft.fits(&part))
             });
             let (interval, size) = wave(start, gangs)?;
             self.parts.push((interval, size));
@@ -247,7 +279,8 @@ impl<'a> Placement<'a> {
                 Ok(self.quietest(&reservation, window).unwrap_or(start))
             }
             Some(start) => Ok(start),
-            None => Err(match self.draft.check(&reservation) {
+            // The plan alone is asked, since a refusal cannot name the request's own parts as in the way.
+            None => Err(match Draft::new(self.draft.plan).check(&reservation) {
                 Err(refusal) => AgentError::NoRoom { stage, refusal },
                 Ok(()) => AgentError::NoTimeLeft { stage },
             }),

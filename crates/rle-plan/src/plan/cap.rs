@@ -13,6 +13,7 @@ use super::obstacle::Obstacle;
 use super::pulse::Pulse;
 use crate::Reservation;
 use crate::cycle::{TICK, lcm};
+use crate::names::{Describe, Names};
 use crate::reservation::Run;
 use crate::timeline::Toward;
 use crate::wide::{FAR, far_or_millis, millis, nearest_time};
@@ -80,7 +81,7 @@ impl Cap {
 #[non_exhaustive]
 pub enum CapError {
     /// The owner would hold more than the cap allows.
-    #[error("{owner:?} would hold {held} from time {at}, over the cap of {cap}")]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     Exceeded {
         /// The owner's name.
@@ -94,13 +95,30 @@ pub enum CapError {
     },
 }
 
-impl fmt::Display for Cap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {}", self.amount, self.kind)?;
+impl Describe for CapError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exceeded { owner, cap, at, held } => {
+                let (held, cap) = (names.amount(cap.kind, *held), cap.with(names));
+                write!(f, "{owner:?} would hold {held} from time {at}, over the cap of {cap}")
+            }
+        }
+    }
+}
+
+impl Describe for Cap {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", names.amount(self.kind, self.amount), names.kind(self.kind))?;
         match self.window {
             Span::ZERO => f.write_str(" at once"),
             window => write!(f, " on average over {window}"),
         }
+    }
+}
+
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(Names::PLAIN, f)
     }
 }
 

@@ -47,7 +47,7 @@ impl Plan {
         check_limit(&capacity)?;
         for (step, old) in self.capacity_steps(interval) {
             let loss = Run::single(step, old.saturating_sub(&capacity));
-            if let Some(at) = self.ledger.first_shortfall(&loss, &loss.size, step) {
+            if let Some(at) = self.ledger.first_shortfall(&loss, &loss.size, step, None) {
                 let reserved = old.saturating_sub(&self.ledger.left_at(at));
                 reserved.check_fit(&capacity).map_err(|shortfall| {
                     let in_the_way = self.holders(shortfall.kind(), at);
@@ -118,7 +118,7 @@ impl Plan {
     fn first_excess(&self, run: &Run, interval: Interval, capacity: &Resource) -> Option<Interval> {
         self.capacity_steps(interval.intersection(run.lifetime())?).find_map(|(step, old)| {
             let loss = old.saturating_sub(capacity).in_types_of(&run.size);
-            let at = self.ledger.first_shortfall(run, &loss, step)?;
+            let at = self.ledger.first_shortfall(run, &loss, step, None)?;
             Interval::new(at, self.ledger.steady_around(at).end().min(step.end())).ok()
         })
     }

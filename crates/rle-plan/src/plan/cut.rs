@@ -33,7 +33,7 @@ impl Plan {
         let (mut unjudged, mut kept) = (reservation.runs().to_vec(), Vec::new());
         let mut is_cut = false;
         while let Some(run) = unjudged.pop() {
-            let Some(at) = self.ledger.first_shortfall(&run, &run.size, Interval::ALL) else {
+            let Some(at) = self.ledger.first_shortfall(&run, &run.size, Interval::ALL, None) else {
                 kept.push(run);
                 continue;
             };

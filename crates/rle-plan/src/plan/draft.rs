@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use resource_types::{Interval, Resource, Time};
 
-use super::cap::Usage;
+use super::cap::{CapError, Usage};
 use super::obstacle::Obstacle;
+use super::pages::Pages;
 use super::{Ledger, Plan, ReserveError};
 use crate::cycle::{TICK, gcd, lcm};
 use crate::reservation::Run;
 use crate::timeline::Toward;
-use crate::wide::{FAR, far_or_millis, length, millis};
+use crate::wide::{FAR, far_or_millis, length, millis, nearest_time};
 use crate::{Reservation, ReservationId};
 
 /// A plan, and the runs that an agent has tentatively added to it for one owner.
@@ -18,17 +19,24 @@ pub(super) struct Draft<'a> {
     pub(super) plan: &'a Plan,
     ledger: Cow<'a, Ledger>,
     tentative: Vec<Run>,
+    pages: Pages,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
-        Self { plan, ledger: Cow::Borrowed(&plan.ledger), tentative: Vec::new() }
+        Self {
+            plan,
+            ledger: Cow::Borrowed(&plan.ledger),
+            tentative: Vec::new(),
+            pages: Pages::default(),
+        }
     }
 
     /// Adds a reservation that has passed [`Self::check`].
     pub(super) fn add_tentative(&mut self, reservation: &Reservation) {
         let unused_id = ReservationId(u64::MAX - self.tentative.len() as u64);
         self.ledger.to_mut().insert(unused_id, reservation);
+        self.pages.book(reservation);
         self.tentative.extend_from_slice(reservation.runs());
     }
 
@@ -46,7 +54,7 @@ impl<'a> Draft<'a> {
         let earliest_shortfall = reservation.runs().iter().fold(None, |earliest, run| {
             let before = Interval::new(Time::MIN, earliest.unwrap_or(Time::MAX)).ok();
             before
-                .and_then(|before| self.ledger.first_shortfall(run, &run.size, before))
+                .and_then(|before| self.ledger.first_shortfall(run, &run.size, before, None))
                 .or(earliest)
         });
         if let Some(at) = earliest_shortfall {
@@ -55,7 +63,19 @@ impl<'a> Draft<'a> {
                 ReserveError::Overcommit { at, shortfall, in_the_way }
             })?;
         }
-        Ok(self.usages(reservation, head_end(reservation)).try_for_each(|usage| usage.check())?)
+        Ok(self.check_caps(reservation)?)
+    }
+
+    /// Whether a `reservation` whose periods have been checked has room and keeps to the caps.
+    pub(super) fn fits(&self, reservation: &Reservation) -> bool {
+        let has_room = |run: &Run| {
+            self.ledger.first_shortfall(run, &run.size, Interval::ALL, Some(&self.pages)).is_none()
+        };
+        reservation.runs().iter().all(has_room) && self.check_caps(reservation).is_ok()
+    }
+
+    fn check_caps(&self, reservation: &Reservation) -> Result<(), CapError> {
+        self.usages(reservation, head_end(reservation)).try_for_each(|usage| usage.check())
     }
 
     pub(super) fn check_periods(&self, reservation: &Reservation) -> Result<(), ReserveError> {
@@ -114,10 +134,13 @@ impl<'a> Draft<'a> {
         let direction = if toward == Toward::Future { 1 } else { -1 };
 
         let (mut tried, mut cycle_start, mut repeats_for) = (0, 0, FAR);
-        while tried < i128::from(starts.duration().as_millis()) {
+        let longest = i128::from(starts.duration().as_millis()) - 1;
+        while tried <= longest {
             let start = millis(toward.first_of(starts)) + direction * tried;
             let start = Time::from_millis(start.try_into().ok()?);
-            let Some(obstacle) = self.obstacle(reservation, start, toward, headroom) else {
+            let Some(obstacle) =
+                self.obstacle(reservation, start, toward, headroom, longest - tried)
+            else {
                 return Some(start);
             };
             tried += obstacle.clear_after;
@@ -131,20 +154,28 @@ impl<'a> Draft<'a> {
         None
     }
 
+    /// What keeps `reservation` from `start`. No shift beyond `longest_shift` is of use.
     fn obstacle(
         &self,
         reservation: &Reservation,
         start: Time,
         toward: Toward,
         headroom: &Resource,
+        longest_shift: i128,
     ) -> Option<Obstacle> {
         let shift = millis(start) - millis(reservation.start());
         let lack_of_room = reservation.runs().iter().find_map(|unmoved| {
             let (run, size) = (unmoved.shifted(shift)?, unmoved.size.saturating_add(headroom));
-            let short = self.ledger.first_shortfall(&run, &size, Interval::ALL)?;
+            let short =
+                self.ledger.first_shortfall(&run, &size, Interval::ALL, Some(&self.pages))?;
             let start = millis(run.holding(short)?.start());
             let end = start + length(unmoved.first());
-            let Some(covered) = self.ledger.next_covered(&size, short, toward).map(millis) else {
+            let in_reach = match toward {
+                Toward::Future => Interval::new(short, nearest_time(start + longest_shift + 1)),
+                Toward::Past => Interval::new(nearest_time(end - 1 - longest_shift), short),
+            };
+            let find = |window| self.ledger.find_covered(&size, window, toward, &self.pages);
+            let Some(covered) = in_reach.ok().and_then(find).map(millis) else {
                 return Some(Obstacle { clear_after: FAR, repeats_for: 0 });
             };
             let steady = self.ledger.steady_around(short);

@@ -5,6 +5,7 @@ use std::fmt;
 use resource_types::{Kind, Shortfall, Span, Time};
 
 use super::{CapError, Plan};
+use crate::names::{Describe, Names};
 use crate::{ReservationError, ReservationId, Timeline};
 
 /// Why a plan does not admit a reservation.
@@ -12,7 +13,7 @@ use crate::{ReservationError, ReservationId, Timeline};
 #[non_exhaustive]
 pub enum ReserveError {
     /// Too little is left. If nothing is in the way, the capacity itself is too small.
-    #[error("short by {} at time {at} ({shortfall}){}", shortfall.missing(), InTheWay(in_the_way))]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     Overcommit {
         /// The first instant at which it does not fit.
@@ -81,10 +82,7 @@ pub enum ChangeError {
 #[non_exhaustive]
 pub enum CapacityError {
     /// More than the new capacity is reserved.
-    #[error(
-        "{} of {} is reserved at time {at}, more than the new capacity of {}{}",
-        shortfall.asked(), shortfall.kind(), shortfall.available(), InTheWay(in_the_way)
-    )]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     Overcommit {
         /// The first instant at which it is.
@@ -95,7 +93,7 @@ pub enum CapacityError {
         in_the_way: Vec<ReservationId>,
     },
     /// An amount is above [`Timeline::MAX_AMOUNT`].
-    #[error("a capacity of {amount} for {kind} is above the limit of {}", Timeline::MAX_AMOUNT)]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     TooLarge {
         /// The type.
@@ -103,6 +101,52 @@ pub enum CapacityError {
         /// The amount given.
         amount: u64,
     },
+}
+
+impl Describe for ReserveError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Overcommit { at, shortfall, in_the_way } => {
+                let missing = names.amount(shortfall.kind(), shortfall.missing());
+                let shortfall = names.shortfall(*shortfall);
+                write!(f, "short by {missing} at time {at} ({shortfall}){}", InTheWay(in_the_way))
+            }
+            Self::OverCap(cause) => cause.describe(names, f),
+            _ => write!(f, "{self}"),
+        }
+    }
+}
+
+impl Describe for ChangeError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(cause) => cause.describe(names, f),
+            Self::Refused(cause) => cause.describe(names, f),
+            Self::Unknown { .. } => write!(f, "{self}"),
+        }
+    }
+}
+
+impl Describe for CapacityError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Overcommit { at, shortfall, in_the_way } => write!(
+                f,
+                "{} of {} is reserved at time {at}, more than the new capacity of {}{}",
+                names.amount(shortfall.kind(), shortfall.asked()),
+                names.kind(shortfall.kind()),
+                names.amount(shortfall.kind(), shortfall.available()),
+                InTheWay(in_the_way)
+            ),
+            &Self::TooLarge { kind, amount } => write!(
+                f,
+                "a capacity of {} for {} is above the limit of {}",
+                names.amount(kind, amount),
+                names.kind(kind),
+                names.amount(kind, Timeline::MAX_AMOUNT)
+            ),
+        }
+    }
 }
 
 struct InTheWay<'a>(&'a [ReservationId]);

@@ -26,6 +26,14 @@ impl<T> Index<T> {
         self.classes.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.classes.values().map(BTreeMap::len).sum()
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.classes.values().flat_map(BTreeMap::values)
+    }
+
     pub(super) fn insert(&mut self, key: Key, length: Span, value: T) {
         self.classes.entry(class(length)).or_default().insert(key, value);
     }

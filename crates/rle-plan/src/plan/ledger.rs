@@ -1,14 +1,16 @@
 //! What is left at each instant, once everything booked is taken from capacity.
 //!
-//! Single occurrences are taken off a timeline. Series cannot be, since they may never end, so
-//! a search divides its window until one of three things settles each part: a bound on all series
-//! together; the fact that between two irregular events one cycle stands for all; or the part
-//! being short enough to work out in full.
+//! Single occurrences are taken off a timeline. Series cannot be, since they may never end. A search therefore
+//! skips to where a bound on all series leaves doubt, and works out a short piece there in full. Between two
+//! irregular events, one cycle of the series stands for all.
+
+use std::sync::Arc;
 
 use resource_types::{Interval, Resource, Span, Time};
 
+use super::pages::Pages;
 use super::series::Series;
-use crate::cycle::{TICK, lcm};
+use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
 use crate::timeline::Toward;
 use crate::{Reservation, ReservationId, Timeline};
@@ -17,7 +19,8 @@ use crate::{Reservation, ReservationId, Timeline};
 pub(super) struct Ledger {
     /// Capacity less the single occurrences. Never less than the series take.
     pub(super) free: Timeline,
-    pub(super) series: Series,
+    /// Shared with the copies that agents make, until one of them books a series.
+    pub(super) series: Arc<Series>,
     /// Nothing is recorded or judged before this.
     pub(super) since: Time,
 }
@@ -30,7 +33,8 @@ struct Search<'a> {
     toward: Toward,
     /// Only instants in this run's occurrences count.
     during: Option<&'a Run>,
-    cycle: Span,
+    /// Where to keep what is worked out, if more searches will follow.
+    pages: Option<&'a Pages>,
 }
 
 impl Ledger {
@@ -41,7 +45,9 @@ impl Ledger {
 
     /// Books a reservation that has been found to fit.
     pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
-        self.series.insert(id, reservation);
+        if !reservation.series().is_empty() {
+            Arc::make_mut(&mut self.series).insert(id, reservation, self.since);
+        }
         for run in reservation.singles() {
             if let Some(interval) = self.remembered(run.first()) {
                 self.free.remove(interval, &run.size).expect("it was found to fit");
@@ -50,7 +56,9 @@ impl Ledger {
     }
 
     pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
-        self.series.remove(id, reservation);
+        if !reservation.series().is_empty() {
+            Arc::make_mut(&mut self.series).remove(id, reservation);
+        }
         for run in reservation.singles() {
             if let Some(interval) = self.remembered(run.first()) {
                 self.free.add(interval, &run.size).expect("it was part of the capacity");
@@ -59,18 +67,30 @@ impl Ledger {
     }
 
     pub(super) fn left_at(&self, time: Time) -> Resource {
-        let instant = Interval::starting(time.min(Time::MAX - TICK), TICK).into_iter();
-        let holding = instant.flat_map(|instant| self.series.overlapping(instant));
-        holding.fold(self.free.at(time), |left, run| left.saturating_sub(&run.size))
+        let instant = Interval::starting(time.min(Time::MAX - TICK), TICK);
+        let held = instant.map(|instant| self.series.most_in(instant)).unwrap_or_default();
+        self.free.at(time).saturating_sub(&held)
     }
 
     /// The least of each type that is left in `window`.
     pub(super) fn least_left(&self, window: Interval) -> Resource {
-        let mut least = self.free.min_in(window);
-        if !self.series.is_empty() {
-            self.lower_to_least(window, self.series.cycle(), &mut least);
+        let (mut least, pages) = (self.free.min_in(window), Pages::default());
+        let mut rest = Some(window).filter(|_| !self.series.is_empty());
+        while let Some(at) = rest.and_then(|rest| self.first_short_in(&least, rest, &pages)) {
+            least = least.each_min(&self.left_at(at));
+            rest = Interval::new(at + TICK, window.end()).ok();
         }
         least
+    }
+
+    /// The first instant in `window` at which less than `size` is left.
+    pub(super) fn first_short_in(
+        &self,
+        size: &Resource,
+        window: Interval,
+        pages: &Pages,
+    ) -> Option<Time> {
+        self.first_shortfall(&Run::single(window, Resource::ZERO), size, window, Some(pages))
     }
 
     /// The first instant in `window`, and in an occurrence of `run`, at which less than `size`
@@ -80,25 +100,23 @@ impl Ledger {
         run: &Run,
         size: &Resource,
         window: Interval,
+        pages: Option<&Pages>,
     ) -> Option<Time> {
         let window = self.remembered(window)?.intersection(run.lifetime())?;
         let during = Some(run).filter(|run| !run.is_single());
-        let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
-        self.find(
-            Search { size, covered: false, toward: Toward::Future, during, cycle },
-            window,
-            None,
-        )
+        self.find(Search { size, covered: false, toward: Toward::Future, during, pages }, window)
     }
 
-    /// The nearest instant after or before `time` at which at least `size` is left.
-    pub(super) fn next_covered(&self, size: &Resource, time: Time, toward: Toward) -> Option<Time> {
-        let window = match toward {
-            Toward::Future => Interval::new(time, Time::MAX),
-            Toward::Past => Interval::new(self.since, time),
-        };
-        let cycle = self.series.cycle();
-        self.find(Search { size, covered: true, toward, during: None, cycle }, window.ok()?, None)
+    /// The first or last instant in `window` at which at least `size` is left.
+    pub(super) fn find_covered(
+        &self,
+        size: &Resource,
+        window: Interval,
+        toward: Toward,
+        pages: &Pages,
+    ) -> Option<Time> {
+        let search = Search { size, covered: true, toward, during: None, pages: Some(pages) };
+        self.find(search, self.remembered(window)?)
     }
 
     /// The stretch around `time` in which what is left repeats with the cycle of the series.
@@ -106,124 +124,81 @@ impl Ledger {
         self.series.steady_around(time, self.free.step_around(time))
     }
 
-    /// `near`, once known, has every series that can matter to the search in `window`.
-    fn find(
-        &self,
-        search: Search<'_>,
-        mut window: Interval,
-        near: Option<&[&Run]>,
-    ) -> Option<Time> {
-        let Search { size, covered, toward, mut during, cycle } = search;
-        let mut narrowed: Option<Vec<&Run>> = None;
+    fn find(&self, search: Search<'_>, window: Interval) -> Option<Time> {
+        let Search { size, covered, toward, during, .. } = search;
+        if during.is_none() && self.series.is_empty() {
+            return self.free.find_cover(size, covered, window, toward);
+        }
+        // No instant can be the answer unless `free` alone does, or does not, cover this.
+        let threshold = if covered {
+            size.clone()
+        } else {
+            size.saturating_add(&self.series.bound(size, window))
+        };
+        let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
+        let mut rest = window;
         loop {
-            window = during.map_or(Some(window), |run| run.trim(window))?;
-            during = during.filter(|run| {
-                run.holding(window.start()).is_none_or(|occurrence| occurrence.end() < window.end())
-            });
-            if during.is_none() && self.series.is_empty() {
-                return self.free.find_cover(size, covered, window, toward);
-            }
-            let (free, all_covered) =
-                (self.free.min_in(window), covered.then(|| toward.first_of(window)));
-            if size.fits_in(&self.series.surely_left(free.clone(), window)) {
-                return all_covered;
-            }
-            if covered {
-                self.free.find_cover(size, covered, window, toward)?;
-            }
+            rest = toward.onward(self.free.find_cover(&threshold, covered, rest, toward)?, rest)?;
+            rest = during.map_or(Some(rest), |run| run.trim(rest))?;
 
-            let near: Vec<_> = match (narrowed.as_deref().or(near), during) {
-                (Some(near), _) => {
-                    near.iter().copied().filter(|run| run.overlaps(window)).collect()
-                }
-                (None, Some(own)) => self.series.meeting(own, window).collect(),
-                (None, None) => self.series.overlapping(window).collect(),
-            };
-            // The first bound counts series that have ended or not begun; this one does not.
-            if size.fits_in(&near.iter().fold(free, |left, run| left.saturating_sub(&run.size))) {
-                return all_covered;
-            }
-            if during.is_none() && self.has_few_occurrences(window) {
-                return self.exact_left(window, near).find_cover(size, covered, window, toward);
-            }
-            let mut parts = self.divide(window, cycle, toward);
-            window = parts.next_back()?;
-            let search = Search { during, ..search };
-            if let Some(found) = parts.find_map(|part| self.find(search, part, Some(&near))) {
+            let first = toward.first_of(rest);
+            let page = self.page_around(first)?;
+            let occurrence = during.map_or(Some(rest), |run| run.holding(first))?;
+            let piece = page.intersection(occurrence)?.intersection(rest)?;
+            if let Some(found) = self.find_in_piece(search, piece, page) {
                 return Some(found);
             }
-            narrowed = Some(near);
+            rest = toward.beyond(piece, rest)?;
+            rest = self.without_repeats(rest, window, cycle, toward)?;
         }
     }
 
-    fn lower_to_least(&self, mut window: Interval, cycle: Span, least: &mut Resource) {
-        while !least.fits_in(&self.series.surely_left(self.free.min_in(window), window)) {
-            if self.has_few_occurrences(window) {
-                *least = least.each_min(
-                    &self.exact_left(window, self.series.overlapping(window)).min_in(window),
-                );
-                return;
-            }
-            let mut parts = self.divide(window, cycle, Toward::Future);
-            let Some(rest) = parts.next_back() else { return };
-            parts.for_each(|part| self.lower_to_least(part, cycle, least));
-            window = rest;
+    /// Searches `piece`, which lies within `page`.
+    fn find_in_piece(&self, search: Search<'_>, piece: Interval, page: Interval) -> Option<Time> {
+        let Search { size, covered, toward, pages, .. } = search;
+        let find = |left: &Timeline| left.find_cover(size, covered, piece, toward);
+        if self.series.is_empty() {
+            return find(&self.free);
+        } else if let Some(answer) = pages.and_then(|pages| pages.ask(page, find)) {
+            return answer;
+        } else if size.fits_in(&self.free.min_in(piece).saturating_sub(&self.series.most_in(piece)))
+        {
+            return covered.then(|| toward.first_of(piece));
         }
+        let wanted = if pages.is_some() { page } else { piece };
+        let left = self.free.excerpt_less(wanted, self.series.parts(wanted));
+        let answer = find(&left);
+        if let Some(pages) = pages {
+            pages.keep(page, left);
+        }
+        answer
     }
 
-    /// Whether no series occurs more than twice in `window`.
-    fn has_few_occurrences(&self, window: Interval) -> bool {
-        self.series.periods().next().is_none_or(|shortest| window.duration() <= shortest)
-    }
-
-    /// Exactly what is left in `window`, given the series that occur in it.
-    fn exact_left<'a>(
+    /// What is still to be searched of `window`. If the last whole cycle before `rest` was steady and had no
+    /// answer, neither has the remainder of that steady stretch.
+    fn without_repeats(
         &self,
-        window: Interval,
-        series: impl IntoIterator<Item = &'a Run>,
-    ) -> Timeline {
-        let mut left = self.free.excerpt(window);
-        for run in series {
-            for part in run.occurrences(window).filter_map(|whole| whole.intersection(window)) {
-                left.remove(part, &run.size).expect("the plan is never over-committed");
-            }
-        }
-        left
-    }
-
-    /// Shorter windows, in the order of a search, that between them show all that `window` does.
-    /// It must be longer than one instant.
-    ///
-    /// The last may lack just one steady stretch of thousands, so callers must loop over it.
-    /// Recursing into the others is as shallow as halving.
-    fn divide(
-        &self,
+        rest: Interval,
         window: Interval,
         cycle: Span,
         toward: Toward,
-    ) -> impl DoubleEndedIterator<Item = Interval> + use<> {
-        let (start, end) = (window.start(), window.end());
-        let middle = start + Span::from_millis(window.duration().as_millis() / 2);
-        let mut cut = (middle, middle);
-        if window.duration() > cycle {
-            let steady = self.steady_around(toward.first_of(window));
-            match toward {
-                Toward::Future if steady.end() - start > cycle => {
-                    cut = (start + cycle, steady.end());
-                }
-                Toward::Past if end - steady.start() > cycle => cut = (steady.start(), end - cycle),
-                // Halving all of time would take dozens of turns to reach the bookings.
-                Toward::Future if end == Time::MAX => {
-                    let last_event = self.steady_around(end - TICK).start();
-                    cut = if last_event > start { (last_event, last_event) } else { cut };
-                }
-                _ => {}
-            }
+    ) -> Option<Interval> {
+        let has_passed_a_cycle = |stretch: Interval| match toward {
+            Toward::Future => rest.start() - stretch.start() >= cycle,
+            Toward::Past => stretch.end() - rest.end() >= cycle,
+        };
+        let steady = has_passed_a_cycle(window).then(|| self.steady_around(toward.first_of(rest)));
+        match steady.filter(|&steady| has_passed_a_cycle(steady)) {
+            Some(steady) => toward.beyond(steady, rest),
+            None => Some(rest),
         }
-        let mut parts = [Interval::new(start, cut.0), Interval::new(cut.1, end)];
-        if toward == Toward::Past {
-            parts.reverse();
-        }
-        parts.into_iter().flatten()
+    }
+
+    /// The remembered part of the turn of the shortest period that `time` falls in.
+    fn page_around(&self, time: Time) -> Option<Interval> {
+        let Some(length) = self.series.periods().next() else { return Some(Interval::ALL) };
+        let passed = Span::from_millis(phase(time, length));
+        let page = Interval::new(time.saturating_sub(passed), time.saturating_add(length - passed));
+        self.remembered(page.ok()?)
     }
 }

@@ -10,15 +10,19 @@ mod error;
 mod index;
 mod ledger;
 mod obstacle;
+mod orders;
+mod pages;
 mod pulse;
 mod query;
 mod request;
 mod series;
 #[cfg(feature = "serde")]
 mod stored;
+mod sum;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use resource_types::{Interval, Resource, Span, Time};
 
@@ -32,7 +36,6 @@ use self::index::{Index, Key};
 use self::ledger::Ledger;
 pub use self::query::Entitlement;
 pub use self::request::{AgentError, Order, Stage, StagedRequest};
-use self::series::Series;
 use crate::reservation::Run;
 use crate::{
     PeriodicError, PeriodicTimeline, Reservation, ReservationError, ReservationId, Timeline,
@@ -41,7 +44,7 @@ use crate::{
 /// Capacity over time, less the reservations held against it. It is never over-committed.
 ///
 /// With n bookings, admitting a single interval takes O(log n) time; where room is tight, add the
-/// series that occur in it. Admitting a series takes as long where there is plenty of room, and
+/// times at which series start and end in it. Admitting a series takes as long where there is plenty of room, and
 /// at worst a check of each occurrence until the last one-off booking and one cycle beyond.
 ///
 /// # Examples
@@ -106,7 +109,7 @@ impl Plan {
         let amounts = capacity.amounts().map(|amount| amount.min(Timeline::MAX_AMOUNT));
         let capacity = Timeline::constant(&Resource::from_amounts(amounts));
         Self {
-            ledger: Ledger { free: capacity.clone(), series: Series::default(), since: Time::MIN },
+            ledger: Ledger { free: capacity.clone(), series: Arc::default(), since: Time::MIN },
             capacity,
             longest_period: Span::WEEK,
             caps: BTreeMap::new(),

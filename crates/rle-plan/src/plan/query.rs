@@ -1,7 +1,10 @@
 //! Questions to a plan.
 
+use std::iter;
+
 use resource_types::{Interval, Kind, Resource, Span, Time};
 
+use super::pages::Pages;
 use super::{Draft, Plan};
 use crate::cycle::TICK;
 use crate::timeline::Toward;
@@ -104,6 +107,39 @@ impl Plan {
         let interval = Interval::starting(within.start(), duration.max(TICK)).ok()?;
         let reservation = Reservation::once(interval, size.clone());
         Draft::new(self).fit_inside(&reservation, within, Toward::Future, &Resource::ZERO)
+    }
+
+    /// Lazily lists the free slots for `size` in `window`: the longest intervals throughout which that much is
+    /// unreserved, in order and cut to `window`. Caps are not judged.
+    ///
+    /// Each costs about two admissions. Among endless series an endless window may have no last slot.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use rle_plan::{Interval, Plan, Reservation, Resource, Span};
+    ///
+    /// let (cores, during) = (|count| Resource::new(0, count), Interval::from_millis);
+    /// let mut plan = Plan::new(cores(8));
+    /// plan.reserve(Reservation::recurring(during(10, 30)?, cores(6), Span::from_millis(100))?)?;
+    ///
+    /// let slots: Vec<_> = plan.free_slots(&cores(4), during(0, 200)?).collect();
+    /// assert_eq!(slots, [during(0, 10)?, during(30, 110)?, during(130, 200)?]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn free_slots(
+        &self,
+        size: &Resource,
+        window: Interval,
+    ) -> impl Iterator<Item = Interval> + use<'_> {
+        let (size, pages, mut rest) = (size.clone(), Pages::default(), Some(window));
+        iter::from_fn(move || {
+            let start = self.ledger.find_covered(&size, rest.take()?, Toward::Future, &pages)?;
+            let onward = Interval::new(start, window.end()).ok()?;
+            let end = self.ledger.first_short_in(&size, onward, &pages).unwrap_or(window.end());
+            rest = Interval::new(end, window.end()).ok();
+            Interval::new(start, end).ok()
+        })
     }
 
     /// Returns the first time in `starts` at which the whole of `reservation` could begin, for

@@ -1,8 +1,12 @@
 //! Work to be planned, when its times are left to an agent.
 
-use resource_types::{Interval, Resource, Span, Time};
+use std::cmp::Ordering;
+use std::fmt;
+
+use resource_types::{Calculator, Interval, Resource, Span, Time};
 
 use super::ReserveError;
+use crate::names::{Describe, Names};
 use crate::reservation::Run;
 #[cfg(feature = "wall-clock")]
 use crate::reservation::wall_clock::{LocalInterval, Rule, WallClockError};
@@ -10,7 +14,7 @@ use crate::{Reservation, ReservationError};
 
 pub(super) const MAX_WAVES: u64 = 1 << 14;
 
-/// Containers of one size that each run for one duration.
+/// Containers of one size that each run for one duration. [`Agent`](crate::Agent) has an example.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Stage {
     size: Resource,
@@ -37,6 +41,16 @@ impl Stage {
         Self { gang, ..self }
     }
 
+    /// Puts first the stage that is harder to place: that of the larger gangs, then the longer, then the more
+    /// numerous. Stages that tie would be placed alike.
+    pub(super) fn compare_difficulty(&self, other: &Self, capacity: &Resource) -> Ordering {
+        let (own, others) = (self.size_of(1), other.size_of(1));
+        Calculator::Dominant
+            .compare(&others, &own, capacity)
+            .then((other.duration, other.gangs()).cmp(&(self.duration, self.gangs())))
+            .then_with(|| others.lexical_cmp(&own))
+    }
+
     pub(super) fn gangs(&self) -> u64 {
         (self.count / self.gang).into()
     }
@@ -51,7 +65,7 @@ impl Stage {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Order {
-    /// All of them, at any times.
+    /// All of them, at any times. The order of the list makes no difference.
     #[default]
     All,
     /// Only the first in the list that fits.
@@ -62,7 +76,8 @@ pub enum Order {
     InOrderWithoutGap,
 }
 
-/// Stages to be run between an arrival and a deadline, for an [`Agent`](crate::Agent) to place.
+/// Stages to be run between an arrival and a deadline, for an [`Agent`](crate::Agent) to place, which
+/// has an example.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct StagedRequest {
     pub(super) window: Interval,
@@ -136,12 +151,13 @@ pub enum AgentError {
         allowed: Span,
     },
     /// The agent found no time for a stage.
-    #[error("stage {} finds no room before the deadline; at the first try: {refusal}", stage + 1)]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     NoRoom {
         /// Its position in the request. Stages without a gap fail together, as the first.
         stage: usize,
-        /// Why it cannot start at the beginning of the time that was left for it.
+        /// Why it could not start at the beginning of the time that was left for it, even without the rest of the
+        /// request.
         refusal: ReserveError,
     },
     /// Earlier gangs and stages left too little time before the deadline.
@@ -164,6 +180,23 @@ pub enum AgentError {
     /// The plan would not admit it at any time.
     #[error(transparent)]
     Refused(#[from] ReserveError),
+}
+
+impl Describe for AgentError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoRoom { stage, refusal } => {
+                let (stage, refusal) = (stage + 1, refusal.with(names));
+                write!(
+                    f,
+                    "stage {stage} finds no room before the deadline; at the first try: {refusal}"
+                )
+            }
+            Self::Invalid(cause) => cause.describe(names, f),
+            Self::Refused(cause) => cause.describe(names, f),
+            _ => write!(f, "{self}"),
+        }
+    }
 }
 
 impl StagedRequest {

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::OnceLock;
 
 use resource_types::{Interval, Resource, Span, Time};
 
 use super::index::{Index, Key};
+use super::sum::Sum;
 use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
 use crate::{PeriodicTimeline, Reservation, ReservationId};
+
+/// With fewer tracks than this, adding them up when asked is as quick as keeping their sum, and takes no memory.
+const FEWEST_SUMMED: usize = 32;
 
 /// Runs that repeat, each stored once however often it occurs.
 #[derive(Debug, Clone, Default)]
@@ -26,6 +31,8 @@ struct Group {
     /// Tracks that the envelope could not hold. While there are any, it bounds nothing.
     left_out: usize,
     by_phase: Index<Track>,
+    /// The exact sum of its runs. It is built on first need, which never comes where there is plenty of room.
+    sum: OnceLock<Sum>,
 }
 
 /// One of a reservation's [tracks](Reservation::tracks).
@@ -33,6 +40,87 @@ struct Group {
 struct Track {
     runs: Box<[Run]>,
     in_envelope: bool,
+    /// The plan had forgotten everything before this when it took the track, so that part was never judged.
+    since: Time,
+}
+
+impl Group {
+    fn new(period: Span) -> Self {
+        let envelope = PeriodicTimeline::new(period).expect("it divides the longest period");
+        Self { envelope, left_out: 0, by_phase: Index::new(), sum: OnceLock::new() }
+    }
+
+    fn insert(&mut self, id: ReservationId, runs: &[&Run], since: Time) {
+        if let Some(sum) = self.sum.get_mut() {
+            runs.iter().for_each(|run| sum.add(run, since));
+        }
+        let first = runs[0];
+        let in_envelope = self.envelope.add_wrapping(first.first(), &first.size).is_ok();
+        self.left_out += usize::from(!in_envelope);
+        let track = Track { runs: runs.iter().copied().cloned().collect(), in_envelope, since };
+        self.by_phase.insert(key(id, first), first.first().duration(), track);
+    }
+
+    /// Removes the track that begins with the run `first`.
+    fn remove(&mut self, id: ReservationId, first: &Run) {
+        let track = self.by_phase.remove(key(id, first), first.first().duration());
+        let Track { runs, in_envelope, since } = track.expect("it was inserted");
+        if let Some(sum) = self.sum.get_mut() {
+            runs.iter().for_each(|run| sum.remove(run, since));
+        }
+        if in_envelope {
+            self.envelope.remove_wrapping(first.first(), &first.size).expect("it was added");
+        } else {
+            self.left_out -= 1;
+        }
+    }
+
+    /// The tracks whose phase reaches `window`, without the runs that end before it.
+    fn tracks_near(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &[Run])> {
+        let every = self.envelope.period();
+        let near = self.by_phase.within(move |length| phases_reaching(window, length, every));
+        near.map(move |(key, Track { runs, .. })| {
+            (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
+        })
+    }
+
+    /// The runs with an occurrence in `window`.
+    fn overlapping(&self, window: Interval) -> impl Iterator<Item = &Run> {
+        self.tracks_near(window).flat_map(move |(_, runs)| occurring(runs, window))
+    }
+
+    /// The sum, unless there are too few tracks for one.
+    fn sum(&self) -> Option<&Sum> {
+        let build = || {
+            let mut sum = Sum::new(self.envelope.period());
+            for track in self.by_phase.values() {
+                track.runs.iter().for_each(|run| sum.add(run, track.since));
+            }
+            sum
+        };
+        self.sum
+            .get()
+            .or_else(|| (self.by_phase.len() >= FEWEST_SUMMED).then(|| self.sum.get_or_init(build)))
+    }
+
+    fn most_in(&self, window: Interval) -> Resource {
+        match self.sum() {
+            Some(sum) => sum.most_in(window),
+            None => self
+                .overlapping(window)
+                .fold(Resource::ZERO, |most, run| most.saturating_add(&run.size)),
+        }
+    }
+
+    fn parts(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
+        let sum = self.sum();
+        let runs = sum.is_none().then(|| self.overlapping(window)).into_iter().flatten();
+        let occurrences = runs.flat_map(move |run| {
+            let parts = run.occurrences(window).filter_map(move |whole| whole.intersection(window));
+            parts.map(|part| (part, run.size.clone()))
+        });
+        sum.into_iter().flat_map(move |sum| sum.parts(window)).chain(occurrences)
+    }
 }
 
 impl Series {
@@ -50,19 +138,14 @@ impl Series {
         self.periods().fold(TICK, lcm)
     }
 
-    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation) {
+    /// `reservation` must have been found to fit from `since` on.
+    pub(super) fn insert(&mut self, id: ReservationId, reservation: &Reservation, since: Time) {
         for runs in reservation.tracks() {
-            let run = runs[0];
-            let group = self.by_period.entry(run.every()).or_insert_with(|| Group {
-                envelope: PeriodicTimeline::new(run.every())
-                    .expect("it divides the longest period"),
-                left_out: 0,
-                by_phase: Index::new(),
-            });
-            let in_envelope = group.envelope.add_wrapping(run.first(), &run.size).is_ok();
-            group.left_out += usize::from(!in_envelope);
-            let track = Track { runs: runs.into_iter().cloned().collect(), in_envelope };
-            group.by_phase.insert(key(id, run), run.first().duration(), track);
+            let every = runs[0].every();
+            self.by_period
+                .entry(every)
+                .or_insert_with(|| Group::new(every))
+                .insert(id, &runs, since);
         }
         for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
             *self.edges.entry(edge).or_default() += 1;
@@ -72,12 +155,7 @@ impl Series {
     pub(super) fn remove(&mut self, id: ReservationId, reservation: &Reservation) {
         for run in reservation.tracks().map(|runs| runs[0]) {
             let group = self.by_period.get_mut(&run.every()).expect("it was inserted");
-            let track = group.by_phase.remove(key(id, run), run.first().duration());
-            if track.is_some_and(|track| track.in_envelope) {
-                group.envelope.remove_wrapping(run.first(), &run.size).expect("it was added");
-            } else {
-                group.left_out -= 1;
-            }
+            group.remove(id, run);
             if group.by_phase.is_empty() {
                 self.by_period.remove(&run.every());
             }
@@ -90,59 +168,39 @@ impl Series {
         }
     }
 
-    /// What is certain to be left of `free` at every instant of `window`.
-    pub(super) fn surely_left(&self, free: Resource, window: Interval) -> Resource {
-        self.by_period.values().fold(free, |left, group| match group.left_out {
-            0 => left.saturating_sub(&group.envelope.max_in(window)),
-            _ => Resource::ZERO,
-        })
+    /// A loose bound on what they hold of the types of `size` in `window`, however long that is.
+    pub(super) fn bound(&self, size: &Resource, window: Interval) -> Resource {
+        let most = self.by_period.values().map(|group| match group.left_out {
+            0 => group.envelope.max_in(window),
+            _ => size.saturating_mul(u64::MAX),
+        });
+        most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most)).in_types_of(size)
     }
 
-    /// The runs with an occurrence in `window`.
-    pub(super) fn overlapping(&self, window: Interval) -> impl Iterator<Item = &Run> {
-        self.tracks_near(window, None).flat_map(move |(_, runs)| occurring(runs, window))
+    /// A close bound for a `window` that is no longer than the shortest period. It is exact for an instant.
+    pub(super) fn most_in(&self, window: Interval) -> Resource {
+        let most = self.by_period.values().map(|group| group.most_in(window));
+        most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most))
+    }
+
+    /// Amounts that add up to what they hold in `window`, each with the interval that it is held for.
+    pub(super) fn parts(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
+        self.by_period.values().flat_map(move |group| group.parts(window))
     }
 
     /// The reservation of each track with an occurrence in `window`.
     pub(super) fn ids_in(&self, window: Interval) -> impl Iterator<Item = ReservationId> {
-        let tracks = self.tracks_near(window, None);
-        tracks.filter_map(move |(id, runs)| occurring(runs, window).next().map(|_| id))
-    }
-
-    /// The runs with an occurrence in `window` that [may meet](Run::may_meet) the series `own`.
-    pub(super) fn meeting<'a>(
-        &'a self,
-        own: &'a Run,
-        window: Interval,
-    ) -> impl Iterator<Item = &'a Run> {
-        let tracks = self.tracks_near(window, Some(own)).map(|(_, runs)| runs);
-        let tracks = tracks.filter(|runs| runs.first().is_some_and(|run| own.may_meet(run)));
-        tracks.flat_map(move |runs| occurring(runs, window))
+        self.tracks_near(window)
+            .filter_map(move |(id, runs)| occurring(runs, window).next().map(|_| id))
     }
 
     /// The next occurrence of each track that has one in `future`.
     pub(super) fn next_occurrences(&self, future: Interval) -> impl Iterator<Item = Interval> {
-        self.tracks_near(future, None)
-            .filter_map(move |(_, runs)| runs.first()?.next(future.start()))
+        self.tracks_near(future).filter_map(move |(_, runs)| runs.first()?.next(future.start()))
     }
 
-    /// The tracks whose phase reaches `window`, without the runs that end before it. Some that
-    /// never meet the series `own` are left out.
-    fn tracks_near(
-        &self,
-        window: Interval,
-        own: Option<&Run>,
-    ) -> impl Iterator<Item = (ReservationId, &[Run])> {
-        let near = self.by_period.iter().flat_map(move |(&every, group)| {
-            // A series keeps its phase in each period that divides its own.
-            let in_step =
-                own.filter(|own| own.every().as_millis().is_multiple_of(every.as_millis()));
-            let reached = in_step.map_or(window, Run::first);
-            group.by_phase.within(move |length| phases_reaching(reached, length, every))
-        });
-        near.map(move |(key, Track { runs, .. })| {
-            (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
-        })
+    fn tracks_near(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &[Run])> {
+        self.by_period.values().flat_map(move |group| group.tracks_near(window))
     }
 
     /// The part of `within` around `time` in which no run starts or ends.

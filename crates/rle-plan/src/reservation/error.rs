@@ -1,8 +1,11 @@
 //! Why a reservation makes no sense.
 
+use std::fmt;
+
 use resource_types::{Interval, Span, Time};
 
 use crate::UpdateError;
+use crate::names::{Describe, Names};
 
 /// Why a reservation could not be made or edited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -55,4 +58,13 @@ pub enum ReservationError {
     /// The sizes of overlapping intervals add up to too much.
     #[error(transparent)]
     TooLarge(#[from] UpdateError),
+}
+
+impl Describe for ReservationError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge(cause) => cause.describe(names, f),
+            _ => write!(f, "{self}"),
+        }
+    }
 }

@@ -1,15 +1,18 @@
 //! Why a timeline was left as it was.
 
+use std::fmt;
+
 use resource_types::{Kind, Resource, Shortfall, Span, Time};
 
 use super::Timeline;
+use crate::names::{Describe, Names};
 
 /// Why amounts could not be added to a timeline or taken from it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum UpdateError {
     /// An amount would exceed [`Timeline::MAX_AMOUNT`].
-    #[error("{kind} would exceed {} at time {at}", Timeline::MAX_AMOUNT)]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     Overflow {
         /// The first instant at which it would.
@@ -18,7 +21,7 @@ pub enum UpdateError {
         kind: Kind,
     },
     /// An amount would fall below zero.
-    #[error("cannot take away more than is there at time {at} ({shortfall})")]
+    #[error("{}", self.with(Names::PLAIN))]
     #[non_exhaustive]
     Negative {
         /// The first instant at which it would.
@@ -26,6 +29,21 @@ pub enum UpdateError {
         /// What was to be taken, and what is there.
         shortfall: Shortfall,
     },
+}
+
+impl Describe for UpdateError {
+    fn describe(&self, names: Names<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Overflow { at, kind } => {
+                let most = names.amount(kind, Timeline::MAX_AMOUNT);
+                write!(f, "{} would exceed {most} at time {at}", names.kind(kind))
+            }
+            Self::Negative { at, shortfall } => {
+                let shortfall = names.shortfall(shortfall);
+                write!(f, "cannot take away more than is there at time {at} ({shortfall})")
+            }
+        }
+    }
 }
 
 impl UpdateError {

@@ -149,4 +149,20 @@ impl Toward {
             Self::Past => interval.end() - Span::from_millis(1),
         }
     }
+
+    /// The part of `interval` that a search has still to pass when it comes to `time`.
+    pub(crate) fn onward(self, time: Time, interval: Interval) -> Option<Interval> {
+        match self {
+            Self::Future => Interval::new(time, interval.end()).ok(),
+            Self::Past => Interval::new(interval.start(), time + Span::from_millis(1)).ok(),
+        }
+    }
+
+    /// The part of `interval` that a search meets after `passed`.
+    pub(crate) fn beyond(self, passed: Interval, interval: Interval) -> Option<Interval> {
+        match self {
+            Self::Future => Interval::new(passed.end(), interval.end()).ok(),
+            Self::Past => Interval::new(interval.start(), passed.start()).ok(),
+        }
+    }
 }

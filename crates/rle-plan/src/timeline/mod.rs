@@ -230,6 +230,42 @@ impl Timeline {
         Self { tree, ceiling: self.ceiling }
     }
 
+    /// An [excerpt](Self::excerpt) with `parts` taken away, which lie inside `interval` and leave nothing negative.
+    /// One sort is far quicker than removing each.
+    pub(crate) fn excerpt_less(
+        &self,
+        interval: Interval,
+        parts: impl Iterator<Item = (Interval, Resource)>,
+    ) -> Self {
+        fn less<R: Row>(
+            root: &Node<R>,
+            (from, to): (i64, i64),
+            parts: impl Iterator<Item = (Interval, Resource)>,
+        ) -> Node<R> {
+            let mut changes: Vec<(i64, R)> = Vec::with_capacity(128);
+            let mut add = |start, end, amounts: R| {
+                let undone = R::ZERO.minus(&amounts);
+                match changes.last_mut() {
+                    Some((time, change)) if *time == start => *change = change.plus(&amounts),
+                    _ => changes.push((start, amounts)),
+                }
+                changes.push((end, undone));
+            };
+            Cursor::new(root, from, to).for_each(|(start, end, amounts)| add(start, end, amounts));
+            parts.for_each(|(part, size)| {
+                let (start, end) = ends(part);
+                add(start, end, R::ZERO.minus(&R::pack(&size)));
+            });
+            changes.sort_unstable_by_key(|&(time, _)| time);
+            Node::build(changes.into_iter().scan(R::ZERO, |sum, (time, change)| {
+                *sum = sum.plus(&change);
+                Some((time, sum.clone()))
+            }))
+        }
+        let tree = same_width!(&self.tree, root => less(root, ends(interval), parts));
+        Self { tree, ceiling: self.ceiling }
+    }
+
     #[inline]
     pub(crate) fn cursor(&self, interval: Interval) -> Steps<'_> {
         let (from, to) = ends(interval);

@@ -1,9 +1,11 @@
 //! Where the agents put things.
 
 use insta::assert_snapshot;
+use proptest::collection::vec;
+use proptest::prelude::*;
 use rle_plan::{Agent, Cap, Interval, Kind, Order, Plan, Reservation, Span, Stage, StagedRequest};
 
-use crate::{at, cpu, during, ms, onward};
+use crate::{at, cpu, during, ms, once, onward, seeded};
 
 /// Four cores: all taken over 20..30, and one over 0..20 and 30..50.
 fn plan() -> Plan {
@@ -156,13 +158,74 @@ fn gangs_that_fit_side_by_side_are_one_wave() {
 }
 
 #[test]
-fn the_latest_agent_fails_rather_than_go_early() {
+fn the_latest_agent_leaves_the_end_to_the_stage_that_needs_it() {
     let request = StagedRequest::new(during(30, 80), [stage(1, 10), stage(4, 25)]);
-    assert_snapshot!(outcome(&plan(), Agent::Latest, &request), @"stage 2 finds no room before the deadline; at the first try: short by 1 at time 30 (cpu: 4 asked, 3 available); in the way: #1");
+    assert_snapshot!(outcome(&plan(), Agent::Latest, &request), @"1 in [45, 55), 4 in [55, 80)");
+}
+
+#[test]
+fn the_capacity_is_not_blamed_for_the_rest_of_the_request() {
+    let request = StagedRequest::new(during(0, 15), [stage(3, 10), stage(3, 10)]);
+    assert_snapshot!(outcome(&Plan::new(cpu(4)), Agent::Earliest, &request), @"stage 2 has no time left, once the rest of the request is placed");
 }
 
 #[test]
 fn a_stage_short_of_both_time_and_room_is_told_of_the_time() {
     let request = StagedRequest::new(during(20, 45), [stage(1, 10), stage(4, 10)]);
     assert_snapshot!(outcome(&plan(), Agent::Earliest, &request.with_order(Order::InOrder)), @"stage 2 has no time left, once the rest of the request is placed");
+}
+
+const AGENTS: [Agent; 3] = [Agent::Earliest, Agent::Latest, Agent::LowestLoad];
+
+/// Whether `stages`, each some cores for some ticks, can all be given a start within `free`.
+fn can_be_arranged(free: &[u64], stages: &[(u64, u64)]) -> bool {
+    let Some((&(cores, duration), rest)) = stages.split_first() else { return true };
+    let duration = usize::try_from(duration).unwrap();
+    (0..=free.len() - duration).any(|start| {
+        let mut left = free.to_vec();
+        let mut during = left[start..start + duration].iter_mut();
+        during.all(|free| free.checked_sub(cores).map(|left| *free = left).is_some())
+            && can_be_arranged(&left, rest)
+    })
+}
+
+/// A plan of six cores, of which so many are free at each tick.
+fn plan_with(free: &[u64]) -> Plan {
+    let mut plan = Plan::new(cpu(6));
+    for (tick, free) in (0..).zip(free) {
+        plan.reserve(once(tick, tick + 1, 6 - free)).unwrap();
+    }
+    plan
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn five_unordered_gangs_get_times_whenever_there_are_any(
+        free in vec(3..=6_u64, 8),
+        stages in vec((1..5_u64, 1..5_u64), 2..=5),
+    ) {
+        let request = StagedRequest::new(during(0, 8), stages.iter().map(|&(cores, time)| stage(cores, time)));
+        for agent in AGENTS {
+            let is_placed = agent.propose(&plan_with(&free), &request).is_ok();
+            prop_assert_eq!(is_placed, can_be_arranged(&free, &stages), "{:?}", agent);
+        }
+    }
+
+    #[test]
+    fn the_order_of_unordered_stages_makes_no_difference(
+        free in vec(2..=6_u64, 14),
+        (stages, shuffled) in vec((1..4_u64, 1..4_u64, 1..3_u32), 2..8)
+            .prop_flat_map(|stages| (Just(stages.clone()), Just(stages).prop_shuffle())),
+    ) {
+        let plan = plan_with(&free);
+        for agent in AGENTS {
+            let [listed, shuffled] = [&stages, &shuffled].map(|stages| {
+                let stages = stages.iter().map(|&(cores, time, count)| stage(cores, time).with_count(count));
+                agent.propose(&plan, &StagedRequest::new(during(0, 14), stages)).ok()
+            });
+            prop_assert_eq!(listed, shuffled);
+        }
+    }
 }

@@ -4,7 +4,9 @@ mod agents;
 mod allocations;
 mod capacity;
 mod caps;
+mod crowded;
 mod divergences;
+mod messages;
 mod periodic;
 mod plan;
 mod searches;
@@ -76,6 +78,12 @@ fn steps_of(within: Interval, value: impl Fn(i64) -> Resource) -> Vec<(Interval,
         }
     }
     steps
+}
+
+/// The longest intervals throughout which `is_free` holds.
+fn slots_of(within: Interval, is_free: impl Fn(i64) -> bool) -> Vec<Interval> {
+    let steps = steps_of(within, |tick| cpu(is_free(tick).into()));
+    steps.into_iter().filter(|(_, free)| !free.is_zero()).map(|(step, _)| step).collect()
 }
 
 fn ticks(interval: Interval) -> std::ops::Range<i64> {

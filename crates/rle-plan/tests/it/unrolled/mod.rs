@@ -15,7 +15,7 @@ use rle_plan::{
 
 use self::model::{Amounts, Booking, HORIZON, Model, OWNER, Verdict, index, resource};
 use self::steps::{Step, step};
-use crate::{at, during, ms, onward, seeded, ticks};
+use crate::{at, during, ms, onward, seeded, slots_of, ticks};
 
 struct Pair {
     plan: Plan,
@@ -179,6 +179,12 @@ impl Pair {
         };
         let least = (now..end).map(left).reduce(|a, b| a.each_min(&b));
         assert_eq!(Some(plan.available_in(interval)), least);
+
+        let slots = plan.free_slots(&resource(size), during(now, end));
+        assert_eq!(
+            slots.collect::<Vec<_>>(),
+            slots_of(during(now, end), |tick| resource(size).fits_in(&left(tick)))
+        );
 
         let span = ms(duration.cast_unsigned());
         let fits =
