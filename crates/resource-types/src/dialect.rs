@@ -111,7 +111,7 @@ impl Dialect {
     }
 }
 
-/// Whether a type of this name counts GPUs.
+/// Whether a type of this name counts GPUs, as `gpu`, `nvidia.com/gpu` and `gres/gpu` do.
 pub(crate) fn names_gpus(name: &str) -> bool {
     let last = name.rsplit_once('/').map_or(name, |(_, last)| last);
     last.eq_ignore_ascii_case("gpu") || last.eq_ignore_ascii_case("gpus")

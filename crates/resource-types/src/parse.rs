@@ -151,8 +151,8 @@ impl Schema {
             .or_else(|| dialect.standard_kind(name))
             .or_else(|| {
                 // One vendor's cards are not another's, so one of the two names must have no vendor.
-                let gpu = self.gpu().filter(|_| names_gpus(name))?;
-                (!plain.contains('/') || !self.name(gpu)?.contains('/')).then_some(gpu)
+                let (gpu, own, _) = self.types().find(|&(_, own, _)| names_gpus(own))?;
+                (names_gpus(name) && !(plain.contains('/') && own.contains('/'))).then_some(gpu)
             })
     }
 

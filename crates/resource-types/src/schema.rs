@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::dialect::names_gpus;
 use crate::{Kind, Quantity, Resource, Shortfall, Unit};
 
 /// The names and units of resource types. It is a value: a program may use several.
@@ -97,12 +96,6 @@ impl Schema {
     /// The type with exactly this name.
     pub fn kind(&self, name: &str) -> Option<Kind> {
         self.types.iter().position(|entry| entry.name == name).map(Kind)
-    }
-
-    /// The first type that counts GPUs. It is named `gpu` or `gpus`, in any letter case, alone or after
-    /// a slash, as in `nvidia.com/gpu` and `gres/gpu`.
-    pub fn gpu(&self) -> Option<Kind> {
-        self.types.iter().position(|entry| names_gpus(&entry.name)).map(Kind)
     }
 
     /// The name of `kind`, if the schema has that many types.

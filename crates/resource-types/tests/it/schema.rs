@@ -132,5 +132,4 @@ fn one_vendors_cards_are_not_anothers() {
     assert_eq!(read("gres/gpu=2", Dialect::Slurm), two);
     assert_eq!(read("gpu=2", Dialect::Kubernetes), two);
     assert_eq!(read("amd.com/gpu=2", Dialect::Kubernetes), None);
-    assert_eq!((schema.gpu(), Schema::default().gpu()), (Some(Kind::new(2)), None));
 }
