@@ -2,35 +2,53 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::ops::Range;
 
 use super::message::{DEFAULT_TIMEOUT, OfferId, ToBinder, ToNode};
+use super::tasks::{Cancelled, Place, Tasks};
 use crate::{ContainerId, NodeId};
 
 const DEFAULT_PATIENCE: u32 = 10;
+/// Four attempts in all, as Spark gives a task.
+const DEFAULT_RETRIES: u32 = 3;
 const MOST_DOUBLINGS: u32 = 8;
 
 /// Gives one job's tasks, numbered from 0, to the nodes that offer room first.
 ///
-/// After any input, call [`poll_message`](Self::poll_message) until it returns `None`, and send the
-/// probes that are [`wanted`](Self::wanted). It keeps n open probes, lately cancelled ones and running
-/// tasks. A message takes amortised O(log n) time, and a tick O(n).
+/// After any input, call [`poll_message`](Self::poll_message) and [`poll_failed`](Self::poll_failed), each until it
+/// returns `None`, and send the probes that are [`wanted`](Self::wanted). It keeps n open probes, lately cancelled
+/// ones and running tasks. A message takes amortised O(log n) time, and a tick O(n).
+///
+/// ```
+/// use opportunistic::late_binding::{Binder, OfferId, ToBinder};
+/// use opportunistic::{ContainerId, NodeId};
+///
+/// let mut binder = Binder::new(1, 2).with_retries(1);
+/// assert_eq!(binder.add_tasks(2), Some(1..3));
+/// assert!(binder.cancel_task(2));
+///
+/// // Task 0 crashes in two offers.
+/// for serial in 1..=2 {
+///     let (node, offer) = (NodeId::new(0), OfferId::new(ContainerId::new(0, serial), serial));
+///     binder.handle_message(node, ToBinder::Offer(offer));
+///     binder.handle_message(node, ToBinder::Failed(offer, 0));
+/// }
+/// assert_eq!((binder.poll_failed(), binder.unfinished()), (Some(0), 1));
+/// ```
 #[derive(Debug, Clone)]
 pub struct Binder {
-    tasks: u32,
     probes_per_task: u32,
+    retries: u32,
     patience: u32,
     timeout: u32,
 
-    /// The tasks from here on have never been bound.
-    next_task: u32,
-    /// Tasks that were bound and did not finish.
-    returned: Vec<u32>,
-    unfinished: u32,
+    tasks: Tasks,
     probes: BTreeMap<(NodeId, ContainerId), Probe>,
     /// The containers cancelled within the timeout, each with its age in ticks. Their offers may still be
     /// on the way. A task bound to one would cancel the good probes, come back, and go round for ever.
     cancelled: BTreeMap<(NodeId, ContainerId), u32>,
-    bindings: BTreeMap<(NodeId, OfferId), Binding>,
+    /// A cancelled task keeps its binding until the node has let it go.
+    bindings: BTreeMap<Place, Binding>,
     /// How often the patience is doubled for the next probe.
     doublings: u32,
     outbox: VecDeque<(NodeId, ToNode)>,
@@ -57,13 +75,11 @@ impl Binder {
     /// Two is usual, and 0 counts as 1.
     pub fn new(tasks: u32, probes_per_task: u32) -> Self {
         Self {
-            tasks,
             probes_per_task: probes_per_task.max(1),
+            retries: DEFAULT_RETRIES,
             patience: DEFAULT_PATIENCE,
             timeout: DEFAULT_TIMEOUT,
-            next_task: 0,
-            returned: Vec::new(),
-            unfinished: tasks,
+            tasks: Tasks::new(tasks),
             probes: BTreeMap::new(),
             cancelled: BTreeMap::new(),
             bindings: BTreeMap::new(),
@@ -87,6 +103,31 @@ impl Binder {
         Self { timeout: ticks.max(1), ..self }
     }
 
+    /// Binds a task that has [failed](super::Offers::handle_failed) again at most `retries` times, and then
+    /// [gives it up](Self::poll_failed). The default is 3. Evictions and lost nodes do not count.
+    #[must_use]
+    pub fn with_retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Adds `count` tasks, and returns their numbers; or adds none if the job would then have had over `u32::MAX`.
+    pub fn add_tasks(&mut self, count: u32) -> Option<Range<u32>> {
+        self.tasks.add(count)
+    }
+
+    /// Withdraws a task, and has its node kill it if it is bound. It is then reported neither finished nor failed.
+    /// Returns `false` if it had ended already, or there is no such task.
+    pub fn cancel_task(&mut self, task: u32) -> bool {
+        match self.tasks.cancel(task) {
+            Some(Cancelled::Bound((node, offer))) => {
+                self.outbox.push_back((node, ToNode::Kill(offer)));
+            }
+            Some(Cancelled::Waiting) => self.cancel_spare_probes(),
+            None => return false,
+        }
+        true
+    }
+
     /// How many more probes to send.
     pub fn wanted(&self) -> u32 {
         let open = self.probes.len().try_into().unwrap_or(u32::MAX);
@@ -95,13 +136,13 @@ impl Binder {
 
     /// How many tasks wait for an offer.
     pub fn unbound(&self) -> u32 {
-        self.tasks - self.next_task + u32::try_from(self.returned.len()).unwrap_or(0)
+        self.tasks.unbound()
     }
 
-    /// How many tasks have not finished. At 0 the binder can be dropped, and
-    /// [`dismissal`](ToBinder::dismissal) answers for it.
+    /// How many tasks wait or are bound, a cancelled one until its node has let it go. At 0 the binder can be
+    /// dropped once it has been polled, and [`dismissal`](ToBinder::dismissal) answers for it.
     pub fn unfinished(&self) -> u32 {
-        self.unfinished
+        self.unbound().saturating_add(self.bindings.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// Notes that `container` is being sent to `node` as a probe. Each probe needs a new id.
@@ -115,18 +156,17 @@ impl Binder {
             ToBinder::Offer(offer) => self.bind(node, offer),
             ToBinder::Running(offer) => self.bindings.get_mut(&(node, offer))?.silence = 0,
             ToBinder::Finished(offer, task) => {
-                self.outbox.push_back((node, ToNode::Acknowledge(offer)));
-                let bound = self.bindings.remove(&(node, offer))?.task;
-                if bound == task {
-                    self.unfinished -= 1;
-                    return Some(task);
+                return (self.acknowledge(node, offer, task) && self.tasks.finish(task))
+                    .then_some(task);
+            }
+            ToBinder::Failed(offer, task) => {
+                if self.acknowledge(node, offer, task) {
+                    self.tasks.fail(task, self.retries);
                 }
-                // A late repeat of the offer was given a second task, which never ran.
-                self.returned.push(bound);
             }
             ToBinder::Stopped(offer) => {
                 self.probes.remove(&(node, offer.container()));
-                self.returned.push(self.bindings.remove(&(node, offer))?.task);
+                self.tasks.unbind(self.bindings.remove(&(node, offer))?.task);
             }
             ToBinder::Refused(container) => drop(self.probes.remove(&(node, container))),
         }
@@ -136,8 +176,9 @@ impl Binder {
     /// Gives up on the probes and tasks on `node` without waiting for the timeout. O(n).
     pub fn handle_node_lost(&mut self, node: NodeId) {
         self.probes.retain(|&(there, _), _| there != node);
-        let lost = self.bindings.extract_if(.., |&(there, _), _| there == node);
-        self.returned.extend(lost.map(|(_, binding)| binding.task));
+        for (_, lost) in self.bindings.extract_if(.., |&(there, _), _| there == node) {
+            self.tasks.unbind(lost.task);
+        }
     }
 
     /// Lets one interval pass: asks after the tasks that it has not heard of for a whole interval,
@@ -160,9 +201,9 @@ impl Binder {
             // The first tick may come straight after a message, so it proves nothing.
             let intervals = mem::replace(silence, silence.saturating_add(1));
             if intervals > self.timeout {
-                self.returned.push(*task);
+                self.tasks.unbind(*task);
             } else if intervals > 0 {
-                self.outbox.push_back((node, ToNode::Bind(offer, *task)));
+                self.outbox.push_back((node, instruction(&self.tasks, offer, *task)));
             }
             intervals <= self.timeout
         });
@@ -173,6 +214,11 @@ impl Binder {
         self.outbox.pop_front()
     }
 
+    /// The next task that has failed more often than its [retries](Self::with_retries) allow. It is not run again.
+    pub fn poll_failed(&mut self) -> Option<u32> {
+        self.tasks.poll_failed()
+    }
+
     /// An offer that no open probe led to will do as well. If it is a late repeat of one that has gone,
     /// the node says so and the task comes back, so ended offers need no record.
     fn bind(&mut self, node: NodeId, offer: OfferId) {
@@ -181,17 +227,13 @@ impl Binder {
         let task = match self.bindings.get(&(node, offer)) {
             Some(binding) => Some(binding.task),
             None if self.cancelled.contains_key(&place) => None,
-            None => self.take_task(),
+            None => self.tasks.bind((node, offer)),
         };
         let Some(task) = task else { return self.cancel(place) };
         self.doublings = 0;
         self.bindings.insert((node, offer), Binding { task, silence: 0 });
-        self.outbox.push_back((node, ToNode::Bind(offer, task)));
-        if self.unbound() == 0 {
-            for spare in mem::take(&mut self.probes).into_keys() {
-                self.cancel(spare);
-            }
-        }
+        self.outbox.push_back((node, instruction(&self.tasks, offer, task)));
+        self.cancel_spare_probes();
     }
 
     fn cancel(&mut self, (node, container): (NodeId, ContainerId)) {
@@ -199,11 +241,27 @@ impl Binder {
         self.outbox.push_back((node, ToNode::Cancel(container)));
     }
 
-    fn take_task(&mut self) -> Option<u32> {
-        self.returned.pop().or_else(|| {
-            let task = Some(self.next_task).filter(|&task| task < self.tasks)?;
-            self.next_task += 1;
-            Some(task)
-        })
+    fn cancel_spare_probes(&mut self) {
+        if self.unbound() == 0 {
+            for spare in mem::take(&mut self.probes).into_keys() {
+                self.cancel(spare);
+            }
+        }
     }
+
+    /// Takes in the news that `task` has ended in `offer`, and returns whether it was bound there.
+    fn acknowledge(&mut self, node: NodeId, offer: OfferId, task: u32) -> bool {
+        self.outbox.push_back((node, ToNode::Acknowledge(offer)));
+        let Some(binding) = self.bindings.remove(&(node, offer)) else { return false };
+        if binding.task != task {
+            // A late repeat of the offer was given a second task, which never ran.
+            self.tasks.unbind(binding.task);
+        }
+        binding.task == task
+    }
+}
+
+/// What to say of the task in `offer`, the first time and whenever the node must be asked again.
+fn instruction(tasks: &Tasks, offer: OfferId, task: u32) -> ToNode {
+    if tasks.is_bound(task) { ToNode::Bind(offer, task) } else { ToNode::Kill(offer) }
 }

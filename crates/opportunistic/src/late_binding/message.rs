@@ -45,6 +45,8 @@ pub enum ToNode {
     Cancel(ContainerId),
     /// The end of the task has been heard, and can be forgotten.
     Acknowledge(OfferId),
+    /// The task that was bound to this offer is cancelled. A repeat asks how it stands.
+    Kill(OfferId),
 }
 
 /// From a node's [`Offers`](super::Offers) to a job.
@@ -59,10 +61,12 @@ pub enum ToBinder {
     Running(OfferId),
     /// The task with this number has run to its end.
     Finished(OfferId, u32),
-    /// The room is gone, and no task finished in it.
+    /// The room is gone, and no task finished or failed in it.
     Stopped(OfferId),
     /// The probe left the queue, or never joined it, without an offer.
     Refused(ContainerId),
+    /// The task with this number ran, and failed by its own fault.
+    Failed(OfferId, u32),
 }
 
 impl ToBinder {
@@ -70,7 +74,7 @@ impl ToBinder {
     pub fn dismissal(self) -> Option<ToNode> {
         match self {
             Self::Offer(offer) => Some(ToNode::Cancel(offer.container)),
-            Self::Finished(offer, _) => Some(ToNode::Acknowledge(offer)),
+            Self::Finished(offer, _) | Self::Failed(offer, _) => Some(ToNode::Acknowledge(offer)),
             Self::Running(_) | Self::Stopped(_) | Self::Refused(_) => None,
         }
     }

@@ -14,12 +14,16 @@
 //! job's [unbound](Binder::unbound) tasks. Room that is free now is worth more than a place in another
 //! queue. The `threads` example has both sides in full.
 //!
+//! Tasks can be [added](Binder::add_tasks) and [cancelled](Binder::cancel_task) at any time. One that
+//! [crashes](Offers::handle_failed) is [tried again](Binder::with_retries) a few times, and then
+//! [given up](Binder::poll_failed). The `retries` example shows all three.
+//!
 //! # Faults
 //!
 //! Messages may be repeated, reordered and lost. To recover from losses, call `tick` on both sides
-//! at one steady interval, well above a round trip. Each task is reported finished exactly once. It
-//! also runs to its end only once, unless its node restarts, is [declared lost](Binder::handle_node_lost),
-//! or is cut off for the whole timeout.
+//! at one steady interval, well above a round trip. Each task that is not cancelled is reported exactly once,
+//! as finished or as failed. It also runs to its end only once, and crashes no more often than its retries allow,
+//! unless its node restarts, is [declared lost](Binder::handle_node_lost), or is cut off for the whole timeout.
 //!
 //! ```
 //! use opportunistic::late_binding::{Action, Binder, Offers};
@@ -53,6 +57,7 @@
 mod binder;
 mod message;
 mod offers;
+mod tasks;
 
 pub use self::binder::Binder;
 pub use self::message::{OfferId, ToBinder, ToNode};

@@ -31,13 +31,17 @@ pub enum Action<Job> {
     },
     /// [Release](crate::NodeQueue::release) a container that will get no task, started or not.
     Release(ContainerId),
+    /// Stop the cancelled task that runs in a container. Once it has gone, release the container and call
+    /// [`handle_stopped`](Offers::handle_stopped).
+    Kill(ContainerId),
 }
 
 /// The probes on one node. `Job` is your address for a job's [`Binder`](super::Binder).
 ///
 /// It works beside a [`NodeQueue`](crate::NodeQueue), or any other queue. After each input, call
 /// [`poll_action`](Self::poll_action) until it returns `None`. Calls about containers that are not
-/// probes are ignored. For n probes, a tick takes O(n) time and other calls O(log n).
+/// probes are ignored. For n probes, a tick takes O(n) time and other calls O(log n). The [module](super)
+/// has an example.
 #[derive(Debug, Clone)]
 pub struct Offers<Job> {
     timeout: u32,
@@ -59,8 +63,10 @@ enum Stage {
     Queued,
     Offered(OfferId),
     Running(OfferId, u32),
-    /// The room is free again, but the job may not have heard.
-    Finished(OfferId, u32),
+    /// The node has been told to kill the task.
+    Dying(OfferId, u32),
+    /// The room is free again, but the job may not have heard this news of the task.
+    Ended(OfferId, ToBinder),
 }
 
 impl<Job: Clone> Default for Offers<Job> {
@@ -122,22 +128,25 @@ impl<Job: Clone> Offers<Job> {
 
     /// The task in `container` has run to its end, and you have released the container.
     pub fn handle_finished(&mut self, container: ContainerId) {
-        if let Some(probe) = self.probes.get_mut(&container)
-            && let Stage::Running(offer, task) = probe.stage
-        {
-            (probe.stage, probe.silence) = (Stage::Finished(offer, task), 0);
-            self.actions.push_back(send(&probe.job, ToBinder::Finished(offer, task)));
-        }
+        self.end(container, ToBinder::Finished);
     }
 
-    /// `container` was refused, evicted or failed, and you have released it. Its task, if it had
-    /// one, will be bound again.
+    /// The task in `container` has crashed, and you have released the container. That counts against the task's
+    /// [retries](super::Binder::with_retries).
+    pub fn handle_failed(&mut self, container: ContainerId) {
+        self.end(container, ToBinder::Failed);
+    }
+
+    /// `container` was refused, evicted or killed, and you have released it. Its task, if it had
+    /// one, is not to blame, and will be bound again unless it was cancelled.
     pub fn handle_stopped(&mut self, container: ContainerId) {
         let Entry::Occupied(entry) = self.probes.entry(container) else { return };
         let message = match entry.get().stage {
             Stage::Queued => ToBinder::Refused(container),
-            Stage::Offered(offer) | Stage::Running(offer, _) => ToBinder::Stopped(offer),
-            Stage::Finished(..) => return,
+            Stage::Offered(offer) | Stage::Running(offer, _) | Stage::Dying(offer, _) => {
+                ToBinder::Stopped(offer)
+            }
+            Stage::Ended(..) => return,
         };
         self.actions.push_back(Action::Send { job: entry.remove().job, message });
     }
@@ -146,6 +155,7 @@ impl<Job: Clone> Offers<Job> {
     pub fn handle_message(&mut self, job: Job, message: ToNode) {
         match message {
             ToNode::Bind(offer, task) => self.bind(job, offer, task),
+            ToNode::Kill(offer) => self.kill(job, offer),
             ToNode::Cancel(container) => {
                 if let Some(Stage::Queued | Stage::Offered(_)) = self.stage(container) {
                     self.probes.remove(&container);
@@ -154,7 +164,7 @@ impl<Job: Clone> Offers<Job> {
             }
             ToNode::Acknowledge(offer) => {
                 let container = offer.container();
-                if matches!(self.stage(container), Some(Stage::Finished(own, _)) if own == offer) {
+                if matches!(self.stage(container), Some(Stage::Ended(own, _)) if own == offer) {
                     self.probes.remove(&container);
                 }
             }
@@ -167,8 +177,8 @@ impl<Job: Clone> Offers<Job> {
         self.probes.retain(|&container, Probe { job, stage, silence }| {
             let message = match *stage {
                 Stage::Offered(offer) => ToBinder::Offer(offer),
-                Stage::Finished(offer, task) => ToBinder::Finished(offer, task),
-                Stage::Queued | Stage::Running(..) => return true,
+                Stage::Ended(_, news) => news,
+                Stage::Queued | Stage::Running(..) | Stage::Dying(..) => return true,
             };
             // The first tick may come straight after the message, so it proves nothing.
             let intervals = mem::replace(silence, silence.saturating_add(1));
@@ -192,16 +202,49 @@ impl<Job: Clone> Offers<Job> {
 
     fn bind(&mut self, job: Job, offer: OfferId, task: u32) {
         let container = offer.container();
-        let message = match self.probes.get_mut(&container).map(|probe| &mut probe.stage) {
+        match self.probes.get_mut(&container).map(|probe| &mut probe.stage) {
             Some(stage @ &mut Stage::Offered(own)) if own == offer => {
                 *stage = Stage::Running(offer, task);
-                return self.actions.push_back(Action::Run { job, task, container });
+                self.actions.push_back(Action::Run { job, task, container });
             }
-            Some(&mut Stage::Running(own, _)) if own == offer => ToBinder::Running(offer),
-            Some(&mut Stage::Finished(own, ran)) if own == offer => ToBinder::Finished(offer, ran),
+            _ => self.report(job, offer),
+        }
+    }
+
+    fn kill(&mut self, job: Job, offer: OfferId) {
+        let container = offer.container();
+        match self.probes.get_mut(&container).map(|probe| &mut probe.stage) {
+            Some(stage @ &mut Stage::Running(own, task)) if own == offer => {
+                *stage = Stage::Dying(offer, task);
+                self.actions.push_back(Action::Kill(container));
+            }
+            // The bind was lost, or is still on its way.
+            Some(&mut Stage::Offered(own)) if own == offer => {
+                self.actions.push_back(Action::Release(container));
+                self.handle_stopped(container);
+            }
+            _ => self.report(job, offer),
+        }
+    }
+
+    /// Tells the job how the task in `offer` stands.
+    fn report(&mut self, job: Job, offer: OfferId) {
+        let message = match self.stage(offer.container()) {
+            Some(Stage::Running(own, _) | Stage::Dying(own, _)) if own == offer => {
+                ToBinder::Running(offer)
+            }
+            Some(Stage::Ended(own, news)) if own == offer => news,
             _ => ToBinder::Stopped(offer),
         };
         self.actions.push_back(Action::Send { job, message });
+    }
+
+    fn end(&mut self, container: ContainerId, news: fn(OfferId, u32) -> ToBinder) {
+        let Some(probe) = self.probes.get_mut(&container) else { return };
+        if let Stage::Running(offer, task) | Stage::Dying(offer, task) = probe.stage {
+            (probe.stage, probe.silence) = (Stage::Ended(offer, news(offer, task)), 0);
+            self.actions.push_back(send(&probe.job, news(offer, task)));
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Jobs and nodes over a network that repeats, reorders and loses messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
 use opportunistic::late_binding::{Action, Binder, OfferId, Offers, ToBinder, ToNode};
@@ -13,6 +13,7 @@ use crate::{cpu, id, seeded};
 
 const NODES: usize = 3;
 const TASKS: [u32; 2] = [3, 2];
+const RETRIES: u32 = 1;
 const NODE: NodeId = NodeId::new(0);
 
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +33,10 @@ enum Event {
     /// Delivers again any message that was ever sent.
     Replay(Index),
     Finish(Index),
+    Crash(Index),
     Evict(Index),
+    Add(usize),
+    Cancel(usize, Index),
     /// A node offers a job room that it did not probe for.
     Spare(Index, usize),
     Tick,
@@ -65,6 +69,14 @@ struct World {
     /// Every run to the end, and every end that a binder reported.
     ran: Vec<(usize, u32)>,
     reported: Vec<(usize, u32)>,
+    /// Every crash, and every task that a binder gave up.
+    crashed: Vec<(usize, u32)>,
+    failed: Vec<(usize, u32)>,
+    /// Every task that there has been, and those that were cancelled.
+    tasks: Vec<(usize, u32)>,
+    cancelled: Vec<(usize, u32)>,
+    /// The containers whose tasks are being killed, which takes them until the next `Event::Finish`.
+    dying: BTreeSet<(usize, ContainerId)>,
 }
 
 fn node_id(node: usize) -> NodeId {
@@ -73,11 +85,24 @@ fn node_id(node: usize) -> NodeId {
 
 impl World {
     fn new(probes: u32, timeout: u32) -> Self {
-        let binder =
-            |tasks| Some(Binder::new(tasks, probes).with_patience(2).with_timeout(timeout));
+        let binder = |tasks| {
+            Some(
+                Binder::new(tasks, probes)
+                    .with_patience(2)
+                    .with_timeout(timeout)
+                    .with_retries(RETRIES),
+            )
+        };
+        let tasks =
+            (0..).zip(TASKS).flat_map(|(job, tasks)| (0..tasks).map(move |task| (job, task)));
         let workers = (0..NODES).map(|_| Worker::new(timeout)).collect();
-        let mut world =
-            Self { timeout, binders: TASKS.map(binder).into(), workers, ..Self::default() };
+        let mut world = Self {
+            timeout,
+            binders: TASKS.map(binder).into(),
+            workers,
+            tasks: tasks.collect(),
+            ..Self::default()
+        };
         world.obey();
         world
     }
@@ -91,9 +116,24 @@ impl World {
                 }
             }
             Event::Replay(index) => self.deliver(*index.get(&self.sent)),
-            Event::Finish(index) if !self.running.is_empty() => {
+            Event::Finish(index) | Event::Crash(index) if !self.running.is_empty() => {
                 let &(node, container) = *index.get(&self.running.keys().collect::<Vec<_>>());
-                self.finish(node, container);
+                if matches!(event, Event::Finish(_)) {
+                    self.finish(node, container);
+                } else {
+                    self.crash(node, container);
+                }
+            }
+            Event::Add(job) => {
+                let added = self.binders[job].as_mut().and_then(|binder| binder.add_tasks(1));
+                self.tasks.extend(added.into_iter().flatten().map(|task| (job, task)));
+            }
+            Event::Cancel(job, index) => {
+                let task = (job, index.index(6).try_into().unwrap());
+                let is_open = self.tasks.contains(&task) && !self.ended().contains(&task);
+                let binder = self.binders[job].as_mut();
+                assert_eq!(binder.is_some_and(|binder| binder.cancel_task(task.1)), is_open);
+                self.cancelled.extend(is_open.then_some(task));
             }
             Event::Evict(index) => {
                 let node = index.index(NODES);
@@ -104,6 +144,7 @@ impl World {
                     queue.release(container).unwrap();
                     offers.handle_stopped(container);
                     self.running.remove(&(node, container));
+                    self.dying.remove(&(node, container));
                 }
             }
             Event::Spare(index, job) => {
@@ -121,6 +162,7 @@ impl World {
             Event::Restart(index) => {
                 self.workers[index.index(NODES)] = Worker::new(self.timeout);
                 self.running.retain(|&(node, _), _| node != index.index(NODES));
+                self.dying.retain(|&(node, _)| node != index.index(NODES));
             }
             Event::DeclareLost(index) => {
                 for binder in self.binders.iter_mut().flatten() {
@@ -133,9 +175,31 @@ impl World {
     }
 
     fn finish(&mut self, node: usize, container: ContainerId) {
-        self.ran.extend(self.running.remove(&(node, container)));
+        let (Worker { queue, offers }, task) =
+            (&mut self.workers[node], self.running.remove(&(node, container)));
+        queue.release(container).unwrap();
+        if self.dying.remove(&(node, container)) {
+            offers.handle_stopped(container);
+        } else {
+            self.ran.extend(task);
+            offers.handle_finished(container);
+        }
+    }
+
+    fn crash(&mut self, node: usize, container: ContainerId) {
+        self.crashed.extend(self.running.remove(&(node, container)));
+        self.dying.remove(&(node, container));
         self.workers[node].queue.release(container).unwrap();
-        self.workers[node].offers.handle_finished(container);
+        self.workers[node].offers.handle_failed(container);
+    }
+
+    /// Each task as often as it has been reported finished or failed, or was cancelled.
+    fn ended(&self) -> Vec<(usize, u32)> {
+        sorted([&self.reported[..], &self.failed, &self.cancelled].concat())
+    }
+
+    fn crashes(&self, task: (usize, u32)) -> u32 {
+        self.crashed.iter().map(|&other| u32::from(other == task)).sum()
     }
 
     fn send(&mut self, packet: Packet) {
@@ -171,6 +235,7 @@ impl World {
             while let Some((node, message)) = binder.poll_message() {
                 self.send((job, node.index(), Message::ToNode(message)));
             }
+            self.failed.extend(iter::from_fn(|| binder.poll_failed()).map(|task| (job, task)));
             for _ in 0..binder.wanted() {
                 self.probes += 1;
                 let (node, container) = (self.probes % NODES, id(self.probes as u64));
@@ -196,6 +261,10 @@ impl World {
                         assert!(!self.running.contains_key(&(node, container)));
                         queue.release(container).unwrap();
                     }
+                    Some(Action::Kill(container)) => {
+                        assert!(self.running.contains_key(&(node, container)));
+                        assert!(self.dying.insert((node, container)));
+                    }
                     _ => break,
                 }
             }
@@ -216,8 +285,7 @@ impl World {
             if self.network.is_empty() {
                 let is_idle = |worker: &Worker| worker.queue.is_empty() && worker.offers.is_empty();
                 if self.binders.iter().all(Option::is_none) && self.workers.iter().all(is_idle) {
-                    self.ran.sort_unstable();
-                    return self.reported.sort_unstable();
+                    return;
                 }
             }
             // Full queues refuse probe after probe, so the network need not fall silent before a tick.
@@ -229,8 +297,9 @@ impl World {
     }
 }
 
-fn every_task() -> Vec<(usize, u32)> {
-    (0..).zip(TASKS).flat_map(|(job, tasks)| (0..tasks).map(move |task| (job, task))).collect()
+fn sorted(mut tasks: Vec<(usize, u32)>) -> Vec<(usize, u32)> {
+    tasks.sort_unstable();
+    tasks
 }
 
 fn network_event() -> impl Strategy<Value = Event> {
@@ -239,7 +308,12 @@ fn network_event() -> impl Strategy<Value = Event> {
         2 => any::<Index>().prop_map(Event::Lose),
         8 => any::<Index>().prop_map(Event::Replay),
         2 => any::<Index>().prop_map(Event::Finish),
+        2 => any::<Index>().prop_map(Event::Crash),
         1 => any::<Index>().prop_map(Event::Evict),
+        1 => prop_oneof![
+            (0..TASKS.len()).prop_map(Event::Add),
+            (0..TASKS.len(), any::<Index>()).prop_map(|(job, index)| Event::Cancel(job, index)),
+        ],
         1 => (any::<Index>(), 0..TASKS.len()).prop_map(|(index, job)| Event::Spare(index, job)),
         1 => Just(Event::Tick),
     ]
@@ -267,7 +341,12 @@ proptest! {
             prop_assert!(runs.is_sorted_by(|a, b| a < b), "a task runs twice: {runs:?}");
         }
         world.settle();
-        prop_assert_eq!((world.ran, world.reported), (every_task(), every_task()));
+        prop_assert_eq!(world.ended(), sorted(world.tasks.clone()));
+        for &task in world.tasks.iter().filter(|task| !world.cancelled.contains(task)) {
+            prop_assert_eq!(world.reported.contains(&task), world.ran.contains(&task));
+            prop_assert_eq!(world.failed.contains(&task), world.crashes(task) > RETRIES);
+            prop_assert!(world.crashes(task) <= RETRIES + 1);
+        }
     }
 
     #[test]
@@ -276,9 +355,10 @@ proptest! {
         for event in events {
             world.play(event);
             prop_assert!(world.reported.iter().all(|task| world.ran.contains(task)));
+            prop_assert!(world.failed.iter().all(|&task| world.crashes(task) > RETRIES));
         }
         world.settle();
-        prop_assert_eq!(world.reported, every_task());
+        prop_assert_eq!(world.ended(), sorted(world.tasks.clone()));
     }
 }
 
@@ -381,4 +461,49 @@ fn a_node_repeats_itself_and_then_gives_up_on_a_silent_job() {
         iter::from_fn(|| offers.poll_action()).collect()
     }));
     assert!(offers.is_empty());
+}
+
+#[test]
+fn by_default_a_task_that_always_crashes_runs_four_times() {
+    let mut binder = Binder::new(1, 2);
+    let runs = (1..100).take_while(|&serial| {
+        let offer = OfferId::new(id(serial), serial);
+        binder.handle_message(NODE, ToBinder::Offer(offer));
+        let is_bound = binder.unfinished() > 0;
+        binder.handle_message(NODE, ToBinder::Failed(offer, 0));
+        is_bound
+    });
+    assert_eq!(runs.count(), 4);
+    assert_eq!([binder.poll_failed(), binder.poll_failed()], [Some(0), None]);
+    assert_eq!(binder.wanted(), 0);
+}
+
+#[test]
+fn a_cancelled_task_is_unfinished_until_its_node_has_killed_it() {
+    let (mut binder, mut offers) = (Binder::new(1, 2), Offers::new());
+    let offer = OfferId::new(id(0), 1);
+    offers.handle_spare("job", id(0));
+    binder.handle_message(NODE, ToBinder::Offer(offer));
+    offers.handle_message("job", binder.poll_message().unwrap().1);
+    assert!(binder.cancel_task(0) && !binder.cancel_task(0));
+
+    // The first kill is lost.
+    assert_eq!(binder.poll_message(), Some((NODE, ToNode::Kill(offer))));
+    (0..2).for_each(|_| binder.tick());
+    offers.handle_message("job", binder.poll_message().unwrap().1);
+    assert_eq!(iter::from_fn(|| offers.poll_action()).last(), Some(Action::Kill(id(0))));
+    assert_eq!((binder.unfinished(), binder.wanted()), (1, 0));
+
+    offers.handle_stopped(id(0));
+    let Some(Action::Send { message, .. }) = offers.poll_action() else {
+        panic!("it says nothing")
+    };
+    assert_eq!((binder.handle_message(NODE, message), binder.unfinished()), (None, 0));
+}
+
+#[test]
+fn task_numbers_do_not_wrap() {
+    let mut binder = Binder::new(u32::MAX - 1, 1);
+    assert_eq!([binder.add_tasks(2), binder.add_tasks(1)], [None, Some(u32::MAX - 1..u32::MAX)]);
+    assert_eq!(binder.unfinished(), u32::MAX);
 }

@@ -92,4 +92,8 @@ fn reports_and_late_binding_messages_keep_their_form() {
         .replace('O', r#"{"container":C,"serial":1}"#)
         .replace('C', r#"{"issuer":3,"sequence":7}"#);
     assert_stored(&expected, &messages);
+
+    let offer_text = r#"{"container":{"issuer":3,"sequence":7},"serial":1}"#;
+    let expected = r#"[{"kill":O},{"failed":[O,4]}]"#.replace('O', offer_text);
+    assert_stored(&expected, &(ToNode::Kill(offer), ToBinder::Failed(offer, 4)));
 }

@@ -28,13 +28,13 @@ pub(super) enum Binding {
         unsent: u32,
         sent: BTreeSet<ContainerKey>,
     },
-    Late(Binder),
+    Late(Box<Binder>),
 }
 
 impl Tasks {
     pub(super) fn new(count: u32, network: &mut Network) -> Self {
         let binding = match network.options.probes {
-            Some(probes) => Binding::Late(Binder::new(count, probes)),
+            Some(probes) => Binding::Late(Box::new(Binder::new(count, probes))),
             None => Binding::Early { unsent: count, sent: BTreeSet::new() },
         };
         Self { client: Client::new(network.next_allocator()), binding, tries: 0 }
