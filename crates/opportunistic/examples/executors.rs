@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use allotter::executors::{
+use opportunistic::executors::{
     Action, ExecutorId, Executors, Exit, Grant, Profile, ProfileId, Scaling,
 };
-use allotter::opportunistic::{Allocator, Application, ContainerId, NodeSpec, Nodes};
-use allotter::{GPU, Kind, Resource, Span, Time};
+use opportunistic::{
+    Allocator, Application, ContainerId, Kind, NodeSpec, Nodes, Resource, Span, Time,
+};
 
+const GPU: Kind = Kind::new(2);
 const TASK_SLOTS: u32 = 4;
 const TASK_TIME: Span = Span::from_secs(20);
 
@@ -24,20 +26,21 @@ fn application() -> Result<Executors<ContainerId>, Box<dyn Error>> {
         .with_launch_timeout(Span::from_secs(10))
         .with_failure_window(Span::HOUR)
         .with_host_exclusion(2, Span::from_mins(10));
-    let trainer = executors.add_profile(Profile::new(Resource::new(8192, 2).with(GPU, 1000)))?;
+    let trainer = executors.add_profile(Profile::new(Resource::new(8192, 2).with(GPU, 1)))?;
     executors.pool_mut(trainer).ok_or("it was just added")?.set_target(1);
     Ok(executors)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let spec = |index| {
-        let gpus = if index < 10 { 0 } else { 1000 };
+        let gpus = u64::from(index >= 10);
         NodeSpec::new(format!("n{index}"), Resource::new(65_536, 32).with(GPU, gpus)).in_rack("/r0")
     };
     let nodes: Nodes = (0..12).map(spec).collect();
     let (mut allocator, mut asks, mut placed) =
         (Allocator::new(0, 1), Application::new("ada"), Vec::new());
     let mut executors = application()?;
+    executors.set_host_count(nodes.len());
     // When each busy worker's tasks end.
     let (mut pending, mut busy) = (100, BTreeMap::<ExecutorId, Time>::new());
 
@@ -47,7 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         busy.retain(|_, end| *end > now);
         let workers =
             executors.live().filter(|each| each.profile() == ProfileId::FIRST && each.is_running());
-        for worker in workers.map(allotter::executors::Executor::id).collect::<Vec<_>>() {
+        for worker in workers.map(opportunistic::executors::Executor::id).collect::<Vec<_>>() {
             if !busy.contains_key(&worker) {
                 let tasks = TASK_SLOTS.min(pending);
                 pending -= tasks;
@@ -67,7 +70,9 @@ fn main() -> Result<(), Box<dyn Error>> {
                     let (id, profile, host) = (new.id(), new.profile(), new.host());
                     println!("{second:3} s  executor {id} of profile {profile} goes to {host}");
                     match host {
-                        "n0" => drop(executors.handle_completion(*new.container(), Exit::Failed)),
+                        "n0" => {
+                            executors.handle_completion(*new.container(), Exit::from_yarn(1));
+                        }
                         "n1" => {}
                         _ => executors.handle_launched(new.container()),
                     }
@@ -79,6 +84,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 Action::GiveUp { failures, .. } => {
                     return Err(format!("{failures} failures").into());
                 }
+                Action::AllExcluded { .. } => return Err("every host is excluded".into()),
                 _ => {}
             }
         }

@@ -36,8 +36,8 @@ impl fmt::Display for ContainerId {
     }
 }
 
-/// Names a node by its position: nodes are numbered from 0 as they first join, and only the number
-/// of a [forgotten](crate::Nodes::forget) host is given again.
+/// Names a node by its position: nodes are numbered from 0 as they first join, unless they
+/// [bring an id](crate::Nodes::insert_as). Only the number of a [forgotten](crate::Nodes::forget) host is given again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct NodeId(pub(crate) u32);

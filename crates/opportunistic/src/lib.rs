@@ -7,6 +7,7 @@ mod arrival_rate;
 mod ask;
 mod blacklist;
 mod container;
+pub mod executors;
 mod history;
 mod id;
 pub mod late_binding;
@@ -32,7 +33,7 @@ pub use node_queue::{
     AdmitError, AdoptError, ContainerState, DemoteError, EnqueueError, EvictError, NodeQueue,
     PreviewError, PromoteError, Resident, UnknownContainer, Victims,
 };
-pub use nodes::{Node, Nodes, UnknownNode};
+pub use nodes::{IdTaken, Node, Nodes, UnknownNode};
 pub use report::LoadReport;
 pub use resource_types;
 #[doc(no_inline)]

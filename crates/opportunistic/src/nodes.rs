@@ -20,6 +20,17 @@ pub struct UnknownNode {
     pub node: NodeId,
 }
 
+/// The id is another host's, or the host has another id.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("host {host:?} cannot be node {node}: the view has one of the two under another name")]
+#[non_exhaustive]
+pub struct IdTaken {
+    /// The id asked for.
+    pub node: NodeId,
+    /// The host that was to have it.
+    pub host: String,
+}
+
 /// All that placement reads about most nodes, kept small so that a large cluster stays in cache.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Status {
@@ -51,6 +62,16 @@ fn saturating_u32(count: usize) -> u32 {
 /// both know from before. Calls take O(1) time unless they say otherwise, apart from that one copy.
 /// Queue lengths, loads and waits in milliseconds stop at `u32::MAX`, and a limit that high is no
 /// limit.
+///
+/// ```
+/// use opportunistic::{NodeSpec, Nodes, Resource};
+///
+/// let mut nodes = Nodes::new();
+/// let a = nodes.insert(&NodeSpec::new("a", Resource::new(8192, 4)).in_rack("/r0"));
+/// nodes.report(a, 3)?;
+/// assert_eq!(nodes.find("a").map(|node| (node.rack(), node.queue_len())), Some(("/r0", 3)));
+/// # Ok::<(), opportunistic::UnknownNode>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Nodes {
     pub(crate) topology: Arc<Topology>,
@@ -60,6 +81,8 @@ pub struct Nodes {
     /// The latest `Status::report` of any node. One count for all keeps a node that is given a
     /// forgotten host's id from inheriting the placements on that host.
     reports: u32,
+    /// Shared by a view and its clones. The reports of other views are numbered independently.
+    pub(crate) lineage: Arc<()>,
 
     /// By node and by partition. Both are empty until the first timed report.
     pub(crate) last_reports: Vec<LastReport>,
@@ -78,10 +101,11 @@ impl Nodes {
     /// A host keeps its id, also over a removal and a return, until it is [forgotten](Self::forget).
     pub fn insert(&mut self, node: &NodeSpec) -> NodeId {
         let id = Arc::make_mut(&mut self.topology).insert(node);
-        if id.index() == self.statuses.len() {
-            self.statuses.push(Status { report: self.reports, ..Status::default() });
+        if id.index() >= self.statuses.len() {
+            self.statuses
+                .resize(id.index() + 1, Status { report: self.reports, ..Status::default() });
             if !self.last_reports.is_empty() {
-                self.last_reports.push(LastReport::None);
+                self.last_reports.resize(id.index() + 1, LastReport::None);
             }
         }
         // A new partition may have the number of one that has gone.
@@ -93,6 +117,20 @@ impl Nodes {
         }
         self.limit(id, node.queue_limit.unwrap_or(usize::MAX));
         id
+    }
+
+    /// Like [`insert`](Self::insert), under an id that the caller has given the host, so that containers name their
+    /// nodes as the caller does. Time and memory grow with the highest id.
+    ///
+    /// # Errors
+    ///
+    /// Refuses an id that another host has, and a host that has another id, also while they are removed.
+    pub fn insert_as(&mut self, id: NodeId, node: &NodeSpec) -> Result<(), IdTaken> {
+        if !Arc::make_mut(&mut self.topology).assign(id, node) {
+            return Err(IdTaken { node: id, host: node.host.clone() });
+        }
+        self.insert(node);
+        Ok(())
     }
 
     /// Takes a node out of use and forgets its load. Its name and id are kept for its return, so

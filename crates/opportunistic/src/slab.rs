@@ -36,6 +36,16 @@ impl<T> Slab<T> {
         })
     }
 
+    /// Puts a chosen number in use, with no value yet, and returns whether it was free.
+    pub(crate) fn reserve_at(&mut self, index: usize) -> bool {
+        if index < self.end() {
+            return self.free.remove(&index);
+        }
+        self.free.extend(self.end()..index);
+        self.entries.resize_with(index + 1, || None);
+        true
+    }
+
     /// The place of a number that is in use.
     pub(crate) fn entry(&mut self, index: usize) -> &mut Option<T> {
         &mut self.entries[index]

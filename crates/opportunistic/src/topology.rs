@@ -13,7 +13,7 @@ use crate::slab::{Slab, is_oversized, truncate};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct NodeSpec {
-    host: String,
+    pub(crate) host: String,
     capacity: Resource,
     #[cfg_attr(feature = "serde", serde(default))]
     rack: String,
@@ -122,6 +122,18 @@ impl Topology {
         rack_members.push(id);
         self.present += 1;
         id
+    }
+
+    /// Gives the host of `spec` the id `id`, and returns whether neither was bound to another.
+    pub(crate) fn assign(&mut self, id: NodeId, spec: &NodeSpec) -> bool {
+        if let Some(&own) = self.by_host.get(spec.host.as_str()) {
+            return own == id;
+        }
+        let is_free = self.sites.reserve_at(id.index());
+        if is_free {
+            self.by_host.insert(spec.host.as_str().into(), id);
+        }
+        is_free
     }
 
     /// Takes a node out of its partition and rack, unless it is away already.

@@ -34,7 +34,7 @@ pub(crate) use future::{FAR, Future, Hold, News, window};
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode, UpdateNodeError};
-use opportunistic::NodeId;
+use opportunistic::{NodeId, Nodes};
 pub(crate) use pins::Pins;
 #[cfg(feature = "config")]
 pub(crate) use pins::WHOLE_NODE;
@@ -51,7 +51,7 @@ pub(crate) use stored::{StoredSite, checked_sites};
 pub(crate) use victims::Claim;
 
 use crate::journal::{Digest, Journal};
-use crate::node::{Fleet, Node};
+use crate::node::{Fleet, Node, NodeStatus};
 use crate::request::JobId;
 use crate::tenants::Accounts;
 
@@ -125,7 +125,10 @@ pub struct AdvanceError {
 }
 
 impl Cluster {
-    /// A cluster with no nodes, at time zero. The third type of `schema`, if any, is [`GPU`](crate::GPU).
+    /// A cluster with no nodes, at time zero.
+    ///
+    /// The third type of `schema`, if any, is [`GPU`](crate::GPU), and must be in thousandths, as in
+    /// [`schema`](crate::schema). Other types, such as a disk, come after it.
     pub fn new(schema: Schema) -> Self {
         Self {
             schema,
@@ -195,6 +198,38 @@ impl Cluster {
     /// Every node, oldest first.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
         self.fleet.iter()
+    }
+
+    /// The open nodes and their present load, under this cluster's ids, for an
+    /// [`Allocator`](opportunistic::Allocator). What that places can go straight to [`enqueue`](Self::enqueue).
+    ///
+    /// It is a snapshot, so take another when nodes or their load have changed. Time and memory grow with the
+    /// highest id.
+    ///
+    /// ```
+    /// use allotter::opportunistic::{Allocator, Application, Ask, AskKey};
+    /// use allotter::{Cluster, JobId, NodeSpec, Request, Resource};
+    ///
+    /// let (mut cluster, size) = (Cluster::new(allotter::schema()), Resource::new(1 << 30, 1000));
+    /// let [a, _, c] = ["a", "b", "c"].map(|host| cluster.add_node(NodeSpec::new(host, size.clone())));
+    /// cluster.retire_node(a?)?;
+    ///
+    /// let (mut application, mut placed) = (Application::new("ada"), Vec::new());
+    /// application.ask(Ask::new(AskKey::default(), size.clone(), 1).on_host("c", 1).strict());
+    /// Allocator::new(0, 42).heartbeat(&mut application, &cluster.view(), cluster.now(), &mut placed);
+    /// assert_eq!(placed[0].node(), c?);
+    /// cluster.enqueue(Request::new(JobId::new(1), size), placed[0].node())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[expect(clippy::missing_panics_doc, reason = "no two nodes share an id or a host")]
+    pub fn view(&self) -> Nodes {
+        let mut view = Nodes::new();
+        for node in self.nodes().filter(|node| node.status() == NodeStatus::Open) {
+            view.insert_as(node.id(), &node.spec().into()).expect("its id and host are its own");
+            view.report_load(node.id(), node.queue_len(), node.load())
+                .expect("it was just inserted");
+        }
+        view
     }
 
     /// The job with this id, until it is released. O(1).

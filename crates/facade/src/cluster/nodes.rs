@@ -1,7 +1,7 @@
 //! Nodes and devices joining, failing and leaving.
 
 use opportunistic::{Class, ContainerState, NodeId, Resident};
-use resource_types::{Kind, Resource};
+use resource_types::{Kind, Resource, Unit};
 use rle_plan::Eviction;
 
 use super::{Cluster, StopCause};
@@ -33,6 +33,18 @@ pub enum AddNodeError {
         host: String,
         /// Its amount of [`GPU`].
         slots: u64,
+    },
+    /// It has some of the schema's third type, which a cluster keeps for [`GPU`], and that is not in thousandths.
+    #[error(
+        "node {host:?} has some {name:?}, but a cluster's third type is its devices, counted in thousandths; \
+         start from `allotter::schema()`, which has `gpu` there, and add further types to that"
+    )]
+    #[non_exhaustive]
+    NotDevices {
+        /// The node's name.
+        host: String,
+        /// The name of the schema's third type.
+        name: String,
     },
     /// A cluster's amounts add up to 2<sup>62</sup> at most.
     #[error("node {host:?} takes the cluster's {kind} past {MOST_CAPACITY}")]
@@ -124,8 +136,10 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// Refuses a host in use, a fraction of a device, and sizes past the limits.
+    /// Refuses a host in use, a fraction of a device, sizes past the limits, and any amount of a third type that
+    /// is not [devices](Self::new).
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId, AddNodeError> {
+        self.check_third_type(&spec)?;
         self.check_spec(&spec, None)?;
         let id = u32::try_from(self.fleet.next_id())
             .map(NodeId::new)
@@ -148,6 +162,7 @@ impl Cluster {
     /// container without its amounts or devices.
     pub fn update_node(&mut self, node: NodeId, spec: NodeSpec) -> Result<(), UpdateNodeError> {
         let old = self.known(node)?;
+        self.check_third_type(&spec)?;
         self.check_spec(&spec, Some(old))?;
         let occupants = old.queue().containers().map(|resident| {
             let (id, job) = (resident.id(), &self.jobs[&job_of(resident.id())]);
@@ -262,6 +277,16 @@ impl Cluster {
 
     pub(super) fn known(&self, node: NodeId) -> Result<&Node, UnknownNode> {
         self.fleet.get(node).ok_or(UnknownNode { node })
+    }
+
+    /// A stored cluster is not held to this, since it must open as it was.
+    fn check_third_type(&self, spec: &NodeSpec) -> Result<(), AddNodeError> {
+        match self.schema.name(GPU) {
+            Some(name) if self.schema.unit(GPU) != Unit::Milli && spec.capacity().get(GPU) > 0 => {
+                Err(AddNodeError::NotDevices { host: spec.host().into(), name: name.into() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether a node could join, in place of an `old` one.

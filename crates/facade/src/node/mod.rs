@@ -20,7 +20,7 @@ pub(crate) use layout::Layout;
 pub(crate) use map::NodeMap;
 use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId, NodeQueue};
 pub(crate) use rebuild::Occupant;
-use resource_types::Resource;
+use resource_types::{Calculator, Resource, Rounding};
 pub(crate) use room::DeviceList;
 pub use room::Room;
 pub use spec::NodeSpec;
@@ -143,6 +143,18 @@ impl Node {
 
     pub(crate) fn queue(&self) -> &NodeQueue {
         &self.queue
+    }
+
+    /// Its load for an allocator: how full it is, in sixteenths, and one more for each container that waits. A count
+    /// of containers would make a node that is full of large ones look idle.
+    pub(crate) fn load(&self) -> usize {
+        let capacity = self.queue.capacity();
+        let used = capacity.saturating_sub(self.queue.free());
+        let fullness =
+            Calculator::Dominant.ratio(&Resource::new(used.memory(), used.cpu()), capacity);
+        let sixteenths =
+            fullness.and_then(|share| share.checked_scale(16, Rounding::Down)?.try_into().ok());
+        self.queue_len().saturating_add(sixteenths.unwrap_or(0))
     }
 
     pub(crate) fn hardware_class(&self) -> usize {

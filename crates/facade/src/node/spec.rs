@@ -162,7 +162,8 @@ impl NodeSpec {
     }
 }
 
-/// The node as a distributed [allocator](opportunistic::Allocator) sees it, in the default partition.
+/// The node as a distributed [allocator](opportunistic::Allocator) sees it, in the default partition. It carries no id;
+/// [`Cluster::view`](crate::Cluster::view) gives a cluster's nodes under theirs.
 impl From<&NodeSpec> for opportunistic::NodeSpec {
     fn from(spec: &NodeSpec) -> Self {
         let node = Self::new(spec.host(), spec.capacity.clone()).in_rack(spec.rack());

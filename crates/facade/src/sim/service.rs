@@ -1,9 +1,8 @@
 //! Long-lived applications in a simulation.
 
 use opportunistic::NodeId;
+use opportunistic::executors::Profile;
 use resource_types::{Interval, Time};
-
-use crate::executors::Profile;
 
 /// An application that keeps [executors](crate::executors) at a target, in opportunistic containers.
 /// It has no backlog, so its profile's [`Scaling`](crate::executors::Scaling) has no effect.

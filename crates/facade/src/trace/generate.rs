@@ -2,12 +2,12 @@
 
 use std::iter;
 
+use opportunistic::executors::Profile;
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Ratio, Resource, Span, Time};
 use rle_plan::{Reservation, ReservationId};
 
 use crate::cluster::Cluster;
-use crate::executors::Profile;
 use crate::node::NodeSpec;
 use crate::request::{GPU, JobId, Owner, Request, schema};
 use crate::sim::{Job, Random, Service};

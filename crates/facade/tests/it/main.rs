@@ -9,7 +9,9 @@ mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]
 mod command;
+mod composition;
 mod daemon;
+mod executors;
 #[cfg(feature = "cli")]
 mod files;
 mod fixtures;

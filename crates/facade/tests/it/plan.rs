@@ -345,3 +345,22 @@ fn a_booking_delays_the_job_that_would_run_into_it() {
     });
     insta::assert_snapshot!(transcripts.join("\n"));
 }
+
+#[test]
+fn unordered_stages_fit_in_whichever_order_they_are_listed() {
+    let afternoon =
+        "id = 'afternoon'; resources.gpu = 4; start = '2027-03-01 12:00'; duration = '2h'";
+    let [narrow, wide] =
+        [4, 8].map(|gpus| format!("{{ resources.gpu = {gpus}, duration = '2h' }}"));
+    for stages in [format!("{narrow}, {wide}"), format!("{wide}, {narrow}")] {
+        let both = format!(
+            "id = 'both'; start = '2027-03-01 10:00'; deadline = '2027-03-01 14:00'; stage = [{stages}]"
+        );
+        let answer = &answers("", &[afternoon, &both])[1];
+        assert_eq!(
+            times(answer, ""),
+            ["2027-03-01T10:00 2027-03-01T12:00", "2027-03-01T12:00 2027-03-01T14:00"]
+        );
+        assert_eq!(answer["occurrences"][0]["resources"]["gpu"], "8");
+    }
+}

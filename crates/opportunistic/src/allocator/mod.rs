@@ -57,8 +57,20 @@ pub enum Selection {
 /// Places applications' containers on nodes, without asking the nodes or any other allocator.
 ///
 /// Any number can work at once, each with its own issuer number and its own view of the cluster.
-/// Give one allocator the same [`Nodes`], or clones of it, throughout. If it goes by load, or nodes
-/// have queue limits, it keeps 8 bytes a node.
+/// If it goes by load, or nodes have queue limits, it keeps 8 bytes a node for what it has placed there
+/// since the last report. A view that is no clone of the one before counts as a report from every node.
+///
+/// ```
+/// use opportunistic::{Allocator, Application, Ask, AskKey, NodeSpec, Nodes, Resource, Time};
+///
+/// let nodes: Nodes = ["a", "b"].map(|host| NodeSpec::new(host, Resource::new(8192, 4))).into_iter().collect();
+/// let mut application = Application::new("ada");
+/// application.ask(Ask::new(AskKey::default(), Resource::new(1024, 1), 2));
+///
+/// let mut containers = Vec::new();
+/// Allocator::new(0, 42).heartbeat(&mut application, &nodes, Time::ZERO, &mut containers);
+/// assert!(application.is_satisfied() && containers[0].node() != containers[1].node());
+/// ```
 #[derive(Clone)]
 pub struct Allocator {
     issuer: u32,

@@ -1,5 +1,7 @@
 //! What an allocator remembers of its own placements.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 
 use crate::slab::truncate;
@@ -13,10 +15,16 @@ pub(super) struct Placements {
     in_heartbeat: HashMap<NodeId, u32>,
     /// By node: a report's number, and the placements since. Empty until loads or limits need it.
     since_report: Vec<(u32, u32)>,
+    /// That of the view whose reports those are.
+    lineage: Arc<()>,
 }
 
 impl Placements {
     pub(super) fn start_heartbeat(&mut self, nodes: &Nodes) {
+        if !Arc::ptr_eq(&self.lineage, &nodes.lineage) {
+            self.lineage = Arc::clone(&nodes.lineage);
+            self.since_report.clear();
+        }
         truncate(&mut self.since_report, nodes.statuses.len());
         self.heartbeat += 1;
         self.in_heartbeat.clear();

@@ -1,10 +1,10 @@
 //! What an application tells its resource manager.
 
-use opportunistic::{Application, Ask, AskKey};
 use resource_types::Resource;
 
 use super::message::ProfileId;
 use super::spread::Counts;
+use crate::{Application, Ask, AskKey};
 
 /// All that an application still wants of one profile. It replaces every earlier demand for that
 /// profile, as a YARN ask does.
@@ -67,7 +67,7 @@ impl Demand {
         self.excluded.iter().map(String::as_str)
     }
 
-    /// The demand as an ask to an [`opportunistic::Application`], without the excluded hosts. Use the
+    /// The demand as an ask to an [`Application`], without the excluded hosts. Use the
     /// same `key` every time.
     pub fn to_ask(&self, key: AskKey) -> Ask {
         let ask = Ask::new(key, self.size.clone(), self.count);

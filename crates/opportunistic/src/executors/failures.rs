@@ -9,6 +9,8 @@ pub(super) struct Failures {
     pub(super) window: Option<Span>,
     /// How many failures exclude a host, and for how long.
     pub(super) exclusion: Option<(u32, Span)>,
+    /// How many hosts the manager has; 0 if that is not known.
+    pub(super) host_count: usize,
 
     /// How many failures never expire.
     lasting: u32,
@@ -61,7 +63,12 @@ impl Failures {
     }
 
     pub(super) fn clear(&mut self) {
-        *self = Self { window: self.window, exclusion: self.exclusion, ..Self::default() };
+        *self = Self {
+            window: self.window,
+            exclusion: self.exclusion,
+            host_count: self.host_count,
+            ..Self::default()
+        };
     }
 
     pub(super) fn count(&self) -> u32 {
@@ -74,6 +81,10 @@ impl Failures {
 
     pub(super) fn excluded(&self) -> impl ExactSizeIterator<Item = (&str, Time)> {
         self.excluded.iter().map(|(host, &until)| (host.as_str(), until))
+    }
+
+    pub(super) fn all_excluded_until(&self) -> Option<Time> {
+        (1..=self.excluded.len()).contains(&self.host_count).then(|| self.next_return())?
     }
 
     pub(super) fn next_return(&self) -> Option<Time> {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use opportunistic::{Container, ContainerId, Locality, Nodes};
-use resource_types::{Resource, Shortfall};
+use resource_types::{Resource, Shortfall, Time};
+
+use crate::{Container, ContainerId, Locality, Nodes};
 
 /// A profile's number: from 0, in the order in which they were [added](super::Executors::add_profile).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,7 +66,7 @@ impl<Id> Grant<Id> {
 }
 
 impl Grant<ContainerId> {
-    /// The grant of a container that an [`opportunistic::Allocator`] has placed on `nodes`; `None` if its
+    /// The grant of a container that an [`Allocator`](crate::Allocator) has placed on `nodes`; `None` if its
     /// node has left them since.
     ///
     /// It is for the profile whose number is the request id of its ask, as
@@ -78,7 +79,15 @@ impl Grant<ContainerId> {
     }
 }
 
-/// How a container ended.
+/// How a container ended. Its executor is replaced in every case, but only a [failure](Self::is_failure) counts
+/// against the application and the host, as in Spark's `YarnAllocator`.
+///
+/// ```
+/// use opportunistic::executors::Exit;
+///
+/// assert_eq!(Exit::from_yarn(-104), Exit::OutOfMemory);
+/// assert!(!Exit::OutOfMemory.is_failure() && Exit::from_yarn(1).is_failure());
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Exit {
@@ -86,8 +95,35 @@ pub enum Exit {
     Released,
     /// It was taken away, for other work or with its node. Not the application's fault.
     Preempted,
-    /// Its executor crashed or could not start. Counts towards the failure limit.
+    /// Its executor crashed or could not start.
     Failed,
+    /// The manager killed it for using more memory than it was given. The task is to blame, and not the host.
+    OutOfMemory,
+    /// Its node lost its disks. The manager stops using such a node by itself.
+    DisksFailed,
+}
+
+impl Exit {
+    pub(super) const COUNT: usize = Self::DisksFailed as usize + 1;
+
+    /// What the exit status of a YARN container means: one of `ContainerExitStatus`, or the process's own.
+    pub const fn from_yarn(status: i32) -> Self {
+        match status {
+            // SUCCESS, KILLED_BY_APPMASTER and KILLED_AFTER_APP_COMPLETION
+            0 | -105 | -107 => Self::Released,
+            // ABORTED, PREEMPTED, KILLED_BY_RESOURCEMANAGER and KILLED_BY_CONTAINER_SCHEDULER
+            -100 | -102 | -106 | -108 => Self::Preempted,
+            // KILLED_EXCEEDED_VMEM and KILLED_EXCEEDED_PMEM
+            -103 | -104 => Self::OutOfMemory,
+            -101 => Self::DisksFailed,
+            _ => Self::Failed,
+        }
+    }
+
+    /// Whether it counts towards the failure limit and the exclusion of its host. Only [`Failed`](Self::Failed) does.
+    pub const fn is_failure(self) -> bool {
+        matches!(self, Self::Failed)
+    }
 }
 
 /// An executor's number: from 1, in the order of launch, and never used again.
@@ -183,6 +219,13 @@ pub enum Action<Id = u64> {
     GiveUp {
         /// How many failures there were.
         failures: u32,
+    },
+    /// Every one of the manager's [hosts](super::Executors::set_host_count) is excluded, so no executor can start.
+    /// Wait, [forgive](super::Executors::forgive) them, or end the application as Spark does.
+    #[non_exhaustive]
+    AllExcluded {
+        /// When the first host returns.
+        until: Time,
     },
 }
 

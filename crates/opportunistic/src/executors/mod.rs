@@ -5,8 +5,8 @@
 //! manager. Messages may be repeated, and may arrive in any order.
 //!
 //! ```
-//! use allotter::executors::{Action, Executors, Exit, Grant, Profile};
-//! use allotter::Resource;
+//! use opportunistic::executors::{Action, Executors, Exit, Grant, Profile};
+//! use opportunistic::Resource;
 //!
 //! let mut executors = Executors::new(Profile::new(Resource::new(4096, 2)))?;
 //! executors.set_target(2);
@@ -28,12 +28,13 @@
 //! | --- | --- |
 //! | follow the backlog, and release idle executors | [`Profile::with_scaling`], [`Executors::set_backlog`], [`Executors::set_running_tasks`] |
 //! | run near the data | [`Executors::prefer`], [`Executors::prefer_for_tasks`] |
-//! | outlive bad hosts | [`Executors::with_launch_timeout`], [`Executors::with_failure_window`], [`Executors::with_host_exclusion`] |
+//! | outlive bad hosts | [`Executors::with_launch_timeout`], [`Executors::with_failure_window`], [`Executors::with_host_exclusion`], [`Executors::set_host_count`] |
+//! | tell failures from other exits | [`Exit`], [`Exit::from_yarn`] |
 //! | run several kinds of executor | [`Executors::add_profile`], [`Pool`] |
-//! | work with an [`opportunistic::Allocator`] | [`Demand::apply_to`], [`Grant::from_container`] |
+//! | work with an [`Allocator`](crate::Allocator) | [`Demand::apply_to`], [`Grant::from_container`] |
 //!
 //! Scaling, timeouts and expiry are off by default. They go by the time given to [`Executors::advance`].
-//! `cargo run -p allotter --example executors` shows them all.
+//! `cargo run -p opportunistic --example executors` shows them all.
 
 mod demand;
 mod failures;
@@ -48,7 +49,6 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use opportunistic::Locality;
 use resource_types::{Resource, Span, Time};
 
 pub use self::demand::Demand;
@@ -57,12 +57,13 @@ pub use self::message::{Action, Executor, ExecutorId, Exit, Grant, ProfileId, Re
 pub use self::pool::Pool;
 pub use self::profile::{Profile, ProfileError};
 pub use self::scaling::Scaling;
+use crate::Locality;
 
 /// Keeps one application's executors at a target. `Id` is the manager's container id.
 ///
 /// After any input, call [`poll_action`](Self::poll_action) and then
 /// [`poll_demand`](Self::poll_demand), each until it returns `None`. A message costs O(log n) for n
-/// containers.
+/// containers. The [module](self) has an example.
 ///
 /// Each profile has a [`Pool`] with a target of its own; the calls here that set or give a size, target,
 /// backlog or preference are for the first. All profiles share the executor ids, the failures and the
@@ -82,9 +83,11 @@ pub struct Executors<Id = u64> {
     starting: BTreeMap<ExecutorId, Time>,
 
     /// By `Exit`.
-    completions: [u64; 3],
+    completions: [u64; Exit::COUNT],
     failures: Failures,
     gave_up: bool,
+    /// The time that [`Action::AllExcluded`] last gave, while every host is still excluded.
+    announced_return: Option<Time>,
 }
 
 /// What is known of a container, which is how a repeated message is recognised.
@@ -122,9 +125,10 @@ impl<Id: Ord + Clone> Executors<Id> {
             actions: VecDeque::new(),
             launch_timeout: None,
             starting: BTreeMap::new(),
-            completions: [0; 3],
+            completions: [0; Exit::COUNT],
             failures: Failures::default(),
             gave_up: false,
+            announced_return: None,
         };
         executors.add_profile(profile)?;
         Ok(executors)
@@ -199,6 +203,12 @@ impl<Id: Ord + Clone> Executors<Id> {
     /// idle: [`release`](Self::release) those.
     pub fn set_target(&mut self, target: u32) {
         self.pools[0].set_target(target);
+    }
+
+    /// Says how many hosts the manager has, as each of YARN's replies does, so that [`Action::AllExcluded`] can
+    /// tell when none is left. Go on counting an excluded host that has left. The default, 0, means unknown.
+    pub fn set_host_count(&mut self, hosts: usize) {
+        self.failures.host_count = hosts;
     }
 
     /// [`Pool::set_backlog`] for the first profile.
@@ -305,12 +315,15 @@ impl<Id: Ord + Clone> Executors<Id> {
 
     /// The next thing to do. A launch is dropped if its executor has gone in the meantime.
     pub fn poll_action(&mut self) -> Option<Action<Id>> {
-        loop {
-            match self.actions.pop_front()? {
+        while let Some(action) = self.actions.pop_front() {
+            match action {
                 Action::Launch(executor) if !self.live.contains_key(&executor.id) => {}
                 action => return Some(action),
             }
         }
+        let until = self.all_excluded_until();
+        let is_news = mem::replace(&mut self.announced_return, until) != until;
+        until.filter(|_| is_news).map(|until| Action::AllExcluded { until })
     }
 
     /// What to tell the manager of a profile, if that differs from what it still owes.
@@ -413,7 +426,7 @@ impl<Id: Ord + Clone> Executors<Id> {
 
     fn count(&mut self, exit: Exit, host: Option<&str>) {
         self.completions[exit as usize] += 1;
-        if exit == Exit::Failed {
+        if exit.is_failure() {
             self.fail(host);
         }
     }
@@ -502,7 +515,7 @@ impl<Id> Executors<Id> {
         self.completions[exit as usize]
     }
 
-    /// The failed executors, launch timeouts and undersized grants that count towards the limit.
+    /// The [failed](Exit::is_failure) executors, launch timeouts and undersized grants that count towards the limit.
     pub fn failures(&self) -> u32 {
         self.failures.count()
     }
@@ -510,6 +523,16 @@ impl<Id> Executors<Id> {
     /// The [excluded](Self::with_host_exclusion) hosts in string order, each with the time of its return.
     pub fn excluded(&self) -> impl ExactSizeIterator<Item = (&str, Time)> {
         self.failures.excluded()
+    }
+
+    /// Whether `host` is [excluded](Self::with_host_exclusion).
+    pub fn is_excluded(&self, host: &str) -> bool {
+        self.failures.is_excluded(host)
+    }
+
+    /// If all of the manager's [hosts](Self::set_host_count) are excluded, when the first returns.
+    pub fn all_excluded_until(&self) -> Option<Time> {
+        self.failures.all_excluded_until()
     }
 
     /// Whether the failures have reached the limit, so that it asks for nothing more.

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use opportunistic::Locality;
 use resource_types::{Resource, Time};
 
 use super::demand::Demand;
@@ -11,6 +10,7 @@ use super::message::{Executor, ExecutorId, Grant, ProfileId};
 use super::profile::{Profile, ProfileError};
 use super::scaling::Ramp;
 use super::spread::{self, Spread};
+use crate::Locality;
 
 /// The default failure limit is twice the highest target, and at least this.
 const LEAST_FAILURE_LIMIT: u32 = 3;
@@ -82,8 +82,8 @@ impl Pool {
     /// rounded up. Tasks with no host are left out.
     ///
     /// ```
-    /// # use allotter::executors::{Executors, Profile};
-    /// # use allotter::Resource;
+    /// # use opportunistic::executors::{Executors, Profile};
+    /// # use opportunistic::Resource;
     /// let profile = Profile::new(Resource::new(4096, 4)).with_task_slots(4);
     /// let mut executors = Executors::<u64>::new(profile)?;
     /// executors.set_target(6);

@@ -5,6 +5,15 @@ use resource_types::{Kind, Ratio, Resource, Rounding, Shortfall};
 use super::scaling::Scaling;
 
 /// One kind of executor, for [`Executors`](super::Executors).
+///
+/// ```
+/// use opportunistic::executors::{Executors, Profile, Scaling};
+/// use opportunistic::Resource;
+///
+/// let workers = Profile::new(Resource::new(8192, 4)).with_task_slots(4).with_scaling(Scaling::new(0, 20));
+/// assert_eq!(Executors::<u64>::new(workers)?.size(), &Resource::new(9011, 4));
+/// # Ok::<(), opportunistic::executors::ProfileError>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Profile {
     size: Resource,

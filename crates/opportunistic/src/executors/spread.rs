@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use opportunistic::Locality;
+use crate::Locality;
 
 /// Hosts or racks, each with a count.
 pub(super) type Counts = Vec<(String, u32)>;

@@ -9,7 +9,7 @@ use opportunistic::{
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::{LEAST_LOADED, NODE, TASK, asking, beat, cluster, hosts, id, seeded, tasks};
+use crate::{LEAST_LOADED, NODE, TASK, asking, beat, cluster, hosts, id, message, seeded, tasks};
 
 const SHORTEST_WAIT: Selection = Selection::ShortestWait { samples: 2 };
 
@@ -203,4 +203,27 @@ fn a_report_is_trusted_until_it_has_missed_arrivals() {
     assert!((40..=60).contains(&choose_idle(50, Span::SECOND, false)));
     assert_eq!(choose_idle(50, Span::SECOND, true), 100);
     assert_eq!(choose_idle(0, Span::HOUR, false), 100);
+}
+
+#[test]
+fn hosts_can_bring_their_own_ids() {
+    let (mut nodes, spec) = (Nodes::new(), |host| NodeSpec::new(host, NODE));
+    for (index, host) in [(5, "c"), (2, "b"), (5, "c")] {
+        nodes.insert_as(NodeId::new(index), &spec(host)).unwrap();
+    }
+    let placed = beat(&mut Allocator::new(0, 0), &mut asking([tasks(1).on_host("c", 1)]), &nodes);
+    assert_eq!((placed[0].node().index(), nodes.insert(&spec("a")).index()), (5, 0));
+
+    nodes.remove(NodeId::new(2)).unwrap();
+    assert!(nodes.insert_as(NodeId::new(3), &spec("c")).is_err());
+    insta::assert_snapshot!(message(nodes.insert_as(NodeId::new(2), &spec("d"))), @r#"host "d" cannot be node 2: the view has one of the two under another name"#);
+    assert!(nodes.iter().map(|node| (node.id().index(), node.host())).eq([(0, "a"), (5, "c")]));
+}
+
+#[test]
+fn a_view_that_is_built_afresh_owes_nothing_to_earlier_placements() {
+    let view = || Nodes::from_iter([NodeSpec::new("a", NODE).with_queue_limit(1)]);
+    let (mut allocator, first) = (Allocator::new(0, 0), view());
+    let mut placed = |view: &Nodes| beat(&mut allocator, &mut asking([tasks(1)]), view).len();
+    assert_eq!([placed(&first), placed(&first.clone()), placed(&view())], [1, 0, 1]);
 }

@@ -52,7 +52,9 @@ impl Group {
 
     fn insert(&mut self, id: ReservationId, runs: &[&Run], since: Time) {
         if let Some(sum) = self.sum.get_mut() {
-            runs.iter().for_each(|run| sum.add(run, since));
+            for run in runs {
+                sum.add(run, since);
+            }
         }
         let first = runs[0];
         let in_envelope = self.envelope.add_wrapping(first.first(), &first.size).is_ok();

@@ -1,11 +1,11 @@
 //! The messages between allocators and nodes, and the nodes' side of those.
 
+use opportunistic::executors::{Demand, Grant};
 use opportunistic::late_binding::{ToBinder, ToNode};
 use opportunistic::{Application, NodeId};
 use resource_types::{Resource, Span, Time};
 
 use super::{Container, ContainerKey, Engine, Event, JobKey, Owner};
-use crate::executors::{Demand, Grant};
 use crate::node::Node;
 use crate::request::Request;
 use crate::sim::Allocators;

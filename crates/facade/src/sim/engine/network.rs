@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
+use hashbrown::HashMap;
 use opportunistic::late_binding::Offers;
-use opportunistic::{Allocator, Application, LoadReport, NodeId, NodeQueue, Nodes};
-use resource_types::{Calculator, Resource, Rounding, Time};
+use opportunistic::{Allocator, Application, LoadReport, NodeId, Nodes};
+use resource_types::Time;
 
 use super::JobKey;
 use crate::cluster::Cluster;
@@ -27,9 +28,8 @@ pub(super) struct Network {
     turn: usize,
     /// All allocators lag by the same time, so one view serves them; each adds its own placements to it.
     view: Nodes,
-    /// The nodes as the view describes them, by their ids in the view; and those ids by the cluster's.
-    members: Vec<(NodeId, opportunistic::NodeSpec)>,
-    in_view: Vec<Option<NodeId>>,
+    /// How the view describes each node that was open at the start, for its return.
+    members: HashMap<NodeId, opportunistic::NodeSpec>,
     reports: VecDeque<Report>,
     placed: Vec<opportunistic::Container>,
     /// By the cluster's node ids. Empty without late binding.
@@ -44,17 +44,12 @@ impl Network {
                 .with_selection(options.selection)
                 .with_max_per_round(u32::MAX)
         };
-        let (mut view, mut members, mut in_view) = (Nodes::new(), Vec::new(), Vec::new());
-        for node in cluster
+        let view = cluster.map(Cluster::view).unwrap_or_default();
+        let open = cluster
             .into_iter()
             .flat_map(Cluster::nodes)
-            .filter(|node| node.status() == NodeStatus::Open)
-        {
-            let member = node.spec().into();
-            in_view.resize(node.id().index(), None);
-            in_view.push(Some(view.insert(&member)));
-            members.push((node.id(), member));
-        }
+            .filter(|node| view.get(node.id()).is_some());
+        let members = open.map(|node| (node.id(), node.spec().into())).collect();
         let allocators = (0..options.count).map(allocator).collect();
         Self {
             options,
@@ -62,7 +57,6 @@ impl Network {
             turn: 0,
             view,
             members,
-            in_view,
             reports: VecDeque::new(),
             placed: Vec::new(),
             offers: Vec::new(),
@@ -93,15 +87,15 @@ impl Network {
 
     /// Sends a node's state on its way to the view.
     pub(super) fn report_node(&mut self, cluster: &Cluster, node: NodeId) {
-        let (Some(&Some(seen)), Some(state)) = (self.in_view.get(node.index()), cluster.node(node))
-        else {
+        let Some(state) = cluster.node(node).filter(|_| self.members.contains_key(&node)) else {
             return;
         };
-        let load = (state.status() == NodeStatus::Open).then(|| load(state.queue(), cluster.now()));
+        let load = (state.status() == NodeStatus::Open)
+            .then(|| state.queue().report(cluster.now()).with_load(state.load()));
         self.catch_up(cluster.now());
         self.reports.push_back(Report {
             due: cluster.now().saturating_add(self.options.view_age),
-            node: seen,
+            node,
             load,
         });
     }
@@ -124,7 +118,7 @@ impl Network {
                 break;
             }
             for container in &self.placed {
-                send(self.members[container.node().index()].0);
+                send(container.node());
             }
         }
     }
@@ -138,20 +132,9 @@ impl Network {
                 continue;
             };
             if self.view.get(node).is_none() {
-                self.view.insert(&self.members[node.index()].1);
+                self.view.insert(&self.members[&node]);
             }
             self.view.update(node, &load).ok();
         }
     }
-}
-
-/// A count of containers would make a node that is full of large ones look idle. So the load is how full
-/// the node is, in sixteenths, and one more for each container that waits.
-fn load(queue: &NodeQueue, now: Time) -> LoadReport {
-    let used = queue.capacity().saturating_sub(queue.free());
-    let fullness =
-        Calculator::Dominant.ratio(&Resource::new(used.memory(), used.cpu()), queue.capacity());
-    let sixteenths =
-        fullness.and_then(|share| share.checked_scale(16, Rounding::Down)?.try_into().ok());
-    queue.report(now).with_load(queue.queue_len().saturating_add(sixteenths.unwrap_or(0)))
 }

@@ -1,11 +1,11 @@
 //! Services: [`Executors`] at one end of the network, and an allocator's [`Application`] at the other.
 
+use opportunistic::executors::{Action, Demand, Executor, Executors, Exit, Grant};
 use opportunistic::{Application, AskKey};
 use resource_types::{Resource, Time};
 
 use super::messages::{Client, Message};
 use super::{ContainerKey, Engine, Event, Owner};
-use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant};
 use crate::request::{JobId, Request};
 use crate::sim::Service;
 
@@ -162,7 +162,7 @@ impl Engine<'_> {
                     self.send(Message::Launch(*executor.container()));
                 }
                 Action::Release { container, .. } => self.send(Message::Cancel(container)),
-                Action::GiveUp { .. } => {}
+                _ => {}
             }
         }
         if let Some(demand) = self.services[index].executors.poll_demand() {

@@ -1,12 +1,12 @@
 //! Launch timeouts, failures that expire, and excluded hosts.
 
-use opportunistic::{Allocator, Application, ContainerId, NodeSpec, Nodes};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use resource_types::{Span, Time};
 
 use super::{CONTAINER, EXECUTOR, change, grant, orders, second, seeded, wanting};
 use crate::executors::{Action, ExecutorId, Executors, Exit, Grant, Profile, ReleaseCause};
+use crate::{Allocator, Application, ContainerId, NodeSpec, Nodes};
 
 #[test]
 fn an_executor_that_never_starts_is_replaced_once() {
@@ -62,6 +62,47 @@ fn an_excluded_host_is_named_in_the_demand_until_it_returns() {
     assert_eq!(blacklist(&mut executors), "");
 }
 
+#[test]
+fn of_yarns_exit_statuses_only_crashes_count() {
+    let failures = |status| {
+        let mut executors = wanting(1).with_host_exclusion(1, Span::MINUTE);
+        executors.handle_grants([grant(1)]);
+        let exit = Exit::from_yarn(status);
+        executors.handle_completion(1, exit);
+        assert_eq!((executors.completions(exit), change(&mut executors)), (1, Some((1, 1, 0))));
+        assert_eq!(executors.excluded().len(), executors.failures() as usize);
+        format!("{status}: {exit:?}, {} failures", executors.failures())
+    };
+    let statuses = [-1000].into_iter().chain(-108..=-100).chain([0, 1, 137]);
+    insta::assert_snapshot!(statuses.map(failures).collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn the_caller_hears_once_that_every_host_is_excluded() {
+    let mut executors = wanting(9).with_host_exclusion(1, Span::MINUTE);
+    let crash = |executors: &mut Executors, seconds, host| {
+        executors.advance(second(seconds));
+        executors.handle_grants([Grant::new(seconds.into(), host, "/r0", CONTAINER)]);
+        executors.handle_completion(seconds.into(), Exit::Failed);
+        orders(executors)
+    };
+    executors.set_host_count(2);
+    assert_eq!(crash(&mut executors, 1, "a"), []);
+    assert_eq!(crash(&mut executors, 2, "b"), [Action::AllExcluded { until: second(61) }]);
+    assert_eq!(
+        (orders(&mut executors).len(), executors.all_excluded_until()),
+        (0, Some(second(61)))
+    );
+    assert_eq!(crash(&mut executors, 61, "a"), [Action::AllExcluded { until: second(62) }]);
+
+    executors.set_host_count(3);
+    assert_eq!((orders(&mut executors).len(), executors.all_excluded_until()), (0, None));
+    executors.set_host_count(2);
+    assert_eq!(orders(&mut executors).len(), 1);
+    executors.forgive();
+    assert_eq!((orders(&mut executors).len(), executors.all_excluded_until()), (0, None));
+}
+
 /// Keeps ten executors on twelve nodes for 1,000 hours. The oldest is preempted every ten minutes, and
 /// any that is sent to `n0` fails. Returns the hour at which it gave up, or how many run at the end.
 fn run_beside_a_bad_node(mut executors: Executors<ContainerId>) -> Result<usize, u32> {
@@ -88,8 +129,8 @@ fn run_beside_a_bad_node(mut executors: Executors<ContainerId>) -> Result<usize,
                         executors.handle_completion(*new.container(), Exit::Failed);
                     }
                     Action::Launch(new) => executors.handle_launched(new.container()),
-                    Action::Release { .. } => panic!("the allocator heeds the exclusion"),
                     Action::GiveUp { .. } => return Err(minute / 60),
+                    other => panic!("the allocator heeds the exclusion: {other:?}"),
                 }
             }
         }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opportunistic::{Allocator, Application, ContainerId, NodeSpec, Nodes};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -10,6 +9,7 @@ use resource_types::{Span, Time};
 
 use super::{CONTAINER, EXECUTOR, seeded};
 use crate::executors::{Action, Demand, Executor, Executors, Exit, Grant, Profile, ProfileId};
+use crate::{Allocator, Application, ContainerId, NodeSpec, Nodes};
 
 const PLACES: [(&str, &str); 3] = [("a", "/r0"), ("b", "/r0"), ("c", "/r1")];
 
@@ -132,7 +132,9 @@ impl World {
                     }
                 }
                 Action::Release { container, .. } => self.network.push(Message::Release(container)),
-                Action::GiveUp { .. } => panic!("there is no limit"),
+                Action::GiveUp { .. } | Action::AllExcluded { .. } => {
+                    panic!("there is no limit, and no host count")
+                }
             }
         }
         self.network

@@ -6,11 +6,13 @@ mod scaling;
 
 use std::iter;
 
-use opportunistic::{Ask, AskKey, Locality};
 use proptest::test_runner::{Config, RngSeed};
 use resource_types::{Kind, Ratio, Resource, Shortfall, Span, Time};
 
-use super::{Action, Demand, ExecutorId, Executors, Exit, Grant, Profile, ProfileId, ReleaseCause};
+use crate::executors::{
+    Action, Demand, ExecutorId, Executors, Exit, Grant, Profile, ProfileId, ReleaseCause,
+};
+use crate::{Ask, AskKey, Locality};
 
 const EXECUTOR: Resource = Resource::new(1024, 1);
 const CONTAINER: Resource = Resource::new(1408, 1);
