@@ -9,7 +9,7 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue};
 use anyhow::{Context, Result};
 
-use crate::inputs::{trace, workload};
+use crate::inputs::{Input, trace, workload};
 use crate::replay::{EASY, LOG, of_log};
 use crate::{Side, Suite};
 
@@ -18,15 +18,21 @@ const PEER: &str = "self, without";
 
 pub(crate) fn rows(suite: &mut Suite) {
     for (flags, times) in [("--by user", 1.1), ("--size-for p90=1h", 12.0)] {
-        suite.row(&format!("replay SDSC-BLUE with {flags}"), PEER, 1.0 / times, move || {
-            Ok([of_log(&format!("{EASY} {flags}"))?, of_log(EASY)?])
-        });
+        suite
+            .row(&format!("replay SDSC-BLUE with {flags}"), PEER, 1.0 / times, move || {
+                Ok([of_log(&format!("{EASY} {flags}"))?, of_log(EASY)?])
+            })
+            .needs(&[Input::Command, Input::Traces]);
     }
-    suite.row("simulate SDSC-BLUE with causes", PEER, 1.0 / 1.5, || causes(&trace(LOG)?, None));
-    suite.row(&format!("simulate {BACKLOG} with causes"), PEER, 1.0 / 1.5, || {
-        let folder = workload(BACKLOG)?;
-        causes(&folder.join("jobs.csv"), Some(&folder.join("nodes.csv")))
-    });
+    suite
+        .row("simulate SDSC-BLUE with causes", PEER, 1.0 / 1.5, || causes(&trace(LOG)?, None))
+        .needs(&[Input::Traces]);
+    suite
+        .row(&format!("simulate {BACKLOG} with causes"), PEER, 1.0 / 1.5, || {
+            let folder = workload(BACKLOG)?;
+            causes(&folder.join("jobs.csv"), Some(&folder.join("nodes.csv")))
+        })
+        .needs(&[Input::Workloads]);
 }
 
 /// The simulation alone, which makes the causes' share the largest.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::inputs::{allotter, workload, written_once};
+use crate::inputs::{Input, allotter, workload, written_once};
 use crate::replay::EASY;
 use crate::{Side, Suite, slurm_site};
 
@@ -25,18 +25,24 @@ const EXPORTED: &str = "site 1000 600000 0.9";
 
 pub(crate) fn rows(suite: &mut Suite) {
     for (label, flags, larger, smaller, times) in GROWTH {
-        suite.row(&format!("{label} {larger}"), "self, a tenth", 1.0 / times, move || {
-            Ok([run(flags, larger)?, run(flags, smaller)?])
-        });
+        suite
+            .row(&format!("{label} {larger}"), "self, a tenth", 1.0 / times, move || {
+                Ok([run(flags, larger)?, run(flags, smaller)?])
+            })
+            .needs(&[Input::Command, Input::Traces, Input::Workloads]);
     }
-    suite.row(&format!("replay {BACKLOG} at depth 500"), "self, depth 1", 0.1, || {
-        Ok([run(&format!("{EASY} --depth 500"), BACKLOG)?, run(EASY, BACKLOG)?])
-    });
-    suite.row(&format!("replay {EXPORTED} as a Slurm site"), "self, under easy", 0.1, || {
-        let plain = workload(EXPORTED)?;
-        let folder = written_once("export", |folder| slurm_site::write(&plain, folder))?;
-        Ok([run_in(&folder, "replay .")?, run_in(&folder, &format!("{EASY} ."))?])
-    });
+    suite
+        .row(&format!("replay {BACKLOG} at depth 500"), "self, depth 1", 0.1, || {
+            Ok([run(&format!("{EASY} --depth 500"), BACKLOG)?, run(EASY, BACKLOG)?])
+        })
+        .needs(&[Input::Command, Input::Workloads]);
+    suite
+        .row(&format!("replay {EXPORTED} as a Slurm site"), "self, under easy", 0.1, || {
+            let plain = workload(EXPORTED)?;
+            let folder = written_once("export", |folder| slurm_site::write(&plain, folder))?;
+            Ok([run_in(&folder, "replay .")?, run_in(&folder, &format!("{EASY} ."))?])
+        })
+        .needs(&[Input::Command, Input::Workloads]);
 }
 
 /// The command on the workload that the script makes of these arguments.

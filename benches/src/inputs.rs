@@ -7,7 +7,7 @@ use std::{env, fmt, fs};
 use anyhow::{Context, Result, ensure};
 
 /// What a row needs and this run lacks. The row is skipped, and has not failed.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Missing(pub(crate) &'static str);
 
 impl fmt::Display for Missing {
@@ -16,16 +16,38 @@ impl fmt::Display for Missing {
     }
 }
 
+/// What a row may need beside the code.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Input {
+    /// The built `allotter` command.
+    Command,
+    /// A folder for files that the rows write.
+    Scratch,
+    Traces,
+    /// The script that writes the large workloads.
+    Workloads,
+}
+
+impl Input {
+    pub(crate) fn path(self) -> Result<PathBuf> {
+        let (variable, lack) = match self {
+            Self::Command => ("ALLOTTER_COMMAND", "cargo xtask"),
+            Self::Scratch => ("ALLOTTER_SCRATCH", "cargo xtask"),
+            Self::Traces => ("ALLOTTER_TRACES", "--traces"),
+            Self::Workloads => ("ALLOTTER_WORKLOADS", "--workloads"),
+        };
+        env::var_os(variable).map(PathBuf::from).context(Missing(lack))
+    }
+}
+
 /// A public trace.
 pub(crate) fn trace(name: &str) -> Result<PathBuf> {
-    let path = env::var_os("ALLOTTER_TRACES").map(|folder| Path::new(&folder).join(name));
-    path.filter(|path| path.exists()).context(Missing("--traces"))
+    Some(Input::Traces.path()?.join(name)).filter(|path| path.exists()).context(Missing("--traces"))
 }
 
 /// The folder of a large workload, which the script writes.
 pub(crate) fn workload(arguments: &str) -> Result<PathBuf> {
-    let script = env::var_os("ALLOTTER_WORKLOADS").map(PathBuf::from);
-    let script = script.filter(|path| path.exists()).context(Missing("--workloads"))?;
+    let script = Input::Workloads.path()?;
     written_once(arguments, |folder| {
         let made =
             Command::new("python3").arg(&script).arg(folder).args(arguments.split(' ')).status();
@@ -36,8 +58,7 @@ pub(crate) fn workload(arguments: &str) -> Result<PathBuf> {
 
 /// A folder that `write` fills for the first round that asks for it.
 pub(crate) fn written_once(name: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let scratch =
-        PathBuf::from(env::var_os("ALLOTTER_SCRATCH").context("ALLOTTER_SCRATCH is not set")?);
+    let scratch = Input::Scratch.path()?;
     let (folder, draft) = (scratch.join(name), scratch.join(format!("{name} draft")));
     if !folder.exists() {
         fs::create_dir_all(&draft)?;
@@ -47,9 +68,9 @@ pub(crate) fn written_once(name: &str, write: impl FnOnce(&Path) -> Result<()>) 
     Ok(folder)
 }
 
-/// The command, which is built beside this program.
+/// The command, with these flags.
 pub(crate) fn allotter(flags: &str) -> Result<Command> {
-    let mut command = Command::new(env::current_exe()?.with_file_name("allotter"));
+    let mut command = Command::new(Input::Command.path()?);
     // On one thread, the time that passes is the CPU's.
     command.args(flags.split(' ')).env("RAYON_NUM_THREADS", "1");
     Ok(command)

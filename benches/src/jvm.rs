@@ -20,7 +20,9 @@ struct Jvm {
 
 /// The peer's side, once it has warmed up. `workload` is what `Workload.named` reads.
 pub(crate) fn side(operations: usize, workload: &str) -> Result<Side> {
-    let classpath = env::var_os("ALLOTTER_PEERS").context(Missing("Java and Maven"))?;
+    let Some(classpath) = env::var_os("ALLOTTER_PEERS") else {
+        return Ok(Side::absent(Missing("Java and Maven")));
+    };
     let mut child = Command::new("java")
         .args(["-XX:+UseParallelGC", "-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch", "-cp"])
         .arg(classpath)

@@ -1,5 +1,6 @@
 //! Allotter's benchmarks. Each is a row: our side, a peer's, and a target for the ratio of their times.
-//! `cargo xtask bench` measures every row in several rounds, and prints the table.
+//! `cargo xtask bench` measures every row in several rounds, and prints the table. `cargo bench` has criterion
+//! time our side of the same rows.
 //!
 //! A subject is a module with a `rows` function, listed in [`suite`]. A row is one call:
 //!
@@ -16,6 +17,7 @@
 
 mod answers;
 mod backlog;
+mod calendar;
 mod devices;
 mod heartbeat;
 mod inputs;
@@ -44,7 +46,15 @@ pub fn suite() -> Suite {
     suite.add("opportunistic", &[heartbeat::rows]);
     suite.add(
         "allotter",
-        &[placement::rows, stored::rows, replay::rows, backlog::rows, tenants::rows, answers::rows],
+        &[
+            calendar::rows,
+            placement::rows,
+            stored::rows,
+            replay::rows,
+            backlog::rows,
+            tenants::rows,
+            answers::rows,
+        ],
     );
     suite
 }

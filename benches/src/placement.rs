@@ -8,7 +8,7 @@ use allotter::trace::{Generator, Reader};
 use allotter::{Cluster, GPU, JobId, NodeSpec, Placement, Ratio, Request, Resource};
 use anyhow::{Context, Result, ensure};
 
-use crate::inputs::trace;
+use crate::inputs::{Input, trace};
 use crate::{Side, Suite};
 
 const GANG: u32 = 64;
@@ -20,12 +20,16 @@ pub(crate) fn rows(suite: &mut Suite) {
     suite
         .row("best-fit decision, 1,000 nodes", "self, scoring every node", 1.0, best_fit)
         .headline();
-    suite.row("frag decision, 1,213 nodes", "self, scoring every node", 10.0, || {
-        Ok([pack_openb(1, true)?, pack_openb(1, false)?])
-    });
-    suite.row("frag decision, 12,130 nodes", "self, a tenth", 1.0 / 3.0, || {
-        Ok([pack_openb(10, true)?, pack_openb(1, true)?])
-    });
+    suite
+        .row("frag decision, 1,213 nodes", "self, scoring every node", 10.0, || {
+            Ok([pack_openb(1, true)?, pack_openb(1, false)?])
+        })
+        .needs(&[Input::Traces]);
+    suite
+        .row("frag decision, 12,130 nodes", "self, a tenth", 1.0 / 3.0, || {
+            Ok([pack_openb(10, true)?, pack_openb(1, true)?])
+        })
+        .needs(&[Input::Traces]);
     let gangs = || Ok([churn(100_000)?, churn(10_000)?]);
     suite.row("gang of 64 in a block, 100,000 nodes", "self, a tenth", 1.0 / 3.0, gangs).headline();
 }

@@ -9,25 +9,34 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue, Time};
 use anyhow::{Context, Result};
 
-use crate::inputs::{allotter, trace};
+use crate::inputs::{Input, allotter, trace};
 use crate::{Side, Suite, backlog};
 
 pub(crate) const LOG: &str = "swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
 pub(crate) const EASY: &str = "replay --queue easy";
 
 pub(crate) fn rows(suite: &mut Suite) {
-    suite.row("replay SDSC-BLUE", "self, gzip -dc of the log", 1.0 / 3.0, || {
-        let mut gzip = Command::new("gzip");
-        gzip.arg("-dc").arg(trace(LOG)?);
-        Ok([of_log(EASY)?, Side::command(gzip)])
-    });
-    suite.row("replay a job of site 1000 500000 0.85", "self, a job of SDSC-BLUE", 0.25, || {
-        let logged = Reader::new().read_jobs(File::open(trace(LOG)?)?)?.len();
-        Ok([backlog::run(EASY, "site 1000 500000 0.85")?.per(500_000), of_log(EASY)?.per(logged)])
-    });
-    suite.row("replay SDSC-BLUE ten times over", "self, once", 1.0 / 12.0, || {
-        Ok([repeated(10)?, repeated(1)?])
-    });
+    suite
+        .row("replay SDSC-BLUE", "self, gzip -dc of the log", 1.0 / 3.0, || {
+            let mut gzip = Command::new("gzip");
+            gzip.arg("-dc").arg(trace(LOG)?);
+            Ok([of_log(EASY)?, Side::command(gzip)])
+        })
+        .needs(&[Input::Command, Input::Traces]);
+    suite
+        .row("replay a job of site 1000 500000 0.85", "self, a job of SDSC-BLUE", 0.25, || {
+            let logged = Reader::new().read_jobs(File::open(trace(LOG)?)?)?.len();
+            Ok([
+                backlog::run(EASY, "site 1000 500000 0.85")?.per(500_000),
+                of_log(EASY)?.per(logged),
+            ])
+        })
+        .needs(&[Input::Command, Input::Traces, Input::Workloads]);
+    suite
+        .row("replay SDSC-BLUE ten times over", "self, once", 1.0 / 12.0, || {
+            Ok([repeated(10)?, repeated(1)?])
+        })
+        .needs(&[Input::Traces]);
     for (nodes, size) in [(1000, "1,000"), (10_000, "10,000"), (100_000, "100,000")] {
         let generated = |nodes: u64| {
             let tasks = nodes * 100;
@@ -35,9 +44,11 @@ pub(crate) fn rows(suite: &mut Suite) {
                 .map(Side::command)
         };
         let name = format!("replay {size} generated nodes");
-        let row = suite.row(&name, "self, a tenth", 1.0 / 15.0, move || {
-            Ok([generated(nodes)?, generated(nodes / 10)?])
-        });
+        let row = suite
+            .row(&name, "self, a tenth", 1.0 / 15.0, move || {
+                Ok([generated(nodes)?, generated(nodes / 10)?])
+            })
+            .needs(&[Input::Command]);
         match nodes {
             1000 => row.headline(),
             100_000 => row.only_by_name(),

@@ -7,41 +7,45 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::inputs::Missing;
+
 /// About how long a short routine is repeated for in one sample. A shared machine's speed seldom moves within it.
 pub(crate) const SAMPLE: Duration = Duration::from_millis(10);
 
 /// Work that can be timed again and again, and optionally proof of what it does.
 pub struct Side {
-    sample: Box<dyn FnMut() -> Result<f64>>,
+    /// Does the work so many times, and returns the nanoseconds that took.
+    run: Box<dyn FnMut(u64) -> Result<f64>>,
+    /// For a short routine, how often it is repeated in a sample.
+    repeats: Option<u64>,
     operations: usize,
     pub(crate) checksum: Option<u64>,
+    /// What it lacks, if it cannot run.
+    pub(crate) missing: Option<Missing>,
 }
 
 impl Side {
     /// Work that times itself, in nanoseconds.
-    pub fn new(sample: impl FnMut() -> Result<f64> + 'static) -> Self {
-        Self { sample: Box::new(sample), operations: 1, checksum: None }
+    pub fn new(mut once: impl FnMut() -> Result<f64> + 'static) -> Self {
+        let run = Box::new(move |times| (0..times).map(|_| once()).sum());
+        Self { run, repeats: None, operations: 1, checksum: None, missing: None }
     }
 
     /// A routine that is repeated for each sample. It first runs for a while untimed, as the other side has had the caches.
     pub fn short<T>(mut routine: impl FnMut() -> Result<T> + 'static) -> Self {
-        let mut repeats = 1_u64;
-        Self::new(move || {
-            let mut time = |repeats| -> Result<Duration> {
-                let start = Instant::now();
-                for _ in 0..repeats {
-                    black_box(&routine()?);
-                }
-                Ok(start.elapsed())
-            };
-            time(repeats / 2)?;
-            loop {
-                match time(repeats)? {
-                    elapsed if elapsed < SAMPLE / 2 => repeats *= 2,
-                    elapsed => return Ok(nanos(elapsed) / repeats as f64),
-                }
+        let run = Box::new(move |times| {
+            let start = Instant::now();
+            for _ in 0..times {
+                black_box(&routine()?);
             }
-        })
+            Ok(nanos(start.elapsed()))
+        });
+        Self { run, repeats: Some(1), operations: 1, checksum: None, missing: None }
+    }
+
+    /// A peer that cannot run. Its row is skipped, but our side can still be timed alone.
+    pub(crate) fn absent(missing: Missing) -> Self {
+        Self { missing: Some(missing), ..Self::new(move || Err(anyhow::Error::msg(missing))) }
     }
 
     /// A [short](Self::short) `batch` of so many `operations`, which leaves its state as it was and returns a checksum.
@@ -107,9 +111,27 @@ impl Side {
         Self { checksum: Some(checksum), ..self }
     }
 
+    /// Nanoseconds for one operation, so many `times` over.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the work does.
+    pub fn time(&mut self, times: u64) -> Result<f64> {
+        Ok((self.run)(times)? / self.operations as f64)
+    }
+
     /// Nanoseconds for one operation.
     pub(crate) fn sample(&mut self) -> Result<f64> {
-        Ok((self.sample)()? / self.operations as f64)
+        let Some(mut repeats) = self.repeats else { return self.time(1) };
+        (self.run)(repeats / 2)?;
+        loop {
+            let elapsed = (self.run)(repeats)?;
+            if elapsed >= nanos(SAMPLE / 2) {
+                self.repeats = Some(repeats);
+                return Ok(elapsed / (repeats as f64 * self.operations as f64));
+            }
+            repeats *= 2;
+        }
     }
 
     pub(crate) fn check_agrees(&self, other: &Self) -> Result<()> {

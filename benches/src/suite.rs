@@ -1,5 +1,6 @@
 //! The rows of the table, and one round of a row.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::Side;
-use crate::inputs::Missing;
+use crate::inputs::{Input, Missing};
 
 /// A round has so many pairs of samples, unless they have taken `LONGEST_ROUND`.
 const PAIRS: usize = 9;
@@ -29,6 +30,8 @@ pub struct Row {
     peer: String,
     target: f64,
     listing: Listing,
+    #[serde(skip)]
+    inputs: &'static [Input],
     #[serde(skip)]
     set_up: Box<dyn Fn() -> Result<[Side; 2]>>,
 }
@@ -82,6 +85,7 @@ impl Suite {
             peer: peer.to_owned(),
             target,
             listing: if needs_java { Listing::Peers } else { Listing::All },
+            inputs: &[],
             set_up: Box::new(set_up),
         })
     }
@@ -90,9 +94,43 @@ impl Suite {
     pub fn rows(&self) -> &[Row] {
         &self.rows
     }
+
+    /// One row for each piece of our own work that can be timed here. Rows of one name differ only in their peer.
+    pub fn own_work(&self) -> Vec<&Row> {
+        let mut names = HashSet::new();
+        let can_run = |row: &&Row| {
+            row.listing != Listing::Name && row.inputs.iter().all(|input| input.path().is_ok())
+        };
+        self.rows.iter().filter(can_run).filter(|row| names.insert(&row.name)).collect()
+    }
 }
 
 impl Row {
+    /// The crate whose work it times.
+    pub fn package(&self) -> &'static str {
+        self.package
+    }
+
+    /// What that work is.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Sets our side up, to be timed alone.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the row's set-up does.
+    pub fn ours(&self) -> Result<Side> {
+        (self.set_up)().map(|[ours, _]| ours)
+    }
+
+    /// Says what it needs beside the code. Criterion leaves it out of a run that lacks any.
+    pub(crate) fn needs(&mut self, inputs: &'static [Input]) -> &mut Self {
+        self.inputs = inputs;
+        self
+    }
+
     /// Has a plain run measure it. It must be quick, and need only this repository.
     pub fn headline(&mut self) {
         self.listing = Listing::Headline;
@@ -129,6 +167,9 @@ impl fmt::Debug for Row {
 }
 
 fn median_pair(mut sides: [Side; 2], round: usize) -> Result<[f64; 2]> {
+    if let Some(missing) = sides[1].missing {
+        return Err(anyhow::Error::msg(missing));
+    }
     sides[0].check_agrees(&sides[1])?;
     let (mut pairs, start) = (Vec::new(), Instant::now());
     while pairs.is_empty() || (pairs.len() < PAIRS && start.elapsed() < LONGEST_ROUND) {
@@ -147,7 +188,6 @@ fn median_pair(mut sides: [Side; 2], round: usize) -> Result<[f64; 2]> {
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
-    use std::collections::HashSet;
     use std::rc::Rc;
 
     use anyhow::Context;
@@ -185,6 +225,29 @@ mod tests {
     #[test]
     fn a_missing_input_is_no_failure() {
         assert_eq!(measure(|| None.context(Missing("--traces"))), Round::Missing("--traces"));
+    }
+
+    #[test]
+    fn our_side_is_timed_alone_without_its_peer() {
+        let mut suite = Suite::default();
+        let sides =
+            || Ok([Side::new(|| Ok(40.0)).per(10).with_checksum(1), Side::absent(Missing("Java"))]);
+        let row = suite.row("add", "hadoop", 1.0, sides);
+        assert_eq!(
+            (row.measure(0), row.ours().unwrap().time(3).ok()),
+            (Round::Missing("Java"), Some(12.0))
+        );
+    }
+
+    #[test]
+    fn every_crate_has_work_that_needs_only_the_code() {
+        let mut packages: Vec<_> =
+            crate::suite().own_work().into_iter().map(Row::package).collect();
+        packages.dedup();
+        assert_eq!(
+            packages,
+            ["resource-types", "addr-alloc", "rle-plan", "opportunistic", "allotter"]
+        );
     }
 
     #[test]

@@ -11,18 +11,22 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue, Span};
 use anyhow::Result;
 
-use crate::inputs::workload;
+use crate::inputs::{Input, workload};
 use crate::{Side, Suite};
 
 pub(crate) fn rows(suite: &mut Suite) {
     // One has no backlog, and one a backlog that grows.
     for name in ["site 1000 100000 0.85", "site 1000 100000 1.2"] {
-        suite.row(&format!("simulate {name}, 1,000 tenants"), "self, no tenants", 0.5, move || {
-            Ok([side(name, Some(1000))?, side(name, None)?])
-        });
-        suite.row(&format!("simulate {name}, 10,000 tenants"), "self, a tenth", 0.5, move || {
-            Ok([side(name, Some(10_000))?, side(name, Some(1000))?])
-        });
+        suite
+            .row(&format!("simulate {name}, 1,000 tenants"), "self, no tenants", 0.5, move || {
+                Ok([side(name, Some(1000))?, side(name, None)?])
+            })
+            .needs(&[Input::Workloads]);
+        suite
+            .row(&format!("simulate {name}, 10,000 tenants"), "self, a tenth", 0.5, move || {
+                Ok([side(name, Some(10_000))?, side(name, Some(1000))?])
+            })
+            .needs(&[Input::Workloads]);
     }
 }
 

@@ -1,10 +1,11 @@
-//! Measures the benchmarks' rows in rounds, and prints their table.
+//! Measures the benchmarks' rows in rounds, and prints their table; or has criterion time them.
 
+mod criterion;
 mod row;
 mod table;
 
 use std::io::{Write as _, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,9 @@ use serde::de::DeserializeOwned;
 
 use self::row::{Listing, Question, Round, Row};
 use crate::{cargo, peers};
+
+/// Builds `measure` and the command that some rows run.
+const BUILD: &str = "build --release --package benches --package allotter";
 
 const FEWEST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 8;
@@ -29,7 +33,7 @@ pub(crate) struct Options {
     /// Also run the real Hadoop and Spark classes. Needs Java 17 and Maven.
     #[arg(long)]
     peers: bool,
-    /// Take three rounds of each row, which gives wider intervals.
+    /// Take three rounds of each row, or criterion's quick mode, which gives wider intervals.
     #[arg(long)]
     quick: bool,
     /// Print one JSON object instead of the table. It has the rows of --all.
@@ -41,25 +45,36 @@ pub(crate) struct Options {
     /// The script that writes the large workloads. Their rows are skipped without it.
     #[arg(long, value_name = "FILE", default_value = "../shared/workloads/make.py")]
     workloads: PathBuf,
+    /// Have criterion time our side of each row, and compare it with the run before or with a baseline.
+    #[arg(long, conflicts_with_all = ["peers", "json"])]
+    criterion: bool,
+    /// Keep criterion's results under this name.
+    #[arg(long, value_name = "BASELINE", requires = "criterion")]
+    save_baseline: Option<String>,
+    /// Compare with the results that were kept under this name, and leave them as they are.
+    #[arg(long, value_name = "BASELINE", requires = "criterion", conflicts_with = "save_baseline")]
+    baseline: Option<String>,
     /// Measure only the rows whose name, crate or peer contains this.
     name: Option<String>,
 }
 
 /// A missed target is a result; only a row that could not be measured is a failure.
 pub(crate) fn run(options: &Options) -> Result<()> {
-    // Built together, because the replay rows run the command that lies beside `measure`.
-    cargo::run(&mut cargo::command("build --release --package benches --package allotter"))?;
+    let scratch = tempfile::tempdir()?;
+    let inputs = options.inputs(scratch.path())?;
+    if options.criterion {
+        return criterion::run(options, &inputs);
+    }
+    cargo::run(&mut cargo::command(BUILD))?;
     let classpath = options.peers.then(peers::build).transpose().unwrap_or_else(|error| {
         eprintln!("warning: the peers are missing: {error:#}");
         None
     });
-    let (program, scratch) = (cargo::target()?.join("release/measure"), tempfile::tempdir()?);
+    let program = cargo::target()?.join("release/measure");
     let measure = || {
         let mut command = Command::new(&program);
         command
-            .env("ALLOTTER_TRACES", &options.traces)
-            .env("ALLOTTER_WORKLOADS", &options.workloads)
-            .env("ALLOTTER_SCRATCH", scratch.path())
+            .envs(inputs.clone())
             .envs(classpath.iter().map(|classpath| ("ALLOTTER_PEERS", classpath)));
         command
     };
@@ -83,6 +98,17 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 }
 
 impl Options {
+    /// The variables that tell the rows where their inputs are, of those that exist.
+    fn inputs(&self, scratch: &Path) -> Result<Vec<(&'static str, PathBuf)>> {
+        let given = [("ALLOTTER_TRACES", &self.traces), ("ALLOTTER_WORKLOADS", &self.workloads)];
+        let found =
+            given.into_iter().filter_map(|(name, path)| Some((name, path.canonicalize().ok()?)));
+        let command = cargo::target()?.join("release/allotter");
+        Ok(found
+            .chain([("ALLOTTER_COMMAND", command), ("ALLOTTER_SCRATCH", scratch.to_owned())])
+            .collect())
+    }
+
     /// The questions that are asked for, each with its position among all.
     fn select(&self, questions: Vec<Question>) -> Result<Vec<(usize, Question)>> {
         let name = self.name.as_deref().unwrap_or_default();
