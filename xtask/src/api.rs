@@ -50,7 +50,9 @@ pub(crate) fn run(write: bool) -> Result<()> {
         }
         lists.insert(name, found);
     }
-    release::check_api(&released, &lists)?;
+    let changelog = fs::read_to_string(cargo::root().join("CHANGELOG.md"))
+        .context("cannot read CHANGELOG.md")?;
+    release::check_api(&released, &lists, &changelog)?;
     ensure!(
         changed.is_empty(),
         "the public API differs from {}; if that is meant, run `cargo xtask api --write`",
@@ -134,13 +136,12 @@ fn implemented(line: &str) -> Option<&str> {
 
 /// Drops the modules from paths into other crates: they may be private, and move at any time.
 fn shorten(line: &str, library: &str) -> String {
-    let ends_path = |letter: char| !letter.is_alphanumeric() && !"_:".contains(letter);
     let shorten = |path: &str| match path.split("::").collect::<Vec<_>>()[..] {
         ["alloc" | "core" | "std", .., last] => last.to_owned(),
         [first, _, .., last] if first != library => format!("{first}::{last}"),
         _ => path.to_owned(),
     };
-    line.split_inclusive(ends_path).map(shorten).collect()
+    line.split_inclusive(release::ends_path).map(shorten).collect()
 }
 
 #[cfg(test)]

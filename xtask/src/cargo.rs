@@ -1,6 +1,7 @@
 //! Running cargo in the workspace.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -40,17 +41,25 @@ pub(crate) fn command(arguments: &str) -> Command {
 
 /// Runs any program to its end and fails if it does.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(status.success(), "{command:?} failed: {status}");
+    let status = command.status().with_context(|| format!("cannot start {}", quoted(command)))?;
+    ensure!(status.success(), "{} failed: {status}", quoted(command));
     Ok(())
 }
 
 /// As [`run`], and returns its standard output.
 pub(crate) fn read(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
-    let output = output.with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    let output = output.with_context(|| format!("cannot start {}", quoted(command)))?;
+    ensure!(output.status.success(), "{} failed: {}", quoted(command), output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The command as one would type it. Its `Debug` form also lists every variable that is set or removed.
+fn quoted(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let words: Vec<_> =
+        [program].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
+    format!("`{}`", words.join(" "))
 }
 
 /// The workspace's packages that are released.

@@ -31,11 +31,11 @@ use clap::Parser;
 enum Task {
     /// Compare each crate's public API with its snapshot in `api/`, and with the release.
     Api {
-        /// Rewrite the snapshots. Losing a released item still fails.
+        /// Rewrite the snapshots. Losing a released item still fails, unless CHANGELOG.md gives its upgrade step.
         #[arg(long)]
         write: bool,
     },
-    /// Run the benchmarks and print each beside its peer and its target.
+    /// Run the benchmarks and print each beside its peer and its target, or time them with criterion.
     Bench(bench::Options),
     /// Run everything that CI runs.
     Ci {

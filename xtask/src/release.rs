@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{cargo, checkout};
 
 /// The latest release. Its lists are read from git, where no later change can rewrite them.
-const COMMIT: &str = "5df7c6cccbd36a8c10653f2be575fbef1de1f52a";
+const COMMIT: &str = "3db821c4d4acb6a118d757fb152d099453975ed3";
 
 /// The name and text of each file that the release has in `api/`.
 pub(crate) fn api_lists() -> Result<Vec<(String, String)>> {
@@ -24,24 +24,95 @@ pub(crate) fn api_lists() -> Result<Vec<(String, String)>> {
     names.lines().map(read).collect()
 }
 
-/// Fails if a line of a `released` list is not in the `current` list of the same name.
+/// Fails if a line of a `released` list is not in the `current` list of the same name. Such a line may have moved
+/// with an item that is now re-exported from another crate, or have an upgrade step in `changelog`.
 pub(crate) fn check_api(
     released: &[(String, String)],
     current: &HashMap<String, String>,
+    changelog: &str,
 ) -> Result<()> {
+    let all_lines = current.values().flat_map(|list| list.lines());
+    let anywhere: HashSet<_> =
+        all_lines.map(|line| without_modules(&without_parameter_names(line))).collect();
+    let steps = items_with_steps(changelog);
     let mut gone = Vec::new();
     for (name, list) in released {
         let now = current.get(name).map_or("", String::as_str);
         let kept: HashSet<_> = now.lines().map(without_parameter_names).collect();
-        let lost = list.lines().filter(|line| !kept.contains(&without_parameter_names(line)));
-        gone.extend(lost.map(|line| format!("  {name}: {line}")));
+        let re_exported: Vec<_> =
+            now.lines().filter_map(|line| line.strip_prefix("pub use ")).collect();
+        let is_lost = |line: &&str| {
+            let line = without_parameter_names(line);
+            let has_moved = || {
+                paths(&line).any(|path| re_exported.iter().any(|item| is_within(path, item)))
+                    && anywhere.contains(&without_modules(&line))
+            };
+            let has_step = || {
+                subject(&line).is_some_and(|path| {
+                    steps.iter().any(|item| is_within(&without_modules(&path), item))
+                })
+            };
+            !(kept.contains(&line) || has_moved() || has_step())
+        };
+        gone.extend(list.lines().filter(is_lost).map(|line| format!("  {name}: {line}")));
     }
     ensure!(
         gone.is_empty(),
-        "these released items are gone or changed; restore them:\n{}",
+        "these released items are gone or changed; restore them, or give each an upgrade step in CHANGELOG.md:\n{}",
         gone.join("\n")
     );
     Ok(())
+}
+
+/// The items that the unreleased upgrade steps begin with, as in ``- `Queue::push_at`, `Gate`: use an order.``
+fn items_with_steps(changelog: &str) -> Vec<&str> {
+    let unreleased = changelog.split("\n## ").find(|part| part.starts_with("Unreleased"));
+    let steps = unreleased
+        .into_iter()
+        .flat_map(|part| part.split("\n### "))
+        .find(|part| part.starts_with("Upgrade steps"));
+    let heads = steps
+        .into_iter()
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("- `")?.split_once("`: "));
+    heads.flat_map(|(items, _)| items.split("`, `")).collect()
+}
+
+pub(crate) fn ends_path(letter: char) -> bool {
+    !letter.is_alphanumeric() && !"_:".contains(letter)
+}
+
+/// The paths in a line. A type's parameters end its path, so `a::T<U>::f` gives `a::T` and `::f`.
+fn paths(line: &str) -> impl Iterator<Item = &str> {
+    line.split(ends_path).map(|path| path.trim_end_matches(':')).filter(|path| path.contains("::"))
+}
+
+fn is_within(path: &str, item: &str) -> bool {
+    path.strip_prefix(item).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+}
+
+/// The path of the item that a line declares, or that it implements something for.
+fn subject(line: &str) -> Option<String> {
+    let line = line
+        .split_once(" for ")
+        .filter(|_| line.starts_with("impl"))
+        .map_or(line, |(_, item)| item);
+    let mut paths = paths(line);
+    let (first, member) = (paths.next()?, paths.next().filter(|path| path.starts_with("::")));
+    Some([first, member.unwrap_or_default()].concat())
+}
+
+/// Turns `a::m::T::f` into `T::f`, and `a::m::f` into `f`.
+fn without_modules(line: &str) -> String {
+    let shorten = |mut path: &str| {
+        while let Some((_, rest)) =
+            path.split_once("::").filter(|_| path.starts_with(char::is_lowercase))
+        {
+            path = rest;
+        }
+        path.to_owned()
+    };
+    line.split_inclusive(ends_path).map(shorten).collect()
 }
 
 /// Turns `f<T: Copy>(&self, item: T)` into `f<T: Copy>(&self, T)`.
@@ -81,7 +152,7 @@ mod tests {
 
     fn check(released: &str, current: &str) -> Result<()> {
         let list = |text: &str| [("api/a.txt".to_owned(), text.to_owned())];
-        check_api(&list(released), &list(current).into())
+        check_api(&list(released), &list(current).into(), "")
     }
 
     #[test]
@@ -117,10 +188,52 @@ mod tests {
     }
 
     #[test]
+    fn an_item_may_move_to_another_crate_if_it_is_re_exported_whole() {
+        let released = [(
+            "a".to_owned(),
+            "pub fn a::m::T<U>::f(x: a::m::V)\npub fn a::g(t: a::m::T)".to_owned(),
+        )];
+        let check = |in_a: &str, in_b: &str| {
+            let current =
+                [("a", in_a), ("b", in_b)].map(|(name, list)| (name.to_owned(), list.to_owned()));
+            check_api(&released, &current.into(), "").is_ok()
+        };
+        let (in_a, in_b) =
+            ("pub use a::m::T\npub fn a::g(t: b::T)", "pub fn b::n::T<U>::f(x: b::n::V)");
+        assert!(check(in_a, in_b));
+        assert!(!check("pub fn a::g(t: b::T)", in_b) && !check(in_a, "pub struct b::n::T<U>"));
+    }
+
+    #[test]
+    fn a_line_may_go_only_with_an_unreleased_upgrade_step_of_its_own() {
+        let may_go = |line: &str, changelog: &str| {
+            check_api(&[("a".to_owned(), line.to_owned())], &HashMap::new(), changelog).is_ok()
+        };
+        let changelog = "# Changelog\n## Unreleased\n### New\n- `N`: it is new.\n### Upgrade steps\n\
+            - `T::f`, `Gate`: use `U` instead.\n## 0.1.0\n### Upgrade steps\n- `Old`: it is gone.";
+        for line in [
+            "pub fn a::m::T<U>::f(x: u8)",
+            "pub a::Gate::Open",
+            "impl serde::Serialize for a::Gate",
+        ] {
+            assert!(may_go(line, changelog), "{line}");
+        }
+        for line in [
+            "pub fn a::T::first()",
+            "pub fn a::g(gate: a::Gate)",
+            "pub struct a::U",
+            "pub struct a::N",
+            "pub struct a::Old",
+        ] {
+            assert!(!may_go(line, changelog), "{line}");
+        }
+    }
+
+    #[test]
     fn the_error_lists_what_is_gone_even_with_its_crate() {
         let list = |name: &str, text: &str| (name.to_owned(), text.to_owned());
         let released = [list("a.txt", "pub mod a\npub fn a::f(x: u8)"), list("b.txt", "pub mod b")];
-        let error = check_api(&released, &[list("a.txt", "pub mod a")].into()).unwrap_err();
+        let error = check_api(&released, &[list("a.txt", "pub mod a")].into(), "").unwrap_err();
         let error = error.to_string();
         let gone: Vec<_> = error.lines().skip(1).collect();
         assert_eq!(gone, ["  a.txt: pub fn a::f(x: u8)", "  b.txt: pub mod b"]);
