@@ -3,7 +3,7 @@
 use resource_types::{Interval, Resource, Time};
 
 use super::orders::Orders;
-use super::{AgentError, Draft, Order, Plan, Proposal, StagedRequest};
+use super::{AgentError, Draft, Order, Plan, Proposal, ReserveError, StagedRequest};
 use crate::Reservation;
 use crate::timeline::{Toward, largest_amount};
 
@@ -279,11 +279,22 @@ impl<'a> Placement<'a> {
                 Ok(self.quietest(&reservation, window).unwrap_or(start))
             }
             Some(start) => Ok(start),
-            // The plan alone is asked, since a refusal cannot name the request's own parts as in the way.
-            None => Err(match Draft::new(self.draft.plan).check(&reservation) {
-                Err(refusal) => AgentError::NoRoom { stage, refusal },
-                Ok(()) => AgentError::NoTimeLeft { stage },
-            }),
+            None => Err(self.failure(stage, &reservation)),
+        }
+    }
+
+    /// Why a stage has no time, going by its first try.
+    fn failure(&self, stage: usize, first_try: &Reservation) -> AgentError {
+        let outcome = match self.draft.check(first_try) {
+            // That would blame the capacity, when it may be the rest of the request that is in the way.
+            Err(ReserveError::Overcommit { in_the_way, .. }) if in_the_way.is_empty() => {
+                Draft::new(self.draft.plan).check(first_try)
+            }
+            outcome => outcome,
+        };
+        match outcome {
+            Err(refusal) => AgentError::NoRoom { stage, refusal },
+            Ok(()) => AgentError::NoTimeLeft { stage },
         }
     }
 

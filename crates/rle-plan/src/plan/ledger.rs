@@ -125,20 +125,35 @@ impl Ledger {
     }
 
     fn find(&self, search: Search<'_>, window: Interval) -> Option<Time> {
-        let Search { size, covered, toward, during, .. } = search;
+        let Search { size, covered, toward, during, pages } = search;
         if during.is_none() && self.series.is_empty() {
             return self.free.find_cover(size, covered, window, toward);
+        } else if covered {
+            return self.walk(search, window, size);
         }
-        // No instant can be the answer unless `free` alone does, or does not, cover this.
-        let threshold = if covered {
-            size.clone()
-        } else {
-            size.saturating_add(&self.series.bound(size, window))
-        };
+        let surely_enough = |held: &Resource| size.saturating_add(&held.in_types_of(size));
+        let threshold = surely_enough(&self.series.bound(size, window));
+        let window = toward.onward(self.free.find_short(&threshold, window, toward)?, window)?;
+        // A search for a start mostly fails at once, so only a single check is worth a closer bound.
+        match during
+            .filter(|_| pages.is_none())
+            .and_then(|run| self.series.bound_during(run, window))
+        {
+            Some(bound) => bound
+                .steps(window)
+                .find_map(|(step, held)| self.walk(search, step, &surely_enough(&held))),
+            None => self.walk(search, window, &threshold),
+        }
+    }
+
+    /// Searches piece by piece. No instant can be the answer unless it would be for `threshold`, were there no series.
+    fn walk(&self, search: Search<'_>, window: Interval, threshold: &Resource) -> Option<Time> {
+        let Search { covered, toward, during, .. } = search;
         let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
-        let mut rest = window;
+        // Only the part of `steady` that has been passed counts: it is the most that may have been steady.
+        let (mut rest, mut steady) = (window, window);
         loop {
-            rest = toward.onward(self.free.find_cover(&threshold, covered, rest, toward)?, rest)?;
+            rest = toward.onward(self.free.find_cover(threshold, covered, rest, toward)?, rest)?;
             rest = during.map_or(Some(rest), |run| run.trim(rest))?;
 
             let first = toward.first_of(rest);
@@ -149,7 +164,19 @@ impl Ledger {
                 return Some(found);
             }
             rest = toward.beyond(piece, rest)?;
-            rest = self.without_repeats(rest, window, cycle, toward)?;
+
+            // Once a whole cycle of a steady stretch has had no answer, neither has the remainder of it.
+            let has_passed_a_cycle = |stretch: Interval| {
+                toward.first_of(stretch).as_millis().abs_diff(toward.first_of(rest).as_millis())
+                    >= cycle.as_millis()
+            };
+            if has_passed_a_cycle(steady) {
+                steady = self.steady_around(toward.first_of(rest)).intersection(window)?;
+                if has_passed_a_cycle(steady) {
+                    rest = toward.beyond(steady, rest)?;
+                    steady = rest;
+                }
+            }
         }
     }
 
@@ -172,26 +199,6 @@ impl Ledger {
             pages.keep(page, left);
         }
         answer
-    }
-
-    /// What is still to be searched of `window`. If the last whole cycle before `rest` was steady and had no
-    /// answer, neither has the remainder of that steady stretch.
-    fn without_repeats(
-        &self,
-        rest: Interval,
-        window: Interval,
-        cycle: Span,
-        toward: Toward,
-    ) -> Option<Interval> {
-        let has_passed_a_cycle = |stretch: Interval| match toward {
-            Toward::Future => rest.start() - stretch.start() >= cycle,
-            Toward::Past => stretch.end() - rest.end() >= cycle,
-        };
-        let steady = has_passed_a_cycle(window).then(|| self.steady_around(toward.first_of(rest)));
-        match steady.filter(|&steady| has_passed_a_cycle(steady)) {
-            Some(steady) => toward.beyond(steady, rest),
-            None => Some(rest),
-        }
     }
 
     /// The remembered part of the turn of the shortest period that `time` falls in.

@@ -156,8 +156,7 @@ pub enum AgentError {
     NoRoom {
         /// Its position in the request. Stages without a gap fail together, as the first.
         stage: usize,
-        /// Why it could not start at the beginning of the time that was left for it, even without the rest of the
-        /// request.
+        /// Why it cannot start at the beginning of the time that was left for it.
         refusal: ReserveError,
     },
     /// Earlier gangs and stages left too little time before the deadline.

@@ -10,10 +10,15 @@ use super::index::{Index, Key};
 use super::sum::Sum;
 use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
-use crate::{PeriodicTimeline, Reservation, ReservationId};
+use crate::{PeriodicTimeline, Reservation, ReservationId, Timeline};
 
 /// With fewer tracks than this, adding them up when asked is as quick as keeping their sum, and takes no memory.
 const FEWEST_SUMMED: usize = 32;
+
+/// A bound for one series is given up once it has looked at one track or run for every so many occurrences
+/// that it might settle, or at `MOST_RUNS_MET` in all.
+const OCCURRENCES_PER_RUN: u64 = 8;
+const MOST_RUNS_MET: u64 = 2048;
 
 /// Runs that repeat, each stored once however often it occurs.
 #[derive(Debug, Clone, Default)]
@@ -77,11 +82,15 @@ impl Group {
         }
     }
 
+    /// The tracks whose phase reaches `window`.
+    fn in_phase_with(&self, window: Interval) -> impl Iterator<Item = (&Key, &Track)> {
+        let every = self.envelope.period();
+        self.by_phase.within(move |length| phases_reaching(window, length, every))
+    }
+
     /// The tracks whose phase reaches `window`, without the runs that end before it.
     fn tracks_near(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &[Run])> {
-        let every = self.envelope.period();
-        let near = self.by_phase.within(move |length| phases_reaching(window, length, every));
-        near.map(move |(key, Track { runs, .. })| {
+        self.in_phase_with(window).map(move |(key, Track { runs, .. })| {
             (key.1, &runs[runs.partition_point(|run| run.end() <= window.start())..])
         })
     }
@@ -177,6 +186,28 @@ impl Series {
             _ => size.saturating_mul(u64::MAX),
         });
         most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most)).in_types_of(size)
+    }
+
+    /// A bound on what they hold in `window` during the occurrences of the series `own`: the runs that it
+    /// [may meet](Run::may_meet), each for its whole life. `None` if those are so many that this would save little.
+    pub(super) fn bound_during(&self, own: &Run, window: Interval) -> Option<Timeline> {
+        let occurrences = window.duration().as_millis() / own.every().as_millis();
+        let mut budget = (occurrences / OCCURRENCES_PER_RUN).min(MOST_RUNS_MET);
+        let mut bound = Timeline::new();
+        for (every, group) in &self.by_period {
+            // A series keeps its phase in each period that divides its own.
+            let is_in_step = own.every().as_millis().is_multiple_of(every.as_millis());
+            for (_, track) in group.in_phase_with(if is_in_step { own.first() } else { window }) {
+                budget = budget.checked_sub(1)?;
+                if own.may_meet(&track.runs[0]) {
+                    for run in occurring(&track.runs, window) {
+                        budget = budget.checked_sub(1)?;
+                        bound.add(run.lifetime(), &run.size).ok()?;
+                    }
+                }
+            }
+        }
+        Some(bound)
     }
 
     /// A close bound for a `window` that is no longer than the shortest period. It is exact for an instant.

@@ -4,7 +4,7 @@ use std::iter;
 
 use resource_types::{Interval, Resource, Span, Time};
 
-use crate::cycle::TICK;
+use crate::cycle::{TICK, gcd, phase};
 
 /// One occurrence, or several that repeat without overlapping.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -85,6 +85,18 @@ impl Run {
 
     pub(crate) fn overlaps(&self, window: Interval) -> bool {
         self.next(window.start()).is_some_and(|next| next.start() < window.end())
+    }
+
+    /// Whether two series would ever overlap if both ran for ever.
+    pub(crate) fn may_meet(&self, other: &Self) -> bool {
+        // Over all time, their starts differ by every multiple of this, plus one offset.
+        let stride = gcd(self.every, other.every);
+        let lead = |a: &Self, b: &Self| {
+            (phase(b.start(), stride) + stride.as_millis() - phase(a.start(), stride))
+                % stride.as_millis()
+        };
+        lead(self, other) < self.first.duration().as_millis()
+            || lead(other, self) < other.first.duration().as_millis()
     }
 
     /// `window` without the idle time at either end.
