@@ -10,6 +10,7 @@ use resource_types::{Interval, Resource, Span, Time};
 
 use super::pages::Pages;
 use super::series::Series;
+use super::sweep::Sweep;
 use crate::cycle::{TICK, lcm, phase};
 use crate::reservation::Run;
 use crate::timeline::Toward;
@@ -74,11 +75,19 @@ impl Ledger {
 
     /// The least of each type that is left in `window`.
     pub(super) fn least_left(&self, window: Interval) -> Resource {
-        let (mut least, pages) = (self.free.min_in(window), Pages::default());
-        let mut rest = Some(window).filter(|_| !self.series.is_empty());
-        while let Some(at) = rest.and_then(|rest| self.first_short_in(&least, rest, &pages)) {
-            least = least.each_min(&self.left_at(at));
-            rest = Interval::new(at + TICK, window.end()).ok();
+        let mut least = self.free.min_in(window);
+        let Some(shortest) = self.series.periods().next() else { return least };
+        let (mut sweep, cycle) = (Some(Sweep::new(window, Toward::Future)), self.series.cycle());
+        while let Some(rest) = sweep.map(Sweep::rest) {
+            let threshold = least.saturating_add(&self.series.bound(&least, rest));
+            let Some(doubt) = self.free.find_short(&threshold, rest, Toward::Future) else { break };
+            let Ok(piece) = Interval::new(doubt, doubt.saturating_add(shortest).min(rest.end()))
+            else {
+                break;
+            };
+            least = least.each_min(&self.exact_left(piece).min_in(piece));
+            sweep =
+                sweep.and_then(|sweep| sweep.past(piece, cycle, |time| self.steady_around(time)));
         }
         least
     }
@@ -150,9 +159,9 @@ impl Ledger {
     fn walk(&self, search: Search<'_>, window: Interval, threshold: &Resource) -> Option<Time> {
         let Search { covered, toward, during, .. } = search;
         let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
-        // Only the part of `steady` that has been passed counts: it is the most that may have been steady.
-        let (mut rest, mut steady) = (window, window);
+        let mut sweep = Sweep::new(window, toward);
         loop {
+            let mut rest = sweep.rest();
             rest = toward.onward(self.free.find_cover(threshold, covered, rest, toward)?, rest)?;
             rest = during.map_or(Some(rest), |run| run.trim(rest))?;
 
@@ -163,20 +172,7 @@ impl Ledger {
             if let Some(found) = self.find_in_piece(search, piece, page) {
                 return Some(found);
             }
-            rest = toward.beyond(piece, rest)?;
-
-            // Once a whole cycle of a steady stretch has had no answer, neither has the remainder of it.
-            let has_passed_a_cycle = |stretch: Interval| {
-                toward.first_of(stretch).as_millis().abs_diff(toward.first_of(rest).as_millis())
-                    >= cycle.as_millis()
-            };
-            if has_passed_a_cycle(steady) {
-                steady = self.steady_around(toward.first_of(rest)).intersection(window)?;
-                if has_passed_a_cycle(steady) {
-                    rest = toward.beyond(steady, rest)?;
-                    steady = rest;
-                }
-            }
+            sweep = sweep.past(piece, cycle, |time| self.steady_around(time))?;
         }
     }
 
@@ -192,13 +188,17 @@ impl Ledger {
         {
             return covered.then(|| toward.first_of(piece));
         }
-        let wanted = if pages.is_some() { page } else { piece };
-        let left = self.free.excerpt_less(wanted, self.series.parts(wanted));
+        let left = self.exact_left(if pages.is_some() { page } else { piece });
         let answer = find(&left);
         if let Some(pages) = pages {
             pages.keep(page, left);
         }
         answer
+    }
+
+    /// What is left in a short `window`.
+    fn exact_left(&self, window: Interval) -> Timeline {
+        self.free.excerpt_less(window, |take| self.series.list_parts(window, take))
     }
 
     /// The remembered part of the turn of the shortest period that `time` falls in.

@@ -19,6 +19,7 @@ mod series;
 #[cfg(feature = "serde")]
 mod stored;
 mod sum;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -123,14 +123,15 @@ impl Group {
         }
     }
 
-    fn parts(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
-        let sum = self.sum();
-        let runs = sum.is_none().then(|| self.overlapping(window)).into_iter().flatten();
-        let occurrences = runs.flat_map(move |run| {
-            let parts = run.occurrences(window).filter_map(move |whole| whole.intersection(window));
-            parts.map(|part| (part, run.size.clone()))
+    fn list_parts(&self, window: Interval, visit: &mut dyn FnMut(Interval, &Resource)) {
+        if let Some(sum) = self.sum() {
+            return sum.parts(window).for_each(|(part, size)| visit(part, &size));
+        }
+        self.overlapping(window).for_each(|run| {
+            for part in run.occurrences(window).filter_map(|whole| whole.intersection(window)) {
+                visit(part, &run.size);
+            }
         });
-        sum.into_iter().flat_map(move |sum| sum.parts(window)).chain(occurrences)
     }
 }
 
@@ -216,9 +217,11 @@ impl Series {
         most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most))
     }
 
-    /// Amounts that add up to what they hold in `window`, each with the interval that it is held for.
-    pub(super) fn parts(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
-        self.by_period.values().flat_map(move |group| group.parts(window))
+    /// Shows `visit` amounts that add up to what they hold in `window`, each with the interval that it is held for.
+    pub(super) fn list_parts(&self, window: Interval, visit: &mut dyn FnMut(Interval, &Resource)) {
+        for group in self.by_period.values() {
+            group.list_parts(window, visit);
+        }
     }
 
     /// The reservation of each track with an occurrence in `window`.

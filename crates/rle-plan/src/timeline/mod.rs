@@ -230,19 +230,19 @@ impl Timeline {
         Self { tree, ceiling: self.ceiling }
     }
 
-    /// An [excerpt](Self::excerpt) with `parts` taken away, which lie inside `interval` and leave nothing negative.
-    /// One sort is far quicker than removing each.
+    /// An [excerpt](Self::excerpt) less the parts that `list_parts` gives, which lie inside `interval` and leave
+    /// nothing negative. One sort is far quicker than removing each.
     pub(crate) fn excerpt_less(
         &self,
         interval: Interval,
-        parts: impl Iterator<Item = (Interval, Resource)>,
+        list_parts: impl FnOnce(&mut dyn FnMut(Interval, &Resource)),
     ) -> Self {
         fn less<R: Row>(
             root: &Node<R>,
             (from, to): (i64, i64),
-            parts: impl Iterator<Item = (Interval, Resource)>,
+            list_parts: impl FnOnce(&mut dyn FnMut(Interval, &Resource)),
         ) -> Node<R> {
-            let mut changes: Vec<(i64, R)> = Vec::with_capacity(128);
+            let mut changes: Vec<(i64, R)> = Vec::with_capacity(16);
             let mut add = |start, end, amounts: R| {
                 let undone = R::ZERO.minus(&amounts);
                 match changes.last_mut() {
@@ -252,9 +252,9 @@ impl Timeline {
                 changes.push((end, undone));
             };
             Cursor::new(root, from, to).for_each(|(start, end, amounts)| add(start, end, amounts));
-            parts.for_each(|(part, size)| {
+            list_parts(&mut |part, size| {
                 let (start, end) = ends(part);
-                add(start, end, R::ZERO.minus(&R::pack(&size)));
+                add(start, end, R::ZERO.minus(&R::pack(size)));
             });
             changes.sort_unstable_by_key(|&(time, _)| time);
             Node::build(changes.into_iter().scan(R::ZERO, |sum, (time, change)| {
@@ -262,7 +262,7 @@ impl Timeline {
                 Some((time, sum.clone()))
             }))
         }
-        let tree = same_width!(&self.tree, root => less(root, ends(interval), parts));
+        let tree = same_width!(&self.tree, root => less(root, ends(interval), list_parts));
         Self { tree, ceiling: self.ceiling }
     }
 
