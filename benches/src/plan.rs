@@ -30,11 +30,38 @@ pub(crate) fn rows(suite: &mut Suite) {
             suite.row(&name, "self, a tenth", 1.0 / most, sides).headline_if(label == "tight");
         }
     }
+    let sides = || Ok([check_a_year(Span::SECOND)?, check_a_year(Span::HOUR)?]);
+    suite.row(
+        "plan checks a year beside a series each second",
+        "self, each hour",
+        1.0 / 3.0,
+        sides,
+    );
     for (label, percent) in [("loose", 1000), ("binding", 80)] {
         let name = format!("plan fills with 1,000 series, {label} caps");
         let sides = move || Ok([fill_under_caps(1000, percent)?, fill_under_caps(100, percent)?]);
         suite.row(&name, "self, a tenth", 1.0 / 15.0, sides).headline_if(label == "binding");
     }
+}
+
+/// Checks one long booking among periods far apart. A daily series has ended, so a bound on them all settles nothing.
+fn check_a_year(shortest: Span) -> Result<Side> {
+    let day = |days: u32| Time::ZERO + Span::from_hours(24 * days);
+    let cores = |count| Resource::new(0, count);
+    let series = |count, every: Span| -> Result<_> {
+        let half = Interval::starting(Time::ZERO, Span::from_millis(every.as_millis() / 2))?;
+        Ok(Reservation::recurring(half, cores(count), every)?)
+    };
+    let mut plan = Plan::new(cores(10));
+    for held in [series(1, shortest)?, series(1, Span::WEEK)?, series(6, Span::DAY)?.until(day(7))?]
+    {
+        plan.reserve(held)?;
+    }
+    for start in (0..365).step_by(5).map(day) {
+        plan.reserve(Reservation::once(Interval::starting(start, Span::HOUR)?, cores(1)))?;
+    }
+    let year = Reservation::once(Interval::new(day(10), day(375))?, cores(5));
+    Ok(Side::short(move || Ok(plan.propose(year.clone())?)))
 }
 
 /// Offers a plan `count` weekly series of ten years in New York, from ten owners. Each may hold

@@ -41,6 +41,8 @@ pub(crate) fn check_api(
         let kept: HashSet<_> = now.lines().map(without_parameter_names).collect();
         let re_exported: Vec<_> =
             now.lines().filter_map(|line| line.strip_prefix("pub use ")).collect();
+        let subjects: HashSet<_> =
+            now.lines().filter_map(subject).map(|path| without_modules(&path)).collect();
         let is_lost = |line: &&str| {
             let line = without_parameter_names(line);
             let has_moved = || {
@@ -48,8 +50,12 @@ pub(crate) fn check_api(
                     && anywhere.contains(&without_modules(&line))
             };
             let has_step = || {
-                subject(&line).is_some_and(|path| {
-                    steps.iter().any(|item| is_within(&without_modules(&path), item))
+                let Some(path) = subject(&line).map(|path| without_modules(&path)) else {
+                    return false;
+                };
+                // A type's name covers its members only once the type itself has gone.
+                steps.iter().any(|&item| {
+                    path == item || (is_within(&path, item) && !subjects.contains(item))
                 })
             };
             !(kept.contains(&line) || has_moved() || has_step())
@@ -227,6 +233,11 @@ mod tests {
         ] {
             assert!(!may_go(line, changelog), "{line}");
         }
+        let list = |text: &str| [("a".to_owned(), text.to_owned())];
+        assert!(
+            check_api(&list("pub a::Gate::Open"), &list("pub enum a::Gate").into(), changelog)
+                .is_err()
+        );
     }
 
     #[test]

@@ -76,8 +76,8 @@ impl Dialect {
     /// `name` without the prefix that this system puts before further types.
     pub(crate) fn without_prefix(self, name: &str) -> &str {
         match (self, name.split_once('/')) {
-            (Self::Slurm, Some(("gres" | "license", rest)))
-            | (Self::Yarn, Some(("yarn.io", rest))) => rest,
+            (Self::Slurm, Some(("license", rest))) if !names_gpus(rest) => rest,
+            (Self::Slurm, Some(("gres", rest))) | (Self::Yarn, Some(("yarn.io", rest))) => rest,
             _ => name,
         }
     }
@@ -113,8 +113,8 @@ impl Dialect {
 
 /// Whether a type of this name counts GPUs, as `gpu`, `nvidia.com/gpu` and `gres/gpu` do.
 pub(crate) fn names_gpus(name: &str) -> bool {
-    let last = name.rsplit_once('/').map_or(name, |(_, last)| last);
-    last.eq_ignore_ascii_case("gpu") || last.eq_ignore_ascii_case("gpus")
+    let (prefix, last) = name.rsplit_once('/').unwrap_or(("", name));
+    prefix != "license" && (last.eq_ignore_ascii_case("gpu") || last.eq_ignore_ascii_case("gpus"))
 }
 
 /// The name and amount of `4096 mb` or `4 vcores`, as YARN's fair scheduler takes them.

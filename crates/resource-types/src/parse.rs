@@ -1,5 +1,7 @@
 //! Reading resources by a schema's names and units.
 
+use std::collections::BTreeSet;
+
 use crate::dialect::names_gpus;
 use crate::{Dialect, Kind, Quantity, QuantityError, Resource, Rounding, Schema, Unit};
 
@@ -74,6 +76,7 @@ impl Schema {
     pub fn parse(&self, text: &str, dialect: Dialect) -> Result<Resource, ParseResourceError> {
         let mut amounts = vec![None; self.types().len()];
         let mut sums_of_models = vec![0_u64; amounts.len()];
+        let mut models = BTreeSet::new();
         for entry in dialect.entries(text) {
             let Some((name, amount)) = dialect.split(entry) else {
                 return Err(ParseResourceError::Malformed { entry: entry.to_owned() });
@@ -88,6 +91,9 @@ impl Schema {
                 }
                 amounts[kind.0] = Some(read(kind)?);
             } else if let Some(kind) = dialect.without_model(name).and_then(find) {
+                if !models.insert(name) {
+                    return Err(ParseResourceError::DuplicateName { name: name.to_owned() });
+                }
                 let (text, unit) = (amount.trim().to_owned(), self.unit(kind));
                 let sum = sums_of_models[kind.0].checked_add(read(kind)?);
                 sums_of_models[kind.0] =
@@ -103,8 +109,8 @@ impl Schema {
 
     /// Reads one amount of `kind`. Memory without a suffix is MiB to YARN and Slurm, and bytes to the others.
     ///
-    /// A size in bytes rounds up to the schema's unit, and Kubernetes' CPU to a thousandth of a core.
-    /// Nothing else rounds: neither half a card where cards are whole, nor a size below 1 KiB or below
+    /// A size in bytes, which is memory or has a binary unit or suffix, rounds up to the schema's unit. Kubernetes'
+    /// CPU rounds up to a thousandth of a core. Nothing else rounds: neither half a card where cards are whole, nor a size below 1 KiB or below
     /// the unit, which is most likely in another dialect.
     ///
     /// ```
@@ -136,7 +142,9 @@ impl Schema {
             if kind == Kind::MEMORY {
                 quantity = quantity.with_default_unit(dialect.bare_memory());
             }
-            let is_size = unit.scale().twos > 0 || quantity.suffix().is_some();
+            let scales = [Some(unit.scale()), quantity.suffix()];
+            let is_size =
+                kind == Kind::MEMORY || scales.iter().flatten().any(|scale| scale.twos > 0);
             let reaches = |unit| quantity.rounded_amount(unit, Rounding::Down) != Ok(0);
             is_size && reaches(Unit::Kibi) && reaches(unit)
         };
@@ -146,14 +154,17 @@ impl Schema {
     /// The type that `dialect` means by `name`.
     fn kind_in(&self, dialect: Dialect, name: &str) -> Option<Kind> {
         let plain = dialect.without_prefix(name);
+        let only_gpu = || {
+            // One vendor's cards are not another's, so one of the two names must have no vendor.
+            let mut gpus = self.types().filter(|&(_, own, _)| {
+                names_gpus(name) && names_gpus(own) && !(plain.contains('/') && own.contains('/'))
+            });
+            gpus.next().filter(|_| gpus.next().is_none()).map(|(kind, ..)| kind)
+        };
         self.kind(name)
             .or_else(|| self.kind(plain))
             .or_else(|| dialect.standard_kind(name))
-            .or_else(|| {
-                // One vendor's cards are not another's, so one of the two names must have no vendor.
-                let (gpu, own, _) = self.types().find(|&(_, own, _)| names_gpus(own))?;
-                (names_gpus(name) && !(plain.contains('/') && own.contains('/'))).then_some(gpu)
-            })
+            .or_else(only_gpu)
     }
 
     /// Whether `kind` is known not to be bytes: it is cores, cards, or counted in fractions.

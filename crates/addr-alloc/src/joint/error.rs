@@ -77,6 +77,15 @@ pub enum JointError {
         /// What it was asked for.
         need: Need,
     },
+    /// Needs on [the same devices](crate::Alignment::SameDevices) find a device in each allocator by its address.
+    #[error("{resource} has none of the addresses of {first}, so they share no device")]
+    #[non_exhaustive]
+    NoCommonAddress {
+        /// The allocator's name.
+        resource: Arc<str>,
+        /// The name of the first allocator.
+        first: Arc<str>,
+    },
     /// No allocator was given.
     #[error("the request has no needs")]
     NoNeeds,

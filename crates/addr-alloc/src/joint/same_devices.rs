@@ -68,6 +68,14 @@ impl Needs<'_> {
     }
 
     fn same_devices_refusal(self, common: Need) -> JointError {
+        let first = self.0[0].0;
+        let is_apart = |other: &AddressAllocator| {
+            other.devices().all(|device| first.index_of(device.address()).is_none())
+        };
+        if let Some((other, _)) = self.0[1..].iter().find(|(other, _)| is_apart(other)) {
+            let [resource, first] = [*other, first].map(|each| each.catalog.name.clone());
+            return JointError::NoCommonAddress { resource, first };
+        }
         let never = self.shortage(common, EVER);
         let is_never = never.is_some();
         let Shortage { position, supply, nearest, is_narrowed } =

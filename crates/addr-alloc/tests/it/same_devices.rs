@@ -132,3 +132,12 @@ fn refusals_name_the_capacity_that_is_short() {
     ];
     insta::assert_snapshot!(messages.map(refusal).join("\n"));
 }
+
+#[test]
+fn allocators_that_name_their_devices_differently_are_told_so() {
+    let memory = AddressAllocator::new("GiB", ["0"], 80).unwrap();
+    let compute = AddressAllocator::new("percent", ["GPU-0"], 100).unwrap();
+    let needs = [(&memory, Need::share(1)), (&compute, Need::share(1))];
+    let refusal = find_together(needs, Alignment::SameDevices, Strategy::Pack).unwrap_err();
+    insta::assert_snapshot!(refusal, @"percent has none of the addresses of GiB, so they share no device");
+}

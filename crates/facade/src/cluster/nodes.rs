@@ -139,7 +139,7 @@ impl Cluster {
     /// Refuses a host in use, a fraction of a device, sizes past the limits, and any amount of a third type that
     /// is not [devices](Self::new).
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId, AddNodeError> {
-        self.check_third_type(&spec)?;
+        self.check_third_type(&spec, 0)?;
         self.check_spec(&spec, None)?;
         let id = u32::try_from(self.fleet.next_id())
             .map(NodeId::new)
@@ -162,7 +162,7 @@ impl Cluster {
     /// container without its amounts or devices.
     pub fn update_node(&mut self, node: NodeId, spec: NodeSpec) -> Result<(), UpdateNodeError> {
         let old = self.known(node)?;
-        self.check_third_type(&spec)?;
+        self.check_third_type(&spec, old.spec().capacity().get(GPU))?;
         self.check_spec(&spec, Some(old))?;
         let occupants = old.queue().containers().map(|resident| {
             let (id, job) = (resident.id(), &self.jobs[&job_of(resident.id())]);
@@ -279,10 +279,12 @@ impl Cluster {
         self.fleet.get(node).ok_or(UnknownNode { node })
     }
 
-    /// A stored cluster is not held to this, since it must open as it was.
-    fn check_third_type(&self, spec: &NodeSpec) -> Result<(), AddNodeError> {
+    /// A stored cluster must open as it was, so a node may keep the amount that it `had`.
+    fn check_third_type(&self, spec: &NodeSpec, had: u64) -> Result<(), AddNodeError> {
         match self.schema.name(GPU) {
-            Some(name) if self.schema.unit(GPU) != Unit::Milli && spec.capacity().get(GPU) > 0 => {
+            Some(name)
+                if self.schema.unit(GPU) != Unit::Milli && spec.capacity().get(GPU) > had =>
+            {
                 Err(AddNodeError::NotDevices { host: spec.host().into(), name: name.into() })
             }
             _ => Ok(()),

@@ -81,6 +81,7 @@ fn a_later_type_is_a_plain_amount() {
 fn a_cluster_that_was_stored_with_such_a_schema_still_opens() {
     let mut stored = serde_json::to_value(cluster([size(4, 2000)])).unwrap();
     stored["schema"][2] = serde_json::json!({ "name": "disk", "unit": "mebi" });
-    let opened: Cluster = serde_json::from_value(stored).unwrap();
+    let mut opened: Cluster = serde_json::from_value(stored).unwrap();
     assert_eq!(opened.capacity(), &size(4, 2000));
+    opened.update_node(NodeId::new(0), NodeSpec::new("renamed", size(8, 2000))).unwrap();
 }

@@ -66,7 +66,7 @@ fn crashes_exclude_hosts_until_none_is_left() {
         assert_eq!((application.grant().len(), application.hosts()), (0, vec![host]));
         application.end(0, Exit::Failed);
     }
-    assert_eq!(application.grant().len(), 1);
+    assert_eq!(application.grant(), ["cannot start yet: no node is eligible and open"]);
     let actions: Vec<_> = iter::from_fn(|| application.executors.poll_action()).collect();
     assert!(
         matches!(actions[..], [Action::AllExcluded { until, .. }] if until == hour(1)),
@@ -116,4 +116,20 @@ fn an_executor_is_granted_only_once_its_victims_have_left() {
     application.cluster.release(victim).unwrap();
     application.grant();
     assert_eq!((application.hosts().len(), application.cluster.jobs().len()), (1, 4));
+}
+
+#[test]
+fn a_manager_ends_only_its_own_jobs_and_notices_those_that_others_release() {
+    let mut application = Application::new(1);
+    place(&mut application.cluster, &request(7, 1, 0)).unwrap();
+    application.grant();
+    let Application { cluster, executors, manager } = &mut application;
+    assert!(manager.end(executors, cluster, JobId::new(7), Exit::Failed).is_err());
+    assert!(cluster.job(JobId::new(7)).is_some());
+
+    cluster.release(JobId::new(0)).unwrap();
+    application.grant();
+    let live: Vec<_> =
+        application.executors.live().map(|executor| executor.id().number()).collect();
+    assert_eq!((live, application.cluster.jobs().len()), (vec![2], 2));
 }

@@ -76,6 +76,7 @@ fn each_system_is_read_as_it_writes() {
         "gpu=0.5",
         "nvidia.com/gpu=1,amd.com/gpu=1",
         "memory-mb=4096",
+        "net=1.5005k",
         "node=1",
     ];
     let slurm = [
@@ -88,6 +89,8 @@ fn each_system_is_read_as_it_writes() {
         "cpu=500m",
         "license/net=2000",
         "gres/fpga=1",
+        "license/gpu=3",
+        "gres/gpu:a100=2,gres/gpu:a100=2",
     ];
     let yarn = [
         "memory-mb=4096, vcores=2",
@@ -132,4 +135,7 @@ fn one_vendors_cards_are_not_anothers() {
     assert_eq!(read("gres/gpu=2", Dialect::Slurm), two);
     assert_eq!(read("gpu=2", Dialect::Kubernetes), two);
     assert_eq!(read("amd.com/gpu=2", Dialect::Kubernetes), None);
+
+    let both = schema.clone().with("amd.com/gpu", Unit::One).unwrap();
+    assert!(both.parse("gres/gpu=2", Dialect::Slurm).is_err());
 }

@@ -49,6 +49,9 @@ pub enum Agent {
 /// of five stages of one gang each.
 const MOST_WAVES_RETRIED: usize = 1024;
 
+/// So many orders are tried however many waves they have. That covers all orders of three stages.
+const FEWEST_ORDERS: usize = 6;
+
 type Part = (Interval, Resource);
 
 impl Agent {
@@ -118,14 +121,19 @@ impl Agent {
         request: &StagedRequest,
     ) -> Result<Vec<Part>, AgentError> {
         let (stages, capacity) = (&request.stages, plan.capacity.max_in(request.window));
+        let compare = |&a: &usize, &b: &usize| stages[a].compare_difficulty(&stages[b], &capacity);
         let mut hardest_first: Vec<_> = (0..stages.len()).collect();
-        hardest_first.sort_by(|&a, &b| stages[a].compare_difficulty(&stages[b], &capacity));
+        hardest_first.sort_by(compare);
+        let alike: Vec<_> = hardest_first.chunk_by(|a, b| compare(a, b).is_eq()).collect();
+        let ranks =
+            alike.iter().enumerate().flat_map(|(rank, stages)| stages.iter().map(move |_| rank));
 
-        let (mut orders, mut waves, mut first_error) = (Orders::new(stages.len()), 0, None);
+        let (mut orders, mut waves, mut first_error) = (Orders::new(ranks.collect()), 0, None);
         loop {
             let mut placement = Placement::new(self, plan, request);
+            let mut unplaced: Vec<_> = alike.iter().map(|stages| stages.iter()).collect();
             let failure = orders.current().iter().enumerate().find_map(|(turn, &rank)| {
-                Some((turn, placement.stage(hardest_first[rank], request.window).err()?))
+                Some((turn, placement.stage(*unplaced[rank].next()?, request.window).err()?))
             });
             let Some((turn, error)) = failure else { return Ok(placement.parts) };
             if turn == 0 {
@@ -134,7 +142,9 @@ impl Agent {
             }
             let error = first_error.take().unwrap_or(error);
             waves += placement.parts.len();
-            if waves > MOST_WAVES_RETRIED || !orders.advance(turn) {
+            if !orders.advance(turn)
+                || (waves > MOST_WAVES_RETRIED && orders.tried() >= FEWEST_ORDERS)
+            {
                 return Err(error);
             }
             first_error = Some(error);

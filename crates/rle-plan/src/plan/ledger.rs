@@ -16,6 +16,9 @@ use crate::reservation::Run;
 use crate::timeline::Toward;
 use crate::{Reservation, ReservationId, Timeline};
 
+/// A leap that fails costs about as much as a piece, so trying one this seldom adds little.
+const PIECES_BETWEEN_LEAPS: u64 = 8;
+
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {
     /// Capacity less the single occurrences. Never less than the series take.
@@ -77,7 +80,7 @@ impl Ledger {
     pub(super) fn least_left(&self, window: Interval) -> Resource {
         let mut least = self.free.min_in(window);
         let Some(shortest) = self.series.periods().next() else { return least };
-        let (mut sweep, cycle) = (Some(Sweep::new(window, Toward::Future)), self.series.cycle());
+        let mut sweep = Some(Sweep::new(window, Toward::Future, self.series.cycle()));
         while let Some(rest) = sweep.map(Sweep::rest) {
             let threshold = least.saturating_add(&self.series.bound(&least, rest));
             let Some(doubt) = self.free.find_short(&threshold, rest, Toward::Future) else { break };
@@ -86,8 +89,7 @@ impl Ledger {
                 break;
             };
             least = least.each_min(&self.exact_left(piece).min_in(piece));
-            sweep =
-                sweep.and_then(|sweep| sweep.past(piece, cycle, |time| self.steady_around(time)));
+            sweep = sweep.and_then(|sweep| self.pass(sweep, piece, Some(&least)));
         }
         least
     }
@@ -157,9 +159,9 @@ impl Ledger {
 
     /// Searches piece by piece. No instant can be the answer unless it would be for `threshold`, were there no series.
     fn walk(&self, search: Search<'_>, window: Interval, threshold: &Resource) -> Option<Time> {
-        let Search { covered, toward, during, .. } = search;
+        let Search { size, covered, toward, during, .. } = search;
         let cycle = lcm(self.series.cycle(), during.map_or(TICK, Run::every));
-        let mut sweep = Sweep::new(window, toward);
+        let mut sweep = Sweep::new(window, toward, cycle);
         loop {
             let mut rest = sweep.rest();
             rest = toward.onward(self.free.find_cover(threshold, covered, rest, toward)?, rest)?;
@@ -172,8 +174,36 @@ impl Ledger {
             if let Some(found) = self.find_in_piece(search, piece, page) {
                 return Some(found);
             }
-            sweep = sweep.past(piece, cycle, |time| self.steady_around(time))?;
+            sweep = self.pass(sweep, piece, (!covered).then_some(size))?;
         }
+    }
+
+    /// Moves `sweep` past `piece`. Now and then it also leaps over what surely covers `size`, in strides that grow while
+    /// they succeed. Pieces are as short as the shortest period, and what the sweep seeks may be weeks away.
+    fn pass(&self, sweep: Sweep, piece: Interval, size: Option<&Resource>) -> Option<Sweep> {
+        let steady_around = |time| self.steady_around(time);
+        let mut sweep = sweep.past(piece, steady_around)?;
+        let (Some(size), Some(shortest)) = (size, self.series.periods().next()) else {
+            return Some(sweep);
+        };
+        if sweep.steps().is_multiple_of(PIECES_BETWEEN_LEAPS) {
+            let least = shortest.as_millis().saturating_mul(PIECES_BETWEEN_LEAPS);
+            let mut stride = least;
+            while stride >= least {
+                let stretch = sweep.ahead(Span::from_millis(stride));
+                if self.surely_covers(size, stretch) {
+                    (sweep, stride) =
+                        (sweep.past(stretch, steady_around)?, stride.saturating_mul(2));
+                } else {
+                    stride /= 2;
+                }
+            }
+        }
+        Some(sweep)
+    }
+
+    fn surely_covers(&self, size: &Resource, window: Interval) -> bool {
+        size.fits_in(&self.free.min_in(window).saturating_sub(&self.series.most_in(window)))
     }
 
     /// Searches `piece`, which lies within `page`.
@@ -184,8 +214,7 @@ impl Ledger {
             return find(&self.free);
         } else if let Some(answer) = pages.and_then(|pages| pages.ask(page, find)) {
             return answer;
-        } else if size.fits_in(&self.free.min_in(piece).saturating_sub(&self.series.most_in(piece)))
-        {
+        } else if self.surely_covers(size, piece) {
             return covered.then(|| toward.first_of(piece));
         }
         let left = self.exact_left(if pages.is_some() { page } else { piece });

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeSet;
 
-/// Orders of the numbers from zero, starting with the ascending one. None comes twice, and in the end all come.
+/// Orders of some ranks, starting with the ascending one. None comes twice, and in the end all come. Equal ranks stand
+/// for stages that are alike, so exchanging them makes no new order.
 pub(super) struct Orders {
     current: Vec<usize>,
     tried: BTreeSet<Vec<usize>>,
 }
 
 impl Orders {
-    pub(super) fn new(count: usize) -> Self {
-        Self { current: (0..count).collect(), tried: BTreeSet::new() }
+    pub(super) fn new(ascending: Vec<usize>) -> Self {
+        Self { current: ascending, tried: BTreeSet::new() }
     }
 
     pub(super) fn current(&self) -> &[usize] {
         &self.current
+    }
+
+    /// How many have failed.
+    pub(super) fn tried(&self) -> usize {
+        self.tried.len()
     }
 
     /// Moves on from an order that failed at `position`, and returns whether there is another. What failed goes
@@ -48,12 +54,15 @@ mod tests {
 
     #[test]
     fn every_order_comes_once_wherever_they_fail() {
-        for position in 1..5 {
-            let (mut orders, mut count) = (Orders::new(5), 1);
+        let ranks = [([0, 1, 2, 3, 4], 120), ([0, 0, 0, 3, 3], 10), ([0; 5], 1)];
+        for ((ranks, expected), position) in
+            ranks.into_iter().flat_map(|each| (1..5).map(move |at| (each, at)))
+        {
+            let (mut orders, mut count) = (Orders::new(ranks.into()), 1);
             while orders.advance(position) {
                 count += 1;
             }
-            assert_eq!((count, orders.tried.len()), (120, 120));
+            assert_eq!((count, orders.tried.len()), (expected, expected));
         }
     }
 }

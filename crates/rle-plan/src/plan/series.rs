@@ -115,11 +115,19 @@ impl Group {
     }
 
     fn most_in(&self, window: Interval) -> Resource {
-        match self.sum() {
-            Some(sum) => sum.most_in(window),
-            None => self
-                .overlapping(window)
-                .fold(Resource::ZERO, |most, run| most.saturating_add(&run.size)),
+        let is_long = window.duration() > self.envelope.period();
+        let loose = (is_long && self.left_out == 0).then(|| self.envelope.max_in(window));
+        if !is_long && let Some(sum) = self.sum() {
+            return sum.most_in(window);
+        }
+        let close = || {
+            self.overlapping(window)
+                .fold(Resource::ZERO, |most, run| most.saturating_add(&run.size))
+        };
+        match loose {
+            Some(loose) if self.by_phase.len() >= FEWEST_SUMMED => loose,
+            Some(loose) => loose.each_min(&close()),
+            None => close(),
         }
     }
 
@@ -211,7 +219,8 @@ impl Series {
         Some(bound)
     }
 
-    /// A close bound for a `window` that is no longer than the shortest period. It is exact for an instant.
+    /// A bound on what they hold in `window`. It is closer for the series whose periods are no shorter, and exact for an
+    /// instant.
     pub(super) fn most_in(&self, window: Interval) -> Resource {
         let most = self.by_period.values().map(|group| group.most_in(window));
         most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most))

@@ -3,7 +3,9 @@
 use insta::assert_snapshot;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use rle_plan::{Agent, Cap, Interval, Kind, Order, Plan, Reservation, Span, Stage, StagedRequest};
+use rle_plan::{
+    Agent, Cap, Interval, Kind, Order, Plan, Reservation, Resource, Span, Stage, StagedRequest,
+};
 
 use crate::{at, cpu, during, ms, once, onward, seeded};
 
@@ -173,6 +175,16 @@ fn the_capacity_is_not_blamed_for_the_rest_of_the_request() {
 fn a_stage_short_of_both_time_and_room_is_told_of_the_time() {
     let request = StagedRequest::new(during(20, 45), [stage(1, 10), stage(4, 10)]);
     assert_snapshot!(outcome(&plan(), Agent::Earliest, &request.with_order(Order::InOrder)), @"stage 2 has no time left, once the rest of the request is placed");
+}
+
+#[test]
+fn a_stage_of_many_waves_does_not_use_up_the_other_orders() {
+    let mut plan = Plan::new(Resource::new(10, 8));
+    plan.reserve(Reservation::once(onward(10), Resource::new(10, 0))).unwrap();
+    let stages = [Stage::new(Resource::new(1, 1), ms(10)), stage(8, 1).with_count(1100)];
+    let proposal =
+        Agent::Earliest.propose(&plan, &StagedRequest::new(during(0, 2000), stages)).unwrap();
+    assert_eq!(proposal.reservation().end(), at(1110));
 }
 
 const AGENTS: [Agent; 3] = [Agent::Earliest, Agent::Latest, Agent::LowestLoad];

@@ -124,3 +124,24 @@ fn a_capped_search_crosses_a_long_series_at_once() {
     assert_eq!(plan.earliest_start(&longer_than_a_gap, onward(0)), Some(at(LAST + 5)));
     assert_eq!(plan.latest_start(&longer_than_a_gap, during(i64::MIN, LAST)), Some(at(-6)));
 }
+
+#[test]
+fn a_search_leaps_over_a_short_period_beside_a_long_one() {
+    const LONG: u64 = 1 << 20;
+    const END: i64 = 1 << 34;
+    let plan = Plan::with_longest_period(cpu(10), ms(2 * LONG)).unwrap();
+    // The series that has ended spoils a bound on them all, and the single bookings keep any cycle from being steady.
+    let ended = series(0, 100, 6, ms(LONG)).until(at(1 << 21)).unwrap();
+    let singles =
+        ticks(during(1 << 22, END)).step_by(1 << 24).map(|start| once(start, start + 1, 1));
+    let mut plan = holding(
+        plan,
+        [series(0, 1, 1, ms(2)), series(0, 100, 1, ms(2 * LONG)), ended]
+            .into_iter()
+            .chain(singles)
+            .collect(),
+    );
+    plan.reserve(once(END - 5, END, 8)).unwrap();
+    assert_eq!(plan.available_in(during(1 << 22, END - 5)), cpu(7));
+    assert_eq!(plan.free_slots(&cpu(5), onward(1 << 22)).next(), Some(during(1 << 22, END - 5)));
+}
