@@ -128,7 +128,8 @@ impl Cluster {
     /// A cluster with no nodes, at time zero.
     ///
     /// The third type of `schema`, if any, is [`GPU`](crate::GPU), and must be in thousandths, as in
-    /// [`schema`](crate::schema). Other types, such as a disk, come after it.
+    /// [`schema`](crate::schema). Unless its name has `gpu` in it, each node must show that they are devices by
+    /// naming their [model](crate::NodeSpec::with_model). Other types, such as a disk, come after it.
     pub fn new(schema: Schema) -> Self {
         Self {
             schema,

@@ -34,7 +34,8 @@ pub enum AddNodeError {
         /// Its amount of [`GPU`].
         slots: u64,
     },
-    /// It has some of the schema's third type, which a cluster keeps for [`GPU`], and that is not in thousandths.
+    /// It has some of the schema's third type, which a cluster keeps for [`GPU`], and that is not
+    /// [devices in thousandths](Cluster::new).
     #[error(
         "node {host:?} has some {name:?}, but a cluster's third type is its devices, counted in thousandths; \
          start from `allotter::schema()`, which has `gpu` there, and add further types to that"
@@ -281,14 +282,13 @@ impl Cluster {
 
     /// A stored cluster must open as it was, so a node may keep the amount that it `had`.
     fn check_third_type(&self, spec: &NodeSpec, had: u64) -> Result<(), AddNodeError> {
-        match self.schema.name(GPU) {
-            Some(name)
-                if self.schema.unit(GPU) != Unit::Milli && spec.capacity().get(GPU) > had =>
-            {
-                Err(AddNodeError::NotDevices { host: spec.host().into(), name: name.into() })
-            }
-            _ => Ok(()),
+        let Some(name) = self.schema.name(GPU) else { return Ok(()) };
+        let is_devices = self.schema.unit(GPU) == Unit::Milli
+            && (name.to_ascii_lowercase().contains("gpu") || !spec.model().is_empty());
+        if !is_devices && spec.capacity().get(GPU) > had {
+            return Err(AddNodeError::NotDevices { host: spec.host().into(), name: name.into() });
         }
+        Ok(())
     }
 
     /// Whether a node could join, in place of an `old` one.

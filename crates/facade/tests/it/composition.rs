@@ -50,19 +50,29 @@ fn the_view_has_each_nodes_load() {
 }
 
 #[test]
-fn a_third_type_that_is_not_in_thousandths_is_never_taken_for_devices() {
-    let refusals = [("disk", Unit::Mebi, "disk=4000Mi"), ("gpu", Unit::One, "gpu=8")].map(
-        |(name, unit, text)| {
-            let schema = Schema::default().with(name, unit).unwrap();
-            let spec = NodeSpec::new("a", schema.parse(text, Dialect::Kubernetes).unwrap());
-            let mut cluster = Cluster::new(schema);
-            let refusal = cluster.add_node(spec.clone()).unwrap_err();
-            let node = cluster.add_node(NodeSpec::new("a", Resource::new(1024, 1))).unwrap();
-            assert_eq!(cluster.update_node(node, spec), Err(refusal.clone().into()));
-            refusal.to_string()
-        },
-    );
+fn a_third_type_of_anything_else_is_never_taken_for_devices() {
+    let refusals = [
+        ("disk", Unit::Mebi, "disk=4000Mi"),
+        ("disk", Unit::Milli, "disk=4"),
+        ("gpu", Unit::One, "gpu=8"),
+    ]
+    .map(|(name, unit, text)| {
+        let schema = Schema::default().with(name, unit).unwrap();
+        let spec = NodeSpec::new("a", schema.parse(text, Dialect::Kubernetes).unwrap());
+        let mut cluster = Cluster::new(schema);
+        let refusal = cluster.add_node(spec.clone()).unwrap_err();
+        let node = cluster.add_node(NodeSpec::new("a", Resource::new(1024, 1))).unwrap();
+        assert_eq!(cluster.update_node(node, spec), Err(refusal.clone().into()));
+        refusal.to_string()
+    });
     insta::assert_snapshot!(refusals.join("\n"));
+}
+
+#[test]
+fn devices_of_another_name_are_known_by_their_model() {
+    let mut cluster = Cluster::new(Schema::default().with("tpu", Unit::Milli).unwrap());
+    let node = cluster.add_node(NodeSpec::new("a", size(4, 2000)).with_model("v5")).unwrap();
+    assert_eq!(cluster.node(node).unwrap().spec().devices().len(), 2);
 }
 
 #[test]
