@@ -157,6 +157,7 @@ pub(super) fn split_off_repeats(
         Time::MAX => Time::MAX,
         end => end - (excess.start() - first.start()),
     };
+    let limit = limit.min(run.end());
     let repeats = once_a_cycle(first).before(limit)?;
     let last_start = if limit == Time::MAX { limit } else { repeats.previous(limit)?.start() };
     if let Ok(one_cycle) = Interval::new(first.end(), first.start().saturating_add(cycle)) {

@@ -24,7 +24,7 @@ const MOST_RUNS_MET: u64 = 2048;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Series {
     by_period: BTreeMap<Span, Group>,
-    /// How many runs start or end at each time. Between two of these, their sum is periodic.
+    /// How many runs have an [edge](edges) at each time. Between two of these, their sum is periodic.
     edges: BTreeMap<Time, usize>,
 }
 
@@ -167,7 +167,7 @@ impl Series {
                 .or_insert_with(|| Group::new(every))
                 .insert(id, &runs, since);
         }
-        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
+        for edge in reservation.series().iter().flat_map(edges) {
             *self.edges.entry(edge).or_default() += 1;
         }
     }
@@ -180,7 +180,7 @@ impl Series {
                 self.by_period.remove(&run.every());
             }
         }
-        for edge in reservation.series().iter().flat_map(|run| [run.start(), run.end()]) {
+        for edge in reservation.series().iter().flat_map(edges) {
             match self.edges.get_mut(&edge) {
                 Some(count @ 2..) => *count -= 1,
                 _ => drop(self.edges.remove(&edge)),
@@ -248,7 +248,7 @@ impl Series {
         self.by_period.values().flat_map(move |group| group.tracks_near(window))
     }
 
-    /// The part of `within` around `time` in which no run starts or ends.
+    /// The part of `within` around `time` in which no run has an edge.
     pub(super) fn steady_around(&self, time: Time, within: Interval) -> Interval {
         let start = self.edges.range(..=time).next_back().map_or(Time::MIN, |(&edge, _)| edge);
         let end = self.edges.range((Excluded(time), Unbounded)).next();
@@ -261,6 +261,12 @@ impl Series {
 fn occurring(runs: &[Run], window: Interval) -> impl Iterator<Item = &Run> {
     let begun = runs.iter().take_while(move |run| run.start() < window.end());
     begun.filter(move |run| run.overlaps(window))
+}
+
+/// When `run` starts, and when it first fails to occur again. A series on a wall clock starts its next run about
+/// then, so the edges of one clock change lie within one period.
+fn edges(run: &Run) -> [Time; 2] {
+    [run.start(), run.end().saturating_add(run.every() - run.first().duration())]
 }
 
 fn key(id: ReservationId, run: &Run) -> Key {

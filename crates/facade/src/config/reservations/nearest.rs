@@ -62,7 +62,7 @@ impl Planner<'_> {
             .saturating_add(periods.fold(Span::WEEK, Span::max))
     }
 
-    /// Returns the first occurrence of a moved entry that has passed the same check as any other.
+    /// Returns the first occurrence of a moved entry that fits. With pins, a start that suits one plan may not suit another.
     fn search(
         &self,
         entry: &Entry,
@@ -80,7 +80,7 @@ impl Planner<'_> {
                 start = if is_later { start.max(free) } else { start.min(free) };
             }
             let moved = asked.starting_at(start).ok()?;
-            if self.check(entry, moved.clone(), pinning).is_ok() {
+            if pinning.nodes.is_empty() || self.check(entry, moved.clone(), pinning).is_ok() {
                 return moved.occurrences(Interval::ALL).next().map(|(first, _)| first);
             }
             let rest = if is_later {

@@ -157,6 +157,7 @@ impl Pair {
 
     fn search(&self, reservation: &Reservation, booking: &Booking, starts: Interval) {
         let Self { plan, model } = self;
+        self.cut(reservation, booking);
         let fitting = model.starts(booking, starts);
         assert_eq!(plan.earliest_start(reservation, starts), fitting.first().copied());
         assert_eq!(plan.latest_start(reservation, starts), fitting.last().copied());
@@ -167,6 +168,26 @@ impl Pair {
         let unbounded = plan.earliest_start(reservation, onward(ticks(starts).start));
         assert!(unbounded.is_none_or(|start| start < at(HORIZON)));
         assert_eq!(unbounded.filter(|&start| start < starts.end()), fitting.first().copied());
+    }
+
+    /// Each occurrence keeps its time, and the amounts that are left throughout it.
+    fn cut(&self, reservation: &Reservation, booking: &Booking) {
+        let Self { plan, model } = self;
+        let used = model.used(|_| true);
+        let cut = |(start, end, size): (i64, i64, Amounts)| {
+            let judged = start.max(model.since)..end.min(HORIZON);
+            let left =
+                |kind: usize, tick| model.capacity[index(tick)][kind] - used[index(tick)][kind];
+            (
+                start,
+                end,
+                [0, 1].map(|kind| {
+                    judged.clone().map(|tick| left(kind, tick)).fold(size[kind], u64::min)
+                }),
+            )
+        };
+        let expected: Vec<_> = visible(booking).into_iter().map(cut).collect();
+        assert_eq!(visible(&Booking::of(&plan.cut_to_fit(reservation))), expected);
     }
 
     fn ask(&self, interval: Interval, size: Amounts, duration: i64) {
