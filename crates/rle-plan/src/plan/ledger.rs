@@ -214,8 +214,8 @@ impl Ledger {
             return find(&self.free);
         } else if let Some(answer) = pages.and_then(|pages| pages.ask(page, find)) {
             return answer;
-        } else if self.surely_covers(size, piece) {
-            return covered.then(|| toward.first_of(piece));
+        } else if !covered && self.surely_covers(size, piece) {
+            return None;
         }
         let left = self.exact_left(if pages.is_some() { page } else { piece });
         let answer = find(&left);

@@ -81,7 +81,7 @@ impl Plan {
         let mut ids = Vec::new();
         if let Some(interval) = self.ledger.remembered(interval) {
             ids.extend(self.singles_in(interval).map(|(id, _)| id));
-            ids.extend(self.ledger.series.ids_in(interval));
+            ids.extend(self.ledger.series.runs_in(interval).map(|(id, _)| id));
         }
         ids.sort_unstable();
         ids.dedup();
@@ -224,8 +224,15 @@ impl Plan {
 
     /// The reservations that hold some of `kind` at `time`.
     pub(super) fn holders(&self, kind: Kind, time: Time) -> Vec<ReservationId> {
-        let holding = self.in_force(time).filter(|(_, held)| held.held_at(time).get(kind) > 0);
-        holding.map(|(id, _)| id).collect()
+        let instant =
+            Interval::starting(time, TICK).ok().and_then(|instant| self.ledger.remembered(instant));
+        let Some(instant) = instant else { return Vec::new() };
+        let singles =
+            self.singles_in(instant).filter(|&(id, _)| self.held_at(id, time).get(kind) > 0);
+        let series = self.ledger.series.runs_in(instant).filter(|(_, run)| run.size.get(kind) > 0);
+        let mut ids: Vec<_> = singles.map(|(id, _)| id).chain(series.map(|(id, _)| id)).collect();
+        ids.sort_unstable();
+        ids
     }
 
     fn in_force(&self, time: Time) -> impl Iterator<Item = (ReservationId, &Reservation)> {

@@ -233,10 +233,10 @@ impl Series {
         }
     }
 
-    /// The reservation of each track with an occurrence in `window`.
-    pub(super) fn ids_in(&self, window: Interval) -> impl Iterator<Item = ReservationId> {
+    /// The first run of each track that has an occurrence in `window`, with its reservation.
+    pub(super) fn runs_in(&self, window: Interval) -> impl Iterator<Item = (ReservationId, &Run)> {
         self.tracks_near(window)
-            .filter_map(move |(id, runs)| occurring(runs, window).next().map(|_| id))
+            .filter_map(move |(id, runs)| Some((id, occurring(runs, window).next()?)))
     }
 
     /// The next occurrence of each track that has one in `future`.

@@ -152,3 +152,14 @@ fn series_reach_both_ends_of_time() {
     assert_eq!(slots(during(i64::MIN, i64::MIN + 10)), [during(i64::MIN + 4, i64::MIN + 8)]);
     assert_eq!(slots(onward(i64::MAX - 7)), [onward(i64::MAX - 3)]);
 }
+
+#[test]
+fn a_period_with_hundreds_of_instants_is_summed_exactly() {
+    let mut plan = Plan::new(cpu(3));
+    for index in 0..300 {
+        let start = index * 7 % 300 * 3;
+        plan.reserve(series(start, start + 4, 1, ms(1000))).unwrap();
+    }
+    let slots = slots_of(during(1000, 2000), |tick| tick % 3 != 1 || !(1003..1900).contains(&tick));
+    assert_eq!(plan.free_slots(&cpu(2), during(1000, 2000)).collect::<Vec<_>>(), slots);
+}
