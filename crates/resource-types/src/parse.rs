@@ -110,8 +110,8 @@ impl Schema {
     /// Reads one amount of `kind`. Memory without a suffix is MiB to YARN and Slurm, and bytes to the others.
     ///
     /// A size in bytes, which is memory or has a binary unit or suffix, rounds up to the schema's unit. Kubernetes'
-    /// CPU rounds up to a thousandth of a core. Nothing else rounds: neither half a card where cards are whole, nor a size below 1 KiB or below
-    /// the unit, which is most likely in another dialect.
+    /// CPU rounds up to a thousandth of a core. Nothing else rounds: neither half a card where cards are whole, nor
+    /// a size below 1 KiB or below the unit, which is most likely in another dialect.
     ///
     /// ```
     /// use resource_types::{Dialect, Kind, Schema};
