@@ -125,25 +125,25 @@ impl Manager {
         mut request: impl FnMut() -> Request,
     ) -> Result<(), Refusal> {
         let starting = self.starting.values().filter(|&&profile| profile == demand.profile());
+        let missing = (demand.count() as usize).saturating_sub(starting.count());
+        if missing == 0 {
+            return Ok(());
+        }
         let mut places = PreferredPlaces::new(demand, cluster);
-        for _ in starting.count()..demand.count() as usize {
+        for _ in 0..missing {
             let asked = request();
-            let request =
-                exclusion.map_or_else(|| asked.clone(), |exclusion| exclusion.restrict(&asked));
-            let proposal = match places.propose(&request, cluster, &mut self.placement) {
-                Some(proposal) => proposal,
-                None => cluster.propose(&request, &mut self.placement).map_err(|refusal| {
-                    match exclusion {
-                        Some(exclusion) if refusal.is_never() && cluster.check(&asked).is_ok() => {
-                            Refusal::NotNow {
-                                obstacle: refusal.obstacle().clone(),
-                                from: Some(exclusion.until),
-                            }
+            let restricted = exclusion.map(|exclusion| exclusion.restrict(&asked));
+            let request = restricted.as_ref().unwrap_or(&asked);
+            let proposal =
+                match places.propose(request, cluster, &mut self.placement) {
+                    Some(proposal) => proposal,
+                    None => cluster.propose(request, &mut self.placement).map_err(|refusal| {
+                        match exclusion {
+                            Some(exclusion) => exclusion.explain(refusal, &asked, cluster),
+                            None => refusal,
                         }
-                        _ => refusal,
-                    }
-                })?,
-            };
+                    })?,
+                };
             cluster.commit(proposal)?;
             self.starting.insert(request.job(), demand.profile());
         }
@@ -185,6 +185,15 @@ impl Exclusion {
             Some(own) => own.iter().filter(|&node| self.usable.contains(node)).collect(),
             None => self.usable.clone(),
         })
+    }
+
+    /// Exclusions end, so a request that only they rule out is refused for now, not for ever.
+    fn explain(&self, refusal: Refusal, asked: &Request, cluster: &Cluster) -> Refusal {
+        if refusal.is_never() && cluster.check(asked).is_ok() {
+            Refusal::NotNow { obstacle: refusal.obstacle().clone(), from: Some(self.until) }
+        } else {
+            refusal
+        }
     }
 }
 

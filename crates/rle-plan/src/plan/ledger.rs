@@ -82,7 +82,7 @@ impl Ledger {
         let Some(shortest) = self.series.periods().next() else { return least };
         let mut sweep = Some(Sweep::new(window, Toward::Future, self.series.cycle()));
         while let Some(rest) = sweep.map(Sweep::rest) {
-            let threshold = least.saturating_add(&self.series.bound(&least, rest));
+            let threshold = surely_enough(&least, &self.series.bound(&least, rest));
             let Some(doubt) = self.free.find_short(&threshold, rest, Toward::Future) else { break };
             let Ok(piece) = Interval::new(doubt, doubt.saturating_add(shortest).min(rest.end()))
             else {
@@ -101,7 +101,11 @@ impl Ledger {
         window: Interval,
         pages: &Pages,
     ) -> Option<Time> {
-        self.first_shortfall(&Run::single(window, Resource::ZERO), size, window, Some(pages))
+        let (toward, pages) = (Toward::Future, Some(pages));
+        self.find(
+            Search { size, covered: false, toward, during: None, pages },
+            self.remembered(window)?,
+        )
     }
 
     /// The first instant in `window`, and in an occurrence of `run`, at which less than `size`
@@ -142,8 +146,7 @@ impl Ledger {
         } else if covered {
             return self.walk(search, window, size);
         }
-        let surely_enough = |held: &Resource| size.saturating_add(&held.in_types_of(size));
-        let threshold = surely_enough(&self.series.bound(size, window));
+        let threshold = surely_enough(size, &self.series.bound(size, window));
         let window = toward.onward(self.free.find_short(&threshold, window, toward)?, window)?;
         // A search for a start mostly fails at once, so only a single check is worth a closer bound.
         match during
@@ -152,7 +155,7 @@ impl Ledger {
         {
             Some(bound) => bound
                 .steps(window)
-                .find_map(|(step, held)| self.walk(search, step, &surely_enough(&held))),
+                .find_map(|(step, held)| self.walk(search, step, &surely_enough(size, &held))),
             None => self.walk(search, window, &threshold),
         }
     }
@@ -237,4 +240,9 @@ impl Ledger {
         let page = Interval::new(time.saturating_sub(passed), time.saturating_add(length - passed));
         self.remembered(page.ok()?)
     }
+}
+
+/// What must be free for `size` to be left once series have taken up to `held`.
+fn surely_enough(size: &Resource, held: &Resource) -> Resource {
+    size.saturating_add(&held.in_types_of(size))
 }

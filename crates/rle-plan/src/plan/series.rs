@@ -115,19 +115,18 @@ impl Group {
     }
 
     fn most_in(&self, window: Interval) -> Resource {
-        let is_long = window.duration() > self.envelope.period();
-        let loose = (is_long && self.left_out == 0).then(|| self.envelope.max_in(window));
-        if !is_long && let Some(sum) = self.sum() {
-            return sum.most_in(window);
-        }
         let close = || {
             self.overlapping(window)
                 .fold(Resource::ZERO, |most, run| most.saturating_add(&run.size))
         };
-        match loose {
-            Some(loose) if self.by_phase.len() >= FEWEST_SUMMED => loose,
-            Some(loose) => loose.each_min(&close()),
-            None => close(),
+        if window.duration() <= self.envelope.period() {
+            self.sum().map_or_else(close, |sum| sum.most_in(window))
+        } else if self.left_out > 0 {
+            close()
+        } else if self.by_phase.len() >= FEWEST_SUMMED {
+            self.envelope.max_in(window)
+        } else {
+            self.envelope.max_in(window).each_min(&close())
         }
     }
 
@@ -194,7 +193,7 @@ impl Series {
             0 => group.envelope.max_in(window),
             _ => size.saturating_mul(u64::MAX),
         });
-        most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most)).in_types_of(size)
+        most.fold(Resource::ZERO, |sum, most| sum.saturating_add(&most))
     }
 
     /// A bound on what they hold in `window` during the occurrences of the series `own`: the runs that it
