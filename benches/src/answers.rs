@@ -9,11 +9,12 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue};
 use anyhow::{Context, Result};
 
-use crate::inputs::{Input, trace, workload};
+use crate::inputs::{Input, trace};
 use crate::replay::{EASY, LOG, of_log};
+use crate::workloads::Workload;
 use crate::{Side, Suite};
 
-const BACKLOG: &str = "site 1000 100000 1.2";
+const BACKLOG: Workload = Workload::site(1000, 100_000, 1.2);
 const PEER: &str = "self, without";
 
 pub(crate) fn rows(suite: &mut Suite) {
@@ -29,10 +30,10 @@ pub(crate) fn rows(suite: &mut Suite) {
         .needs(&[Input::Traces]);
     suite
         .row(&format!("simulate {BACKLOG} with causes"), PEER, 1.0 / 1.5, || {
-            let folder = workload(BACKLOG)?;
+            let folder = BACKLOG.folder()?;
             causes(&folder.join("jobs.csv"), Some(&folder.join("nodes.csv")))
         })
-        .needs(&[Input::Workloads]);
+        .needs(&[Input::Scratch]);
 }
 
 /// The simulation alone, which makes the causes' share the largest.

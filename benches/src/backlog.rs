@@ -1,57 +1,53 @@
 //! Large workloads against a tenth of themselves, and deep backfilling against shallow.
 
-use std::path::Path;
-
-use anyhow::Result;
-
-use crate::inputs::{Input, allotter, workload, written_once};
+use crate::Suite;
 use crate::replay::EASY;
-use crate::{Side, Suite, slurm_site};
+use crate::workloads::{Size, Workload};
 
-const FILES: &str = "jobs.csv --nodes nodes.csv";
+/// The start of a row's name, the command's flags, and how many times as long ten times the work may take.
+type Task = (&'static str, &'static str, f64);
 
-/// A name, the command's flags, the workload, a tenth of it, and how many times as long the larger may take.
-const GROWTH: [(&str, &str, &str, &str, f64); 5] = [
-    ("replay", EASY, "array 100000", "array 10000", 15.0),
-    ("replay", EASY, "site 1000 300000 1.2", "site 1000 30000 1.2", 15.0),
-    ("replay", EASY, "site 10000 500000 0.85", "site 1000 50000 0.85", 15.0),
-    ("pack best-fit", "pack --placement best-fit", "pods 10", "pods 1", 15.0),
-    ("pack frag", "pack --placement frag --seeds 1", "pods 10", "pods 1", 30.0),
+const REPLAY: Task = ("replay", EASY, 15.0);
+const BEST_FIT: Task = ("pack best-fit", "pack --placement best-fit", 15.0);
+const FRAG: Task = ("pack frag", "pack --placement frag --seeds 1", 30.0);
+
+const BACKLOG: Workload = Workload::site(1000, 30_000, 1.2);
+
+/// Each task has a workload, and then a tenth of it.
+const GROWTH: [(Task, Workload, Workload); 6] = [
+    (REPLAY, Workload::Array { tasks: 100_000 }, Workload::Array { tasks: 10_000 }),
+    (REPLAY, Workload::site(1000, 300_000, 1.2), BACKLOG),
+    (REPLAY, Workload::site(10_000, 500_000, 0.85), Workload::site(1000, 50_000, 0.85)),
+    (BEST_FIT, Workload::Pods { copies: 10 }, Workload::Pods { copies: 1 }),
+    (FRAG, Workload::Pods { copies: 10 }, Workload::Pods { copies: 1 }),
+    (
+        FRAG,
+        Workload::Shares { nodes: 1000, jobs: 10_000 },
+        Workload::Shares { nodes: 100, jobs: 1000 },
+    ),
 ];
 
-const BACKLOG: &str = "site 1000 30000 1.2";
-
-const EXPORTED: &str = "site 1000 600000 0.9";
+const EXPORTED: Workload = Workload::SlurmSite(Size::new(1000, 600_000, 0.9));
 
 pub(crate) fn rows(suite: &mut Suite) {
-    for (label, flags, larger, smaller, times) in GROWTH {
-        suite
+    for ((label, flags, times), larger, smaller) in GROWTH {
+        let row = suite
             .row(&format!("{label} {larger}"), "self, a tenth", 1.0 / times, move || {
-                Ok([run(flags, larger)?, run(flags, smaller)?])
+                Ok([larger.run(flags)?, smaller.run(flags)?])
             })
-            .needs(&[Input::Command, Input::Traces, Input::Workloads]);
+            .needs(larger.needs());
+        if matches!(larger, Workload::Shares { .. }) {
+            row.only_by_name();
+        }
     }
     suite
         .row(&format!("replay {BACKLOG} at depth 500"), "self, depth 1", 0.1, || {
-            Ok([run(&format!("{EASY} --depth 500"), BACKLOG)?, run(EASY, BACKLOG)?])
+            Ok([BACKLOG.run(&format!("{EASY} --depth 500"))?, BACKLOG.run(EASY)?])
         })
-        .needs(&[Input::Command, Input::Workloads]);
+        .needs(BACKLOG.needs());
     suite
-        .row(&format!("replay {EXPORTED} as a Slurm site"), "self, under easy", 0.1, || {
-            let plain = workload(EXPORTED)?;
-            let folder = written_once("export", |folder| slurm_site::write(&plain, folder))?;
-            Ok([run_in(&folder, "replay .")?, run_in(&folder, &format!("{EASY} ."))?])
+        .row(&format!("replay {EXPORTED}"), "self, under easy", 0.1, || {
+            Ok([EXPORTED.run("replay")?, EXPORTED.run(EASY)?])
         })
-        .needs(&[Input::Command, Input::Workloads]);
-}
-
-/// The command on the workload that the script makes of these arguments.
-pub(crate) fn run(flags: &str, arguments: &str) -> Result<Side> {
-    run_in(&workload(arguments)?, &format!("{flags} {FILES}"))
-}
-
-fn run_in(folder: &Path, flags: &str) -> Result<Side> {
-    let mut command = allotter(flags)?;
-    command.current_dir(folder);
-    Ok(Side::command(command))
+        .needs(EXPORTED.needs());
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 /// What a row needs and this run lacks. The row is skipped, and has not failed.
 #[derive(Debug, Clone, Copy)]
@@ -24,8 +24,6 @@ pub(crate) enum Input {
     /// A folder for files that the rows write.
     Scratch,
     Traces,
-    /// The script that writes the large workloads.
-    Workloads,
 }
 
 impl Input {
@@ -34,7 +32,6 @@ impl Input {
             Self::Command => ("ALLOTTER_COMMAND", "cargo xtask"),
             Self::Scratch => ("ALLOTTER_SCRATCH", "cargo xtask"),
             Self::Traces => ("ALLOTTER_TRACES", "--traces"),
-            Self::Workloads => ("ALLOTTER_WORKLOADS", "--workloads"),
         };
         env::var_os(variable).map(PathBuf::from).context(Missing(lack))
     }
@@ -43,17 +40,6 @@ impl Input {
 /// A public trace.
 pub(crate) fn trace(name: &str) -> Result<PathBuf> {
     Some(Input::Traces.path()?.join(name)).filter(|path| path.exists()).context(Missing("--traces"))
-}
-
-/// The folder of a large workload, which the script writes.
-pub(crate) fn workload(arguments: &str) -> Result<PathBuf> {
-    let script = Input::Workloads.path()?;
-    written_once(arguments, |folder| {
-        let made =
-            Command::new("python3").arg(&script).arg(folder).args(arguments.split(' ')).status();
-        ensure!(made.context("cannot start python3")?.success(), "{} failed", script.display());
-        Ok(())
-    })
 }
 
 /// A folder that `write` fills for the first round that asks for it.

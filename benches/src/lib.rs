@@ -19,6 +19,7 @@ mod answers;
 mod backlog;
 mod calendar;
 mod devices;
+mod features;
 mod heartbeat;
 mod inputs;
 mod jvm;
@@ -28,11 +29,11 @@ mod plan;
 mod replay;
 mod resource;
 mod side;
-mod slurm_site;
 mod stored;
 mod suite;
 mod tenants;
 mod timeline;
+mod workloads;
 
 pub use side::Side;
 pub use suite::{Round, Row, Suite};
@@ -52,6 +53,7 @@ pub fn suite() -> Suite {
             stored::rows,
             replay::rows,
             backlog::rows,
+            features::rows,
             tenants::rows,
             answers::rows,
         ],

@@ -10,7 +10,8 @@ use allotter::{Placement, Queue, Time};
 use anyhow::{Context, Result};
 
 use crate::inputs::{Input, allotter, trace};
-use crate::{Side, Suite, backlog};
+use crate::workloads::Workload;
+use crate::{Side, Suite};
 
 pub(crate) const LOG: &str = "swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
 pub(crate) const EASY: &str = "replay --queue easy";
@@ -27,11 +28,11 @@ pub(crate) fn rows(suite: &mut Suite) {
         .row("replay a job of site 1000 500000 0.85", "self, a job of SDSC-BLUE", 0.25, || {
             let logged = Reader::new().read_jobs(File::open(trace(LOG)?)?)?.len();
             Ok([
-                backlog::run(EASY, "site 1000 500000 0.85")?.per(500_000),
+                Workload::site(1000, 500_000, 0.85).run(EASY)?.per(500_000),
                 of_log(EASY)?.per(logged),
             ])
         })
-        .needs(&[Input::Command, Input::Traces, Input::Workloads]);
+        .needs(&[Input::Command, Input::Scratch, Input::Traces]);
     suite
         .row("replay SDSC-BLUE ten times over", "self, once", 1.0 / 12.0, || {
             Ok([repeated(10)?, repeated(1)?])

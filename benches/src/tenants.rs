@@ -11,28 +11,29 @@ use allotter::trace::Reader;
 use allotter::{Placement, Queue, Span};
 use anyhow::Result;
 
-use crate::inputs::{Input, workload};
+use crate::inputs::Input;
+use crate::workloads::Workload;
 use crate::{Side, Suite};
 
 pub(crate) fn rows(suite: &mut Suite) {
     // One has no backlog, and one a backlog that grows.
-    for name in ["site 1000 100000 0.85", "site 1000 100000 1.2"] {
+    for site in [0.85, 1.2].map(|load| Workload::site(1000, 100_000, load)) {
         suite
-            .row(&format!("simulate {name}, 1,000 tenants"), "self, no tenants", 0.5, move || {
-                Ok([side(name, Some(1000))?, side(name, None)?])
+            .row(&format!("simulate {site}, 1,000 tenants"), "self, no tenants", 0.5, move || {
+                Ok([side(site, Some(1000))?, side(site, None)?])
             })
-            .needs(&[Input::Workloads]);
+            .needs(&[Input::Scratch]);
         suite
-            .row(&format!("simulate {name}, 10,000 tenants"), "self, a tenth", 0.5, move || {
-                Ok([side(name, Some(10_000))?, side(name, Some(1000))?])
+            .row(&format!("simulate {site}, 10,000 tenants"), "self, a tenth", 0.5, move || {
+                Ok([side(site, Some(10_000))?, side(site, Some(1000))?])
             })
-            .needs(&[Input::Workloads]);
+            .needs(&[Input::Scratch]);
     }
 }
 
 /// The jobs are dealt out evenly to so many `teams`.
-fn side(arguments: &str, teams: Option<usize>) -> Result<Side> {
-    let folder = workload(arguments)?;
+fn side(site: Workload, teams: Option<usize>) -> Result<Side> {
+    let folder = site.folder()?;
     let machine = Reader::new().read_nodes(File::open(folder.join("nodes.csv"))?)?;
     let mut jobs: Vec<_> =
         Reader::new().read_jobs(File::open(folder.join("jobs.csv"))?)?.jobs(&machine)?.collect();

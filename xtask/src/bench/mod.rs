@@ -42,9 +42,6 @@ pub(crate) struct Options {
     /// The folder that holds `swf/` and `openb/`. Rows that need a trace are skipped without it.
     #[arg(long, value_name = "FOLDER", default_value = "../shared/traces")]
     traces: PathBuf,
-    /// The script that writes the large workloads. Their rows are skipped without it.
-    #[arg(long, value_name = "FILE", default_value = "../shared/workloads/make.py")]
-    workloads: PathBuf,
     /// Have criterion time our side of each row, and compare it with the run before or with a baseline.
     #[arg(long, conflicts_with_all = ["peers", "json"])]
     criterion: bool,
@@ -100,11 +97,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 impl Options {
     /// The variables that tell the rows where their inputs are, of those that exist.
     fn inputs(&self, scratch: &Path) -> Result<Vec<(&'static str, PathBuf)>> {
-        let given = [("ALLOTTER_TRACES", &self.traces), ("ALLOTTER_WORKLOADS", &self.workloads)];
-        let found =
-            given.into_iter().filter_map(|(name, path)| Some((name, path.canonicalize().ok()?)));
+        let traces = self.traces.canonicalize().ok().map(|folder| ("ALLOTTER_TRACES", folder));
         let command = cargo::target()?.join("release/allotter");
-        Ok(found
+        Ok(traces
+            .into_iter()
             .chain([("ALLOTTER_COMMAND", command), ("ALLOTTER_SCRATCH", scratch.to_owned())])
             .collect())
     }
