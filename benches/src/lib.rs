@@ -33,6 +33,7 @@ mod stored;
 mod suite;
 mod tenants;
 mod timeline;
+mod waiting;
 mod workloads;
 
 pub use side::Side;
@@ -51,6 +52,7 @@ pub fn suite() -> Suite {
             calendar::rows,
             placement::rows,
             stored::rows,
+            waiting::rows,
             replay::rows,
             backlog::rows,
             features::rows,

@@ -12,6 +12,9 @@ use crate::inputs::Missing;
 /// About how long a short routine is repeated for in one sample. A shared machine's speed seldom moves within it.
 pub(crate) const SAMPLE: Duration = Duration::from_millis(10);
 
+/// The most steps in a sample of partly timed work. It bounds what they leave behind, such as the ids of retired nodes.
+const MOST_STEPS: u32 = 100;
+
 /// Work that can be timed again and again, and optionally proof of what it does.
 pub struct Side {
     /// Does the work so many times, and returns the nanoseconds that took.
@@ -41,6 +44,21 @@ impl Side {
             Ok(nanos(start.elapsed()))
         });
         Self { run, repeats: Some(1), operations: 1, checksum: None, missing: None }
+    }
+
+    /// A step that returns the time of the part of it that counts. A sample is the mean of several steps, and its
+    /// length goes by the whole step, as the untimed part may be by far the longer.
+    pub(crate) fn partly_timed(mut step: impl FnMut() -> Result<Duration> + 'static) -> Self {
+        Self::new(move || {
+            // The first step does not count, as the other side has had the caches.
+            step()?;
+            let (start, mut timed, mut steps) = (Instant::now(), step()?, 1);
+            while steps < MOST_STEPS && start.elapsed() < SAMPLE {
+                timed += step()?;
+                steps += 1;
+            }
+            Ok(nanos(timed) / f64::from(steps))
+        })
     }
 
     /// A peer that cannot run. Its row is skipped, but our side can still be timed alone.
