@@ -11,6 +11,7 @@ pub(crate) struct Journal<T> {
     identity: Arc<()>,
     changes: VecDeque<T>,
     total: u64,
+    restarts: u64,
 }
 
 /// A point in a journal's history.
@@ -18,6 +19,7 @@ pub(crate) struct Journal<T> {
 pub(crate) struct Mark {
     identity: Option<Arc<()>>,
     total: u64,
+    restarts: u64,
 }
 
 impl<T: Copy> Journal<T> {
@@ -33,11 +35,20 @@ impl<T: Copy> Journal<T> {
 
     /// Makes every index start over.
     pub(crate) fn restart(&mut self) {
-        self.identity = Arc::new(());
+        self.restarts += 1;
     }
 
     /// The changes since `mark` with their numbers, or `None` if they are not known. Moves `mark` to the present.
     pub(crate) fn since(
+        &self,
+        mark: &mut Mark,
+    ) -> Option<impl Iterator<Item = (T, u64)> + use<'_, T>> {
+        let has_restarted = std::mem::replace(&mut mark.restarts, self.restarts) != self.restarts;
+        self.since_despite_restarts(mark).filter(|_| !has_restarted)
+    }
+
+    /// Like [`Self::since`], for a reader that keeps nothing which a [restart](Self::restart) outdates.
+    pub(crate) fn since_despite_restarts(
         &self,
         mark: &mut Mark,
     ) -> Option<impl Iterator<Item = (T, u64)> + use<'_, T>> {
@@ -71,7 +82,7 @@ impl Mark {
 
 impl<T> Default for Journal<T> {
     fn default() -> Self {
-        Self { identity: Arc::default(), changes: VecDeque::new(), total: 0 }
+        Self { identity: Arc::default(), changes: VecDeque::new(), total: 0, restarts: 0 }
     }
 }
 

@@ -135,6 +135,51 @@ impl<K: Ord, S: Summary> Treap<K, S> {
         self.find_below(self.root, &range, &mut enough)
     }
 
+    /// Changes every key, in O(n) if their order stays and O(n log n) at worst. No two may become equal.
+    pub(crate) fn change_keys(&mut self, mut change: impl FnMut(&mut K))
+    where
+        K: Clone,
+    {
+        let positions = self.positions();
+        positions.iter().for_each(|&at| change(&mut self.entries[at].key));
+        if positions.is_sorted_by_key(|&at| &self.entries[at].key) {
+            return;
+        }
+        // The tree keeps its shape, and the keys change places in it.
+        let content = |&at: &usize| (self.entries[at].key.clone(), self.summaries[at].own.clone());
+        let mut contents: Vec<_> = positions.iter().map(content).collect();
+        contents.sort_by(|(one, _), (other, _)| one.cmp(other));
+        for (at, (key, own)) in positions.into_iter().zip(contents) {
+            (self.entries[at].key, self.summaries[at].own) = (key, own);
+        }
+        self.sum_up_below(self.root);
+    }
+
+    /// Every key with its own summary, in order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &S)> {
+        self.positions().into_iter().map(|at| (&self.entries[at].key, &self.summaries[at].own))
+    }
+
+    /// The positions of the entries, in the order of their keys.
+    fn positions(&self) -> Path {
+        let (mut positions, mut above, mut at) = (Path::new(), Path::new(), self.root);
+        loop {
+            while let Some(entry) = self.entries.get(at) {
+                above.push(at);
+                at = entry.children[0];
+            }
+            let Some(next) = above.pop() else { return positions };
+            positions.push(next);
+            at = self.entries[next].children[1];
+        }
+    }
+
+    fn sum_up_below(&mut self, at: usize) {
+        let Some(&Entry { children, .. }) = self.entries.get(at) else { return };
+        children.into_iter().for_each(|child| self.sum_up_below(child));
+        self.summaries[at].below = self.sum_up(&self.summaries[at].own, children);
+    }
+
     fn find_below(
         &self,
         mut at: usize,
@@ -238,6 +283,11 @@ mod tests {
                 if model.remove(&key).is_none() {
                     model.insert(key, amount);
                     treap.insert(key, amount);
+                }
+                if wanted % 16 == 0 {
+                    treap.change_keys(|key| *key ^= low);
+                    model = model.into_iter().map(|(key, amount)| (key ^ low, amount)).collect();
+                    prop_assert!(treap.iter().eq(&model));
                 }
                 let (low, high) = (low.min(high), low.max(high));
                 let found = treap.find(|key| key.cmp(key.clamp(&low, &high)), |&most| most >= wanted);

@@ -4,8 +4,7 @@ use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::Timeline;
 
 use super::pool::Commitment;
-use super::{Cluster, Hold, Obstacle, Refusal, UnknownJob};
-use crate::placement::Site;
+use super::{Cluster, Obstacle, Refusal, UnknownJob};
 use crate::request::{JobId, Request};
 
 /// Why a job's time limit was left as it was.
@@ -87,82 +86,46 @@ impl Cluster {
         Ok(())
     }
 
-    /// Checks that a job may have `limit`, and would then leave room for all the `bookings`.
-    pub(crate) fn check_extension<'a>(
+    /// Checks that a job may have `limit`. Returns its request with that limit and the time that it gains, if it is
+    /// guaranteed work and gains any.
+    pub(crate) fn extension(
         &self,
         job: JobId,
         limit: Span,
-        bookings: impl Iterator<Item = (&'a Request, &'a Hold)>,
-    ) -> Result<(), TimeLimitError> {
-        let (request, Some(new)) = self.with_time_limit(job, limit)? else { return Ok(()) };
-        let Some(window) = self.beyond_plan(job, new.window) else { return Ok(()) };
-        let mut sites = self.jobs[&job].sites.clone();
-        sites.sort_by_key(Site::node);
-        let shares_a_node =
-            |hold: &Hold| sites.iter().any(|site| hold.sites_on(site.node).next().is_some());
-        // Bookings on other nodes matter only through the pooled amounts that reservations leave.
-        let is_near =
-            |hold: &Hold| hold.overlaps(window) && (!self.plan().is_empty() || shares_a_node(hold));
-        let mut bookings: Vec<_> = bookings.filter(|(_, hold)| is_near(hold)).collect();
-        bookings.sort_unstable_by_key(|(booked, hold)| {
-            (hold.start, !shares_a_node(hold), booked.job())
-        });
-        let is_delayed = |(_, hold): &&(&Request, &Hold)| {
-            // Use rises only where a booking starts.
-            let Some(instant) = hold.first_instant_in(window) else { return false };
-            let lacks_room = |sites: &[Site]| {
-                let room = self
-                    .node(sites[0].node)
-                    .and_then(|node| self.room_at(node, instant, &bookings));
-                hold.sites_on(sites[0].node).next().is_some()
-                    && room.is_some_and(|mut room| {
-                        !sites
-                            .iter()
-                            .all(|site| room.try_take(site.part_of(&request), &site.devices))
-                    })
-            };
-            sites.chunk_by(|one, next| one.node == next.node).any(lacks_room)
-                || (!self.plan().is_empty() && self.crowds_pool(&request, instant, &bookings))
-        };
-        match bookings.iter().find(is_delayed) {
-            Some((booked, hold)) => {
-                Err(TimeLimitError::WouldDelay { job: booked.job(), due: hold.start })
-            }
-            None => Ok(()),
-        }
+    ) -> Result<Option<(Request, Interval)>, TimeLimitError> {
+        let (request, commitment) = self.with_time_limit(job, limit)?;
+        let gained = commitment.and_then(|commitment| self.beyond_plan(job, commitment.window));
+        Ok(gained.map(|gained| (request, gained)))
     }
 
-    /// Whether the job and the bookings that draw on the same amounts do not fit together at `instant`.
-    fn crowds_pool(
+    /// Whether, at `instant`, reservations leave too little for `request` beside those of the `booked` jobs that draw on
+    /// the same amounts.
+    pub(crate) fn crowds_pool<'a>(
         &self,
         request: &Request,
         instant: Interval,
-        bookings: &[(&Request, &Hold)],
+        booked: impl Iterator<Item = &'a Request>,
     ) -> bool {
         let source = |request: &Request| {
             request.reservation().filter(|&id| !self.plan().held_at(id, instant.start()).is_zero())
         };
-        let rivals = bookings
-            .iter()
-            .filter(|(booked, hold)| hold.overlaps(instant) && source(booked) == source(request));
-        let booked =
-            rivals.fold(Resource::ZERO, |sum, (booked, _)| sum.saturating_add(&booked.total()));
+        let rivals = booked.filter(|booked| source(booked) == source(request));
+        let booked = rivals.fold(Resource::ZERO, |sum, booked| sum.saturating_add(&booked.total()));
         let needed = booked
             .saturating_add(&request.total())
             .in_types_of(&request.total())
             .in_types_of(&booked);
         match source(request) {
             Some(id) => {
-                let (held, left) = (
-                    self.plan().held_at(id, instant.start()),
-                    self.load().undrawn(self.plan(), id, instant.start()),
-                );
+                let held = self.plan().held_at(id, instant.start());
+                let left = self.load().undrawn(self.plan(), id, instant.start());
                 !needed.in_types_of(&held).fits_in(&left)
             }
             None => !self.forecast().fits(&needed, instant),
         }
     }
 
+    /// The part of `window` after the job's present limit.
     fn beyond_plan(&self, job: JobId, window: Interval) -> Option<Interval> {
         let planned = self.jobs[&job].commitment.as_ref().map_or(Time::MIN, |old| old.window.end());
         Interval::new(window.start().max(planned), window.end()).ok()

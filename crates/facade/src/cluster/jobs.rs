@@ -164,6 +164,7 @@ impl Cluster {
             self.pool.update(Timeline::remove, commitment, &allocation.request);
         }
         self.note_change(&allocation.request);
+        self.counters.remove(&allocation, self.accounts.as_deref());
         if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
             accounts.remove(
                 user,
@@ -196,7 +197,9 @@ impl Cluster {
         if let Some(allocation) =
             self.jobs.get_mut(&job).filter(|allocation| allocation.stopping.is_none())
         {
+            self.counters.remove(allocation, self.accounts.as_deref());
             allocation.stopping = Some(cause);
+            self.counters.add(allocation, self.accounts.as_deref());
             if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
                 accounts.stop(user, &allocation.request, jobs);
             }
@@ -379,6 +382,7 @@ impl Cluster {
         if let Some(accounts) = &mut self.accounts {
             allocation.account = Some(accounts.add(&allocation.request, self.now, self.jobs.len()));
         }
+        self.counters.add(&allocation, self.accounts.as_deref());
         if let Some(commitment) = &allocation.commitment {
             self.pool.update(Timeline::add, commitment, &allocation.request);
         }

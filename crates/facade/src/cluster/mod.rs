@@ -3,6 +3,7 @@
 mod allocation;
 mod changes;
 mod commitments;
+mod counters;
 mod cuts;
 mod diagnose;
 mod event;
@@ -26,11 +27,12 @@ use std::collections::VecDeque;
 pub use allocation::Allocation;
 use allocation::Serial;
 pub use changes::TimeLimitError;
+pub(crate) use counters::{Counter, Counters, Overdraft, PerCounter};
 #[cfg(feature = "sim")]
 pub(crate) use diagnose::Fit;
 pub use event::{Event, StopCause};
 use forecast::PooledForecast;
-pub(crate) use future::{FAR, Future, Hold, News, window};
+pub(crate) use future::{FAR_FUTURE, Future, News, Occupancy, window};
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode, UpdateNodeError};
@@ -96,6 +98,8 @@ pub struct Cluster {
     /// Above that of every job.
     next_serial: Serial,
     accounts: Option<Box<Accounts>>,
+    /// What the jobs have taken of each limit. It follows from the jobs and the tenants.
+    counters: Counters,
     events: VecDeque<Event>,
     /// The guaranteed jobs that have started or ended, for a queue's [`Future`].
     journal: Journal<JobId>,
@@ -141,6 +145,7 @@ impl Cluster {
             awaiting: Vec::new(),
             next_serial: Serial::default(),
             accounts: None,
+            counters: Counters::default(),
             events: VecDeque::new(),
             journal: Journal::default(),
             layout: Digest::default(),
@@ -276,12 +281,33 @@ impl Cluster {
         &self.fleet
     }
 
-    pub(crate) fn jobs_per_node(&self) -> usize {
-        self.jobs.len().checked_div(self.fleet.len()).unwrap_or(0)
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    /// Makes a counter that requests can charge.
+    #[cfg(feature = "sim")]
+    pub(crate) fn open_counter(
+        &mut self,
+        description: String,
+        capacity: u64,
+    ) -> crate::request::CounterId {
+        self.counters.open(description.into(), capacity)
+    }
+
+    /// Panics unless the counters add up to the jobs.
+    pub(crate) fn check_counters(&self) {
+        self.counters.check_invariants(self.accounts(), self.jobs.values());
     }
 
     pub(crate) fn layout(&self) -> Digest {
         self.layout
+    }
+
+    /// The next time at which a guaranteed job reaches its limit. O(jobs).
+    pub(crate) fn next_limit(&self) -> Option<Time> {
+        let ends = self.jobs.values().filter_map(|job| Some(job.commitment.as_ref()?.window.end()));
+        ends.filter(|&end| self.now < end && end < FAR_FUTURE).min()
     }
 
     /// The next time at which reservations may admit other jobs than now: one opens or closes, or a job

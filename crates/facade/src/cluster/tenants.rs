@@ -1,8 +1,8 @@
 //! The tenants that share a cluster.
 
-use super::{Allocation, Cluster, Obstacle, Refusal};
-use crate::request::{JobId, Request};
-use crate::tenants::{AccountId, Accounts, Tenants, Usage};
+use super::{Allocation, Cluster, Counter, Obstacle, Overdraft, Refusal};
+use crate::request::{CounterId, JobId, Request};
+use crate::tenants::{AccountId, Accounts, Excess, Tenants, Usage};
 
 impl Cluster {
     /// Shares the cluster among `tenants` from now on. Until the first call, a job's tenant and user play no part.
@@ -21,7 +21,7 @@ impl Cluster {
         for job in jobs {
             job.count_in(&mut accounts, self.now);
         }
-        self.accounts = Some(Box::new(accounts));
+        self.set_accounts(accounts);
     }
 
     /// The tenants that were last [set](Self::set_tenants).
@@ -39,6 +39,12 @@ impl Cluster {
         self.accounts.as_deref()
     }
 
+    /// Takes over accounts in which every job has been counted.
+    pub(super) fn set_accounts(&mut self, accounts: Accounts) {
+        self.counters.set_limits(&accounts, self.jobs.values());
+        self.accounts = Some(Box::new(accounts));
+    }
+
     /// The account of the job's user, if there are tenants.
     pub(crate) fn open_account(&mut self, request: &Request) -> Option<AccountId> {
         Some(self.accounts.as_mut()?.open_user(request.owner()))
@@ -49,23 +55,40 @@ impl Cluster {
     pub(crate) fn is_limited(&self, request: &Request) -> bool {
         self.accounts().is_some_and(|accounts| {
             let tenant = accounts.find_tenant(request.owner().tenant());
-            tenant.is_some_and(|tenant| accounts.limits(tenant).next().is_some())
+            tenant.is_some_and(|tenant| accounts.limited_tenants(tenant).next().is_some())
         })
     }
 
-    /// The job's tenant, if the job would pass a limit beside all that is held now.
-    pub(super) fn passed_limit(&self, request: &Request) -> Option<(&Accounts, AccountId)> {
+    /// The nearest limit of its tenants that a job would pass, beside what `counted` says is in use of each.
+    #[inline]
+    pub(crate) fn limit_overdraft(
+        &self,
+        request: &Request,
+        counted: impl Fn(CounterId, &Counter) -> u128,
+    ) -> Option<Overdraft> {
         let accounts = self.accounts().filter(|accounts| accounts.has_limits())?;
         let tenant = accounts.find_tenant(request.owner().tenant())?;
-        accounts
-            .excess(tenant, request, |id| accounts[id].usage.clone())
-            .map(|_| (accounts, tenant))
+        let limits = self.counters.limits_above(tenant, accounts);
+        self.counters.overdraft(self.counters.charges(limits, request.total()), counted)
+    }
+
+    /// The name of the tenant whose limit is overdrawn, and by how much.
+    pub(crate) fn excess(&self, overdraft: Overdraft) -> Option<(String, Excess)> {
+        self.counters.excess(overdraft, self.accounts()?)
+    }
+
+    /// The job's tenant, if the job would pass a limit beside all that is held now.
+    #[inline]
+    pub(super) fn passed_limit(&self, request: &Request) -> Option<(&Accounts, AccountId)> {
+        self.limit_overdraft(request, |_, counter| counter.used)?;
+        let accounts = self.accounts()?;
+        Some((accounts, accounts.find_tenant(request.owner().tenant())?))
     }
 
     /// The jobs that have been told to stop, and must leave before `request` is within its limits.
     pub(super) fn leaving_under_limits(&self, request: &Request) -> Vec<JobId> {
         let Some((accounts, tenant)) = self.passed_limit(request) else { return Vec::new() };
-        let Some((top, _)) = accounts.limits(tenant).last() else { return Vec::new() };
+        let Some(top) = accounts.limited_tenants(tenant).last() else { return Vec::new() };
         let is_leaving = |job: &&Allocation| {
             job.stopping.is_some() && job.account.is_some_and(|user| accounts.is_under(user, top))
         };
@@ -77,11 +100,9 @@ impl Cluster {
 
     /// Refuses a job that is above a limit all by itself.
     pub(crate) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
-        let obstacle = self.accounts().and_then(|accounts| {
-            let tenant = accounts.find_tenant(request.owner().tenant())?;
-            let (tenant, excess) = accounts.excess(tenant, request, |_| Usage::default())?;
-            Some(Obstacle::TenantLimit { tenant: accounts[tenant].name.to_string(), excess })
-        });
-        obstacle.map_or(Ok(()), |obstacle| Err(Refusal::never(obstacle)))
+        match self.limit_overdraft(request, |_, _| 0).and_then(|overdraft| self.excess(overdraft)) {
+            Some((tenant, excess)) => Err(Refusal::never(Obstacle::TenantLimit { tenant, excess })),
+            None => Ok(()),
+        }
     }
 }

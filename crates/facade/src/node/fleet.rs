@@ -207,6 +207,15 @@ impl Fleet {
         }))
     }
 
+    /// The nodes that have joined or changed since `mark`, or `None` if that is not known. One may come more than once,
+    /// and may have left since. Moves `mark` to the present.
+    pub(crate) fn touched(
+        &self,
+        mark: &mut Mark,
+    ) -> Option<impl Iterator<Item = NodeId> + use<'_>> {
+        Some(self.journal.since_despite_restarts(mark)?.map(|(id, _)| id))
+    }
+
     /// Whether the changes since `mark` are known.
     pub(crate) fn remembers(&self, mark: &Mark) -> bool {
         self.journal.since(&mut mark.clone()).is_some()
@@ -222,6 +231,7 @@ impl Fleet {
         node.classify(class, whole.layout());
         self.nodes[id] = Some(node);
         self.count(id, |sum, part| *sum += part);
+        self.journal.record(id, self.nodes.len().max(64));
         self.journal.restart();
     }
 

@@ -52,7 +52,7 @@ impl Hardware {
     }
 
     /// The room of an idle node of each class.
-    pub(crate) fn rooms(&self) -> impl Iterator<Item = &Room> {
+    pub(crate) fn rooms(&self) -> impl Iterator<Item = &Room> + Clone {
         self.classes.iter().filter(|&&(_, nodes)| nodes > 0).map(|(whole, _)| whole)
     }
 

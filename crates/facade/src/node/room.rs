@@ -37,6 +37,12 @@ impl Room {
         self.amounts = amounts;
     }
 
+    /// The same node with nothing free.
+    pub(crate) fn emptied(mut self) -> Self {
+        self.devices.fill(0);
+        Self { amounts: Resource::ZERO, ..self }
+    }
+
     /// All of a node.
     pub(crate) fn whole(spec: &NodeSpec) -> Self {
         let devices = smallvec![SLOTS_PER_DEVICE; spec.device_count().unwrap_or(0).into()];

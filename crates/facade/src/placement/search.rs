@@ -52,7 +52,7 @@ impl Access {
     }
 
     /// What it leaves of `room`.
-    pub(super) fn limit(self, room: &Room) -> Option<Room> {
+    pub(crate) fn limit(self, room: &Room) -> Option<Room> {
         match self {
             Self::Denied => None,
             Self::Within(allowed) => Some(room.within(&allowed)),

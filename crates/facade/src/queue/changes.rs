@@ -3,9 +3,9 @@
 use resource_types::Span;
 
 use super::Queue;
-use super::parking::may_wait;
-use super::waiting::Waiting;
-use crate::cluster::{Cluster, FAR, Refusal, TimeLimitError, UnknownJob};
+use super::job::WaitingJob;
+use super::refusals::may_park;
+use crate::cluster::{Cluster, Refusal, TimeLimitError, UnknownJob};
 use crate::request::{JobId, Request};
 
 impl Queue {
@@ -25,7 +25,7 @@ impl Queue {
         let Some(old) = self.find(job) else { return cluster.set_priority(job, priority) };
         if priority != old.request.priority() {
             self.replace(
-                old.afresh(old.request.clone().with_priority(priority), self.order.as_ref()),
+                self.order.with_request(old, old.request.clone().with_priority(priority)),
                 cluster,
             );
         }
@@ -36,7 +36,7 @@ impl Queue {
     ///
     /// A waiting job keeps its place, and its booking if that still fits; this costs a [`Cluster::check`]. One that has
     /// been placed is changed as by [`Cluster::set_time_limit`], which is the way to overrule the bookings. Heeding them
-    /// takes O(n).
+    /// looks at the bookings on its nodes, or with reservations at all.
     ///
     /// # Errors
     ///
@@ -49,16 +49,16 @@ impl Queue {
         cluster: &mut Cluster,
     ) -> Result<(), TimeLimitError> {
         let Some(old) = self.find(job) else {
-            let bookings =
-                self.guaranteed.jobs().filter_map(|job| Some((&job.request, job.hold()?)));
-            cluster.check_extension(job, limit, bookings.filter(|(_, hold)| hold.start < FAR))?;
+            if let Some((request, gained)) = cluster.extension(job, limit)?
+                && let Some((job, due)) = self.guaranteed.first_delayed(&request, gained, cluster)
+            {
+                return Err(TimeLimitError::WouldDelay { job, due });
+            }
             return cluster.set_time_limit(job, limit);
         };
-        let new = old.afresh(old.request.clone().with_time_limit(limit), self.order.as_ref());
+        let new = self.order.with_request(old, old.request.clone().with_time_limit(limit));
         match cluster.check(&new.request) {
-            Err(refusal)
-                if self.parking.jobs.get(job).is_none() || !may_wait(&new, &refusal, cluster) =>
-            {
+            Err(refusal) if !self.is_parked(job) || !may_park(&new, &refusal, cluster) => {
                 return Err(refusal.into());
             }
             _ if limit == old.request.time_limit() => {}
@@ -78,7 +78,7 @@ impl Queue {
         let Some(old) = self.find(request.job()) else { return self.push(request, cluster) };
         cluster.check(&request)?;
         let is_alike = old.request.clone().anywhere() == request.clone().anywhere();
-        let (id, new) = (request.job(), old.afresh(request, self.order.as_ref()));
+        let (id, new) = (request.job(), self.order.with_request(old, request));
         if is_alike {
             self.replace(new, cluster);
         } else {
@@ -88,13 +88,14 @@ impl Queue {
         Ok(())
     }
 
-    fn replace(&mut self, job: Waiting, cluster: &Cluster) {
-        let tier = job.request.tier();
-        if self.parking.jobs.remove(job.request.job()).is_some() {
-            self.parking.jobs.push(job);
-            self.parking.checked = None;
-        } else {
-            self.backlog_mut(tier).replace_job(job, cluster);
+    /// Puts `job` in place of the waiting one with its id.
+    fn replace(&mut self, job: WaitingJob, cluster: &Cluster) {
+        let backlog = self.backlog_mut(job.rank.tier());
+        if let Some(key) = backlog.lists().key(job.id()) {
+            return backlog.replace(key, job, cluster);
         }
+        let stays_parked = self.is_parked(job.id()) && cluster.check(&job.request).is_err();
+        self.remove(job.id());
+        if stays_parked { self.park(job, cluster) } else { self.add(job) }
     }
 }

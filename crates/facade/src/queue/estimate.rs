@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 use resource_types::Time;
 
 use super::{Decision, Queue};
-use crate::cluster::{Allocation, Cluster, Event, FAR, Refusal};
+use crate::cluster::{Allocation, Cluster, Event, FAR_FUTURE, Refusal};
 use crate::placement::{Placement, Site};
 use crate::request::{JobId, Request};
 
@@ -103,18 +103,22 @@ impl Queue {
     }
 }
 
+/// Copies of a queue and its cluster, played forward as far as they are read.
 struct Rehearsal {
     queue: Queue,
     cluster: Cluster,
     placement: Placement,
     /// The jobs that waited at first, and have no estimate yet.
     open: HashSet<JobId>,
+    /// The estimates that have been found and not yet read.
     ready: VecDeque<(JobId, Estimate)>,
     /// When jobs leave. One that is told to stop comes twice.
     ends: BinaryHeap<Reverse<(Time, JobId)>>,
     /// When the queue is next scheduled, if ever.
     next: Option<Time>,
+    /// Nothing is played after this.
     horizon: Time,
+    /// How many passes in a row have found no job running to a limit and none booked.
     idle_wakes: usize,
     /// When the last reservation that a job waits for first opens.
     last_opening: Option<Time>,
@@ -167,7 +171,7 @@ impl Rehearsal {
         let end = self.first_end().map(|(end, _)| end);
         let is_idle = end.is_none()
             && Some(now) >= self.last_opening
-            && self.queue.guaranteed.next_start(now).is_none();
+            && self.queue.guaranteed.bookings().next_start(now).is_none();
         self.idle_wakes = if is_idle { self.idle_wakes + 1 } else { 0 };
         let wake =
             self.queue.next_wake(&self.cluster).filter(|_| self.idle_wakes < MOST_IDLE_WAKES);
@@ -226,5 +230,5 @@ impl Iterator for Rehearsal {
 
 /// `None` unless it has started and has a limit.
 fn end_of(job: &Allocation) -> Option<Time> {
-    Some(job.started()?.saturating_add(job.request().time_limit())).filter(|&end| end < FAR)
+    Some(job.started()?.saturating_add(job.request().time_limit())).filter(|&end| end < FAR_FUTURE)
 }

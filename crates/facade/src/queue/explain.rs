@@ -1,18 +1,21 @@
 //! Saying what a job waits for.
 
-use resource_types::{Interval, Span, Time};
+use resource_types::Time;
 
-use super::waiting::Waiting;
+use super::backlog::Backlog;
+use super::bookings::BookedJob;
+use super::job::{JobKey, WaitingJob};
+use super::rank::Rank;
+use super::rules::{self, Hold};
 use super::{Booking, Policy, Queue, Wait};
-use crate::cluster::{Cluster, FAR, Hold, Proposal, window};
+use crate::cluster::{Cluster, FAR_FUTURE, Overdraft, Proposal, window};
 use crate::placement::{Placement, Site};
 use crate::request::{DEFAULT_TENANT, JobId, Tier};
-use crate::tenants::Excess;
 
 impl Queue {
     /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
     ///
-    /// It costs O(n) and a [`Cluster::propose`].
+    /// It costs a [`Cluster::propose`] and a look at the bookings in its way, and with tenants at each user's next job.
     pub fn explain(
         &self,
         job: JobId,
@@ -20,21 +23,29 @@ impl Queue {
         placement: &mut Placement,
     ) -> Option<Wait> {
         let waiting = self.find(job)?;
-        if self.parking.jobs.get(job).is_some() {
-            return Some(
-                cluster
-                    .check(&waiting.request)
-                    .map_or_else(|refusal| Wait::Parked { refusal }, |()| Wait::Ready),
-            );
+        match self.hold_of(waiting, cluster) {
+            Some(Hold::Parked { .. }) => {
+                return Some(
+                    cluster
+                        .check(&waiting.request)
+                        .map_or_else(|refusal| Wait::Parked { refusal }, |()| Wait::Ready),
+                );
+            }
+            Some(hold) => return Some(Wait::PassedOver { reason: hold.describe(cluster) }),
+            None => {}
         }
-        let booking = waiting.hold().map(Booking::new);
-        let backlog = self.backlog_of(waiting.request.tier());
-        if let Some((tenant, excess)) = self.excess(waiting, cluster) {
-            return Some(Wait::Limit { tenant: tenant.to_owned(), excess });
+        let (tier, booking) = (waiting.rank.tier(), self.booking(job));
+        let backlog = self.backlog(tier);
+        let Some(key) = backlog.lists().key(job) else { return Some(Wait::Ready) };
+        if let Some((tenant, excess)) =
+            overdraft(backlog, key, cluster).and_then(|overdraft| cluster.excess(overdraft))
+        {
+            return Some(Wait::Limit { tenant, excess });
         }
-        let ahead = backlog.first_ahead(waiting, cluster);
+        let is_fifo = self.policy == Policy::Fifo && tier != Tier::Reserved;
+        let head = first_rival(backlog, key, is_fifo, cluster).filter(|head| head.id() != job);
         let turn = |refusal| {
-            let head = &ahead.filter(|head| head.account != waiting.account)?.request;
+            let head = &head.filter(|head| head.account != waiting.account)?.request;
             let (tenant, user) =
                 (head.tenant().unwrap_or(DEFAULT_TENANT).into(), head.user().map(Into::into));
             Some(Wait::Turn { head: head.job(), tenant, user, refusal })
@@ -48,88 +59,142 @@ impl Queue {
             }
             Err(refusal) => return Some(Wait::Room { refusal, booking }),
         };
-        let (tier, delays) = (waiting.request.tier(), self.delayed_by(waiting, &proposal, cluster));
-        Some(match delays {
-            _ if self.policy == Policy::Conservative
-                && tier != Tier::Opportunistic
-                && (delays.is_some() || waiting.booking.is_some()) =>
-            {
+        let delays = self.first_delayed_by(waiting, &proposal, cluster);
+        let has_standing = backlog.bookings().get(key).is_some();
+        Some(match (delays, head) {
+            _ if self.policy == Policy::Conservative && (delays.is_some() || has_standing) => {
                 Wait::Booked { start: booking.as_ref().and_then(Booking::start), booking, delays }
             }
-            Some((head, due)) => Wait::WouldDelay { head, due, booking },
-            None if let Some(turn) = turn(None) => turn,
-            None => {
-                let first = || {
-                    backlog
-                        .jobs()
-                        .min_by_key(|job| &job.rank)
-                        .filter(|_| cluster.tenants().is_none())
-                };
-                let head = ahead.or_else(first).map(|head| head.request.job());
-                let is_in_order = self.policy == Policy::Fifo && tier != Tier::Reserved;
-                head.filter(|&head| is_in_order && head != job)
-                    .map_or(Wait::Ready, |head| Wait::Behind { head })
-            }
+            (Some((head, due)), _) => Wait::WouldDelay { head, due, booking },
+            _ if let Some(turn) = turn(None) => turn,
+            (None, Some(head)) if is_fifo => Wait::Behind { head: head.id() },
+            _ => Wait::Ready,
         })
     }
 
+    /// Whether a waiting job would pass a limit of its tenants, or a counter that it charges.
     #[cfg(feature = "sim")]
     pub(crate) fn is_over_limit(&self, job: JobId, cluster: &Cluster) -> bool {
-        cluster.tenants().is_some()
-            && self.find(job).is_some_and(|job| self.excess(job, cluster).is_some())
+        let is_over = |job: &WaitingJob| {
+            let backlog = self.backlog(job.rank.tier());
+            matches!(rules::check(&job.request, cluster.now(), cluster), Some(Hold::Counter(_)))
+                || backlog
+                    .lists()
+                    .key(job.id())
+                    .is_some_and(|key| overdraft(backlog, key, cluster).is_some())
+        };
+        !cluster.counters().is_empty() && self.find(job).is_some_and(is_over)
     }
 
-    /// The nearest limit that a job would pass, and whose it is.
-    fn excess<'a>(&self, waiting: &Waiting, cluster: &'a Cluster) -> Option<(&'a str, Excess)> {
-        let (turns, accounts) =
-            self.backlog_of(waiting.request.tier()).turns(cluster).zip(cluster.accounts())?;
-        // Opportunistic work counts only against a job that may not preempt it.
-        let beside_all =
-            || accounts.excess(waiting.account?, &waiting.request, |id| accounts[id].usage.clone());
-        let excess = turns
-            .excess(waiting, accounts)
-            .or_else(|| (!waiting.request.may_preempt()).then(beside_all)?);
-        excess.map(|(tenant, excess)| (&*accounts[tenant].name, excess))
+    /// What holds a job back whatever room there is. A pass asks the rules only of the jobs that it tries, so they are
+    /// asked again here.
+    fn hold_of(&self, job: &WaitingJob, cluster: &Cluster) -> Option<Hold> {
+        match self.held.get(job.id()) {
+            Some((_, hold @ Hold::Parked { .. })) => Some(hold),
+            held => {
+                rules::check(&job.request, cluster.now(), cluster).or(held.map(|(_, hold)| hold))
+            }
+        }
     }
 
     /// The booked job that `proposal` would run into first, and when that is due.
-    fn delayed_by(
+    fn first_delayed_by(
         &self,
-        waiting: &Waiting,
+        job: &WaitingJob,
         proposal: &Proposal,
         cluster: &Cluster,
     ) -> Option<(JobId, Time)> {
-        let (request, now) = (&waiting.request, cluster.now());
+        let (bookings, request, now) = (self.guaranteed.bookings(), &job.request, cluster.now());
         let window =
             window(now, request.time_limit()).filter(|_| request.tier() != Tier::Opportunistic)?;
-        let is_heeded = |other: &&Waiting| match self.policy {
-            Policy::Conservative => other.rank != waiting.rank,
-            _ => other.rank < waiting.rank,
+        let is_heeded = |other: &BookedJob| match self.policy {
+            Policy::Conservative => other.rank != job.rank,
+            _ => other.rank < job.rank,
         };
-        let others = self
-            .guaranteed
-            .jobs()
-            .filter(is_heeded)
-            .filter_map(|other| Some((other, other.hold()?)));
+        let is_in_the_way = |other: &&BookedJob| {
+            let booked = other.standing.occupancy();
+            is_heeded(other)
+                && booked.is_some_and(|booked| booked.start <= now || booked.overlaps(window))
+        };
         let mut sites = proposal.sites().to_vec();
         sites.sort_by_key(Site::node);
-        let shares_a_node = |hold: &Hold| {
-            hold.nodes().any(|node| sites.binary_search_by_key(&node, Site::node).is_ok())
-        };
-        let is_short_by = |hold: &Hold| {
-            let until =
-                Interval::new(now, hold.start.max(now).saturating_add(Span::from_millis(1)));
-            until.is_ok_and(|until| !self.guaranteed.future().has_room(request, &sites, until))
+        let by_node = || sites.chunk_by(|one, next| one.node() == next.node());
+        let clash = by_node()
+            .filter_map(|sites| {
+                bookings.first_clash(request, sites, window, |_, other| is_heeded(other))
+            })
+            .min();
+        let near = by_node()
+            .flat_map(|sites| bookings.on_node(sites[0].node()))
+            .filter_map(|&key| bookings.get(key));
+        let order = |other: &&BookedJob| {
+            let start = other.standing.due();
+            (clash.is_none_or(|clash| start.max(now) < clash), start, other.rank.clone())
         };
         // A booking on other nodes can hold a job back only through the pooled amounts that reservations leave.
-        let suspects = others.filter(|(_, hold)| {
-            (hold.start <= now || hold.overlaps(window))
-                && (shares_a_node(hold) || !cluster.plan().is_empty())
-        });
-        let (other, hold) = suspects.min_by_key(|&(other, hold)| {
-            let is_near = shares_a_node(hold);
-            (!(is_near && is_short_by(hold)), !is_near, hold.start, &other.rank)
-        })?;
-        Some((other.request.job(), if hold.start < FAR { hold.start } else { Time::MAX }))
+        let far = || {
+            let all = bookings.by_start().take_while(|_| !cluster.plan().is_empty());
+            all.filter_map(|(_, key)| bookings.get(key))
+                .filter(is_in_the_way)
+                .min_by_key(|other| (other.standing.due(), &other.rank))
+        };
+        let other = near.filter(is_in_the_way).min_by_key(order).or_else(far)?;
+        Some((
+            other.request.job(),
+            Some(other.standing.due()).filter(|&due| due < FAR_FUTURE).unwrap_or(Time::MAX),
+        ))
     }
+}
+
+/// The nearest limit of its tenants that a job would pass.
+fn overdraft(backlog: &Backlog, key: JobKey, cluster: &Cluster) -> Option<Overdraft> {
+    let job = Some(&backlog.lists()[key])
+        .filter(|job| job.account.is_some() && backlog.turns(cluster).is_some())?;
+    // Opportunistic work counts only against a job that may not preempt it.
+    let beside_all = || {
+        cluster
+            .limit_overdraft(&job.request, |_, counter| counter.used)
+            .filter(|_| !job.request.may_preempt())
+    };
+    backlog.bookings().limits().overdraft(job, key, cluster).or_else(beside_all)
+}
+
+/// Under `fifo`, the job that goes next. Otherwise, for a job that awaits a turn, the first in turn that could use one of
+/// its nodes.
+fn first_rival<'a>(
+    backlog: &'a Backlog,
+    key: JobKey,
+    is_fifo: bool,
+    cluster: &Cluster,
+) -> Option<&'a WaitingJob> {
+    let lists = backlog.lists();
+    if is_fifo && cluster.tenants().is_none() {
+        return lists.arrivals().first().map(|(_, key)| &lists[key]);
+    }
+    let (turns, tier) =
+        (backlog.turns(cluster).filter(|_| lists[key].rank.awaits_turn())?, lists[key].rank.tier());
+    let lanes: Vec<_> = if is_fifo {
+        (0..lists.lanes().len()).collect()
+    } else {
+        lists.lanes()[lists.lane_of(key)?].overlaps().into()
+    };
+    let mut rivals = Vec::new();
+    for jobs in lanes.into_iter().map(|lane| lists.in_lane(lane)) {
+        // A lane has its jobs with turns first, and then the others user by user. The first that is within its limits stands
+        // for the rest of its user's.
+        let mut next = jobs.after(&Rank::FRONT).filter(|(rank, _)| rank.tier() == tier);
+        while let Some((rank, other)) = next {
+            let is_blocked = rank.awaits_turn()
+                && lists[other].account.is_some_and(|user| turns.is_blocked(user, tier));
+            let is_within = !is_blocked
+                && backlog.bookings().limits().overdraft(&lists[other], other, cluster).is_none();
+            rivals.extend(is_within.then_some(&lists[other]));
+            next = match (is_within, rank.awaits_turn()) {
+                (true, false) => None,
+                (false, _) if !is_blocked => jobs.after(rank),
+                _ => jobs.after(&rank.next_user()),
+            };
+        }
+    }
+    turns.first_of(rivals, tier, cluster)
 }

@@ -1,41 +1,59 @@
 //! Who goes next.
 
 mod backlog;
+mod bookings;
 mod changes;
+mod claimants;
 mod estimate;
 mod explain;
+mod held;
+mod job;
+mod last_pass;
 mod lists;
+mod offers;
+mod order;
 mod outcome;
-mod parking;
 mod pass;
 mod policy;
-mod ranked;
-#[cfg(feature = "sim")]
-mod slurm;
+mod rank;
+mod refusals;
+mod rules;
+mod schedule;
+mod shortlist;
 #[cfg(feature = "serde")]
 mod stored;
+#[cfg(test)]
+mod testing;
 mod turns;
-mod waiting;
+mod wakeups;
+mod walk;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use backlog::{Backlog, Rule};
+use backlog::Backlog;
+use bookings::Backfill;
 pub use estimate::Estimate;
+use hashbrown::HashMap;
+use held::HeldJobs;
+use job::WaitingJob;
+use last_pass::LastPass;
 use opportunistic::Class;
+use order::{KeyFunction, Order};
+#[cfg(feature = "sim")]
+pub(crate) use order::{Keys, Line, last_setting};
 pub use outcome::{Booking, Decision, Wait};
-use parking::Parking;
-pub(crate) use pass::Gate;
-use pass::Pass;
 pub use policy::{ParsePolicyError, Policy};
-use resource_types::Time;
+use resource_types::{Span, Time};
+use rules::Hold;
+#[cfg(feature = "sim")]
+pub(crate) use shortlist::Depths;
+use shortlist::Shortlist;
 #[cfg(feature = "serde")]
 pub use stored::{RestoreError, SavedQueue};
-use waiting::{Order, Waiting};
 
 use crate::cluster::{Cluster, Obstacle, Refusal};
-use crate::placement::Placement;
 use crate::request::{JobId, Request, Tier};
 
 /// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
@@ -72,37 +90,43 @@ use crate::request::{JobId, Request, Tier};
 #[derive(Clone)]
 pub struct Queue {
     policy: Policy,
-    /// `None` for the order of priority.
-    order: Option<Arc<Order>>,
+    order: Order,
+    /// How many jobs have ever been pushed.
     arrivals: u64,
-    /// Under `fifo`, only the jobs with a reservation.
+    /// The guaranteed jobs. Under `fifo` it has only those with a reservation, which go as they fit.
     guaranteed: Backlog,
     /// Under `fifo`, the other guaranteed jobs.
-    in_order: Backlog,
+    guaranteed_fifo: Backlog,
     opportunistic: Backlog,
-    parking: Parking,
+    /// The jobs that are in no backlog.
+    held: HeldJobs,
+    /// `None` if a pass may look at every job.
+    shortlist: Option<Box<Shortlist>>,
+    last_pass: Option<LastPass>,
     decisions: VecDeque<Decision>,
 }
 
 impl Queue {
     /// An empty queue, ordered by priority and then by arrival.
     pub fn new(policy: Policy) -> Self {
-        let rule = match policy {
-            Policy::Fifo | Policy::Greedy => Rule::Nobody,
-            Policy::Easy => Rule::Easy { depth: 1 },
-            Policy::Conservative => Rule::Conservative,
+        let backfill = match policy {
+            Policy::Fifo | Policy::Greedy => Backfill::None,
+            Policy::Easy => Backfill::Easy { depth: 1 },
+            Policy::Conservative => Backfill::Conservative,
         };
         Self {
             policy,
-            order: None,
+            order: Order::Priority,
             arrivals: 0,
-            guaranteed: Backlog::new(Class::Guaranteed, rule),
-            in_order: Backlog::in_order(Class::Guaranteed),
+            guaranteed: Backlog::new(Class::Guaranteed, backfill),
+            guaranteed_fifo: Backlog::fifo(Class::Guaranteed),
             opportunistic: match policy {
-                Policy::Fifo => Backlog::in_order(Class::Opportunistic),
-                _ => Backlog::new(Class::Opportunistic, Rule::Nobody),
+                Policy::Fifo => Backlog::fifo(Class::Opportunistic),
+                _ => Backlog::new(Class::Opportunistic, Backfill::None),
             },
-            parking: Parking::default(),
+            held: HeldJobs::default(),
+            shortlist: None,
+            last_pass: None,
             decisions: VecDeque::new(),
         }
     }
@@ -111,13 +135,45 @@ impl Queue {
     ///
     /// The key must depend on the request alone, as `Request::time_limit` does for shortest first.
     #[must_use]
-    pub fn with_order<K: Ord>(
-        mut self,
-        key: impl Fn(&Request) -> K + Send + Sync + 'static,
+    pub fn with_order<K: Ord>(self, key: impl Fn(&Request) -> K + Send + Sync + 'static) -> Self {
+        self.ordered(Order::Fixed(Arc::new(move |one, other| key(one).cmp(&key(other)))))
+    }
+
+    /// Orders each tier by a key that changes with time, lowest first; equals keep their order. `key` is given a request,
+    /// when that was [submitted](Self::submitted), and the time to reckon with.
+    ///
+    /// A job gets its key when it is pushed. All keys are set again by the first pass after each multiple of `period`, as of
+    /// that multiple, and [`next_wake`](Self::next_wake) says when that is; with a period of zero, by every pass at a new
+    /// time. That costs a call of `key` for each job. Only the lists whose order has changed are sorted, and only where a job
+    /// has come ahead of a booking is anything tried again. A booking that still fits then stays, and among tenants so does its turn.
+    ///
+    /// ```
+    /// use allotter::queue::Policy;
+    /// use allotter::{Cluster, JobId, NodeSpec, Placement, Queue, Request, Resource, Span, Time};
+    ///
+    /// // The job that has waited longest for its length goes first.
+    /// let mut queue = Queue::new(Policy::Fifo).with_changing_order(Span::HOUR, |request, submitted, now| {
+    ///     -((now - submitted).as_millis() * 100 / request.time_limit().as_millis()).cast_signed()
+    /// });
+    /// let mut cluster = Cluster::new(allotter::schema());
+    /// cluster.add_node(NodeSpec::new("machine", Resource::new(0, 4000)))?;
+    /// let job = |id, hours| Request::new(JobId::new(id), Resource::new(0, 4000)).with_time_limit(Span::from_hours(hours));
+    /// queue.push(job(1, 10), &cluster)?;
+    /// cluster.advance(Time::ZERO + Span::HOUR)?;
+    /// queue.push(job(2, 1), &cluster)?;
+    ///
+    /// cluster.advance(Time::ZERO + Span::from_hours(2))?;
+    /// queue.schedule(&mut cluster, &mut Placement::first_fit());
+    /// assert!(cluster.job(JobId::new(2)).is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_changing_order(
+        self,
+        period: Span,
+        key: impl Fn(&Request, Time, Time) -> i64 + Send + Sync + 'static,
     ) -> Self {
-        self.order = Some(Arc::new(move |a, b| key(a).cmp(&key(b))));
-        self.push_again();
-        self
+        self.ordered(Order::changing(KeyFunction { period, key: Arc::new(key) }))
     }
 
     /// Under [`Policy::Easy`], books a job if fewer than `depth` booked jobs ahead of it could use any of its
@@ -126,10 +182,34 @@ impl Queue {
     #[must_use]
     pub fn with_depth(mut self, depth: u32) -> Self {
         if self.policy == Policy::Easy {
-            self.guaranteed.rule = Rule::Easy { depth };
-            self.push_again();
+            self.guaranteed.set_depth(depth);
         }
         self
+    }
+
+    /// An `easy` queue that backfills as Slurm does. It goes by `keys`, and looks only so deep. Its bookings take their nodes
+    /// whole, and start within `window` from now.
+    #[cfg(feature = "sim")]
+    pub(crate) fn like_slurm(keys: impl Keys, depths: Depths, booked: u32, window: Span) -> Self {
+        let mut queue = Self::new(Policy::Easy).with_depth(booked).ordered(Order::changing(keys));
+        queue.guaranteed.bookings_mut().book_whole_nodes(window);
+        Self { shortlist: Some(Box::new(Shortlist::new(depths))), ..queue }
+    }
+
+    /// The keys that order the queue, if they are of this type.
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn keys<K: Keys>(&self) -> Option<&K> {
+        let Order::Changing { keys, .. } = &self.order else { return None };
+        (&**keys as &dyn std::any::Any).downcast_ref()
+    }
+
+    /// The same, to tell them what they go by. A waiting job's key must change only when all are set again.
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn keys_mut<K: Keys>(&mut self) -> Option<&mut K> {
+        let Order::Changing { keys, .. } = &mut self.order else { return None };
+        (&mut **keys as &mut dyn std::any::Any).downcast_mut()
     }
 
     /// Its policy.
@@ -139,7 +219,7 @@ impl Queue {
 
     /// How many jobs wait, the parked among them.
     pub fn len(&self) -> usize {
-        self.guaranteed_len() + self.opportunistic.len() + self.parking.jobs.len()
+        self.guaranteed_len() + self.opportunistic.len() + self.held.len()
     }
 
     /// Whether no job waits.
@@ -166,15 +246,16 @@ impl Queue {
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
         cluster.check(&request)?;
+        let job = self.next_arrival(request, cluster);
         self.arrivals += 1;
-        self.add(Waiting::new(request, self.arrivals, self.order.as_ref()));
+        self.add(job);
         Ok(())
     }
 
     /// Takes a waiting job out, and frees its booking. O(log n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
-        let waiting = self.backlogs().into_iter().find_map(|backlog| backlog.remove(job));
-        waiting.or_else(|| self.parking.jobs.remove(job)).map(|job| job.request)
+        self.shortlist.iter_mut().for_each(|shortlist| shortlist.remove(job));
+        self.take(job).map(|job| job.request)
     }
 
     /// The waiting job with this id. O(1).
@@ -182,77 +263,9 @@ impl Queue {
         self.find(job).map(|job| &job.request)
     }
 
-    /// Commits every job that may start now, and books others as the policy says.
-    /// [`poll_decision`](Self::poll_decision) says which have left.
-    ///
-    /// Call it after arrivals, releases and changes to the cluster, and at [`next_wake`](Self::next_wake).
-    /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
-    /// on those nodes. Making or moving a booking looks at each node that the job could use.
-    pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
-        self.schedule_through(None, &mut |_| true, cluster, placement);
-    }
-
-    /// Like [`schedule`](Self::schedule), but it shows `goes_on` each job as it is placed, and stops once that says no.
-    /// So a caller can bound a pass, or take in what a start changes before the next.
-    ///
-    /// Returns false if it has stopped. Schedule again soon, as bookings hold up nobody until then; that pass goes on in the same
-    /// order, and looks at every shape of job once more.
-    pub fn schedule_while(
-        &mut self,
-        cluster: &mut Cluster,
-        placement: &mut Placement,
-        mut goes_on: impl FnMut(JobId) -> bool,
-    ) -> bool {
-        self.schedule_through(None, &mut goes_on, cluster, placement)
-    }
-
-    /// The gate is for `easy` with no tenants.
-    pub(crate) fn schedule_through(
-        &mut self,
-        gate: Option<&mut (dyn Gate + 'static)>,
-        goes_on: &mut dyn FnMut(JobId) -> bool,
-        cluster: &mut Cluster,
-        placement: &mut Placement,
-    ) -> bool {
-        self.unpark(cluster);
-        if self.guaranteed.may_have_missed_reservations(cluster) {
-            let never = |job: &Waiting| {
-                job.request.reservation().and_then(|_| cluster.check(&job.request).err())
-            };
-            let gone = self.guaranteed.extract(never);
-            self.refuse(gone, cluster);
-        }
-        let pass = &mut Pass {
-            gate,
-            goes_on,
-            is_stopped: false,
-            cluster,
-            placement,
-            decisions: &mut self.decisions,
-        };
-        self.guaranteed.serve(pass);
-        loop {
-            self.in_order.serve(pass);
-            let waiting = self.opportunistic.len();
-            self.opportunistic.count_bookings_of(&mut self.guaranteed, pass.cluster);
-            self.opportunistic.serve(pass);
-            // What has started moves the shares, and under `fifo` another job may now be the head.
-            if self.opportunistic.len() == waiting
-                || self.in_order.len() == 0
-                || pass.cluster.tenants().is_none()
-            {
-                return !pass.is_stopped;
-            }
-        }
-    }
-
-    /// Refuses, or [parks](Self::push_or_park), the waiting jobs that can no longer ever start. Call it after removing nodes, making
-    /// reservations or lowering limits, so that they do not block the others. It costs a [`Cluster::check`] for each.
-    pub fn purge(&mut self, cluster: &Cluster) {
-        let never = |job: &Waiting| cluster.check(&job.request).err();
-        let gone = self.backlogs().into_iter().flat_map(|backlog| backlog.extract(never)).collect();
-        self.check_parked(cluster);
-        self.refuse(gone, cluster);
+    /// The cluster's time when a waiting job was pushed. Changing the job does not change it. O(1).
+    pub fn submitted(&self, job: JobId) -> Option<Time> {
+        self.find(job).map(|job| job.submitted)
     }
 
     /// The oldest decision that has not been polled. Call it until `None` after
@@ -261,26 +274,25 @@ impl Queue {
         self.decisions.pop_front()
     }
 
-    /// The next time at which a job may start although nothing arrives or ends before. Shares that decay do not
-    /// count, though under [`Policy::Fifo`] they can bring another job to the head.
-    pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
-        if self.guaranteed_len() == 0 {
-            return None;
-        }
-        let booked = self.guaranteed.next_start(cluster.now());
-        let round =
-            self.backlog_of(Tier::Guaranteed).next_round().filter(|&time| time > cluster.now());
-        [booked, round, cluster.next_reservation_change()].into_iter().flatten().min()
-    }
-
     /// The booking that the last [`schedule`](Self::schedule) left a job with, if it waits and has one. O(1).
     pub fn booking(&self, job: JobId) -> Option<Booking> {
-        self.find(job)?.hold().map(Booking::new)
+        let key = self.guaranteed.lists().key(job)?;
+        self.guaranteed.bookings().occupancy(key).map(Booking::new)
     }
 
-    /// How many guaranteed jobs wait.
+    /// Panics if the queue's parts, or the counters of `cluster`, are inconsistent. It is for tests, and is slow.
+    #[doc(hidden)]
+    pub fn check_invariants(&self, cluster: &Cluster) {
+        self.backlogs().into_iter().for_each(Backlog::check_invariants);
+        self.held.check_invariants();
+        self.shortlist.iter().for_each(|shortlist| shortlist.check_invariants());
+        cluster.check_counters();
+    }
+
+    /// How many guaranteed jobs wait in the backlogs.
+    #[inline]
     pub(crate) fn guaranteed_len(&self) -> usize {
-        self.guaranteed.len() + self.in_order.len()
+        self.guaranteed.len() + self.guaranteed_fifo.len()
     }
 
     /// The job at the head. O(n).
@@ -289,17 +301,16 @@ impl Queue {
         self.jobs().min_by_key(|job| &job.rank).map(|job| &job.request)
     }
 
-    fn jobs(&self) -> impl Iterator<Item = &Waiting> {
-        let backlogs = [&self.guaranteed, &self.in_order, &self.opportunistic];
-        backlogs.into_iter().flat_map(Backlog::jobs).chain(self.parking.jobs.iter())
+    /// Every waiting job, in no order.
+    fn jobs(&self) -> impl Iterator<Item = &WaitingJob> {
+        let in_backlogs = self.backlogs().into_iter().flat_map(|backlog| backlog.lists().iter());
+        in_backlogs.map(|(_, job)| job).chain(self.held.iter().map(|(job, _)| job))
     }
 
-    fn find(&self, job: JobId) -> Option<&Waiting> {
-        let backlogs = [&self.guaranteed, &self.in_order, &self.opportunistic];
-        backlogs
-            .into_iter()
-            .find_map(|backlog| backlog.get(job))
-            .or_else(|| self.parking.jobs.get(job))
+    #[inline]
+    fn find(&self, id: JobId) -> Option<&WaitingJob> {
+        let in_backlog = self.backlogs().into_iter().find_map(|backlog| backlog.get(id));
+        in_backlog.or_else(|| Some(self.held.get(id)?.0))
     }
 
     fn check_new(&self, job: JobId, cluster: &Cluster) -> Result<(), Refusal> {
@@ -309,11 +320,48 @@ impl Queue {
         Ok(())
     }
 
-    fn backlogs(&mut self) -> [&mut Backlog; 3] {
-        [&mut self.guaranteed, &mut self.in_order, &mut self.opportunistic]
+    /// `request` as the next job to be pushed.
+    #[inline]
+    fn next_arrival(&self, request: Request, cluster: &Cluster) -> WaitingJob {
+        let rank = self.order.rank(&request, cluster.now(), self.arrivals + 1);
+        WaitingJob::new(request, rank, cluster.now())
+    }
+
+    /// Adds a job that no pass has seen to its backlog, or has it compete for the shortlist.
+    #[inline]
+    fn add(&mut self, job: WaitingJob) {
+        let Some(shortlist) = &mut self.shortlist else {
+            return self.backlog_mut(job.rank.tier()).push(job);
+        };
+        shortlist.enter(job.id(), job.rank.clone(), self.order.line(&job.request));
+        self.held.insert(job, Hold::Depth(shortlist.depths()));
+    }
+
+    /// Sets a job aside.
+    fn hold(&mut self, job: WaitingJob, hold: Hold) {
+        self.shortlist.iter_mut().for_each(|shortlist| shortlist.withdraw(job.id()));
+        self.held.insert(job, hold);
+    }
+
+    /// Takes a job out of its backlog, or from among those that are set aside.
+    fn take(&mut self, id: JobId) -> Option<WaitingJob> {
+        let take = |backlog: &mut Backlog| Some(backlog.remove(backlog.lists().key(id)?));
+        let job = self.backlogs_mut().into_iter().find_map(take);
+        job.or_else(|| self.held.remove(id))
+    }
+
+    #[inline]
+    fn backlogs(&self) -> [&Backlog; 3] {
+        [&self.guaranteed, &self.guaranteed_fifo, &self.opportunistic]
+    }
+
+    #[inline]
+    fn backlogs_mut(&mut self) -> [&mut Backlog; 3] {
+        [&mut self.guaranteed, &mut self.guaranteed_fifo, &mut self.opportunistic]
     }
 
     /// The position of a tier's backlog among the three.
+    #[inline]
     fn position_of(&self, tier: Tier) -> usize {
         match tier {
             Tier::Guaranteed if self.policy == Policy::Fifo => 1,
@@ -322,51 +370,44 @@ impl Queue {
         }
     }
 
-    fn backlog_of(&self, tier: Tier) -> &Backlog {
-        [&self.guaranteed, &self.in_order, &self.opportunistic][self.position_of(tier)]
+    fn backlog(&self, tier: Tier) -> &Backlog {
+        self.backlogs()[self.position_of(tier)]
     }
 
+    #[inline]
     fn backlog_mut(&mut self, tier: Tier) -> &mut Backlog {
         let position = self.position_of(tier);
-        self.backlogs()[position]
+        self.backlogs_mut()[position]
     }
 
-    fn add(&mut self, job: Waiting) {
-        self.backlog_mut(job.request.tier()).push(job);
+    /// Changes the order. The jobs' arrivals are numbered afresh, so that equals stay in the order that they had.
+    fn ordered(mut self, order: Order) -> Self {
+        let mut jobs: Vec<_> = self.jobs().collect();
+        jobs.sort_by(|one, other| one.rank.cmp_by_key(&other.rank));
+        let arrivals: HashMap<_, _> =
+            jobs.into_iter().map(WaitingJob::id).zip(self.arrivals + 1..).collect();
+        self.arrivals += arrivals.len() as u64;
+        self.order = order;
+        self.set_ranks(|order, job| order.rank(&job.request, job.submitted, arrivals[&job.id()]));
+        self
     }
 
-    /// Ranks the waiting jobs afresh.
-    fn push_again(&mut self) {
-        let mut jobs: Vec<_> = self.backlogs().into_iter().flat_map(Backlog::drain).collect();
-        let turn = |job: &Waiting| job.rank.turn().unwrap_or(u64::MAX);
-        jobs.sort_by(|one, other| {
-            turn(one).cmp(&turn(other)).then(one.rank.cmp_within_turn(&other.rank))
-        });
-        let parked = self.parking.jobs.drain().into_iter().map(|job| (job, true));
-        for (mut job, is_parked) in jobs.into_iter().map(|job| (job, false)).chain(parked) {
-            self.arrivals += 1;
-            job.rank = Waiting::new(job.request.clone(), self.arrivals, self.order.as_ref()).rank;
-            job.account = None;
-            if is_parked { self.parking.jobs.push(job) } else { self.add(job) }
+    /// Gives every job its present key.
+    fn rank_again(&mut self) {
+        self.set_ranks(|order, job| order.rank(&job.request, job.submitted, job.rank.arrival()));
+    }
+
+    /// Gives every job the key and arrival that `rank_of` says. It keeps its turn.
+    fn set_ranks(&mut self, rank_of: impl Fn(&Order, &WaitingJob) -> rank::Rank) {
+        let Self { order, guaranteed, guaranteed_fifo, opportunistic, held, .. } = self;
+        let rank_of = |job: &WaitingJob| rank_of(order, job).in_turn_of(&job.rank);
+        for backlog in [guaranteed, guaranteed_fifo, opportunistic] {
+            backlog.rank_again(rank_of);
         }
-    }
-
-    /// Refuses jobs that can never start, unless they may be parked. One whose reservation ended while it
-    /// was owed room is not at fault, and goes on waiting as ordinary work.
-    fn refuse(&mut self, gone: Vec<(Waiting, Refusal)>, cluster: &Cluster) {
-        for (job, refusal) in gone {
-            if parking::may_wait(&job, &refusal, cluster) {
-                self.parking.jobs.push(job.afresh(job.request.clone(), self.order.as_ref()));
-                continue;
-            }
-            let is_unknown = matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
-            let is_too_late = job.owed_until.is_some_and(|end| !is_unknown || end <= cluster.now());
-            let request = job.request.clone().without_reservation();
-            if is_too_late && cluster.check(&request).is_ok() {
-                self.add(job.afresh(request, self.order.as_ref()));
-            } else {
-                self.decisions.push_back(Decision::Refused { job: request.job(), refusal });
-            }
+        held.iter_mut().for_each(|job| job.rank = rank_of(job));
+        if let Some(mut shortlist) = self.shortlist.take() {
+            shortlist.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
+            self.shortlist = Some(shortlist);
         }
     }
 }

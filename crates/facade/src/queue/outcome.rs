@@ -4,7 +4,7 @@ use std::fmt;
 
 use resource_types::{Schema, Time};
 
-use crate::cluster::{FAR, Hold, Refusal, Start};
+use crate::cluster::{FAR_FUTURE, Occupancy, Refusal, Start};
 use crate::placement::{Site, Sites};
 use crate::request::JobId;
 use crate::tenants::Excess;
@@ -53,8 +53,11 @@ impl Booking {
         &self.sites
     }
 
-    pub(super) fn new(hold: &Hold) -> Self {
-        Self { start: Some(hold.start).filter(|&start| start < FAR), sites: hold.sites.clone() }
+    pub(super) fn new(booked: &Occupancy) -> Self {
+        Self {
+            start: Some(booked.start).filter(|&start| start < FAR_FUTURE),
+            sites: booked.sites.clone(),
+        }
     }
 }
 
@@ -122,6 +125,12 @@ pub enum Wait {
         /// Why the nodes that are there cannot hold it.
         refusal: Refusal,
     },
+    /// A rule holds it back whatever room there is, as a limit of a simulated Slurm site does. It holds up nobody.
+    #[non_exhaustive]
+    PassedOver {
+        /// A phrase for people to read, which names the rule.
+        reason: String,
+    },
     /// It fits, and nothing holds it back: it or its room has come since the last [`schedule`](super::Queue::schedule).
     Ready,
 }
@@ -137,6 +146,7 @@ impl Wait {
             | Self::Limit { .. }
             | Self::Turn { .. }
             | Self::Parked { .. }
+            | Self::PassedOver { .. }
             | Self::Ready => None,
         }
     }
@@ -144,7 +154,11 @@ impl Wait {
     /// The job that holds it back, if it fits or awaits its turn.
     pub fn held_by(&self) -> Option<JobId> {
         match *self {
-            Self::Room { .. } | Self::Limit { .. } | Self::Parked { .. } | Self::Ready => None,
+            Self::Room { .. }
+            | Self::Limit { .. }
+            | Self::Parked { .. }
+            | Self::PassedOver { .. }
+            | Self::Ready => None,
             Self::Behind { head } | Self::Turn { head, .. } | Self::WouldDelay { head, .. } => {
                 Some(head)
             }
@@ -174,6 +188,7 @@ impl Wait {
                         refusal.obstacle().display(schema, &time)
                     )
                 }
+                Self::PassedOver { ref reason } => write!(f, "it is passed over: {reason}"),
                 Self::Ready => f.write_str("it fits, and has not been scheduled since"),
                 Self::Behind { head } => write!(f, "it fits, but may not pass job {head}"),
                 Self::WouldDelay { head, due, .. }

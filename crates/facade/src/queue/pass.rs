@@ -1,48 +1,29 @@
-//! One look at the queue: the cluster, and who hears of the decisions.
+//! One call of `schedule`: the cluster, and who hears of the decisions.
 
 use std::collections::VecDeque;
 
-use super::Decision;
+use super::job::WaitingJob;
+use super::outcome::Decision;
+use super::rules::Hold;
 use crate::cluster::{Cluster, Proposal, Refusal, Start};
 use crate::placement::Placement;
-use crate::request::{JobId, Request};
-
-/// Limits that somebody else keeps, and that a pass must heed between one start and the next.
-pub(crate) trait Gate {
-    /// A job that is not admitted leaves the queue, with no decision.
-    fn admits(&self, job: JobId) -> bool;
-
-    fn started(&mut self, job: JobId);
-}
+use crate::request::JobId;
 
 pub(super) struct Pass<'a> {
-    pub(super) gate: Option<&'a mut (dyn Gate + 'static)>,
-    /// Hears of each job that is placed.
-    pub(super) goes_on: &'a mut dyn FnMut(JobId) -> bool,
-    pub(super) is_stopped: bool,
     pub(super) cluster: &'a mut Cluster,
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
+    /// The jobs that a rule has held back, which the queue sets aside afterwards.
+    pub(super) held: Vec<(WaitingJob, Hold)>,
+    /// Hears of each job that is placed, and says whether the pass may go on.
+    pub(super) goes_on: &'a mut dyn FnMut(JobId) -> bool,
+    pub(super) is_stopped: bool,
 }
 
 impl Pass<'_> {
+    /// Carries out a proposal whose victims, if any, are opportunistic. Returns false if the job is refused instead, as one
+    /// whose id is in use is.
     #[inline]
-    pub(super) fn admits(&self, request: &Request) -> bool {
-        self.gate.as_ref().is_none_or(|gate| gate.admits(request.job()))
-    }
-
-    /// Places the job if it fits now, and says whether it has left the queue.
-    #[inline]
-    pub(super) fn place(&mut self, request: &Request) -> bool {
-        self.cluster.has_amounts_for(request) && self.place_on_nodes(request)
-    }
-
-    fn place_on_nodes(&mut self, request: &Request) -> bool {
-        let proposal = self.cluster.try_propose(request, self.placement);
-        proposal.map(|proposal| self.commit(proposal)).is_some()
-    }
-
-    /// Returns false if the job is refused instead, as one whose id is in use is.
     pub(super) fn commit(&mut self, proposal: Proposal) -> bool {
         if let Some(proposal) = self.cluster.displace_under_limits(&proposal) {
             return self.preempt(proposal);
@@ -68,11 +49,9 @@ impl Pass<'_> {
         self.cluster.retract(victim);
     }
 
+    #[inline]
     fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
         let is_placed = outcome.is_ok();
-        if let Some(gate) = self.gate.as_mut().filter(|_| is_placed) {
-            gate.started(job);
-        }
         self.is_stopped |= is_placed && !(self.goes_on)(job);
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },

@@ -1,5 +1,6 @@
 //! What a job needs.
 
+mod charge;
 mod node_set;
 mod owner;
 mod part;
@@ -9,6 +10,7 @@ mod stored;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use charge::{Charge, CounterId};
 pub use node_set::NodeSet;
 use opportunistic::Class;
 pub(crate) use owner::{DEFAULT_TENANT, Owner};
@@ -117,6 +119,8 @@ struct Needs {
     eligible: Option<NodeSet>,
     preferred: Option<NodeSet>,
     levels: Option<Box<Levels>>,
+    /// The named counters that it charges. Its tenants' limits follow from its owner.
+    charges: Option<Arc<[Charge]>>,
 }
 
 /// Most jobs have one part, and need no further allocation for it.
@@ -169,6 +173,7 @@ impl Request {
             eligible: None,
             preferred: None,
             levels: None,
+            charges: None,
         };
         Self {
             job,
@@ -436,6 +441,16 @@ impl Request {
     #[cfg(feature = "sim")]
     pub(crate) fn with_owner(self, owner: Owner) -> Self {
         Self { owner, ..self }
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn with_charges(self, charges: Arc<[Charge]>) -> Self {
+        self.change(|needs| needs.charges = Some(charges))
+    }
+
+    #[inline]
+    pub(crate) fn charges(&self) -> &[Charge] {
+        self.needs.charges.as_deref().unwrap_or_default()
     }
 
     pub(crate) fn owner(&self) -> &Owner {

@@ -114,7 +114,7 @@ impl Simulation {
     /// place of the site's fair shares and limits.
     #[must_use]
     pub fn with_slurm(self, slurm: Slurm) -> Self {
-        Self { queue: slurm.queue(), slurm: Some(slurm), ..self }
+        Self { slurm: Some(slurm), ..self }
     }
 
     /// Drains each node for a time, which the queue does not know beforehand. They may overlap.

@@ -7,7 +7,6 @@ use hashbrown::HashMap;
 use resource_types::{Resource, Span, Time};
 
 use super::history::{History, dominant_share};
-use super::limit::Excess;
 use super::tenant::Tenant;
 use super::tree::Tenants;
 use super::usage::Usage;
@@ -42,9 +41,6 @@ pub(crate) struct Account {
     pub(super) kept: Resource,
     /// Of a tenant, while priority preempts: those of its users, the least urgent last.
     pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
-    /// The part of its use that is opportunistic, and the part that has been told to stop.
-    pub(crate) opportunistic: Usage,
-    pub(crate) stopping: Usage,
     pub(super) history: History,
 }
 
@@ -116,7 +112,6 @@ impl Accounts {
         self.by_name.get(if name.is_empty() { DEFAULT_TENANT } else { name }).copied()
     }
 
-    #[cfg(feature = "serde")]
     pub(crate) fn find_user(&self, owner: &Owner) -> Option<AccountId> {
         let default = || self.by_owner.get(&Owner::new(DEFAULT_TENANT, owner.user()));
         self.by_owner.get(owner).or_else(|| owner.tenant().is_empty().then(default)?).copied()
@@ -156,24 +151,17 @@ impl Accounts {
         self.path(account).any(|id| id == ancestor)
     }
 
-    /// The tenants with limits that bind `from`, nearest first.
-    pub(crate) fn limits(&self, from: AccountId) -> impl Iterator<Item = (AccountId, &Tenant)> {
-        let limited = self.path(from).take_while(|&id| self[id].is_limited);
-        let listed =
-            limited.filter_map(|id| Some((id, &self.tenants.branches().get(id - 1)?.tenant)));
-        listed.filter(|(_, tenant)| tenant.has_limits())
+    /// The tenants that the tree lists, as opposed to those that jobs have named.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = (AccountId, &Tenant)> {
+        (1..).zip(self.tenants.branches()).map(|(id, branch)| (id, &branch.tenant))
     }
 
-    /// The nearest limit that a job of `from` would pass, beside the use that `counted` gives for each tenant.
-    pub(crate) fn excess(
-        &self,
-        from: AccountId,
-        request: &Request,
-        counted: impl Fn(AccountId) -> Usage,
-    ) -> Option<(AccountId, Excess)> {
-        self.limits(from).find_map(|(id, tenant)| {
-            Some((id, Excess::find(tenant, &request.total(), &counted(id))?))
-        })
+    /// The tenants whose limits bind `from`, nearest first.
+    pub(crate) fn limited_tenants(&self, from: AccountId) -> impl Iterator<Item = AccountId> {
+        let has_limits = |&id: &AccountId| {
+            self.tenants.branches().get(id - 1).is_some_and(|branch| branch.tenant.has_limits())
+        };
+        self.path(from).take_while(|&id| self[id].is_limited).filter(has_limits)
     }
 
     /// The users whose use has changed since `mark`, or `None` if that is not known.
@@ -191,9 +179,6 @@ impl Accounts {
         self.for_each_above(user, |account| {
             account.history.advance(&account.usage.held, now, half_life);
             account.usage.add(&total);
-            if request.tier() == Tier::Opportunistic {
-                account.opportunistic.add(&total);
-            }
         });
         self.set_kept(user, request, true);
         self.note_change(user, jobs);
@@ -208,8 +193,6 @@ impl Accounts {
     }
 
     pub(crate) fn stop(&mut self, user: AccountId, request: &Request, jobs: usize) {
-        let total = request.total();
-        self.for_each_above(user, |account| account.stopping.add(&total));
         self.set_kept(user, request, false);
         self.note_change(user, jobs);
     }
@@ -226,12 +209,6 @@ impl Accounts {
         self.for_each_above(user, |account| {
             account.history.advance(&account.usage.held, now, half_life);
             account.usage.remove(&total);
-            if request.tier() == Tier::Opportunistic {
-                account.opportunistic.remove(&total);
-            }
-            if was_stopping {
-                account.stopping.remove(&total);
-            }
         });
         if !was_stopping {
             self.set_kept(user, request, false);

@@ -1,11 +1,9 @@
-//! Whether a job would take a tenant past a limit.
+//! How a job would take a tenant past a limit.
 
 use std::fmt;
 
-use resource_types::{Kind, Resource, Schema};
+use resource_types::{Kind, Schema};
 
-use super::tenant::Tenant;
-use super::usage::Usage;
 use crate::request::GPU;
 
 /// How a job would take a tenant past one of its limits.
@@ -36,29 +34,6 @@ pub enum Excess {
 }
 
 impl Excess {
-    /// Of a job that needs `total`, beside others that have `used`. A type that it does not need stops no job.
-    pub(crate) fn find(tenant: &Tenant, total: &Resource, used: &Usage) -> Option<Self> {
-        let over = tenant.limits().find_map(|(kind, limit)| {
-            let (asked, used) = (total.get(kind), used.held.get(kind));
-            (asked > limit.saturating_sub(used)).then_some(Self::Amount {
-                kind,
-                asked,
-                used,
-                limit,
-            })
-        });
-        over.or_else(|| {
-            tenant.max_jobs().filter(|&limit| used.jobs >= limit).map(|limit| Self::Jobs { limit })
-        })
-    }
-
-    /// `None` if stopping a job that holds `total` does not help; otherwise whether that is enough.
-    pub(crate) fn is_eased_by(self, total: &Resource) -> Option<bool> {
-        let Self::Amount { kind, asked, used, limit } = self else { return Some(true) };
-        let held = total.get(kind);
-        (held > 0).then(|| asked <= limit.saturating_sub(used.saturating_sub(held)))
-    }
-
     /// A sentence about `tenant`, with units if there is a `schema`.
     pub(crate) fn display(self, tenant: &str, schema: Option<&Schema>) -> impl fmt::Display {
         fmt::from_fn(move |f| match self {

@@ -41,7 +41,8 @@ pub(crate) enum Call {
     /// It may have the name of one that has left.
     AddNode(Host, Option<Index>),
     UpdateNode(Index, Host),
-    Reorder,
+    /// With whether the new order changes with time.
+    Reorder(bool),
     Copy,
     Tenants(Org),
 }
@@ -78,7 +79,7 @@ fn call() -> impl Strategy<Value = Call> {
         5 => (0..9_u8, index()).prop_map(|(what, node)| Call::Node(what, node)),
         1 => (host(), prop::option::of(index())).prop_map(|(host, name)| Call::AddNode(host, name)),
         1 => (index(), host()).prop_map(|(node, host)| Call::UpdateNode(node, host)),
-        1 => Just(Call::Reorder),
+        1 => any::<bool>().prop_map(Call::Reorder),
         1 => Just(Call::Copy),
         1 => org().prop_map(Call::Tenants),
     ]
@@ -112,6 +113,14 @@ pub(crate) fn pick<T>(index: Index, items: impl Iterator<Item = T>) -> Option<T>
     (!items.is_empty()).then(|| items.swap_remove(index.index(items.len())))
 }
 
+/// Wide jobs age faster, and so overtake the narrow ones that came before them.
+pub(crate) fn by_age_and_size(request: &Request, submitted: Time, now: Time) -> i64 {
+    submitted
+        .as_millis()
+        .saturating_sub(now.as_millis())
+        .saturating_mul(request.total().cpu().cast_signed())
+}
+
 /// Lowest id first.
 fn waiting(queue: &Queue) -> impl Iterator<Item = JobId> {
     queue.requests().map(Request::job).collect::<BTreeSet<_>>().into_iter()
@@ -134,6 +143,7 @@ impl Scheduler {
     pub(crate) fn schedule(&mut self) -> Vec<JobId> {
         self.decisions();
         self.queue.schedule(&mut self.cluster, &mut self.placement);
+        self.queue.check_invariants(&self.cluster);
         let placed =
             |decision| if let Decision::Placed { job, .. } = decision { Some(job) } else { None };
         self.decisions().into_iter().filter_map(placed).collect()
@@ -149,6 +159,7 @@ impl Scheduler {
         if self.apply_to_jobs(id, call).is_none() {
             assert_eq!(self.cluster, before);
         }
+        self.queue.check_invariants(&self.cluster);
     }
 
     fn apply_to_jobs(&mut self, id: usize, call: Call) -> Option<()> {
@@ -253,7 +264,10 @@ impl Scheduler {
             Call::UpdateNode(index, host) => {
                 cluster.update_node(node(index), host.spec(node(index).index())).ok()?;
             }
-            Call::Reorder => *queue = queue.clone().with_order(Request::time_limit),
+            Call::Reorder(false) => *queue = queue.clone().with_order(Request::time_limit),
+            Call::Reorder(true) => {
+                *queue = queue.clone().with_changing_order(span(3), by_age_and_size)
+            }
             Call::Tenants(org) => cluster.set_tenants(org.tenants()),
             _ => *cluster = cluster.clone(),
         }

@@ -403,6 +403,7 @@ impl World {
             }
             if is_due {
                 queue.schedule(&mut cluster, &mut placement);
+                queue.check_invariants(&cluster);
                 while let Some(decision) = queue.poll_decision() {
                     if let Decision::Placed { job, .. } = decision {
                         let sites = cluster.job(job).unwrap().sites().to_vec();

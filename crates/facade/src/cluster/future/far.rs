@@ -7,7 +7,7 @@ use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Time};
 
-use super::{FAR, Future, Hold, LAST_BEFORE_FAR, window};
+use super::{FAR_FUTURE, Future, LAST_BEFORE_FAR, Occupancy, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::{DeviceList, Room};
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
@@ -82,7 +82,7 @@ impl Future {
         cluster: &Cluster,
         request: &Request,
         nodes: &[NodeId],
-    ) -> Option<Hold> {
+    ) -> Option<Occupancy> {
         let sites = cluster.fleet.cheapest(request, nodes, |request, nodes| {
             let options =
                 nodes.iter().filter_map(|&node| self.far_node(cluster, request, node)).collect();
@@ -92,7 +92,7 @@ impl Future {
             }?;
             Some((cost, (), sites))
         })?;
-        self.far_hold_at(cluster, request, &sites)
+        self.far_occupancy_at(cluster, request, &sites)
     }
 
     /// Whether one container could be booked on `node` in the far future.
@@ -100,20 +100,20 @@ impl Future {
         self.far_node(cluster, request, node).is_some()
     }
 
-    pub(super) fn far_hold_at(
+    pub(super) fn far_occupancy_at(
         &self,
         cluster: &Cluster,
         request: &Request,
         sites: &Sites,
-    ) -> Option<Hold> {
-        let after = Interval::new(FAR, Time::MAX).ok()?;
+    ) -> Option<Occupancy> {
+        let after = Interval::new(FAR_FUTURE, Time::MAX).ok()?;
         // The pooled amounts are held only if they too wait for endless jobs.
         let is_pool_short = self.load.as_ref().is_some_and(|load| {
             let forecast = PooledForecast { busy: &load.busy, ..cluster.forecast() };
             forecast.earliest(&request.total(), request.time_limit(), cluster.now()).is_none()
         });
-        self.has_room(request, sites, after).then(|| Hold {
-            start: FAR,
+        self.has_room(request, sites, after).then(|| Occupancy {
+            start: FAR_FUTURE,
             sites: sites.clone(),
             window: Interval::new(LAST_BEFORE_FAR, Time::MAX).ok(),
             commitment: None,
@@ -130,7 +130,7 @@ impl Future {
     ) -> bool {
         let is_endless =
             window(start, request.time_limit()).is_none_or(|window| window.end() == Time::MAX);
-        let (Some(load), Ok(after)) = (&self.load, Interval::new(FAR, Time::MAX)) else {
+        let (Some(load), Ok(after)) = (&self.load, Interval::new(FAR_FUTURE, Time::MAX)) else {
             return true;
         };
         let both = || self.far_load.saturating_add(&request.total()).in_types_of(&request.total());
@@ -144,9 +144,9 @@ impl Future {
         let room = |start, end| {
             self.nodes[node].room(Interval::new(start, end).ok()?, request.uses_devices())
         };
-        let after = room(FAR, Time::MAX)
+        let after = room(FAR_FUTURE, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;
         cluster.pins.first_gap(node, request.time_limit(), cluster.now())?;
-        Some(FarNode { node, after, beside: room(LAST_BEFORE_FAR, FAR)? })
+        Some(FarNode { node, after, beside: room(LAST_BEFORE_FAR, FAR_FUTURE)? })
     }
 }

@@ -24,15 +24,15 @@ use crate::request::{JobId, Request};
 const TICK: Span = Span::from_millis(1);
 
 /// When the jobs with no limit count as ending.
-pub(crate) const FAR: Time = Time::from_millis(i64::MAX / 2);
+pub(crate) const FAR_FUTURE: Time = Time::from_millis(i64::MAX / 2);
 
-/// The last instant of those jobs. A booking at [`FAR`] holds it too, and so admits another endless job only
+/// The last instant of those jobs. A booking at [`FAR_FUTURE`] holds it too, and so admits another endless job only
 /// where there is room for that beside both.
-const LAST_BEFORE_FAR: Time = FAR.saturating_sub(TICK);
+const LAST_BEFORE_FAR: Time = FAR_FUTURE.saturating_sub(TICK);
 
 /// The nodes and cards that a job holds or is booked on, and for how long.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Hold {
+pub(crate) struct Occupancy {
     pub(crate) start: Time,
     pub(crate) sites: Sites,
     /// `None` for a running job that was past its limit from the first.
@@ -43,13 +43,13 @@ pub(crate) struct Hold {
     is_far_pooled: bool,
 }
 
-impl Hold {
+impl Occupancy {
     /// A booking that has not been checked, and so must not be entered.
-    #[cfg(feature = "serde")]
     pub(crate) fn unchecked(start: Time, sites: Sites, limit: Span) -> Self {
         let far = || Interval::new(LAST_BEFORE_FAR, Time::MAX);
-        let window =
-            Interval::new(start, start.saturating_add(limit).min(FAR)).or_else(|_| far()).ok();
+        let window = Interval::new(start, start.saturating_add(limit).min(FAR_FUTURE))
+            .or_else(|_| far())
+            .ok();
         Self { start, sites, window, commitment: None, is_far_pooled: false }
     }
 
@@ -63,17 +63,30 @@ impl Hold {
         self.sites[first..].iter().take_while(move |site| site.node == node)
     }
 
+    /// Whether a booking has a container on `node`.
+    pub(crate) fn is_on(&self, node: NodeId) -> bool {
+        self.sites.binary_search_by_key(&node, Site::node).is_ok()
+    }
+
     /// The first instant of `window` that it holds.
     pub(crate) fn first_instant_in(&self, window: Interval) -> Option<Interval> {
         Interval::starting(self.window?.intersection(window)?.start(), TICK).ok()
     }
 
     pub(crate) fn is_endless(&self) -> bool {
-        self.window.is_some_and(|window| window.end() >= FAR)
+        self.window.is_some_and(|window| window.end() >= FAR_FUTURE)
     }
 
     pub(crate) fn overlaps(&self, window: Interval) -> bool {
         self.window.is_some_and(|held| held.overlaps(window))
+    }
+
+    /// Whether `job` still holds just this, which was taken in for `request`.
+    fn is_that_of(&self, request: &Request, job: &Allocation) -> bool {
+        job.is_planned()
+            && job.request.parts() == request.parts()
+            && job.sites == self.sites
+            && job.commitment == self.commitment
     }
 }
 
@@ -83,7 +96,7 @@ pub(crate) struct News {
     /// The nodes on which jobs have ended, and until when those were expected to run.
     pub(crate) freed: Vec<(NodeId, Time)>,
     /// Whether jobs that the queue did not start, or other changes, may have taken the room of a booking.
-    pub(crate) has_intruders: bool,
+    pub(crate) may_break_bookings: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -91,7 +104,7 @@ pub(crate) struct Future {
     /// Whether a booking leaves nothing of its nodes to others. It must not change while one is entered.
     pub(crate) books_whole_nodes: bool,
     nodes: NodeMap<NodeFuture>,
-    running: HashMap<JobId, (Request, Hold)>,
+    running: HashMap<JobId, (Request, Occupancy)>,
     /// The pooled amounts with the bookings in them; `None` while there are no reservations.
     load: Option<Load>,
     /// The pooled amounts that bookings in the far future hold against endless jobs.
@@ -104,10 +117,10 @@ pub(crate) struct Future {
 
 impl Future {
     /// Takes in the nodes and reservations afresh. No booking may be entered.
-    pub(crate) fn describe(&mut self, cluster: &Cluster) {
+    pub(crate) fn describe(&mut self, cluster: &Cluster, news: &mut News) {
         self.load = None;
         self.nodes.cover(cluster.nodes().map(Node::id));
-        self.catch_up(cluster, &mut News::default());
+        self.catch_up(cluster, news);
         self.nodes.retain(|id, _| cluster.node(id).is_some());
         self.scratch = search::Scratch::default();
         self.describe_nodes(cluster);
@@ -153,7 +166,7 @@ impl Future {
         }
     }
 
-    pub(crate) fn enter(&mut self, request: &Request, booking: &Hold) {
+    pub(crate) fn enter(&mut self, request: &Request, booking: &Occupancy) {
         self.update(Timeline::add, request, booking);
         if booking.is_far_pooled {
             self.far_load += request.total();
@@ -161,7 +174,7 @@ impl Future {
         self.note_start(booking, |starts, position, start| starts.insert(position, start));
     }
 
-    pub(crate) fn lift(&mut self, request: &Request, booking: &Hold) {
+    pub(crate) fn lift(&mut self, request: &Request, booking: &Occupancy) {
         self.update(Timeline::remove, request, booking);
         if booking.is_far_pooled {
             self.far_load -= request.total();
@@ -196,23 +209,64 @@ impl Future {
         self.nodes.get(node)?.room(window, with_cards)
     }
 
+    /// What is free on `node` at `time`, if it is open: without the bookings in `left_out`, which are entered, and with
+    /// those in `added`, which are not. All of them hold the node at that time.
+    pub(crate) fn room_at<'a>(
+        &'a self,
+        node: NodeId,
+        time: Time,
+        with_cards: bool,
+        left_out: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
+        mut added: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
+    ) -> Option<Room> {
+        let future = self.nodes.get(node)?;
+        if self.books_whole_nodes {
+            let whole = future.capacity()?;
+            let mut room =
+                future.room_without(time, left_out.map(|_| (whole, 0, &[][..])), with_cards)?;
+            if added.next().is_some() {
+                room = room.emptied();
+            }
+            return Some(room);
+        }
+        let containers = |(request, booking): (&'a Request, &'a Occupancy)| {
+            booking.sites_on(node).map(move |site| (site.part_of(request), site.devices()))
+        };
+        let left_out =
+            left_out.flat_map(containers).map(|(part, cards)| (part.size(), part.slots(), cards));
+        let mut room = future.room_without(time, left_out, with_cards)?;
+        for (part, cards) in added.flat_map(containers) {
+            room.take_what_there_is(part, cards);
+        }
+        Some(room)
+    }
+
+    /// The nodes of the jobs that have ended or changed since the last [`Self::catch_up`].
+    #[cfg(feature = "serde")]
+    pub(crate) fn freed_since(&self, cluster: &Cluster) -> impl Iterator<Item = NodeId> {
+        let has_changed = |(request, held): &&(Request, Occupancy)| {
+            !cluster.job(request.job()).is_some_and(|job| held.is_that_of(request, job))
+        };
+        self.running.values().filter(has_changed).flat_map(|(_, held)| held.nodes())
+    }
+
     /// Whether reservations and bookings leave the pooled amounts for a start at `start`.
     pub(crate) fn pool_admits(&self, cluster: &Cluster, request: &Request, start: Time) -> bool {
         self.load.is_none() || self.commitment(cluster, request, start).is_some()
     }
 
     /// A booking at just this time and these sites, if they have room.
-    pub(crate) fn hold_at(
+    pub(crate) fn occupancy_at(
         &self,
         cluster: &Cluster,
         request: &Request,
         start: Time,
         sites: &Sites,
-    ) -> Option<Hold> {
+    ) -> Option<Occupancy> {
         if cluster.unsuitable(request, sites).is_some() {
             return None;
-        } else if start >= FAR {
-            return self.far_hold_at(cluster, request, sites);
+        } else if start >= FAR_FUTURE {
+            return self.far_occupancy_at(cluster, request, sites);
         }
         let commitment = self.commitment(cluster, request, start)?;
         let is_unpinned = |site: &Site| cluster.pins.allows(site.node, &commitment);
@@ -231,10 +285,23 @@ impl Future {
         })
     }
 
-    fn hold(&self, commitment: Commitment, sites: Sites) -> Hold {
+    /// Panics unless the nodes hold just the running jobs and these `bookings`.
+    pub(crate) fn check_invariants<'a>(
+        &'a self,
+        bookings: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
+    ) {
+        let mut rest = self.clone();
+        bookings.for_each(|(request, booking)| rest.lift(request, booking));
+        self.running
+            .values()
+            .for_each(|(request, held)| rest.update(Timeline::remove, request, held));
+        assert!(rest.far_load.is_zero() && rest.nodes.values().iter().all(NodeFuture::is_idle));
+    }
+
+    fn hold(&self, commitment: Commitment, sites: Sites) -> Occupancy {
         let (start, end) = (commitment.window.start(), commitment.window.end());
-        let window = Interval::new(start, end.min(FAR)).ok();
-        Hold {
+        let window = Interval::new(start, end.min(FAR_FUTURE)).ok();
+        Occupancy {
             start,
             sites,
             window,
@@ -272,30 +339,29 @@ impl Future {
     fn refresh(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
         let current = cluster.job(job).filter(|job| job.is_planned());
         if let Some((request, hold)) = self.running.remove(&job) {
-            let is_same = |job: &Allocation| {
-                job.request.parts() == request.parts()
-                    && job.sites == hold.sites
-                    && job.commitment == hold.commitment
-            };
-            if current.is_some_and(is_same) {
+            if current.is_some_and(|job| hold.is_that_of(&request, job)) {
                 self.running.insert(job, (request, hold));
                 return;
             }
             self.update(Timeline::remove, &request, &hold);
             let until = hold.commitment.as_ref().map_or(Time::MIN, |held| held.window.end());
             news.freed.extend(hold.nodes().map(|node| (node, until)));
+            // What a job gives back on a node that is out of service leaves the pool.
+            let is_closed =
+                |node| cluster.node(node).is_none_or(|node| node.reclaimable().is_none());
+            news.may_break_bookings |= self.load.is_some() && hold.nodes().any(is_closed);
         }
         if let Some(allocation) = current {
             self.add_running(allocation);
-            news.has_intruders = true;
+            news.may_break_bookings = true;
         }
     }
 
     fn add_running(&mut self, Allocation { request, sites, commitment, .. }: &Allocation) {
         // One start for all keeps the past out of the timelines.
-        let end = commitment.as_ref().map(|commitment| commitment.window.end().min(FAR));
+        let end = commitment.as_ref().map(|commitment| commitment.window.end().min(FAR_FUTURE));
         let window = end.and_then(|end| Interval::new(Time::MIN, end).ok());
-        let hold = Hold {
+        let hold = Occupancy {
             start: Time::MIN,
             sites: sites.clone(),
             window,
@@ -306,7 +372,7 @@ impl Future {
         self.running.insert(request.job(), (request.clone(), hold));
     }
 
-    fn note_start(&mut self, booking: &Hold, change: impl Fn(&mut Vec<Time>, usize, Time)) {
+    fn note_start(&mut self, booking: &Occupancy, change: impl Fn(&mut Vec<Time>, usize, Time)) {
         let start = booking.start.min(LAST_BEFORE_FAR);
         for node in booking.nodes() {
             let starts = &mut self.nodes[node].booked_starts;
@@ -314,7 +380,7 @@ impl Future {
         }
     }
 
-    fn update(&mut self, update: Update, request: &Request, hold: &Hold) {
+    fn update(&mut self, update: Update, request: &Request, hold: &Occupancy) {
         let Some(window) = hold.window else { return };
         for sites in by_node(&hold.sites) {
             let node = &mut self.nodes[sites[0].node];
@@ -328,7 +394,7 @@ impl Future {
         if let (Some(load), Some(commitment)) = (&mut self.load, &hold.commitment) {
             load.update(update, commitment, request);
         }
-        if window.end() < FAR {
+        if window.end() < FAR_FUTURE {
             self.horizon = self.horizon.max(window.end());
         }
     }

@@ -88,6 +88,42 @@ impl NodeFuture {
         ))
     }
 
+    /// What is free at `time` if these containers, which are in its future then, were not. Each comes with the amounts
+    /// that it holds.
+    pub(super) fn room_without<'a>(
+        &self,
+        time: Time,
+        containers: impl Iterator<Item = (&'a Resource, u16, &'a [u16])>,
+        with_cards: bool,
+    ) -> Option<Room> {
+        let (mut used, cards) = (self.used.at(time), if with_cards { self.cards } else { 0 });
+        let used_of = |card: u16| self.used_slots.get(usize::from(card)).map(|used| used.at(time));
+        let mut slots: SmallVec<[u64; 8]> =
+            (0..cards).map(|card| used_of(card).map_or(0, |used| used.memory())).collect();
+        for (amounts, each, devices) in containers {
+            used -= amounts;
+            for &card in devices.iter().filter(|&&card| card < cards) {
+                slots[usize::from(card)] -= u64::from(each);
+            }
+        }
+        let amounts = self.capacity.as_ref()?.saturating_sub(&used);
+        let free = (0..).zip(slots).map(|(card, used)| self.slots_beside(card, used));
+        Some(if with_cards {
+            Room::new(amounts, free.collect(), &self.layout)
+        } else {
+            Room::of_amounts(amounts)
+        })
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.booked_starts.is_empty()
+            && self.used_slots.iter().chain([&self.used]).all(Timeline::is_empty)
+    }
+
+    pub(super) fn capacity(&self) -> Option<&Resource> {
+        self.capacity.as_ref()
+    }
+
     /// The first start in `within` at which the amounts of `size` are free for `duration`, cards aside.
     #[inline]
     pub(super) fn earliest_amounts(
@@ -140,12 +176,14 @@ impl NodeFuture {
     }
 
     fn free_slots(&self, card: u16, window: Interval) -> u16 {
-        if self.failed.contains(&card) {
-            return 0;
-        }
-        let used =
-            self.used_slots.get(usize::from(card)).map_or(0, |used| used.max_in(window).memory());
-        SLOTS_PER_DEVICE.saturating_sub(used.try_into().unwrap_or(u16::MAX))
+        let used = self.used_slots.get(usize::from(card));
+        self.slots_beside(card, used.map_or(0, |used| used.max_in(window).memory()))
+    }
+
+    /// The slots of a card that are free while so many are `used`.
+    fn slots_beside(&self, card: u16, used: u64) -> u16 {
+        let whole = if self.failed.contains(&card) { 0 } else { SLOTS_PER_DEVICE };
+        whole.saturating_sub(used.try_into().unwrap_or(u16::MAX))
     }
 }
 

@@ -7,7 +7,7 @@ use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
 
-use super::{Future, Hold, LAST_BEFORE_FAR, TICK, window};
+use super::{Future, LAST_BEFORE_FAR, Occupancy, TICK, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::Node;
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
@@ -71,7 +71,7 @@ impl Future {
         nodes: &[NodeId],
         from: Time,
         before: Time,
-    ) -> Option<Hold> {
+    ) -> Option<Occupancy> {
         let mut scratch = std::mem::take(&mut self.scratch);
         let mut before = before.min(LAST_BEFORE_FAR);
         scratch.gave_up_at = None;
@@ -128,7 +128,7 @@ impl Future {
 impl Search<'_> {
     /// Sweeps through time with an upper bound on what each node holds. Once the bounds add up to the gang,
     /// it counts those nodes again, since a booking may have come in the way meanwhile.
-    fn run(&self, scratch: &mut Scratch, nodes: &[NodeId], mut time: Time) -> Option<Hold> {
+    fn run(&self, scratch: &mut Scratch, nodes: &[NodeId], mut time: Time) -> Option<Occupancy> {
         let mut tries = MOST_TRIES_PAST_HORIZON * nodes.len();
         self.begin(scratch, nodes, time)?;
         loop {

@@ -66,7 +66,7 @@ impl Stored<'_> {
                     cluster.jobs.entry(*id).and_modify(|job| job.count_in(accounts, self.now));
                 }
             });
-            cluster.accounts = Some(Box::new(accounts?));
+            cluster.set_accounts(accounts?);
         }
         let states: Vec<_> = cluster
             .nodes()

@@ -1,41 +1,54 @@
 //! Victims that make room under a tenant's limit.
 
 use super::chooser::Chooser;
-use crate::request::Request;
-use crate::tenants::{AccountId, Accounts, Excess, Usage};
+use super::victim::Victim;
+use crate::cluster::{Counters, Overdraft};
+use crate::request::{CounterId, Request};
+use crate::tenants::{AccountId, Accounts};
 
 /// The limits that bind one job.
 pub(super) struct Limits<'a> {
     pub(super) accounts: &'a Accounts,
+    pub(super) counters: &'a Counters,
     pub(super) tenant: AccountId,
     pub(super) request: &'a Request,
-    /// What counts towards a tenant's limits beside its use.
-    pub(super) booked: &'a dyn Fn(AccountId) -> Usage,
+    /// What the bookings that the job must heed have taken of each limit.
+    pub(super) booked: &'a dyn Fn(CounterId) -> u128,
 }
 
 impl Limits<'_> {
+    /// Chooses victims until the job is within every limit. Returns `None` if there are too few.
     pub(super) fn make_room(&self, chooser: &mut Chooser<'_>) -> Option<()> {
-        while let Some((tenant, excess)) = self.excess(chooser) {
+        while let Some(overdraft) = self.overdraft(chooser) {
             chooser.choose_another(|victim| {
-                let user = victim.job.account.filter(|_| victim.job.stopping.is_none())?;
-                excess.is_eased_by(&victim.total).filter(|_| self.accounts.is_under(user, tenant))
+                let freed = self.freed_by(victim, overdraft.counter);
+                (freed > 0).then(|| self.counters.is_cleared_by(overdraft, freed))
             })?;
         }
         Some(())
     }
 
     /// The nearest limit that the job would pass once its victims, and all that have been told to stop, have gone.
-    pub(super) fn excess(&self, chooser: &Chooser<'_>) -> Option<(AccountId, Excess)> {
-        let accounts = self.accounts;
-        accounts.excess(self.tenant, self.request, |id| {
-            let mut usage =
-                accounts[id].usage.minus(&accounts[id].stopping).plus(&(self.booked)(id));
-            for victim in chooser.chosen().filter(|victim| victim.job.stopping.is_none()) {
-                if victim.job.account.is_some_and(|user| accounts.is_under(user, id)) {
-                    usage.remove(&victim.total);
-                }
+    pub(super) fn overdraft(&self, chooser: &Chooser<'_>) -> Option<Overdraft> {
+        let limits = self.counters.limits_above(self.tenant, self.accounts);
+        self.counters.overdraft(
+            self.counters.charges(limits, self.request.total()),
+            |id, counter| {
+                let freed = chooser.chosen().map(|victim| u128::from(self.freed_by(victim, id)));
+                counter.used - counter.stopping - freed.sum::<u128>() + (self.booked)(id)
+            },
+        )
+    }
+
+    /// What stopping `victim` would take off a limit. A job that has been told to stop is leaving anyway.
+    fn freed_by(&self, victim: &Victim<'_>, limit: CounterId) -> u64 {
+        let counter = &self.counters[limit];
+        let user = victim.job.account.filter(|_| victim.job.stopping.is_none());
+        match user.zip(counter.tenant()) {
+            Some((user, tenant)) if self.accounts.is_under(user, tenant) => {
+                counter.share_of(&victim.total)
             }
-            usage
-        })
+            _ => 0,
+        }
     }
 }

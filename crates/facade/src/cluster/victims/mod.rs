@@ -6,7 +6,6 @@ mod rooms;
 mod victim;
 
 use chooser::Chooser;
-use hashbrown::HashMap;
 use limits::Limits;
 use opportunistic::NodeId;
 use resource_types::{Shortfall, Time};
@@ -15,11 +14,11 @@ use rooms::Rooms;
 
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
-use super::{Cluster, Hold, Proposal, window};
-use crate::node::Node;
+use super::{Cluster, Proposal};
+use crate::node::{Node, Room};
 use crate::placement::{Access, Placement, Query, Site};
-use crate::request::{JobId, NodeSet, Request};
-use crate::tenants::{AccountId, Rights, Usage};
+use crate::request::{CounterId, JobId, NodeSet, Request};
+use crate::tenants::Rights;
 
 /// Opportunistic victims are compared in so many of the domains that could hold a job.
 const DOMAINS_COMPARED: usize = 8;
@@ -28,10 +27,11 @@ const DOMAINS_COMPARED: usize = 8;
 pub(crate) struct Claim<'a> {
     pub(crate) request: &'a Request,
     pub(crate) rights: Rights<'a>,
-    /// The bookings that it must not delay.
-    pub(crate) heeded: Vec<(&'a Request, &'a Hold)>,
-    /// What those, and others on any nodes, count towards a tenant's limits.
-    pub(crate) booked: &'a dyn Fn(AccountId) -> Usage,
+    /// Each time before the job's limit at which a booking that it must not delay starts on a node, and what is then
+    /// left of the node beside guaranteed work and all such bookings.
+    pub(crate) rooms_later: &'a dyn Fn(NodeId) -> Vec<(Time, Room)>,
+    /// What those bookings, and such others on any nodes, have taken of each limit.
+    pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
     /// Whether a job's start could still be taken back.
     pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
 }
@@ -85,13 +85,13 @@ impl Cluster {
     pub(crate) fn displace_under_limits(&self, proposal: &Proposal) -> Option<Proposal> {
         let Proposal { request, sites, .. } = proposal;
         let (accounts, tenant) = self.passed_limit(request)?;
-        let limits = Limits { accounts, tenant, request, booked: &|_| Usage::default() };
+        let limits = Limits { accounts, counters: &self.counters, tenant, request, booked: &|_| 0 };
         let mut sites = sites.clone();
         sites.sort_by_key(Site::node);
         let mut chooser = Chooser::new(self, request, &Rooms::new).at(&sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         limits.make_room(&mut chooser)?;
-        chooser.finish(request, |chooser| limits.excess(chooser).is_none())
+        chooser.finish(request, |chooser| limits.overdraft(chooser).is_none())
     }
 
     /// Proposes a job on `nodes` in place of whatever its claim covers, for [`Self::preempt`]. Victims make room
@@ -104,29 +104,22 @@ impl Cluster {
     ) -> Option<Proposal> {
         let Claim { request, rights, .. } = *claim;
         self.check_form(request).ok()?;
-        let window = window(self.now, request.time_limit())?;
         let commitment = self.commitment_from(request, self.now)?;
-        let mut bookings = HashMap::<_, Vec<_>>::new();
-        for &(booked, hold) in claim.heeded.iter().filter(|(_, hold)| hold.overlaps(window)) {
-            hold.nodes().for_each(|node| bookings.entry(node).or_default().push((booked, hold)));
-        }
+        // Otherwise any booking that waits for its victims would keep an urgent job from replacing them.
+        let inherits = !rights.reclaims();
         let open = |node| {
             let mut rooms = Rooms::new(node)
                 .filter(|_| self.is_usable(Node::id(node), request, Some(&commitment)))?;
-            if let Some(bookings) = bookings.get(&node.id()) {
-                // Otherwise any booking that waits for its victims would keep an urgent job from replacing them.
-                rooms.heed(bookings, window, !rights.reclaims(), self);
-            }
+            rooms.heed((claim.rooms_later)(node.id()), inherits);
             Some(rooms)
         };
-        let access = |node| match self.node(node).filter(|_| bookings.contains_key(&node)) {
-            Some(node) => {
-                open(node).map_or(Access::Denied, |rooms| Access::Within(rooms.left_later()))
-            }
-            None => Access::Full,
+        let access = |node| {
+            let rooms = (claim.rooms_later)(node).into_iter().map(|(_, room)| room);
+            rooms.reduce(|least, room| least.within(&room)).map_or(Access::Full, Access::Within)
         };
         let limits = Limits {
             accounts: rights.accounts,
+            counters: &self.counters,
             tenant: rights.tenant,
             request,
             booked: claim.booked,
@@ -134,7 +127,7 @@ impl Cluster {
         let chooser = |request: &Request| {
             Chooser::new(self, request, &open).claiming(rights, claim.is_tentative)
         };
-        if limits.excess(&chooser(request)).is_none()
+        if limits.overdraft(&chooser(request)).is_none()
             && let Some(proposal) = self.try_propose_within(request, placement, None, access)
         {
             return Some(proposal);
@@ -158,7 +151,7 @@ impl Cluster {
             })?;
         }
         chooser.finish(request, |chooser| {
-            limits.excess(chooser).is_none()
+            limits.overdraft(chooser).is_none()
                 && self.pool_conflict(request, &commitment, chooser).is_none()
         })
     }

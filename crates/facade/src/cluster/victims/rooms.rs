@@ -1,10 +1,9 @@
 //! What one node would offer a job without some victims.
 
 use opportunistic::Class;
-use resource_types::{Interval, Resource, Time};
-use smallvec::SmallVec;
+use resource_types::{Resource, Time};
 
-use crate::cluster::{Allocation, Cluster, FAR, Hold};
+use crate::cluster::{Allocation, FAR_FUTURE};
 use crate::node::{DeviceList, Node, Room};
 use crate::placement::{Site, share};
 use crate::request::{GPU, Part, Request};
@@ -40,23 +39,11 @@ impl<'a> Rooms<'a> {
         self.later.push((Gains::None, room));
     }
 
-    /// Keeps the job out of these bookings, which are on this node and overlap its `window`. If it `inherits`, it may
-    /// keep the room of its victims even after they would have ended.
-    pub(super) fn heed(
-        &mut self,
-        bookings: &[(&Request, &Hold)],
-        window: Interval,
-        inherits: bool,
-        cluster: &Cluster,
-    ) {
-        // Use rises only where a booking starts.
-        for instant in bookings.iter().filter_map(|(_, hold)| hold.first_instant_in(window)) {
-            let Some(room) = cluster.room_at(self.node, instant, bookings) else { return };
-            self.later.push((
-                if inherits { Gains::All } else { Gains::RunningAt(instant.start()) },
-                room,
-            ));
-        }
+    /// Keeps the job within the room that bookings leave at these later times. If it `inherits`, it may keep the room
+    /// of its victims even after they would have ended.
+    pub(super) fn heed(&mut self, rooms: Vec<(Time, Room)>, inherits: bool) {
+        let gains = |time| if inherits { Gains::All } else { Gains::RunningAt(time) };
+        self.later.extend(rooms.into_iter().map(|(time, room)| (gains(time), room)));
     }
 
     pub(super) fn remove(&mut self, victim: &Allocation) {
@@ -73,12 +60,6 @@ impl<'a> Rooms<'a> {
 
     pub(super) fn room(&self) -> Room {
         self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later))
-    }
-
-    /// What bookings leave of the room that opportunistic work could give up.
-    pub(super) fn left_later(&self) -> Room {
-        let reclaimable = self.node.reclaimable().cloned().unwrap_or_default();
-        self.later.iter().fold(reclaimable, |room, (_, later)| room.within(later))
     }
 
     /// How far it is from holding `count` containers, as a sum of shares of what they need.
@@ -105,38 +86,12 @@ impl<'a> Rooms<'a> {
     }
 }
 
-impl Cluster {
-    /// What guaranteed work and `bookings` leave of an open node at a later `instant`.
-    pub(in crate::cluster) fn room_at(
-        &self,
-        node: &Node,
-        instant: Interval,
-        bookings: &[(&Request, &Hold)],
-    ) -> Option<Room> {
-        let (mut room, failed): (_, DeviceList) =
-            (node.reclaimable()?.clone(), node.failed_devices().collect());
-        let mut jobs: SmallVec<[_; 8]> = node.jobs().collect();
-        jobs.sort_unstable();
-        jobs.dedup();
-        let planned = jobs.iter().filter_map(|&job| self.job(job)).filter(|job| job.is_planned());
-        for job in planned.filter(|job| !runs_at(job, instant.start())) {
-            give_back(&mut room, job, node, &failed);
-        }
-        for (request, hold) in bookings.iter().filter(|(_, hold)| hold.overlaps(instant)) {
-            for site in hold.sites_on(node.id()) {
-                room.take_what_there_is(site.part_of(request), site.devices());
-            }
-        }
-        Some(room)
-    }
-}
-
 fn shares(missing: &Resource, needed: &Resource) -> i64 {
     missing.used().map(|(kind, _)| share(missing, needed, kind)).sum()
 }
 
 fn runs_at(job: &Allocation, time: Time) -> bool {
-    job.commitment.as_ref().is_some_and(|commitment| commitment.window.end().min(FAR) > time)
+    job.commitment.as_ref().is_some_and(|commitment| commitment.window.end().min(FAR_FUTURE) > time)
 }
 
 fn give_back(room: &mut Room, job: &Allocation, node: &Node, failed: &[u16]) {

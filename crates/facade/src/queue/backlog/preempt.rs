@@ -3,104 +3,123 @@
 //! They come after the walk, so that nobody is preempted for a job that free room would have served. A victim that
 //! this very pass has placed goes back to the queue instead, and its owner hears of neither.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use hashbrown::HashMap;
 use opportunistic::Class;
-use resource_types::Time;
 
 use super::Backlog;
-use crate::cluster::{Claim, Cluster, Proposal};
+use super::attempt::{Means, Outcome};
+use crate::cluster::{Claim, Cluster, Proposal, window};
 use crate::placement::Placement;
-use crate::queue::lists::JobKey;
+use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::pass::Pass;
-use crate::queue::turns::Turns;
-use crate::queue::waiting::Waiting;
 use crate::request::Tier;
-use crate::tenants::{Rights, Usage};
+use crate::tenants::Rights;
 
 impl Backlog {
-    /// Returns whether a job has left.
+    /// Searches for victims in rounds, each of which ends when a job leaves the backlog. Returns whether any has.
     pub(super) fn preempt(&mut self, pass: &mut Pass<'_>) -> bool {
-        let mut has_started = false;
-        while !pass.is_stopped && self.len() > 0 && self.preempts() {
-            self.gather(pass.cluster);
-            let Some((key, proposal)) = self.next_preemption(pass) else { break };
-            let victims = proposal.victims().to_vec();
-            let job = self.take(key);
-            has_started = true;
-            if !pass.preempt(proposal) {
-                continue;
+        let mut has_any_left = false;
+        while !pass.is_stopped && self.len() > 0 {
+            self.gather_news(pass.cluster);
+            if self.search_in_turn(pass).is_none() {
+                break;
             }
-            if victims.is_empty() {
-                self.note_placed(job, pass.cluster);
-            }
-            for victim in victims {
-                if let Some(job) = self.placed.get_mut(&victim).and_then(Option::take) {
-                    pass.retract(victim);
-                    self.file_unvisited(job, pass.cluster);
-                }
+            has_any_left = true;
+        }
+        has_any_left
+    }
+
+    /// Where a job could start in place of victims that its rights cover.
+    pub(super) fn find_victims(&self, key: JobKey, pass: &mut Pass<'_>) -> Option<Proposal> {
+        let rights = self.rights(key, pass.cluster)?;
+        // Borrowed work goes before the tenant's own, whose victims might only reclaim from the borrowers in turn.
+        let mut attempts = rights.without_priority().into_iter().chain([rights]);
+        attempts.find_map(|rights| self.claim(key, rights, pass.cluster, pass.placement))
+    }
+
+    /// Carries out a proposal of [`Self::find_victims`].
+    pub(super) fn preempt_for(&mut self, key: JobKey, proposal: Proposal, pass: &mut Pass<'_>) {
+        let (victims, job) = (proposal.victims().to_vec(), self.remove(key));
+        if !pass.preempt(proposal) {
+            return;
+        } else if victims.is_empty() {
+            self.note_tentative(job, pass.cluster);
+        }
+        for victim in victims {
+            if let Some(job) = self.tentative.get_mut(&victim).and_then(Option::take) {
+                pass.retract(victim);
+                let key = self.lists.add(job);
+                self.list_among_tenants(key, pass.cluster);
             }
         }
-        has_started
     }
 
     /// Keeps a job that has started at nobody's cost, in case it is preempted before the pass ends.
-    pub(super) fn note_placed(&mut self, job: Waiting, cluster: &Cluster) {
-        if self.preempts()
-            && cluster.job(job.request.job()).is_some_and(|job| job.started().is_some())
+    pub(super) fn note_tentative(&mut self, job: WaitingJob, cluster: &Cluster) {
+        if job.account.is_some() && cluster.job(job.id()).is_some_and(|job| job.started().is_some())
         {
-            self.placed.entry(job.request.job()).or_insert(Some(job));
+            self.tentative.entry(job.id()).or_insert(Some(job));
         }
     }
 
-    /// When the jobs that found no victims must be tried again, if that has been put off.
-    pub(in crate::queue) fn next_round(&self) -> Option<Time> {
-        self.turns.as_ref().filter(|_| self.len() > 0)?.claimants.as_ref()?.wake
+    #[inline]
+    pub(super) fn forget_tentative(&mut self) {
+        if !self.tentative.is_empty() {
+            self.tentative = HashMap::new();
+        }
     }
 
-    pub(super) fn preempts(&self) -> bool {
-        self.turns.as_ref().is_some_and(|turns| turns.claimants.is_some())
-    }
-
-    /// The first job in turn that finds victims.
-    fn next_preemption(&mut self, pass: &mut Pass<'_>) -> Option<(JobKey, Proposal)> {
-        let (cluster, turns) = (&*pass.cluster, self.turns.as_mut()?);
-        let accounts = cluster.accounts()?;
-        let firsts = turns.claimants.as_mut()?.firsts(&self.lists, accounts, cluster.now());
+    /// One round: tries the jobs that have rights, in turn, until one leaves the backlog. Returns `None` if none does.
+    fn search_in_turn(&mut self, pass: &mut Pass<'_>) -> Option<()> {
+        let (accounts, now) = (pass.cluster.accounts()?, pass.cluster.now());
+        let firsts = self.claimants.as_mut()?.begin_round(&mut self.lists, accounts, now);
         if firsts.len() > 1 {
-            turns.relist(Tier::Guaranteed, cluster);
+            self.turns.as_mut()?.sort(Tier::Guaranteed, pass.cluster);
         }
-        let entry =
-            |turns: &Turns, key| Reverse((turns.order(&self.lists.jobs[key].job, accounts), key));
-        let mut jobs: BinaryHeap<_> = firsts.into_iter().map(|key| entry(turns, key)).collect();
+        let entry = |backlog: &Self, key: JobKey, cluster: &Cluster| {
+            Some(Reverse((
+                backlog.turns.as_ref()?.order(&backlog.lists[key], cluster.accounts()?),
+                key,
+            )))
+        };
+        let next_hopeful = |backlog: &Self, key: JobKey, cluster: &Cluster| {
+            backlog.claimants.as_ref()?.next_hopeful(
+                key,
+                &backlog.rights(key, cluster)?,
+                &backlog.lists,
+            )
+        };
+        let mut jobs: BinaryHeap<_> =
+            firsts.into_iter().filter_map(|key| entry(self, key, pass.cluster)).collect();
         while let Some(Reverse((_, key))) = jobs.pop() {
-            let filed = &self.lists.jobs[key];
-            let hopeful =
-                |turns: &Turns| turns.claimants.as_ref()?.next_hopeful(key, filed, accounts);
-            if hopeful(self.turns.as_ref()?) == Some(key) {
-                let rights = accounts.rights(filed.job.account?, &filed.job.request)?;
-                // Its own tenant's victims might only reclaim from the borrowers in turn.
-                let mut attempts = rights.without_priority().into_iter().chain([rights]);
-                if let Some(proposal) =
-                    attempts.find_map(|rights| self.claim(key, rights, cluster, pass.placement))
-                {
-                    let claimants = self.turns.as_mut()?.claimants.as_mut()?;
-                    for user in jobs
-                        .iter()
-                        .filter_map(|Reverse((_, key))| self.lists.jobs[*key].job.account)
-                    {
-                        claimants.suspect(accounts[user].parent);
-                    }
-                    return Some((key, proposal));
+            if next_hopeful(self, key, pass.cluster) == Some(key) {
+                let (tenant, reclaims) = self
+                    .rights(key, pass.cluster)
+                    .map(|rights| (rights.tenant, rights.reclaims()))?;
+                if self.attempt(key, Means::Preemption, pass) != Outcome::WaitsForRoom {
+                    // The jobs that have not had their search get it in the next round.
+                    let (claimants, turns) = (self.claimants.as_mut()?, self.turns.as_ref()?);
+                    let users =
+                        jobs.iter().filter_map(|Reverse((_, key))| self.lists[*key].account);
+                    users.for_each(|user| claimants.note_change(turns.tenant_of(user)));
+                    return Some(());
                 }
-                let cost = self.lists.lanes[filed.lane].nodes.len() * (2 + cluster.jobs_per_node());
-                self.turns.as_mut()?.claimants.as_mut()?.fail(filed, rights.tenant, cost);
+                self.claimants.as_mut()?.fail(key, tenant, !reclaims, &mut self.lists);
             }
-            let turns = self.turns.as_ref()?;
-            jobs.extend(hopeful(turns).map(|key| entry(turns, key)));
+            jobs.extend(
+                next_hopeful(self, key, pass.cluster)
+                    .and_then(|next| entry(self, next, pass.cluster)),
+            );
         }
         None
+    }
+
+    fn rights<'a>(&'a self, key: JobKey, cluster: &'a Cluster) -> Option<Rights<'a>> {
+        cluster.accounts()?.rights(self.lists[key].account?, &self.lists[key].request)
     }
 
     fn claim(
@@ -110,61 +129,53 @@ impl Backlog {
         cluster: &Cluster,
         placement: &mut Placement,
     ) -> Option<Proposal> {
-        let (filed, accounts) = (&self.lists.jobs[key], rights.accounts);
-        let (job, lane) = (&filed.job, &self.lists.lanes[filed.lane]);
-        let is_heeded = |other: &&Waiting| {
-            let Some(user) = other.account.filter(|_| other.rank.tier == Tier::Guaranteed) else {
-                return true;
-            };
-            if accounts[user].parent == rights.tenant {
-                other.rank < job.rank && other.request.priority() <= job.request.priority()
-            } else {
-                // Priority counts only within a tenant.
-                !rights.reclaims()
-                    || (other.rank < job.rank && !rights.would_borrow(user, &other.request))
-            }
+        let job = &self.lists[key];
+        let (nodes, window) = (
+            self.lists.lanes()[self.lists.lane_of(key)?].nodes(),
+            window(cluster.now(), job.request.time_limit())?,
+        );
+        let is_heeded = |other: JobKey| other != key && heeds(job, rights, &self.lists[other]);
+        let booked = |limit| {
+            let heeded = self.bookings.keys().filter(|&other| is_heeded(other));
+            heeded.map(|other| self.bookings.limits().charged_by(other, limit)).sum()
         };
-        let is_limited = accounts.limits(rights.tenant).next().is_some();
-        let lanes = self.lists.lanes.iter().enumerate();
-        let lanes = lanes.filter(|(number, _)| is_limited || lane.overlaps.contains(number));
-        let others =
-            lanes.flat_map(|(_, lane)| lane.booked.values()).filter(|&&other| other != key);
-        let heeded: Vec<_> =
-            others.map(|&other| &self.lists.jobs[other].job).filter(is_heeded).collect();
-        let booked = |id| {
-            let mut usage = Usage::default();
-            for other in heeded
-                .iter()
-                .filter(|other| other.account.is_some_and(|user| accounts.is_under(user, id)))
-            {
-                usage.add(&other.request.total());
-            }
-            usage
-        };
+        let has_met_tentative = Cell::new(false);
         let claim = Claim {
             request: &job.request,
             rights,
-            heeded: heeded
-                .iter()
-                .filter_map(|other| Some((&other.request, other.hold()?)))
-                .collect(),
+            rooms_later: &|node| {
+                self.bookings
+                    .rooms_beside(node, window, true, |other, _| is_heeded(other))
+                    .collect()
+            },
             booked: &booked,
-            is_tentative: &|job| self.placed.get(&job).is_some_and(Option::is_some),
+            is_tentative: &|victim| {
+                let is_tentative = self.tentative.get(&victim).is_some_and(Option::is_some);
+                has_met_tentative.set(has_met_tentative.get() || is_tentative);
+                is_tentative
+            },
         };
-        let proposal = cluster.try_preempt(&claim, &lane.nodes, placement).or_else(|| {
-            // Its parts are sited before guarantees are heeded, and may have been drawn to a victim that uses them up.
-            let is_misled = job.request.parts().len() > 1 && !self.placed.is_empty();
-            is_misled.then(|| {
-                cluster.try_preempt(
-                    &Claim { is_tentative: &|_| false, ..claim },
-                    &lane.nodes,
-                    placement,
-                )
-            })?
+        // The search prefers tentative victims, and they may use up what guarantees let go without being enough.
+        let proposal = cluster.try_preempt(&claim, nodes, placement).or_else(|| {
+            let claim = Claim { is_tentative: &|_| false, ..claim };
+            has_met_tentative.get().then(|| cluster.try_preempt(&claim, nodes, placement))?
         })?;
         // Priority is a right to victims and to room under a limit, and none to pass others for room that is free.
-        let mut victims = proposal.victims().iter().filter_map(|&job| cluster.job(job));
-        let has_victims = victims.any(|job| job.request().class() == Class::Guaranteed);
-        (rights.reclaims() || has_victims || self.is_over_limit(job, cluster)).then_some(proposal)
+        let mut victims = proposal.victims().iter().filter_map(|&victim| cluster.job(victim));
+        let has_victims = victims.any(|victim| victim.request().class() == Class::Guaranteed);
+        (rights.reclaims() || has_victims || self.is_over_limit(key, cluster)).then_some(proposal)
+    }
+}
+
+/// Whether `job`, when it preempts with these `rights`, must leave room for the booking of `other`.
+fn heeds(job: &WaitingJob, rights: Rights<'_>, other: &WaitingJob) -> bool {
+    let Some(user) = other.account.filter(|_| other.rank.tier() == Tier::Guaranteed) else {
+        return true;
+    };
+    if rights.accounts[user].parent == rights.tenant {
+        other.rank < job.rank && other.request.priority() <= job.request.priority()
+    } else {
+        // Priority counts only within a tenant.
+        !rights.reclaims() || (other.rank < job.rank && !rights.would_borrow(user, &other.request))
     }
 }

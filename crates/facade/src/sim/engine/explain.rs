@@ -3,11 +3,12 @@
 use super::{ContainerKey, Engine, job_of};
 use crate::queue::Wait;
 use crate::sim::Record;
+use crate::sim::slurm::SlurmOrder;
 
 /// What has last been said of a waiting task.
 #[derive(Debug, Default)]
 pub(super) struct Told {
-    cause: Option<Result<Wait, String>>,
+    wait: Option<Wait>,
     fair_share: Option<f64>,
 }
 
@@ -16,28 +17,27 @@ impl Engine<'_> {
         let job = |id| job_of(&self.jobs, self.containers.get(ContainerKey::of(id))?.owner);
         self.watched.retain_mut(|(key, told)| {
             let Some(waiting) = job(key.id()) else { return false };
-            let slurm =
-                self.slurm.as_deref().and_then(|slurm| Some((slurm, slurm.priority(key.id())?)));
-            if let Some((_, priority)) = &slurm
+            let (slurm, submitted) =
+                (self.queue.keys::<SlurmOrder>(), self.queue.submitted(key.id()));
+            if let Some(priority) =
+                &slurm.zip(submitted).and_then(|(slurm, time)| slurm.priority(key.id(), time))
                 && told.fair_share.replace(priority.fair_share_factor)
                     != Some(priority.fair_share_factor)
             {
                 (self.observe)(Record::Prioritised { job: waiting, priority }, &self.cluster);
-                told.cause = None;
+                told.wait = None;
             }
             let wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
-            let cause =
-                wait.map(Ok).or_else(|| slurm.map(|(slurm, _)| Err(slurm.why_held(key.id()))));
-            let record = match &cause {
+            let record = match &wait {
                 None => return false,
-                _ if cause == told.cause => return true,
-                Some(Ok(wait)) => {
+                _ if wait == told.wait => return true,
+                Some(Wait::PassedOver { reason }) => Record::PassedOver { job: waiting, reason },
+                Some(wait) => {
                     Record::Waiting { job: waiting, wait, other: wait.held_by().and_then(job) }
                 }
-                Some(Err(reason)) => Record::PassedOver { job: waiting, reason },
             };
             (self.observe)(record, &self.cluster);
-            told.cause = cause;
+            told.wait = wait;
             true
         });
     }

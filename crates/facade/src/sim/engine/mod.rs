@@ -21,7 +21,7 @@ use self::network::Network;
 use self::services::{Running, ServiceEvent};
 use self::tasks::Tasks;
 use super::causes::Census;
-use super::slurm::Controller;
+use super::slurm::SlurmOrder;
 use super::tally::{self, Tally};
 use super::{Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
@@ -91,7 +91,6 @@ enum Event {
 pub(super) struct Engine<'a> {
     cluster: Cluster,
     queue: Queue,
-    slurm: Option<Box<Controller>>,
     placement: Placement,
     agenda: Agenda<Event>,
     jobs: SlotMap<JobKey, Active>,
@@ -121,9 +120,10 @@ impl<'a> Engine<'a> {
                 needs_view.then_some(&setup.cluster),
                 setup.seed,
             ),
-            slurm: setup.slurm.map(|slurm| Box::new(Controller::new(slurm, &setup.cluster))),
+            queue: setup
+                .slurm
+                .map_or(setup.queue, |slurm| SlurmOrder::queue(slurm, &setup.cluster)),
             cluster: setup.cluster,
-            queue: setup.queue,
             placement: setup.placement,
             agenda: Agenda::new(),
             jobs: SlotMap::default(),
@@ -161,21 +161,27 @@ impl<'a> Engine<'a> {
             let event =
                 self.agenda.next_time().into_iter().chain(jobs.peek().map(Job::submit_time)).min();
             idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
-            let wake =
-                self.queue.next_wake(&self.cluster).filter(|_| idle_wakes <= MOST_IDLE_WAKES);
+            let wake = self
+                .queue
+                .next_wake_in_this_order(&self.cluster)
+                .filter(|_| idle_wakes <= MOST_IDLE_WAKES);
             let next = event.into_iter().chain(wake).min();
-            let calculation = self.slurm.as_ref().and_then(|slurm| slurm.next_calculation());
-            match next.map(|next| calculation.map_or(next, |time| time.min(next))) {
+            // A change of order alone does not keep the simulation going.
+            let reorder = self.queue.next_change_of_order(self.cluster.now());
+            match next.map(|next| reorder.map_or(next, |time| time.min(next))) {
                 // A job that comes out of order leaves the time as it is.
                 Some(time) => {
                     self.take_census(time);
-                    self.needs_schedule |= self.cluster.advance(time).is_ok() && wake == Some(time);
+                    self.needs_schedule |=
+                        self.cluster.advance(time).is_ok() && [wake, reorder].contains(&Some(time));
                 }
                 None if self.drop_stuck_job() => idle_wakes = 0,
                 None => break,
             }
             let now = self.cluster.now();
-            self.needs_schedule |= self.slurm.as_mut().is_some_and(|slurm| slurm.advance(now));
+            if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
+                slurm.advance(now);
+            }
             while let Some(event) = self.agenda.pop_due(now) {
                 self.handle(event);
                 self.drain_cluster_events();
@@ -184,14 +190,13 @@ impl<'a> Engine<'a> {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
-            if std::mem::take(&mut self.needs_schedule)
-                && (self.slurm.is_some() || !self.queue.is_empty())
-            {
+            if self.needs_schedule && !self.queue.is_empty() {
                 self.schedule();
                 if !goes_on(self.queue.guaranteed_len()) {
                     return false;
                 }
             }
+            self.needs_schedule = false;
         }
         (self.observe)(Record::Done, &self.cluster);
         true
@@ -204,11 +209,8 @@ impl<'a> Engine<'a> {
 
     /// Nothing changes `until` then.
     fn take_census(&mut self, until: Time) {
-        let Self { census: Some(census), cluster, queue, slurm, jobs, .. } = self else { return };
-        let is_over_limit = |task| {
-            queue.is_over_limit(task, cluster)
-                || slurm.as_ref().is_some_and(|slurm| slurm.is_over_limit(task))
-        };
+        let Self { census: Some(census), cluster, queue, jobs, .. } = self else { return };
+        let is_over_limit = |task| queue.is_over_limit(task, cluster);
         census.pass(until, cluster, |key| jobs[key].job.request(), is_over_limit);
     }
 
@@ -240,10 +242,7 @@ impl<'a> Engine<'a> {
 
     /// Releases a container, if it is still there, and accounts for its work.
     fn close(&mut self, key: ContainerKey, stopped: Option<StopCause>) -> Option<Container> {
-        let container = self.containers.remove(key)?;
-        if let Some(slurm) = &mut self.slurm {
-            slurm.end(key.id(), self.cluster.now());
-        }
+        let container = self.forget(key)?;
         let Ok(allocation) = self.cluster.release(key.id()) else { return Some(container) };
         self.needs_schedule = true;
         self.network.report(&self.cluster, allocation.sites());
@@ -275,6 +274,13 @@ impl<'a> Engine<'a> {
             );
         }
         Some(container)
+    }
+
+    fn forget(&mut self, key: ContainerKey) -> Option<Container> {
+        if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
+            slurm.end(key.id(), self.cluster.now());
+        }
+        self.containers.remove(key)
     }
 
     fn finish_task(&mut self, key: JobKey, start: Time) {
@@ -370,24 +376,25 @@ impl<'a> Engine<'a> {
         if let Some(census) = &mut self.census {
             census.queue(owner, key.id());
         }
-        let (request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
-        self.needs_schedule |= self.slurm.is_some();
+        let (mut request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
+        if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
+            request = slurm.submit(request, job, &mut self.cluster);
+            self.needs_schedule = true;
+        }
         if job.is_in_place() && job.submit_time() == now {
             if !put_in_place(&request, &mut self.cluster, &mut self.placement) {
                 let obstacle = self.cluster.diagnose(&request).obstacle().clone();
-                self.containers.remove(key);
+                self.forget(key);
                 return self.drop_job(
                     owner,
                     &Refusal::never(obstacle),
                     "no room for it before the period",
                 );
             }
-            if let Some(slurm) = &mut self.slurm {
-                slurm.adopt(request, job, now);
+            if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
+                slurm.begin(key.id(), now);
             }
             self.begin(key);
-        } else if let Some(slurm) = &mut self.slurm {
-            slurm.submit(request, job, now);
         } else {
             match self.queue.push(request, &self.cluster) {
                 Ok(()) => self.needs_schedule = true,
@@ -412,34 +419,19 @@ impl<'a> Engine<'a> {
     }
 
     fn schedule(&mut self) {
-        self.feed_queue();
-        // Under Slurm, each start may let other jobs into the queue or put them over a limit.
-        loop {
+        // A job that is refused within its reservation is submitted again as ordinary work.
+        while std::mem::take(&mut self.needs_schedule) {
             self.serve();
-            if !self.feed_queue() {
-                break;
-            }
         }
         self.explain();
     }
 
-    /// Returns whether the queue has changed.
-    fn feed_queue(&mut self) -> bool {
-        let Some(slurm) = &mut self.slurm else { return false };
-        let (has_changed, refused) = slurm.feed(&mut self.queue, &self.cluster);
-        for (job, refusal) in refused {
-            self.refuse_task(ContainerKey::of(job), &refusal);
-        }
-        has_changed
-    }
-
     fn serve(&mut self) {
-        let gate = self.slurm.as_deref_mut().and_then(Controller::gate);
-        self.queue.schedule_through(gate, &mut |_| true, &mut self.cluster, &mut self.placement);
+        self.queue.schedule(&mut self.cluster, &mut self.placement);
         while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {
-                    if let Some(slurm) = &mut self.slurm {
+                    if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
                         slurm.begin(job, self.cluster.now());
                     }
                     if self.network.has_view()
@@ -470,10 +462,7 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse_task(&mut self, key: ContainerKey, refusal: &Refusal) {
-        if let Some(slurm) = &mut self.slurm {
-            slurm.end(key.id(), self.cluster.now());
-        }
-        if let Some(Container { owner: Owner::Job(owner), .. }) = self.containers.remove(key) {
+        if let Some(Container { owner: Owner::Job(owner), .. }) = self.forget(key) {
             self.refuse(owner, refusal);
         }
     }

@@ -6,7 +6,7 @@ use resource_types::{Span, Time};
 
 use super::Association;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct FairTree {
     nodes: Vec<Node>,
     /// The share of use that is forgotten each second.
@@ -14,7 +14,7 @@ pub(super) struct FairTree {
     users: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Node {
     /// Accounts that take their parent's share are passed over.
     parent: Option<usize>,

@@ -1,9 +1,10 @@
-//! The limits of associations and QOS on what runs at once.
+//! The limits of associations and QOS on what runs at once, as counters of the cluster.
 
 use hashbrown::HashMap;
 
 use super::{Kind, Qos, Slurm, Tres};
-use crate::request::JobId;
+use crate::cluster::Cluster;
+use crate::request::{Charge, CounterId};
 
 pub(crate) type Limits = Tres<Option<u64>>;
 
@@ -16,42 +17,43 @@ enum Scope {
     QosAccount(String, String),
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Counters {
-    numbers: HashMap<Scope, usize>,
-    counters: Vec<Counter>,
-}
+/// The counters that have been opened, by their scope, kind and capacity.
+#[derive(Debug, Clone, Default)]
+pub(super) struct SiteCounters(HashMap<(Scope, Kind, u64), CounterId>);
 
-#[derive(Debug)]
-struct Counter {
-    /// Such as `account "physics"`.
-    name: String,
-    used: Tres<u64>,
-    /// The jobs that it was last found to hold back.
-    held: Vec<JobId>,
-}
-
-/// A counter that a job adds to, and the limits there that bind it.
-pub(super) type Charge = (usize, Limits);
-
-/// The first limit that a job would pass.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Excess {
-    counter: usize,
+/// One limit that some jobs count towards.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Limit {
+    counter: CounterId,
     kind: Kind,
-    limit: u64,
+    capacity: u64,
+    /// False if a limit of the same kind that is set elsewhere takes its place for these jobs.
+    is_binding: bool,
 }
 
-impl Counters {
-    /// For the jobs of this association, QOS and partition. Where two set the same limit, the partition's QOS goes
-    /// before the job's, and that before the associations.
-    pub(super) fn charges(
+impl Limit {
+    /// A job that passes a limit on its own did run, so the limit was not the same then. It fills the counter, and so may
+    /// run alone.
+    pub(super) fn charge(self, job: &Tres<u64>) -> Charge {
+        Charge {
+            counter: self.counter,
+            amount: job[self.kind].min(self.capacity),
+            is_binding: self.is_binding,
+        }
+    }
+}
+
+impl SiteCounters {
+    /// The limits that the jobs of this association, QOS and partition count towards. Where two set the same limit, the
+    /// partition's QOS goes before the job's, and that before the associations.
+    pub(super) fn limits(
         &mut self,
         slurm: &Slurm,
         association: usize,
         qos: &str,
         partition: &str,
-    ) -> Vec<Charge> {
+        cluster: &mut Cluster,
+    ) -> Vec<Limit> {
         let own = &slurm.associations[association];
         let (user, account) = (own.user.as_deref().unwrap_or_default(), &own.account);
         let of_partition = slurm.partitions.get(partition).map_or("", |partition| &partition.qos);
@@ -63,7 +65,7 @@ impl Counters {
         if all.last().is_some_and(|(_, qos)| qos.overrides_partition) {
             all.reverse();
         }
-        let (mut charges, mut set) = (Vec::new(), [Limits::default(); 3]);
+        let (mut found, mut set) = (Vec::new(), [Limits::default(); 3]);
         for (name, Qos { group, per_user, per_account, .. }) in all {
             let scopes = [
                 (Scope::Qos(name.clone()), group, format!("QOS {name:?}")),
@@ -79,82 +81,56 @@ impl Counters {
                 ),
             ];
             for ((scope, limits, name), set) in scopes.into_iter().zip(&mut set) {
-                if *limits != Limits::default() {
-                    charges.push((self.number(scope, name), without(limits, set)));
-                    *set = set.zip(*limits, Option::or);
-                }
+                found.extend(self.open(&scope, &name, &[(limits, set)], cluster));
+                *set = set.zip(*limits, Option::or);
             }
         }
         let [group_set, per_user_set, _] = &set;
         for id in std::iter::successors(Some(association), |&id| slurm.associations[id].parent) {
             let above = &slurm.associations[id];
-            if [above.group, above.own] == [Limits::default(); 2] {
-                continue;
-            }
-            let (group, own) =
-                (without(&above.group, group_set), without(&above.own, per_user_set));
-            let limits = group.zip(own, |group, own| group.into_iter().chain(own).min());
             let user =
                 above.user.as_ref().map(|user| format!("user {user:?} in ")).unwrap_or_default();
-            charges.push((
-                self.number(Scope::Association(id), format!("{user}account {:?}", above.account)),
-                limits,
-            ));
+            let (name, limits) = (
+                format!("{user}account {:?}", above.account),
+                [(&above.group, group_set), (&above.own, per_user_set)],
+            );
+            found.extend(self.open(&Scope::Association(id), &name, &limits, cluster));
         }
-        charges
+        found
     }
 
-    /// A job that passes a limit on its own did run, so the limit was not the same then. It may run alone.
-    pub(super) fn excess(&self, charges: &[Charge], job: &Tres<u64>) -> Option<Excess> {
-        charges.iter().find_map(|&(counter, ref limits)| {
-            let used = &self.counters[counter].used;
-            Kind::ALL.into_iter().find_map(|kind| {
-                let limit = limits[kind].filter(|_| used[kind] > 0 && job[kind] > 0)?;
-                (used[kind].saturating_add(job[kind]) > limit).then_some(Excess {
+    /// The limits of one scope, kind by kind and the lowest first. Each of `limits` comes with those that are set elsewhere
+    /// and take its place.
+    fn open(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        limits: &[(&Limits, &Limits)],
+        cluster: &mut Cluster,
+    ) -> Vec<Limit> {
+        let mut opened = Vec::new();
+        for kind in Kind::ALL {
+            for (limits, elsewhere) in limits {
+                let Some(limit) = limits[kind] else { continue };
+                // Under a limit of zero too, a job may run alone.
+                let (capacity, unit) = (limit.max(1), if kind == Kind::Memory { "M" } else { "" });
+                let open = || {
+                    cluster.open_counter(
+                        format!("{name} may run {}={limit}{unit} at once", kind.name()),
+                        capacity,
+                    )
+                };
+                let counter = *self.0.entry((scope.clone(), kind, limit)).or_insert_with(open);
+                opened.push(Limit {
                     counter,
                     kind,
-                    limit,
-                })
-            })
-        })
-    }
-
-    pub(super) fn describe(&self, Excess { counter, kind, limit }: Excess) -> String {
-        let unit = if kind == Kind::Memory { "M" } else { "" };
-        format!("{} may run {}={limit}{unit} at once", self.counters[counter].name, kind.name())
-    }
-
-    pub(super) fn hold(&mut self, job: JobId, excess: Excess) {
-        self.counters[excess.counter].held.push(job);
-    }
-
-    pub(super) fn start(&mut self, charges: &[Charge], job: &Tres<u64>) {
-        for &(counter, _) in charges {
-            let used = &mut self.counters[counter].used;
-            *used = used.zip(*job, u64::saturating_add);
+                    capacity,
+                    is_binding: elsewhere[kind].is_none(),
+                });
+            }
         }
+        opened.sort_by_key(|limit| (limit.kind as usize, limit.capacity, !limit.is_binding));
+        opened.dedup_by_key(|limit| limit.counter);
+        opened
     }
-
-    /// Returns the jobs that may no longer be held back.
-    pub(super) fn end(&mut self, charges: &[Charge], job: &Tres<u64>) -> Vec<JobId> {
-        let mut freed = Vec::new();
-        for &(counter, _) in charges {
-            let Counter { used, held, .. } = &mut self.counters[counter];
-            *used = used.zip(*job, u64::saturating_sub);
-            freed.append(held);
-        }
-        freed
-    }
-
-    fn number(&mut self, scope: Scope, name: String) -> usize {
-        *self.numbers.entry(scope).or_insert_with(|| {
-            self.counters.push(Counter { name, used: Tres::default(), held: Vec::new() });
-            self.counters.len() - 1
-        })
-    }
-}
-
-/// The `limits` of the kinds that are not `set` elsewhere.
-fn without(limits: &Limits, set: &Limits) -> Limits {
-    limits.zip(*set, |limit, set| limit.filter(|_| set.is_none()))
 }

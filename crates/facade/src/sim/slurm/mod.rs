@@ -1,23 +1,19 @@
 //! How a Slurm site orders and limits its jobs. The queue does the rest.
 
-mod arrays;
-mod controller;
 mod fair_tree;
 mod limits;
-mod line;
+mod order;
 mod priority;
 mod tres;
 
 use std::collections::HashMap;
 
-pub(super) use controller::Controller;
 pub(crate) use limits::Limits;
+pub(super) use order::SlurmOrder;
 pub(crate) use priority::Multifactor;
 pub use priority::Priority;
 use resource_types::Span;
 pub(crate) use tres::{Kind, Tres};
-
-use crate::queue::Queue;
 
 /// A site's scheduling settings, from [`Export::slurm`](crate::trace::Export::slurm): its priorities, its
 /// accounts and their limits, and how it backfills. See [`Simulation::with_slurm`](super::Simulation::with_slurm).
@@ -79,9 +75,5 @@ impl Slurm {
     #[must_use]
     pub fn with_depth(self, depth: u32) -> Self {
         Self { depth: depth.max(1), ..self }
-    }
-
-    pub(super) fn queue(&self) -> Queue {
-        Queue::with_whole_nodes(self.depth, self.window)
     }
 }

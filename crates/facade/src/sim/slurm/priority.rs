@@ -57,13 +57,6 @@ impl Priority {
 }
 
 impl Multifactor {
-    /// The last calculation at or before `time`.
-    pub(super) fn calculation_at(&self, time: Time) -> Time {
-        let since = (i128::from(time.as_millis()) - i128::from(self.boot.as_millis()))
-            .rem_euclid(self.period.as_millis().into());
-        time.saturating_sub(Span::from_millis(since.try_into().unwrap_or_default()))
-    }
-
     pub(super) fn for_age(&self, waited: Span) -> f64 {
         let share = if waited < self.max_age {
             waited.as_secs_f64() / self.max_age.as_secs_f64()

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 use crate::sim::Job;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Jobs,
     Cpu,

@@ -22,15 +22,6 @@ impl Scheduler {
         if has_half_life && self.queue.policy() == Policy::Fifo {
             return;
         }
-        // Once jobs outstay their limits, time alone can free a claim from a booking that waits for them.
-        let preempts = self
-            .cluster
-            .tenants()
-            .is_some_and(|tenants| tenants.reclaims() || tenants.preempts_by_priority());
-        let ends = self.cluster.jobs().map(|job| {
-            job.started().unwrap_or(self.cluster.now()).saturating_add(job.request().time_limit())
-        });
-        let wake = ends.filter(|_| preempts).chain(wake).min();
         for time in (1..20)
             .map(|ticks| self.cluster.now() + span(ticks))
             .take_while(|&time| wake.is_none_or(|wake| time < wake))

@@ -43,6 +43,7 @@ fn play(
                 shown.push(job);
                 shown.len() < bound
             });
+            queue.check_invariants(&cluster);
             assert!(shown.len() <= bound && is_done == (shown.len() < bound));
             runs.extend(
                 shown

@@ -3,7 +3,7 @@
 use allotter::queue::Booking;
 use allotter::queue::Policy;
 use allotter::tenants::Tenants;
-use allotter::{Class, Cluster, JobId, Placement, Queue, Request, Resource, Time};
+use allotter::{Class, Cluster, JobId, Placement, Queue, Span, Time};
 use proptest::prelude::*;
 
 use crate::fixtures::{cluster, place, request, seeded, size};
@@ -78,34 +78,27 @@ proptest! {
 }
 
 #[test]
-fn nor_do_they_while_searches_for_victims_are_spaced_out() {
-    let (mut cluster, mut queue) = (cluster(vec![size(4, 0); 400]), Queue::new(Policy::Greedy));
+fn nor_do_they_while_a_job_backs_off() {
+    let (mut cluster, mut queue) = (cluster([size(4, 0)]), Queue::new(Policy::Greedy));
     cluster.set_tenants(Tenants::default().with_priority_preemption());
-    for id in 0..800 {
-        let tenant = if id == 0 { "ours" } else { "theirs" };
-        place(&mut cluster, &request(id, 2, 0).with_tenant(tenant)).unwrap();
-    }
-    for id in 1..100 {
-        let size = Resource::new(0, 3000 + id);
-        queue
-            .push(
-                Request::new(JobId::new(1000 + id), size).with_tenant("ours").with_priority(-1),
-                &cluster,
-            )
-            .unwrap();
-    }
+    place(&mut cluster, &request(0, 2, 0).with_tenant("ours")).unwrap();
+    place(&mut cluster, &request(1, 2, 0).with_tenant("theirs")).unwrap();
+    queue.push(request(2, 3, 0).with_tenant("ours").with_priority(-1), &cluster).unwrap();
     let (placement, hosts, reservations) = (Placement::best_fit(), Vec::new(), Vec::new());
     let mut steady = Scheduler { cluster, queue, placement, hosts, reservations };
-    while steady.queue.next_wake(&steady.cluster).is_none() {
-        steady.schedule();
-    }
+    let minute = |minutes| Time::ZERO + Span::from_mins(minutes);
+    steady.cluster.advance(minute(4)).unwrap();
+    assert_eq!(steady.schedule(), []);
+
     // Beside our job there is now room for one that preempts it.
+    steady.cluster.advance(minute(5)).unwrap();
     steady.cluster.release(JobId::new(1)).unwrap();
     let mut restarted = steady.clone();
     restarted.restart();
     for mut scheduler in [steady, restarted] {
         assert_eq!(scheduler.schedule(), []);
-        scheduler.cluster.advance(scheduler.queue.next_wake(&scheduler.cluster).unwrap()).unwrap();
-        assert_eq!(scheduler.schedule(), [JobId::new(1001)]);
+        assert_eq!(scheduler.queue.next_wake(&scheduler.cluster), Some(minute(8)));
+        scheduler.cluster.advance(minute(8)).unwrap();
+        assert_eq!(scheduler.schedule(), [JobId::new(2)]);
     }
 }

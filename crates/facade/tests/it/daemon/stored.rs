@@ -1,4 +1,4 @@
-//! Format 1, and forms that are damaged or impossible.
+//! The stored formats, and forms that are damaged or impossible.
 
 use allotter::addr_alloc::GroupId;
 use allotter::node::DeviceSpec;
@@ -86,17 +86,55 @@ fn load(form: &Value) -> Result<(Cluster, Queue), String> {
     Ok((cluster, queue))
 }
 
+/// The queue has every job, place and booking of [`state`], and goes on as that does.
+fn assert_is_the_sample(mut cluster: Cluster, mut queue: Queue) {
+    let (mut expected_cluster, mut expected) = state();
+    let jobs = |queue: &Queue| -> Vec<_> {
+        queue.requests().map(|request| (request.clone(), queue.booking(request.job()))).collect()
+    };
+    assert_eq!(jobs(&queue), jobs(&expected));
+    assert_eq!(queue.booking(JobId::new(6)).unwrap().start(), Some(hour(2)));
+    assert!(queue.parked().eq(expected.parked()));
+    for (cluster, queue) in [(&mut cluster, &mut queue), (&mut expected_cluster, &mut expected)] {
+        cluster.release(JobId::new(4)).unwrap();
+        queue.schedule(cluster, &mut Placement::best_fit());
+    }
+    assert_eq!((cluster, jobs(&queue)), (expected_cluster, jobs(&expected)));
+    assert!(
+        std::iter::from_fn(|| queue.poll_decision())
+            .eq(std::iter::from_fn(|| expected.poll_decision()))
+    );
+}
+
 #[test]
-fn format_1_is_read_and_written() {
+fn format_1_is_read_and_but_for_the_queue_written() {
     let sample: Value = serde_json::from_str(SAMPLE).unwrap();
-    let (cluster, queue) = load(&sample).unwrap();
     assert_eq!(serde_json::from_value::<Request>(sample["request"].clone()).unwrap(), gang(4));
     assert_eq!(serde_json::from_value::<NodeSpec>(sample["node"].clone()).unwrap(), node("a"));
+    let (cluster, queue) = load(&sample).unwrap();
     assert_eq!(
-        json!({"cluster": cluster, "queue": queue.save(&cluster), "request": gang(4), "node": node("a")}),
+        json!({"cluster": cluster, "queue": sample["queue"], "request": gang(4), "node": node("a")}),
         sample
     );
-    assert_eq!(queue.booking(JobId::new(6)).unwrap().start(), Some(hour(2)));
+    assert_is_the_sample(cluster, queue);
+}
+
+#[test]
+fn format_1_is_read_without_keys() {
+    let (cluster, saved): (Cluster, _) =
+        postcard::from_bytes(include_bytes!("../released/state-1.postcard")).unwrap();
+    let mut queue = Queue::new(Policy::Easy);
+    queue.restore(saved, &cluster).unwrap();
+    assert_is_the_sample(cluster, queue);
+}
+
+#[test]
+fn format_2_of_the_queue_is_read_and_written() {
+    let mut form = form();
+    insta::assert_snapshot!(format!("{:#}", form["queue"]));
+    let (cluster, queue) = load(&form).unwrap();
+    assert_eq!(json!(queue.save(&cluster)), form["queue"].take());
+    assert_is_the_sample(cluster, queue);
 }
 
 #[test]
@@ -153,9 +191,11 @@ fn an_impossible_form_is_refused_with_its_cause() {
         ("/cluster/cut/0/0", json!(7)),
         ("/cluster/tenants/listed/1/parent", json!("nobody")),
         ("/cluster/tenants/past_use/0/averages", json!(["NaN"])),
-        ("/queue/jobs/1/request/job", json!(6)),
-        ("/queue/jobs/1/arrival", json!(99)),
-        ("/queue/jobs/0/booking/booked/sites", json!([])),
+        ("/queue/version", json!(1)),
+        ("/queue/version", json!(3)),
+        ("/queue/waiting/1/request/job", json!(6)),
+        ("/queue/waiting/1/arrival", json!(99)),
+        ("/queue/waiting/0/state/booked/sites", json!([])),
     ];
     let refusal = |(path, value): (&str, Value)| {
         let mut form = form();

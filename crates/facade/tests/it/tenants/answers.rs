@@ -350,7 +350,7 @@ fn a_job_is_not_started_only_to_be_preempted_in_the_same_pass() {
 }
 
 #[test]
-fn on_a_large_cluster_a_search_that_was_put_off_is_made_by_the_next_wake() {
+fn a_job_within_its_guarantee_never_backs_off() {
     let mut site =
         Site::new(Policy::Greedy, nodes(601, 1), guarantees([("a", 599), ("b", 2)]).with_reclaim());
     site.submit(600, &gpus("a", 1)).schedule();
@@ -358,14 +358,12 @@ fn on_a_large_cluster_a_search_that_was_put_off_is_made_by_the_next_wake() {
         1,
         &gpus("b", 1).with_gang(2).with_eligible((0..600).map(allotter::NodeId::new).collect()),
     );
-    for _ in 0..250 {
-        site.schedule();
+    for minute in 0..20 {
+        site.advance(Time::ZERO + Span::from_mins(minute)).schedule();
     }
+    assert_eq!(site.gpus("b"), 0);
     // With one more job, on the node that the gang cannot use, tenant a can spare two.
     site.submit(1, &gpus("a", 1)).schedule();
-    let wake = site.queue.next_wake(&site.cluster).unwrap();
-    assert_eq!((site.gpus("b"), wake), (0, Time::ZERO + Span::from_mins(10)));
-    site.advance(wake).schedule();
     assert_eq!(site.gpus("b"), 2);
 }
 

@@ -161,6 +161,7 @@ fn play(
                 break;
             }
             queue.schedule(&mut cluster, &mut placement);
+            queue.check_invariants(&cluster);
             let events = crate::fixtures::events(&mut cluster);
             while let Some(decision) = queue.poll_decision() {
                 let (Decision::Placed { job, .. } | Decision::Refused { job, .. }) = decision

@@ -1,0 +1,298 @@
+//! The one ledger of limits. A counter is an amount with a capacity that belongs to no node, and a job charges a list
+//! of them: the limits of its tenants, and those that its request names.
+
+use std::ops::{Index, Range};
+
+use opportunistic::Class;
+use resource_types::{Kind, Resource};
+
+use super::allocation::Allocation;
+use crate::journal::{Journal, Mark};
+use crate::request::{Charge, CounterId};
+use crate::tenants::{AccountId, Accounts, Excess};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Counters {
+    counters: PerCounter<Counter>,
+    /// For each listed tenant, the numbers of its own limits.
+    limits_of: Vec<Range<usize>>,
+    /// The named counters from which jobs have been released, so that a queue can look at those that they held back.
+    released: Journal<CounterId>,
+}
+
+/// Sums are wider than amounts, because queued and booked jobs are not bounded by the cluster's capacity.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Counter {
+    subject: Subject,
+    /// What a named counter limits, in words for people.
+    description: Box<str>,
+    capacity: u64,
+    /// The charges of all the jobs that have been placed and not yet released.
+    pub(crate) used: u128,
+    /// The part of `used` that is opportunistic work, which gives way to guaranteed work.
+    pub(crate) opportunistic: u128,
+    /// The part of `used` whose jobs have been told to stop.
+    pub(crate) stopping: u128,
+}
+
+/// What a counter counts.
+#[derive(Debug, Clone, Default, PartialEq)]
+enum Subject {
+    /// One resource of the jobs under a tenant.
+    Amount(AccountId, Kind),
+    /// The jobs under a tenant.
+    Jobs(AccountId),
+    /// Whatever the requests that name it say.
+    #[default]
+    Charges,
+}
+
+/// A counter that has too little left for a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Overdraft {
+    pub(crate) counter: CounterId,
+    asked: u64,
+    /// What was counted against the job.
+    used: u128,
+}
+
+/// A value for each counter.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct PerCounter<T> {
+    limits: Vec<T>,
+    named: Vec<T>,
+}
+
+impl Counters {
+    /// Replaces the tenants' limits with those of `accounts`, and counts `jobs` afresh.
+    pub(super) fn set_limits<'a>(
+        &mut self,
+        accounts: &Accounts,
+        jobs: impl Iterator<Item = &'a Allocation>,
+    ) {
+        let PerCounter { limits, named } = &mut self.counters;
+        limits.clear();
+        self.limits_of = vec![0..0; accounts.len()];
+        for (id, tenant) in accounts.listed() {
+            let amounts = tenant.limits().map(|(kind, limit)| (Subject::Amount(id, kind), limit));
+            let jobs = tenant.max_jobs().map(|limit| (Subject::Jobs(id), limit));
+            let first = limits.len();
+            limits.extend(amounts.chain(jobs).map(|(subject, limit)| Counter::new(subject, limit)));
+            self.limits_of[id] = first..limits.len();
+        }
+        for counter in named {
+            (counter.used, counter.opportunistic, counter.stopping) = (0, 0, 0);
+        }
+        jobs.for_each(|job| self.add(job, Some(accounts)));
+    }
+
+    /// Makes a counter that requests can name.
+    #[cfg(feature = "sim")]
+    pub(super) fn open(&mut self, description: Box<str>, capacity: u64) -> CounterId {
+        self.counters
+            .named
+            .push(Counter { description, ..Counter::new(Subject::Charges, capacity) });
+        CounterId::Named(self.counters.named.len() - 1)
+    }
+
+    #[cfg(feature = "sim")]
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.counters.is_empty()
+    }
+
+    /// The limits of `tenant` itself, without those of its ancestors.
+    pub(crate) fn limits_of(&self, tenant: AccountId) -> impl Iterator<Item = CounterId> + use<> {
+        self.limits_of.get(tenant).cloned().unwrap_or_default().map(CounterId::Limit)
+    }
+
+    /// The limits that bind the jobs of `account`, nearest first.
+    pub(crate) fn limits_above(
+        &self,
+        account: AccountId,
+        accounts: &Accounts,
+    ) -> impl Iterator<Item = CounterId> {
+        accounts.limited_tenants(account).flat_map(|tenant| self.limits_of(tenant))
+    }
+
+    /// What a job that needs `total` adds to each of these limits.
+    pub(crate) fn charges(
+        &self,
+        limits: impl Iterator<Item = CounterId>,
+        total: Resource,
+    ) -> impl Iterator<Item = Charge> {
+        limits.map(move |counter| Charge {
+            counter,
+            amount: self[counter].share_of(&total),
+            is_binding: true,
+        })
+    }
+
+    /// The first of `charges` that does not fit beside what `counted` says is in use.
+    pub(crate) fn overdraft(
+        &self,
+        charges: impl IntoIterator<Item = Charge>,
+        counted: impl Fn(CounterId, &Counter) -> u128,
+    ) -> Option<Overdraft> {
+        let mut binding = charges.into_iter().filter(|charge| charge.is_binding);
+        binding.find_map(|Charge { counter, amount, .. }| {
+            let overdraft =
+                Overdraft { counter, asked: amount, used: counted(counter, &self[counter]) };
+            (!self.is_cleared_by(overdraft, 0)).then_some(overdraft)
+        })
+    }
+
+    /// Whether the job would fit in the counter once `freed` has been taken off it. A charge of zero always fits.
+    pub(super) fn is_cleared_by(&self, overdraft: Overdraft, freed: u64) -> bool {
+        let used = overdraft.used.saturating_sub(freed.into());
+        u128::from(overdraft.asked) <= self[overdraft.counter].capacity().saturating_sub(used)
+    }
+
+    /// An overdraft of a tenant's limit in the words of the public API, with the tenant's name.
+    pub(crate) fn excess(
+        &self,
+        Overdraft { counter, asked, used }: Overdraft,
+        accounts: &Accounts,
+    ) -> Option<(String, Excess)> {
+        let (limit, used) = (self[counter].capacity, used.try_into().unwrap_or(u64::MAX));
+        let (tenant, excess) = match self[counter].subject {
+            Subject::Amount(tenant, kind) => (tenant, Excess::Amount { kind, asked, used, limit }),
+            Subject::Jobs(tenant) => (tenant, Excess::Jobs { limit }),
+            Subject::Charges => return None,
+        };
+        Some((accounts[tenant].name.to_string(), excess))
+    }
+
+    /// The named counters that have gained room since `mark`, or `None` if that is not known.
+    pub(crate) fn released(&self, mark: &mut Mark) -> Option<impl Iterator<Item = CounterId>> {
+        Some(self.released.since(mark)?.map(|(counter, _)| counter))
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
+        if !self.counters.is_empty() {
+            self.update(job, accounts, |sum, amount| *sum += amount);
+        }
+    }
+
+    /// Undoes [`Self::add`] for a job that has not changed since.
+    #[inline]
+    pub(super) fn remove(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
+        if !self.counters.is_empty() {
+            self.update(job, accounts, |sum, amount| *sum -= amount);
+            for charge in job.request.charges() {
+                self.released.record(charge.counter, self.counters.named.len() + 64);
+            }
+        }
+    }
+
+    fn update(
+        &mut self,
+        job: &Allocation,
+        accounts: Option<&Accounts>,
+        apply: fn(&mut u128, u128),
+    ) {
+        let count = |counter: &mut Counter, amount: u64| {
+            apply(&mut counter.used, amount.into());
+            if job.request.class() == Class::Opportunistic {
+                apply(&mut counter.opportunistic, amount.into());
+            }
+            if job.stopping.is_some() {
+                apply(&mut counter.stopping, amount.into());
+            }
+        };
+        if let Some((user, accounts)) = job.account.zip(accounts) {
+            let total = job.request.total();
+            for tenant in accounts.limited_tenants(user) {
+                for counter in &mut self.counters.limits[self.limits_of[tenant].clone()] {
+                    count(counter, counter.share_of(&total));
+                }
+            }
+        }
+        for charge in job.request.charges() {
+            count(self.counters.get_mut(charge.counter), charge.amount);
+        }
+    }
+
+    /// Panics unless every sum is that of `jobs`.
+    pub(super) fn check_invariants<'a>(
+        &self,
+        accounts: Option<&Accounts>,
+        jobs: impl Iterator<Item = &'a Allocation>,
+    ) {
+        let mut rest = self.clone();
+        jobs.for_each(|job| rest.remove(job, accounts));
+        for counter in rest.counters.values() {
+            assert_eq!((counter.used, counter.opportunistic, counter.stopping), (0, 0, 0));
+        }
+    }
+}
+
+impl Index<CounterId> for Counters {
+    type Output = Counter;
+
+    fn index(&self, id: CounterId) -> &Counter {
+        self.counters.get(id).expect("the cluster has made the counter")
+    }
+}
+
+impl Counter {
+    fn new(subject: Subject, capacity: u64) -> Self {
+        Self { subject, capacity, ..Self::default() }
+    }
+
+    pub(crate) fn description(&self) -> &str {
+        &self.description
+    }
+
+    pub(crate) fn capacity(&self) -> u128 {
+        self.capacity.into()
+    }
+
+    /// What a job that is bound by this limit, and needs `total`, adds to it.
+    pub(crate) fn share_of(&self, total: &Resource) -> u64 {
+        match self.subject {
+            Subject::Amount(_, kind) => total.get(kind),
+            Subject::Jobs(_) => 1,
+            Subject::Charges => 0,
+        }
+    }
+
+    /// The tenant whose limit it is.
+    pub(crate) fn tenant(&self) -> Option<AccountId> {
+        match self.subject {
+            Subject::Amount(tenant, _) | Subject::Jobs(tenant) => Some(tenant),
+            Subject::Charges => None,
+        }
+    }
+}
+
+impl<T: Default> PerCounter<T> {
+    pub(crate) fn get(&self, id: CounterId) -> Option<&T> {
+        match id {
+            CounterId::Limit(number) => self.limits.get(number),
+            CounterId::Named(number) => self.named.get(number),
+        }
+    }
+
+    /// A counter that has no value yet gets the default.
+    pub(crate) fn get_mut(&mut self, id: CounterId) -> &mut T {
+        let (values, number) = match id {
+            CounterId::Limit(number) => (&mut self.limits, number),
+            CounterId::Named(number) => (&mut self.named, number),
+        };
+        if values.len() <= number {
+            values.resize_with(number + 1, T::default);
+        }
+        &mut values[number]
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.limits.iter().chain(&self.named)
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.limits.is_empty() && self.named.is_empty()
+    }
+}

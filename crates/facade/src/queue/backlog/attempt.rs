@@ -1,0 +1,295 @@
+//! Trying one job. Every policy starts, preempts and books through [`Backlog::attempt`], and nowhere else.
+
+use opportunistic::NodeId;
+use resource_types::Time;
+
+use super::Backlog;
+use crate::cluster::{Cluster, Occupancy, Proposal};
+use crate::queue::bookings::{Backfill, Standing, Status};
+use crate::queue::job::JobKey;
+use crate::queue::pass::Pass;
+use crate::queue::rules;
+
+/// How a job may come by room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Means {
+    /// It takes free room. Nobody is booked, and nor is it.
+    FreeRoom,
+    /// It takes room that the bookings leave, and is otherwise booked if the depth allows.
+    Backfill,
+    /// It preempts the guaranteed work that its rights cover.
+    Preemption,
+}
+
+/// What has become of a job that was tried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    /// It has left the backlog for the cluster, which may still have refused it.
+    Started,
+    /// It has left the backlog to be set aside, because a rule holds it back.
+    Held,
+    /// It has a standing, and so a place in the depth or a time for another search.
+    Booked,
+    /// It would take a tenant past a limit.
+    WaitsForLimit,
+    /// There is no room for it, and it has no booking.
+    WaitsForRoom,
+}
+
+impl Backlog {
+    pub(super) fn attempt(&mut self, key: JobKey, means: Means, pass: &mut Pass<'_>) -> Outcome {
+        let (job, cluster) = (&self.lists[key], &*pass.cluster);
+        let is_woken = means != Means::Preemption && self.wakeups.take_job(key);
+        let status = self.bookings.get(key).map(|booked| booked.status);
+
+        // 1. Rules and limits come before room. A job that has a turn is within its limits, and victims can make room under one.
+        if let Some(hold) = rules::check(&job.request, cluster.now(), cluster) {
+            pass.held.push((self.remove(key), hold));
+            return Outcome::Held;
+        } else if means != Means::Preemption
+            && job.rank.turn().is_none()
+            && self.is_over_limit(key, cluster)
+        {
+            return Outcome::WaitsForLimit;
+        }
+
+        // 2. A booking that the job has is checked, moved up, deferred or given up.
+        let mut usable = if is_woken { Usable::Any } else { Usable::Gained };
+        let mut found = None;
+        if means == Means::Backfill && status.is_some() {
+            found = self.review_booking(key, &mut usable, cluster);
+        }
+
+        // 3. The job starts if it can.
+        let mut proposal = match means {
+            Means::FreeRoom => cluster.try_propose(&self.lists[key].request, pass.placement),
+            Means::Backfill => self.propose(key, found.as_ref(), usable, pass),
+            Means::Preemption => self.find_victims(key, pass),
+        };
+
+        // 4. Otherwise it gets the earliest booking, if the depth allows. That may still turn out to be for now.
+        if proposal.is_none()
+            && means == Means::Backfill
+            && self.needs_booking(key, found.as_ref(), pass.cluster)
+        {
+            let lane = self.lists.lane_of(key).map(|lane| &self.lists.lanes()[lane]);
+            found = lane.map(|lane| {
+                self.bookings.search(&self.lists[key].request, lane.nodes(), pass.cluster)
+            });
+            proposal = self.propose(key, found.as_ref(), Usable::Any, pass);
+        }
+
+        // The jobs behind have been shown a booking that was not lifted as being in their way.
+        let was_shown = status.is_some_and(|status| status != Status::Lifted);
+        match proposal {
+            Some(proposal) => self.start(key, proposal, means, was_shown, pass),
+            None if means == Means::Backfill => self.book(key, found, was_shown, pass.cluster),
+            None => Outcome::WaitsForRoom,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_over_limit(&self, key: JobKey, cluster: &Cluster) -> bool {
+        self.bookings.limits().overdraft(&self.lists[key], key, cluster).is_some()
+    }
+
+    /// Returns a standing that should take the place of the job's own.
+    fn review_booking(
+        &mut self,
+        key: JobKey,
+        usable: &mut Usable,
+        cluster: &Cluster,
+    ) -> Option<Standing> {
+        let (job, lane, lanes) =
+            (self.bookings.get(key)?, self.lists.lane_of(key)?, self.lists.lanes());
+        if job.status == Status::Firm || self.bookings.may_book(lane, &job.rank, lanes) {
+            // A deferred booking may be far from the earliest by now.
+            let gained = self
+                .walk
+                .gained(lane)
+                .filter(|_| *usable == Usable::Gained && job.status != Status::Deferred);
+            return self.bookings.review(key, gained, &self.lists, cluster);
+        } else if job.status == Status::Deferred {
+            return None;
+        }
+        *usable = Usable::Any;
+        if job.standing.holds_up_others() && self.bookings.defers_in(lane, lanes) {
+            // Another walk makes a deferred booking again as soon as it is due.
+            if job.standing.occupancy().is_some_and(|booked| booked.start <= cluster.now()) {
+                self.wakeups.wake_lane(lane);
+            }
+            self.bookings.defer(key, 0);
+        } else if let Some(Standing::Booked(old)) = self.bookings.remove(key) {
+            self.vacate(&old, false, cluster);
+        }
+        None
+    }
+
+    /// Where the job can start now. With a standing, its own or one that has just been `found`, it starts only when that is due.
+    fn propose(
+        &mut self,
+        key: JobKey,
+        found: Option<&Standing>,
+        usable: Usable,
+        pass: &mut Pass<'_>,
+    ) -> Option<Proposal> {
+        let now = pass.cluster.now();
+        let own = self
+            .bookings
+            .get(key)
+            .filter(|own| own.status != Status::Deferred)
+            .map(|own| &own.standing);
+        let usable = match found.or(own) {
+            None => usable,
+            Some(Standing::Booked(booked)) if booked.start <= now => Usable::Any,
+            // At the very limits of amounts and times, a job can start that cannot be booked.
+            Some(Standing::Unbookable { retry }) if found.is_none() && *retry > now => Usable::Any,
+            Some(_) => return None,
+        };
+        if own.is_some() {
+            self.bookings.set_status(key, Status::Lifted);
+        }
+        let (job, cluster) = (&self.lists[key], &*pass.cluster);
+        let due = found
+            .map_or(self.bookings.occupancy(key), Standing::occupancy)
+            .filter(|booked| booked.start <= now);
+        let as_booked = || cluster.try_propose_at(&job.request, &due?.sites);
+        let mut anywhere = || {
+            let usable = if usable == Usable::Any { None } else { self.usable_nodes(key) };
+            self.offers(cluster).propose(&job.request, &job.rank, usable, pass.placement)
+        };
+        // Under `conservative` a job keeps to its own sites, since later jobs were booked around them.
+        if self.bookings.backfill() == Backfill::Conservative && found.is_none() {
+            as_booked().or_else(anywhere)
+        } else {
+            anywhere().or_else(as_booked)
+        }
+    }
+
+    /// The only nodes that can let a job start which has been tried before, or `None` if any can.
+    fn usable_nodes(&self, key: JobKey) -> Option<&[NodeId]> {
+        let group = self.lists.group_of(key)?;
+        let is_woken = self.lists[key].rank.awaits_turn() && self.wakeups.has_group(group);
+        self.walk.usable(self.lists.group(group).lane()).filter(|_| !is_woken)
+    }
+
+    /// Whether a job that has not started must search for a booking. An arrival is listed first.
+    fn needs_booking(&mut self, key: JobKey, found: Option<&Standing>, cluster: &Cluster) -> bool {
+        if let Some(standing) = found.or(self.bookings.get(key).map(|own| &own.standing)) {
+            // A job waits for those past their limits, but opportunistic work that it may not preempt need never leave.
+            let is_due = standing.occupancy().is_some_and(|booked| booked.start <= cluster.now());
+            let is_lifted = self.bookings.get(key).is_none_or(|own| own.status == Status::Lifted);
+            return is_due && is_lifted && !self.lists[key].request.may_preempt();
+        }
+        let group = self.lists.group_of(key).unwrap_or_else(|| self.list(key, cluster));
+        let job = &self.lists[key];
+        let unbookable =
+            job.rank.awaits_turn().then(|| self.bookings.unbookable_from(group)).flatten();
+        unbookable.is_none_or(|limit| job.request.time_limit() < limit)
+            && self.bookings.may_book(self.lists.group(group).lane(), &job.rank, self.lists.lanes())
+    }
+
+    fn start(
+        &mut self,
+        key: JobKey,
+        proposal: Proposal,
+        means: Means,
+        was_shown: bool,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
+        if means == Means::Preemption {
+            self.preempt_for(key, proposal, pass);
+            return Outcome::Started;
+        }
+        let old = self.bookings.remove(key).and_then(Standing::into_occupancy);
+        let is_as_booked = old
+            .as_ref()
+            .is_some_and(|old| self.bookings.is_used_up_by(old, &proposal, pass.cluster.now()));
+        let job = self.take_out(key);
+        let is_placed = pass.commit(proposal);
+        if is_placed && means == Means::Backfill {
+            self.bookings.note_start(job.id(), pass.cluster);
+        }
+        if is_placed && self.claimants.is_some() {
+            self.note_tentative(job, pass.cluster);
+        }
+        if let Some(old) = old.filter(|_| !(is_placed && is_as_booked)) {
+            self.vacate(&old, was_shown, pass.cluster);
+        }
+        Outcome::Started
+    }
+
+    /// Gives a job that has not started the standing that was `found`, or has it keep its own.
+    fn book(
+        &mut self,
+        key: JobKey,
+        found: Option<Standing>,
+        was_shown: bool,
+        cluster: &Cluster,
+    ) -> Outcome {
+        match found {
+            Some(Standing::Unbookable { retry }) if self.turns.is_some() => {
+                self.note_unbookable(key, retry, was_shown, cluster)
+            }
+            Some(standing) => {
+                if self.lists[key].rank.awaits_turn() {
+                    self.give_next_turn(key, cluster);
+                }
+                let old = self.bookings.remove(key);
+                self.bookings.insert(key, standing, Status::Firm, &self.lists);
+                if let Some(Standing::Booked(old)) = old {
+                    self.vacate(&old, was_shown, cluster);
+                }
+            }
+            None if self.bookings.get(key).is_some_and(|own| own.status == Status::Lifted) => {
+                self.bookings.set_status(key, Status::Firm);
+            }
+            None => {}
+        }
+        if self.bookings.get(key).is_some() {
+            return Outcome::Booked;
+        } else if self.lists[key].rank.turn().is_some() {
+            self.wakeups.lose_turn(key);
+        }
+        Outcome::WaitsForRoom
+    }
+
+    /// Among tenants, a job that cannot be booked has no standing, and its group remembers that instead.
+    fn note_unbookable(&mut self, key: JobKey, retry: Time, was_shown: bool, cluster: &Cluster) {
+        if let Some(group) = self.lists.group_of(key).filter(|_| self.lists[key].rank.awaits_turn())
+        {
+            self.bookings.note_unbookable(group, self.lists[key].request.time_limit(), retry);
+        } else if let Some(Standing::Booked(old)) = self.bookings.remove(key) {
+            self.vacate(&old, was_shown, cluster);
+        }
+    }
+
+    /// Offers the room of a booking that is gone to the jobs behind it. If it `was_shown` to them in this walk, their groups
+    /// must look at its nodes again.
+    fn vacate(&mut self, old: &Occupancy, was_shown: bool, cluster: &Cluster) {
+        let is_conservative = self.bookings.backfill() == Backfill::Conservative;
+        old.nodes()
+            .for_each(|node| self.walk.gain(node, was_shown && !is_conservative, &self.lists));
+        if is_conservative {
+            self.wakeups.vacate(old);
+            // A job ahead that is due, and finds its own sites still in use, can take this room at once.
+            if let Some(lane) =
+                self.bookings.due(cluster.now()).find_map(|key| self.lists.lane_of(key))
+            {
+                self.wakeups.wake_lane(lane);
+            }
+        }
+        // Reservations count pooled amounts, so with any, a gain on one node is a gain on all.
+        if !cluster.plan().is_empty() {
+            self.walk.gain_everywhere();
+        }
+    }
+}
+
+/// Which of its nodes a job is tried on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Usable {
+    Any,
+    /// It has been tried before, so it needs a node that has gained room since.
+    Gained,
+}

@@ -1,0 +1,51 @@
+//! The rules that hold a job back whatever room the nodes have.
+//!
+//! To add one, give [`Hold`] a variant, return it from [`check`], and say in [`Hold::until`] when it ends and in
+//! [`Hold::describe`] what it means. Every start and every booking asks [`check`], under every policy.
+
+use resource_types::Time;
+
+use super::shortlist::Depths;
+use crate::cluster::Cluster;
+use crate::request::{CounterId, Request};
+
+/// Why a job is set aside. It keeps its place in the order, has no booking, and holds up nobody.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    /// The nodes cannot hold it. It is checked again when they change, and when its reservation ends.
+    Parked { reservation_ends: Option<Time> },
+    /// A counter that it charges has too little left. It is released when a job gives some of that back.
+    Counter(CounterId),
+    /// It is not on the [shortlist](super::shortlist).
+    Depth(Depths),
+}
+
+/// The first rule that keeps `request` from starting at `_start`. That is now, or the start of a booking that the job is
+/// about to get.
+#[inline]
+pub(super) fn check(request: &Request, _start: Time, cluster: &Cluster) -> Option<Hold> {
+    let charges = request.charges().iter().copied();
+    let overdraft = cluster.counters().overdraft(charges, |_, counter| counter.used);
+    overdraft.map(|overdraft| Hold::Counter(overdraft.counter))
+}
+
+impl Hold {
+    /// When the job is looked at again although nothing else has changed. No booking is made before then.
+    pub(super) fn until(self) -> Option<Time> {
+        match self {
+            Self::Parked { reservation_ends } => reservation_ends,
+            Self::Counter(_) | Self::Depth(_) => None,
+        }
+    }
+
+    /// The words that follow "it is passed over: " in an [explanation](super::Wait::PassedOver).
+    pub(super) fn describe(self, cluster: &Cluster) -> String {
+        match self {
+            Self::Parked { .. } => "the nodes cannot hold it".into(),
+            Self::Counter(counter) => cluster.counters()[counter].description().into(),
+            Self::Depth(Depths { partition, array }) => format!(
+                "the scheduler looks only at the first {partition} jobs of a partition, and {array} of an array"
+            ),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! One pass over a queue.
+
+use resource_types::Time;
+
+use super::backlog::earlier;
+use super::job::WaitingJob;
+use super::last_pass::LastPass;
+use super::pass::Pass;
+use super::rules::{self, Hold};
+use super::{Decision, Queue};
+use crate::cluster::Cluster;
+use crate::placement::Placement;
+use crate::request::{JobId, Tier};
+
+impl Queue {
+    /// Commits every job that may start now, and books others as the policy says.
+    /// [`poll_decision`](Self::poll_decision) says which have left.
+    ///
+    /// Call it after arrivals, releases and changes to the cluster, and at [`next_wake`](Self::next_wake).
+    /// It looks at new jobs, at the shapes of job that could use the room that was freed, and at the bookings
+    /// on those nodes. Making or moving a booking looks at each node that the job could use.
+    pub fn schedule(&mut self, cluster: &mut Cluster, placement: &mut Placement) {
+        self.run_pass(cluster, placement, &mut |_| true);
+    }
+
+    /// Like [`schedule`](Self::schedule), but it shows `goes_on` each job as it is placed, and stops once that says no.
+    /// So a caller can bound a pass, or take in what a start changes before the next.
+    ///
+    /// Returns false if it has stopped. Schedule again soon, as bookings hold up nobody until then; that pass goes on in the same
+    /// order, and looks at every shape of job once more.
+    pub fn schedule_while(
+        &mut self,
+        cluster: &mut Cluster,
+        placement: &mut Placement,
+        mut goes_on: impl FnMut(JobId) -> bool,
+    ) -> bool {
+        self.run_pass(cluster, placement, &mut goes_on)
+    }
+
+    /// The next time at which a job may start, or be refused, although nothing arrives or ends before. Shares that decay do
+    /// not count, though under [`Policy::Fifo`](super::Policy::Fifo) they can bring another job to the head.
+    ///
+    /// While a booking waits for a job that is past its limit, it slides with the clock and may displace others. The next
+    /// wake is then at most a minute away.
+    pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
+        earlier(self.next_wake_in_this_order(cluster), self.next_change_of_order(cluster.now()))
+    }
+
+    /// [`Self::next_wake`], if the jobs' keys were not set again.
+    #[inline]
+    pub(crate) fn next_wake_in_this_order(&self, cluster: &Cluster) -> Option<Time> {
+        let release = self.held.next_release().filter(|&time| time > cluster.now());
+        if self.guaranteed_len() == 0 {
+            return release;
+        }
+        let wake =
+            earlier(self.guaranteed.next_wake(cluster), self.guaranteed_fifo.next_wake(cluster));
+        earlier(earlier(release, wake), cluster.next_reservation_change())
+    }
+
+    /// When the keys of the waiting jobs are next set again.
+    #[inline]
+    pub(crate) fn next_change_of_order(&self, now: Time) -> Option<Time> {
+        self.order.next_change(now).filter(|_| !self.is_empty())
+    }
+
+    /// Returns false if the pass has stopped early.
+    fn run_pass(
+        &mut self,
+        cluster: &mut Cluster,
+        placement: &mut Placement,
+        goes_on: &mut dyn FnMut(JobId) -> bool,
+    ) -> bool {
+        // 1. Keys are set again, if their time has come.
+        if self.order.advance(cluster.now()) {
+            self.rank_again();
+        }
+
+        // 2. Jobs whose holds may have ended come back, and those that have missed their reservations leave.
+        let mut is_outdated = !self.last_pass.is_some_and(|last| last.holds_for(cluster));
+        if self.held.len() > 0 {
+            self.release_held(is_outdated, cluster);
+        }
+        if is_outdated {
+            self.refuse_missed_reservations(cluster);
+        }
+        self.last_pass = Some(LastPass::new(cluster, self.last_pass.filter(|_| !is_outdated)));
+        self.fill_shortlist(cluster);
+
+        // 3. The backlogs are served. With a shortlist, each start may let other jobs onto it or put them over a limit.
+        loop {
+            let decided = self.decisions.len();
+            if !self.serve_backlogs(std::mem::take(&mut is_outdated), cluster, placement, goes_on) {
+                self.last_pass = self.last_pass.map(LastPass::cut_short);
+                return false;
+            } else if self.shortlist.is_none() {
+                return true;
+            }
+            let has_lost_any = self.prune_shortlist(decided, cluster);
+            if !self.fill_shortlist(cluster) && !has_lost_any {
+                return true;
+            }
+        }
+    }
+
+    /// Returns false if the pass has stopped early.
+    #[inline]
+    fn serve_backlogs(
+        &mut self,
+        is_outdated: bool,
+        cluster: &mut Cluster,
+        placement: &mut Placement,
+        goes_on: &mut dyn FnMut(JobId) -> bool,
+    ) -> bool {
+        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, .. } = self;
+        for backlog in [&mut *guaranteed, guaranteed_fifo, opportunistic] {
+            backlog.begin_pass(is_outdated, cluster);
+        }
+        let mut pass =
+            Pass { cluster, placement, decisions, held: Vec::new(), goes_on, is_stopped: false };
+        guaranteed.serve(&mut pass);
+        loop {
+            guaranteed_fifo.serve(&mut pass);
+            let waiting = opportunistic.len();
+            opportunistic.count_bookings_of(guaranteed, pass.cluster);
+            opportunistic.serve(&mut pass);
+            // What has started moves the shares, and under `fifo` another job may now be the head.
+            if opportunistic.len() == waiting
+                || guaranteed_fifo.len() == 0
+                || pass.cluster.tenants().is_none()
+            {
+                break;
+            }
+        }
+        let Pass { held, is_stopped, .. } = pass;
+        for (job, hold) in held {
+            self.hold(job, hold);
+        }
+        !is_stopped
+    }
+
+    fn release_held(&mut self, with_parked: bool, cluster: &Cluster) {
+        for job in self.held.release(cluster, with_parked) {
+            // A job that has to compete for a shortlist is checked when it gets onto that.
+            if self.shortlist.is_some() { self.add(job) } else { self.add_or_refuse(job, cluster) }
+        }
+    }
+
+    /// Refuses the jobs whose reservations will no longer ever have room for them.
+    fn refuse_missed_reservations(&mut self, cluster: &Cluster) {
+        let lists = self.guaranteed.lists();
+        let lanes = (0..lists.lanes().len()).map(|lane| lists.in_lane(lane));
+        let reserved = lanes
+            .chain([lists.arrivals()])
+            .flat_map(|jobs| jobs.iter().take_while(|(rank, _)| rank.tier() == Tier::Reserved));
+        let jobs: Vec<_> = reserved.map(|(_, key)| lists[key].id()).collect();
+        self.refuse_those_that_never_start(jobs, cluster);
+    }
+
+    /// Takes the jobs off the shortlist that have left the queue since there were `decided` decisions, and those that their
+    /// starts have put over a limit. Returns whether there were any of the latter.
+    fn prune_shortlist(&mut self, decided: usize, cluster: &Cluster) -> bool {
+        let Some(shortlist) = &mut self.shortlist else { return false };
+        let mut has_charged = false;
+        for &(Decision::Placed { job, .. } | Decision::Refused { job, .. }) in
+            self.decisions.range(decided..)
+        {
+            shortlist.remove(job);
+            has_charged |= cluster.job(job).is_some_and(|job| !job.request().charges().is_empty());
+        }
+        let shortlisted: Vec<_> =
+            if has_charged { shortlist.iter().collect() } else { return false };
+        let hold = |id| Some((id, rules::check(&self.find(id)?.request, cluster.now(), cluster)?));
+        let held: Vec<_> = shortlisted.into_iter().filter_map(hold).collect();
+        for &(id, hold) in &held {
+            self.take(id).into_iter().for_each(|job| self.hold(job, hold));
+        }
+        !held.is_empty()
+    }
+
+    /// Moves the jobs that are now among the first into the backlogs, and those that they displace out. Returns whether there
+    /// were any.
+    #[inline]
+    fn fill_shortlist(&mut self, cluster: &Cluster) -> bool {
+        let Some(shortlist) = &mut self.shortlist else { return false };
+        let (mut admitted, depth) = (Vec::<WaitingJob>::new(), Hold::Depth(shortlist.depths()));
+        let displaced = shortlist.fill(|id| {
+            let Some(job) = self.held.remove(id) else { return false };
+            let hold = rules::check(&job.request, cluster.now(), cluster);
+            match hold {
+                Some(hold) => self.held.insert(job, hold),
+                None => admitted.push(job),
+            }
+            hold.is_none()
+        });
+        for id in displaced {
+            self.take(id).into_iter().for_each(|job| self.held.insert(job, depth));
+        }
+        let has_admitted = !admitted.is_empty();
+        for job in admitted {
+            match cluster.check(&job.request) {
+                Ok(()) => self.backlog_mut(job.rank.tier()).push(job),
+                Err(refusal) => self.refuse(job, refusal, cluster),
+            }
+        }
+        has_admitted
+    }
+}
