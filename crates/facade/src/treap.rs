@@ -176,7 +176,9 @@ impl<K: Ord, S: Summary> Treap<K, S> {
 
     fn sum_up_below(&mut self, at: usize) {
         let Some(&Entry { children, .. }) = self.entries.get(at) else { return };
-        children.into_iter().for_each(|child| self.sum_up_below(child));
+        for child in children {
+            self.sum_up_below(child);
+        }
         self.summaries[at].below = self.sum_up(&self.summaries[at].own, children);
     }
 

@@ -207,7 +207,9 @@ impl Rehearsal {
     }
 
     fn settle(&mut self, job: JobId, estimate: Estimate) {
-        self.ready.extend(self.open.remove(&job).then_some((job, estimate)));
+        if self.open.remove(&job) {
+            self.ready.push_back((job, estimate));
+        }
     }
 }
 

@@ -188,7 +188,9 @@ fn first_rival<'a>(
                 && lists[other].account.is_some_and(|user| turns.is_blocked(user, tier));
             let is_within = !is_blocked
                 && backlog.bookings().limits().overdraft(&lists[other], other, cluster).is_none();
-            rivals.extend(is_within.then_some(&lists[other]));
+            if is_within {
+                rivals.push(&lists[other]);
+            }
             next = match (is_within, rank.awaits_turn()) {
                 (true, false) => None,
                 (false, _) if !is_blocked => jobs.after(rank),

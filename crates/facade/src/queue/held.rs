@@ -120,6 +120,10 @@ impl HeldJobs {
 }
 
 fn triggers(hold: Hold) -> impl Iterator<Item = Trigger> {
+    #[allow(
+        clippy::match_wildcard_for_single_variants,
+        reason = "a new rule need only say until when it holds"
+    )]
     let event = match hold {
         Hold::Parked { .. } => Some(Trigger::Nodes),
         Hold::Counter(counter) => Some(Trigger::Counter(counter)),

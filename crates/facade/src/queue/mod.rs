@@ -254,7 +254,9 @@ impl Queue {
 
     /// Takes a waiting job out, and frees its booking. O(log n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
-        self.shortlist.iter_mut().for_each(|shortlist| shortlist.remove(job));
+        if let Some(shortlist) = &mut self.shortlist {
+            shortlist.remove(job);
+        }
         self.take(job).map(|job| job.request)
     }
 
@@ -285,7 +287,9 @@ impl Queue {
     pub fn check_invariants(&self, cluster: &Cluster) {
         self.backlogs().into_iter().for_each(Backlog::check_invariants);
         self.held.check_invariants();
-        self.shortlist.iter().for_each(|shortlist| shortlist.check_invariants());
+        if let Some(shortlist) = &self.shortlist {
+            shortlist.check_invariants();
+        }
         cluster.check_counters();
     }
 
@@ -339,7 +343,9 @@ impl Queue {
 
     /// Sets a job aside.
     fn hold(&mut self, job: WaitingJob, hold: Hold) {
-        self.shortlist.iter_mut().for_each(|shortlist| shortlist.withdraw(job.id()));
+        if let Some(shortlist) = &mut self.shortlist {
+            shortlist.withdraw(job.id());
+        }
         self.held.insert(job, hold);
     }
 

@@ -47,7 +47,9 @@ impl Queue {
     pub fn purge(&mut self, cluster: &Cluster) {
         let others = self.jobs().map(WaitingJob::id).filter(|&id| !self.is_parked(id)).collect();
         for id in self.parked().map(Request::job).collect::<Vec<_>>() {
-            self.held.remove(id).into_iter().for_each(|job| self.add_or_refuse(job, cluster));
+            if let Some(job) = self.held.remove(id) {
+                self.add_or_refuse(job, cluster);
+            }
         }
         self.refuse_those_that_never_start(others, cluster);
     }
@@ -79,7 +81,9 @@ impl Queue {
         if may_park(&job, &refusal, cluster) {
             return self.park(job, cluster);
         }
-        self.shortlist.iter_mut().for_each(|shortlist| shortlist.remove(job.id()));
+        if let Some(shortlist) = &mut self.shortlist {
+            shortlist.remove(job.id());
+        }
         let is_unknown = matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
         let is_too_late = job.owed_until.is_some_and(|end| !is_unknown || end <= cluster.now());
         let request = job.request.clone().without_reservation();

@@ -168,14 +168,18 @@ impl Queue {
             shortlist.remove(job);
             has_charged |= cluster.job(job).is_some_and(|job| !job.request().charges().is_empty());
         }
-        let shortlisted: Vec<_> =
-            if has_charged { shortlist.iter().collect() } else { return false };
-        let hold = |id| Some((id, rules::check(&self.find(id)?.request, cluster.now(), cluster)?));
-        let held: Vec<_> = shortlisted.into_iter().filter_map(hold).collect();
-        for &(id, hold) in &held {
-            self.take(id).into_iter().for_each(|job| self.hold(job, hold));
+        if !has_charged {
+            return false;
         }
-        !held.is_empty()
+        let shortlisted: Vec<_> = shortlist.iter().collect();
+        let check = |id| Some((id, rules::check(&self.find(id)?.request, cluster.now(), cluster)?));
+        let stopped: Vec<_> = shortlisted.into_iter().filter_map(check).collect();
+        for &(id, hold) in &stopped {
+            if let Some(job) = self.take(id) {
+                self.hold(job, hold);
+            }
+        }
+        !stopped.is_empty()
     }
 
     /// Moves the jobs that are now among the first into the backlogs, and those that they displace out. Returns whether there
@@ -194,7 +198,9 @@ impl Queue {
             hold.is_none()
         });
         for id in displaced {
-            self.take(id).into_iter().for_each(|job| self.held.insert(job, depth));
+            if let Some(job) = self.take(id) {
+                self.held.insert(job, depth);
+            }
         }
         let has_admitted = !admitted.is_empty();
         for job in admitted {

@@ -173,7 +173,7 @@ mod tests {
                     shortlist.remove(id);
                     admitted.remove(&id);
                 } else if choice > 35 {
-                    waiting.iter_mut().for_each(|job| job.0 ^= key);
+                    for job in &mut waiting { job.0 ^= key; }
                     let job = |id: JobId| waiting.iter().find(|job| job.1 == id.number());
                     shortlist.rank_again(|id| job(id).map(|job| Rank::new(Tier::Guaranteed, job.0, job.1)));
                 }

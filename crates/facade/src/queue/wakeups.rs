@@ -223,10 +223,10 @@ impl Wakeups {
         match cluster.fleet().touched(&mut self.mark) {
             // Any opportunistic job that leaves may free room, or a limit, for a job that cannot take that from it.
             Some(mut nodes) if lists.has_never_preempting() => {
-                self.has_gained_everywhere |= nodes.next().is_some()
+                self.has_gained_everywhere |= nodes.next().is_some();
             }
             Some(nodes) if has_layout_changed || backfill == Backfill::None => {
-                self.changed.extend(nodes)
+                self.changed.extend(nodes);
             }
             Some(_) => {}
             None => {

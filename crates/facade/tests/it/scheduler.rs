@@ -266,7 +266,7 @@ impl Scheduler {
             }
             Call::Reorder(false) => *queue = queue.clone().with_order(Request::time_limit),
             Call::Reorder(true) => {
-                *queue = queue.clone().with_changing_order(span(3), by_age_and_size)
+                *queue = queue.clone().with_changing_order(span(3), by_age_and_size);
             }
             Call::Tenants(org) => cluster.set_tenants(org.tenants()),
             _ => *cluster = cluster.clone(),

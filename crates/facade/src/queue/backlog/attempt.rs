@@ -229,7 +229,7 @@ impl Backlog {
     ) -> Outcome {
         match found {
             Some(Standing::Unbookable { retry }) if self.turns.is_some() => {
-                self.note_unbookable(key, retry, was_shown, cluster)
+                self.note_unbookable(key, retry, was_shown, cluster);
             }
             Some(standing) => {
                 if self.lists[key].rank.awaits_turn() {

@@ -56,7 +56,9 @@ impl Backlog {
                 if is_conservative { Status::Firm } else { Status::Lifted },
                 &self.lists,
             );
-            age.into_iter().for_each(|age| self.bookings.defer(key, age));
+            if let Some(age) = age {
+                self.bookings.defer(key, age);
+            }
         }
         if !is_conservative {
             self.wakeups.wake_job(key);
@@ -86,8 +88,12 @@ impl Backlog {
             new
         });
         self.bookings.follow_ranks(&self.lists);
-        self.turns.iter_mut().for_each(|turns| turns.follow_ranks(&self.lists));
-        self.claimants.iter_mut().for_each(|claimants| claimants.follow_ranks(&self.lists));
+        if let Some(turns) = &mut self.turns {
+            turns.follow_ranks(&self.lists);
+        }
+        if let Some(claimants) = &mut self.claimants {
+            claimants.follow_ranks(&self.lists);
+        }
 
         let mut foremost_behind = None;
         for ((_, key), foremost) in booked.into_iter().zip(foremost).rev() {
@@ -95,7 +101,9 @@ impl Backlog {
             if foremost_behind.as_ref().is_some_and(|behind| *behind < self.lists[key].rank) {
                 self.wakeups
                     .free(self.bookings.occupancy(key).into_iter().flat_map(Occupancy::nodes));
-                self.lists.lane_of(key).into_iter().for_each(|lane| self.wakeups.wake_lane(lane));
+                if let Some(lane) = self.lists.lane_of(key) {
+                    self.wakeups.wake_lane(lane);
+                }
             }
         }
     }

@@ -23,7 +23,7 @@ use super::offers::Offers;
 use super::turns::Turns;
 use super::wakeups::Wakeups;
 use super::walk::Walk;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Occupancy};
 use crate::request::JobId;
 
 /// How often bookings that slide are moved on, if nothing else calls for a pass.
@@ -138,9 +138,9 @@ impl Backlog {
         self.walk.check_invariants();
         if let Some(turns) = &self.turns {
             turns.check_invariants(&self.lists);
-            self.claimants
-                .iter()
-                .for_each(|jobs| jobs.check_invariants(&self.lists, |user| turns.tenant_of(user)));
+            if let Some(jobs) = &self.claimants {
+                jobs.check_invariants(&self.lists, |user| turns.tenant_of(user));
+            }
         }
         assert!(self.tentative.is_empty());
     }
@@ -190,7 +190,7 @@ impl Backlog {
     /// Forgets a job's standing between walks. The next one offers its room, and its place in the depth, to the others.
     fn cancel_booking(&mut self, key: JobKey) {
         if let Some((standing, lane)) = self.bookings.remove(key).zip(self.lists.lane_of(key)) {
-            self.wakeups.free(standing.occupancy().into_iter().flat_map(|booked| booked.nodes()));
+            self.wakeups.free(standing.occupancy().into_iter().flat_map(Occupancy::nodes));
             self.wakeups.wake_lane(lane);
         }
     }

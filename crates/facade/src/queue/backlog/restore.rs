@@ -51,7 +51,9 @@ impl Backlog {
         if self.lists.has_listed() {
             self.start_turns(cluster);
             self.settle_turns(cluster, |_| {});
-            self.claimants.iter_mut().for_each(|claimants| claimants.set_last_round(last_pass));
+            if let Some(claimants) = &mut self.claimants {
+                claimants.set_last_round(last_pass);
+            }
             self.wakeups.news().freed.clear();
             self.wakeups.free(freed.iter().copied());
             self.wakeups.wake_all_afresh(cluster);

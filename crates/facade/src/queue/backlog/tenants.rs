@@ -103,7 +103,9 @@ impl Backlog {
             self.class == Class::Guaranteed && (rules.reclaims() || rules.preempts_by_priority());
         self.turns = Some(Box::new(Turns::new(accounts, counts_work)));
         self.claimants = preempts.then(Box::default);
-        listed.into_iter().for_each(|(key, _)| self.join_turns(key, cluster));
+        for (key, _) in listed {
+            self.join_turns(key, cluster);
+        }
     }
 
     /// Lists the arrivals under their users, and takes back the turns that no longer hold.
@@ -152,7 +154,9 @@ impl Backlog {
             }
             Finding::Overbooked => self.wakeups.note_overbooking(),
             Finding::Changed(tenant) => {
-                self.claimants.iter_mut().for_each(|claimants| claimants.note_change(tenant))
+                if let Some(claimants) = &mut self.claimants {
+                    claimants.note_change(tenant);
+                }
             }
         });
     }
@@ -169,16 +173,18 @@ impl Backlog {
         if self.lists[key].rank.turn().is_some() {
             self.bookings.limits_mut().charge(key, &self.lists[key], cluster);
         }
-        self.claimants.iter_mut().for_each(|claimants| claimants.add(key, &self.lists, accounts));
+        if let Some(claimants) = &mut self.claimants {
+            claimants.add(key, &self.lists, accounts);
+        }
     }
 
     pub(super) fn leave_turns(&mut self, key: JobKey) {
         let (Some(turns), Some(user)) = (&mut self.turns, self.lists[key].account) else { return };
         turns.remove(key, &self.lists);
         self.bookings.limits_mut().discharge(key);
-        self.claimants
-            .iter_mut()
-            .for_each(|claimants| claimants.remove(key, turns.tenant_of(user), &self.lists));
+        if let Some(claimants) = &mut self.claimants {
+            claimants.remove(key, turns.tenant_of(user), &self.lists);
+        }
     }
 
     /// Moves a listed job that has no standing.

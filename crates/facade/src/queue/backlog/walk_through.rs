@@ -7,7 +7,7 @@ use super::attempt::{Means, Outcome};
 use crate::cluster::{Cluster, FAR_FUTURE, Occupancy};
 use crate::queue::bookings::{Backfill, DeepBookings, Status};
 use crate::queue::job::JobKey;
-use crate::queue::lists::LaneId;
+use crate::queue::lists::{Group, LaneId};
 use crate::queue::offers::Offers;
 use crate::queue::pass::Pass;
 use crate::queue::rank::Rank;
@@ -170,7 +170,9 @@ impl Backlog {
     fn stop_at_woken_jobs(&mut self, cluster: &Cluster) {
         if self.wakeups.jobs().len() > 0 {
             let in_order = self.wakeups.jobs().filter(|&key| !self.lists[key].rank.awaits_turn());
-            in_order.collect::<Vec<_>>().into_iter().for_each(|key| self.stop_at(key, cluster));
+            for key in in_order.collect::<Vec<_>>() {
+                self.stop_at(key, cluster);
+            }
         }
         let Some(turns) = &self.turns else { return };
         let awaiting = self.wakeups.jobs().filter(|&key| self.lists[key].rank.awaits_turn());
@@ -182,7 +184,7 @@ impl Backlog {
         if reserved.is_some() || turns.has_awaiting(Tier::Reserved) {
             self.walk.stop_at(Rank::next_turn(Tier::Reserved), Stop::Turns, JobKey::default());
         }
-        if let Some(lane) = reserved.map(|group| group.lane()) {
+        if let Some(lane) = reserved.map(Group::lane) {
             self.make_way(lane, &Rank::next_turn(Tier::Reserved), cluster);
         }
         self.walk.stop_at(Rank::next_turn(self.ordinary_tier()), Stop::Turns, JobKey::default());
@@ -202,7 +204,7 @@ impl Backlog {
     fn make_way(&mut self, lane: LaneId, rank: &Rank, cluster: &Cluster) {
         match self.bookings.backfill() {
             Backfill::Easy { .. } if cluster.plan().is_empty() => {
-                self.walk.include(lane, rank, false, true, &self.lists)
+                self.walk.include(lane, rank, false, true, &self.lists);
             }
             Backfill::Easy { .. } => self.walk.include_all(rank, false, &self.lists),
             Backfill::None | Backfill::Conservative => {}
@@ -237,7 +239,7 @@ impl Backlog {
         };
         for key in far.map(|(_, key)| key).filter(is_disturbed).collect::<Vec<_>>() {
             self.bookings.set_status(key, Status::Lifted);
-            let nodes = self.bookings.occupancy(key).into_iter().flat_map(|booked| booked.nodes());
+            let nodes = self.bookings.occupancy(key).into_iter().flat_map(Occupancy::nodes);
             nodes.for_each(|node| self.walk.gain(node, false, &self.lists));
         }
         let included = self.walk.included().to_vec();
@@ -391,7 +393,9 @@ impl Backlog {
         if ordinary.is_empty() {
             return;
         }
-        ordinary.iter().for_each(|&key| self.bookings.set_status(key, Status::Lifted));
+        for &key in &ordinary {
+            self.bookings.set_status(key, Status::Lifted);
+        }
         for &key in reserved {
             if !pass.is_stopped {
                 self.wakeups.wake_job(key);

@@ -100,7 +100,9 @@ impl Bookings {
         };
         if self.due(now).any(is_deferred) || (disturbed && count <= FIRM_DEPTH.max(age) as usize) {
             let deferred: Vec<_> = with_deferred().flat_map(|lane| lane.deferred.keys()).collect();
-            deferred.iter().for_each(|&key| self.set_status(key, Status::Lifted));
+            for &key in &deferred {
+                self.set_status(key, Status::Lifted);
+            }
             return if deferred.is_empty() { DeepBookings::Stay } else { DeepBookings::Renew };
         } else if !disturbed {
             return DeepBookings::Stay;

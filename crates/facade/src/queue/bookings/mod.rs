@@ -267,7 +267,9 @@ impl Bookings {
         if let Some(occupancy) = standing.occupancy() {
             self.starts.insert((occupancy.start, key));
             for node in occupancy.nodes() {
-                self.by_node.get_mut(node).into_iter().for_each(|keys| keys.push(key));
+                if let Some(keys) = self.by_node.get_mut(node) {
+                    keys.push(key);
+                }
             }
         } else if standing.due() < Time::MAX {
             self.retries.insert((standing.due(), key));
@@ -291,8 +293,9 @@ impl Bookings {
         if let Some(occupancy) = standing.occupancy() {
             self.starts.remove(&(occupancy.start, key));
             for node in occupancy.nodes() {
-                let keys = self.by_node.get_mut(node);
-                keys.into_iter().for_each(|keys| keys.retain(|other| *other != key));
+                if let Some(keys) = self.by_node.get_mut(node) {
+                    keys.retain(|other| *other != key);
+                }
             }
         } else {
             self.retries.remove(&(standing.due(), key));
@@ -312,7 +315,9 @@ impl Bookings {
             Status::Lifted => {}
             Status::Firm => {
                 lane.depth -= u32::from(job.standing.holds_up_others());
-                occupancy.inspect(|occupancy| self.future.lift(&job.request, occupancy));
+                if let Some(occupancy) = occupancy {
+                    self.future.lift(&job.request, occupancy);
+                }
             }
             Status::Deferred => {
                 self.deferred -= 1;
@@ -325,13 +330,17 @@ impl Bookings {
             Status::Lifted => {}
             Status::Firm => {
                 lane.depth += u32::from(job.standing.holds_up_others());
-                occupancy.inspect(|occupancy| self.future.enter(&job.request, occupancy));
+                if let Some(occupancy) = occupancy {
+                    self.future.enter(&job.request, occupancy);
+                }
             }
             Status::Deferred => {
                 self.deferred += 1;
                 lane.current.remove(&job.rank);
                 lane.deferred.insert(job.rank.clone(), key);
-                retry().inspect(|retry| _ = self.retries.remove(retry));
+                if let Some(retry) = retry() {
+                    self.retries.remove(&retry);
+                }
             }
         }
         job.status = status;
@@ -390,7 +399,9 @@ impl Bookings {
             match &mut self.jobs[key].standing {
                 Standing::Booked(occupancy) => {
                     for node in occupancy.nodes() {
-                        self.by_node.get_mut(node).into_iter().for_each(|keys| keys.push(key));
+                        if let Some(keys) = self.by_node.get_mut(node) {
+                            keys.push(key);
+                        }
                     }
                 }
                 Standing::Unbookable { retry } => {

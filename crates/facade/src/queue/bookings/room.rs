@@ -47,7 +47,9 @@ impl Bookings {
         for (key, job, occupancy) in self.booked_on(node) {
             let Some(instant) = occupancy.first_instant_in(window) else { continue };
             let is_heeded = heeded(key, job);
-            instants.extend(is_heeded.then_some(instant));
+            if is_heeded {
+                instants.push(instant);
+            }
             match (is_heeded, job.status == Status::Firm) {
                 (false, true) => left_out.push((&job.request, occupancy)),
                 (true, false) => added.push((&job.request, occupancy)),

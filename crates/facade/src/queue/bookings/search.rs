@@ -130,7 +130,12 @@ impl Bookings {
                     });
                 match slid {
                     Some(slid) => {
-                        moved.extend(self.replace(key, Standing::Booked(slid), Status::Firm, lists))
+                        moved.extend(self.replace(
+                            key,
+                            Standing::Booked(slid),
+                            Status::Firm,
+                            lists,
+                        ));
                     }
                     None => displaced.push(key),
                 }

@@ -16,7 +16,7 @@ pub(in crate::queue) type LaneId = usize;
 
 #[derive(Debug, Clone, Default)]
 pub(in crate::queue) struct Lanes {
-    lanes: Vec<Lane>,
+    all: Vec<Lane>,
     ids: HashMap<LaneKey, LaneId>,
     of_node: NodeMap<SmallVec<[LaneId; 2]>>,
     /// An idle node of each class of hardware that the cluster had when the lanes were last brought up to date.
@@ -44,7 +44,7 @@ struct LaneKey {
 
 impl Lanes {
     pub(in crate::queue) fn len(&self) -> usize {
-        self.lanes.len()
+        self.all.len()
     }
 
     #[inline]
@@ -60,12 +60,12 @@ impl Lanes {
 
     /// The lane of `request`, which is opened if it is new.
     pub(super) fn open(&mut self, request: &Request, cluster: &Cluster) -> LaneId {
-        let key = LaneKey::new(request, cluster.fleet().hardware().rooms());
+        let key = LaneKey::new(request, &cluster.fleet().hardware().rooms());
         if let Some(&id) = self.ids.get(&key) {
             return id;
         }
-        let id = self.lanes.len();
-        self.lanes.push(Lane { sample: request.clone(), nodes: Vec::new(), overlaps: Vec::new() });
+        let id = self.all.len();
+        self.all.push(Lane { sample: request.clone(), nodes: Vec::new(), overlaps: Vec::new() });
         self.ids.insert(key, id);
         self.find_nodes(id, cluster);
         id
@@ -79,8 +79,8 @@ impl Lanes {
     ) -> bool {
         let classes = cluster.fleet().hardware().rooms();
         let new: Vec<_> = classes.filter(|&room| !self.hardware.contains(room)).collect();
-        let key = |request| LaneKey::new(request, new.iter().copied());
-        !new.is_empty() && shapes.any(|(lane, shape)| key(shape) != key(&self.lanes[lane].sample))
+        let key = |request| LaneKey::new(request, &new.iter().copied());
+        !new.is_empty() && shapes.any(|(lane, shape)| key(shape) != key(&self.all[lane].sample))
     }
 
     /// Finds each lane's nodes afresh, and closes those that are not `in_use`. No lane may have to split.
@@ -90,11 +90,11 @@ impl Lanes {
         self.of_node = NodeMap::default();
         self.of_node.cover(cluster.nodes().map(Node::id));
         self.ids.clear();
-        for id in 0..self.lanes.len() {
-            let lane = &mut self.lanes[id];
+        for id in 0..self.all.len() {
+            let lane = &mut self.all[id];
             (lane.nodes, lane.overlaps) = Default::default();
             if in_use(id) {
-                self.ids.insert(LaneKey::new(&lane.sample, classes()), id);
+                self.ids.insert(LaneKey::new(&lane.sample, &classes()), id);
                 self.find_nodes(id, cluster);
             }
         }
@@ -102,7 +102,7 @@ impl Lanes {
 
     /// Panics unless the lanes and the nodes name each other.
     pub(super) fn check_invariants(&self) {
-        for (id, lane) in self.lanes.iter().enumerate().filter(|(_, lane)| lane.is_open()) {
+        for (id, lane) in self.all.iter().enumerate().filter(|(_, lane)| lane.is_open()) {
             assert!(lane.nodes.iter().all(|&node| self.of_node(node).contains(&id)));
             let sharing = lane.nodes.iter().flat_map(|&node| self.of_node(node));
             let sharing: HashSet<_> = sharing.chain([&id]).collect();
@@ -112,7 +112,7 @@ impl Lanes {
 
     /// Only lanes with lower ids may have nodes so far.
     fn find_nodes(&mut self, id: LaneId, cluster: &Cluster) {
-        let sample = &self.lanes[id].sample;
+        let sample = &self.all[id].sample;
         let is_usable = |node: &&Node| node.could_use(cluster.fleet().whole(node), sample);
         let nodes: Vec<_> =
             cluster.eligible_nodes(sample).filter(is_usable).map(Node::id).collect();
@@ -124,10 +124,10 @@ impl Lanes {
         }
         let mut overlaps: Vec<_> = (0..id).filter(|&other| is_shared[other]).collect();
         for &other in &overlaps {
-            self.lanes[other].overlaps.push(id);
+            self.all[other].overlaps.push(id);
         }
         overlaps.push(id);
-        (self.lanes[id].nodes, self.lanes[id].overlaps) = (nodes, overlaps);
+        (self.all[id].nodes, self.all[id].overlaps) = (nodes, overlaps);
     }
 }
 
@@ -136,7 +136,7 @@ impl Index<LaneId> for Lanes {
 
     #[inline]
     fn index(&self, id: LaneId) -> &Lane {
-        &self.lanes[id]
+        &self.all[id]
     }
 }
 
@@ -163,7 +163,7 @@ impl Lane {
 }
 
 impl LaneKey {
-    fn new<'a>(request: &Request, classes: impl Iterator<Item = &'a Room> + Clone) -> Self {
+    fn new<'a>(request: &Request, classes: &(impl Iterator<Item = &'a Room> + Clone)) -> Self {
         let fits = |part: &Part| classes.clone().map(|room| room.holds(part)).collect();
         let mut parts: Vec<_> =
             request.parts().iter().map(|part| (part.eligible().cloned(), fits(part))).collect();

@@ -88,7 +88,9 @@ impl<'de> Deserialize<'de> for Form {
             }
             (Format::Two, None, Some(waiting)) if !has_pass_of_1 => waiting,
             _ => {
-                return Err(Error::custom("the queue's fields are not those of its format version"));
+                return Err(Error::custom(
+                    "the queue's fields are not those of its format version",
+                ));
             }
         };
         Ok(Self {

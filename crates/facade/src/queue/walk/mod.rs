@@ -78,11 +78,9 @@ impl Walk {
         while let Some(lane) = self.included.pop() {
             let lane = &mut self.lanes[lane];
             while let Some(node) = lane.gained.pop() {
-                lists
-                    .lanes()
-                    .position(node)
-                    .into_iter()
-                    .for_each(|position| self.has_gained[position] = false);
+                if let Some(position) = lists.lanes().position(node) {
+                    self.has_gained[position] = false;
+                }
             }
             lane.usable.clear();
             (lane.from, lane.shown, lane.is_disturbed, lane.has_gained_everywhere) =

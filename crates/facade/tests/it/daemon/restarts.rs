@@ -95,7 +95,7 @@ fn nor_do_they_while_a_job_backs_off() {
     steady.cluster.release(JobId::new(1)).unwrap();
     let mut restarted = steady.clone();
     restarted.restart();
-    for mut scheduler in [steady, restarted] {
+    for scheduler in [&mut steady, &mut restarted] {
         assert_eq!(scheduler.schedule(), []);
         assert_eq!(scheduler.queue.next_wake(&scheduler.cluster), Some(minute(8)));
         scheduler.cluster.advance(minute(8)).unwrap();
