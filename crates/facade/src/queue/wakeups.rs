@@ -311,3 +311,48 @@ impl Wakeups {
         assert!(self.lanes.iter().all(|&lane| lane < lists.lanes().len()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::testing::{cluster, job};
+
+    #[test]
+    fn a_walk_includes_only_the_lanes_of_nodes_that_have_changed() {
+        let (cluster, nodes) = (cluster([1; 3]), [0, 1, 2].map(NodeId::new));
+        let (mut lists, mut wakeups) = (WaitLists::default(), Wakeups::default());
+        lists.follow_nodes(&cluster);
+        for (id, node) in (1..).zip(nodes) {
+            let mut job = job(id, 1, 1);
+            job.request = job.request.with_eligible([node].into());
+            let key = lists.add(job);
+            lists.list(key, &cluster);
+        }
+        let next_walk = |wakeups: &mut Wakeups| {
+            let mut walk = Walk::default();
+            walk.cover(&lists);
+            wakeups.start(
+                &mut walk,
+                Backfill::Easy { depth: 1 },
+                Class::Guaranteed,
+                &lists,
+                &cluster,
+            );
+            assert!(wakeups.is_empty());
+            let describe = |&lane: &LaneId| {
+                (lane, walk.is_disturbed(lane), walk.gained(lane).map(<[_]>::to_vec))
+            };
+            walk.included().iter().map(describe).collect::<Vec<_>>()
+        };
+
+        wakeups.free([nodes[2]]);
+        wakeups.wake_nodes([nodes[0]]);
+        assert_eq!(
+            next_walk(&mut wakeups),
+            [(2, true, Some(vec![nodes[2]])), (0, false, Some(vec![nodes[0]]))]
+        );
+        assert_eq!(next_walk(&mut wakeups), []);
+        wakeups.wake_all();
+        assert_eq!(next_walk(&mut wakeups), [0, 1, 2].map(|lane| (lane, false, None)));
+    }
+}

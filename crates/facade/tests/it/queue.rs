@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use allotter::queue::{Decision, Policy};
+use allotter::tenants::Tenants;
 use allotter::{
     Cluster, JobId, NodeId, NodeSet, Placement, Queue, Request, Reservation, Resource, Span, Time,
 };
@@ -112,6 +113,57 @@ fn a_job_past_its_limit_does_not_cost_the_head_its_nodes() {
         assert_eq!(started(&mut queue, &mut cluster, [job(4, 1)]), [0; 0], "{policy}");
         cluster.release(JobId::new(1)).unwrap();
         assert_eq!(started(&mut queue, &mut cluster, []), [2], "{policy}");
+    }
+}
+
+#[test]
+fn while_a_booking_waits_for_a_job_past_its_limit_the_next_limit_is_a_wake() {
+    let (mut cluster, mut queue) = (cluster([size(2, 0), size(4, 0)]), Queue::new(Policy::Easy));
+    let job = |id, cpus, hours| request(id, cpus, 0).with_time_limit(Span::from_hours(hours));
+    let jobs = [job(1, 2, 1), job(2, 1, 5), job(3, 2, 9).with_gang_apart(2), job(4, 2, 9)];
+    assert_eq!(started(&mut queue, &mut cluster, jobs), [1, 2]);
+    cluster.advance(hour(2)).unwrap();
+    assert_eq!(started(&mut queue, &mut cluster, []), [0; 0]);
+
+    // Once job 2 counts as gone, job 4 fits beside the booking of job 3.
+    assert_eq!(queue.next_wake(&cluster), Some(hour(5)));
+    cluster.advance(hour(5)).unwrap();
+    assert_eq!(started(&mut queue, &mut cluster, []), [4]);
+}
+
+#[test]
+fn the_end_of_its_reservation_wakes_a_parked_job() {
+    let (mut cluster, mut queue) = (cluster([size(4, 0), size(4, 0)]), Queue::new(Policy::Easy));
+    let reservation = cluster.reserve(Reservation::once(hours(0, 3), size(8, 0))).unwrap();
+    let job = request(1, 6, 0).with_reservation(reservation).with_time_limit(Span::HOUR);
+    queue.push_or_park(job, &cluster).unwrap();
+    assert_eq!(started(&mut queue, &mut cluster, []), [0; 0]);
+
+    assert_eq!((queue.parked().count(), queue.next_wake(&cluster)), (1, Some(hour(3))));
+    cluster.advance(hour(3)).unwrap();
+    queue.schedule(&mut cluster, &mut Placement::first_fit());
+    assert!(matches!(queue.poll_decision(), Some(Decision::Refused { .. })));
+}
+
+#[test]
+fn a_new_key_takes_the_booking_unless_that_came_with_a_turn() {
+    for (has_tenants, first) in [(false, 3), (true, 2)] {
+        let mut cluster = cluster([size(4, 0)]);
+        if has_tenants {
+            cluster.set_tenants(Tenants::default());
+        }
+        // Job 3 is behind job 2 in the first hour, and ahead of it from then on.
+        let key =
+            |request: &Request, _, now| -i64::from(request.job().number() == 3 && now >= hour(1));
+        let mut queue = Queue::new(Policy::Easy).with_changing_order(Span::HOUR, key);
+        let jobs = [1, 2, 3].map(|id| request(id, 4, 0).with_time_limit(Span::from_hours(2)));
+        assert_eq!(started(&mut queue, &mut cluster, jobs), [1]);
+        assert!(queue.booking(JobId::new(2)).is_some());
+        assert_eq!(queue.next_wake(&cluster), Some(hour(1)));
+
+        cluster.advance(hour(1)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, []), [0; 0]);
+        assert_eq!(queue.booking(JobId::new(first)).unwrap().start(), Some(hour(2)));
     }
 }
 

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::tenants::org::{Org, org};
-use crate::world::{Host, Reserved, Task, World, host, reserved, span, task, world};
+use crate::world::{Host, Reserved, Task, World, host, large_world, reserved, span, task, world};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Call {
@@ -97,6 +97,18 @@ pub(crate) fn script(most_calls: usize) -> impl Strategy<Value = Script> {
             Script { world: World { tasks: Vec::new(), ..world }, policy, depth, calls }
         },
     )
+}
+
+/// The same calls on 200 nodes.
+pub(crate) fn large_script(most_calls: usize) -> impl Strategy<Value = Script> {
+    (script(most_calls), large_world()).prop_map(|(mut script, world)| {
+        for call in &mut script.calls {
+            if let Call::Push(task, ..) = call {
+                task.widen();
+            }
+        }
+        Script { world: World { tasks: Vec::new(), ..world }, ..script }
+    })
 }
 
 #[derive(Clone)]

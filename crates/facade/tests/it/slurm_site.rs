@@ -143,6 +143,16 @@ fn each_factor_orders_the_jobs() {
 }
 
 #[test]
+fn among_tenants_a_booked_job_keeps_its_turn_when_another_outranks_it() {
+    let urgent = Job { user: 3, qos: "high", ..job(2, 10, 1, 4) };
+    let site = site(1, "PriorityWeightQOS = 100", &[job(0, 10, 1, 4), job(1, 10, 1, 4), urgent])
+        .with("qos.txt", "Name|Priority\nnormal|1\nhigh|5\n")
+        .with("tenants.toml", "");
+    assert_eq!(starts(&site, ""), [0, 20, 10]);
+    assert_eq!(starts(&site, "--tenants tenants.toml"), [0, 10, 20]);
+}
+
+#[test]
 fn past_use_decays() {
     let third = |job| Job { user: 3, ..job };
     let jobs = [

@@ -230,6 +230,16 @@ pub(crate) fn world() -> impl Strategy<Value = World> {
     )
 }
 
+/// A world of 200 nodes, with gangs that are wide enough to fill them.
+pub(crate) fn large_world() -> impl Strategy<Value = World> {
+    (world(), prop::collection::vec(host(), 198)).prop_map(|(mut world, hosts)| {
+        // The first two are those that reservations may pin.
+        world.hosts.truncate(2);
+        world.hosts.extend(hosts);
+        world.with_tasks(Task::widen)
+    })
+}
+
 impl Host {
     pub(crate) fn spec(self, name: usize) -> NodeSpec {
         let devices = (0..self.cards).map(|card| {
@@ -280,6 +290,11 @@ impl Piece {
 impl Task {
     pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
         [&self.first].into_iter().chain(&self.second)
+    }
+
+    /// Fits its gang to a [`large_world`].
+    pub(crate) fn widen(&mut self) {
+        self.first.gang *= if self.first.cards == 0 { 30 } else { 10 };
     }
 
     /// Memory, CPUs and slots.

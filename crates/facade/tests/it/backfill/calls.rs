@@ -5,7 +5,7 @@ use allotter::{Class, Queue};
 use proptest::prelude::*;
 
 use crate::fixtures::{assert_not_overcommitted, seeded};
-use crate::scheduler::{Call, Scheduler, script};
+use crate::scheduler::{Call, Scheduler, Script, large_script, script};
 use crate::world::span;
 
 impl Scheduler {
@@ -98,20 +98,31 @@ impl Scheduler {
     }
 }
 
+fn play(script: Script) {
+    let mut scheduler = Scheduler::new(&script);
+    for (id, call) in script.calls.into_iter().enumerate() {
+        match call {
+            Call::Schedule => scheduler.check_rest(),
+            call => scheduler.apply(id, call),
+        }
+    }
+    scheduler.drain();
+}
+
 proptest! {
     #![proptest_config(seeded(240))]
 
     #[test]
-    fn nothing_starts_in_a_second_pass_or_before_the_next_wake(
-        script in script(150),
-    ) {
-        let mut scheduler = Scheduler::new(&script);
-        for (id, call) in script.calls.into_iter().enumerate() {
-            match call {
-                Call::Schedule => scheduler.check_rest(),
-                call => scheduler.apply(id, call),
-            }
-        }
-        scheduler.drain();
+    fn nothing_starts_in_a_second_pass_or_before_the_next_wake(script in script(150)) {
+        play(script);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(8))]
+
+    #[test]
+    fn nor_does_anything_on_200_nodes(script in large_script(150)) {
+        play(script);
     }
 }

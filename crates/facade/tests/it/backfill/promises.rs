@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use allotter::Queue;
 use allotter::queue::Policy;
+use allotter::{Queue, Request};
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::fixtures::seeded;
 use crate::model::Model;
-use crate::world::{Run, Runs, Task, World, booking, host, index, task, world};
+use crate::scheduler::by_age_and_size;
+use crate::world::{
+    Run, Runs, Task, World, booking, host, index, large_world, span, task, time, world,
+};
 
 fn schedule(world: &World, queue: Queue) -> Runs {
     world.play(queue, |_| true, |_, _, _| {})
@@ -124,14 +127,54 @@ proptest! {
 
     #[test]
     fn after_each_pass_nobody_could_start_and_easy_has_booked_the_earliest(world in world().prop_map(with_daily_owners), depth in select(&[0, 1, 1, 2, 4, 32])) {
-        let queue = if depth == 0 { Queue::new(Policy::Greedy) } else { Queue::new(Policy::Easy).with_depth(depth) };
-        world.play(queue, |_| true, |now, queue, runs| {
-            let (mut model, mut booked) = (running(&world, runs, now, |_, _| true), Vec::<&Task>::new());
+        check_each_pass(&world, depth, false);
+    }
+
+    #[test]
+    fn that_holds_under_an_order_that_changes(world in world().prop_map(with_daily_owners), depth in select(&[0, 1, 1, 2, 4, 32])) {
+        check_each_pass(&world, depth, true);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(3))]
+
+    #[test]
+    fn that_holds_on_200_nodes(world in large_world().prop_map(with_daily_owners), depth in 1..3_u32, order_changes: bool) {
+        check_each_pass(&world, depth, order_changes);
+    }
+}
+
+/// A depth of 0 stands for `greedy`.
+fn check_each_pass(world: &World, depth: u32, order_changes: bool) {
+    let mut queue = if depth == 0 {
+        Queue::new(Policy::Greedy)
+    } else {
+        Queue::new(Policy::Easy).with_depth(depth)
+    };
+    if order_changes {
+        queue = queue.with_changing_order(span(3), by_age_and_size);
+    }
+    world.play(
+        queue,
+        |_| true,
+        |now, queue, runs| {
+            let place = |request: &Request| {
+                let submitted = queue.submitted(request.job()).unwrap();
+                let key = by_age_and_size(request, submitted, submitted.max(time(now - now % 3)));
+                (request.reservation().is_none(), key, request.job())
+            };
+            assert!(!order_changes || queue.requests().is_sorted_by_key(place), "at {now}");
+            let (mut model, mut booked) =
+                (running(world, runs, now, |_, _| true), Vec::<&Task>::new());
             for id in queue.requests().map(|request| index(request.job())) {
                 let task = &world.tasks[id];
                 assert!(!model.fits(task, now), "job {id} could start at {now}");
-                let rivals = booked.iter().filter(|other| other.reservation == task.reservation && model.share_a_node(task, other));
-                let expected = (rivals.count() < depth as usize).then(|| model.earliest(task, now)).flatten();
+                let rivals = booked.iter().filter(|other| {
+                    other.reservation == task.reservation && model.share_a_node(task, other)
+                });
+                let expected =
+                    (rivals.count() < depth as usize).then(|| model.earliest(task, now)).flatten();
                 let found = booking(queue, id);
                 assert_eq!(found.as_ref().map(|run| run.start), expected, "job {id} at {now}");
                 if let Some(found) = found {
@@ -140,8 +183,8 @@ proptest! {
                     booked.push(task);
                 }
             }
-        });
-    }
+        },
+    );
 }
 
 fn deep_backlog() -> impl Strategy<Value = World> {
