@@ -15,19 +15,22 @@ use crate::tenants::{AccountId, Accounts};
 pub struct Allocation {
     pub(super) request: Request,
     pub(super) sites: Sites,
-    /// How many of its containers have yet to start.
-    pub(super) waiting: u32,
+    /// How many of the job's containers have yet to start.
+    pub(super) waiting_containers: u32,
     pub(super) started: Option<Time>,
     pub(super) stopping: Option<StopCause>,
+    /// What the job takes from the pooled amounts. It is `None` for opportunistic work, for a preempted job, and for
+    /// one that was already past its limit when this was last worked out.
     pub(super) commitment: Option<Commitment>,
-    /// The jobs that must leave before it is within its tenant's limits, wherever they run.
+    /// The stopped jobs, on any nodes, that must be released before this job is within its tenant's limits.
     pub(super) awaited: Vec<JobId>,
     pub(super) serial: Serial,
-    /// Its user's, while there are tenants.
+    /// The account of the job's user, if the cluster has tenants.
     pub(super) account: Option<AccountId>,
 }
 
-/// Tells which of two jobs that started at one instant is the newer. Like a journal, it is no part of the state.
+/// A job's place in the order of placement, which tells the newer of two jobs that started at one instant. All serials
+/// compare equal, so that they play no part when clusters are compared.
 #[derive(Debug, Clone, Copy, Default, Eq)]
 pub(super) struct Serial(pub(super) u64);
 
@@ -41,7 +44,7 @@ impl Allocation {
     /// A job none of whose containers has started.
     pub(super) fn new(request: Request, sites: Sites, commitment: Option<Commitment>) -> Self {
         Self {
-            waiting: request.gang(),
+            waiting_containers: request.gang(),
             request,
             sites,
             started: None,
@@ -53,34 +56,34 @@ impl Allocation {
         }
     }
 
-    /// What it asked for.
+    /// What the job asked for.
     pub fn request(&self) -> &Request {
         &self.request
     }
 
-    /// One site for each of its containers. A job in a node's queue has no devices yet.
+    /// One site for each of the job's containers. A job in a node's queue has no devices yet.
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }
 
-    /// When it started; `None` while it waits for victims to leave, or in a node's queue.
+    /// When the job started; `None` while it waits for victims to leave, or in a node's queue.
     pub fn started(&self) -> Option<Time> {
         self.started
     }
 
-    /// Why it has been told to stop, if it has.
+    /// Why the job has been told to stop, if it has.
     pub fn stopping(&self) -> Option<StopCause> {
         self.stopping
     }
 
-    /// Whether it is guaranteed work that has not been preempted, and so has a place in its nodes' future.
+    /// Whether the job is guaranteed work that has not been preempted, and so has a place in its nodes' future.
     pub(super) fn is_planned(&self) -> bool {
         self.request.class() == Class::Guaranteed
             && !matches!(self.stopping, Some(StopCause::Preempted { .. }))
     }
 
-    /// Counts it in accounts that are being made afresh.
-    pub(super) fn count_in(&mut self, accounts: &mut Accounts, now: Time) {
+    /// Adds the job to `accounts`, which are being built afresh, and records its user's account.
+    pub(super) fn add_to_accounts(&mut self, accounts: &mut Accounts, now: Time) {
         let user = *self.account.insert(accounts.add(&self.request, now, 0));
         if self.stopping.is_some() {
             accounts.stop(user, &self.request, 0);
@@ -92,6 +95,7 @@ impl Allocation {
     }
 }
 
+/// Pairs each of a job's sites with the id of the container there.
 pub(super) fn containers<'a>(
     request: &Request,
     sites: &'a [Site],

@@ -14,7 +14,7 @@ pub enum TimeLimitError {
     /// There is no such job.
     #[error(transparent)]
     Unknown(#[from] UnknownJob),
-    /// It has been told to stop.
+    /// The job has been told to stop.
     #[error("job {job} has been told to stop")]
     #[non_exhaustive]
     Stopping {
@@ -32,9 +32,9 @@ pub enum TimeLimitError {
     #[error("it would delay job {job}, which is due at {due}")]
     #[non_exhaustive]
     WouldDelay {
-        /// That job.
+        /// The waiting job that would be delayed.
         job: JobId,
-        /// When it is due to start.
+        /// When the waiting job is due to start.
         due: Time,
     },
 }
@@ -52,14 +52,14 @@ impl Cluster {
     ///
     /// Fails if there is no such job.
     pub fn set_priority(&mut self, job: JobId, priority: i32) -> Result<(), UnknownJob> {
-        let jobs = self.jobs.len();
+        let job_count = self.jobs.len();
         let allocation = self.jobs.get_mut(&job).ok_or(UnknownJob { job })?;
         let request = allocation.request.clone().with_priority(priority);
         let old = std::mem::replace(&mut allocation.request, request);
         if let (Some(accounts), Some(user), None) =
             (&mut self.accounts, allocation.account, allocation.stopping)
         {
-            accounts.replace(user, &old, &allocation.request, jobs);
+            accounts.replace(user, &old, &allocation.request, job_count);
         }
         Ok(())
     }
@@ -73,7 +73,7 @@ impl Cluster {
     /// Refuses an unknown job, one that has been told to stop, a limit of zero, and a longer one that runs into a
     /// reservation.
     pub fn set_time_limit(&mut self, job: JobId, limit: Span) -> Result<(), TimeLimitError> {
-        let (request, commitment) = self.with_time_limit(job, limit)?;
+        let (request, commitment) = self.check_time_limit(job, limit)?;
         self.note_change(&request);
         let allocation = self.jobs.get_mut(&job).ok_or(UnknownJob { job })?;
         if let Some(old) = &allocation.commitment {
@@ -93,13 +93,14 @@ impl Cluster {
         job: JobId,
         limit: Span,
     ) -> Result<Option<(Request, Interval)>, TimeLimitError> {
-        let (request, commitment) = self.with_time_limit(job, limit)?;
-        let gained = commitment.and_then(|commitment| self.beyond_plan(job, commitment.window));
+        let (request, commitment) = self.check_time_limit(job, limit)?;
+        let gained =
+            commitment.and_then(|commitment| self.beyond_present_limit(job, commitment.window));
         Ok(gained.map(|gained| (request, gained)))
     }
 
-    /// Whether, at `instant`, reservations leave too little for `request` beside those of the `booked` jobs that draw on
-    /// the same amounts.
+    /// Whether the pooled amounts at `instant` are too few for `request` together with the `booked` jobs. Only booked
+    /// jobs that draw on the same source count: the same open reservation, or else the unreserved amounts.
     pub(crate) fn crowds_pool<'a>(
         &self,
         request: &Request,
@@ -118,20 +119,21 @@ impl Cluster {
         match source(request) {
             Some(id) => {
                 let held = self.plan().held_at(id, instant.start());
-                let left = self.load().undrawn(self.plan(), id, instant.start());
-                !needed.in_types_of(&held).fits_in(&left)
+                let undrawn = self.load().undrawn(self.plan(), id, instant.start());
+                !needed.in_types_of(&held).fits_in(&undrawn)
             }
             None => !self.forecast().fits(&needed, instant),
         }
     }
 
-    /// The part of `window` after the job's present limit.
-    fn beyond_plan(&self, job: JobId, window: Interval) -> Option<Interval> {
+    /// The part of `window` after the job's present time limit.
+    fn beyond_present_limit(&self, job: JobId, window: Interval) -> Option<Interval> {
         let planned = self.jobs[&job].commitment.as_ref().map_or(Time::MIN, |old| old.window.end());
         Interval::new(window.start().max(planned), window.end()).ok()
     }
 
-    fn with_time_limit(
+    /// Checks that `job` may have `limit`, and returns the request and the commitment that it would then have.
+    fn check_time_limit(
         &self,
         job: JobId,
         limit: Span,
@@ -155,20 +157,17 @@ impl Cluster {
             None => self.commitment(&request, window),
         };
         // Without reservations the nodes are the only limit, and the job has those.
-        if !self.plan().is_empty() && self.beyond_plan(job, window).is_some() {
+        if !self.plan().is_empty() && self.beyond_present_limit(job, window).is_some() {
             let conflict = new.uncovered(request.total()).find_map(|(window, size)| {
-                self.forecast().conflict(&size, self.beyond_plan(job, window)?)
+                self.forecast().conflict(&size, self.beyond_present_limit(job, window)?)
             });
-            let obstacle = match conflict {
-                _ if !allocation.sites.iter().all(|site| self.pins.allows(site.node, &new)) => {
-                    Obstacle::Pinned
-                }
-                Some((at, shortfall)) => {
-                    Obstacle::Reserved { at, shortfall, endless: limit == Span::MAX }
-                }
-                None => return Ok((request, Some(new))),
-            };
-            return Err(TimeLimitError::Refused { obstacle });
+            if !allocation.sites.iter().all(|site| self.pins.allows(site.node, &new)) {
+                return Err(TimeLimitError::Refused { obstacle: Obstacle::Pinned });
+            }
+            if let Some((at, shortfall)) = conflict {
+                let obstacle = Obstacle::Reserved { at, shortfall, endless: limit == Span::MAX };
+                return Err(TimeLimitError::Refused { obstacle });
+            }
         }
         Ok((request, Some(new)))
     }

@@ -13,14 +13,16 @@ use crate::tenants::{AccountId, Accounts, Excess};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Counters {
-    counters: PerCounter<Counter>,
-    /// For each listed tenant, the numbers of its own limits.
+    by_id: PerCounter<Counter>,
+    /// For each listed tenant, the range of counter numbers that are its own limits.
     limits_of: Vec<Range<usize>>,
-    /// The named counters from which jobs have been released, so that a queue can look at those that they held back.
+    /// The named counters from which jobs have been released, so that a queue can look again at the jobs that those
+    /// counters held back.
     released: Journal<CounterId>,
 }
 
-/// Sums are wider than amounts, because queued and booked jobs are not bounded by the cluster's capacity.
+/// One capacity, and what jobs have taken of it. The sums are wider than amounts, because queued and booked jobs are
+/// not bounded by the cluster's capacity.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Counter {
     subject: Subject,
@@ -38,11 +40,11 @@ pub(crate) struct Counter {
 /// What a counter counts.
 #[derive(Debug, Clone, Default, PartialEq)]
 enum Subject {
-    /// One resource of the jobs under a tenant.
+    /// The amount of one resource type that the jobs under a tenant hold.
     Amount(AccountId, Kind),
-    /// The jobs under a tenant.
+    /// The number of jobs under a tenant.
     Jobs(AccountId),
-    /// Whatever the requests that name it say.
+    /// The amounts that requests charge to the counter by naming it.
     #[default]
     Charges,
 }
@@ -51,8 +53,9 @@ enum Subject {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Overdraft {
     pub(crate) counter: CounterId,
+    /// What the job would add to the counter.
     asked: u64,
-    /// What was counted against the job.
+    /// What was counted as already in use when the job was judged.
     used: u128,
 }
 
@@ -70,7 +73,7 @@ impl Counters {
         accounts: &Accounts,
         jobs: impl Iterator<Item = &'a Allocation>,
     ) {
-        let PerCounter { limits, named } = &mut self.counters;
+        let PerCounter { limits, named } = &mut self.by_id;
         limits.clear();
         self.limits_of = vec![0..0; accounts.len()];
         for (id, tenant) in accounts.listed() {
@@ -89,16 +92,14 @@ impl Counters {
     /// Makes a counter that requests can name.
     #[cfg(feature = "sim")]
     pub(super) fn open(&mut self, description: Box<str>, capacity: u64) -> CounterId {
-        self.counters
-            .named
-            .push(Counter { description, ..Counter::new(Subject::Charges, capacity) });
-        CounterId::Named(self.counters.named.len() - 1)
+        self.by_id.named.push(Counter { description, ..Counter::new(Subject::Charges, capacity) });
+        CounterId::Named(self.by_id.named.len() - 1)
     }
 
     #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.counters.is_empty()
+        self.by_id.is_empty()
     }
 
     /// The limits of `tenant` itself, without those of its ancestors.
@@ -148,7 +149,8 @@ impl Counters {
         u128::from(overdraft.asked) <= self[overdraft.counter].capacity().saturating_sub(used)
     }
 
-    /// An overdraft of a tenant's limit in the words of the public API, with the tenant's name.
+    /// Describes the overdraft of a tenant's limit for the public API, with the tenant's name. Returns `None` for a
+    /// named counter.
     pub(crate) fn excess(
         &self,
         Overdraft { counter, asked, used }: Overdraft,
@@ -170,7 +172,7 @@ impl Counters {
 
     #[inline]
     pub(super) fn add(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
-        if !self.counters.is_empty() {
+        if !self.by_id.is_empty() {
             self.update(job, accounts, |sum, amount| *sum += amount);
         }
     }
@@ -178,14 +180,15 @@ impl Counters {
     /// Undoes [`Self::add`] for a job that has not changed since.
     #[inline]
     pub(super) fn remove(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
-        if !self.counters.is_empty() {
+        if !self.by_id.is_empty() {
             self.update(job, accounts, |sum, amount| *sum -= amount);
             for charge in job.request.charges() {
-                self.released.record(charge.counter, self.counters.named.len() + 64);
+                self.released.record(charge.counter, self.by_id.named.len() + 64);
             }
         }
     }
 
+    /// Adds the job's charges to every counter that it uses, or subtracts them, according to `apply`.
     fn update(
         &mut self,
         job: &Allocation,
@@ -204,25 +207,25 @@ impl Counters {
         if let Some((user, accounts)) = job.account.zip(accounts) {
             let total = job.request.total();
             for tenant in accounts.limited_tenants(user) {
-                for counter in &mut self.counters.limits[self.limits_of[tenant].clone()] {
+                for counter in &mut self.by_id.limits[self.limits_of[tenant].clone()] {
                     count(counter, counter.share_of(&total));
                 }
             }
         }
         for charge in job.request.charges() {
-            count(self.counters.get_mut(charge.counter), charge.amount);
+            count(self.by_id.get_mut(charge.counter), charge.amount);
         }
     }
 
-    /// Panics unless every sum is that of `jobs`.
+    /// Panics unless each counter's sums equal what `jobs` charge it.
     pub(super) fn check_invariants<'a>(
         &self,
         accounts: Option<&Accounts>,
         jobs: impl Iterator<Item = &'a Allocation>,
     ) {
-        let mut rest = self.clone();
-        jobs.for_each(|job| rest.remove(job, accounts));
-        for counter in rest.counters.values() {
+        let mut remainder = self.clone();
+        jobs.for_each(|job| remainder.remove(job, accounts));
+        for counter in remainder.by_id.values() {
             assert_eq!((counter.used, counter.opportunistic, counter.stopping), (0, 0, 0));
         }
     }
@@ -232,7 +235,7 @@ impl Index<CounterId> for Counters {
     type Output = Counter;
 
     fn index(&self, id: CounterId) -> &Counter {
-        self.counters.get(id).expect("the cluster has made the counter")
+        self.by_id.get(id).expect("the cluster has made the counter")
     }
 }
 
@@ -249,7 +252,7 @@ impl Counter {
         self.capacity.into()
     }
 
-    /// What a job that is bound by this limit, and needs `total`, adds to it.
+    /// What a job that needs `total` adds to this counter, if the counter is a limit that binds it.
     pub(crate) fn share_of(&self, total: &Resource) -> u64 {
         match self.subject {
             Subject::Amount(_, kind) => total.get(kind),
@@ -258,7 +261,7 @@ impl Counter {
         }
     }
 
-    /// The tenant whose limit it is.
+    /// The tenant whose limit this counter is; `None` for a named counter.
     pub(crate) fn tenant(&self) -> Option<AccountId> {
         match self.subject {
             Subject::Amount(tenant, _) | Subject::Jobs(tenant) => Some(tenant),
@@ -275,7 +278,7 @@ impl<T: Default> PerCounter<T> {
         }
     }
 
-    /// A counter that has no value yet gets the default.
+    /// The value for a counter, which is set to the default if the counter has none yet.
     pub(crate) fn get_mut(&mut self, id: CounterId) -> &mut T {
         let (values, number) = match id {
             CounterId::Limit(number) => (&mut self.limits, number),

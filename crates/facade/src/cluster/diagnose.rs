@@ -12,23 +12,25 @@ use crate::node::{Node, Room};
 use crate::placement::{Bin, fit_parts};
 use crate::request::{NodeSet, Request, Tier};
 
-/// How many of a reservation's next intervals are tried for one that suits a job. An endless series
-/// repeats long before this.
-const OPENINGS_TRIED: usize = 4096;
+/// How many of a reservation's coming occurrences are tried in search of one that suits a job. An endless series
+/// repeats long before that.
+const MAX_OCCURRENCES_TRIED: usize = 4096;
 
 /// Whether a job could start now, if no other waited.
 #[cfg(feature = "sim")]
 pub(crate) enum Fit {
+    /// The nodes have no room for the job.
     Nowhere,
-    /// Only on room that reservations keep from it.
+    /// The job fits only in room that reservations keep from it.
     OnReserved,
+    /// The job could start.
     Somewhere,
 }
 
 impl Cluster {
     /// Says whether `request` could ever start: with every node open and no other work.
     ///
-    /// It looks at nodes only until it has found enough.
+    /// The call looks at nodes only until it has found enough for the job.
     ///
     /// # Errors
     ///
@@ -38,7 +40,7 @@ impl Cluster {
         if let Some(id) = request.reservation().filter(|&id| self.pool.plan.get(id).is_none()) {
             return Err(Refusal::never(Obstacle::UnknownReservation { reservation: id }));
         }
-        if !self.idle_nodes_hold(request, |_| true) {
+        if !self.fits_on_idle_nodes(request, |_| true) {
             let rooms = self.eligible_nodes(request).map(|node| (node, self.fleet.whole(node)));
             return Err(Refusal::never(shortage(request, &rooms.collect::<Vec<_>>())));
         }
@@ -49,13 +51,13 @@ impl Cluster {
         self.first_opening(request).map_err(Refusal::never)?;
         let has_gap =
             |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
-        if self.pins.nodes_of(request).is_none() && !self.idle_nodes_hold(request, has_gap) {
+        if self.pins.nodes_of(request).is_none() && !self.fits_on_idle_nodes(request, has_gap) {
             return Err(Refusal::never(Obstacle::Pinned));
         }
         Ok(())
     }
 
-    /// Explains a request that found no place.
+    /// Explains why a request found no place.
     pub(crate) fn diagnose(&self, request: &Request) -> Refusal {
         if let Err(never) = self.check(request) {
             return never;
@@ -88,15 +90,18 @@ impl Cluster {
         Refusal::not_now(shortage(request, &rooms.collect::<Vec<_>>()), pooled_from)
     }
 
+    /// Whether the job could start now if no other job waited, and whether reservations are what stops it.
     #[cfg(feature = "sim")]
     pub(crate) fn fits_now(&self, request: &Request) -> Fit {
         let class = request.class();
-        if !self.nodes_hold(request, |node| node.room_for(class)) {
+        if !self.fits_on_eligible_nodes(request, |node| node.room_for(class)) {
             return Fit::Nowhere;
         }
         let is_clear = |commitment: Option<_>| {
             let is_usable = |node: &Node| self.is_usable(node.id(), request, commitment.as_ref());
-            self.nodes_hold(request, |node| node.room_for(class).filter(|_| is_usable(node)))
+            self.fits_on_eligible_nodes(request, |node| {
+                node.room_for(class).filter(|_| is_usable(node))
+            })
         };
         if self.pool.plan.is_empty() || self.admissible_commitment(request).is_ok_and(is_clear) {
             Fit::Somewhere
@@ -129,7 +134,7 @@ impl Cluster {
         };
         let future = self.rest_of_time().ok_or(Obstacle::NoTime)?;
         let mut verdict = Err(Obstacle::ReservationClosed { reservation: id });
-        for (occurrence, _) in self.pool.plan.occurrences(id, future).take(OPENINGS_TRIED) {
+        for (occurrence, _) in self.pool.plan.occurrences(id, future).take(MAX_OCCURRENCES_TRIED) {
             verdict = try_at(occurrence.start().max(self.now));
             if verdict.is_ok() {
                 break;
@@ -138,30 +143,35 @@ impl Cluster {
         verdict
     }
 
-    fn idle_nodes_hold(&self, request: &Request, counts: impl Fn(&Node) -> bool) -> bool {
+    /// Whether the job would fit on the nodes that `is_included` accepts, if they were open and had no work.
+    fn fits_on_idle_nodes(&self, request: &Request, is_included: impl Fn(&Node) -> bool) -> bool {
         request.size().fits_in(self.fleet.largest())
-            && self.nodes_hold(request, |node| counts(node).then(|| self.fleet.whole(node)))
+            && self.fits_on_eligible_nodes(request, |node| {
+                is_included(node).then(|| self.fleet.whole(node))
+            })
     }
 
-    /// Whether the job fits if each node has this `room`.
-    fn nodes_hold<'a>(
+    /// Whether the job fits on its eligible nodes, within one domain if it requires that, when each node has the room
+    /// that `room` gives for it.
+    fn fits_on_eligible_nodes<'a>(
         &'a self,
         request: &'a Request,
         room: impl Fn(&'a Node) -> Option<&'a Room>,
     ) -> bool {
         let Some(level) = request.required_level() else {
-            return self.hold_together(request, &self.eligible_nodes(request), &room);
+            return self.fits_on_nodes(request, &self.eligible_nodes(request), &room);
         };
         let pinned = self.pins.nodes_of(request);
         let is_eligible =
             |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
         self.fleet.domains().members(level).any(|members| {
             let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
-            self.hold_together(request, &nodes, &room)
+            self.fits_on_nodes(request, &nodes, &room)
         })
     }
 
-    fn hold_together<'a>(
+    /// Whether all the job's containers fit on `nodes`, when each node has the room that `room` gives for it.
+    fn fits_on_nodes<'a>(
         &'a self,
         request: &Request,
         nodes: &(impl Iterator<Item = &'a Node> + Clone),
@@ -180,6 +190,7 @@ impl Cluster {
         })
     }
 
+    /// The nodes that the request allows, open or not. If its reservation pins nodes, only those count.
     pub(crate) fn eligible_nodes<'a>(
         &'a self,
         request: &'a Request,

@@ -21,7 +21,7 @@ pub enum Event {
     Stop {
         /// The job.
         job: JobId,
-        /// Why.
+        /// Why the job must stop.
         cause: StopCause,
     },
 }
@@ -32,19 +32,19 @@ pub enum Event {
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum StopCause {
-    /// Guaranteed work needs its room, or its tenant's limit.
+    /// Guaranteed work needs the job's room, or what the job takes of a tenant's limit.
     #[non_exhaustive]
     Preempted {
         /// The job that gets the room.
         by: JobId,
     },
-    /// One of its nodes was lost, or was drained before it could start there.
+    /// One of the job's nodes was lost, or was drained before the job could start there.
     #[non_exhaustive]
     NodeClosed {
         /// The node.
         node: NodeId,
     },
-    /// One of its devices failed.
+    /// One of the job's devices failed.
     #[non_exhaustive]
     DeviceFailed {
         /// The device's node.

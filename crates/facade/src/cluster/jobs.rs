@@ -28,9 +28,9 @@ pub struct UnknownJob {
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Start {
-    /// It runs from now.
+    /// The job runs from now.
     Now,
-    /// Its room is kept for it. [`Event::Started`] follows when its victims have been released.
+    /// The job's room is kept for it. [`Event::Started`] follows when its victims have been released.
     AfterVictims,
 }
 
@@ -38,7 +38,8 @@ impl Cluster {
     /// Carries out a proposal, if it still holds. Each victim gets an [`Event::Stop`], and keeps its
     /// resources until it is [released](Self::release).
     ///
-    /// It looks only at the nodes of its sites and victims, and at the reservations before its time limit.
+    /// The call looks only at the nodes of the job's sites and victims, and at the reservations before the job's time
+    /// limit.
     ///
     /// # Errors
     ///
@@ -51,8 +52,8 @@ impl Cluster {
             .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
         let unusable =
             sites.iter().find(|site| !self.is_usable(site.node, &request, commitment.as_ref()));
-        if let Some(site) = unusable.or_else(|| self.unsuitable(&request, &sites)) {
-            return Err(taken(site.node));
+        if let Some(site) = unusable.or_else(|| self.first_unsuitable_site(&request, &sites)) {
+            return Err(node_taken(site.node));
         }
         let free = self.check_free(&request, &sites);
         if free.is_ok() || request.class() == Class::Opportunistic {
@@ -61,7 +62,7 @@ impl Cluster {
             return Ok(Start::Now);
         }
 
-        // A victim's id may by now be that of some other job.
+        // Since the proposal was made, a victim may have been released and its id given to another job.
         let in_the_way = |job: &Allocation| {
             let shares_a_node =
                 job.sites.iter().any(|theirs| sites.iter().any(|ours| ours.node == theirs.node));
@@ -106,13 +107,13 @@ impl Cluster {
         in_order.sort_by_key(|site| site.devices.is_empty());
         for site in in_order {
             let (node, part) =
-                (self.fleet.get(site.node).ok_or(taken(site.node))?, site.part_of(&request));
+                (self.fleet.get(site.node).ok_or(node_taken(site.node))?, site.part_of(&request));
             let room = rooms.entry(site.node).or_insert_with(|| node.untouched());
             if site.devices.is_empty() {
                 let failed: DeviceList = node.failed_devices().collect();
-                site.devices = room.pack_avoiding(part, &failed).ok_or(taken(site.node))?;
+                site.devices = room.pack_avoiding(part, &failed).ok_or(node_taken(site.node))?;
             } else if !room.try_take(part, &site.devices) {
-                return Err(taken(site.node));
+                return Err(node_taken(site.node));
             }
         }
         let commitment = self.commitment_from(&request, started);
@@ -135,7 +136,7 @@ impl Cluster {
             .fleet
             .get(node)
             .filter(|target| target.reclaimable().is_some())
-            .ok_or(taken(node))?;
+            .ok_or(node_taken(node))?;
         if !self.fleet.whole(target).fits(&request) {
             let shortfall = request.size().check_fit(target.spec().capacity()).err();
             return Err(Refusal::never(
@@ -147,7 +148,7 @@ impl Cluster {
         let queued =
             self.fleet.update(node, |target| target.enqueue(container_of(job, 0), request.first()));
         queued.map_err(|_: EnqueueError| Refusal::not_now(Obstacle::QueueFull { node }, None))?;
-        self.record(Allocation::new(request, sites, None));
+        self.record_job(Allocation::new(request, sites, None));
         self.start_waiting(node);
         Ok(())
     }
@@ -175,7 +176,8 @@ impl Cluster {
             );
         }
         for (container, site) in allocation.containers() {
-            // One that was preempted before it started has gone already, and perhaps its node too.
+            // The container of a job that was preempted before it started has gone already, and perhaps its node has
+            // too.
             let is_there =
                 |node: &Node| allocation.started.is_some() || node.queue().get(container).is_some();
             if self.fleet.get(site.node).is_some_and(is_there) {
@@ -191,9 +193,9 @@ impl Cluster {
         Ok(allocation)
     }
 
-    /// Tells a job to stop, unless it has been told.
+    /// Tells a job to stop, unless it has already been told.
     pub(super) fn stop(&mut self, job: JobId, cause: StopCause) {
-        let jobs = self.jobs.len();
+        let job_count = self.jobs.len();
         if let Some(allocation) =
             self.jobs.get_mut(&job).filter(|allocation| allocation.stopping.is_none())
         {
@@ -201,25 +203,29 @@ impl Cluster {
             allocation.stopping = Some(cause);
             self.counters.add(allocation, self.accounts.as_deref());
             if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
-                accounts.stop(user, &allocation.request, jobs);
+                accounts.stop(user, &allocation.request, job_count);
             }
             self.events.push_back(Event::Stop { job, cause });
         }
     }
 
-    /// Starts what can start on a node.
+    /// Starts the waiting containers on `node` that can start, and reports each job whose last container that was.
     pub(super) fn start_waiting(&mut self, node: NodeId) {
-        self.start_waiting_and_tell(node, None);
+        self.start_waiting_and_report(node, None);
     }
 
-    fn stop_awaiting(&mut self, gone: JobId) {
+    /// Takes the `released` job off the lists of the jobs that wait for room under a limit, and tries to start those
+    /// that have nothing left to wait for.
+    fn stop_awaiting(&mut self, released: JobId) {
         let mut nodes = Vec::new();
-        self.awaiting.retain(|successor| {
-            let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(successor) else {
+        self.waiting_under_limits.retain(|waiter| {
+            let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(waiter) else {
                 return false;
             };
-            awaited.retain(|&job| job != gone);
-            nodes.extend(sites.iter().filter(|_| awaited.is_empty()).map(Site::node));
+            awaited.retain(|&job| job != released);
+            if awaited.is_empty() {
+                nodes.extend(sites.iter().map(Site::node));
+            }
             !awaited.is_empty()
         });
         for node in nodes {
@@ -227,7 +233,9 @@ impl Cluster {
         }
     }
 
-    fn start_waiting_and_tell(&mut self, node: NodeId, except: Option<JobId>) {
+    /// Starts the waiting containers on `node` that can start. Each job whose last container starts gets an
+    /// [`Event::Started`], unless it is the job `except` or has been told to stop.
+    fn start_waiting_and_report(&mut self, node: NodeId, except: Option<JobId>) {
         while self.fleet.get(node).is_some_and(Node::has_waiting) {
             let is_ready = |job| self.jobs.get(&job).is_none_or(|job| job.awaited.is_empty());
             let Some(container) = self.fleet.update(node, |node| node.poll_start(is_ready)) else {
@@ -240,8 +248,8 @@ impl Cluster {
             };
             allocation.sites[container.issuer() as usize].devices =
                 node.devices_of(container).into();
-            allocation.waiting -= 1;
-            if allocation.waiting == 0 {
+            allocation.waiting_containers -= 1;
+            if allocation.waiting_containers == 0 {
                 allocation.started = Some(self.now);
                 if allocation.stopping.is_none() && except != Some(job) {
                     self.events.push_back(Event::Started { job });
@@ -252,6 +260,7 @@ impl Cluster {
         }
     }
 
+    /// Refuses a request whose id is in use, or that is invalid on any nodes.
     fn check_new(&self, request: &Request) -> Result<(), Refusal> {
         if self.jobs.contains_key(&request.job()) {
             return Err(Refusal::never(Obstacle::DuplicateJob { job: request.job() }));
@@ -259,7 +268,7 @@ impl Cluster {
         self.check_form(request)
     }
 
-    /// Whether the containers fit together in what is free.
+    /// Checks that the job's containers fit together at `sites`, in the room that is free.
     pub(super) fn check_free(&self, request: &Request, sites: &[Site]) -> Result<(), Refusal> {
         if !sites.is_sorted_by(|one, next| one.node < next.node) {
             return self.check_sites(request, sites, |node| node.free().cloned());
@@ -268,10 +277,10 @@ impl Cluster {
             let room = self.fleet.get(site.node).and_then(Node::free);
             room.is_some_and(|room| room.holds_on(site.part_of(request), &site.devices))
         };
-        sites.iter().find(|site| !fits(site)).map_or(Ok(()), |site| Err(taken(site.node)))
+        sites.iter().find(|site| !fits(site)).map_or(Ok(()), |site| Err(node_taken(site.node)))
     }
 
-    /// Whether the containers fit together in the rooms that `room` gives.
+    /// Checks that the job's containers fit together at `sites`, if each node has the room that `room` gives for it.
     pub(super) fn check_sites(
         &self,
         request: &Request,
@@ -286,7 +295,7 @@ impl Cluster {
             let room = rooms.entry(site.node).or_insert_with(|| room(site));
             room.as_mut().is_none_or(|room| !take(room, site))
         });
-        misfit.map_or(Ok(()), |site| Err(taken(site.node)))
+        misfit.map_or(Ok(()), |site| Err(node_taken(site.node)))
     }
 
     fn start(
@@ -302,14 +311,15 @@ impl Cluster {
             });
         }
         let started = Some(started);
-        self.record(Allocation {
-            waiting: 0,
+        self.record_job(Allocation {
+            waiting_containers: 0,
             started,
             ..Allocation::new(request, sites, commitment)
         });
     }
 
-    /// Carries out a proposal of [`Self::try_preempt`] or [`Self::displace_under_limits`], which was made just now.
+    /// Carries out a proposal from [`Self::try_preempt`] or [`Self::displace_under_limits`]. The cluster must not have
+    /// changed since, as the room is not checked again.
     pub(crate) fn preempt(&mut self, proposal: Proposal) -> Result<Start, Refusal> {
         let Proposal { request, sites, victims } = proposal;
         self.check_new(&request)?;
@@ -318,20 +328,23 @@ impl Cluster {
             self.evict(victim, request.job());
         }
         let awaited = self.leaving_under_limits(&request);
-        self.awaiting.extend((!awaited.is_empty()).then(|| request.job()));
+        if !awaited.is_empty() {
+            self.waiting_under_limits.push(request.job());
+        }
         Ok(self.hand_over(Allocation { awaited, ..Allocation::new(request, sites, commitment) }))
     }
 
     /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`].
     pub(crate) fn retract(&mut self, victim: JobId) {
-        let is_its = |event: &Event| matches!(*event, Event::Stop { job, .. } if job == victim);
-        if let Some(position) = self.events.iter().rposition(is_its) {
+        let is_its_stop =
+            |event: &Event| matches!(*event, Event::Stop { job, .. } if job == victim);
+        if let Some(position) = self.events.iter().rposition(is_its_stop) {
             self.events.remove(position);
         }
         self.release(victim).ok();
     }
 
-    /// Promises a job the room of victims that have been evicted.
+    /// Records a job and promises it the room of victims that have been evicted. It starts at once if it fits already.
     fn hand_over(&mut self, allocation: Allocation) -> Start {
         let job = allocation.request.job();
         for (container, site) in allocation.containers() {
@@ -341,18 +354,20 @@ impl Cluster {
         }
         let mut touched: Vec<_> = allocation.sites.iter().map(Site::node).collect();
         touched.dedup();
-        self.record(allocation);
-        // It may fit beside the victims of an earlier job; then the answer says so, and no event does.
+        self.record_job(allocation);
+        // The job may fit before the victims have left. The return value then says that it runs, so no event is sent
+        // for it.
         for node in touched {
-            self.start_waiting_and_tell(node, Some(job));
+            self.start_waiting_and_report(node, Some(job));
         }
         if self.jobs[&job].started.is_some() { Start::Now } else { Start::AfterVictims }
     }
 
-    /// Stops a victim and takes it out of all plans.
+    /// Tells a victim to stop, and takes it out of the pooled amounts and of its nodes' future. Its room may then be
+    /// promised to another job.
     fn evict(&mut self, victim: JobId, by: JobId) {
         self.stop(victim, StopCause::Preempted { by });
-        let length = self.journal_length();
+        let capacity = self.journal_capacity();
         let Some(allocation) = self.jobs.get_mut(&victim) else { return };
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| node.evict(container));
@@ -361,22 +376,25 @@ impl Cluster {
             self.pool.update(Timeline::remove, &commitment, &allocation.request);
         }
         if allocation.request.class() == Class::Guaranteed {
-            self.journal.record(victim, length);
+            self.journal.record(victim, capacity);
         }
     }
 
+    /// Notes in the journal that a guaranteed job has started, changed or ended, so that a queue can catch up.
     pub(super) fn note_change(&mut self, request: &Request) {
         if request.class() == Class::Guaranteed {
-            self.journal.record(request.job(), self.journal_length());
+            self.journal.record(request.job(), self.journal_capacity());
         }
     }
 
-    /// Catching up on more changes costs as much as looking at every job.
-    pub(super) fn journal_length(&self) -> usize {
+    /// How many changes a journal should keep. Catching up on more would cost as much as looking at every job.
+    pub(super) fn journal_capacity(&self) -> usize {
         2 * self.jobs.len() + 64
     }
 
-    pub(super) fn record(&mut self, mut allocation: Allocation) {
+    /// Adds a job to the list of jobs, the accounts, the counters and the pooled amounts. The caller puts its
+    /// containers on the nodes.
+    pub(super) fn record_job(&mut self, mut allocation: Allocation) {
         allocation.serial = self.next_serial;
         self.next_serial.0 += 1;
         if let Some(accounts) = &mut self.accounts {
@@ -391,7 +409,7 @@ impl Cluster {
     }
 }
 
-/// Each part needs as many sites as it has containers.
+/// Checks that the job, and each of its parts, has exactly as many sites as containers.
 pub(super) fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusal> {
     let mut counts = vec![0; request.parts().len()];
     for site in sites {
@@ -407,6 +425,6 @@ pub(super) fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusa
     }
 }
 
-fn taken(node: NodeId) -> Refusal {
+fn node_taken(node: NodeId) -> Refusal {
     Refusal::not_now(Obstacle::NodeTaken { node }, None)
 }

@@ -1,4 +1,4 @@
-//! The state: nodes, devices, reservations, and what runs where.
+//! The cluster's state: its nodes, devices and reservations, and what runs where.
 
 mod allocation;
 mod changes;
@@ -93,21 +93,21 @@ pub struct Cluster {
     pool: Pool,
     pins: Pins,
     jobs: HashMap<JobId, Allocation>,
-    /// The jobs that await others under a limit.
-    awaiting: Vec<JobId>,
-    /// Above that of every job.
+    /// The jobs that cannot start until stopped jobs have been released and so made room under a tenant's limit.
+    waiting_under_limits: Vec<JobId>,
+    /// The serial that the next job to be placed gets. It is above that of every job in the cluster.
     next_serial: Serial,
     accounts: Option<Box<Accounts>>,
-    /// What the jobs have taken of each limit. It follows from the jobs and the tenants.
+    /// What the jobs have taken of each limit. The sums are derived from the jobs and the tenants.
     counters: Counters,
     events: VecDeque<Event>,
-    /// The guaranteed jobs that have started or ended, for a queue's [`Future`].
+    /// The guaranteed jobs that have started, changed or ended, from which a queue brings its [`Future`] up to date.
     journal: Journal<JobId>,
-    /// The changes to nodes, devices and reservations, so that a queue knows when to plan afresh.
+    /// A digest of the changes to nodes, devices and reservations, so that a queue knows when to plan afresh.
     layout: Digest,
 }
 
-/// How a state was reached is no part of it.
+/// Two clusters are equal if they are in the same state, whichever calls led to it.
 impl PartialEq for Cluster {
     fn eq(&self, other: &Self) -> bool {
         (&self.schema, self.now, &self.fleet, &self.pool)
@@ -117,7 +117,7 @@ impl PartialEq for Cluster {
     }
 }
 
-/// Time cannot go back.
+/// A cluster was asked to move its time back.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the time is already {now}, which is after {asked}")]
 #[non_exhaustive]
@@ -142,7 +142,7 @@ impl Cluster {
             pool: Pool::new(),
             pins: Pins::default(),
             jobs: HashMap::new(),
-            awaiting: Vec::new(),
+            waiting_under_limits: Vec::new(),
             next_serial: Serial::default(),
             accounts: None,
             counters: Counters::default(),
@@ -152,12 +152,12 @@ impl Cluster {
         }
     }
 
-    /// The names and units of its amounts.
+    /// The names and units of the cluster's resource types.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
-    /// The time it was last [advanced](Self::advance) to.
+    /// The time to which the cluster was last [advanced](Self::advance).
     pub fn now(&self) -> Time {
         self.now
     }
@@ -209,8 +209,8 @@ impl Cluster {
     /// The open nodes and their present load, under this cluster's ids, for an
     /// [`Allocator`](opportunistic::Allocator). What that places can go straight to [`enqueue`](Self::enqueue).
     ///
-    /// It is a snapshot, so take another when nodes or their load have changed. Time and memory grow with the
-    /// highest id.
+    /// The view is a snapshot, so take another when nodes or their load have changed. Its time and memory grow with the
+    /// highest node id.
     ///
     /// ```
     /// use allotter::opportunistic::{Allocator, Application, Ask, AskKey};
@@ -255,6 +255,8 @@ impl Cluster {
         &self.pool.plan
     }
 
+    /// What guaranteed jobs use through time, summed over all nodes. It is built on first need, and kept up to date
+    /// from then on.
     fn load(&self) -> &Load {
         self.pool.load.get_or_init(|| {
             let mut load = Load::default();
@@ -267,6 +269,7 @@ impl Cluster {
         })
     }
 
+    /// What reservations and guaranteed jobs leave of the whole cluster through time.
     fn forecast(&self) -> PooledForecast<'_> {
         let (capacity, withheld) = (self.fleet.capacity(), self.fleet.withheld());
         PooledForecast { plan: &self.pool.plan, capacity, withheld, busy: &self.load().busy }
@@ -295,11 +298,12 @@ impl Cluster {
         self.counters.open(description.into(), capacity)
     }
 
-    /// Panics unless the counters add up to the jobs.
+    /// Panics unless each counter's sums equal what the jobs charge it.
     pub(crate) fn check_counters(&self) {
         self.counters.check_invariants(self.accounts(), self.jobs.values());
     }
 
+    /// A digest that changes whenever nodes, devices or reservations do.
     pub(crate) fn layout(&self) -> Digest {
         self.layout
     }
@@ -310,8 +314,8 @@ impl Cluster {
         ends.filter(|&end| self.now < end && end < FAR_FUTURE).min()
     }
 
-    /// The next time at which reservations may admit other jobs than now: one opens or closes, or a job
-    /// reaches its limit and no longer counts against them.
+    /// The next time at which reservations may admit a different set of jobs: a reservation opens or closes, or a job
+    /// reaches its limit and stops counting against them.
     pub(crate) fn next_reservation_change(&self) -> Option<Time> {
         let plan = Some(self.plan()).filter(|plan| !plan.is_empty())?;
         plan.next_change(self.now).into_iter().chain(self.load().next_change(self.now)).min()

@@ -8,7 +8,8 @@ use super::{Cluster, StopCause};
 use crate::node::{Node, NodeSpec, NodeStatus, Occupant, job_of};
 use crate::request::{GPU, JobId};
 
-/// Leaves a timeline room for the cluster's work and a queue's bookings together.
+/// The most of one resource type that a cluster may have. The bound lets a timeline count the cluster's work and a
+/// queue's bookings together without overflow.
 pub(super) const MOST_CAPACITY: u64 = 1 << 62;
 
 /// Why a node could not join.
@@ -22,7 +23,7 @@ pub enum AddNodeError {
         /// The node's name.
         host: String,
     },
-    /// Its [`GPU`] amount must make whole devices, up to [`NodeSpec::MAX_DEVICES`].
+    /// A node's [`GPU`] amount must make whole devices, up to [`NodeSpec::MAX_DEVICES`].
     #[error(
         "node {host:?} has {slots} thousandths of a device; it may have 0 to {} whole ones",
         NodeSpec::MAX_DEVICES
@@ -31,11 +32,11 @@ pub enum AddNodeError {
     BadDevices {
         /// The node's name.
         host: String,
-        /// Its amount of [`GPU`].
+        /// The node's amount of [`GPU`].
         slots: u64,
     },
-    /// It has some of the schema's third type, which a cluster keeps for [`GPU`], and that is not
-    /// [devices in thousandths](Cluster::new).
+    /// The node has some of the schema's third type, which a cluster keeps for [`GPU`], and that type is not [devices
+    /// in thousandths](Cluster::new).
     #[error(
         "node {host:?} has some {name:?}, but a cluster's third type is its devices, counted in thousandths; \
          start from `allotter::schema()`, which has `gpu` there, and add further types to that"
@@ -92,16 +93,16 @@ pub enum RemoveNodeError {
     /// There is no such node.
     #[error(transparent)]
     Unknown(#[from] UnknownNode),
-    /// Drain it, and release its jobs first.
+    /// The node still has containers. Drain it and release its jobs first.
     #[error("node {node} still has {containers} container{}", if *containers == 1 { "" } else { "s" })]
     #[non_exhaustive]
     InUse {
         /// The node.
         node: NodeId,
-        /// How many containers run or wait on it.
+        /// How many containers run or wait on the node.
         containers: usize,
     },
-    /// Cancel the reservations that name it first, or [retire](Cluster::retire_node) it.
+    /// A reservation pins the node. Cancel the reservations that name it first, or [retire](Cluster::retire_node) it.
     #[error("node {node} is pinned by a reservation")]
     #[non_exhaustive]
     Pinned {
@@ -117,16 +118,16 @@ pub enum UpdateNodeError {
     /// There is no such node.
     #[error(transparent)]
     Unknown(#[from] UnknownNode),
-    /// No such node could join.
+    /// A node with the new description could not join the cluster.
     #[error(transparent)]
     Invalid(#[from] AddNodeError),
-    /// Release or drain first.
+    /// A job on the node would not fit the new description. Release the job or drain the node first.
     #[error("job {job} would no longer fit on node {node}")]
     #[non_exhaustive]
     InUse {
         /// The node.
         node: NodeId,
-        /// A job that runs or waits on it.
+        /// A job that runs or waits on the node.
         job: JobId,
     },
 }
@@ -153,16 +154,16 @@ impl Cluster {
 
     /// Gives a node another size, other devices, domains or name. It keeps its id, status and failed devices.
     ///
-    /// Its jobs go on where they are, even if a new model or domain is not what they asked for. A reservation that pins
-    /// it follows its size, and pooled ones are cut or restored as for [`retire_node`](Self::retire_node). It costs as much
-    /// as [`add_node`](Self::add_node).
+    /// The node's jobs go on where they are, even if a new model or domain is not what they asked for. A reservation
+    /// that pins the node follows its size, and pooled ones are cut or restored as for
+    /// [`retire_node`](Self::retire_node). The call costs as much as [`add_node`](Self::add_node).
     ///
     /// # Errors
     ///
     /// Refuses an unknown node, a description that [`add_node`](Self::add_node) would, and one that leaves a
     /// container without its amounts or devices.
     pub fn update_node(&mut self, node: NodeId, spec: NodeSpec) -> Result<(), UpdateNodeError> {
-        let old = self.known(node)?;
+        let old = self.known_node(node)?;
         self.check_third_type(&spec, old.spec().capacity().get(GPU))?;
         self.check_spec(&spec, Some(old))?;
         let occupants = old.queue().containers().map(|resident| {
@@ -201,7 +202,7 @@ impl Cluster {
     /// first, when nodes join or grow or other reservations give way.
     ///
     /// A pinned reservation keeps its other nodes, and gets this one back when one with the same host joins.
-    /// It costs an admission for each reservation if any is cut, and O(jobs).
+    /// The call costs an admission for each reservation if any is cut, and O(jobs).
     ///
     /// # Errors
     ///
@@ -276,22 +277,23 @@ impl Cluster {
         Ok(())
     }
 
-    pub(super) fn known(&self, node: NodeId) -> Result<&Node, UnknownNode> {
+    pub(super) fn known_node(&self, node: NodeId) -> Result<&Node, UnknownNode> {
         self.fleet.get(node).ok_or(UnknownNode { node })
     }
 
-    /// A stored cluster must open as it was, so a node may keep the amount that it `had`.
-    fn check_third_type(&self, spec: &NodeSpec, had: u64) -> Result<(), AddNodeError> {
+    /// Refuses a node that has some of the schema's third type, unless that type is devices. A node may keep its
+    /// `previous_amount`, since a stored cluster must load as it was.
+    fn check_third_type(&self, spec: &NodeSpec, previous_amount: u64) -> Result<(), AddNodeError> {
         let Some(name) = self.schema.name(GPU) else { return Ok(()) };
         let is_devices = self.schema.unit(GPU) == Unit::Milli
             && (name.to_ascii_lowercase().contains("gpu") || !spec.model().is_empty());
-        if !is_devices && spec.capacity().get(GPU) > had {
+        if !is_devices && spec.capacity().get(GPU) > previous_amount {
             return Err(AddNodeError::NotDevices { host: spec.host().into(), name: name.into() });
         }
         Ok(())
     }
 
-    /// Whether a node could join, in place of an `old` one.
+    /// Checks that a node with this description could join, in place of the node `old` if one is given.
     pub(super) fn check_spec(
         &self,
         spec: &NodeSpec,
@@ -319,15 +321,15 @@ impl Cluster {
     }
 
     fn check_idle(&self, node: NodeId) -> Result<&Node, RemoveNodeError> {
-        let known = self.known(node)?;
-        match known.queue().len() {
-            0 => Ok(known),
+        let found = self.known_node(node)?;
+        match found.queue().len() {
+            0 => Ok(found),
             containers => Err(RemoveNodeError::InUse { node, containers }),
         }
     }
 
     fn set_status(&mut self, node: NodeId, status: NodeStatus) -> Result<(), UnknownNode> {
-        self.known(node)?;
+        self.known_node(node)?;
         self.fleet.update(node, |node| node.set_status(status));
         self.layout.add((node, status));
         Ok(())
@@ -340,22 +342,23 @@ impl Cluster {
         enabled: bool,
     ) -> Result<(), UnknownDevice> {
         let set = |node: &mut Node| node.set_device_enabled(device, enabled);
-        if self.known(node).is_err() || !self.fleet.update(node, set) {
+        if self.known_node(node).is_err() || !self.fleet.update(node, set) {
             return Err(UnknownDevice { node, device });
         }
         self.layout.add((node, device, enabled));
         Ok(())
     }
 
+    /// Tells each job to stop that has a container on `node` for which `is_affected` is true.
     fn stop_where(
         &mut self,
         node: NodeId,
         cause: StopCause,
-        is_hit: impl Fn(&Node, &Resident) -> bool,
+        is_affected: impl Fn(&Node, &Resident) -> bool,
     ) {
         let Some(node) = self.fleet.get(node) else { return };
-        let hit = node.queue().containers().filter(|resident| is_hit(node, resident));
-        for job in hit.map(|resident| job_of(resident.id())).collect::<Vec<_>>() {
+        let affected = node.queue().containers().filter(|resident| is_affected(node, resident));
+        for job in affected.map(|resident| job_of(resident.id())).collect::<Vec<_>>() {
             self.stop(job, cause);
         }
     }

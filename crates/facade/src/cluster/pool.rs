@@ -1,4 +1,5 @@
-//! What guaranteed work is expected to hold, and for how long: on reservations, or on what they leave.
+//! Pooled amounts, which are summed over all nodes: what guaranteed work is expected to use and for how long, either
+//! within reservations or out of what they leave.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -8,44 +9,47 @@ use rle_plan::{Plan, Reservation, ReservationId, ReserveError, Timeline, UpdateE
 
 use crate::request::Request;
 
+/// The cluster's reservations, and the guaranteed work that counts against them.
 #[derive(Debug, Clone)]
 pub(super) struct Pool {
     pub(super) plan: Plan,
-    /// The pooled reservations that hold less than they asked for, as they asked.
+    /// The pooled reservations that hold less in `plan` than they asked for, each as it was asked for.
     pub(super) cuts: BTreeMap<ReservationId, Reservation>,
-    /// What was past at this time is forgotten at the first change a week later.
+    /// When the wait for the next sweep of the plan began. The first change to nodes or reservations a week or more
+    /// later forgets what had ended by this time. It is `None` while there are no reservations.
     pub(super) last_swept: Option<Time>,
-    /// Kept only once a reservation or an explanation has asked for it.
+    /// The guaranteed jobs' load, built only once a reservation or the explanation of a refusal needs it.
     pub(super) load: OnceLock<Load>,
 }
 
-/// The load follows from the jobs.
+/// The load is not compared, since it is derived from the jobs.
 impl PartialEq for Pool {
     fn eq(&self, other: &Self) -> bool {
         (&self.plan, &self.cuts, self.last_swept) == (&other.plan, &other.cuts, other.last_swept)
     }
 }
 
-/// Guaranteed work in pooled amounts, each job until its limit.
+/// The pooled amounts that guaranteed work uses through time, counting each job until its limit.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Load {
     /// The work that no reservation covers.
     pub(super) busy: Timeline,
-    /// The work that each reservation covers. None of these is empty.
+    /// The work that each reservation covers. A reservation that covers none has no entry.
     drawn: BTreeMap<ReservationId, Timeline>,
 }
 
 /// [`Timeline::add`] or [`Timeline::remove`].
 pub(super) type Update = fn(&mut Timeline, Interval, &Resource) -> Result<(), UpdateError>;
 
-/// One job's entry in the pool.
+/// What one guaranteed job takes from the pooled amounts: when it runs, and how much of it a reservation covers.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Commitment {
     pub(super) window: Interval,
     pub(super) cover: Option<Box<Cover>>,
 }
 
-/// The part of a job that a reservation covers: the types it holds, for as long as it holds enough.
+/// The part of a job that its reservation covers: the resource types that the reservation holds, from the job's start
+/// for as long as the reservation has enough of them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Cover {
     pub(super) reservation: ReservationId,
@@ -54,25 +58,26 @@ pub(super) struct Cover {
 }
 
 impl Commitment {
-    /// The part of the window after the cover has ended.
+    /// The part of the window after the cover has ended, which is all of it if there is no cover.
     pub(super) fn overrun(&self) -> Option<Interval> {
         let start = self.cover.as_ref().map_or(self.window.start(), |cover| cover.window.end());
         Interval::new(start, self.window.end()).ok()
     }
 
-    /// What the job needs outside reservations. The parts have no type in common.
+    /// What a job that needs `total` takes from outside reservations, and when. The items have no resource type in
+    /// common, so each can be judged alone.
     pub(super) fn uncovered(
         &self,
         total: Resource,
     ) -> impl Iterator<Item = (Interval, Resource)> + use<> {
-        let (always, later) = match &self.cover {
+        let (never_covered, after_cover) = match &self.cover {
             Some(cover) => (
                 total - &cover.amounts,
                 self.overrun().map(|window| (window, cover.amounts.clone())),
             ),
             None => (total, None),
         };
-        [(self.window, always)].into_iter().chain(later)
+        [(self.window, never_covered)].into_iter().chain(after_cover)
     }
 }
 
@@ -86,11 +91,12 @@ impl Pool {
         }
     }
 
-    /// What `request` would hold over `window` if no other work drew on its reservation.
+    /// What `request` would take over `window` if no other work drew on its reservation.
     pub(super) fn commitment_alone(&self, request: &Request, window: Interval) -> Commitment {
         Load::default().commitment(&self.plan, request, window)
     }
 
+    /// Adds a job's commitment to the load or removes it, if the load has been built.
     pub(super) fn update(&mut self, update: Update, commitment: &Commitment, request: &Request) {
         if let Some(load) = self.load.get_mut() {
             load.update(update, commitment, request);
@@ -105,7 +111,7 @@ impl Load {
         plan.held_at(id, time).saturating_sub(&drawn)
     }
 
-    /// What `request` would hold over `window`, whether or not there is room.
+    /// What `request` would take over `window`, whether or not there is room.
     #[inline]
     pub(super) fn commitment(
         &self,
@@ -140,7 +146,8 @@ impl Load {
         steps.map(|(step, _)| step.end()).min().filter(|&end| end < Time::MAX)
     }
 
-    /// `None` if the reservation cannot cover the job even at its start.
+    /// The part of a job that needs `total` over `window` that reservation `id` can cover beside the work already on
+    /// it; `None` if it cannot cover the job even at its start.
     fn cover(
         &self,
         plan: &Plan,
@@ -153,15 +160,16 @@ impl Load {
         let drawn = self.drawn.get(&id).unwrap_or(&idle);
         let mut until = window.start();
         while let Ok(rest) = Interval::new(until, window.end()) {
-            let beside = |others: &Resource| {
+            let covered_until = |others: &Resource| {
                 plan.held_until(id, until, &others.saturating_add(&amounts).in_types_of(&amounts))
             };
-            // The most that is ever drawn usually settles it; else it goes step by step.
-            let mut reached = beside(&drawn.max_in(rest));
+            // Testing against the peak of the other work usually settles the rest of the window. Otherwise the cover is
+            // extended one step of that work at a time.
+            let mut reached = covered_until(&drawn.max_in(rest));
             if reached == until
                 && let Some((step, others)) = drawn.steps(rest).next()
             {
-                reached = beside(&others).min(step.end());
+                reached = covered_until(&others).min(step.end());
             }
             if reached == until {
                 break;
@@ -173,8 +181,8 @@ impl Load {
     }
 }
 
-/// Makes an edit, and forgets the time before `now` if only that is in the way.
-pub(super) fn despite_the_past<T>(
+/// Applies `edit` to `plan`. If the edit over-commits a time before `now`, forgets the past and tries once more.
+pub(super) fn edit_ignoring_past<T>(
     plan: &mut Plan,
     now: Time,
     edit: impl Fn(&mut Plan) -> Result<T, ReserveError>,

@@ -21,12 +21,12 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// The job.
+    /// The request of the job to be placed.
     pub fn request(&self) -> &Request {
         &self.request
     }
 
-    /// One site for each of its containers.
+    /// One site for each of the job's containers.
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }
@@ -58,12 +58,14 @@ impl Cluster {
         self.try_propose(request, placement).ok_or_else(|| self.diagnose(request))
     }
 
-    /// Like [`propose`](Self::propose) without the reason, for loops that expect many refusals.
+    /// Like [`propose`](Self::propose), but does not work out why a job is refused. It suits loops that expect many
+    /// refusals.
     pub fn try_propose(&self, request: &Request, placement: &mut Placement) -> Option<Proposal> {
         self.try_propose_within(request, placement, None, |_| Access::Full)
     }
 
-    /// Proposes within what `access` leaves of each node. If the job fits nowhere else, `among` may list some.
+    /// Proposes a job within the room that `access` leaves it on each node. If the job is one container that is known
+    /// to fit only on certain nodes, `among` may list those.
     pub(crate) fn try_propose_within(
         &self,
         request: &Request,
@@ -73,7 +75,7 @@ impl Cluster {
     ) -> Option<Proposal> {
         if !self.has_amounts_for(request)
             || self.check_form(request).is_err()
-            || self.awaits_limit(request)
+            || self.is_blocked_by_limit(request)
         {
             return None;
         }
@@ -110,7 +112,7 @@ impl Cluster {
     /// Proposes a guaranteed job at just these sites, which are in order of node.
     pub(crate) fn try_propose_at(&self, request: &Request, sites: &Sites) -> Option<Proposal> {
         let commitment = self.admissible_commitment(request).ok()?;
-        if self.awaits_limit(request)
+        if self.is_blocked_by_limit(request)
             || !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref()))
         {
             return None;
@@ -122,13 +124,13 @@ impl Cluster {
                 victims: Vec::new(),
             });
         }
-        request.may_preempt().then(|| self.displace_at(request, sites))?
+        if request.may_preempt() { self.displace_at(request, sites) } else { None }
     }
 
-    /// Whether the job would have to preempt to get under its tenant's limits, and may not.
+    /// Whether the job is over a limit of its tenants and may not preempt to get under it.
     #[inline]
-    fn awaits_limit(&self, request: &Request) -> bool {
-        !request.may_preempt() && self.passed_limit(request).is_some()
+    fn is_blocked_by_limit(&self, request: &Request) -> bool {
+        !request.may_preempt() && self.tenant_over_limit(request).is_some()
     }
 
     /// Whether the job's reservation is a pooled one that has room for it now.
@@ -136,7 +138,7 @@ impl Cluster {
         self.pins.nodes_of(request).is_none() && self.admissible_commitment(request).is_ok()
     }
 
-    /// A quick test that rules out most jobs on a busy cluster.
+    /// Whether the cluster's total amounts could hold the job. This quick test rules out most jobs on a busy cluster.
     #[inline]
     pub(crate) fn has_amounts_for(&self, request: &Request) -> bool {
         // Out of line, so that the usual case stays small enough for a queue's scan to inline.
@@ -151,6 +153,8 @@ impl Cluster {
                 || gang_fits(request, within_reach))
     }
 
+    /// The total amounts that work of `class` could take: what is free, and for guaranteed work also what it could get
+    /// by preempting opportunistic work.
     #[inline]
     pub(crate) fn within_reach(&self, class: Class) -> &Resource {
         match class {
@@ -159,7 +163,7 @@ impl Cluster {
         }
     }
 
-    /// The faults that lie in the request alone.
+    /// Refuses a request that is invalid on any nodes: it has a bad gang size or device amount, or no time to run.
     pub(crate) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
         check_parts(request).map_err(Refusal::never)?;
         match Interval::starting(self.now, request.time_limit()) {
@@ -168,7 +172,7 @@ impl Cluster {
         }
     }
 
-    /// What `request` would hold over `window`, whether or not there is room.
+    /// What `request` would take from the pooled amounts over `window`, whether or not there is room.
     #[inline]
     pub(super) fn commitment(&self, request: &Request, window: Interval) -> Commitment {
         match request.reservation() {
@@ -177,7 +181,8 @@ impl Cluster {
         }
     }
 
-    /// The commitment for starting now, if reservations leave room for it; opportunistic work has none.
+    /// What the job would take from the pooled amounts if it started now, provided that reservations leave room for
+    /// that. Opportunistic work takes nothing from them, and gets `None`.
     pub(super) fn admissible_commitment(
         &self,
         request: &Request,
@@ -198,8 +203,8 @@ impl Cluster {
         Ok(Some(commitment))
     }
 
-    /// Checks that the job's reservation, of which `undrawn` is left, covers its start, and that the
-    /// rest of `commitment` fits in `forecast`.
+    /// Checks that the job's reservation, if it has one, covers its start, and that the rest of `commitment` fits in
+    /// `forecast`. `undrawn` gives what is left of a reservation, for the error.
     #[inline]
     pub(super) fn check_commitment(
         &self,
@@ -224,8 +229,13 @@ impl Cluster {
             .map_or(Ok(()), |(at, shortfall)| Err(Obstacle::Reserved { at, shortfall, endless }))
     }
 
-    /// The first of `sites` whose node is no longer what the job requires, having been described anew.
-    pub(super) fn unsuitable<'a>(&self, request: &Request, sites: &'a [Site]) -> Option<&'a Site> {
+    /// The first of `sites` that does not meet the job's requirements on nodes, devices and domains. That can happen
+    /// when a node is updated after the sites were chosen.
+    pub(super) fn first_unsuitable_site<'a>(
+        &self,
+        request: &Request,
+        sites: &'a [Site],
+    ) -> Option<&'a Site> {
         let spec = |site: &Site| self.node(site.node).map(Node::spec);
         let is_suitable = |site: &Site| {
             let part = site.part_of(request);
@@ -233,18 +243,19 @@ impl Cluster {
                 site.devices.iter().all(|&index| part.filter().accepts(spec.layout().model(index)))
                     && (!part.is_in_one_group() || spec.layout().is_one_group(&site.devices))
             };
-            let is_within = |level| {
+            let shares_domain = |level| {
                 let domain = |site| spec(site)?.domain(level);
                 domain(site).is_some() && domain(site) == domain(&sites[0])
             };
             part.allows(site.node)
                 && (*part.filter() == DeviceFilter::default()
                     || spec(site).is_some_and(has_devices))
-                && request.required_level().is_none_or(is_within)
+                && request.required_level().is_none_or(shares_domain)
         };
         sites.iter().find(|site| !is_suitable(site))
     }
 
+    /// Whether the job's request allows `node`, and no other reservation pins the node during the job's `commitment`.
     pub(super) fn is_usable(
         &self,
         node: NodeId,
@@ -256,14 +267,15 @@ impl Cluster {
     }
 }
 
+/// Checks the gang size and the device amount of each of the request's parts.
 #[inline]
 pub(crate) fn check_parts(request: &Request) -> Result<(), Obstacle> {
-    let part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
-    if part(|part| part.gang() == 0).is_some() {
+    let find_part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
+    if find_part(|part| part.gang() == 0).is_some() {
         Err(Obstacle::BadGang { gang: 0 })
     } else if request.gang() > Request::MAX_GANG {
         Err(Obstacle::BadGang { gang: request.gang() })
-    } else if let Some(part) = part(|part| part.slots() > SLOTS_PER_DEVICE) {
+    } else if let Some(part) = find_part(|part| part.slots() > SLOTS_PER_DEVICE) {
         Err(Obstacle::BadDevices { slots: part.size().get(GPU) })
     } else {
         Ok(())

@@ -11,7 +11,7 @@ use crate::tenants::Excess;
 
 /// Why a job cannot start, and whether it ever can.
 ///
-/// It prints bare amounts; [`display`](Self::display) adds their units, and when the job could start.
+/// A refusal prints bare amounts; [`display`](Self::display) adds their units, and when the job could start.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
@@ -24,14 +24,14 @@ pub enum Refusal {
         /// What is in the way.
         obstacle: Obstacle,
     },
-    /// It may start later.
+    /// The job may start later.
     #[error("cannot start yet: {obstacle}")]
     #[non_exhaustive]
     NotNow {
         /// What is in the way.
         obstacle: Obstacle,
-        /// When time limits and reservations first leave it room, if they tell. Work that ends early
-        /// can bring this forward, and fragmentation can put it off.
+        /// When time limits and reservations first leave the job room, if that can be told from them. Work that ends
+        /// early can bring this forward, and fragmentation can put it off.
         from: Option<Time>,
     },
 }
@@ -81,7 +81,7 @@ impl Refusal {
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case", deny_unknown_fields))]
 #[non_exhaustive]
 pub enum Obstacle {
-    /// The id is in use.
+    /// The job's id is in use.
     #[non_exhaustive]
     DuplicateJob {
         /// The id.
@@ -108,13 +108,13 @@ pub enum Obstacle {
     /// The cluster as a whole has too little for all the job's containers.
     #[non_exhaustive]
     ClusterShort {
-        /// What they need together, and what the nodes have together.
+        /// What the containers need together, and what the nodes have together.
         shortfall: Shortfall,
     },
     /// Every node has too little for one container.
     #[non_exhaustive]
     NodeShort {
-        /// What one needs, and what the best node has.
+        /// What one container needs, and what the best node has.
         shortfall: Shortfall,
     },
     /// The amounts are there, but not together on enough nodes or devices.
@@ -123,9 +123,9 @@ pub enum Obstacle {
     /// Before the job's limit, reservations take what it needs.
     #[non_exhaustive]
     Reserved {
-        /// The first instant at which it would not fit.
+        /// The first instant at which the job would not fit.
         at: Time,
-        /// What it needs then, and what neither reservations nor other guaranteed work hold.
+        /// What the job needs then, and what neither reservations nor other guaranteed work hold.
         shortfall: Shortfall,
         /// Whether the job has no time limit, and so counts as endless.
         endless: bool,
@@ -170,7 +170,7 @@ pub enum Obstacle {
     WrongSites {
         /// How many sites were given, for the job or for one of its parts.
         sites: usize,
-        /// How many containers that has.
+        /// How many containers the job, or that part, has.
         gang: u32,
     },
     /// A site names all the devices of its container, or none.
@@ -178,9 +178,9 @@ pub enum Obstacle {
     WrongDevices {
         /// The site's node.
         node: NodeId,
-        /// How many devices it names.
+        /// How many devices the site names.
         given: usize,
-        /// How many the container needs.
+        /// How many devices the container needs.
         needed: u32,
     },
     /// The job alone is above a limit of its tenant, or of one above that.
@@ -194,13 +194,13 @@ pub enum Obstacle {
     /// No node has enough devices of the models, or in the one group, that a container needs.
     #[non_exhaustive]
     DevicesShort {
-        /// The models that it accepts; none for any.
+        /// The models that the container accepts; empty if it accepts any.
         models: Vec<String>,
-        /// Whether they must be of one group.
+        /// Whether the devices must be of one group.
         in_one_group: bool,
-        /// How many it needs.
+        /// How many devices the container needs.
         needed: u32,
-        /// How many of the best node's would do.
+        /// How many suitable devices the best node has.
         available: u32,
     },
     /// No domain of the level that the job must stay within has room for it.
@@ -210,11 +210,11 @@ pub enum Obstacle {
         level: String,
         /// How many containers the job has, or the part of it that fits in no domain.
         needed: u32,
-        /// Whether each of those needs a node of its own.
+        /// Whether each of those containers needs a node of its own.
         apart: bool,
-        /// The domain with room for the most of them.
+        /// The domain with room for the most containers.
         best: String,
-        /// For how many that has room.
+        /// How many containers the best domain has room for.
         available: u32,
     },
     /// Each of the job's parts fits in some domain of the level that it must stay within, but not all in one.
@@ -247,10 +247,10 @@ impl Obstacle {
         schema: Option<&Schema>,
         time: impl Fn(Time) -> T,
     ) -> fmt::Result {
-        let short = |shortfall| {
+        let describe = |shortfall| {
             fmt::from_fn(move |f| match schema {
                 Some(schema) => write!(f, "{}", schema.display_shortfall(shortfall)),
-                None => write!(f, "{}", bare(shortfall)),
+                None => write!(f, "{}", display_without_schema(shortfall)),
             })
         };
         match *self {
@@ -265,16 +265,16 @@ impl Obstacle {
             Self::NoTime => f.write_str("its time limit is zero"),
             Self::NoNodes => f.write_str("no node is eligible and open"),
             Self::ClusterShort { shortfall } => {
-                write!(f, "the cluster is short of {}", short(shortfall))
+                write!(f, "the cluster is short of {}", describe(shortfall))
             }
             Self::NodeShort { shortfall } => {
-                write!(f, "even the best node is short of {}", short(shortfall))
+                write!(f, "even the best node is short of {}", describe(shortfall))
             }
             Self::Fragmented => {
                 f.write_str("what it needs is not found together on enough nodes or devices")
             }
             Self::Reserved { at, shortfall, endless } => {
-                write!(f, "at {} reservations leave too little {}", time(at), short(shortfall))?;
+                write!(f, "at {} reservations leave too little {}", time(at), describe(shortfall))?;
                 if endless {
                     f.write_str("; with no time limit it counts as endless, and may use only what no reservation holds")?;
                 }
@@ -285,7 +285,7 @@ impl Obstacle {
             }
             Self::ReservationClosed { .. } => f.write_str("its reservation is not open"),
             Self::ReservationShort { shortfall, .. } => {
-                write!(f, "its reservation is short of {}", short(shortfall))
+                write!(f, "its reservation is short of {}", describe(shortfall))
             }
             Self::UnknownReservation { reservation } => {
                 write!(f, "there is no reservation {reservation}")
@@ -329,7 +329,7 @@ impl Obstacle {
     }
 }
 
-/// With bare amounts and milliseconds; [`Obstacle::display`] adds units.
+/// Prints bare amounts, and times in milliseconds; [`Obstacle::display`] adds units.
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write(f, None, |time| time)
@@ -340,8 +340,8 @@ fn plural(count: u32) -> &'static str {
     if count == 1 { "" } else { "s" }
 }
 
-/// A cluster knows its third type to be devices even without a schema.
-pub(super) fn bare(shortfall: Shortfall) -> impl fmt::Display {
+/// Prints a shortfall without a schema. The third type is still called `gpu`, since in a cluster it is always devices.
+pub(super) fn display_without_schema(shortfall: Shortfall) -> impl fmt::Display {
     fmt::from_fn(move |f| match shortfall.kind() {
         GPU => write!(f, "gpu: {} asked, {} available", shortfall.asked(), shortfall.available()),
         _ => write!(f, "{shortfall}"),

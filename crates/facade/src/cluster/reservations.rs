@@ -6,26 +6,27 @@ use rle_plan::{ChangeError, Plan, Reservation, ReservationError, ReservationId, 
 
 use super::forecast::PooledForecast;
 use super::pins::{Pin, Repinned};
-use super::pool::despite_the_past;
-use super::refusal::bare;
+use super::pool::edit_ignoring_past;
+use super::refusal::display_without_schema;
 use super::{Cluster, UnknownNode};
 use crate::request::{JobId, NodeSet};
 
-/// So many stretches in which work crowded the reservations already are compared. A series repeats long before.
-const CROWDED_STRETCHES: usize = 4096;
+/// How many occurrences, or stretches of time, a check on a reservation looks at before it accepts the rest. A
+/// recurring reservation repeats long before that.
+const MAX_STRETCHES_CHECKED: usize = 4096;
 
 /// Why a cluster refused a reservation, or a change to one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReserveError {
-    /// It is malformed, or does not fit beside the other reservations.
+    /// The reservation is malformed, or does not fit beside the other reservations.
     #[error(transparent)]
     Plan(#[from] rle_plan::ReserveError),
-    /// Guaranteed work that already runs may not have ended by then.
-    #[error("at {at} it would leave running guaranteed work short of {}", bare(*shortfall))]
+    /// Guaranteed work that already runs may not have ended when the reservation needs its room.
+    #[error("at {at} it would leave running guaranteed work short of {}", display_without_schema(*shortfall))]
     #[non_exhaustive]
     Busy {
-        /// The first instant at which both do not fit.
+        /// The first instant at which the work and the reservations do not fit together.
         at: Time,
         /// What the work holds then, and what would be left for it.
         shortfall: Shortfall,
@@ -33,14 +34,14 @@ pub enum ReserveError {
     /// A node to pin does not exist.
     #[error(transparent)]
     UnknownNode(#[from] UnknownNode),
-    /// Another reservation pins the node at one of these times.
+    /// Another reservation pins the node at one of the times asked for.
     #[error("node {node} is already pinned at that time")]
     #[non_exhaustive]
     AlreadyPinned {
         /// The node.
         node: NodeId,
     },
-    /// A guaranteed job on a node to pin may not have ended by then.
+    /// A guaranteed job on a node to pin may not have ended when the reservation begins.
     #[error("job {job} may still be running on node {node} at that time")]
     #[non_exhaustive]
     NodeBusy {
@@ -65,13 +66,13 @@ impl Cluster {
     /// Makes a pooled reservation: its amounts are kept from other guaranteed work, on no node in
     /// particular, so fragmentation can still delay a large container or a gang.
     ///
-    /// Opportunistic work borrows it before its time and while its owner leaves it idle.
-    /// Only the time from now on is judged. One that has been over for a week may be forgotten when nodes or
+    /// Opportunistic work borrows the amounts before the reservation begins and while its owner leaves them idle. Only
+    /// the time from now on is judged. A reservation that has been over for a week may be forgotten when nodes or
     /// reservations next change. O(reservations + running jobs).
     ///
     /// # Errors
     ///
-    /// Refuses one that does not fit beside the other reservations and the guaranteed work that runs.
+    /// Refuses a reservation that does not fit beside the other reservations and the guaranteed work that runs.
     pub fn reserve(&mut self, reservation: Reservation) -> Result<ReservationId, ReserveError> {
         let (plan, id) = self.plan_with(&reservation)?;
         self.pool.plan = plan;
@@ -80,7 +81,7 @@ impl Cluster {
     }
 
     /// Makes a pinned reservation: whole `nodes`, at the times of `reservation`, whose size is ignored.
-    /// Its jobs run on these nodes alone, so their shape is certain.
+    /// The reservation's jobs run on these nodes alone, so their shape is certain.
     ///
     /// # Errors
     ///
@@ -113,11 +114,14 @@ impl Cluster {
         id: ReservationId,
         reservation: Reservation,
     ) -> Result<(), ReserveError> {
-        let (old, new) = (self.asked(id)?, self.sized(id, &reservation)?);
-        // One that is cut may ask for less and stay cut.
+        let (old, new) =
+            (self.known_reservation(id)?, self.sized_to_pinned_nodes(id, &reservation)?);
+        // A reservation that has been cut to fit may ask for less than before, even if that does not fit in full
+        // either.
         let is_cut = self.pool.cuts.contains_key(&id) && self.pins.get(id).is_none();
-        let is_less = is_cut && self.is_within(&new, old);
-        self.replace_reservation(id, &new, (!is_less).then_some(&new))
+        let asks_for_less = is_cut && self.asks_no_more_than(&new, old);
+        let added = if asks_for_less { None } else { Some(&new) };
+        self.replace_reservation(id, &new, added)
     }
 
     /// Frees the occurrence of a reservation that begins at `start`, and keeps the others. O(reservations + jobs).
@@ -126,7 +130,7 @@ impl Cluster {
     ///
     /// Fails if there is no such reservation or occurrence, or no other occurrence.
     pub fn skip_occurrence(&mut self, id: ReservationId, start: Time) -> Result<(), ReserveError> {
-        let mut reservation = self.sized(id, self.asked(id)?)?;
+        let mut reservation = self.sized_to_pinned_nodes(id, self.known_reservation(id)?)?;
         reservation.skip_occurrence(start)?;
         self.replace_reservation(id, &reservation, None)
     }
@@ -143,7 +147,7 @@ impl Cluster {
         start: Time,
         to: Interval,
     ) -> Result<(), ReserveError> {
-        let mut reservation = self.sized(id, self.asked(id)?)?;
+        let mut reservation = self.sized_to_pinned_nodes(id, self.known_reservation(id)?)?;
         reservation.move_occurrence(start, to)?;
         let moved = Reservation::once(to, reservation.held_at(to.start()));
         self.replace_reservation(id, &reservation, Some(&moved))
@@ -154,7 +158,7 @@ impl Cluster {
     pub fn cancel_reservation(&mut self, id: ReservationId) -> Option<Reservation> {
         let held = self.pool.plan.cancel(id)?;
         let asked = self.pool.cuts.remove(&id).unwrap_or(held);
-        self.renew_reserved(|own| own == id);
+        self.renew_commitments_of(|other| other == id);
         self.restore_cuts();
         self.note_plan_change(id);
         Some(asked)
@@ -166,20 +170,22 @@ impl Cluster {
         self.pool.cuts.get(&id).or_else(|| self.pool.plan.get(id))
     }
 
+    /// The interval from now on; `None` at the end of time.
     pub(super) fn rest_of_time(&self) -> Option<Interval> {
         Interval::new(self.now, Time::MAX).ok()
     }
 
     pub(super) fn capacity_of(&self, nodes: &NodeSet) -> Result<Resource, UnknownNode> {
-        nodes.iter().map(|node| Ok(self.known(node)?.spec().capacity())).sum()
+        nodes.iter().map(|node| Ok(self.known_node(node)?.spec().capacity())).sum()
     }
 
-    fn asked(&self, reservation: ReservationId) -> Result<&Reservation, ReserveError> {
+    fn known_reservation(&self, reservation: ReservationId) -> Result<&Reservation, ReserveError> {
         self.reservation(reservation).ok_or(ReserveError::UnknownReservation { reservation })
     }
 
-    /// A pinned one has the size of its nodes as they are, which it stops following once it has ended.
-    fn sized(
+    /// `reservation` with the present capacity of the nodes that `id` pins, or unchanged if `id` pins none. The size in
+    /// the plan will not do, since it stops following the nodes once the reservation has ended.
+    fn sized_to_pinned_nodes(
         &self,
         id: ReservationId,
         reservation: &Reservation,
@@ -189,36 +195,37 @@ impl Cluster {
     }
 
     /// Whether `new` asks for nothing from now on that `old` does not.
-    fn is_within(&self, new: &Reservation, old: &Reservation) -> bool {
+    fn asks_no_more_than(&self, new: &Reservation, old: &Reservation) -> bool {
         let occurrences =
             self.rest_of_time().into_iter().flat_map(|future| new.occurrences(future));
-        occurrences.take(CROWDED_STRETCHES).all(|(during, size)| {
+        occurrences.take(MAX_STRETCHES_CHECKED).all(|(during, size)| {
             let covering = old.occurrences(during).next();
-            covering.is_some_and(|(theirs, most)| {
-                theirs.intersection(during) == Some(during) && size.fits_in(&most)
+            covering.is_some_and(|(old_times, old_size)| {
+                old_times.intersection(during) == Some(during) && size.fits_in(&old_size)
             })
         })
     }
 
-    /// The plan as it would be with `reservation`, if that leaves room for the work that runs.
+    /// The plan as it would be with `reservation` added, and the new id, if that leaves room for the work that runs.
     fn plan_with(&self, reservation: &Reservation) -> Result<(Plan, ReservationId), ReserveError> {
         let mut plan = self.pool.plan.clone();
-        let id = despite_the_past(&mut plan, self.now, |plan| plan.reserve(reservation.clone()))?;
-        self.check_work(&plan, &self.load().busy, reservation)?;
+        let id = edit_ignoring_past(&mut plan, self.now, |plan| plan.reserve(reservation.clone()))?;
+        self.check_room_for_work(&plan, &self.load().busy, reservation)?;
         Ok((plan, id))
     }
 
-    /// Of `asked`, the part that is `new` must fit in full. The rest may stay cut.
+    /// Replaces reservation `id` with `asked`. `added` is the part of `asked` that is new, and must fit in full. If the
+    /// reservation has been cut to fit, the rest may stay cut.
     fn replace_reservation(
         &mut self,
         id: ReservationId,
         asked: &Reservation,
-        new: Option<&Reservation>,
+        added: Option<&Reservation>,
     ) -> Result<(), ReserveError> {
         let mut plan = self.pool.plan.clone();
-        update(&mut plan, id, asked.resized(Resource::ZERO))?;
-        if let Some(new) = new {
-            despite_the_past(&mut plan, self.now, |plan| plan.propose(new.clone()).map(drop))?;
+        update_in_plan(&mut plan, id, asked.resized(Resource::ZERO))?;
+        if let Some(added) = added {
+            edit_ignoring_past(&mut plan, self.now, |plan| plan.propose(added.clone()).map(drop))?;
         }
         let held = if self.pool.cuts.contains_key(&id) {
             plan.forget_before(self.now);
@@ -226,61 +233,64 @@ impl Cluster {
         } else {
             asked.clone()
         };
-        despite_the_past(&mut plan, self.now, |plan| update(plan, id, held.clone()))?;
-        let renewal = self.renewal(&plan, |own| own == id);
-        if let Some(new) = new {
-            self.check_work(&plan, &renewal.load.busy, new)?;
+        edit_ignoring_past(&mut plan, self.now, |plan| update_in_plan(plan, id, held.clone()))?;
+        let renewal = self.renewal(&plan, |other| other == id);
+        if let Some(added) = added {
+            self.check_room_for_work(&plan, &renewal.load.busy, added)?;
         }
         if let Some(pin) = self.pins.get(id).cloned() {
-            let repinned = self.pins_with(id, asked, new, &pin.nodes)?;
+            let repinned = self.pins_with(id, asked, added, &pin.nodes)?;
             self.pins.set(id, pin, repinned);
         }
         self.pool.plan = plan;
         self.pool.cuts.remove(&id);
-        self.pool.cuts.extend((held != *asked).then(|| (id, asked.clone())));
-        self.renew(renewal);
+        if held != *asked {
+            self.pool.cuts.insert(id, asked.clone());
+        }
+        self.apply_renewal(renewal);
         self.restore_cuts();
         self.note_plan_change((id, asked));
         Ok(())
     }
 
-    /// Checks that no other pin has `nodes` at the `times`, and no other's job at those that are `new`.
+    /// The pins of `nodes` as they would be if reservation `id` had them at `times`. Fails if another reservation pins
+    /// one of the nodes then, or if a guaranteed job outside this reservation may run on one at the `added` times.
     fn pins_with(
         &self,
         id: ReservationId,
         times: &Reservation,
-        new: Option<&Reservation>,
+        added: Option<&Reservation>,
         nodes: &NodeSet,
     ) -> Result<Repinned, ReserveError> {
         let mut repinned = Repinned::new();
         for node in nodes.iter() {
-            let pins = self.pins.with(id, times, [node], self.now);
+            let pins = self.pins.with_reservation(id, times, [node], self.now);
             repinned.extend(pins.map_err(|node| ReserveError::AlreadyPinned { node })?);
             let is_in_the_way = |job: &JobId| {
                 let job = &self.jobs[job];
                 let window = job
                     .commitment
                     .as_ref()
-                    .and_then(|own| own.window.intersection(self.rest_of_time()?));
+                    .and_then(|commitment| commitment.window.intersection(self.rest_of_time()?));
                 job.request.reservation() != Some(id)
-                    && new
+                    && added
                         .zip(window)
-                        .is_some_and(|(new, window)| new.occurrences(window).next().is_some())
+                        .is_some_and(|(added, window)| added.occurrences(window).next().is_some())
             };
-            if let Some(job) = self.known(node)?.jobs().find(is_in_the_way) {
+            if let Some(job) = self.known_node(node)?.jobs().find(is_in_the_way) {
                 return Err(ReserveError::NodeBusy { node, job });
             }
         }
         Ok(repinned)
     }
 
-    /// Checks that `plan` leaves room for the `busy` work around the times that are `new`. Adopted work may be
-    /// crowding the reservations already, which is not their doing.
-    fn check_work(
+    /// Checks that `plan` leaves room for the `busy` work wherever that work overlaps the `added` times. Adopted jobs
+    /// may already use more than the present reservations leave, and that excess is not counted against the change.
+    fn check_room_for_work(
         &self,
         plan: &Plan,
         busy: &Timeline,
-        new: &Reservation,
+        added: &Reservation,
     ) -> Result<(), ReserveError> {
         let idle = PooledForecast {
             plan,
@@ -289,8 +299,8 @@ impl Cluster {
             ..self.forecast()
         };
         let steps = self.rest_of_time().into_iter().flat_map(|future| busy.steps(future));
-        for (step, held) in steps.filter(|&(step, _)| new.occurrences(step).next().is_some()) {
-            let after = |&at: &Time| {
+        for (step, used) in steps.filter(|&(step, _)| added.occurrences(step).next().is_some()) {
+            let next_conflict = |&at: &Time| {
                 let changes = [
                     plan.next_change(at),
                     self.plan().next_change(at),
@@ -298,18 +308,18 @@ impl Cluster {
                 ];
                 Some(
                     idle.conflict(
-                        &held,
+                        &used,
                         Interval::new(changes.into_iter().flatten().min()?, step.end()).ok()?,
                     )?
                     .0,
                 )
             };
-            let first = idle.conflict(&held, step).map(|(at, _)| at);
-            for at in std::iter::successors(first, after).take(CROWDED_STRETCHES) {
+            let first = idle.conflict(&used, step).map(|(at, _)| at);
+            for at in std::iter::successors(first, next_conflict).take(MAX_STRETCHES_CHECKED) {
                 let Ok(instant) = Interval::starting(at, Span::from_millis(1)) else { break };
                 let excess =
                     self.load().busy.at(at).saturating_sub(&self.plan().available_in(instant));
-                held.check_fit(&plan.available_in(instant).saturating_add(&excess))
+                used.check_fit(&plan.available_in(instant).saturating_add(&excess))
                     .map_err(|shortfall| ReserveError::Busy { at, shortfall })?;
             }
         }
@@ -317,8 +327,9 @@ impl Cluster {
     }
 }
 
-/// A reservation that is unknown here has just been forgotten, with all its times.
-pub(super) fn update(
+/// Replaces reservation `id` in `plan`. An unknown id is no error: it means that the plan has just forgotten the
+/// reservation, because all its times are past.
+pub(super) fn update_in_plan(
     plan: &mut Plan,
     id: ReservationId,
     reservation: Reservation,

@@ -10,10 +10,11 @@ use crate::node::{Node, Room};
 use crate::request::{Part, Request};
 
 /// Nodes, and the room that each offers.
-type Rooms<'a> = [(&'a Node, &'a Room)];
+type RoomByNode<'a> = [(&'a Node, &'a Room)];
 
-/// Why `request` does not fit in `rooms`. What one container lacks comes first, since no domain could mend that.
-pub(super) fn shortage(request: &Request, rooms: &Rooms<'_>) -> Obstacle {
+/// Why `request` does not fit in `rooms`. What a single container lacks is reported first, since no choice of domain
+/// could make up for that.
+pub(super) fn shortage(request: &Request, rooms: &RoomByNode<'_>) -> Obstacle {
     if let Some(obstacle) = request.parts().iter().find_map(|part| container_shortage(part, rooms))
     {
         return obstacle;
@@ -26,7 +27,8 @@ pub(super) fn shortage(request: &Request, rooms: &Rooms<'_>) -> Obstacle {
     }
 }
 
-fn container_shortage(part: &Part, rooms: &Rooms<'_>) -> Option<Obstacle> {
+/// What even the best of the nodes lacks for one container of `part`, if anything.
+fn container_shortage(part: &Part, rooms: &RoomByNode<'_>) -> Option<Obstacle> {
     let rooms = rooms.iter().filter(|(node, _)| part.allows(node.id())).map(|&(_, room)| room);
     let devices = rooms.clone().map(|room| room.most_devices(part.filter(), part.slots()));
     let Some(available) = devices.max() else { return Some(Obstacle::NoNodes) };
@@ -43,7 +45,8 @@ fn container_shortage(part: &Part, rooms: &Rooms<'_>) -> Option<Obstacle> {
     part.size().check_fit(&most).err().map(|shortfall| Obstacle::NodeShort { shortfall })
 }
 
-fn domain_shortage(request: &Request, level: &str, rooms: &Rooms<'_>) -> Obstacle {
+/// Why no single domain of `level` has room for the whole job.
+fn domain_shortage(request: &Request, level: &str, rooms: &RoomByNode<'_>) -> Obstacle {
     let merged = request.merged_apart();
     for part in merged.iter().chain(request.parts()) {
         let mut counts = BTreeMap::<_, u32>::new();

@@ -7,8 +7,8 @@ use crate::tenants::{AccountId, Accounts, Excess, Tenants, Usage};
 impl Cluster {
     /// Shares the cluster among `tenants` from now on. Until the first call, a job's tenant and user play no part.
     ///
-    /// It may be called again at any time. Running jobs go on, even above a new limit, and past use stays with its
-    /// tenant. [`Queue::purge`](crate::Queue::purge) refuses the jobs that a new limit rules out. It costs
+    /// The tenants may be set again at any time. Running jobs go on, even above a new limit, and past use stays with
+    /// its tenant. [`Queue::purge`](crate::Queue::purge) refuses the jobs that a new limit rules out. The call costs
     /// O(tenants + users + jobs).
     #[expect(clippy::needless_pass_by_value, reason = "the cluster keeps them")]
     pub fn set_tenants(&mut self, tenants: Tenants) {
@@ -19,7 +19,7 @@ impl Cluster {
         let mut jobs: Vec<_> = self.jobs.values_mut().collect();
         jobs.sort_unstable_by_key(|job| job.request.job());
         for job in jobs {
-            job.count_in(&mut accounts, self.now);
+            job.add_to_accounts(&mut accounts, self.now);
         }
         self.set_accounts(accounts);
     }
@@ -39,13 +39,13 @@ impl Cluster {
         self.accounts.as_deref()
     }
 
-    /// Takes over accounts in which every job has been counted.
+    /// Installs `accounts`, in which every job must have been counted, and rebuilds the counters of their limits.
     pub(super) fn set_accounts(&mut self, accounts: Accounts) {
         self.counters.set_limits(&accounts, self.jobs.values());
         self.accounts = Some(Box::new(accounts));
     }
 
-    /// The account of the job's user, if there are tenants.
+    /// The account of the job's user, which is opened if need be; `None` if there are no tenants.
     pub(crate) fn open_account(&mut self, request: &Request) -> Option<AccountId> {
         Some(self.accounts.as_mut()?.open_user(request.owner()))
     }
@@ -59,7 +59,8 @@ impl Cluster {
         })
     }
 
-    /// The nearest limit of its tenants that a job would pass, beside what `counted` says is in use of each.
+    /// The limit nearest to the job's tenant that the job would exceed, if `counted` gives what is in use of each
+    /// limit.
     #[inline]
     pub(crate) fn limit_overdraft(
         &self,
@@ -77,17 +78,19 @@ impl Cluster {
         self.counters.excess(overdraft, self.accounts()?)
     }
 
-    /// The job's tenant, if the job would pass a limit beside all that is held now.
+    /// The accounts and the job's tenant, if the job would exceed one of its tenants' limits beside all the jobs that
+    /// have been placed.
     #[inline]
-    pub(super) fn passed_limit(&self, request: &Request) -> Option<(&Accounts, AccountId)> {
+    pub(super) fn tenant_over_limit(&self, request: &Request) -> Option<(&Accounts, AccountId)> {
         self.limit_overdraft(request, |_, counter| counter.used)?;
         let accounts = self.accounts()?;
         Some((accounts, accounts.find_tenant(request.owner().tenant())?))
     }
 
-    /// The jobs that have been told to stop, and must leave before `request` is within its limits.
+    /// The jobs that `request` must wait for if it exceeds a limit: all that have been told to stop under its highest
+    /// tenant that has a limit, lowest id first.
     pub(super) fn leaving_under_limits(&self, request: &Request) -> Vec<JobId> {
-        let Some((accounts, tenant)) = self.passed_limit(request) else { return Vec::new() };
+        let Some((accounts, tenant)) = self.tenant_over_limit(request) else { return Vec::new() };
         let Some(top) = accounts.limited_tenants(tenant).last() else { return Vec::new() };
         let is_leaving = |job: &&Allocation| {
             job.stopping.is_some() && job.account.is_some_and(|user| accounts.is_under(user, top))
@@ -98,7 +101,7 @@ impl Cluster {
         jobs
     }
 
-    /// Refuses a job that is above a limit all by itself.
+    /// Refuses a job that exceeds a limit of its tenants all by itself.
     pub(crate) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
         match self.limit_overdraft(request, |_, _| 0).and_then(|overdraft| self.excess(overdraft)) {
             Some((tenant, excess)) => Err(Refusal::never(Obstacle::TenantLimit { tenant, excess })),

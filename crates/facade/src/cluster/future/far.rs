@@ -1,4 +1,4 @@
-//! Booking a job that must wait for jobs with no limit.
+//! Booking a job in the far future: after the endless jobs, those with no time limit, count as having ended.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,70 +13,83 @@ use crate::node::{DeviceList, Room};
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
 use crate::request::{GPU, Part, Request};
 
-/// A node in the far future.
+/// The room on one node around the start of the far future.
 struct FarNode {
     node: NodeId,
-    /// What other bookings leave once the endless jobs have ended.
-    after: Room,
-    /// What they leave beside those jobs.
-    beside: Room,
+    /// What other bookings leave free once the endless jobs have ended.
+    after_endless: Room,
+    /// What other bookings leave free while the endless jobs still run.
+    beside_endless: Room,
 }
 
 impl FarNode {
-    /// The cards for one more container, and how much of it must be freed first.
+    /// The cost of one more container of `part` here, and the devices that it would take. The cost is the share of the
+    /// container that endless jobs must free first, summed over the resource types.
     fn cost(&self, part: &Part) -> Option<(i64, DeviceList)> {
-        let is_fit = part.allows(self.node) && self.after.holds(part);
-        let cards = is_fit.then(|| self.after.emptiest(part, &self.beside))?;
-        let short =
-            |&card: &u16| part.slots().saturating_sub(self.beside.devices()[usize::from(card)]);
-        let slots = cards.iter().map(short).map(u64::from).sum();
-        let missing = part.size().saturating_sub(self.beside.amounts()).with(GPU, slots);
-        Some((missing.used().map(|(kind, _)| share(&missing, part.size(), kind)).sum(), cards))
+        if !part.allows(self.node) || !self.after_endless.holds(part) {
+            return None;
+        }
+        let devices = self.after_endless.emptiest(part, &self.beside_endless);
+        let missing_slots = |&device: &u16| {
+            part.slots().saturating_sub(self.beside_endless.devices()[usize::from(device)])
+        };
+        let slots = devices.iter().map(missing_slots).map(u64::from).sum();
+        let missing = part.size().saturating_sub(self.beside_endless.amounts()).with(GPU, slots);
+        Some((missing.used().map(|(kind, _)| share(&missing, part.size(), kind)).sum(), devices))
     }
 }
 
-/// Places the containers one by one where each costs least, and adds up those costs.
-fn cheapest_sites(part: &Part, mut options: Vec<FarNode>) -> Option<(i64, Sites)> {
-    let costs =
-        options.iter().enumerate().filter_map(|(index, one)| Some((one.cost(part)?, index)));
+/// Places the containers of `part` one by one where each costs least. Returns the total cost and the sites.
+fn cheapest_sites(part: &Part, mut far_nodes: Vec<FarNode>) -> Option<(i64, Sites)> {
+    let costs = far_nodes
+        .iter()
+        .enumerate()
+        .filter_map(|(index, far_node)| Some((far_node.cost(part)?, index)));
     let mut costs: BinaryHeap<_> =
-        costs.map(|((cost, cards), index)| Reverse((cost, index, cards))).collect();
+        costs.map(|((cost, devices), index)| Reverse((cost, index, devices))).collect();
     let (mut sum, mut sites) = (0, Sites::new());
     while sites.len() < part.gang() as usize {
         let Reverse((cost, index, devices)) = costs.pop()?;
-        let option = &mut options[index];
-        option.after.take(part, &devices);
-        option.beside.take_what_there_is(part, &devices);
-        if let Some((cost, cards)) = option.cost(part).filter(|_| !part.is_apart()) {
-            costs.push(Reverse((cost, index, cards)));
+        let far_node = &mut far_nodes[index];
+        far_node.after_endless.take(part, &devices);
+        far_node.beside_endless.take_what_there_is(part, &devices);
+        if let Some((cost, devices)) = far_node.cost(part).filter(|_| !part.is_apart()) {
+            costs.push(Reverse((cost, index, devices)));
         }
         sum += cost;
-        sites.push(Site::on(option.node, devices));
+        sites.push(Site::on(far_node.node, devices));
     }
     sites.sort_by_key(Site::node);
     Some((sum, sites))
 }
 
-/// The same for several parts, each of which goes by what its first container on a node would cost.
-fn cheapest_parts(request: &Request, options: &[FarNode]) -> Option<(i64, Sites)> {
-    let option = |node| Some(&options[options.binary_search_by_key(&node, |one| one.node).ok()?]);
+/// Places a job of several parts, and returns the total cost and the sites. Each part ranks the nodes by what its first
+/// container there would cost. `far_nodes` must be in order of node.
+fn cheapest_parts(request: &Request, far_nodes: &[FarNode]) -> Option<(i64, Sites)> {
+    let find_node = |node| {
+        Some(&far_nodes[far_nodes.binary_search_by_key(&node, |far_node| far_node.node).ok()?])
+    };
     let by_cost = |part: usize| {
-        let costs =
-            options.iter().filter_map(|one| Some((one.cost(&request.parts()[part])?.0, one.node)));
+        let costs = far_nodes
+            .iter()
+            .filter_map(|far_node| Some((far_node.cost(&request.parts()[part])?.0, far_node.node)));
         let mut costs: Vec<_> = costs.collect();
         costs.sort_unstable();
         costs.into_iter().map(|(_, node)| node)
     };
     let bin = |node| {
-        option(node).map(|one| Bin { room: one.after.clone(), before: Some(one.beside.clone()) })
+        find_node(node).map(|far_node| Bin {
+            room: far_node.after_endless.clone(),
+            before: Some(far_node.beside_endless.clone()),
+        })
     };
     let sites = fit_parts(request, Strategy::Pack, by_cost, bin)?;
-    let costs = sites.iter().filter_map(|site| option(site.node)?.cost(site.part_of(request)));
+    let costs = sites.iter().filter_map(|site| find_node(site.node)?.cost(site.part_of(request)));
     Some((costs.map(|(cost, _)| cost).sum(), sites))
 }
 
 impl Future {
-    /// A booking in the far future, on those of `nodes` where the least must end. They are in order.
+    /// A booking in the far future, on those of `nodes` where the least endless work must end. `nodes` must be sorted.
     pub(crate) fn far(
         &self,
         cluster: &Cluster,
@@ -84,11 +97,11 @@ impl Future {
         nodes: &[NodeId],
     ) -> Option<Occupancy> {
         let sites = cluster.fleet.cheapest(request, nodes, |request, nodes| {
-            let options =
+            let far_nodes =
                 nodes.iter().filter_map(|&node| self.far_node(cluster, request, node)).collect();
             let (cost, sites) = match request.only_part() {
-                Some(part) => cheapest_sites(part, options),
-                None => cheapest_parts(request, &options),
+                Some(part) => cheapest_sites(part, far_nodes),
+                None => cheapest_parts(request, &far_nodes),
             }?;
             Some((cost, (), sites))
         })?;
@@ -100,29 +113,31 @@ impl Future {
         self.far_node(cluster, request, node).is_some()
     }
 
+    /// A booking in the far future at exactly these sites, if they have room for it.
     pub(super) fn far_occupancy_at(
         &self,
         cluster: &Cluster,
         request: &Request,
         sites: &Sites,
     ) -> Option<Occupancy> {
-        let after = Interval::new(FAR_FUTURE, Time::MAX).ok()?;
-        // The pooled amounts are held only if they too wait for endless jobs.
+        let far_future = Interval::new(FAR_FUTURE, Time::MAX).ok()?;
+        // The booking keeps pooled amounts only if it must wait for endless jobs to free those too.
         let is_pool_short = self.load.as_ref().is_some_and(|load| {
             let forecast = PooledForecast { busy: &load.busy, ..cluster.forecast() };
             forecast.earliest(&request.total(), request.time_limit(), cluster.now()).is_none()
         });
-        self.has_room(request, sites, after).then(|| Occupancy {
+        self.has_room(request, sites, far_future).then(|| Occupancy {
             start: FAR_FUTURE,
             sites: sites.clone(),
             window: Interval::new(LAST_BEFORE_FAR, Time::MAX).ok(),
             commitment: None,
-            is_far_pooled: is_pool_short,
+            is_in_far_load: is_pool_short,
         })
     }
 
-    /// False for an endless job that would take pooled amounts from a booking in the far future.
-    pub(super) fn leaves_far_pool(
+    /// Whether a job that starts at `start` leaves the bookings in the far future their pooled amounts. Only an endless
+    /// job can fail to.
+    pub(super) fn spares_far_bookings(
         &self,
         cluster: &Cluster,
         request: &Request,
@@ -130,23 +145,26 @@ impl Future {
     ) -> bool {
         let is_endless =
             window(start, request.time_limit()).is_none_or(|window| window.end() == Time::MAX);
-        let (Some(load), Ok(after)) = (&self.load, Interval::new(FAR_FUTURE, Time::MAX)) else {
+        let (Some(load), Ok(far_future)) = (&self.load, Interval::new(FAR_FUTURE, Time::MAX))
+        else {
             return true;
         };
-        let both = || self.far_load.saturating_add(&request.total()).in_types_of(&request.total());
+        let needed =
+            || self.far_load.saturating_add(&request.total()).in_types_of(&request.total());
         !is_endless
             || self.far_load.is_zero()
-            || PooledForecast { busy: &load.busy, ..cluster.forecast() }.fits(&both(), after)
+            || PooledForecast { busy: &load.busy, ..cluster.forecast() }.fits(&needed(), far_future)
     }
 
-    /// A job of a reservation is booked within that or not at all.
+    /// The room on `node` in the far future, if one of the job's containers could be booked there. A job with a
+    /// reservation never can, since it is booked within its reservation or not at all.
     fn far_node(&self, cluster: &Cluster, request: &Request, node: NodeId) -> Option<FarNode> {
         let room = |start, end| {
             self.nodes[node].room(Interval::new(start, end).ok()?, request.uses_devices())
         };
-        let after = room(FAR_FUTURE, Time::MAX)
+        let after_endless = room(FAR_FUTURE, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;
         cluster.pins.first_gap(node, request.time_limit(), cluster.now())?;
-        Some(FarNode { node, after, beside: room(LAST_BEFORE_FAR, FAR_FUTURE)? })
+        Some(FarNode { node, after_endless, beside_endless: room(LAST_BEFORE_FAR, FAR_FUTURE)? })
     }
 }

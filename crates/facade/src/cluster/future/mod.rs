@@ -1,7 +1,8 @@
 //! Each node's future: its guaranteed jobs until their limits, and a queue's bookings.
 //!
-//! A queue that books keeps one, and brings it up to date only when a job has to wait, so a cluster pays
-//! nothing for it otherwise.
+//! A queue that books jobs keeps one [`Future`], and brings it up to date only when a job has to wait, so a cluster
+//! pays nothing for it otherwise. "Pooled amounts" are resources summed over all nodes, which is how reservations that
+//! name no nodes are judged.
 
 mod far;
 mod node;
@@ -21,43 +22,46 @@ use crate::node::{Node, NodeMap, Room};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Request};
 
+/// The smallest step of time.
 const TICK: Span = Span::from_millis(1);
 
-/// When the jobs with no limit count as ending.
+/// The time at which endless jobs, those with no time limit, count as ending.
 pub(crate) const FAR_FUTURE: Time = Time::from_millis(i64::MAX / 2);
 
-/// The last instant of those jobs. A booking at [`FAR_FUTURE`] holds it too, and so admits another endless job only
-/// where there is room for that beside both.
+/// The last instant at which endless jobs count as running. A booking at [`FAR_FUTURE`] occupies this instant too, so
+/// another endless job is admitted only where it fits beside both the running jobs and the booking.
 const LAST_BEFORE_FAR: Time = FAR_FUTURE.saturating_sub(TICK);
 
-/// The nodes and cards that a job holds or is booked on, and for how long.
+/// The nodes and devices that a job runs on or is booked on, and for how long.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Occupancy {
+    /// When a booking starts; [`Time::MIN`] for a running job.
     pub(crate) start: Time,
     pub(crate) sites: Sites,
-    /// `None` for a running job that was past its limit from the first.
+    /// The time during which the sites are occupied; `None` for a running job that was already past its limit when it
+    /// was placed or last changed.
     window: Option<Interval>,
-    /// Its entry in the pooled amounts, which count only while there are reservations.
+    /// What the job takes from the pooled amounts, which count only while there are reservations.
     commitment: Option<Commitment>,
-    /// Whether it holds pooled amounts in the far future instead.
-    is_far_pooled: bool,
+    /// Whether this is a booking in the far future whose amounts are counted in [`Future::far_load`].
+    is_in_far_load: bool,
 }
 
 impl Occupancy {
-    /// A booking that has not been checked, and so must not be entered.
+    /// A booking whose room has not been checked, and which therefore must not be [entered](Future::enter).
     pub(crate) fn unchecked(start: Time, sites: Sites, limit: Span) -> Self {
         let far = || Interval::new(LAST_BEFORE_FAR, Time::MAX);
         let window = Interval::new(start, start.saturating_add(limit).min(FAR_FUTURE))
             .or_else(|_| far())
             .ok();
-        Self { start, sites, window, commitment: None, is_far_pooled: false }
+        Self { start, sites, window, commitment: None, is_in_far_load: false }
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
         by_node(&self.sites).map(|sites| sites[0].node)
     }
 
-    /// Of a booking, whose sites are in order of node.
+    /// The sites on `node`. Call it only on a booking, since only a booking's sites are sure to be in order of node.
     pub(crate) fn sites_on(&self, node: NodeId) -> impl Iterator<Item = &Site> {
         let first = self.sites.partition_point(|site| site.node < node);
         self.sites[first..].iter().take_while(move |site| site.node == node)
@@ -68,7 +72,7 @@ impl Occupancy {
         self.sites.binary_search_by_key(&node, Site::node).is_ok()
     }
 
-    /// The first instant of `window` that it holds.
+    /// The first instant of `window` during which the sites are occupied.
     pub(crate) fn first_instant_in(&self, window: Interval) -> Option<Interval> {
         Interval::starting(self.window?.intersection(window)?.start(), TICK).ok()
     }
@@ -78,11 +82,11 @@ impl Occupancy {
     }
 
     pub(crate) fn overlaps(&self, window: Interval) -> bool {
-        self.window.is_some_and(|held| held.overlaps(window))
+        self.window.is_some_and(|occupied| occupied.overlaps(window))
     }
 
-    /// Whether `job` still holds just this, which was taken in for `request`.
-    fn is_that_of(&self, request: &Request, job: &Allocation) -> bool {
+    /// Whether this occupancy, which was recorded for `request`, still describes the running `job`.
+    fn matches_job(&self, request: &Request, job: &Allocation) -> bool {
         job.is_planned()
             && job.request.parts() == request.parts()
             && job.sites == self.sites
@@ -90,7 +94,7 @@ impl Occupancy {
     }
 }
 
-/// What happened to the cluster behind a queue's back.
+/// The changes to the cluster that a queue did not make itself, and learns of when it catches up.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct News {
     /// The nodes on which jobs have ended, and until when those were expected to run.
@@ -99,24 +103,27 @@ pub(crate) struct News {
     pub(crate) may_break_bookings: bool,
 }
 
+/// What is in use on each node through time: the guaranteed jobs until their limits, and the bookings that a queue has
+/// entered.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Future {
-    /// Whether a booking leaves nothing of its nodes to others. It must not change while one is entered.
+    /// Whether a booking leaves nothing of its nodes to others. It must not change while any booking is entered.
     pub(crate) books_whole_nodes: bool,
     nodes: NodeMap<NodeFuture>,
     running: HashMap<JobId, (Request, Occupancy)>,
-    /// The pooled amounts with the bookings in them; `None` while there are no reservations.
+    /// The pooled amounts that running jobs and bookings use; `None` while there are no reservations.
     load: Option<Load>,
-    /// The pooled amounts that bookings in the far future hold against endless jobs.
+    /// The pooled amounts that bookings in the far future keep from new endless jobs.
     far_load: Resource,
-    /// No limit has reached further.
+    /// No job or booking that ends before the far future ends after this time.
     horizon: Time,
+    /// How far the cluster's journal of jobs has been read.
     mark: Mark,
     scratch: search::Scratch,
 }
 
 impl Future {
-    /// Takes in the nodes and reservations afresh. No booking may be entered.
+    /// Reads the cluster's nodes and reservations afresh. No booking may be entered at the time.
     pub(crate) fn describe(&mut self, cluster: &Cluster, news: &mut News) {
         self.load = None;
         self.nodes.cover(cluster.nodes().map(Node::id));
@@ -127,7 +134,7 @@ impl Future {
         self.load = (!cluster.plan().is_empty()).then(|| cluster.load().clone());
     }
 
-    /// The cluster with no work on it.
+    /// The future that the cluster would have with no work on it.
     pub(crate) fn idle(cluster: &Cluster) -> Self {
         let mut idle = Self {
             load: (!cluster.plan().is_empty()).then(Load::default),
@@ -140,7 +147,8 @@ impl Future {
     }
 
     fn describe_nodes(&mut self, cluster: &Cluster) {
-        // Jobs and bookings together must stay below twice the largest capacity.
+        // Jobs and bookings together must stay below twice `MOST_CAPACITY`. So in a resource type whose total has
+        // reached that bound, one unit of each node is never booked.
         let margin =
             Resource::from_amounts(cluster.capacity().amounts().map(|sum| sum / MOST_CAPACITY));
         for (id, future) in self.nodes.iter_mut() {
@@ -148,17 +156,18 @@ impl Future {
         }
     }
 
-    /// Takes in the jobs that have started and ended since the last call.
+    /// Records the jobs that have started, changed or ended since the last call, and adds their effects to `news`.
     pub(crate) fn catch_up(&mut self, cluster: &Cluster, news: &mut News) {
         if let Some(changes) = cluster.journal.since(&mut self.mark) {
-            return changes.for_each(|(job, _)| self.refresh(job, cluster, news));
+            changes.for_each(|(job, _)| self.refresh_job(job, cluster, news));
+            return;
         }
         for job in self.running.keys().chain(cluster.jobs.keys()).copied().collect::<Vec<_>>() {
-            self.refresh(job, cluster, news);
+            self.refresh_job(job, cluster, news);
         }
     }
 
-    /// Takes in a job that the queue has just committed.
+    /// Records a job that the queue has just committed, so that [`Self::catch_up`] does not report it as news.
     pub(crate) fn started(&mut self, job: JobId, cluster: &Cluster) {
         if let Some(allocation) = cluster.job(job) {
             self.add_running(allocation);
@@ -166,30 +175,35 @@ impl Future {
         }
     }
 
+    /// Adds a booking, which takes its room from later searches.
     pub(crate) fn enter(&mut self, request: &Request, booking: &Occupancy) {
         self.update(Timeline::add, request, booking);
-        if booking.is_far_pooled {
+        if booking.is_in_far_load {
             self.far_load += request.total();
         }
-        self.note_start(booking, |starts, position, start| starts.insert(position, start));
+        self.update_booked_starts(booking, |starts, position, start| {
+            starts.insert(position, start);
+        });
     }
 
+    /// Removes a booking that was [entered](Self::enter).
     pub(crate) fn lift(&mut self, request: &Request, booking: &Occupancy) {
         self.update(Timeline::remove, request, booking);
-        if booking.is_far_pooled {
+        if booking.is_in_far_load {
             self.far_load -= request.total();
         }
-        self.note_start(booking, |starts, position, _| {
+        self.update_booked_starts(booking, |starts, position, _| {
             starts.remove(position);
         });
     }
 
+    /// The start of the earliest booking on `node`.
     pub(crate) fn first_booked(&self, node: NodeId) -> Option<Time> {
         self.nodes.get(node)?.booked_starts.first().copied()
     }
 
-    /// The part of `window` from the first booking that starts on `node` to the last. Only there can it have less
-    /// free than at the window's start.
+    /// The part of `window` from the start of the first booking on `node` to the start of the last. Only there can the
+    /// node have less free than at the window's start.
     #[inline]
     pub(crate) fn contested(&self, node: NodeId, window: Interval) -> Option<Interval> {
         let starts = &self.nodes[node].booked_starts;
@@ -198,24 +212,24 @@ impl Future {
         Interval::new(first.max(window.start()), last.max(window.start()).saturating_add(TICK)).ok()
     }
 
-    /// The amounts that are free on `node` throughout `window`, if it is open.
+    /// The amounts that are free on `node` throughout `window`, if the node is open.
     #[inline]
     pub(crate) fn amounts(&self, node: NodeId, window: Interval) -> Option<Resource> {
         self.nodes.get(node)?.amounts(window)
     }
 
-    /// What is free on `node` throughout `window`, if it is open. Its cards are left out unless asked for.
-    pub(crate) fn room(&self, node: NodeId, window: Interval, with_cards: bool) -> Option<Room> {
-        self.nodes.get(node)?.room(window, with_cards)
+    /// What is free on `node` throughout `window`, if the node is open. Devices are included only if `with_devices`.
+    pub(crate) fn room(&self, node: NodeId, window: Interval, with_devices: bool) -> Option<Room> {
+        self.nodes.get(node)?.room(window, with_devices)
     }
 
-    /// What is free on `node` at `time`, if it is open: without the bookings in `left_out`, which are entered, and with
-    /// those in `added`, which are not. All of them hold the node at that time.
+    /// What would be free on `node` at `time`, if the node is open, without the entered bookings in `left_out` and with
+    /// the bookings in `added`, which are not entered. Each of those bookings must occupy the node at that time.
     pub(crate) fn room_at<'a>(
         &'a self,
         node: NodeId,
         time: Time,
-        with_cards: bool,
+        with_devices: bool,
         left_out: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
         mut added: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
     ) -> Option<Room> {
@@ -223,7 +237,7 @@ impl Future {
         if self.books_whole_nodes {
             let whole = future.capacity()?;
             let mut room =
-                future.room_without(time, left_out.map(|_| (whole, 0, &[][..])), with_cards)?;
+                future.room_without(time, left_out.map(|_| (whole, 0, &[][..])), with_devices)?;
             if added.next().is_some() {
                 room = room.emptied();
             }
@@ -232,11 +246,12 @@ impl Future {
         let containers = |(request, booking): (&'a Request, &'a Occupancy)| {
             booking.sites_on(node).map(move |site| (site.part_of(request), site.devices()))
         };
-        let left_out =
-            left_out.flat_map(containers).map(|(part, cards)| (part.size(), part.slots(), cards));
-        let mut room = future.room_without(time, left_out, with_cards)?;
-        for (part, cards) in added.flat_map(containers) {
-            room.take_what_there_is(part, cards);
+        let left_out = left_out
+            .flat_map(containers)
+            .map(|(part, devices)| (part.size(), part.slots(), devices));
+        let mut room = future.room_without(time, left_out, with_devices)?;
+        for (part, devices) in added.flat_map(containers) {
+            room.take_what_there_is(part, devices);
         }
         Some(room)
     }
@@ -244,18 +259,18 @@ impl Future {
     /// The nodes of the jobs that have ended or changed since the last [`Self::catch_up`].
     #[cfg(feature = "serde")]
     pub(crate) fn freed_since(&self, cluster: &Cluster) -> impl Iterator<Item = NodeId> {
-        let has_changed = |(request, held): &&(Request, Occupancy)| {
-            !cluster.job(request.job()).is_some_and(|job| held.is_that_of(request, job))
+        let has_changed = |(request, occupancy): &&(Request, Occupancy)| {
+            !cluster.job(request.job()).is_some_and(|job| occupancy.matches_job(request, job))
         };
-        self.running.values().filter(has_changed).flat_map(|(_, held)| held.nodes())
+        self.running.values().filter(has_changed).flat_map(|(_, occupancy)| occupancy.nodes())
     }
 
-    /// Whether reservations and bookings leave the pooled amounts for a start at `start`.
+    /// Whether reservations, running jobs and bookings leave enough pooled amounts for the job to start at `start`.
     pub(crate) fn pool_admits(&self, cluster: &Cluster, request: &Request, start: Time) -> bool {
         self.load.is_none() || self.commitment(cluster, request, start).is_some()
     }
 
-    /// A booking at just this time and these sites, if they have room.
+    /// A booking at exactly this start and these sites, if they suit the job and have room for it.
     pub(crate) fn occupancy_at(
         &self,
         cluster: &Cluster,
@@ -263,19 +278,19 @@ impl Future {
         start: Time,
         sites: &Sites,
     ) -> Option<Occupancy> {
-        if cluster.unsuitable(request, sites).is_some() {
+        if cluster.first_unsuitable_site(request, sites).is_some() {
             return None;
         } else if start >= FAR_FUTURE {
             return self.far_occupancy_at(cluster, request, sites);
         }
         let commitment = self.commitment(cluster, request, start)?;
         let is_unpinned = |site: &Site| cluster.pins.allows(site.node, &commitment);
-        (self.has_room(request, sites, window(start, request.time_limit())?)
-            && sites.iter().all(is_unpinned))
-        .then(|| self.hold(commitment, sites.clone()))
+        let fits = self.has_room(request, sites, window(start, request.time_limit())?)
+            && sites.iter().all(is_unpinned);
+        fits.then(|| self.new_booking(commitment, sites.clone()))
     }
 
-    /// Whether the containers fit at `sites` throughout `window`.
+    /// Whether the job's containers fit at `sites` throughout `window`.
     pub(crate) fn has_room(&self, request: &Request, sites: &[Site], window: Interval) -> bool {
         by_node(sites).all(|sites| {
             let room = self.room(sites[0].node, window, request.uses_devices());
@@ -285,20 +300,23 @@ impl Future {
         })
     }
 
-    /// Panics unless the nodes hold just the running jobs and these `bookings`.
+    /// Panics unless the nodes are occupied by exactly the running jobs and these `bookings`.
     pub(crate) fn check_invariants<'a>(
         &'a self,
         bookings: impl Iterator<Item = (&'a Request, &'a Occupancy)>,
     ) {
-        let mut rest = self.clone();
-        bookings.for_each(|(request, booking)| rest.lift(request, booking));
-        self.running
-            .values()
-            .for_each(|(request, held)| rest.update(Timeline::remove, request, held));
-        assert!(rest.far_load.is_zero() && rest.nodes.values().iter().all(NodeFuture::is_idle));
+        let mut remainder = self.clone();
+        bookings.for_each(|(request, booking)| remainder.lift(request, booking));
+        self.running.values().for_each(|(request, occupancy)| {
+            remainder.update(Timeline::remove, request, occupancy);
+        });
+        assert!(
+            remainder.far_load.is_zero()
+                && remainder.nodes.values().iter().all(NodeFuture::is_idle)
+        );
     }
 
-    fn hold(&self, commitment: Commitment, sites: Sites) -> Occupancy {
+    fn new_booking(&self, commitment: Commitment, sites: Sites) -> Occupancy {
         let (start, end) = (commitment.window.start(), commitment.window.end());
         let window = Interval::new(start, end.min(FAR_FUTURE)).ok();
         Occupancy {
@@ -306,10 +324,11 @@ impl Future {
             sites,
             window,
             commitment: self.load.is_some().then_some(commitment),
-            is_far_pooled: false,
+            is_in_far_load: false,
         }
     }
 
+    /// What the job would take from the pooled amounts if it started at `start`; `None` if they have no room for it.
     fn commitment(&self, cluster: &Cluster, request: &Request, start: Time) -> Option<Commitment> {
         let window = Interval::starting(start, request.time_limit()).ok()?;
         let Some(load) = &self.load else {
@@ -320,36 +339,40 @@ impl Future {
         let commitment = load.commitment(plan, request, window);
         if let Some(id) = request.reservation() {
             commitment.cover.as_ref()?;
-            // The job may outlast its reservation. But if it is another booking that takes the reservation's
-            // amounts before the job's limit, the job would be in that one's way.
-            let held = |time| plan.held_at(id, time);
-            if commitment
-                .overrun()
-                .is_some_and(|rest| held(rest.start() - TICK).fits_in(&held(rest.start())))
-            {
+            // The job may outlast its reservation. But if the cover ends while the reservation has not shrunk, another
+            // booking takes the amounts from then on, and the job would be in that booking's way.
+            let reserved_at = |time| plan.held_at(id, time);
+            if commitment.overrun().is_some_and(|overrun| {
+                reserved_at(overrun.start() - TICK).fits_in(&reserved_at(overrun.start()))
+            }) {
                 return None;
             }
         }
         let fits = commitment
             .uncovered(request.total())
             .all(|(window, size)| forecast.fits(&size, window));
-        (fits && self.leaves_far_pool(cluster, request, start)).then_some(commitment)
+        (fits && self.spares_far_bookings(cluster, request, start)).then_some(commitment)
     }
 
-    fn refresh(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
+    /// Brings the record of one job into line with the cluster, and adds the effects to `news`.
+    fn refresh_job(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
         let current = cluster.job(job).filter(|job| job.is_planned());
-        if let Some((request, hold)) = self.running.remove(&job) {
-            if current.is_some_and(|job| hold.is_that_of(&request, job)) {
-                self.running.insert(job, (request, hold));
+        if let Some((request, occupancy)) = self.running.remove(&job) {
+            if current.is_some_and(|job| occupancy.matches_job(&request, job)) {
+                self.running.insert(job, (request, occupancy));
                 return;
             }
-            self.update(Timeline::remove, &request, &hold);
-            let until = hold.commitment.as_ref().map_or(Time::MIN, |held| held.window.end());
-            news.freed.extend(hold.nodes().map(|node| (node, until)));
-            // What a job gives back on a node that is out of service leaves the pool.
+            self.update(Timeline::remove, &request, &occupancy);
+            let until = occupancy
+                .commitment
+                .as_ref()
+                .map_or(Time::MIN, |commitment| commitment.window.end());
+            news.freed.extend(occupancy.nodes().map(|node| (node, until)));
+            // Room that a job frees on a node that is out of service drops out of the pooled amounts, which bookings
+            // may have counted on.
             let is_closed =
                 |node| cluster.node(node).is_none_or(|node| node.reclaimable().is_none());
-            news.may_break_bookings |= self.load.is_some() && hold.nodes().any(is_closed);
+            news.may_break_bookings |= self.load.is_some() && occupancy.nodes().any(is_closed);
         }
         if let Some(allocation) = current {
             self.add_running(allocation);
@@ -358,21 +381,27 @@ impl Future {
     }
 
     fn add_running(&mut self, Allocation { request, sites, commitment, .. }: &Allocation) {
-        // One start for all keeps the past out of the timelines.
+        // All running jobs start at `Time::MIN`, so that the timelines have no steps in the past.
         let end = commitment.as_ref().map(|commitment| commitment.window.end().min(FAR_FUTURE));
         let window = end.and_then(|end| Interval::new(Time::MIN, end).ok());
-        let hold = Occupancy {
+        let occupancy = Occupancy {
             start: Time::MIN,
             sites: sites.clone(),
             window,
             commitment: commitment.clone(),
-            is_far_pooled: false,
+            is_in_far_load: false,
         };
-        self.update(Timeline::add, request, &hold);
-        self.running.insert(request.job(), (request.clone(), hold));
+        self.update(Timeline::add, request, &occupancy);
+        self.running.insert(request.job(), (request.clone(), occupancy));
     }
 
-    fn note_start(&mut self, booking: &Occupancy, change: impl Fn(&mut Vec<Time>, usize, Time)) {
+    /// Applies `change` to the sorted booking starts of each of the booking's nodes. `change` is given the list, the
+    /// position in it for this booking's start, and that start.
+    fn update_booked_starts(
+        &mut self,
+        booking: &Occupancy,
+        change: impl Fn(&mut Vec<Time>, usize, Time),
+    ) {
         let start = booking.start.min(LAST_BEFORE_FAR);
         for node in booking.nodes() {
             let starts = &mut self.nodes[node].booked_starts;
@@ -380,18 +409,22 @@ impl Future {
         }
     }
 
-    fn update(&mut self, update: Update, request: &Request, hold: &Occupancy) {
-        let Some(window) = hold.window else { return };
-        for sites in by_node(&hold.sites) {
+    /// Adds an occupancy to the timelines of its nodes and to the pooled amounts, or removes it from them.
+    fn update(&mut self, update: Update, request: &Request, occupancy: &Occupancy) {
+        let Some(window) = occupancy.window else { return };
+        let is_running = window.start() == Time::MIN;
+        for sites in by_node(&occupancy.sites) {
             let node = &mut self.nodes[sites[0].node];
-            if self.books_whole_nodes && window.start() != Time::MIN {
+            if self.books_whole_nodes && !is_running {
                 node.update_whole(update, window);
             } else {
                 node.update(update, request, sites, window);
             }
-            node.version += u64::from(window.start() == Time::MIN);
+            if is_running {
+                node.version += 1;
+            }
         }
-        if let (Some(load), Some(commitment)) = (&mut self.load, &hold.commitment) {
+        if let (Some(load), Some(commitment)) = (&mut self.load, &occupancy.commitment) {
             load.update(update, commitment, request);
         }
         if window.end() < FAR_FUTURE {
@@ -406,7 +439,7 @@ pub(crate) fn window(start: Time, limit: Span) -> Option<Interval> {
     Interval::new(start, end.unwrap_or(Time::MAX)).ok()
 }
 
-/// A booking's sites are in order of node, so each of its nodes comes once.
+/// Splits `sites` into runs on one node. A booking's sites are in order of node, so each of its nodes comes once.
 fn by_node(sites: &[Site]) -> impl Iterator<Item = &[Site]> {
     sites.chunk_by(|one, next| one.node == next.node)
 }

@@ -1,4 +1,4 @@
-//! One node's amounts and cards through time.
+//! One node's amounts and devices through time.
 
 use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::Timeline;
@@ -9,34 +9,37 @@ use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
 use crate::request::{Part, Request, SLOTS_PER_DEVICE};
 
+/// Why an update of a node's timelines cannot fail.
 const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
-const WHOLE_CARD: Resource = slots(SLOTS_PER_DEVICE as u64);
+const WHOLE_DEVICE: Resource = slots_as_resource(SLOTS_PER_DEVICE as u64);
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct NodeFuture {
-    /// `None` while the node is not open, which is taken to last.
+    /// The amounts that may be booked; `None` while the node is not open, in which case it is assumed to stay closed.
     capacity: Option<Resource>,
+    /// The amounts that running jobs and bookings use.
     used: Timeline,
-    /// Counts the changes to all but its bookings.
+    /// Goes up whenever the node's description or its running jobs change. Bookings do not affect it.
     pub(super) version: u64,
-    /// In order.
+    /// The start of each booking on the node, earliest first.
     pub(super) booked_starts: Vec<Time>,
-    cards: u16,
+    device_count: u16,
     layout: Layout,
-    failed: DeviceList,
-    /// Up to the last card that has been used.
+    failed_devices: DeviceList,
+    /// The slots in use on each device, by the device's index. The list ends at the last device that has been used.
     used_slots: Vec<Timeline>,
 }
 
 impl NodeFuture {
-    /// Takes in the node's size and what is out of service. `margin` is never booked.
+    /// Reads the node's capacity, its devices and what is out of service. `margin` is taken off the capacity, and so is
+    /// never booked.
     pub(super) fn describe(&mut self, node: Option<&Node>, margin: &Resource) {
         self.version += 1;
         let open = node.filter(|node| node.status() == NodeStatus::Open);
         self.capacity = open.map(|node| node.spec().capacity().saturating_sub(margin));
-        self.cards = open.and_then(|node| node.spec().device_count()).unwrap_or(0);
+        self.device_count = open.and_then(|node| node.spec().device_count()).unwrap_or(0);
         self.layout = open.map(|node| node.spec().layout().clone()).unwrap_or_default();
-        self.failed = open.into_iter().flat_map(Node::failed_devices).collect();
+        self.failed_devices = open.into_iter().flat_map(Node::failed_devices).collect();
     }
 
     /// Adds or removes the containers of `request` at `sites`, which are all on this node.
@@ -51,64 +54,72 @@ impl NodeFuture {
             let part = sites[0].part_of(request);
             let amounts = part.size().saturating_mul(sites.len() as u64);
             update(&mut self.used, window, &amounts).expect(BOUNDED);
-            for card in sites.iter().flat_map(Site::devices).map(|&card| usize::from(card)) {
-                if card >= self.used_slots.len() {
-                    self.used_slots.resize_with(card + 1, Timeline::new);
+            for device in sites.iter().flat_map(Site::devices).map(|&device| usize::from(device)) {
+                if device >= self.used_slots.len() {
+                    self.used_slots.resize_with(device + 1, Timeline::new);
                 }
-                update(&mut self.used_slots[card], window, &slots(part.slots().into()))
-                    .expect(BOUNDED);
+                update(
+                    &mut self.used_slots[device],
+                    window,
+                    &slots_as_resource(part.slots().into()),
+                )
+                .expect(BOUNDED);
             }
         }
     }
 
-    /// Adds or removes all its amounts, whatever else is in use.
+    /// Adds or removes a use of the node's whole capacity, whatever else is in use.
     pub(super) fn update_whole(&mut self, update: Update, window: Interval) {
         if let Some(capacity) = &self.capacity {
             update(&mut self.used, window, capacity).expect(BOUNDED);
         }
     }
 
-    /// The amounts that are free throughout `window`.
+    /// The amounts that are free throughout `window`, if the node is open.
     pub(super) fn amounts(&self, window: Interval) -> Option<Resource> {
         let is_instant = window.duration().as_millis() == 1;
         let used = if is_instant { self.used.at(window.start()) } else { self.used.max_in(window) };
         Some(self.capacity.as_ref()?.saturating_sub(&used))
     }
 
-    /// What is free throughout `window`.
-    pub(super) fn room(&self, window: Interval, with_cards: bool) -> Option<Room> {
+    /// What is free throughout `window`, if the node is open. Devices are included only if `with_devices`.
+    pub(super) fn room(&self, window: Interval, with_devices: bool) -> Option<Room> {
         let amounts = self.amounts(window)?;
-        if !with_cards {
+        if !with_devices {
             return Some(Room::of_amounts(amounts));
         }
         Some(Room::new(
             amounts,
-            (0..self.cards).map(|card| self.free_slots(card, window)).collect(),
+            (0..self.device_count).map(|device| self.free_slots(device, window)).collect(),
             &self.layout,
         ))
     }
 
-    /// What is free at `time` if these containers, which are in its future then, were not. Each comes with the amounts
-    /// that it holds.
+    /// What would be free at `time` without these containers, all of which occupy the node then. Each container is
+    /// given as its amounts, its slots on each device, and its devices.
     pub(super) fn room_without<'a>(
         &self,
         time: Time,
         containers: impl Iterator<Item = (&'a Resource, u16, &'a [u16])>,
-        with_cards: bool,
+        with_devices: bool,
     ) -> Option<Room> {
-        let (mut used, cards) = (self.used.at(time), if with_cards { self.cards } else { 0 });
-        let used_of = |card: u16| self.used_slots.get(usize::from(card)).map(|used| used.at(time));
-        let mut slots: SmallVec<[u64; 8]> =
-            (0..cards).map(|card| used_of(card).map_or(0, |used| used.memory())).collect();
-        for (amounts, each, devices) in containers {
+        let (mut used, device_count) =
+            (self.used.at(time), if with_devices { self.device_count } else { 0 });
+        let used_of =
+            |device: u16| self.used_slots.get(usize::from(device)).map(|used| used.at(time));
+        let mut slots_in_use: SmallVec<[u64; 8]> = (0..device_count)
+            .map(|device| used_of(device).map_or(0, |used| used.memory()))
+            .collect();
+        for (amounts, slots_per_device, devices) in containers {
             used -= amounts;
-            for &card in devices.iter().filter(|&&card| card < cards) {
-                slots[usize::from(card)] -= u64::from(each);
+            for &device in devices.iter().filter(|&&device| device < device_count) {
+                slots_in_use[usize::from(device)] -= u64::from(slots_per_device);
             }
         }
         let amounts = self.capacity.as_ref()?.saturating_sub(&used);
-        let free = (0..).zip(slots).map(|(card, used)| self.slots_beside(card, used));
-        Some(if with_cards {
+        let free =
+            (0..).zip(slots_in_use).map(|(device, used)| self.free_slots_given(device, used));
+        Some(if with_devices {
             Room::new(amounts, free.collect(), &self.layout)
         } else {
             Room::of_amounts(amounts)
@@ -124,7 +135,8 @@ impl NodeFuture {
         self.capacity.as_ref()
     }
 
-    /// The first start in `within` at which the amounts of `size` are free for `duration`, cards aside.
+    /// The first start in `within` at which the amounts of `size` are free for `duration`. It does not look at single
+    /// devices.
     #[inline]
     pub(super) fn earliest_amounts(
         &self,
@@ -135,39 +147,43 @@ impl NodeFuture {
         self.used.earliest_fit(self.capacity.as_ref()?, size, duration, within)
     }
 
-    /// The cards hold `count` containers from the start of `within`. They hold no more before the answer.
-    pub(super) fn earliest_cards(
+    /// Given that the devices have room for `count` containers of `part` at the start of `within`, returns a time
+    /// before which they have room for no more. `None` means that they gain no such room in `within`.
+    pub(super) fn earliest_devices(
         &self,
         part: &Part,
         count: u32,
         duration: Span,
         within: Interval,
     ) -> Option<Time> {
-        let (window, need) = (Interval::starting(within.start(), duration).ok()?, part.slots());
-        let (mut shares, mut gains) = (0, SmallVec::<[Time; 8]>::new());
-        let is_usable = |card: &u16| {
-            !self.failed.contains(card) && part.filter().accepts(self.layout.model(*card))
+        let (window, slots_per_share) =
+            (Interval::starting(within.start(), duration).ok()?, part.slots());
+        let (mut free_shares, mut gain_times) = (0, SmallVec::<[Time; 8]>::new());
+        let is_usable = |device: &u16| {
+            !self.failed_devices.contains(device)
+                && part.filter().accepts(self.layout.model(*device))
         };
-        for card in (0..self.cards).filter(is_usable) {
-            let held = self.free_slots(card, window) / need;
-            shares += u32::from(held);
-            if let Some(used) = self.used_slots.get(usize::from(card)) {
-                let one_more = slots(u64::from(held + 1) * u64::from(need));
-                gains.extend(used.earliest_fit(&WHOLE_CARD, &one_more, duration, within));
+        for device in (0..self.device_count).filter(is_usable) {
+            let shares_on_device = self.free_slots(device, window) / slots_per_share;
+            free_shares += u32::from(shares_on_device);
+            if let Some(used) = self.used_slots.get(usize::from(device)) {
+                let one_more =
+                    slots_as_resource(u64::from(shares_on_device + 1) * u64::from(slots_per_share));
+                gain_times.extend(used.earliest_fit(&WHOLE_DEVICE, &one_more, duration, within));
             }
         }
-        // Where a card counts once at most, it is known how many more must come free.
-        let missing = match need {
-            _ if need > SLOTS_PER_DEVICE / 2 => {
-                (count + 1).saturating_mul(part.devices()).saturating_sub(shares)
-            }
-            _ => 1,
+        // A share of more than half a device fits on each device once at most, so it is known how many more devices
+        // must come free. With smaller shares, the first device that gains room may be enough.
+        let missing = if slots_per_share > SLOTS_PER_DEVICE / 2 {
+            (count + 1).saturating_mul(part.devices()).saturating_sub(free_shares)
+        } else {
+            1
         };
-        gains.sort_unstable();
-        gains.get(missing.max(1) as usize - 1).copied()
+        gain_times.sort_unstable();
+        gain_times.get(missing.max(1) as usize - 1).copied()
     }
 
-    /// The first time after `time` at which its amounts or cards change hands.
+    /// The first time after `time` at which the use of the node's amounts or devices changes.
     pub(super) fn next_change(&self, time: Time) -> Option<Time> {
         let rest = Interval::new(time, Time::MAX).ok()?;
         let steps =
@@ -175,19 +191,19 @@ impl NodeFuture {
         steps.map(|(step, _)| step.end()).min()
     }
 
-    fn free_slots(&self, card: u16, window: Interval) -> u16 {
-        let used = self.used_slots.get(usize::from(card));
-        self.slots_beside(card, used.map_or(0, |used| used.max_in(window).memory()))
+    fn free_slots(&self, device: u16, window: Interval) -> u16 {
+        let used = self.used_slots.get(usize::from(device));
+        self.free_slots_given(device, used.map_or(0, |used| used.max_in(window).memory()))
     }
 
-    /// The slots of a card that are free while so many are `used`.
-    fn slots_beside(&self, card: u16, used: u64) -> u16 {
-        let whole = if self.failed.contains(&card) { 0 } else { SLOTS_PER_DEVICE };
+    /// How many slots of `device` are free while `used` of them are in use. A failed device has none.
+    fn free_slots_given(&self, device: u16, used: u64) -> u16 {
+        let whole = if self.failed_devices.contains(&device) { 0 } else { SLOTS_PER_DEVICE };
         whole.saturating_sub(used.try_into().unwrap_or(u16::MAX))
     }
 }
 
-/// A card's timeline counts slots in its first type.
-const fn slots(count: u64) -> Resource {
+/// A number of slots as a device's timeline stores it: in the first resource type, which is otherwise memory.
+const fn slots_as_resource(count: u64) -> Resource {
     Resource::new(count, 0)
 }

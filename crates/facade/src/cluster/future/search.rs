@@ -1,4 +1,4 @@
-//! The earliest time at which a job fits, and on which nodes and cards.
+//! Finding the earliest time at which a job fits, and on which nodes and devices.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,57 +13,68 @@ use crate::node::Node;
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
 use crate::request::{Part, Request};
 
-/// Past the last limit only reservations are in the way. After so many tries for each node there, they are taken to
-/// be so for good, as pins that never free a gang's nodes together are.
-const MOST_TRIES_PAST_HORIZON: usize = 256;
+/// How many steps for each node a search may take after the last time limit of any job or booking. Only reservations
+/// are in the way by then, and a search that runs out of steps assumes that they always will be, as with pins that
+/// never leave a gang's nodes free together.
+const MAX_STEPS_PAST_HORIZON: usize = 256;
 
-/// Kept between searches, so that they do not allocate.
+/// The working state of a search. It is kept between searches, so that they do not allocate.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Scratch {
-    counts: Vec<Count>,
-    /// For each of the search's parts, the sum of its counts.
+    /// One count for each part of the job on each node that might have room for it.
+    counts: Vec<NodeCount>,
+    /// For each of the search's parts, the sum of the containers in its counts.
     totals: Vec<u64>,
-    /// Each count's `next`, soonest first. An entry that no longer agrees with it is stale.
-    agenda: BinaryHeap<Reverse<(Time, usize)>>,
-    /// The counts that have been above zero since they were last checked together.
-    found: Vec<usize>,
+    /// When each count is next due for a recount, with its index in `counts`, soonest first. An entry whose time
+    /// differs from the count's `recount_at` is stale.
+    recount_queue: BinaryHeap<Reverse<(Time, usize)>>,
+    /// The indices of the counts that have been above zero since the candidates were last recounted together.
+    candidates: Vec<usize>,
+    /// The time that the last search had reached when it ran out of steps, if it did.
     gave_up_at: Option<Time>,
-    /// For each node, what the last search for a gang found there. Gangs mostly want the same: a whole node.
-    ready: Vec<Ready>,
+    /// For each node, when the last search for a gang found room there. Most gangs ask for the same size, a whole node,
+    /// so the answer can often be used again.
+    cached_starts: Vec<CachedStart>,
 }
 
-/// From when the jobs on a node, at one version of it, leave the amounts of `size`.
+/// The time `from` which the running jobs on a node leave the amounts of `size` free. It is valid while the node is at
+/// this `version`.
 #[derive(Debug, Clone, Default)]
-struct Ready {
+struct CachedStart {
     version: u64,
     size: Resource,
     from: Option<Time>,
 }
 
-/// How many containers of one part a node holds from the time `at`. It holds no more before `next`.
+/// How many containers of one part could start on one node.
 #[derive(Debug, Clone, Copy)]
-struct Count {
+struct NodeCount {
     node: NodeId,
+    /// The part's index in [`Search::parts`].
     part: usize,
     containers: u32,
-    at: Time,
-    next: Option<Time>,
-    /// Whether it is among the `found`.
-    is_found: bool,
+    /// The start time for which `containers` was counted.
+    counted_at: Time,
+    /// The node has room for no more containers before this time. `None` means none before the search ends.
+    recount_at: Option<Time>,
+    /// Whether this count is listed in [`Scratch::candidates`].
+    is_candidate: bool,
 }
 
+/// One search for a job's earliest start.
 struct Search<'a> {
     future: &'a Future,
     cluster: &'a Cluster,
     request: &'a Request,
-    /// The job's, and then any that stands for several of them. Each must fit by itself before all can.
+    /// The job's parts, followed by a merged part that stands for those that need nodes of their own, if there are
+    /// several. Each part must fit by itself before all can fit together.
     parts: &'a [Part],
-    /// Only starts before this are wanted.
+    /// Only starts before this time are wanted.
     before: Time,
 }
 
 impl Future {
-    /// The earliest booking on `nodes` that starts in `from..before`, and short of the far future.
+    /// The earliest booking on `nodes` that starts in `from..before` and before the far future.
     pub(crate) fn earliest(
         &mut self,
         cluster: &Cluster,
@@ -75,27 +86,28 @@ impl Future {
         let mut scratch = std::mem::take(&mut self.scratch);
         let mut before = before.min(LAST_BEFORE_FAR);
         scratch.gave_up_at = None;
-        let hold = cluster.fleet.cheapest(request, nodes, |request, nodes| {
+        let booking = cluster.fleet.cheapest(request, nodes, |request, nodes| {
             let merged = request.merged_apart().map(|merged| [request.parts(), &[merged]].concat());
             let parts = merged.as_deref().unwrap_or(request.parts());
-            let hold = Search { future: self, cluster, request, parts, before }.run(
+            let booking = Search { future: self, cluster, request, parts, before }.run(
                 &mut scratch,
                 nodes,
                 from,
             )?;
-            before = hold.start.saturating_add(TICK);
-            // Of the domains that are ready first, the one with the least room then.
-            Some((hold.start, scratch.totals.iter().sum::<u64>(), hold))
+            before = booking.start.saturating_add(TICK);
+            // Among the domains with the earliest start, the one with room for the fewest containers wins.
+            Some((booking.start, scratch.totals.iter().sum::<u64>(), booking))
         });
         self.scratch = scratch;
-        hold
+        booking
     }
 
-    /// How far the last search got, if it ran out of tries.
+    /// The time that the last search had reached when it ran out of steps, if it did.
     pub(crate) fn gave_up_at(&self) -> Option<Time> {
         self.scratch.gave_up_at
     }
 
+    /// Whether `node` has the least amounts that any of the job's containers needs, at the instant before `time`.
     pub(crate) fn has_amounts_just_before(
         &self,
         request: &Request,
@@ -108,7 +120,7 @@ impl Future {
             .is_some_and(|free| request.least_size().fits_in(&free))
     }
 
-    /// False if not even one container could start on `node` between now and `before`.
+    /// A quick test that returns false only if not even one container could start on `node` between now and `before`.
     pub(crate) fn may_start(
         &self,
         cluster: &Cluster,
@@ -126,133 +138,141 @@ impl Future {
 }
 
 impl Search<'_> {
-    /// Sweeps through time with an upper bound on what each node holds. Once the bounds add up to the gang,
-    /// it counts those nodes again, since a booking may have come in the way meanwhile.
+    /// Sweeps forward from `time`, keeping an upper bound on how many containers fit on each node. Once the bounds add
+    /// up to the gang, it counts those nodes again, since a booking may have come in the way since their last count.
     fn run(&self, scratch: &mut Scratch, nodes: &[NodeId], mut time: Time) -> Option<Occupancy> {
-        let mut tries = MOST_TRIES_PAST_HORIZON * nodes.len();
-        self.begin(scratch, nodes, time)?;
+        let mut steps_left = MAX_STEPS_PAST_HORIZON * nodes.len();
+        self.seed_counts(scratch, nodes, time)?;
         loop {
-            let soonest = scratch.agenda.peek().map(|&Reverse(soonest)| soonest);
-            let is_short = self.is_short(scratch);
-            if let Some((next, index)) = soonest.filter(|&(next, _)| is_short || next <= time) {
-                scratch.agenda.pop();
-                if scratch.counts[index].next != Some(next) {
+            let soonest = scratch.recount_queue.peek().map(|&Reverse(soonest)| soonest);
+            let lacks_containers = self.lacks_containers(scratch);
+            if let Some((next, index)) =
+                soonest.filter(|&(next, _)| lacks_containers || next <= time)
+            {
+                scratch.recount_queue.pop();
+                if scratch.counts[index].recount_at != Some(next) {
                     continue;
                 }
                 time = time.max(next);
-                if self.recount(scratch, index, time) > 0
-                    && !std::mem::replace(&mut scratch.counts[index].is_found, true)
-                {
-                    scratch.found.push(index);
+                if self.recount(scratch, index, time) > 0 && !scratch.counts[index].is_candidate {
+                    scratch.counts[index].is_candidate = true;
+                    scratch.candidates.push(index);
                 }
-            } else if is_short || time >= self.before {
+            } else if lacks_containers || time >= self.before {
                 return None;
             } else if let Some(commitment) =
                 self.future.commitment(self.cluster, self.request, time)
             {
-                let mut found = std::mem::take(&mut scratch.found);
-                found.retain(|&index| {
-                    if scratch.counts[index].at < time {
+                let mut candidates = std::mem::take(&mut scratch.candidates);
+                candidates.retain(|&index| {
+                    if scratch.counts[index].counted_at < time {
                         self.recount(scratch, index, time);
                     }
                     let count = &mut scratch.counts[index];
-                    count.is_found = count.containers > 0;
-                    count.is_found
+                    count.is_candidate = count.containers > 0;
+                    count.is_candidate
                 });
-                scratch.found = found;
-                if !self.is_short(scratch) {
-                    match self.choose(scratch, time) {
-                        Some(sites) => return Some(self.future.hold(commitment, sites)),
+                scratch.candidates = candidates;
+                if !self.lacks_containers(scratch) {
+                    match self.choose_sites(scratch, time) {
+                        Some(sites) => return Some(self.future.new_booking(commitment, sites)),
                         None => time = self.next_change(scratch, time)?,
                     }
                 }
             } else {
-                time = self.pool_opens(time)?;
+                time = self.next_pooled_start(time)?;
             }
             if time > self.future.horizon {
-                scratch.gave_up_at = scratch.gave_up_at.or((tries == 0).then_some(time));
-                tries = tries.checked_sub(1)?;
+                if steps_left == 0 {
+                    scratch.gave_up_at.get_or_insert(time);
+                    return None;
+                }
+                steps_left -= 1;
             }
         }
     }
 
+    /// Whether the counts of some part add up to fewer containers than it has.
     #[inline]
-    fn is_short(&self, scratch: &Scratch) -> bool {
+    fn lacks_containers(&self, scratch: &Scratch) -> bool {
         scratch.totals.iter().zip(self.parts).any(|(&total, part)| total < part.gang().into())
     }
 
-    /// The parts fit one by one at `time`, but not together. Nor do they before the answer.
+    /// The next start worth trying when the parts fit one by one at `time`, but not together: the first time at which a
+    /// candidate node changes or a recount is due.
     fn next_change(
         &self,
-        Scratch { counts, agenda, found, .. }: &Scratch,
+        Scratch { counts, recount_queue, candidates, .. }: &Scratch,
         time: Time,
     ) -> Option<Time> {
-        let nodes = found.iter().map(|&index| &self.future.nodes[counts[index].node]);
+        let nodes = candidates.iter().map(|&index| &self.future.nodes[counts[index].node]);
         let changes = nodes.filter_map(|node| node.next_change(time));
         changes
-            .chain(agenda.peek().map(|&Reverse((next, _))| next))
+            .chain(recount_queue.peek().map(|&Reverse((next, _))| next))
             .min()
             .filter(|&next| next > time)
     }
 
-    /// Notes when each node first has the amounts of one container.
-    fn begin(&self, scratch: &mut Scratch, nodes: &[NodeId], from: Time) -> Option<()> {
+    /// Resets `scratch`, and schedules each node's first count for the time at which it first has the amounts of one
+    /// container. Returns `None` if the search can find nothing.
+    fn seed_counts(&self, scratch: &mut Scratch, nodes: &[NodeId], from: Time) -> Option<()> {
         let (duration, mut within) = self.bounds(from)?;
-        // Where amounts alone decide, no later start than the best so far is of interest.
-        let is_plain =
+        // For one container with no devices and no reservations in the way, amounts alone decide. A node whose start is
+        // later than the best so far is then of no interest.
+        let amounts_decide =
             self.request.gang() == 1 && !self.request.uses_devices() && self.future.load.is_none();
         scratch.counts.clear();
-        scratch.found.clear();
-        scratch.ready.resize_with(self.future.nodes.len(), Ready::default);
+        scratch.candidates.clear();
+        scratch.cached_starts.resize_with(self.future.nodes.len(), CachedStart::default);
         scratch.totals.clear();
         scratch.totals.resize(self.parts.len(), 0);
         let is_gang = self.request.gang() > 1;
-        for (number, part) in self.parts.iter().enumerate() {
+        for (part_index, part) in self.parts.iter().enumerate() {
             for &node in nodes.iter().filter(|&&node| part.allows(node)) {
-                // A booking that slides may have been on a node that has left.
+                // A booking that is being moved may list a node that has left the cluster.
                 let (Some(future), size) = (self.future.nodes.get(node), part.size()) else {
                     continue;
                 };
                 let next = if is_gang && future.booked_starts.is_empty() {
-                    let ready = &mut scratch.ready[self.future.nodes.position(node)?];
-                    if ready.version != future.version || ready.size != *size {
+                    let cached = &mut scratch.cached_starts[self.future.nodes.position(node)?];
+                    if cached.version != future.version || cached.size != *size {
                         let from = future.earliest_amounts(size, TICK, Interval::ALL);
-                        *ready = Ready { version: future.version, size: size.clone(), from };
+                        *cached = CachedStart { version: future.version, size: size.clone(), from };
                     }
-                    ready.from.map(|ready| ready.max(from))
+                    cached.from.map(|start| start.max(from))
                 } else {
                     future.earliest_amounts(size, duration, within)
                 };
                 if let Some(start) = next.filter(|&next| next < self.before) {
-                    if is_plain
+                    if amounts_decide
                         && let Some(run) = window(start, duration)
                         && run.end() < within.end()
                     {
                         scratch.counts.clear();
                         within = Interval::new(from, run.end()).ok()?;
                     }
-                    scratch.counts.push(Count {
+                    scratch.counts.push(NodeCount {
                         node,
-                        part: number,
+                        part: part_index,
                         containers: 0,
-                        at: from,
-                        next,
-                        is_found: false,
+                        counted_at: from,
+                        recount_at: next,
+                        is_candidate: false,
                     });
                 }
             }
         }
-        scratch.agenda.clear();
-        let nexts = scratch
+        scratch.recount_queue.clear();
+        let recounts = scratch
             .counts
             .iter()
             .enumerate()
-            .filter_map(|(index, count)| Some((count.next?, index)));
-        scratch.agenda.extend(nexts.map(Reverse));
+            .filter_map(|(index, count)| Some((count.recount_at?, index)));
+        scratch.recount_queue.extend(recounts.map(Reverse));
         Some(())
     }
 
-    /// The job's duration, and the interval that holds every run that starts in `from..before`.
+    /// The job's duration, and the interval that contains every run of it that starts in `from..self.before`.
     fn bounds(&self, from: Time) -> Option<(Span, Interval)> {
         let limit = self.request.time_limit();
         let last =
@@ -261,7 +281,7 @@ impl Search<'_> {
         Some((duration, Interval::new(from, last.end()).ok()?))
     }
 
-    /// Returns the new count.
+    /// Brings the count at `index` up to `time`, schedules its next recount, and returns its new number of containers.
     fn recount(&self, scratch: &mut Scratch, index: usize, time: Time) -> u32 {
         let count = &mut scratch.counts[index];
         let (containers, next) =
@@ -269,21 +289,21 @@ impl Search<'_> {
         let next = next.filter(|&next| next < self.before);
         let total = &mut scratch.totals[count.part];
         *total = *total - u64::from(count.containers) + u64::from(containers);
-        if let Some(next) = next.filter(|_| next != count.next) {
-            scratch.agenda.push(Reverse((next, index)));
+        if let Some(next) = next.filter(|_| next != count.recount_at) {
+            scratch.recount_queue.push(Reverse((next, index)));
         }
-        *count = Count { containers, at: time, next, ..*count };
+        *count = NodeCount { containers, counted_at: time, recount_at: next, ..*count };
         containers
     }
 
-    /// How many containers can start on `id` at `time`, and a later time before which no more can.
+    /// How many containers of `part` can start on node `id` at `time`, and a later time before which no more can.
     fn count(&self, id: NodeId, part: &Part, time: Time) -> Option<(u32, Option<Time>)> {
         let (request, node) = (self.request, &self.future.nodes[id]);
         let ((duration, within), window) =
             (self.bounds(time)?, window(time, request.time_limit())?);
-        match self.unpinned(id, time)? {
-            gap if gap > time => return Some((0, Some(gap))),
-            _ => {}
+        let unpinned_at = self.earliest_unpinned(id, time)?;
+        if unpinned_at > time {
+            return Some((0, Some(unpinned_at)));
         }
         let most = part.most_on_a_node();
         let by_amounts = part.size().count_in(&node.amounts(window)?);
@@ -303,13 +323,14 @@ impl Search<'_> {
                 within,
             )
         } else {
-            node.earliest_cards(part, count, duration, within)
+            node.earliest_devices(part, count, duration, within)
         };
         Some((count, next))
     }
 
-    /// `time` if the pins on `node` let the job start then; otherwise a later time before which they do not.
-    fn unpinned(&self, node: NodeId, time: Time) -> Option<Time> {
+    /// Returns `time` if the pins on `node` let the job start then, and otherwise a later time before which they do
+    /// not.
+    fn earliest_unpinned(&self, node: NodeId, time: Time) -> Option<Time> {
         let (Cluster { pins, pool, .. }, request) = (self.cluster, self.request);
         if pins.nodes_of(request).is_none() {
             return pins.first_gap(node, request.time_limit(), time);
@@ -319,11 +340,13 @@ impl Search<'_> {
         if pins.allows(node, &commitment) { Some(time) } else { pins.plan(node)?.next_change(time) }
     }
 
-    /// The pooled amounts refuse a start at `time`, and at any other before the answer.
-    fn pool_opens(&self, time: Time) -> Option<Time> {
+    /// The next start worth trying when the pooled amounts have no room for a start at `time`.
+    fn next_pooled_start(&self, time: Time) -> Option<Time> {
         let (load, plan, request) = (self.future.load.as_ref()?, self.cluster.plan(), self.request);
         let Some(id) = request.reservation() else {
-            self.future.leaves_far_pool(self.cluster, request, time).then_some(())?;
+            if !self.future.spares_far_bookings(self.cluster, request, time) {
+                return None;
+            }
             let forecast = PooledForecast { busy: &load.busy, ..self.cluster.forecast() };
             return forecast.earliest(
                 &request.total(),
@@ -337,9 +360,14 @@ impl Search<'_> {
         }
     }
 
-    /// Takes the preferred nodes, and then those with the least free now, which leaves the idle ones to backfill.
-    /// A booking that is due already wants the most free, as the others run jobs past their limits.
-    fn choose(&self, Scratch { counts, found, .. }: &mut Scratch, time: Time) -> Option<Sites> {
+    /// Picks the job's sites among the candidates: preferred nodes first, and then those with the least free now, which
+    /// leaves the idle ones to backfill. A booking that is already due takes the nodes with the most free instead,
+    /// since the others are running jobs past their limits.
+    fn choose_sites(
+        &self,
+        Scratch { counts, candidates, .. }: &mut Scratch,
+        time: Time,
+    ) -> Option<Sites> {
         let request = self.request;
         let free = |node: &Node, part: &Part| {
             let (room, capacity) = (node.reclaimable()?, node.spec().capacity());
@@ -350,22 +378,22 @@ impl Search<'_> {
                     .sum::<i64>(),
             )
         };
-        found.sort_by_cached_key(|&index| {
-            let Count { node: id, part, .. } = counts[index];
+        candidates.sort_by_cached_key(|&index| {
+            let NodeCount { node: id, part, .. } = counts[index];
             let free =
                 self.cluster.node(id).and_then(|node| free(node, &self.parts[part])).unwrap_or(0);
             (!request.prefers(id), if time > self.cluster.now() { free } else { -free }, id)
         });
         let (mut sites, window) = (Sites::new(), window(time, request.time_limit())?);
-        let found = found.iter().map(|&index| counts[index]);
+        let candidates = candidates.iter().map(|&index| counts[index]);
         let Some(part) = request.only_part() else {
             let nodes = |part| {
-                found.clone().filter(move |count| count.part == part).map(|count| count.node)
+                candidates.clone().filter(move |count| count.part == part).map(|count| count.node)
             };
             let bin = |node| self.future.room(node, window, request.uses_devices()).map(Bin::from);
             return fit_parts(request, Strategy::Pack, nodes, bin);
         };
-        for Count { node, containers, .. } in found {
+        for NodeCount { node, containers, .. } in candidates {
             let wanted = (part.gang() as usize - sites.len()).min(containers as usize);
             if part.devices() == 0 {
                 sites.extend((0..wanted).map(|_| Site::new(node, [])));

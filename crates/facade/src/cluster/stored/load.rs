@@ -16,8 +16,8 @@ use crate::node::{Node, Occupant, container_of, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, NodeSet, Request};
 
-/// For each job, which of its containers a node has listed.
-type Listed = HashMap<JobId, SmallVec<[bool; 16]>>;
+/// For each job, which of its containers the nodes loaded so far have listed.
+type ListedContainers = HashMap<JobId, SmallVec<[bool; 16]>>;
 
 impl Stored<'_> {
     pub(super) fn load(self) -> Result<Cluster, String> {
@@ -33,7 +33,7 @@ impl Stored<'_> {
             cluster.load_job(job, &self.node_sets).map_err(|cause| format!("job {id}: {cause}"))?;
             order.push(id);
         }
-        let mut listed = Listed::with_capacity(order.len());
+        let mut listed = ListedContainers::with_capacity(order.len());
         for node in self.nodes {
             let id = node.id;
             cluster.load_node(node, &mut listed).map_err(|cause| format!("node {id}: {cause}"))?;
@@ -63,7 +63,10 @@ impl Stored<'_> {
         if let Some(tenants) = self.tenants {
             let accounts = tenants.load(self.now, |accounts| {
                 for id in &order {
-                    cluster.jobs.entry(*id).and_modify(|job| job.count_in(accounts, self.now));
+                    cluster
+                        .jobs
+                        .entry(*id)
+                        .and_modify(|job| job.add_to_accounts(accounts, self.now));
                 }
             });
             cluster.set_accounts(accounts?);
@@ -81,7 +84,8 @@ impl Stored<'_> {
     }
 }
 
-/// The sites of all the job's containers. Those that wait in a node's queue have no devices yet.
+/// Converts stored sites, and checks that each of the job's containers has one with the right number of devices. A job
+/// that `is_queued` on a node has no devices yet.
 pub(crate) fn checked_sites(
     request: &Request,
     sites: Vec<StoredSite>,
@@ -106,7 +110,7 @@ impl Cluster {
     fn load_job(&mut self, job: StoredJob, node_sets: &[NodeSet]) -> Result<(), String> {
         let StoredJob { request, sites, started, stopping, awaited, planned_from, draws } = job;
         let request = request.load(node_sets)?;
-        // Its limit may have run out at the end of time.
+        // The time limit is not checked, since a stored cluster may be at the end of time, where no limit is valid.
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
         let is_queued = started.is_none() && request.class() == Class::Opportunistic;
         let sites = checked_sites(&request, sites, is_queued)?;
@@ -131,7 +135,9 @@ impl Cluster {
         };
         let (id, serial) = (request.job(), self.next_serial);
         self.next_serial.0 += 1;
-        self.awaiting.extend((!awaited.is_empty()).then_some(id));
+        if !awaited.is_empty() {
+            self.waiting_under_limits.push(id);
+        }
         let job = Allocation {
             started,
             stopping,
@@ -139,10 +145,17 @@ impl Cluster {
             serial,
             ..Allocation::new(request, sites, commitment)
         };
-        self.jobs.insert(id, job).map_or(Ok(()), |_| Err("the id is repeated".into()))
+        if self.jobs.insert(id, job).is_some() {
+            return Err("the id is repeated".into());
+        }
+        Ok(())
     }
 
-    fn load_node(&mut self, node: StoredNode<'_>, listed: &mut Listed) -> Result<(), String> {
+    fn load_node(
+        &mut self,
+        node: StoredNode<'_>,
+        listed: &mut ListedContainers,
+    ) -> Result<(), String> {
         let StoredNode { id, spec, status, failed_devices, containers } = node;
         if (id.index() as u64) < self.fleet.next_id() {
             return Err("the id is repeated or out of order".into());
@@ -165,10 +178,12 @@ impl Cluster {
                 listed.entry(job).or_insert_with(|| smallvec![false; allocation.sites.len()]);
             if std::mem::replace(&mut flags[member as usize], true) {
                 return fault("is repeated");
-            } else if !allocation.may_have(state) {
+            } else if !allocation.allows_container_state(state) {
                 return fault(&format!("cannot be {state}"));
             }
-            allocation.waiting -= u32::from(!matches!(state, ContainerState::Waiting(_)));
+            if !matches!(state, ContainerState::Waiting(_)) {
+                allocation.waiting_containers -= 1;
+            }
         }
         let occupants = containers.iter().map(|&(job, member, state)| {
             let (allocation, id) = (&self.jobs[&job], container_of(job, member));
@@ -182,9 +197,9 @@ impl Cluster {
         Ok(())
     }
 
-    /// So many of its `containers` are on their nodes.
+    /// Checks that a job's state is consistent, given how many of its containers the nodes have listed.
     fn check_job(&self, job: &Allocation, containers: usize) -> Result<(), String> {
-        // One that is preempted before it starts gives up its promises at once.
+        // A job that is preempted before it starts gives up the room promised to it at once, and so may be on no node.
         let may_have_left =
             job.started.is_none() && job.stopping.is_some() && job.commitment.is_none();
         let is_leaving =
@@ -194,7 +209,7 @@ impl Cluster {
                 "{} of its containers are not on their nodes",
                 job.sites.len() - containers
             ))
-        } else if job.started.is_none() && job.waiting == 0 {
+        } else if job.started.is_none() && job.waiting_containers == 0 {
             Err("all its containers run, and it has not started".into())
         } else if let Some(other) = job.awaited.iter().find(|other| !is_leaving(other)) {
             Err(format!("it awaits job {other}, which is not leaving"))
@@ -203,6 +218,7 @@ impl Cluster {
         }
     }
 
+    /// Checks the plan against the nodes' capacity, the cluster's time and the reservations that are cut.
     fn check_plan(&self) -> Result<(), String> {
         let plan = self.plan();
         let mut steps =
@@ -246,16 +262,17 @@ impl Cluster {
         } else if !self.has_ended(id) && times.peak() != capacity {
             return Err("its size is not that of its nodes".into());
         }
-        let repinned = self.pins.with(id, times, nodes.iter(), self.now);
+        let repinned = self.pins.with_reservation(id, times, nodes.iter(), self.now);
         let repinned =
             repinned.map_err(|node| format!("node {node} is already pinned at that time"))?;
-        self.pins.set(id, Pin { nodes, absent: absent_hosts.into_owned() }, repinned);
+        self.pins.set(id, Pin { nodes, absent_hosts: absent_hosts.into_owned() }, repinned);
         Ok(())
     }
 }
 
 impl Allocation {
-    fn may_have(&self, state: ContainerState) -> bool {
+    /// Whether a container of this job could be in `state`.
+    fn allows_container_state(&self, state: ContainerState) -> bool {
         let is_preempted = matches!(self.stopping, Some(StopCause::Preempted { .. }));
         match state {
             ContainerState::Running(class) => {
@@ -280,6 +297,7 @@ impl Allocation {
 }
 
 impl Draw {
+    /// Checks the draw against the job's request and its `planned` time, and converts it.
     fn load(self, request: &Request, planned: Interval) -> Result<Box<Cover>, &'static str> {
         let reservation =
             request.reservation().ok_or("it draws on a reservation, and names none")?;

@@ -26,18 +26,18 @@ struct Stored<'a> {
     schema: Cow<'a, Schema>,
     now: Time,
     next_node: u64,
-    /// Lowest id first.
+    /// The nodes, lowest id first.
     nodes: Vec<StoredNode<'a>>,
     /// What the reservations hold.
     plan: Cow<'a, Plan>,
-    /// What those that are cut asked for.
+    /// The reservations that hold less than they asked for, each as it was asked for.
     cut: Vec<(ReservationId, Cow<'a, Reservation>)>,
     pins: Vec<StoredPin<'a>>,
-    /// What had ended by then may be forgotten a week later.
+    /// Reservations that had ended by this time may be forgotten a week after it.
     last_swept: Option<Time>,
-    /// The jobs name these by position.
+    /// The sets of nodes that the jobs' requests refer to, by position in this list.
     node_sets: Vec<NodeSet>,
-    /// In the order in which they were placed.
+    /// The jobs, in the order in which they were placed.
     jobs: Vec<StoredJob>,
     tenants: Option<StoredTenants>,
     events: Cow<'a, VecDeque<Event>>,
@@ -50,7 +50,8 @@ struct StoredNode<'a> {
     spec: Cow<'a, NodeSpec>,
     status: NodeStatus,
     failed_devices: Vec<u16>,
-    /// Each one's job, its position among that job's sites, and its state. Those of one state are oldest first.
+    /// Each container's job, its position among that job's sites, and its state. Containers in the same state are
+    /// listed oldest first.
     containers: Vec<(JobId, u32, ContainerState)>,
 }
 
@@ -69,9 +70,9 @@ struct StoredJob {
     sites: Vec<StoredSite>,
     started: Option<Time>,
     stopping: Option<StopCause>,
-    /// The jobs that must leave before it is within its tenant's limits.
+    /// The stopped jobs that must be released before this job is within its tenant's limits.
     awaited: Vec<JobId>,
-    /// From when it counts against reservations, until its limit.
+    /// The time from which the job counts against reservations, as it does until its limit.
     planned_from: Option<Time>,
     draws: Option<Draw>,
 }
@@ -98,8 +99,8 @@ impl From<&Site> for StoredSite {
     }
 }
 
-/// Carries a format version, now 1. It has every id, every job that waits or is being stopped, the events that have not
-/// been polled, and the tenants' past use. O(nodes + jobs log jobs).
+/// The stored form carries a format version, which is 1. It has every id, every job that waits or is being stopped, the
+/// events that have not been polled, and the tenants' past use. O(nodes + jobs log jobs).
 impl Serialize for Cluster {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut jobs, mut node_sets) =
@@ -109,7 +110,7 @@ impl Serialize for Cluster {
         let pins = self.pins.iter().map(|(reservation, pin)| StoredPin {
             reservation,
             nodes: pin.nodes.clone(),
-            absent_hosts: Cow::Borrowed(&pin.absent),
+            absent_hosts: Cow::Borrowed(&pin.absent_hosts),
         });
         let stored = Stored {
             version: Version,
@@ -139,8 +140,10 @@ impl<'de> Deserialize<'de> for Cluster {
 
 impl<'a> StoredNode<'a> {
     fn new(node: &'a Node) -> Self {
-        let containers =
-            node.queue().containers().map(|one| (job_of(one.id()), one.id().issuer(), one.state()));
+        let containers = node
+            .queue()
+            .containers()
+            .map(|container| (job_of(container.id()), container.id().issuer(), container.state()));
         Self {
             id: node.id(),
             spec: Cow::Borrowed(node.spec()),

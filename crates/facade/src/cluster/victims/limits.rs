@@ -6,13 +6,13 @@ use crate::cluster::{Counters, Overdraft};
 use crate::request::{CounterId, Request};
 use crate::tenants::{AccountId, Accounts};
 
-/// The limits that bind one job.
+/// The tenants' limits that bind one job.
 pub(super) struct Limits<'a> {
     pub(super) accounts: &'a Accounts,
     pub(super) counters: &'a Counters,
     pub(super) tenant: AccountId,
     pub(super) request: &'a Request,
-    /// What the bookings that the job must heed have taken of each limit.
+    /// What the bookings that the job must not delay have taken of each limit.
     pub(super) booked: &'a dyn Fn(CounterId) -> u128,
 }
 
@@ -28,7 +28,8 @@ impl Limits<'_> {
         Some(())
     }
 
-    /// The nearest limit that the job would pass once its victims, and all that have been told to stop, have gone.
+    /// The limit nearest to the job's tenant that the job would still exceed, once the chosen victims and all jobs that
+    /// have been told to stop have gone.
     pub(super) fn overdraft(&self, chooser: &Chooser<'_>) -> Option<Overdraft> {
         let limits = self.counters.limits_above(self.tenant, self.accounts);
         self.counters.overdraft(
@@ -40,7 +41,8 @@ impl Limits<'_> {
         )
     }
 
-    /// What stopping `victim` would take off a limit. A job that has been told to stop is leaving anyway.
+    /// What stopping `victim` would take off a limit. A job that has been told to stop frees nothing more, since it is
+    /// counted as leaving anyway.
     fn freed_by(&self, victim: &Victim<'_>, limit: CounterId) -> u64 {
         let counter = &self.counters[limit];
         let user = victim.job.account.filter(|_| victim.job.stopping.is_none());

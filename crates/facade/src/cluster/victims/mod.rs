@@ -1,4 +1,5 @@
-//! The one way to choose victims: for guaranteed work over opportunistic, for reclaim and for priority.
+//! Choosing the jobs to preempt. The same code serves guaranteed work that displaces opportunistic work, a tenant that
+//! reclaims its guarantee, and a job that preempts by priority.
 
 mod chooser;
 mod limits;
@@ -10,7 +11,7 @@ use limits::Limits;
 use opportunistic::NodeId;
 use resource_types::{Shortfall, Time};
 use rle_plan::Timeline;
-use rooms::Rooms;
+use rooms::NodeRoom;
 
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
@@ -20,82 +21,86 @@ use crate::placement::{Access, Placement, Query, Site};
 use crate::request::{CounterId, JobId, NodeSet, Request};
 use crate::tenants::Rights;
 
-/// Opportunistic victims are compared in so many of the domains that could hold a job.
+/// In how many of the domains that could hold a job the cost of opportunistic victims is compared.
 const DOMAINS_COMPARED: usize = 8;
 
-/// A waiting job's claim on guaranteed work.
+/// A waiting job's right to preempt guaranteed work, and the bookings that it must respect in doing so.
 pub(crate) struct Claim<'a> {
     pub(crate) request: &'a Request,
     pub(crate) rights: Rights<'a>,
-    /// Each time before the job's limit at which a booking that it must not delay starts on a node, and what is then
-    /// left of the node beside guaranteed work and all such bookings.
+    /// For a node, lists each time before the job's limit at which a booking that the job must not delay starts there.
+    /// Each time comes with the room that guaranteed work and all such bookings then leave on the node.
     pub(crate) rooms_later: &'a dyn Fn(NodeId) -> Vec<(Time, Room)>,
-    /// What those bookings, and such others on any nodes, have taken of each limit.
+    /// What the bookings that the job must not delay, on any nodes, have taken of each limit.
     pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
     /// Whether a job's start could still be taken back.
     pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
 }
 
 impl Cluster {
-    /// Proposes a job on the nodes that the placement lists and on its preferred ones, in place of opportunistic work.
+    /// Proposes a job in place of opportunistic work, on the nodes that `placement` shortlists and those that the job
+    /// prefers.
     pub(super) fn displace(
         &self,
         query: Query<'_, impl Fn(NodeId) -> Access>,
         placement: &mut Placement,
     ) -> Option<Proposal> {
-        let open = |node| {
-            let mut rooms = Rooms::new(node)?;
+        let room_on = |node| {
+            let mut node_room = NodeRoom::new(node)?;
             match (query.access)(node.id()) {
                 Access::Denied => return None,
-                Access::Within(room) => rooms.confine(room),
+                Access::Within(room) => node_room.confine(room),
                 Access::Full => {}
             }
-            Some(rooms)
+            Some(node_room)
         };
         let preferred = query.request.preferred().map_or(&[][..], NodeSet::as_slice);
         let mut cheapest = |request: &Request, scope| {
             let mut choosers = Vec::new();
             placement.shortlists(Query { request, scope, ..query }, |nodes, domain| {
-                let mut chooser = Chooser::new(self, request, &open).within(domain.cloned());
-                choosers.extend(
-                    chooser.make_room(nodes.iter().chain(preferred).copied()).map(|()| chooser),
-                );
+                let mut chooser = Chooser::new(self, request, &room_on).within(domain.cloned());
+                if chooser.make_room(nodes.iter().chain(preferred).copied()).is_some() {
+                    choosers.push(chooser);
+                }
                 choosers.len() == DOMAINS_COMPARED
             });
             choosers.into_iter().min_by_key(Chooser::cost_so_far)
         };
-        let plain = cheapest(query.request, query.scope)?;
+        let ignoring_preferences = cheapest(query.request, query.scope)?;
         let preferred =
             self.fleet.attempts(query.request, query.scope).iter().find_map(|attempt| {
-                cheapest(&attempt.request, attempt.scope)
-                    .filter(|chooser| chooser.cost_so_far().0 <= plain.cost_so_far().0)
+                cheapest(&attempt.request, attempt.scope).filter(|chooser| {
+                    chooser.cost_so_far().0 <= ignoring_preferences.cost_so_far().0
+                })
             });
-        preferred.unwrap_or(plain).finish(query.request, |_| true)
+        preferred.unwrap_or(ignoring_preferences).finish(query.request, |_| true)
     }
 
-    /// Proposes a job at just these sites, which are in order of node, in place of opportunistic work.
+    /// Proposes a job in place of opportunistic work at exactly these sites, which must be in order of node.
     pub(super) fn displace_at(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
-        let mut chooser = Chooser::new(self, request, &Rooms::new).at(sites);
+        let mut chooser = Chooser::new(self, request, &NodeRoom::new).at(sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         chooser.finish(request, |_| true)
     }
 
-    /// The same place in exchange for opportunistic work under the job's limits too, for [`Self::preempt`]. `None` if
-    /// the job is within them anyway.
+    /// Proposes the sites of `proposal` again, with enough opportunistic victims to bring the job within its tenants'
+    /// limits too. Pass the result to [`Self::preempt`]. Returns `None` if the job is within its limits anyway, or if
+    /// there are too few victims.
     pub(crate) fn displace_under_limits(&self, proposal: &Proposal) -> Option<Proposal> {
         let Proposal { request, sites, .. } = proposal;
-        let (accounts, tenant) = self.passed_limit(request)?;
+        let (accounts, tenant) = self.tenant_over_limit(request)?;
         let limits = Limits { accounts, counters: &self.counters, tenant, request, booked: &|_| 0 };
         let mut sites = sites.clone();
         sites.sort_by_key(Site::node);
-        let mut chooser = Chooser::new(self, request, &Rooms::new).at(&sites);
+        let mut chooser = Chooser::new(self, request, &NodeRoom::new).at(&sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         limits.make_room(&mut chooser)?;
         chooser.finish(request, |chooser| limits.overdraft(chooser).is_none())
     }
 
-    /// Proposes a job on `nodes` in place of whatever its claim covers, for [`Self::preempt`]. Victims make room
-    /// under limits and beside pooled reservations too. It looks at every job on those nodes.
+    /// Proposes a job on `nodes` in place of any work that its claim lets it preempt. Pass the result to
+    /// [`Self::preempt`]. The victims also make room under tenants' limits and beside pooled reservations. The call
+    /// looks at every job on those nodes.
     pub(crate) fn try_preempt(
         &self,
         claim: &Claim<'_>,
@@ -105,13 +110,14 @@ impl Cluster {
         let Claim { request, rights, .. } = *claim;
         self.check_form(request).ok()?;
         let commitment = self.commitment_from(request, self.now)?;
-        // Otherwise any booking that waits for its victims would keep an urgent job from replacing them.
-        let inherits = !rights.reclaims();
-        let open = |node| {
-            let mut rooms = Rooms::new(node)
+        // A job that preempts by priority alone keeps its victims' room even after they would have ended. Otherwise any
+        // booking that waits for those victims would keep an urgent job from replacing them.
+        let inherits_room = !rights.reclaims();
+        let room_on = |node| {
+            let mut node_room = NodeRoom::new(node)
                 .filter(|_| self.is_usable(Node::id(node), request, Some(&commitment)))?;
-            rooms.heed((claim.rooms_later)(node.id()), inherits);
-            Some(rooms)
+            node_room.respect_bookings((claim.rooms_later)(node.id()), inherits_room);
+            Some(node_room)
         };
         let access = |node| {
             let rooms = (claim.rooms_later)(node).into_iter().map(|(_, room)| room);
@@ -124,10 +130,10 @@ impl Cluster {
             request,
             booked: claim.booked,
         };
-        let chooser = |request: &Request| {
-            Chooser::new(self, request, &open).claiming(rights, claim.is_tentative)
+        let new_chooser = |request: &Request| {
+            Chooser::new(self, request, &room_on).claiming(rights, claim.is_tentative)
         };
-        if limits.overdraft(&chooser(request)).is_none()
+        if limits.overdraft(&new_chooser(request)).is_none()
             && let Some(proposal) = self.try_propose_within(request, placement, None, access)
         {
             return Some(proposal);
@@ -137,17 +143,18 @@ impl Cluster {
                 .required_level()
                 .or(request.preferred_level())
                 .map(|_| domain.iter().copied().collect());
-            let mut chooser = chooser(request).within(within);
+            let mut chooser = new_chooser(request).within(within);
             chooser.make_room(domain.iter().copied())?;
             let (harm, cost) = chooser.cost_so_far();
             Some((harm, cost, chooser))
         })?;
         limits.make_room(&mut chooser)?;
-        while let Some((time, short)) = self.pool_conflict(request, &commitment, &chooser) {
+        while let Some((time, shortfall)) = self.pool_conflict(request, &commitment, &chooser) {
             chooser.choose_another(|victim| {
-                let held = victim.total.get(short.kind());
+                let freed = victim.total.get(shortfall.kind());
                 let commitment = victim.job.commitment.as_ref()?;
-                (held > 0 && commitment.window.contains(time)).then(|| held >= short.missing())
+                (freed > 0 && commitment.window.contains(time))
+                    .then(|| freed >= shortfall.missing())
             })?;
         }
         chooser.finish(request, |chooser| {
@@ -156,7 +163,8 @@ impl Cluster {
         })
     }
 
-    /// The first instant at which pooled reservations leave the job too little, once its victims have gone.
+    /// The first instant at which pooled reservations leave the job too little once its victims have gone, and what it
+    /// lacks then.
     fn pool_conflict(
         &self,
         request: &Request,

@@ -1,4 +1,4 @@
-//! What one node would offer a job without some victims.
+//! The room that one node would offer a job once some victims have gone.
 
 use opportunistic::Class;
 use resource_types::{Resource, Time};
@@ -8,85 +8,91 @@ use crate::node::{DeviceList, Node, Room};
 use crate::placement::{Site, share};
 use crate::request::{GPU, Part, Request};
 
-/// The job must fit in all of them.
+/// The room on one node, now and at the later instants that matter to a job. The job must fit at all of them.
 #[derive(Debug, Clone)]
-pub(super) struct Rooms<'a> {
+pub(super) struct NodeRoom<'a> {
     node: &'a Node,
     failed: DeviceList,
     now: Room,
-    /// What guaranteed work and bookings leave at some later instants.
-    later: Vec<(Gains, Room)>,
+    /// The room that guaranteed work and bookings leave at some later instants, each with the victims that add to it.
+    later: Vec<(FreedBy, Room)>,
 }
 
-/// Which guaranteed victims add to a later room.
+/// Which guaranteed victims add to a later room when they are preempted.
 #[derive(Debug, Clone, Copy)]
-enum Gains {
+enum FreedBy {
+    /// No victim adds to the room.
     None,
-    /// Those that would still run then.
+    /// Only the victims that would still be running at this time add to the room.
     RunningAt(Time),
+    /// Every guaranteed victim adds to the room.
     All,
 }
 
-impl<'a> Rooms<'a> {
-    /// `None` if the node is not open.
+impl<'a> NodeRoom<'a> {
+    /// The room on `node` before any victim goes; `None` if the node is not open.
     pub(super) fn new(node: &'a Node) -> Option<Self> {
         let (now, failed) = (node.room_without(|_| false)?, node.failed_devices().collect());
         Some(Self { node, failed, now, later: Vec::new() })
     }
 
-    /// Keeps the job within `room`, whoever goes.
+    /// Keeps the job within `room`, whichever victims go.
     pub(super) fn confine(&mut self, room: Room) {
-        self.later.push((Gains::None, room));
+        self.later.push((FreedBy::None, room));
     }
 
-    /// Keeps the job within the room that bookings leave at these later times. If it `inherits`, it may keep the room
-    /// of its victims even after they would have ended.
-    pub(super) fn heed(&mut self, rooms: Vec<(Time, Room)>, inherits: bool) {
-        let gains = |time| if inherits { Gains::All } else { Gains::RunningAt(time) };
-        self.later.extend(rooms.into_iter().map(|(time, room)| (gains(time), room)));
+    /// Keeps the job within the room that bookings leave at these later times. With `inherits_room`, the job may keep
+    /// the room of its victims even after they would have ended.
+    pub(super) fn respect_bookings(&mut self, rooms: Vec<(Time, Room)>, inherits_room: bool) {
+        let freed_by = |time| if inherits_room { FreedBy::All } else { FreedBy::RunningAt(time) };
+        self.later.extend(rooms.into_iter().map(|(time, room)| (freed_by(time), room)));
     }
 
+    /// Adds the room that `victim` frees on this node.
     pub(super) fn remove(&mut self, victim: &Allocation) {
         give_back(&mut self.now, victim, self.node, &self.failed);
         if victim.request.class() == Class::Guaranteed {
-            let kept = self.later.iter_mut().filter(|(gains, _)| match *gains {
-                Gains::None => false,
-                Gains::RunningAt(time) => runs_at(victim, time),
-                Gains::All => true,
+            let growing = self.later.iter_mut().filter(|(freed_by, _)| match *freed_by {
+                FreedBy::None => false,
+                FreedBy::RunningAt(time) => runs_at(victim, time),
+                FreedBy::All => true,
             });
-            kept.for_each(|(_, room)| give_back(room, victim, self.node, &self.failed));
+            growing.for_each(|(_, room)| give_back(room, victim, self.node, &self.failed));
         }
     }
 
+    /// The room that is free both now and at every later instant.
     pub(super) fn room(&self) -> Room {
         self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later))
     }
 
-    /// How far it is from holding `count` containers, as a sum of shares of what they need.
+    /// How far the node is from having room for `count` containers of `part`: the share of their needs that is lacking,
+    /// summed over the resource types.
     pub(super) fn missing(&self, part: &Part, count: u32) -> i64 {
         let (mut room, needed) = (self.room(), part.size().saturating_mul(count.into()));
         let mut missing = needed.saturating_sub(room.amounts());
         if part.devices() > 0 {
             let whole = Room::whole(self.node.spec());
-            let short =
+            let missing_slots =
                 (0..count).map(|_| room.take_what_there_is(part, &whole.emptiest(part, &room)));
-            missing.set(GPU, short.sum());
+            missing.set(GPU, missing_slots.sum());
         }
-        shares(&missing, &needed)
+        sum_of_shares(&missing, &needed)
     }
 
-    /// The same for containers at just these sites.
+    /// How far the node is from having room for the containers at exactly these sites: the share of their needs that is
+    /// lacking, summed over the resource types.
     pub(super) fn missing_at(&self, request: &Request, sites: &[Site]) -> i64 {
         let mut room = self.room();
         let needed: Resource = sites.iter().map(|site| site.part_of(request).size()).sum();
         let missing = needed.saturating_sub(room.amounts());
-        let short =
+        let missing_slots =
             sites.iter().map(|site| room.take_what_there_is(site.part_of(request), site.devices()));
-        shares(&missing.with(GPU, short.sum()), &needed)
+        sum_of_shares(&missing.with(GPU, missing_slots.sum()), &needed)
     }
 }
 
-fn shares(missing: &Resource, needed: &Resource) -> i64 {
+fn sum_of_shares(missing: &Resource, needed: &Resource) -> i64 {
     missing.used().map(|(kind, _)| share(missing, needed, kind)).sum()
 }
 

@@ -1,4 +1,4 @@
-//! A running job that might have to go, and how much that would hurt.
+//! A job that might be preempted, and what preempting it would cost.
 
 use std::cmp::Reverse;
 
@@ -9,20 +9,24 @@ use crate::cluster::Allocation;
 use crate::placement::{Site, share};
 use crate::tenants::AccountId;
 
-/// A job that has not really begun comes first, as it loses nothing. Then opportunistic work, and the least urgent.
+/// How reluctantly a job is preempted; the lowest level goes first. `None` is a job whose start can still be taken
+/// back, which loses nothing. Otherwise the pair is whether the job is guaranteed, and its priority, so that
+/// opportunistic work goes first and then the least urgent.
 pub(super) type Level = Option<(bool, Reverse<i32>)>;
 
-/// The newest comes first.
+/// A job's start time and serial, ordered so that the newest job comes first.
 pub(super) type Age = Reverse<(Option<Time>, u64)>;
 
+/// A job that might be preempted.
 #[derive(Debug)]
 pub(super) struct Victim<'a> {
     pub(super) job: &'a Allocation,
-    /// Of guaranteed work, which guarantees may protect.
+    /// The job's tenant, whose guarantee may protect it; `None` for opportunistic work.
     pub(super) tenant: Option<AccountId>,
     pub(super) total: Resource,
-    /// The sum of its shares of the cluster.
-    pub(super) held: i64,
+    /// The job's share of the cluster's capacity, summed over the resource types.
+    pub(super) cluster_share: i64,
+    /// Whether the job has not started, or its start could still be taken back.
     pub(super) is_tentative: bool,
     pub(super) is_chosen: bool,
 }
@@ -30,8 +34,8 @@ pub(super) struct Victim<'a> {
 impl<'a> Victim<'a> {
     pub(super) fn new(job: &'a Allocation, tenant: Option<AccountId>, capacity: &Resource) -> Self {
         let total = job.request.total();
-        let held = total.used().map(|(kind, _)| share(&total, capacity, kind)).sum();
-        Self { job, tenant, total, held, is_tentative: false, is_chosen: false }
+        let cluster_share = total.used().map(|(kind, _)| share(&total, capacity, kind)).sum();
+        Self { job, tenant, total, cluster_share, is_tentative: false, is_chosen: false }
     }
 
     pub(super) fn level(&self) -> Level {
@@ -44,57 +48,66 @@ impl<'a> Victim<'a> {
         Reverse((self.job.started, self.job.serial.0))
     }
 
-    /// Of single victims, the lowest goes first.
+    /// The key by which single victims are ranked. The lowest is preempted first.
     pub(super) fn order(&self) -> (Level, i64, Age) {
-        (self.level(), self.held, self.age())
+        (self.level(), self.cluster_share, self.age())
     }
 
-    /// What its tenant would lose.
+    /// The job's tenant and the amounts that it would lose; `None` for opportunistic work.
     pub(super) fn loss(&self) -> Option<(AccountId, &Resource)> {
         Some((self.tenant?, &self.total))
     }
 
-    /// A gang's node can come more than once.
+    /// The node of each of the job's containers, so one node can come more than once.
     pub(super) fn nodes(&self) -> impl Iterator<Item = NodeId> + use<'a> {
         self.job.sites.iter().map(Site::node)
     }
 }
 
-/// The price of some victims for each container that they make room for. The lowest is taken.
+/// The cost of some victims for each container that they make room for. Costs compare field by field, and the lowest is
+/// taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cost {
+    /// The highest level among the victims.
     level: Level,
+    /// Whether the room is on a node that the job to be placed does not prefer.
     is_unpreferred: bool,
-    /// The victims of that level, and then all of them.
+    /// The number of victims for each container, in fixed point: first those of the highest level, and then all.
     jobs: [i128; 2],
-    held: i128,
+    /// The victims' share of the cluster for each container, in fixed point.
+    cluster_share: i128,
+    /// The age of the oldest victim.
     age: Age,
 }
 
-/// What victims cost, whatever their age.
+/// A [`Cost`] without the victims' age or the preference for nodes; `None` for no victims.
 pub(super) type Harm = Option<(Level, [i128; 2], i128)>;
 
 impl Cost {
     pub(super) fn harm(self) -> (Level, [i128; 2], i128) {
-        (self.level, self.jobs, self.held)
+        (self.level, self.jobs, self.cluster_share)
     }
 
-    /// `None` for no victims.
+    /// The cost of `victims` that make room for this many `containers`; `None` if there are no victims.
     pub(super) fn of<'v, 'a: 'v>(
         victims: impl Iterator<Item = &'v Victim<'a>> + Clone,
         containers: u32,
         is_preferred: bool,
     ) -> Option<Self> {
-        let each = |sum: i128| (sum << 20) / i128::from(containers.max(1));
+        let per_container = |sum: i128| (sum << 20) / i128::from(containers.max(1));
         let level = victims.clone().map(Victim::level).max()?;
         Some(Self {
             level,
             is_unpreferred: !is_preferred,
             jobs: [
-                each(victims.clone().map(|victim| i128::from(victim.level() == level)).sum()),
-                each(victims.clone().map(|_| 1).sum()),
+                per_container(
+                    victims.clone().map(|victim| i128::from(victim.level() == level)).sum(),
+                ),
+                per_container(victims.clone().map(|_| 1).sum()),
             ],
-            held: each(victims.clone().map(|victim| i128::from(victim.held)).sum()),
+            cluster_share: per_container(
+                victims.clone().map(|victim| i128::from(victim.cluster_share)).sum(),
+            ),
             age: victims.map(Victim::age).max()?,
         })
     }

@@ -1,7 +1,8 @@
-//! Choosing, across nodes, the jobs that make room for one.
+//! Choosing, across nodes, the victims that make room for one job.
 //!
 //! Each node offers the cheapest victims that it finds for more containers, and the offers are taken cheapest first.
-//! The choice is greedy, as the best one is a set cover. In the end everybody is spared who can be.
+//! The choice is greedy, since finding the best one is a set cover problem. At the end, every victim that turns out not
+//! to be needed is spared.
 
 mod parts;
 
@@ -12,44 +13,52 @@ use hashbrown::HashMap;
 use opportunistic::{Class, ContainerState, NodeId};
 use smallvec::SmallVec;
 
-use super::rooms::Rooms;
+use super::rooms::NodeRoom;
 use super::victim::{Cost, Harm, Victim};
 use crate::cluster::{Allocation, Cluster, Proposal};
-use crate::node::{Node, Room, job_of};
+use crate::node::{Node, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, NodeSet, Request};
 use crate::tenants::{Losses, Rights};
 
-/// Positions in [`Chooser::victims`].
-type Picks = SmallVec<[usize; 8]>;
+/// Some victims, as positions in [`Chooser::victims`].
+type VictimIndices = SmallVec<[usize; 8]>;
 
+/// The state of one search for the victims that make room for a job.
 pub(super) struct Chooser<'a> {
     cluster: &'a Cluster,
     request: Request,
-    /// The only nodes that will do, if `open` does not say.
+    /// If set, the job may use only these nodes, whatever `room_on` allows.
     domain: Option<NodeSet>,
-    /// `None` if only opportunistic work may go.
+    /// Which guaranteed work the job may preempt; `None` if it may preempt only opportunistic work.
     rights: Option<Rights<'a>>,
-    /// The only sites that will do, in order of node.
-    fixed: Option<Sites>,
-    /// Whether those were chosen here, for a job of several parts, and may be chosen again.
+    /// If set, the job must run at exactly these sites, which are in order of node.
+    fixed_sites: Option<Sites>,
+    /// Whether the chooser picked `fixed_sites` itself, for a job of several parts, and so may pick others.
     may_move: bool,
-    /// `None` for a node that the job may not use.
-    open: &'a dyn Fn(&'a Node) -> Option<Rooms<'a>>,
+    /// Gives the room that a node offers the job before any victim goes, or `None` if the job may not use the node.
+    room_on: &'a dyn Fn(&'a Node) -> Option<NodeRoom<'a>>,
+    /// Tells whether a job's start could still be taken back.
     is_tentative: &'a dyn Fn(JobId) -> bool,
+    /// Every job seen so far that might be preempted, whether it has been chosen or not.
     victims: Vec<Victim<'a>>,
+    /// Each job seen so far, with its position in `victims`, or `None` if it may not be preempted.
     positions: HashMap<JobId, Option<usize>>,
-    spots: HashMap<NodeId, Option<Spot<'a>>>,
-    /// How many containers the spots hold without the chosen victims.
+    /// Each node visited so far; `None` for one that the job may not use.
+    visited: HashMap<NodeId, Option<VisitedNode<'a>>>,
+    /// How many of the job's containers fit on the visited nodes once the chosen victims have gone.
     containers: u64,
+    /// What each tenant loses through the chosen victims.
     losses: Losses,
 }
 
-/// A node that has been looked at.
-struct Spot<'a> {
-    /// With nobody gone.
-    rooms: Rooms<'a>,
-    victims: Picks,
+/// A node that the chooser has visited and that the job may use.
+struct VisitedNode<'a> {
+    /// The room that the node offers before any victim goes.
+    node_room: NodeRoom<'a>,
+    /// The jobs on the node that might be preempted.
+    victims: VictimIndices,
+    /// How many of the job's containers fit on the node once the chosen victims have gone.
     containers: u32,
 }
 
@@ -57,7 +66,7 @@ impl<'a> Chooser<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
         request: &Request,
-        open: &'a dyn Fn(&'a Node) -> Option<Rooms<'a>>,
+        room_on: &'a dyn Fn(&'a Node) -> Option<NodeRoom<'a>>,
     ) -> Self {
         Self {
             cluster,
@@ -66,17 +75,17 @@ impl<'a> Chooser<'a> {
             may_move: false,
             rights: None,
             is_tentative: &|_| false,
-            fixed: None,
-            open,
+            fixed_sites: None,
+            room_on,
             victims: Vec::new(),
             positions: HashMap::new(),
-            spots: HashMap::new(),
+            visited: HashMap::new(),
             containers: 0,
             losses: Losses::default(),
         }
     }
 
-    /// Lets the guaranteed work go that `rights` cover.
+    /// Lets the chooser also preempt the guaranteed work that `rights` cover.
     pub(super) fn claiming(
         self,
         rights: Rights<'a>,
@@ -85,15 +94,17 @@ impl<'a> Chooser<'a> {
         Self { rights: Some(rights), is_tentative, ..self }
     }
 
+    /// Confines the job to exactly these sites, which must be in order of node.
     pub(super) fn at(self, sites: &[Site]) -> Self {
-        Self { fixed: Some(sites.into()), ..self }
+        Self { fixed_sites: Some(sites.into()), ..self }
     }
 
+    /// Confines the job to the nodes of `domain`, if one is given.
     pub(super) fn within(self, domain: Option<NodeSet>) -> Self {
         Self { domain, ..self }
     }
 
-    /// What the victims chosen so far cost, with their age and without.
+    /// What the victims chosen so far cost: first leaving out their age, and then in full.
     pub(super) fn cost_so_far(&self) -> (Harm, Option<Cost>) {
         let cost = Cost::of(self.chosen(), 1, true);
         (cost.map(Cost::harm), cost)
@@ -101,14 +112,16 @@ impl<'a> Chooser<'a> {
 
     /// Chooses victims until the job fits on `nodes`, or on other nodes that those victims leave.
     pub(super) fn make_room(&mut self, nodes: impl Iterator<Item = NodeId> + Clone) -> Option<()> {
-        if self.fixed.is_some() || self.request.only_part().is_some() {
+        if self.fixed_sites.is_some() || self.request.only_part().is_some() {
             return self.take_offers(nodes);
         }
-        let sites = self.site_parts(nodes)?;
-        self.fix(sites.clone());
+        let sites = self.choose_part_sites(nodes)?;
+        self.fix_sites(sites.clone());
         self.take_offers(sites.iter().map(Site::node))
     }
 
+    /// Takes the nodes' offers of victims, cheapest first, until every container has room. Returns `None` if the offers
+    /// run out.
     fn take_offers(&mut self, nodes: impl Iterator<Item = NodeId> + Clone) -> Option<()> {
         for node in nodes.clone() {
             if self
@@ -117,19 +130,21 @@ impl<'a> Chooser<'a> {
                 .and_then(Node::reclaimable)
                 .is_some_and(|room| room.fits(&self.request))
             {
-                self.look_at(node);
+                self.visit(node);
             }
         }
-        if self.wanted() == 0 {
+        if self.containers_without_room() == 0 {
             return Some(());
         }
-        // A node is listed at a cost that none of its offers is below, and makes one only once that is the lowest.
+        // Each node enters the heap at a lower bound on its cost. Its real offer is worked out only once that bound is
+        // the lowest.
         let mut offers: BinaryHeap<_> =
-            nodes.filter_map(|node| Some(Reverse((self.least_cost(node)?, node)))).collect();
-        while self.wanted() > 0 {
-            let Reverse((listed, node)) = offers.pop()?;
+            nodes.filter_map(|node| Some(Reverse((self.cost_lower_bound(node)?, node)))).collect();
+        while self.containers_without_room() > 0 {
+            let Reverse((lower_bound, node)) = offers.pop()?;
             let Some((cost, picks)) = self.offer(node) else { continue };
-            if cost > listed && offers.peek().is_some_and(|Reverse(next)| *next < (cost, node)) {
+            if cost > lower_bound && offers.peek().is_some_and(|Reverse(next)| *next < (cost, node))
+            {
                 offers.push(Reverse((cost, node)));
                 continue;
             }
@@ -137,13 +152,14 @@ impl<'a> Chooser<'a> {
                 self.choose(victim);
             }
             for node in self.nodes_of(&picks) {
-                offers.extend(self.least_cost(node).map(|cost| Reverse((cost, node))));
+                offers.extend(self.cost_lower_bound(node).map(|cost| Reverse((cost, node))));
             }
         }
         Some(())
     }
 
-    /// Chooses the first job anywhere that may go and `helps`, which also says whether it alone is enough.
+    /// Chooses one more victim from anywhere in the cluster, or returns `None` if there is none. `helps` returns `None`
+    /// for a job whose end would not help, and otherwise whether its end alone would be enough.
     pub(super) fn choose_another(
         &mut self,
         helps: impl Fn(&Victim<'_>) -> Option<bool>,
@@ -166,7 +182,7 @@ impl<'a> Chooser<'a> {
         self.victims.iter().filter(|victim| victim.is_chosen)
     }
 
-    /// Spares each victim without which the job still fits and the rest `are_enough`, and places the job.
+    /// Spares each victim without which the job still fits and `are_enough` is still true, and then places the job.
     /// `request` is the job as it was submitted.
     pub(super) fn finish(
         mut self,
@@ -174,11 +190,12 @@ impl<'a> Chooser<'a> {
         are_enough: impl Fn(&Self) -> bool,
     ) -> Option<Proposal> {
         let mut chosen: Vec<_> =
-            (0..self.victims.len()).filter(|&at| self.victims[at].is_chosen).collect();
+            (0..self.victims.len()).filter(|&victim| self.victims[victim].is_chosen).collect();
         chosen.sort_by_key(|&victim| Reverse(self.victims[victim].order()));
         chosen.retain(|&victim| {
             self.set_chosen(victim, false);
-            let is_needed = !are_enough(&self) || (self.wanted() > 0 && !self.move_parts());
+            let is_needed =
+                !are_enough(&self) || (self.containers_without_room() > 0 && !self.move_parts());
             if is_needed {
                 self.set_chosen(victim, true);
             }
@@ -187,21 +204,29 @@ impl<'a> Chooser<'a> {
         let mut victims: Vec<_> =
             chosen.iter().map(|&victim| self.victims[victim].job.request.job()).collect();
         victims.sort_unstable();
-        let sites = self.fixed.take().or_else(|| self.sites())?;
+        let sites = self.fixed_sites.take().or_else(|| self.sites())?;
         Some(Proposal { request: request.clone(), sites, victims })
     }
 
+    /// Places a job of one part on the visited nodes: preferred nodes first, and then those that chosen victims leave.
     fn sites(&self) -> Option<Sites> {
-        let spots = self.spots.iter().filter_map(|(&node, spot)| Some((node, spot.as_ref()?)));
-        let mut spots: Vec<_> = spots.filter(|(_, spot)| spot.containers > 0).collect();
-        spots.sort_by_cached_key(|&(node, spot)| {
-            let is_vacated = spot.victims.iter().any(|&victim| self.victims[victim].is_chosen);
+        let visited = self
+            .visited
+            .iter()
+            .filter_map(|(&node, visited_node)| Some((node, visited_node.as_ref()?)));
+        let mut visited: Vec<_> =
+            visited.filter(|(_, visited_node)| visited_node.containers > 0).collect();
+        visited.sort_by_cached_key(|&(node, visited_node)| {
+            let is_vacated =
+                visited_node.victims.iter().any(|&victim| self.victims[victim].is_chosen);
             (!self.request.prefers(node), !is_vacated, node)
         });
         let mut sites = Sites::new();
-        for (node, spot) in spots {
-            let mut room = self.rooms(spot, &[]).room();
-            for _ in 0..(self.request.gang() as usize - sites.len()).min(spot.containers as usize) {
+        for (node, visited_node) in visited {
+            let mut room = self.room_without(visited_node, &[]).room();
+            for _ in 0..(self.request.gang() as usize - sites.len())
+                .min(visited_node.containers as usize)
+            {
                 sites.push(Site::on(node, room.pack(self.request.first())?));
             }
         }
@@ -209,13 +234,13 @@ impl<'a> Chooser<'a> {
         Some(sites)
     }
 
-    /// How many containers have no room yet.
-    fn wanted(&self) -> u32 {
+    /// How many of the job's containers have no room yet.
+    fn containers_without_room(&self) -> u32 {
         let gang = self.request.gang();
         gang - u32::try_from(self.containers).map_or(gang, |containers| containers.min(gang))
     }
 
-    /// Where the job is among the victims, if it might be one.
+    /// The position of `job` in `victims`, where it is added when first seen; `None` if it may not be preempted.
     fn position(&mut self, job: JobId) -> Option<usize> {
         let Self { cluster, rights, victims, positions, is_tentative, .. } = self;
         *positions.entry(job).or_insert_with(|| {
@@ -228,67 +253,76 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The jobs on `node` that might go.
-    fn victims_on(&mut self, node: &Node) -> Picks {
+    /// The jobs on `node` that might be preempted.
+    fn victims_on(&mut self, node: &Node) -> VictimIndices {
         let guaranteed = [
             ContainerState::Running(Class::Guaranteed),
             ContainerState::Waiting(Class::Guaranteed),
         ];
-        let states = self.rights.map(|_| guaranteed).into_iter().flatten();
-        let states = states.chain([ContainerState::Running(Class::Opportunistic)]);
+        let guaranteed = if self.rights.is_some() { &guaranteed[..] } else { &[] };
+        let states =
+            guaranteed.iter().copied().chain([ContainerState::Running(Class::Opportunistic)]);
         let containers = states.flat_map(|state| node.queue().containers_in(state));
-        let mut victims: Picks =
-            containers.filter_map(|one| self.position(job_of(one.id()))).collect();
+        let mut victims: VictimIndices =
+            containers.filter_map(|container| self.position(job_of(container.id()))).collect();
         victims.sort_unstable();
         victims.dedup();
         victims
     }
 
-    fn look_at(&mut self, id: NodeId) {
-        if !self.spots.contains_key(&id) {
+    /// Records a node's room and its possible victims, unless the node has been visited before.
+    fn visit(&mut self, id: NodeId) {
+        if !self.visited.contains_key(&id) {
             let is_within = self.domain.as_ref().is_none_or(|nodes| nodes.contains(id));
             let node = self.cluster.node(id).filter(|_| is_within);
-            let spot = node.and_then(|node| {
-                Some(Spot {
-                    rooms: (self.open)(node)?,
+            let visited_node = node.and_then(|node| {
+                Some(VisitedNode {
+                    node_room: (self.room_on)(node)?,
                     victims: self.victims_on(node),
                     containers: 0,
                 })
             });
-            self.spots.insert(id, spot);
+            self.visited.insert(id, visited_node);
             self.recount(id);
         }
     }
 
-    fn spot(&self, node: NodeId) -> Option<&Spot<'a>> {
-        self.spots.get(&node)?.as_ref()
+    fn visited_node(&self, node: NodeId) -> Option<&VisitedNode<'a>> {
+        self.visited.get(&node)?.as_ref()
     }
 
+    /// Brings the number of containers that fit on `node`, and the total over all nodes, up to date.
     fn recount(&mut self, node: NodeId) {
-        let Some(count) = self.spot(node).map(|spot| self.count(node, &self.rooms(spot, &[])))
-        else {
+        let Some(count) = self.visited_node(node).map(|visited_node| {
+            self.containers_that_fit(node, &self.room_without(visited_node, &[]))
+        }) else {
             return;
         };
-        if let Some(Some(spot)) = self.spots.get_mut(&node) {
+        if let Some(Some(visited_node)) = self.visited.get_mut(&node) {
             self.containers += u64::from(count);
-            self.containers -= u64::from(std::mem::replace(&mut spot.containers, count));
+            self.containers -= u64::from(visited_node.containers);
+            visited_node.containers = count;
         }
     }
 
-    /// Without the chosen victims and `picks`.
-    fn rooms(&self, spot: &Spot<'a>, picks: &[usize]) -> Rooms<'a> {
-        let mut rooms = spot.rooms.clone();
-        for &victim in
-            spot.victims.iter().filter(|&at| self.victims[*at].is_chosen || picks.contains(at))
+    /// The room on a node once the chosen victims and `picks` have gone.
+    fn room_without(&self, visited_node: &VisitedNode<'a>, picks: &[usize]) -> NodeRoom<'a> {
+        let mut node_room = visited_node.node_room.clone();
+        for &victim in visited_node
+            .victims
+            .iter()
+            .filter(|&victim| self.victims[*victim].is_chosen || picks.contains(victim))
         {
-            rooms.remove(self.victims[victim].job);
+            node_room.remove(self.victims[victim].job);
         }
-        rooms
+        node_room
     }
 
-    fn count(&self, node: NodeId, rooms: &Rooms<'_>) -> u32 {
-        let mut room: Room = rooms.room();
-        let Some(sites) = self.fixed_on(node) else {
+    /// How many of the job's containers fit in `node_room` on `node`. With fixed sites, that is all of those on the
+    /// node or none.
+    fn containers_that_fit(&self, node: NodeId, node_room: &NodeRoom<'_>) -> u32 {
+        let mut room = node_room.room();
+        let Some(sites) = self.fixed_sites_on(node) else {
             return self
                 .request
                 .only_part()
@@ -301,8 +335,9 @@ impl<'a> Chooser<'a> {
         sites.iter().try_fold(0, take).unwrap_or(0)
     }
 
-    fn fixed_on(&self, node: NodeId) -> Option<&[Site]> {
-        let sites = self.fixed.as_ref()?;
+    /// The fixed sites that are on `node`; `None` if the job has no fixed sites at all.
+    fn fixed_sites_on(&self, node: NodeId) -> Option<&[Site]> {
+        let sites = self.fixed_sites.as_ref()?;
         let first = sites.partition_point(|site| site.node < node);
         Some(&sites[first..sites.partition_point(|site| site.node <= node)])
     }
@@ -317,7 +352,7 @@ impl<'a> Chooser<'a> {
     fn set_chosen(&mut self, victim: usize, is_chosen: bool) {
         self.victims[victim].is_chosen = is_chosen;
         for node in self.nodes_of(&[victim]) {
-            self.look_at(node);
+            self.visit(node);
             self.recount(node);
         }
     }
@@ -330,7 +365,7 @@ impl<'a> Chooser<'a> {
         nodes
     }
 
-    /// Whether guarantees let `victim` go as well as the chosen and `picks`.
+    /// Whether tenants' guarantees allow `victim` to be preempted as well as the chosen victims and `picks`.
     fn permits(&self, victim: usize, picks: &[usize]) -> bool {
         let others = picks.iter().filter_map(|&other| self.victims[other].loss());
         let loss = self.victims[victim].loss();
@@ -339,95 +374,113 @@ impl<'a> Chooser<'a> {
             .is_none_or(|(rights, loss)| rights.permits(loss, &self.losses, &others))
     }
 
-    /// What one of its victims would cost if that made room for all the rest.
-    fn least_cost(&mut self, node: NodeId) -> Option<Cost> {
+    /// A lower bound on the cost of any offer from `node`: what its cheapest remaining victim would cost if that alone
+    /// made room for all the containers that have none.
+    fn cost_lower_bound(&mut self, node: NodeId) -> Option<Cost> {
         let victims = self.victims_on(self.cluster.node(node)?);
         let victims =
             victims.iter().map(|&victim| &self.victims[victim]).filter(|victim| !victim.is_chosen);
         let first = victims.min_by_key(|victim| victim.order())?;
-        Cost::of([first].into_iter(), self.wanted(), self.request.prefers(node))
+        Cost::of([first].into_iter(), self.containers_without_room(), self.request.prefers(node))
     }
 
-    /// The cheaper of making room on `node` for one more container, and for as many as it can hold.
-    fn offer(&mut self, node: NodeId) -> Option<(Cost, Picks)> {
-        self.look_at(node);
-        let spot = self.spot(node)?;
-        let pool = self.pool(spot);
-        let one_more = spot.containers + 1;
-        let most = self.count(node, &self.rooms(spot, &pool)).min(spot.containers + self.wanted());
-        let targets =
-            [one_more, most].into_iter().take(most.checked_sub(one_more)?.min(1) as usize + 1);
+    /// The cheaper of two sets of victims on `node`, with its cost: one makes room for one more container, and the
+    /// other for as many as fit there and are still needed.
+    fn offer(&mut self, node: NodeId) -> Option<(Cost, VictimIndices)> {
+        self.visit(node);
+        let visited_node = self.visited_node(node)?;
+        let available = self.available_victims(visited_node);
+        let one_more = visited_node.containers + 1;
+        let most = self
+            .containers_that_fit(node, &self.room_without(visited_node, &available))
+            .min(visited_node.containers + self.containers_without_room());
+        if most < one_more {
+            return None;
+        }
+        let targets = if most == one_more { &[one_more][..] } else { &[one_more, most] };
         let gather = |target| {
-            let missing = |rooms: &Rooms<'_>| match self.fixed_on(node) {
-                Some(sites) => rooms.missing_at(&self.request, sites),
-                None => rooms.missing(self.request.first(), target),
+            let missing = |node_room: &NodeRoom<'_>| match self.fixed_sites_on(node) {
+                Some(sites) => node_room.missing_at(&self.request, sites),
+                None => node_room.missing(self.request.first(), target),
             };
-            let is_enough = |rooms: &Rooms<'_>| self.count(node, rooms) >= target;
-            // The least urgent may use up what a guarantee lets go, and still not be enough.
-            [true, false]
-                .into_iter()
-                .find_map(|by_level| self.gather(spot, &pool, by_level, is_enough, missing))
+            let is_enough =
+                |node_room: &NodeRoom<'_>| self.containers_that_fit(node, node_room) >= target;
+            // Taking the least urgent victims first may use up all that a guarantee allows and still not be enough. The
+            // second try therefore goes by how much each victim frees.
+            [true, false].into_iter().find_map(|by_level| {
+                self.gather(visited_node, &available, by_level, is_enough, missing)
+            })
         };
-        let options: SmallVec<[Picks; 2]> = targets.filter_map(gather).collect();
+        let options: SmallVec<[VictimIndices; 2]> =
+            targets.iter().copied().filter_map(gather).collect();
         options.into_iter().filter_map(|picks| Some((self.cost(node, &picks)?, picks))).min()
     }
 
-    /// The spot's victims that may still go.
-    fn pool(&self, spot: &Spot<'a>) -> Picks {
+    /// The victims on a node that have not been chosen, and that guarantees still allow to be preempted.
+    fn available_victims(&self, visited_node: &VisitedNode<'a>) -> VictimIndices {
         let may_go = |&victim: &usize| !self.victims[victim].is_chosen && self.permits(victim, &[]);
-        spot.victims.iter().copied().filter(may_go).collect()
+        visited_node.victims.iter().copied().filter(may_go).collect()
     }
 
-    /// Some of `pool`, without which the spot's room `is_enough`. `missing` says how far it is from that.
+    /// Picks victims from `available` until the node's room `is_enough`, and then drops those that are not needed.
+    /// `missing` measures how far a room is from enough. With `by_level`, the least urgent victim that helps is picked
+    /// first; without it, the one that helps most.
     fn gather(
         &self,
-        spot: &Spot<'a>,
-        pool: &[usize],
+        visited_node: &VisitedNode<'a>,
+        available: &[usize],
         by_level: bool,
-        is_enough: impl Fn(&Rooms<'_>) -> bool,
-        missing: impl Fn(&Rooms<'_>) -> i64,
-    ) -> Option<Picks> {
-        let (mut rooms, mut picks) = (self.rooms(spot, &[]), Picks::new());
-        while !is_enough(&rooms) {
-            let before = missing(&rooms);
-            let left =
-                pool.iter().copied().filter(|&at| !picks.contains(&at) && self.permits(at, &picks));
-            let next = left.min_by_key(|&position| {
-                let (victim, mut rooms) = (&self.victims[position], rooms.clone());
-                rooms.remove(victim.job);
-                let missing = missing(&rooms);
+        is_enough: impl Fn(&NodeRoom<'_>) -> bool,
+        missing: impl Fn(&NodeRoom<'_>) -> i64,
+    ) -> Option<VictimIndices> {
+        let (mut node_room, mut picks) =
+            (self.room_without(visited_node, &[]), VictimIndices::new());
+        while !is_enough(&node_room) {
+            let before = missing(&node_room);
+            let remaining = available
+                .iter()
+                .copied()
+                .filter(|&victim| !picks.contains(&victim) && self.permits(victim, &picks));
+            let next = remaining.min_by_key(|&position| {
+                let (victim, mut node_room) = (&self.victims[position], node_room.clone());
+                node_room.remove(victim.job);
+                let missing = missing(&node_room);
                 (missing >= before, by_level.then(|| victim.level()), missing, victim.order())
             })?;
-            rooms.remove(self.victims[next].job);
+            node_room.remove(self.victims[next].job);
             picks.push(next);
         }
         picks.sort_by_key(|&victim| self.victims[victim].order());
         for position in (0..picks.len()).rev() {
             let victim = picks.remove(position);
-            if !is_enough(&self.rooms(spot, &picks)) {
+            if !is_enough(&self.room_without(visited_node, &picks)) {
                 picks.insert(position, victim);
             }
         }
         Some(picks)
     }
 
-    /// A gang among `picks` makes room on its other nodes too.
+    /// The cost of `picks` for each container that they make room for. A gang among them makes room on its other nodes
+    /// too, and that room counts.
     fn cost(&mut self, node: NodeId, picks: &[usize]) -> Option<Cost> {
         let mut gain = 0;
         for other in self.nodes_of(picks) {
-            if gain < self.wanted() {
-                self.look_at(other);
-                let more = |spot: &Spot<'a>| {
-                    self.count(other, &self.rooms(spot, picks)).saturating_sub(spot.containers)
+            if gain < self.containers_without_room() {
+                self.visit(other);
+                let more = |visited_node: &VisitedNode<'a>| {
+                    self.containers_that_fit(other, &self.room_without(visited_node, picks))
+                        .saturating_sub(visited_node.containers)
                 };
-                gain += self.spot(other).map_or(0, more);
+                gain += self.visited_node(other).map_or(0, more);
             }
         }
         let victims = picks.iter().map(|&victim| &self.victims[victim]);
-        Cost::of(victims, gain.min(self.wanted()), self.request.prefers(node))
+        Cost::of(victims, gain.min(self.containers_without_room()), self.request.prefers(node))
     }
 }
 
+/// `job` as a possible victim; `None` if it is guaranteed work that is protected, already stopping, or not covered by
+/// `rights`.
 fn as_victim<'a>(
     job: &'a Allocation,
     rights: Option<Rights<'_>>,
