@@ -33,6 +33,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use backlog::Backlog;
+#[cfg(feature = "sim")]
+pub(crate) use backlog::earlier;
 use bookings::Backfill;
 pub use estimate::Estimate;
 use hashbrown::HashMap;

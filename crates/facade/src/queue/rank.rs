@@ -98,11 +98,12 @@ impl Rank {
     /// Compares two jobs as if their tiers and turns were the same.
     #[inline]
     pub(super) fn cmp_by_key(&self, other: &Self) -> Ordering {
-        let by_key = match (&self.compared, &other.compared) {
-            (Some(ours), Some(theirs)) => (ours.1)(&ours.0, &theirs.0),
-            _ => self.key.cmp(&other.key),
-        };
-        by_key.then(self.arrival.cmp(&other.arrival))
+        match (&self.compared, &other.compared) {
+            (Some(ours), Some(theirs)) => {
+                cmp_requests(ours, &theirs.0).then(self.arrival.cmp(&other.arrival))
+            }
+            _ => (self.key, self.arrival).cmp(&(other.key, other.arrival)),
+        }
     }
 
     /// Compares two jobs as if their turns were the same.
@@ -123,6 +124,13 @@ impl Rank {
     const fn first_of(section: u64) -> Self {
         Self { section, key: i64::MIN, arrival: 0, compared: None }
     }
+}
+
+/// It is kept out of line, so that every search by the usual keys stays small.
+#[cold]
+#[inline(never)]
+fn cmp_requests((ours, compare): &(Request, Arc<Compare>), theirs: &Request) -> Ordering {
+    compare(ours, theirs)
 }
 
 const fn section(tier: Tier, turn: u64) -> u64 {

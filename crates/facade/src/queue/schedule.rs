@@ -85,7 +85,9 @@ impl Queue {
             self.refuse_missed_reservations(cluster);
         }
         self.last_pass = Some(LastPass::new(cluster, self.last_pass.filter(|_| !is_outdated)));
-        self.fill_shortlist(cluster);
+        if self.shortlist.is_some() {
+            self.fill_shortlist(cluster);
+        }
 
         // 3. The backlogs are served. With a shortlist, each start may let other jobs onto it or put them over a limit.
         loop {
@@ -119,7 +121,7 @@ impl Queue {
         let mut pass =
             Pass { cluster, placement, decisions, held: Vec::new(), goes_on, is_stopped: false };
         guaranteed.serve(&mut pass);
-        loop {
+        while guaranteed_fifo.len() + opportunistic.len() > 0 {
             guaranteed_fifo.serve(&mut pass);
             let waiting = opportunistic.len();
             opportunistic.count_bookings_of(guaranteed, pass.cluster);

@@ -52,8 +52,8 @@ impl NodeFuture {
     ) {
         for sites in sites.chunk_by(|one, next| one.part() == next.part()) {
             let part = sites[0].part_of(request);
-            let amounts = part.size().saturating_mul(sites.len() as u64);
-            update(&mut self.used, window, &amounts).expect(BOUNDED);
+            let amounts = if sites.len() == 1 { part.size() } else { &part.size().saturating_mul(sites.len() as u64) };
+            update(&mut self.used, window, amounts).expect(BOUNDED);
             for device in sites.iter().flat_map(Site::devices).map(|&device| usize::from(device)) {
                 if device >= self.used_slots.len() {
                     self.used_slots.resize_with(device + 1, Timeline::new);

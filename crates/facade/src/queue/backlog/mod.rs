@@ -112,6 +112,9 @@ impl Backlog {
     /// The next time at which a job may start although nothing else changes, reservations aside.
     #[inline]
     pub(super) fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
+        if !self.lists.has_listed() {
+            return None;
+        }
         let now = cluster.now();
         let mut wake = earlier(self.bookings.next_start(now), self.bookings.next_retry(now));
         // A booking that waits for jobs past their limits slides along with the present. As each further job reaches its
@@ -212,7 +215,7 @@ impl Backlog {
 }
 
 #[inline]
-pub(super) fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+pub(crate) fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
     match (one, other) {
         (Some(one), Some(other)) => Some(one.min(other)),
         _ => one.or(other),

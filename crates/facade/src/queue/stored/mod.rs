@@ -29,7 +29,9 @@ const MOST_COUNT: u64 = 1 << 60;
 /// Format 1 is read too. It had no submission times, so its jobs count as submitted when they are restored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SavedQueue(Form);
+pub struct SavedQueue {
+    form: Form,
+}
 
 /// A [`SavedQueue`] that no calls could have led to.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -67,7 +69,7 @@ impl Queue {
             freed_since.dedup();
             StoredPass { time: last.time(), freed_since }
         });
-        SavedQueue(Form {
+        let form = Form {
             version: Version,
             policy: self.policy,
             depth: self.depth(),
@@ -77,7 +79,8 @@ impl Queue {
             node_sets: node_sets.into_list(),
             decisions: self.decisions.clone(),
             last_pass,
-        })
+        };
+        SavedQueue { form }
     }
 
     /// Replaces its jobs and decisions with those that were [saved](Self::save). It keeps its own policy, depth and order.
@@ -89,7 +92,7 @@ impl Queue {
     ///
     /// Refuses a damaged form, and a job that another state of the cluster has placed already.
     pub fn restore(&mut self, saved: SavedQueue, cluster: &Cluster) -> Result<(), RestoreError> {
-        let SavedQueue(form) = saved;
+        let SavedQueue { form } = saved;
         let is_same_cluster = form.cluster_checksum == checksum(cluster);
         let is_same_policy = (form.policy, form.depth) == (self.policy, self.depth());
         let last_pass = form

@@ -35,10 +35,13 @@ impl Walk {
         if walked.next_group.take_if(|next| next == first).is_none() {
             return;
         }
-        let smallest = offers.lists.smallest(lane);
-        walked
-            .usable
-            .retain(|&node| smallest.is_some_and(|jobs| offers.may_hold(node, jobs, first)));
+        // Dropping the nodes that have filled up pays only where there are others to go on with.
+        if walked.usable.len() > 1 {
+            let smallest = offers.lists.smallest(lane);
+            walked
+                .usable
+                .retain(|&node| smallest.is_some_and(|jobs| offers.may_hold(node, jobs, first)));
+        }
         self.stop_in_group(group, position, offers, None);
         self.stop_at_next_group(lane, first, offers);
     }

@@ -26,7 +26,7 @@ use super::tally::{self, Tally};
 use super::{Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
-use crate::queue::{Decision, Queue};
+use crate::queue::{Decision, Queue, earlier};
 use crate::request::{JobId, Request};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
@@ -158,14 +158,13 @@ impl<'a> Engine<'a> {
         let mut jobs = jobs.peekable();
         let mut idle_wakes = 0;
         loop {
-            let event =
-                self.agenda.next_time().into_iter().chain(jobs.peek().map(Job::submit_time)).min();
+            let event = earlier(self.agenda.next_time(), jobs.peek().map(Job::submit_time));
             idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
             let wake = self
                 .queue
                 .next_wake_in_this_order(&self.cluster)
                 .filter(|_| idle_wakes <= MOST_IDLE_WAKES);
-            let next = event.into_iter().chain(wake).min();
+            let next = earlier(event, wake);
             // A change of order alone does not keep the simulation going.
             let reorder = self.queue.next_change_of_order(self.cluster.now());
             match next.map(|next| reorder.map_or(next, |time| time.min(next))) {
@@ -186,7 +185,9 @@ impl<'a> Engine<'a> {
                 self.handle(event);
                 self.drain_cluster_events();
             }
-            while let Some(job) = jobs.next_if(|job| job.submit_time() <= now) {
+            while jobs.peek().is_some_and(|job| job.submit_time() <= now)
+                && let Some(job) = jobs.next()
+            {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
