@@ -52,7 +52,11 @@ impl NodeFuture {
     ) {
         for sites in sites.chunk_by(|one, next| one.part() == next.part()) {
             let part = sites[0].part_of(request);
-            let amounts = if sites.len() == 1 { part.size() } else { &part.size().saturating_mul(sites.len() as u64) };
+            let amounts = if sites.len() == 1 {
+                part.size()
+            } else {
+                &part.size().saturating_mul(sites.len() as u64)
+            };
             update(&mut self.used, window, amounts).expect(BOUNDED);
             for device in sites.iter().flat_map(Site::devices).map(|&device| usize::from(device)) {
                 if device >= self.used_slots.len() {
