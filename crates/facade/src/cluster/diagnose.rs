@@ -9,7 +9,7 @@ use super::forecast::PooledForecast;
 use super::shortage::shortage;
 use super::{Cluster, Obstacle, Refusal};
 use crate::node::{Node, Room};
-use crate::placement::{Bin, fit_parts};
+use crate::placement::{Bin, Misfit, fit_parts};
 use crate::request::{NodeSet, Request, Tier};
 
 /// How many of a reservation's coming occurrences are tried in search of one that suits a job. An endless series
@@ -34,16 +34,17 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// [`Refusal::Never`], with the reason.
+    /// [`Refusal::Never`], with the reason. If the search for sites for several parts gives up, it is
+    /// [`Refusal::NotNow`] with [`Obstacle::SearchGaveUp`].
     pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         self.check_form(request)?;
         if let Some(id) = request.reservation().filter(|&id| self.pool.plan.get(id).is_none()) {
             return Err(Refusal::never(Obstacle::UnknownReservation { reservation: id }));
         }
-        if !self.fits_on_idle_nodes(request, |_| true) {
+        self.fit_on_idle_nodes(request, |_| true).map_err(|misfit| {
             let rooms = self.eligible_nodes(request).map(|node| (node, self.fleet.whole(node)));
-            return Err(Refusal::never(shortage(request, &rooms.collect::<Vec<_>>())));
-        }
+            refusal_of(misfit, shortage(request, &rooms.collect::<Vec<_>>()))
+        })?;
         self.check_limits(request)?;
         if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
             return Ok(());
@@ -51,8 +52,9 @@ impl Cluster {
         self.first_opening(request).map_err(Refusal::never)?;
         let has_gap =
             |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
-        if self.pins.nodes_of(request).is_none() && !self.fits_on_idle_nodes(request, has_gap) {
-            return Err(Refusal::never(Obstacle::Pinned));
+        if self.pins.nodes_of(request).is_none() {
+            self.fit_on_idle_nodes(request, has_gap)
+                .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
         }
         Ok(())
     }
@@ -94,14 +96,15 @@ impl Cluster {
     #[cfg(feature = "sim")]
     pub(crate) fn fits_now(&self, request: &Request) -> Fit {
         let class = request.class();
-        if !self.fits_on_eligible_nodes(request, |node| node.room_for(class)) {
+        if self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_err() {
             return Fit::Nowhere;
         }
         let is_clear = |commitment: Option<_>| {
             let is_usable = |node: &Node| self.is_usable(node.id(), request, commitment.as_ref());
-            self.fits_on_eligible_nodes(request, |node| {
+            self.fit_on_eligible_nodes(request, |node| {
                 node.room_for(class).filter(|_| is_usable(node))
             })
+            .is_ok()
         };
         if self.pool.plan.is_empty() || self.admissible_commitment(request).is_ok_and(is_clear) {
             Fit::Somewhere
@@ -144,50 +147,63 @@ impl Cluster {
     }
 
     /// Whether the job would fit on the nodes that `is_included` accepts, if they were open and had no work.
-    fn fits_on_idle_nodes(&self, request: &Request, is_included: impl Fn(&Node) -> bool) -> bool {
-        request.size().fits_in(self.fleet.largest())
-            && self.fits_on_eligible_nodes(request, |node| {
-                is_included(node).then(|| self.fleet.whole(node))
-            })
+    fn fit_on_idle_nodes(
+        &self,
+        request: &Request,
+        is_included: impl Fn(&Node) -> bool,
+    ) -> Result<(), Misfit> {
+        if !request.size().fits_in(self.fleet.largest()) {
+            return Err(Misfit::NoRoom);
+        }
+        self.fit_on_eligible_nodes(request, |node| {
+            is_included(node).then(|| self.fleet.whole(node))
+        })
     }
 
     /// Whether the job fits on its eligible nodes, within one domain if it requires that, when each node has the room
     /// that `room` gives for it.
-    fn fits_on_eligible_nodes<'a>(
+    fn fit_on_eligible_nodes<'a>(
         &'a self,
         request: &'a Request,
         room: impl Fn(&'a Node) -> Option<&'a Room>,
-    ) -> bool {
+    ) -> Result<(), Misfit> {
         let Some(level) = request.required_level() else {
-            return self.fits_on_nodes(request, &self.eligible_nodes(request), &room);
+            return self.fit_on_nodes(request, &self.eligible_nodes(request), &room);
         };
         let pinned = self.pins.nodes_of(request);
         let is_eligible =
             |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
-        self.fleet.domains().members(level).any(|members| {
+        let mut misfit = Misfit::NoRoom;
+        for members in self.fleet.domains().members(level) {
             let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
-            self.fits_on_nodes(request, &nodes, &room)
-        })
+            match self.fit_on_nodes(request, &nodes, &room) {
+                Ok(()) => return Ok(()),
+                Err(here) => misfit = misfit.max(here),
+            }
+        }
+        Err(misfit)
     }
 
     /// Whether all the job's containers fit on `nodes`, when each node has the room that `room` gives for it.
-    fn fits_on_nodes<'a>(
+    fn fit_on_nodes<'a>(
         &'a self,
         request: &Request,
         nodes: &(impl Iterator<Item = &'a Node> + Clone),
         room: impl Fn(&'a Node) -> Option<&'a Room>,
-    ) -> bool {
+    ) -> Result<(), Misfit> {
         let Some(part) = request.only_part() else {
             let bin = |node| Some(Bin::from(room(self.fleet.get(node)?)?.clone()));
             let nodes = nodes.clone().filter(|&node| room(node).is_some());
             return fit_parts(request, Strategy::Pack, |_| nodes.clone().map(Node::id), bin)
-                .is_some();
+                .map(drop);
         };
         let mut missing = part.gang();
-        nodes.clone().filter(|node| part.allows(node.id())).filter_map(room).any(|room| {
-            missing = missing.saturating_sub(room.count(part));
-            missing == 0
-        })
+        let fits =
+            nodes.clone().filter(|node| part.allows(node.id())).filter_map(room).any(|room| {
+                missing = missing.saturating_sub(room.count(part));
+                missing == 0
+            });
+        if fits { Ok(()) } else { Err(Misfit::NoRoom) }
     }
 
     /// The nodes that the request allows, open or not. If its reservation pins nodes, only those count.
@@ -200,5 +216,13 @@ impl Cluster {
             pinned.or(request.eligible()).map_or(self.fleet.positions().ids(), NodeSet::as_slice);
         let is_allowed = move |&&id: &&NodeId| pinned.is_none() || request.allows(id);
         ids.iter().filter(is_allowed).filter_map(|&id| self.fleet.get(id))
+    }
+}
+
+/// The refusal of a job that no sites were found for on idle nodes. `obstacle` is its cause if there are none.
+fn refusal_of(misfit: Misfit, obstacle: Obstacle) -> Refusal {
+    match misfit {
+        Misfit::NoRoom => Refusal::never(obstacle),
+        Misfit::GaveUp => Refusal::not_now(Obstacle::SearchGaveUp, None),
     }
 }

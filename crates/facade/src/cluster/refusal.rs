@@ -229,6 +229,9 @@ pub enum Obstacle {
         /// The level, such as `rack`.
         level: String,
     },
+    /// The search for a way to fit the job's parts on the nodes together gave up. There may be one.
+    #[non_exhaustive]
+    SearchGaveUp,
 }
 
 impl Obstacle {
@@ -270,6 +273,7 @@ impl Obstacle {
             Self::NodeShort { shortfall } => {
                 write!(f, "even the best node is short of {}", describe(shortfall))
             }
+            Self::SearchGaveUp => f.write_str("the search for a way to fit its parts together gave up; name the nodes of some parts"),
             Self::Fragmented => {
                 f.write_str("what it needs is not found together on enough nodes or devices")
             }

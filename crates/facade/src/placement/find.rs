@@ -11,7 +11,7 @@ use super::parts::{Bin, fit_parts};
 use super::ranking::Ranking;
 use super::search::{Access, Members, Reach, Search, UNFIT};
 use super::site::{Site, Sites};
-use super::sorted::Sorted;
+use super::sorted::{Order, Sorted};
 use super::tally::{Counted, Entry, Tally};
 use crate::node::{Fleet, Node, Scope};
 use crate::request::{DeviceFilter, NodeSet, Part, Request};
@@ -24,7 +24,7 @@ const SHORTLIST: usize = 32;
 
 #[derive(Clone, Default)]
 pub(super) struct Index {
-    sorted: Cache<(Option<NodeSet>, DeviceFilter), Sorted>,
+    sorted: Cache<(Option<NodeSet>, DeviceFilter, Order), Sorted>,
     rankings: Cache<(Option<NodeSet>, Part, Reach), Ranking>,
     tallies: Cache<(Option<NodeSet>, Counted), Tally>,
 }
@@ -136,6 +136,7 @@ impl Placement {
             |part| preferred.clone().chain(lists[part].iter().copied()),
             |node| access(node).limit(fleet.get(node)?.free()?).map(Bin::from),
         )
+        .ok()
     }
 
     /// For each part, its best nodes; `None` if one does not fit even alone.
@@ -194,7 +195,8 @@ impl Placement {
             return search.run(members, std::iter::from_fn(|| Some(self.scratch.pop()?.0)), access);
         };
         if let Some(order) = self.order.filter(|_| reach == Reach::Free) {
-            let key = (eligible.cloned(), part.filter().clone());
+            let order = order.for_part(part, fleet);
+            let key = (eligible.cloned(), part.filter().clone(), order);
             let sorted = index.sorted.get(key, Sorted::bytes(members.len()), fleet);
             sorted.update(order, part.filter(), members);
             return search.run(members, sorted.best_first(order, search), access);

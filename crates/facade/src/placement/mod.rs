@@ -24,7 +24,7 @@ pub(crate) use mix::Mix;
 #[cfg(feature = "sim")]
 pub(crate) use mix::slivers;
 use opportunistic::NodeId;
-pub(crate) use parts::{Bin, fit_parts};
+pub(crate) use parts::{Bin, Misfit, fit_parts};
 pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
 pub(crate) use search::{Access, Reach};
@@ -97,7 +97,8 @@ impl Placement {
         Self { order: Some(Order::FirstFit), ..Self::new("first-fit", scorer::FirstFit) }
     }
 
-    /// The node left with the least CPU and GPU, each over the largest node's, and its tightest devices.
+    /// The node left with the least CPU and GPU, each over the largest node's, and its tightest devices. A container
+    /// that needs no device goes to a node with no whole device free, if one has room.
     pub fn best_fit() -> Self {
         Self { order: Some(Order::BestFit), ..Self::new("best-fit", scorer::BestFit) }
     }

@@ -15,7 +15,7 @@ use super::site::{Site, Sites};
 use crate::node::{DeviceList, Room};
 use crate::request::{GPU, Part, Request};
 
-/// The search gives up after so many.
+/// The search gives up after so many dead ends.
 const MOST_DEAD_ENDS: usize = 10_000;
 
 /// So many sets of devices are tried for one container on one node.
@@ -35,6 +35,15 @@ impl From<Room> for Bin {
     }
 }
 
+/// Why no sites were found. The variants are in order of how much hope they leave.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Misfit {
+    /// There are none.
+    NoRoom,
+    /// The search gave up before it had tried everything.
+    GaveUp,
+}
+
 /// Sites for all of `request`, in order of node. `nodes` lists the candidates for the part at an index, best first.
 ///
 /// Of those it needs no more than the job has containers: one of them is then always free of the others.
@@ -43,7 +52,7 @@ pub(crate) fn fit_parts<N: IntoIterator<Item = NodeId>>(
     strategy: Strategy,
     mut nodes: impl FnMut(usize) -> N,
     mut bin: impl FnMut(NodeId) -> Option<Bin>,
-) -> Option<Sites> {
+) -> Result<Sites, Misfit> {
     let (parts, most) = (request.parts(), request.gang() as usize);
     let (mut positions, mut bins, mut lists) =
         (HashMap::new(), Vec::<Candidate>::new(), Vec::new());
@@ -62,9 +71,10 @@ pub(crate) fn fit_parts<N: IntoIterator<Item = NodeId>>(
         lists.push(useful.take(most).collect());
     }
     let mut sites =
-        Packer { parts, strategy, bins, lists, spare: Vec::new() }.run(&request.total())?;
+        Packer { parts, strategy, bins, lists, spare: Vec::new(), has_skipped_devices: false }
+            .run(&request.total())?;
     sites.sort_by_key(|site| (site.node, site.part()));
-    Some(sites)
+    Ok(sites)
 }
 
 struct Candidate {
@@ -82,6 +92,8 @@ struct Packer<'a> {
     lists: Vec<Vec<usize>>,
     /// For each part, how many more containers its bins hold than it has left to place.
     spare: Vec<i64>,
+    /// Whether some node had more sets of devices for a container than were tried.
+    has_skipped_devices: bool,
 }
 
 /// One container that may share a node, and how far the search for its place has got.
@@ -104,7 +116,7 @@ impl Step {
 }
 
 impl Packer<'_> {
-    fn run(mut self, total: &Resource) -> Option<Sites> {
+    fn run(mut self, total: &Resource) -> Result<Sites, Misfit> {
         let spare = |(part, list): (&Part, &Vec<usize>)| {
             let counts = list.iter().map(|&bin| i64::from(self.bins[bin].bin.room.count(part)));
             counts.sum::<i64>() - i64::from(part.gang())
@@ -112,7 +124,7 @@ impl Packer<'_> {
         self.spare = self.parts.iter().zip(&self.lists).map(spare).collect();
         let amounts: Resource = self.bins.iter().map(|one| one.bin.room.amounts()).sum();
         if !self.has_spare() || !total.fits_in(&amounts) {
-            return None;
+            return Err(Misfit::NoRoom);
         }
         // Small containers fit around large ones more often than the reverse.
         let mut order: Vec<_> = (0..self.parts.len()).collect();
@@ -122,18 +134,22 @@ impl Packer<'_> {
         });
         let (apart, sharing): (Vec<_>, Vec<_>) =
             order.into_iter().partition(|&part| self.parts[part].is_apart());
-        let alone = self.match_apart(&apart)?;
-        if sharing.is_empty() { Some(alone) } else { self.search(&sharing, &apart) }
+        let alone = self.match_apart(&apart).ok_or(Misfit::NoRoom)?;
+        if sharing.is_empty() { Ok(alone) } else { self.search(&sharing, &apart) }
     }
 
-    fn search(&mut self, sharing: &[usize], apart: &[usize]) -> Option<Sites> {
+    fn search(&mut self, sharing: &[usize], apart: &[usize]) -> Result<Sites, Misfit> {
         let containers =
             |&part: &usize| std::iter::repeat_n(part, self.parts[part].gang() as usize);
         let containers: Vec<_> = sharing.iter().flat_map(containers).collect();
         let (mut steps, mut dead_ends) = (vec![Step::new(containers[0], 0)], 0);
         while dead_ends < MOST_DEAD_ENDS {
             let placed = steps.len();
-            let step = steps.last_mut()?;
+            let step = steps.last_mut().ok_or(if self.has_skipped_devices {
+                Misfit::GaveUp
+            } else {
+                Misfit::NoRoom
+            })?;
             if !self.advance(step) {
                 steps.pop();
             } else if !self.has_spare() {
@@ -152,13 +168,13 @@ impl Packer<'_> {
                         )
                     },
                 ));
-                return Some(sites);
+                return Ok(sites);
             } else {
                 dead_ends += 1;
             }
             dead_ends += usize::from(steps.len() < placed);
         }
-        None
+        Err(Misfit::GaveUp)
     }
 
     /// Moves a container to the next place that it has not tried, and returns whether there is one.
@@ -171,6 +187,7 @@ impl Packer<'_> {
             let others = step
                 .others
                 .get_or_insert_with(|| other_devices(&self.bins[bin].bin.room, part, &first));
+            self.has_skipped_devices |= others.len() + 1 >= MOST_DEVICE_SETS;
             if let Some(devices) = others.pop() {
                 self.take(step, devices);
                 return true;

@@ -4,7 +4,7 @@ use addr_alloc::Strategy;
 use resource_types::{Kind, Resource};
 
 use crate::node::{Node, NodeSpec, Room};
-use crate::request::GPU;
+use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 /// Ranks the places where a container fits. For a plain function there is
 /// [`Placement::from_fn`](super::Placement::from_fn).
@@ -104,11 +104,19 @@ impl BestFit {
     pub(super) fn level(free: &Resource, largest: &Resource) -> i64 {
         share(free, largest, Kind::CPU) + share(free, largest, GPU)
     }
+
+    /// What a container that needs no device adds to its score in `room`. It exceeds every level if a whole device is free
+    /// there, since the container could leave that too little CPU or memory.
+    pub(super) fn stranding(room: &Room) -> i64 {
+        i64::from(room.devices().contains(&SLOTS_PER_DEVICE)) << 34
+    }
 }
 
 impl Scorer for BestFit {
     fn score(&self, candidate: &Candidate<'_>) -> i64 {
-        Self::level(candidate.after.amounts(), candidate.largest)
+        let stranding =
+            if candidate.size.get(GPU) == 0 { Self::stranding(candidate.after) } else { 0 };
+        Self::level(candidate.after.amounts(), candidate.largest) + stranding
     }
 
     fn strategy(&self) -> Option<Strategy> {

@@ -12,25 +12,35 @@ use super::scorer::{BestFit, share};
 use super::search::{Members, Search};
 use crate::journal::Mark;
 use crate::node::{Fleet, Node, Room};
-use crate::request::{DeviceFilter, GPU, SLOTS_PER_DEVICE};
+use crate::request::{DeviceFilter, GPU, Part, SLOTS_PER_DEVICE};
 use crate::treap::{Summary, Treap};
 
 /// Best fit's score is a node's level less a constant, give or take half this much rounding.
 const ROUNDING: i64 = 16;
 
-/// A scorer whose order of the nodes is the same for every request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// An order of the nodes that is the same for every request that it serves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Order {
     FirstFit,
     BestFit,
+    /// Best fit for a container that needs no device.
+    BestFitSparingDevices,
 }
 
 impl Order {
-    /// The score of a node that is left with `free`.
-    fn level(self, free: &Resource, largest: &Resource) -> i64 {
+    /// The order that this one's scorer gives the nodes for `part`.
+    pub(super) fn for_part(self, part: &Part, fleet: &Fleet) -> Self {
+        let spares_devices =
+            self == Self::BestFit && part.devices() == 0 && fleet.largest().get(GPU) > 0;
+        if spares_devices { Self::BestFitSparingDevices } else { self }
+    }
+
+    /// The score of a node that has `room`, and is left with `free`.
+    fn level(self, room: &Room, free: &Resource, largest: &Resource) -> i64 {
         match self {
             Self::FirstFit => 0,
             Self::BestFit => BestFit::level(free, largest),
+            Self::BestFitSparingDevices => BestFit::level(free, largest) + BestFit::stranding(room),
         }
     }
 }
@@ -163,9 +173,11 @@ impl Sorted {
         let (free, largest) = (room.amounts(), members.fleet.largest());
         let state = match order {
             Order::FirstFit => State::default(),
-            Order::BestFit => {
-                State { level: order.level(free, largest), cpu: free.cpu(), gpu: free.get(GPU) }
-            }
+            Order::BestFit | Order::BestFitSparingDevices => State {
+                level: order.level(room, free, largest),
+                cpu: free.cpu(),
+                gpu: free.get(GPU),
+            },
         };
         self.tree.insert((state, node.id()), Most::of(room, filter, members.fleet));
         self.states[position] = Some(state);
@@ -205,7 +217,8 @@ impl BestFirst<'_> {
             let &(state, id) = self.sorted.tree.find(range, may_hold)?;
             if let Some(room) = fleet.get(id)?.free().filter(|room| room.holds(part)) {
                 // Neither scorer looks at devices, so none are chosen for a node that may be passed over.
-                let score = self.order.level(&(room.amounts() - part.size()), fleet.largest());
+                let score =
+                    self.order.level(room, &(room.amounts() - part.size()), fleet.largest());
                 self.heads.push(Reverse((score, id, state)));
                 return Some(state);
             }

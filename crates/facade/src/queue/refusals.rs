@@ -125,6 +125,7 @@ pub(super) fn may_park(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -
             | Obstacle::NoDomains { .. }
             | Obstacle::Reserved { .. }
             | Obstacle::Pinned
+            | Obstacle::SearchGaveUp
     );
     (is_cut
         || (job.may_park && lacks_nodes && !reservation.is_some_and(|id| cluster.has_ended(id))))

@@ -176,6 +176,7 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
         Obstacle::ReservationClosed { .. }
         | Obstacle::ReservationShort { .. }
         | Obstacle::UnknownReservation { .. } => "not covered by its reservation",
+        Obstacle::SearchGaveUp => "its parts were too hard to fit",
         _ => "malformed request",
     }
 }

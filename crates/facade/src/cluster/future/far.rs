@@ -83,7 +83,7 @@ fn cheapest_parts(request: &Request, far_nodes: &[FarNode]) -> Option<(i64, Site
             before: Some(far_node.beside_endless.clone()),
         })
     };
-    let sites = fit_parts(request, Strategy::Pack, by_cost, bin)?;
+    let sites = fit_parts(request, Strategy::Pack, by_cost, bin).ok()?;
     let costs = sites.iter().filter_map(|site| find_node(site.node)?.cost(site.part_of(request)));
     Some((costs.map(|(cost, _)| cost).sum(), sites))
 }

@@ -391,7 +391,7 @@ impl Search<'_> {
                 candidates.clone().filter(move |count| count.part == part).map(|count| count.node)
             };
             let bin = |node| self.future.room(node, window, request.uses_devices()).map(Bin::from);
-            return fit_parts(request, Strategy::Pack, nodes, bin);
+            return fit_parts(request, Strategy::Pack, nodes, bin).ok();
         };
         for NodeCount { node, containers, .. } in candidates {
             let wanted = (part.gang() as usize - sites.len()).min(containers as usize);

@@ -41,6 +41,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn drain(&mut self, node: NodeId) {
+        *self.absences.entry(node).or_default() += 1;
         self.cluster.drain_node(node).ok();
         self.network.report_node(&self.cluster, node);
         self.needs_schedule = true;
@@ -51,8 +52,7 @@ impl Engine<'_> {
             Fault::LoseNode => self.lose_some_node(),
             Fault::FailDevice => self.fail_some_device(),
             Fault::RestoreNode(node) => {
-                self.cluster.restore_node(node).ok();
-                self.network.report_node(&self.cluster, node);
+                self.end_absence(node);
                 None
             }
             Fault::RestoreDevice(node, device) => {
@@ -69,6 +69,16 @@ impl Engine<'_> {
             || self.services.iter().any(|service| !service.ended)
         {
             self.plan_fault(fault);
+        }
+    }
+
+    /// A node comes back once it has been repaired and no planned outage is under way.
+    fn end_absence(&mut self, node: NodeId) {
+        let absences = self.absences.entry(node).or_insert(1);
+        *absences -= 1;
+        if *absences == 0 {
+            self.cluster.restore_node(node).ok();
+            self.network.report_node(&self.cluster, node);
         }
     }
 
@@ -90,6 +100,7 @@ impl Engine<'_> {
     fn lose_some_node(&mut self) -> Option<Fault> {
         let node = self.some_node(|node| node.status() == NodeStatus::Open)?;
         self.cluster.lose_node(node).ok()?;
+        *self.absences.entry(node).or_default() += 1;
         self.network.report_node(&self.cluster, node);
         Some(Fault::RestoreNode(node))
     }

@@ -9,6 +9,7 @@ mod probes;
 mod services;
 mod tasks;
 
+use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Span, Time};
 use slotmap::{Key, KeyData, SlotMap};
@@ -98,6 +99,8 @@ pub(super) struct Engine<'a> {
     services: Vec<Running>,
     network: Network,
     faults: Option<Faults>,
+    /// For each node, how many faults and planned outages keep it out of service.
+    absences: HashMap<NodeId, u32>,
     random: Random,
     tally: Tally,
     census: Option<Box<Census<JobKey>>>,
@@ -130,6 +133,7 @@ impl<'a> Engine<'a> {
             containers: SlotMap::default(),
             services: Vec::new(),
             faults: setup.faults,
+            absences: HashMap::new(),
             random: Random::new(setup.seed),
             tally: Tally::within(setup.period),
             census: setup.finds_causes.then(|| Box::new(Census::new())),

@@ -73,7 +73,7 @@ impl<'a> Chooser<'a> {
                 before: Some(self.room_without(visited_node, &[]).room()),
             })
         };
-        fit_parts(&self.request, Strategy::Pack, by_cost, bin)
+        fit_parts(&self.request, Strategy::Pack, by_cost, bin).ok()
     }
 
     /// What it costs to make room for one container of `part` on `node` with victims from `available`. Returns `None`
