@@ -3,8 +3,8 @@
 use opportunistic::{Class, ContainerId};
 use resource_types::Time;
 
-use super::StopCause;
 use super::pool::Commitment;
+use super::{FAR_FUTURE, StopCause};
 use crate::node::container_of;
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Request};
@@ -80,6 +80,21 @@ impl Allocation {
     pub(super) fn is_planned(&self) -> bool {
         self.request.class() == Class::Guaranteed
             && !matches!(self.stopping, Some(StopCause::Preempted { .. }))
+    }
+
+    /// When the job reaches its time limit; `None` if it has no place in the future.
+    pub(crate) fn planned_end(&self) -> Option<Time> {
+        Some(self.commitment.as_ref()?.window.end())
+    }
+
+    /// Whether the job is guaranteed work that has no limit, and has not been preempted.
+    pub(crate) fn is_endless(&self) -> bool {
+        self.planned_end() >= Some(FAR_FUTURE)
+    }
+
+    /// The account of the job's user, if the cluster has tenants.
+    pub(crate) fn account(&self) -> Option<AccountId> {
+        self.account
     }
 
     /// Adds the job to `accounts`, which are being built afresh, and records its user's account.

@@ -8,7 +8,7 @@ use resource_types::{Kind, Resource};
 
 use super::allocation::Allocation;
 use crate::journal::{Journal, Mark};
-use crate::request::{Charge, CounterId};
+use crate::request::{Charge, CounterId, Request};
 use crate::tenants::{AccountId, Accounts, Excess};
 
 #[derive(Debug, Clone, Default)]
@@ -54,9 +54,9 @@ enum Subject {
 pub(crate) struct Overdraft {
     pub(crate) counter: CounterId,
     /// What the job would add to the counter.
-    asked: u64,
+    pub(crate) asked: u64,
     /// What was counted as already in use when the job was judged.
-    used: u128,
+    pub(crate) used: u128,
 }
 
 /// A value for each counter.
@@ -258,6 +258,14 @@ impl Counter {
             Subject::Amount(_, kind) => total.get(kind),
             Subject::Jobs(_) => 1,
             Subject::Charges => 0,
+        }
+    }
+
+    /// The amounts of `request` that a job lacks when this limit holds it back. A count of jobs stands for them all.
+    pub(super) fn types(&self, request: &Request) -> Resource {
+        match self.subject {
+            Subject::Amount(_, kind) => Resource::ZERO.with(kind, request.total().get(kind)),
+            Subject::Jobs(_) | Subject::Charges => request.total(),
         }
     }
 

@@ -9,6 +9,7 @@ use smallvec::smallvec;
 use super::allocation::{Allocation, containers};
 use super::pool::Commitment;
 use super::{Cluster, Event, Obstacle, Proposal, Refusal, StopCause};
+use crate::journal::Mark;
 use crate::node::{DeviceList, Node, Room, container_of, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, Part, Request};
@@ -160,6 +161,42 @@ impl Cluster {
     ///
     /// Fails if there is no such job, as on a second release.
     pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
+        let allocation = self.take_off_nodes(job)?;
+        match allocation.stopping {
+            Some(StopCause::Preempted { by }) => {
+                let displacer =
+                    if self.jobs.contains_key(&by) { Some(by) } else { self.displacer_of(by) };
+                let displacer =
+                    displacer.filter(|_| allocation.request.class() == Class::Guaranteed);
+                self.stops.note_stop(job, displacer, self.now);
+            }
+            _ if self.stops.is_empty() => {}
+            _ => self.displacers_ended += u64::from(self.stops.note_end(job)),
+        }
+        Ok(allocation)
+    }
+
+    /// The job that must end before `job`, which has been preempted, may preempt others.
+    #[inline]
+    pub(crate) fn displacer_of(&self, job: JobId) -> Option<JobId> {
+        self.stops.get(job)?.displacer
+    }
+
+    /// A number that changes whenever a job stops being the [displacer](Self::displacer_of) of others.
+    pub(crate) fn displacers_ended(&self) -> u64 {
+        self.displacers_ended
+    }
+
+    /// Counts the preemptions of the job `old`, which has been released, as those of `new`, which takes its place.
+    #[cfg(feature = "sim")]
+    pub(crate) fn carry_stops_over(&mut self, old: JobId, new: JobId) {
+        if let Some(record) = self.stops.remove(old) {
+            self.stops.insert(new, record);
+        }
+    }
+
+    #[inline]
+    fn take_off_nodes(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
         let allocation = self.jobs.remove(&job).ok_or(UnknownJob { job })?;
         if let Some(commitment) = &allocation.commitment {
             self.pool.update(Timeline::remove, commitment, &allocation.request);
@@ -334,14 +371,25 @@ impl Cluster {
         Ok(self.hand_over(Allocation { awaited, ..Allocation::new(request, sites, commitment) }))
     }
 
-    /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`].
-    pub(crate) fn retract(&mut self, victim: JobId) {
+    /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`]. The jobs that it
+    /// has preempted itself then make way for its `successor`. If it `is_displaced`, it may not preempt until that has ended.
+    pub(crate) fn retract(&mut self, victim: JobId, successor: JobId, is_displaced: bool) {
         let is_its_stop =
             |event: &Event| matches!(*event, Event::Stop { job, .. } if job == victim);
         if let Some(position) = self.events.iter().rposition(is_its_stop) {
             self.events.remove(position);
         }
-        self.release(victim).ok();
+        for event in &mut self.events {
+            if let Event::Stop { job, cause: StopCause::Preempted { by } } = event
+                && *by == victim
+                && let Some(allocation) = self.jobs.get_mut(job)
+            {
+                (*by, allocation.stopping) =
+                    (successor, Some(StopCause::Preempted { by: successor }));
+            }
+        }
+        self.take_off_nodes(victim).ok();
+        self.stops.note_retraction(victim, successor, is_displaced, self.now);
     }
 
     /// Records a job and promises it the room of victims that have been evicted. It starts at once if it fits already.
@@ -385,6 +433,14 @@ impl Cluster {
         if request.class() == Class::Guaranteed {
             self.journal.record(request.job(), self.journal_capacity());
         }
+    }
+
+    /// The guaranteed jobs that have started, changed or ended since `mark`, or `None` if that is not known.
+    pub(crate) fn changed_jobs(
+        &self,
+        mark: &mut Mark,
+    ) -> Option<impl Iterator<Item = JobId> + use<'_>> {
+        Some(self.journal.since(mark)?.map(|(job, _)| job))
     }
 
     /// How many changes a journal should keep. Catching up on more would cost as much as looking at every job.

@@ -17,6 +17,7 @@ mod propose;
 mod refusal;
 mod reservations;
 mod shortage;
+mod stops;
 #[cfg(feature = "serde")]
 mod stored;
 mod tenants;
@@ -48,6 +49,7 @@ pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
 use resource_types::{Resource, Schema, Time};
 use rle_plan::{Plan, Timeline};
+use stops::Stops;
 #[cfg(feature = "serde")]
 pub(crate) use stored::{StoredSite, checked_sites};
 pub(crate) use victims::Claim;
@@ -100,6 +102,9 @@ pub struct Cluster {
     accounts: Option<Box<Accounts>>,
     /// What the jobs have taken of each limit. The sums are derived from the jobs and the tenants.
     counters: Counters,
+    stops: Stops,
+    /// Goes up whenever jobs that were preempted may preempt again, so that a queue knows to look at them.
+    displacers_ended: u64,
     events: VecDeque<Event>,
     /// The guaranteed jobs that have started, changed or ended, from which a queue brings its [`Future`] up to date.
     journal: Journal<JobId>,
@@ -112,8 +117,8 @@ impl PartialEq for Cluster {
     fn eq(&self, other: &Self) -> bool {
         (&self.schema, self.now, &self.fleet, &self.pool)
             == (&other.schema, other.now, &other.fleet, &other.pool)
-            && (&self.pins, &self.jobs, &self.accounts, &self.events)
-                == (&other.pins, &other.jobs, &other.accounts, &other.events)
+            && (&self.pins, &self.jobs, &self.accounts, &self.stops, &self.events)
+                == (&other.pins, &other.jobs, &other.accounts, &other.stops, &other.events)
     }
 }
 
@@ -146,6 +151,8 @@ impl Cluster {
             next_serial: Serial::default(),
             accounts: None,
             counters: Counters::default(),
+            stops: Stops::default(),
+            displacers_ended: 0,
             events: VecDeque::new(),
             journal: Journal::default(),
             layout: Digest::default(),

@@ -1,7 +1,7 @@
 //! The tenants that share a cluster.
 
 use super::{Allocation, Cluster, Counter, Obstacle, Overdraft, Refusal};
-use crate::request::{CounterId, JobId, Request};
+use crate::request::{Charge, CounterId, JobId, Request};
 use crate::tenants::{AccountId, Accounts, Excess, Tenants, Usage};
 
 impl Cluster {
@@ -71,6 +71,19 @@ impl Cluster {
         let tenant = accounts.find_tenant(request.owner().tenant())?;
         let limits = self.counters.limits_above(tenant, accounts);
         self.counters.overdraft(self.counters.charges(limits, request.total()), counted)
+    }
+
+    /// What a job under `account` adds to the limits that bind it, nearest first. Those that it adds nothing to are left out.
+    pub(crate) fn limit_charges(
+        &self,
+        account: AccountId,
+        request: &Request,
+    ) -> impl Iterator<Item = Charge> + use<'_> {
+        let limits = self
+            .accounts()
+            .into_iter()
+            .flat_map(move |accounts| self.counters.limits_above(account, accounts));
+        self.counters.charges(limits, request.total()).filter(|charge| charge.amount > 0)
     }
 
     /// The name of the tenant whose limit is overdrawn, and by how much.

@@ -11,8 +11,11 @@ use crate::tenants::{Tenant, Tenants, TenantsError};
 
 type Rule = fn(Tenants) -> Tenants;
 
-const RULES: &[(&str, Rule)] =
-    &[("reclaim", Tenants::with_reclaim), ("priority", Tenants::with_priority_preemption)];
+const RULES: &[(&str, Rule)] = &[
+    ("reclaim", Tenants::with_reclaim),
+    ("priority", Tenants::with_priority_preemption),
+    ("global-priority", Tenants::with_global_priority_preemption),
+];
 
 /// Reads the text of a tenants file, whose amounts are in the types of `schema`.
 ///

@@ -252,6 +252,19 @@ impl Room {
         }
     }
 
+    /// Like [`Self::within`], but `other` limits only the types that `types` has.
+    pub(crate) fn within_types(&self, other: &Self, types: &Resource) -> Self {
+        let mut room = if types.get(GPU) > 0 {
+            self.within(&Self { amounts: self.amounts.clone(), ..other.clone() })
+        } else {
+            self.clone()
+        };
+        for (kind, _) in types.used() {
+            room.amounts.set(kind, room.amounts.get(kind).min(other.amounts.get(kind)));
+        }
+        room
+    }
+
     /// Like [`Self::pack`], but keeps off the `avoided` devices if the others are enough.
     pub(crate) fn pack_avoiding(&mut self, part: &Part, avoided: &[u16]) -> Option<DeviceList> {
         let devices = self.pick_among(part, Strategy::Pack, |index| !avoided.contains(&index));

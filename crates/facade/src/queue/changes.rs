@@ -56,7 +56,9 @@ impl Queue {
             }
             return cluster.set_time_limit(job, limit);
         };
-        let new = self.order.with_request(old, old.request.clone().with_time_limit(limit));
+        let request = old.request.clone().with_time_limit(limit);
+        cluster.check_form(&request)?;
+        let new = self.order.with_request(old, request);
         match cluster.check(&new.request) {
             Err(refusal) if !self.is_parked(job) || !may_park(&new, &refusal, cluster) => {
                 return Err(refusal.into());

@@ -13,6 +13,7 @@ use resource_types::{Span, Time};
 use super::job::{JobKey, WaitingJob};
 use super::lists::{GroupId, Shortest, WaitLists};
 use super::rank::Rank;
+use crate::cluster::Cluster;
 use crate::request::Tier;
 use crate::tenants::{AccountId, Accounts, Rights};
 use crate::treap::Treap;
@@ -25,6 +26,8 @@ struct Claim {
     tenant: AccountId,
     priority: i32,
     group: GroupId,
+    /// A head has no claim of its own on a limit in its way, as the other jobs do.
+    is_head: bool,
 }
 
 /// One user's jobs of one claim, which are in order of rank whatever the tenants' shares.
@@ -44,6 +47,8 @@ pub(super) struct Claimants {
     retries: BTreeSet<(Time, JobKey)>,
     /// When the last round was.
     last_round: Option<Time>,
+    /// What [`Cluster::displacers_ended`] said then.
+    displacers_ended: u64,
 }
 
 impl Claimants {
@@ -89,9 +94,9 @@ impl Claimants {
     pub(super) fn begin_round(
         &mut self,
         lists: &mut WaitLists,
-        accounts: &Accounts,
-        now: Time,
-    ) -> Vec<JobKey> {
+        cluster: &Cluster,
+    ) -> Option<Vec<JobKey>> {
+        let (accounts, now) = (cluster.accounts()?, cluster.now());
         self.last_round = Some(now);
         let mut tenants = std::mem::take(&mut self.changed_tenants);
         tenants.extend(self.failed.drain().map(|(claim, _)| claim.tenant));
@@ -105,7 +110,12 @@ impl Claimants {
             tenants.push(claim.tenant);
         }
         let may_reclaim = |tenant| accounts.path(tenant).any(|id| accounts.may_reclaim(id));
-        if accounts.tenants().reclaims() {
+        // A job of any tenant may have gained victims or got its rights back.
+        let concerns_all =
+            std::mem::replace(&mut self.displacers_ended, cluster.displacers_ended())
+                != cluster.displacers_ended()
+                || accounts.tenants().preempts_by_global_priority();
+        if concerns_all || accounts.tenants().reclaims() {
             let next = |after| {
                 Some(
                     self.jobs
@@ -117,7 +127,7 @@ impl Claimants {
             };
             tenants.extend(
                 std::iter::successors(next(None), |&last| next(Some(last)))
-                    .filter(|&tenant| may_reclaim(tenant)),
+                    .filter(|&tenant| concerns_all || may_reclaim(tenant)),
             );
         }
         tenants.sort_unstable();
@@ -130,24 +140,27 @@ impl Claimants {
                 |_| true,
             ) {
                 let request = &lists[key].request;
-                match accounts.rights(claimant.1, request) {
-                    Some(rights) => firsts.extend(self.next_hopeful(key, &rights, lists)),
+                after = Some(claimant);
+                match accounts.rights(claimant.1, request, cluster.capacity()) {
+                    Some(rights) => firsts.extend(self.next_hopeful(key, &rights, lists, cluster)),
                     // Nor does a less urgent job outrank anybody.
                     None if !may_reclaim && request.may_preempt() => break,
-                    None => {}
+                    // Nor has any other user's job of this claim.
+                    None => after = Some((claimant.0, AccountId::MAX)),
                 }
-                after = Some(claimant);
             }
         }
-        firsts
+        Some(firsts)
     }
 
-    /// The first job of the same claimant, from this one on, whose limit is shorter than any that has failed.
+    /// The first job of the same claimant, from this one on, whose limit is shorter than any that has failed. A job that waits for its
+    /// displacer to end is passed over.
     pub(super) fn next_hopeful(
         &self,
         key: JobKey,
         rights: &Rights<'_>,
         lists: &WaitLists,
+        cluster: &Cluster,
     ) -> Option<JobKey> {
         let wanted = claimant(key, lists, |_| rights.tenant)?;
         let of_claim = self
@@ -161,11 +174,22 @@ impl Claimants {
             .map(|(&(_, limit, _), _)| limit)
             .into_iter()
             .chain(self.failed.get(&wanted.0).copied());
-        let Some(too_long) = too_long.min() else { return Some(key) };
-        let range = |(claimant, rank, _): &(Claimant, Rank, JobKey)| {
-            claimant.cmp(&wanted).then(from(*rank >= lists[key].rank))
+        let too_long = too_long.min();
+        let is_short_enough = |limit| too_long.is_none_or(|too_long| limit < too_long);
+        let next = |last: JobKey| {
+            let range = |(claimant, rank, _): &(Claimant, Rank, JobKey)| {
+                claimant.cmp(&wanted).then(from(*rank > lists[last].rank))
+            };
+            self.jobs.find(range, |shortest| is_short_enough(shortest.0)).map(|&(.., key)| key)
         };
-        self.jobs.find(range, |shortest| shortest.0 < too_long).map(|&(.., key)| key)
+        let is_hopeful = |job: &WaitingJob| {
+            is_short_enough(job.request.time_limit()) && cluster.displacer_of(job.id()).is_none()
+        };
+        let mut key = key;
+        while !is_hopeful(&lists[key]) {
+            key = next(key)?;
+        }
+        Some(key)
     }
 
     /// Notes that a job of `tenant` has found no victims in this round, and whether it `backs_off`.
@@ -228,7 +252,15 @@ fn claimant(
 ) -> Option<Claimant> {
     let job = Some(&lists[key]).filter(|job| job.rank.tier() == Tier::Guaranteed)?;
     let (user, group) = (job.account?, lists.group_of(key)?);
-    Some((Claim { tenant: tenant_of(user), priority: job.request.priority(), group }, user))
+    Some((
+        Claim {
+            tenant: tenant_of(user),
+            priority: job.request.priority(),
+            group,
+            is_head: job.limit_turn.is_some(),
+        },
+        user,
+    ))
 }
 
 fn retry(searched: Time, job: &WaitingJob) -> Time {

@@ -6,6 +6,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use hashbrown::HashSet;
 use resource_types::Time;
 
+use super::backlog::earlier;
 use super::{Decision, Queue};
 use crate::cluster::{Allocation, Cluster, Event, FAR_FUTURE, Refusal};
 use crate::placement::{Placement, Site};
@@ -42,7 +43,8 @@ impl Queue {
     ///
     /// This is exact if jobs run to their limits, those told to stop or past their limits leave at once, nothing
     /// arrives, and [`schedule`](Self::schedule) is called now and then as it says. It plays copies of the queue and the
-    /// cluster forward until the job starts, so for many jobs use [`estimates`](Self::estimates).
+    /// cluster forward until the job starts, so for many jobs use [`estimates`](Self::estimates). An order that changes adds a
+    /// pass for each of its periods, which [`estimates_until`](Self::estimates_until) can bound.
     ///
     /// ```
     /// use allotter::queue::{Estimate, Policy};
@@ -172,10 +174,19 @@ impl Rehearsal {
         let is_idle = end.is_none()
             && Some(now) >= self.last_opening
             && self.queue.guaranteed.bookings().next_start(now).is_none();
-        self.idle_wakes = if is_idle { self.idle_wakes + 1 } else { 0 };
-        let wake =
-            self.queue.next_wake(&self.cluster).filter(|_| self.idle_wakes < MOST_IDLE_WAKES);
-        self.next = end.into_iter().chain(wake).min();
+        let wake = self
+            .queue
+            .next_wake_in_this_order(&self.cluster)
+            .filter(|_| self.idle_wakes < MOST_IDLE_WAKES);
+        let next = earlier(end, wake);
+        // A lone job has no order. A new order is an idle wake only if nothing else is to come.
+        let reorder = self.queue.next_change_of_order(now).filter(|&time| {
+            self.queue.len() > 1
+                && next.map_or(self.idle_wakes < MOST_IDLE_WAKES, |next| time < next)
+        });
+        let is_on_the_way = reorder.is_some() && next.is_some();
+        self.idle_wakes = if is_idle { self.idle_wakes + usize::from(!is_on_the_way) } else { 0 };
+        self.next = reorder.or(next);
     }
 
     fn first_end(&mut self) -> Option<(Time, JobId)> {

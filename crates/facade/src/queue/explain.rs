@@ -8,9 +8,10 @@ use super::job::{JobKey, WaitingJob};
 use super::rank::Rank;
 use super::rules::{self, Hold};
 use super::{Booking, Policy, Queue, Wait};
-use crate::cluster::{Cluster, FAR_FUTURE, Overdraft, Proposal, window};
+use crate::cluster::{Cluster, FAR_FUTURE, Obstacle, Overdraft, Proposal, Refusal, window};
 use crate::placement::{Placement, Site};
 use crate::request::{DEFAULT_TENANT, JobId, Tier};
+use crate::tenants::NoReclaim;
 
 impl Queue {
     /// Says why a job was left waiting by the last [`schedule`](Self::schedule); `None` if it is not here.
@@ -44,11 +45,13 @@ impl Queue {
         }
         let is_fifo = self.policy == Policy::Fifo && tier != Tier::Reserved;
         let head = first_rival(backlog, key, is_fifo, cluster).filter(|head| head.id() != job);
-        let turn = |refusal| {
+        let turn = |refusal: Option<Refusal>| {
             let head = &head.filter(|head| head.account != waiting.account)?.request;
             let (tenant, user) =
                 (head.tenant().unwrap_or(DEFAULT_TENANT).into(), head.user().map(Into::into));
-            Some(Wait::Turn { head: head.job(), tenant, user, refusal })
+            let no_reclaim =
+                refusal.as_ref().and_then(|refusal| no_reclaim(waiting, refusal, cluster));
+            Some(Wait::Turn { head: head.job(), tenant, user, refusal, no_reclaim })
         };
         let proposal = match cluster.propose(&waiting.request, placement) {
             Ok(proposal) => proposal,
@@ -57,7 +60,10 @@ impl Queue {
             {
                 return Some(turn);
             }
-            Err(refusal) => return Some(Wait::Room { refusal, booking }),
+            Err(refusal) => {
+                let no_reclaim = no_reclaim(waiting, &refusal, cluster);
+                return Some(Wait::Room { refusal, booking, no_reclaim });
+            }
         };
         let delays = self.first_delayed_by(waiting, &proposal, cluster);
         let has_standing = backlog.bookings().get(key).is_some();
@@ -144,6 +150,30 @@ impl Queue {
             Some(other.standing.due()).filter(|&due| due < FAR_FUTURE).unwrap_or(Time::MAX),
         ))
     }
+}
+
+/// Why a job that has been refused room does not reclaim it. `None` if reclaim is off, or is not for the job's tier.
+fn no_reclaim(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -> Option<NoReclaim> {
+    let accounts = cluster.accounts().filter(|accounts| accounts.tenants().reclaims())?;
+    let user = accounts
+        .find_user(job.request.owner())
+        .filter(|_| job.rank.tier() == Tier::Guaranteed && !refusal.is_never())?;
+    let short = match refusal.obstacle() {
+        Obstacle::ClusterShort { shortfall } | Obstacle::NodeShort { shortfall } => {
+            Some(shortfall.kind())
+        }
+        _ => None,
+    };
+    Some(
+        match (
+            accounts.why_no_reclaim(user, &job.request, short, cluster.capacity()),
+            cluster.displacer_of(job.id()),
+        ) {
+            _ if !job.request.may_preempt() => NoReclaim::NeverPreempts,
+            (NoReclaim::TooLittleBorrowed, Some(by)) => NoReclaim::Displaced { by },
+            (reason, _) => reason,
+        },
+    )
 }
 
 /// The nearest limit of its tenants that a job would pass.

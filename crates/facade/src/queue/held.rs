@@ -60,7 +60,7 @@ impl HeldJobs {
     /// The job's id must be new here.
     pub(super) fn insert(&mut self, job: WaitingJob, hold: Hold) {
         self.triggers.extend(triggers(hold).map(|trigger| (trigger, job.id())));
-        self.jobs.insert(job.id(), (job.into_arrival(), hold));
+        self.jobs.insert(job.id(), (WaitingJob { limit_turn: None, ..job.into_arrival() }, hold));
     }
 
     pub(super) fn remove(&mut self, id: JobId) -> Option<WaitingJob> {
@@ -69,6 +69,17 @@ impl HeldJobs {
             self.triggers.remove(&(trigger, id));
         }
         Some(job)
+    }
+
+    /// Gives a job that is here another hold.
+    pub(super) fn set_hold(&mut self, id: JobId, new: Hold) {
+        let Some((_, hold)) = self.jobs.get_mut(&id) else { return };
+        for trigger in triggers(std::mem::replace(hold, new)) {
+            self.triggers.remove(&(trigger, id));
+        }
+        for trigger in triggers(new) {
+            self.triggers.insert((trigger, id));
+        }
     }
 
     /// The first time at which a hold ends by itself.
@@ -80,9 +91,9 @@ impl HeldJobs {
         }
     }
 
-    /// Takes out the jobs whose holds may have ended, in order. Parked jobs are left unless it is asked for them.
+    /// The jobs whose holds may have ended, in no order and some perhaps twice. Parked jobs are left unless it is asked for them.
     #[inline]
-    pub(super) fn release(&mut self, cluster: &Cluster, with_parked: bool) -> Vec<WaitingJob> {
+    pub(super) fn due(&mut self, cluster: &Cluster, with_parked: bool) -> Vec<JobId> {
         if self.triggers.is_empty() {
             return Vec::new();
         }
@@ -99,9 +110,7 @@ impl HeldJobs {
                 self.triggers.iter().rev().take_while(|entry| entry.0 > Trigger::Nodes);
             ids.extend(on_counters.map(|&(_, id)| id));
         }
-        let mut jobs: Vec<_> = ids.into_iter().filter_map(|id| self.remove(id)).collect();
-        jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
-        jobs
+        ids
     }
 
     /// Panics unless every hold has its triggers, and no others exist.

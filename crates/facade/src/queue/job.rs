@@ -1,10 +1,13 @@
 //! A job that waits.
 
-use resource_types::Time;
+use resource_types::{Span, Time};
 
 use super::rank::Rank;
 use crate::request::{JobId, Request};
 use crate::tenants::AccountId;
+
+/// So many doublings of a day are thousands of years.
+const MOST_DOUBLINGS: u8 = 20;
 
 slotmap::new_key_type! {
     /// Names a job among the parts of one backlog, for as long as it waits there.
@@ -24,8 +27,39 @@ pub(super) struct WaitingJob {
     pub(super) may_park: bool,
     /// When the job last found no victims by priority, while it backs off from looking again.
     pub(super) found_no_victims: Option<Time>,
+    /// The job's place among the heads, if it is [booked on its tenants' limits](super::bookings::Heads).
+    pub(super) limit_turn: Option<LimitTurn>,
+    /// While the job is booked behind jobs that have no limit, what it waits for.
+    pub(super) vigil: Option<Box<Vigil>>,
+    /// How often such a booking of the job has lapsed.
+    pub(super) lapses: u8,
     /// The account of the job's user, once a pass among tenants has seen it.
     pub(super) account: Option<AccountId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+pub(super) struct LimitTurn {
+    /// Whose head the job is: 0 for the nearest of its tenants that has limits, 1 for the next, and so on.
+    pub(super) level: u8,
+    /// It heeds the heads that have lower numbers.
+    pub(super) turn: u64,
+}
+
+/// The jobs with no limit that a booking waits for, and since when none of them has ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+pub(super) struct Vigil {
+    pub(super) since: Time,
+    pub(super) jobs: Vec<JobId>,
 }
 
 impl WaitingJob {
@@ -38,6 +72,9 @@ impl WaitingJob {
             owed_until: None,
             may_park: false,
             found_no_victims: None,
+            limit_turn: None,
+            vigil: None,
+            lapses: 0,
             account: None,
         }
     }
@@ -47,8 +84,21 @@ impl WaitingJob {
         self.request.job()
     }
 
+    /// When its booking behind jobs with no limit lapses, unless one of them ends before.
+    #[inline]
+    pub(super) fn lapse(&self) -> Option<Time> {
+        let days = 1 << self.lapses.min(MOST_DOUBLINGS);
+        Some(self.vigil.as_ref()?.since.saturating_add(Span::DAY * days))
+    }
+
     /// The same job as if no pass had seen it.
     pub(super) fn into_arrival(self) -> Self {
-        Self { rank: self.rank.with_turn(None), found_no_victims: None, account: None, ..self }
+        Self {
+            rank: self.rank.with_turn(None),
+            found_no_victims: None,
+            vigil: None,
+            account: None,
+            ..self
+        }
     }
 }

@@ -65,6 +65,11 @@ impl Order {
         WaitingJob {
             owed_until: job.owed_until.filter(|_| request.reservation().is_some()),
             may_park: job.may_park,
+            limit_turn: job.limit_turn.filter(|_| {
+                request.owner() == job.request.owner()
+                    && request.priority() <= job.request.priority()
+            }),
+            lapses: job.lapses,
             ..WaitingJob::new(request, rank, job.submitted)
         }
     }
@@ -75,6 +80,12 @@ impl Order {
         let Self::Changing { keys, set_at } = self else { return false };
         let latest = last_setting(&**keys, now);
         std::mem::replace(set_at, latest) != latest
+    }
+
+    /// When the keys were last set, if they change.
+    #[cfg(feature = "serde")]
+    pub(super) fn set_at(&self) -> Option<Time> {
+        if let Self::Changing { set_at, .. } = *self { Some(set_at) } else { None }
     }
 
     /// The first time after `now` at which keys are set again.

@@ -7,7 +7,7 @@ use resource_types::{Schema, Time};
 use crate::cluster::{FAR_FUTURE, Occupancy, Refusal, Start};
 use crate::placement::{Site, Sites};
 use crate::request::JobId;
-use crate::tenants::Excess;
+use crate::tenants::{Excess, NoReclaim};
 
 const NODES_NAMED: usize = 4;
 
@@ -72,6 +72,8 @@ pub enum Wait {
         refusal: Refusal,
         /// Its own booking, if it has one.
         booking: Option<Booking>,
+        /// Why it does not take room from other tenants, if they reclaim.
+        no_reclaim: Option<NoReclaim>,
     },
     /// It fits, but may not pass the job at the head.
     #[non_exhaustive]
@@ -118,6 +120,8 @@ pub enum Wait {
         user: Option<String>,
         /// Why it does not fit, if it does not.
         refusal: Option<Refusal>,
+        /// Why it does not take room from other tenants, if it does not fit and they reclaim.
+        no_reclaim: Option<NoReclaim>,
     },
     /// It is [parked](super::Queue::push_or_park) until nodes join.
     #[non_exhaustive]
@@ -175,7 +179,7 @@ impl Wait {
         fmt::from_fn(move |f| {
             match *self {
                 // A booking says better than the refusal when there is room.
-                Self::Room { ref refusal, booking: Some(_) } => {
+                Self::Room { ref refusal, booking: Some(_), .. } => {
                     write!(f, "it cannot start yet: {}", refusal.obstacle().display(schema, &time))
                 }
                 Self::Room { ref refusal, .. } => {
@@ -205,7 +209,7 @@ impl Wait {
                 Self::Limit { ref tenant, excess } => {
                     write!(f, "{}", excess.display(tenant, Some(schema)))
                 }
-                Self::Turn { head, ref tenant, ref user, ref refusal } => {
+                Self::Turn { head, ref tenant, ref user, ref refusal, .. } => {
                     match refusal {
                         Some(refusal) => write!(f, "it {}; ", refusal.display(schema, &time))?,
                         None => f.write_str("it fits, but ")?,
@@ -217,6 +221,11 @@ impl Wait {
                     write!(f, "tenant {tenant:?}, with job {head}")
                 }
             }?;
+            if let Self::Room { no_reclaim: Some(reason), .. }
+            | Self::Turn { no_reclaim: Some(reason), .. } = self
+            {
+                write!(f, "; it cannot reclaim: {}", reason.display(schema))?;
+            }
             let Some(booking) = self.booking() else { return Ok(()) };
             let mut nodes: Vec<_> =
                 booking.sites.iter().map(|site| site.node().to_string()).collect();

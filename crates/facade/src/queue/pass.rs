@@ -40,13 +40,13 @@ impl Pass<'_> {
         self.announce(job, outcome)
     }
 
-    /// Takes back a job that this pass has placed and then preempted.
-    pub(super) fn retract(&mut self, victim: JobId) {
+    /// Takes back a job that this pass has placed and then preempted for `successor`.
+    pub(super) fn retract(&mut self, victim: JobId, successor: JobId, is_displaced: bool) {
         let is_its = |decision: &Decision| matches!(*decision, Decision::Placed { job, .. } if job == victim);
         if let Some(position) = self.decisions.iter().rposition(is_its) {
             self.decisions.remove(position);
         }
-        self.cluster.retract(victim);
+        self.cluster.retract(victim, successor, is_displaced);
     }
 
     #[inline]

@@ -24,6 +24,7 @@ impl Queue {
     /// confined to nodes that have left, or one whose reservation has no room for it.
     pub fn push_or_park(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
+        cluster.check_form(&request)?;
         let job = WaitingJob { may_park: true, ..self.next_arrival(request, cluster) };
         match cluster.check(&job.request) {
             Ok(()) => self.add(job),

@@ -1,7 +1,8 @@
 //! The rules that hold a job back whatever room the nodes have.
 //!
 //! To add one, give [`Hold`] a variant, return it from [`check`], and say in [`Hold::until`] when it ends and in
-//! [`Hold::describe`] what it means. Every start and every booking asks [`check`], under every policy.
+//! [`Hold::describe`] what it means. Under every policy, [`check`] is asked before a job is placed, and about
+//! each start that a search for a booking finds.
 
 use resource_types::Time;
 
@@ -9,7 +10,7 @@ use super::shortlist::Depths;
 use crate::cluster::Cluster;
 use crate::request::{CounterId, Request};
 
-/// Why a job is set aside. It keeps its place in the order, has no booking, and holds up nobody.
+/// Why a job is set aside. It keeps its place in the order, and holds up nobody.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hold {
     /// The nodes cannot hold it. It is checked again when they change, and when its reservation ends.

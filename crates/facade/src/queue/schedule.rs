@@ -40,8 +40,8 @@ impl Queue {
     /// The next time at which a job may start, or be refused, although nothing arrives or ends before. Shares that decay do
     /// not count, though under [`Policy::Fifo`](super::Policy::Fifo) they can bring another job to the head.
     ///
-    /// While a booking waits for a job that is past its limit, it slides with the clock and may displace others. The next
-    /// wake is then at most a minute away.
+    /// While a booking waits for a job that is past its limit, it slides with the clock and may displace others. If there are
+    /// other bookings or reservations, the next wake is then at most a minute away.
     pub fn next_wake(&self, cluster: &Cluster) -> Option<Time> {
         earlier(self.next_wake_in_this_order(cluster), self.next_change_of_order(cluster.now()))
     }
@@ -142,9 +142,19 @@ impl Queue {
     }
 
     fn release_held(&mut self, with_parked: bool, cluster: &Cluster) {
-        for job in self.held.release(cluster, with_parked) {
-            // A job that has to compete for a shortlist is checked when it gets onto that.
-            if self.shortlist.is_some() { self.add(job) } else { self.add_or_refuse(job, cluster) }
+        let due = self.held.due(cluster, with_parked);
+        let Some(shortlist) = &mut self.shortlist else {
+            let mut jobs: Vec<_> = due.into_iter().filter_map(|id| self.held.remove(id)).collect();
+            jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
+            for job in jobs {
+                self.add_or_refuse(job, cluster);
+            }
+            return;
+        };
+        // A job that has to compete for a shortlist is checked when it gets onto that.
+        for id in due {
+            self.held.set_hold(id, Hold::Depth(shortlist.depths()));
+            shortlist.compete(id);
         }
     }
 
@@ -191,11 +201,11 @@ impl Queue {
         let Some(shortlist) = &mut self.shortlist else { return false };
         let (mut admitted, depth) = (Vec::<WaitingJob>::new(), Hold::Depth(shortlist.depths()));
         let displaced = shortlist.fill(|id| {
-            let Some(job) = self.held.remove(id) else { return false };
+            let Some((job, _)) = self.held.get(id) else { return false };
             let hold = rules::check(&job.request, cluster.now(), cluster);
             match hold {
-                Some(hold) => self.held.insert(job, hold),
-                None => admitted.push(job),
+                Some(hold) => self.held.set_hold(id, hold),
+                None => admitted.extend(self.held.remove(id)),
             }
             hold.is_none()
         });

@@ -138,8 +138,9 @@ impl Shortlist {
         }
     }
 
-    fn compete(&mut self, id: JobId) {
-        let (rank, line) = &self.jobs[&id];
+    /// Has a job that was [withdrawn](Self::withdraw) compete again.
+    pub(super) fn compete(&mut self, id: JobId) {
+        let Some((rank, line)) = self.jobs.get(&id) else { return };
         self.partitions[line.partition].others.insert(rank.clone(), id);
     }
 }

@@ -63,9 +63,7 @@ impl Wakeups {
         !self.needs_another_walk()
             && self.changed.is_empty()
             && self.jobs.is_empty()
-            && !(self.has_gained_everywhere
-                || self.is_all_disturbed
-                || self.news.may_break_bookings)
+            && !(self.has_gained_everywhere || self.is_all_disturbed)
     }
 
     /// Whether a walk has itself brought about something that the jobs which it had passed must see.
@@ -75,6 +73,7 @@ impl Wakeups {
             && self.lanes.is_empty()
             && self.groups.is_empty()
             && self.lost_turns.is_empty())
+            || self.news.may_break_bookings
     }
 
     #[inline]
@@ -152,10 +151,8 @@ impl Wakeups {
         self.groups.clear();
     }
 
-    /// The same for a backlog that does not know where its bookings have moved from.
-    #[cfg(feature = "serde")]
-    pub(super) fn wake_all_afresh(&mut self, cluster: &Cluster) {
-        self.wake_all();
+    /// Under `conservative`, has the jobs of each lane look at all its nodes when it is next disturbed.
+    pub(super) fn vacate_all(&mut self, cluster: &Cluster) {
         self.vacated = cluster.nodes().map(crate::node::Node::id).collect();
     }
 
@@ -191,7 +188,7 @@ impl Wakeups {
         self.groups.retain(|&id| group(id));
     }
 
-    /// Forgets every change to the nodes, for a backlog that only ever tries its head.
+    /// Forgets every change to the nodes, for a backlog that lists nobody or only ever tries its head.
     pub(super) fn forget_room(&mut self) {
         (self.news, self.has_gained_everywhere, self.is_all_disturbed) = Default::default();
         self.changed.clear();

@@ -107,6 +107,7 @@ pub struct Request {
     class: Class,
     may_preempt: bool,
     is_protected: bool,
+    is_permanent: bool,
     owner: Owner,
     needs: Arc<Needs>,
 }
@@ -182,6 +183,7 @@ impl Request {
             class: Class::Guaranteed,
             may_preempt: true,
             is_protected: false,
+            is_permanent: false,
             owner: Owner::default(),
             needs: Arc::new(needs),
         }
@@ -255,7 +257,14 @@ impl Request {
     /// Promises to end within `limit`, which lets guaranteed work use the time before a reservation.
     #[must_use]
     pub fn with_time_limit(self, limit: Span) -> Self {
-        Self { limit, ..self }
+        Self { limit, is_permanent: self.is_permanent && limit == Span::MAX, ..self }
+    }
+
+    /// Says that the job, such as a service, is never expected to end, so that no booking counts on its room. It has no time
+    /// limit, and giving it one undoes this.
+    #[must_use]
+    pub fn permanent(self) -> Self {
+        Self { limit: Span::MAX, is_permanent: true, ..self }
     }
 
     /// Lower numbers go first in a [`Queue`](crate::Queue), as in YARN.
@@ -398,6 +407,11 @@ impl Request {
     /// Whether it is [protected](Self::protected).
     pub fn is_protected(&self) -> bool {
         self.is_protected
+    }
+
+    /// Whether it is [permanent](Self::permanent).
+    pub fn is_permanent(&self) -> bool {
+        self.is_permanent
     }
 
     /// Its class and reservation taken together.

@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{GPU, JobId, NodeSet, Owner, Part, Request};
-use crate::stored::Version;
+use crate::stored::{Format, read_either_format};
 
 /// `S` stands for a set of nodes: the set itself, or among many requests its position in [`NodeSets`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -156,23 +156,33 @@ impl<S> StoredPart<S> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Request", deny_unknown_fields)]
 struct Versioned {
-    version: Version<1>,
+    version: Format,
     request: StoredRequest<NodeSet>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    permanent: bool,
 }
 
-/// Carries a format version, now 1.
+/// Carries a format version: 2 for a permanent job, and otherwise 1.
 impl Serialize for Request {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Versioned { version: Version, request: StoredRequest::new(self, NodeSet::clone) }
-            .serialize(serializer)
+        let version = if self.is_permanent { Format::Two } else { Format::One };
+        Versioned {
+            version,
+            request: StoredRequest::new(self, NodeSet::clone),
+            permanent: self.is_permanent,
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Request {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Versioned { request, .. } = Versioned::deserialize(deserializer)?;
+        let Versioned { request, permanent, .. } =
+            read_either_format(deserializer, "Request", &["version", "request", "permanent"])?;
         let job = request.job;
-        request.build(Ok).map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))
+        let request =
+            request.build(Ok).map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))?;
+        Ok(if permanent { request.permanent() } else { request })
     }
 }
 

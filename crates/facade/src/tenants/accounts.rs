@@ -1,17 +1,17 @@
 //! What each tenant and user holds, and has held.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
 
 use hashbrown::HashMap;
-use resource_types::{Resource, Span, Time};
+use resource_types::{Kind, Resource, Span, Time};
 
 use super::history::{History, dominant_share};
 use super::tenant::Tenant;
 use super::tree::Tenants;
 use super::usage::Usage;
 use crate::journal::{Digest, Journal, Mark};
-use crate::request::{DEFAULT_TENANT, JobId, Owner, Request, Tier};
+use crate::request::{DEFAULT_TENANT, Owner, Request, Tier};
 
 /// Without a half-life, past use only settles ties, and fades at this rate.
 const TIE_HALF_LIFE: Span = Span::WEEK;
@@ -36,11 +36,10 @@ pub(crate) struct Account {
     /// Whether it or an ancestor has a limit.
     is_limited: bool,
     pub(crate) usage: Usage,
-    /// What counts against its guarantee: ordinary guaranteed jobs that have not been told to stop. Without
-    /// a guarantee it stays zero.
+    /// What counts against its guarantee: ordinary guaranteed jobs that have not been told to stop.
     pub(super) kept: Resource,
-    /// Of a tenant, while priority preempts: those of its users, the least urgent last.
-    pub(super) kept_jobs: BTreeSet<(i32, JobId)>,
+    /// While priority preempts, those of such jobs that belong to a tenant's own users, by their priority. The root has them all.
+    pub(super) kept_by_priority: BTreeMap<i32, Usage>,
     pub(super) history: History,
 }
 
@@ -154,6 +153,14 @@ impl Accounts {
     /// The tenants that the tree lists, as opposed to those that jobs have named.
     pub(crate) fn listed(&self) -> impl Iterator<Item = (AccountId, &Tenant)> {
         (1..).zip(self.tenants.branches()).map(|(id, branch)| (id, &branch.tenant))
+    }
+
+    /// Whether the guarantee of `id` has an amount of `kind`, if only a written zero.
+    pub(super) fn names(&self, id: AccountId, kind: Kind) -> bool {
+        let listed = self.tenants.branches().get(id - 1);
+        self[id].guarantee.get(kind) > 0
+            || listed
+                .is_some_and(|branch| branch.tenant.guarantees().any(|(named, _)| named == kind))
     }
 
     /// The tenants whose limits bind `from`, nearest first.
@@ -291,21 +298,23 @@ impl Accounts {
         }
         let total = request.total();
         self.for_each_above(user, |account| {
-            if account.guarantee.is_zero() {
-                return;
-            }
             if is_kept { account.kept += &total } else { account.kept -= &total }
         });
-        if !self.tenants.preempts_by_priority() {
+        if !(self.tenants.preempts_by_priority() || self.tenants.preempts_by_global_priority()) {
             return;
         }
-        let (tenant, job) = (self[user].parent, (request.priority(), request.job()));
-        let jobs = &mut self.by_id[tenant].kept_jobs;
-        if is_kept {
-            jobs.insert(job)
-        } else {
-            jobs.remove(&job)
-        };
+        for id in [self[user].parent, Self::ROOT] {
+            let by_priority = &mut self.by_id[id].kept_by_priority;
+            let usage = by_priority.entry(request.priority()).or_default();
+            if is_kept {
+                usage.add(&total)
+            } else {
+                usage.remove(&total)
+            }
+            if usage.jobs() == 0 {
+                by_priority.remove(&request.priority());
+            }
+        }
     }
 
     /// Catching up on more changes than there are `jobs` and accounts costs as much as starting over.

@@ -36,6 +36,7 @@ mod accounts;
 mod error;
 mod history;
 mod limit;
+mod no_reclaim;
 mod rights;
 #[cfg(feature = "serde")]
 mod stored;
@@ -46,7 +47,8 @@ mod usage;
 pub(crate) use accounts::{AccountId, Accounts};
 pub use error::TenantsError;
 pub use limit::Excess;
-pub(crate) use rights::{Losses, Rights};
+pub use no_reclaim::NoReclaim;
+pub(crate) use rights::{Fit, Ground, Loser, Losses, Rights};
 #[cfg(feature = "serde")]
 pub(crate) use stored::StoredTenants;
 pub use tenant::Tenant;

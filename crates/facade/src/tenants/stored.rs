@@ -70,6 +70,7 @@ impl StoredTenants {
     /// `add_jobs` counts the jobs that are there at `now`.
     pub(crate) fn load(
         self,
+        global_priority: bool,
         now: Time,
         add_jobs: impl FnOnce(&mut Accounts),
     ) -> Result<Accounts, String> {
@@ -81,6 +82,9 @@ impl StoredTenants {
         }
         if self.priority_preemption {
             tenants = tenants.with_priority_preemption();
+        }
+        if global_priority {
+            tenants = tenants.with_global_priority_preemption();
         }
         let (mut accounts, mut histories) = (Accounts::new(&tenants), Vec::new());
         for PastUse { tenant, user, until, averages } in self.past_use {

@@ -19,6 +19,7 @@ pub struct Tenants {
     half_life: Option<Span>,
     reclaims: bool,
     preempts_by_priority: bool,
+    preempts_by_global_priority: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -64,7 +65,8 @@ impl Tenants {
         Self { half_life: Some(half_life).filter(|&span| span > Span::ZERO), ..self }
     }
 
-    /// Lets a job that fits within its tenant's guarantee preempt what other tenants hold beyond theirs.
+    /// Lets a job preempt the jobs of tenants that are above their guarantees in what it is short of, if its own tenant stays
+    /// within its guarantee in that.
     #[must_use]
     pub fn with_reclaim(self) -> Self {
         Self { reclaims: true, ..self }
@@ -74,6 +76,12 @@ impl Tenants {
     #[must_use]
     pub fn with_priority_preemption(self) -> Self {
         Self { preempts_by_priority: true, ..self }
+    }
+
+    /// Lets a job preempt less urgent jobs of any tenant, unless they are within another tenant's guarantee.
+    #[must_use]
+    pub fn with_global_priority_preemption(self) -> Self {
+        Self { preempts_by_global_priority: true, ..self }
     }
 
     /// The listed tenants, level by level.
@@ -94,6 +102,11 @@ impl Tenants {
     /// Whether [preemption by priority](Self::with_priority_preemption) is on.
     pub fn preempts_by_priority(&self) -> bool {
         self.preempts_by_priority
+    }
+
+    /// Whether [preemption by priority across tenants](Self::with_global_priority_preemption) is on.
+    pub fn preempts_by_global_priority(&self) -> bool {
+        self.preempts_by_global_priority
     }
 
     /// The guarantees together. A cluster that has less cannot keep them all at once.

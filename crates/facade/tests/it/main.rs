@@ -26,6 +26,8 @@ mod pack;
 mod placement;
 #[cfg(feature = "cli")]
 mod plan;
+#[cfg(feature = "cli")]
+mod promises;
 mod queue;
 #[cfg(feature = "cli")]
 mod released;

@@ -2,10 +2,13 @@
 
 use std::cmp::Reverse;
 
-use allotter::queue::{Decision, Policy};
-use allotter::tenants::Tenants;
+use allotter::cluster::Obstacle;
+use allotter::queue::{Decision, Estimate, Policy};
+use allotter::request::Part;
+use allotter::tenants::{Tenant, Tenants};
 use allotter::{
-    Cluster, JobId, NodeId, NodeSet, Placement, Queue, Request, Reservation, Resource, Span, Time,
+    Cluster, JobId, Kind, NodeId, NodeSet, Placement, Queue, Request, Reservation, Resource, Span,
+    Time,
 };
 
 use crate::fixtures::{cluster, hour, hours, request, size};
@@ -165,6 +168,89 @@ fn a_new_key_takes_the_booking_unless_that_came_with_a_turn() {
         assert_eq!(started(&mut queue, &mut cluster, []), [0; 0]);
         assert_eq!(queue.booking(JobId::new(first)).unwrap().start(), Some(hour(2)));
     }
+}
+
+#[test]
+fn no_booking_counts_on_the_room_of_a_permanent_job() {
+    for policy in [Policy::Easy, Policy::Conservative] {
+        let (mut cluster, mut queue) = (cluster([size(4, 0)]), Queue::new(policy));
+        let jobs = [request(1, 1, 0).permanent(), request(2, 4, 0), request(3, 2, 0)];
+        assert_eq!(started(&mut queue, &mut cluster, jobs), [1, 3], "{policy}");
+        assert_eq!((queue.booking(JobId::new(2)), queue.next_wake(&cluster)), (None, None));
+
+        // With the service gone, the wide job waits only for job 3, and keeps others out meanwhile.
+        cluster.release(JobId::new(1)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, [request(4, 1, 0)]), [0; 0], "{policy}");
+        assert!(queue.booking(JobId::new(2)).is_some());
+    }
+}
+
+#[test]
+fn a_booking_behind_jobs_with_no_limit_lapses_and_then_lasts_twice_as_long() {
+    // The wide job is held back by the node, or by its tenant's limit on a larger node.
+    for (policy, cpus) in [Policy::Easy, Policy::Conservative]
+        .into_iter()
+        .flat_map(|policy| [(policy, 4), (policy, 40)])
+    {
+        let (mut cluster, mut queue) = (cluster([size(cpus, 0)]), Queue::new(policy));
+        if cpus > 4 {
+            cluster.set_tenants(
+                Tenants::new([Tenant::new("default").with_limit(Kind::CPU, 4000)]).unwrap(),
+            );
+        }
+        let small = |id| request(id, 1, 0);
+        assert_eq!(
+            started(&mut queue, &mut cluster, [small(1), small(2), request(3, 4, 0), small(4)]),
+            [1, 2]
+        );
+        assert_eq!(queue.next_wake(&cluster), Some(hour(24)), "{policy}, {cpus}");
+        cluster.advance(hour(24)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, []), [4], "{policy}, {cpus}");
+        assert_eq!(queue.next_wake(&cluster), None);
+
+        cluster.advance(hour(30)).unwrap();
+        cluster.release(JobId::new(1)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, [small(5)]), [0; 0], "{policy}, {cpus}");
+        assert_eq!(queue.next_wake(&cluster), Some(hour(30 + 48)));
+        cluster.advance(hour(70)).unwrap();
+        cluster.release(JobId::new(2)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, []), [0; 0]);
+        assert_eq!(queue.next_wake(&cluster), Some(hour(70 + 48)));
+        cluster.release(JobId::new(4)).unwrap();
+        assert_eq!(started(&mut queue, &mut cluster, []), [3]);
+    }
+}
+
+#[test]
+fn a_changing_order_is_asked_only_of_sound_requests_and_does_not_hide_a_start() {
+    let key = |request: &Request, _, _| (1000 / request.time_limit().as_millis()).cast_signed();
+    let (mut cluster, mut queue) = (
+        cluster([size(4, 0)]),
+        Queue::new(Policy::Greedy).with_changing_order(Span::from_mins(1), key),
+    );
+    cluster.reserve(Reservation::once(hours(0, 72), size(4, 0))).unwrap();
+    assert!(queue.push_or_park(request(1, 1, 0).with_time_limit(Span::ZERO), &cluster).is_err());
+    assert_eq!(started(&mut queue, &mut cluster, [2, 3].map(|id| request(id, 1, 0))), [0; 0]);
+    assert!(queue.set_time_limit(JobId::new(2), Span::ZERO, &mut cluster).is_err());
+
+    let estimate = queue.estimate(JobId::new(2), &cluster, &Placement::first_fit());
+    assert!(
+        matches!(estimate, Some(Estimate::Start { time, .. }) if time == hour(72)),
+        "{estimate:?}"
+    );
+}
+
+#[test]
+fn a_search_for_sites_that_gives_up_does_not_say_never() {
+    // Each node holds two of these parts, and no two nodes or parts are alike.
+    let cluster = cluster((0..12).map(|node| Resource::new(0, 1000 + node)));
+    let parts = (341..365).map(|cpu| Part::new(Resource::new(0, cpu)));
+    let job = parts.fold(Request::new(JobId::new(1), Resource::new(0, 340)), Request::with_part);
+    let refusal = Queue::new(Policy::Easy).push(job, &cluster).unwrap_err();
+    assert!(
+        !refusal.is_never() && matches!(refusal.obstacle(), Obstacle::SearchGaveUp { .. }),
+        "{refusal}"
+    );
 }
 
 #[test]

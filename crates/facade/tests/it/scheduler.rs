@@ -16,7 +16,7 @@ use crate::world::{Host, Reserved, Task, World, host, large_world, reserved, spa
 
 #[derive(Debug, Clone)]
 pub(crate) enum Call {
-    /// With its class, whether it has no limit, and whether it may be parked.
+    /// With its class, whether it has no limit, and whether it may be parked. Some of those with no limit are permanent.
     Push(Task, Class, bool, bool),
     /// These start a job behind the queue's back.
     Commit(Task),
@@ -70,6 +70,7 @@ fn call() -> impl Strategy<Value = Call> {
         3 => (index(), -2..2).prop_map(|(job, priority)| Call::SetPriority(job, priority)),
         3 => (index(), limit, sometimes(0.2)).prop_map(|(job, limit, overrules)| Call::SetLimit(job, limit, overrules)),
         10 => (1..5_usize).prop_map(Call::Advance),
+        1 => (40..60_usize).prop_map(Call::Advance),
         25 => Just(Call::Schedule),
         1 => Just(Call::Purge),
         1 => reserved().prop_map(Call::Reserve),
@@ -183,7 +184,11 @@ impl Scheduler {
         match call {
             Call::Push(task, class, is_endless, parks) => {
                 let request = task.request(id, hosts, reservations).with_class(class);
-                let request = if is_endless { request.with_time_limit(Span::MAX) } else { request };
+                let request = match (is_endless, id % 4) {
+                    (true, 0) => request.permanent(),
+                    (true, _) => request.with_time_limit(Span::MAX),
+                    (false, _) => request,
+                };
                 if parks {
                     queue.push_or_park(request, cluster).ok()
                 } else {

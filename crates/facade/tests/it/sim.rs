@@ -190,6 +190,25 @@ fn late_binding_costs_four_messages_on_an_idle_cluster() {
     );
 }
 
+#[test]
+fn a_repair_does_not_end_a_planned_outage() {
+    let hour = |hours| Time::ZERO + Span::from_hours(hours);
+    let faults = Faults::new(Interval::new(hour(0), hour(1)).unwrap())
+        .with_node_losses(Span::SECOND)
+        .with_repair(Span::from_hours(4));
+    let simulation =
+        Simulation::new(cluster([size(1, 0)]), Queue::new(Policy::Easy), Placement::first_fit())
+            .with_faults(faults)
+            .with_outages([(NodeId::new(0), Interval::new(hour(1), hour(100)).unwrap())]);
+    let mut starts = Vec::new();
+    simulation.run_with([Job::new(request(1, 1, 0), hour(1), Span::HOUR)], |record, cluster| {
+        if let Record::Started { .. } = record {
+            starts.push(cluster.now());
+        }
+    });
+    assert_eq!(starts, [hour(100)]);
+}
+
 /// Faults and jobs for an hour, then a quiet time in which the services must recover.
 fn run_with_faults(seed: u64) {
     let minutes = |minutes| Time::ZERO + Span::from_mins(minutes);

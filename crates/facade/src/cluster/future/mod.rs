@@ -6,6 +6,7 @@
 
 mod far;
 mod node;
+mod permanent;
 mod search;
 
 use hashbrown::HashMap;
@@ -81,6 +82,11 @@ impl Occupancy {
         self.window.is_some_and(|window| window.end() >= FAR_FUTURE)
     }
 
+    /// Whether this is a running job that outlasts even the far future.
+    fn is_permanent(&self) -> bool {
+        self.window == Some(Interval::ALL)
+    }
+
     pub(crate) fn overlaps(&self, window: Interval) -> bool {
         self.window.is_some_and(|occupied| occupied.overlaps(window))
     }
@@ -89,6 +95,7 @@ impl Occupancy {
     fn matches_job(&self, request: &Request, job: &Allocation) -> bool {
         job.is_planned()
             && job.request.parts() == request.parts()
+            && job.request.is_permanent() == request.is_permanent()
             && job.sites == self.sites
             && job.commitment == self.commitment
     }
@@ -117,6 +124,9 @@ pub(crate) struct Future {
     far_load: Resource,
     /// No job or booking that ends before the far future ends after this time.
     horizon: Time,
+    /// The jobs that are taken for permanent, each with the first of those that were taken for it together.
+    presumed: HashMap<JobId, JobId>,
+    has_permanent_changed: bool,
     /// How far the cluster's journal of jobs has been read.
     mark: Mark,
     scratch: search::Scratch,
@@ -135,7 +145,7 @@ impl Future {
     }
 
     /// The future that the cluster would have with no work on it.
-    pub(crate) fn idle(cluster: &Cluster) -> Self {
+    pub(crate) fn idle(&self, cluster: &Cluster) -> Self {
         let mut idle = Self {
             load: (!cluster.plan().is_empty()).then(Load::default),
             horizon: Time::MIN,
@@ -143,6 +153,11 @@ impl Future {
         };
         idle.nodes.cover(cluster.nodes().map(Node::id));
         idle.describe_nodes(cluster);
+        for (request, occupancy) in
+            self.running.values().filter(|(_, occupancy)| occupancy.is_permanent())
+        {
+            idle.update(Timeline::add, request, occupancy);
+        }
         idle
     }
 
@@ -162,7 +177,14 @@ impl Future {
             changes.for_each(|(job, _)| self.refresh_job(job, cluster, news));
             return;
         }
-        for job in self.running.keys().chain(cluster.jobs.keys()).copied().collect::<Vec<_>>() {
+        for job in self
+            .running
+            .keys()
+            .chain(self.presumed.keys())
+            .chain(cluster.jobs.keys())
+            .copied()
+            .collect::<Vec<_>>()
+        {
             self.refresh_job(job, cluster, news);
         }
     }
@@ -356,6 +378,9 @@ impl Future {
 
     /// Brings the record of one job into line with the cluster, and adds the effects to `news`.
     fn refresh_job(&mut self, job: JobId, cluster: &Cluster, news: &mut News) {
+        if !self.presumed.is_empty() {
+            self.review_presumption(job, cluster, news);
+        }
         let current = cluster.job(job).filter(|job| job.is_planned());
         if let Some((request, occupancy)) = self.running.remove(&job) {
             if current.is_some_and(|job| occupancy.matches_job(&request, job)) {
@@ -363,6 +388,7 @@ impl Future {
                 return;
             }
             self.update(Timeline::remove, &request, &occupancy);
+            self.has_permanent_changed |= occupancy.is_permanent();
             let until = occupancy
                 .commitment
                 .as_ref()
@@ -382,7 +408,10 @@ impl Future {
 
     fn add_running(&mut self, Allocation { request, sites, commitment, .. }: &Allocation) {
         // All running jobs start at `Time::MIN`, so that the timelines have no steps in the past.
-        let end = commitment.as_ref().map(|commitment| commitment.window.end().min(FAR_FUTURE));
+        let is_permanent = self.is_permanent(request);
+        self.has_permanent_changed |= is_permanent;
+        let latest = if is_permanent { Time::MAX } else { FAR_FUTURE };
+        let end = commitment.as_ref().map(|commitment| commitment.window.end().min(latest));
         let window = end.and_then(|end| Interval::new(Time::MIN, end).ok());
         let occupancy = Occupancy {
             start: Time::MIN,

@@ -15,6 +15,7 @@ use crate::cluster::{Allocation, Cluster, Obstacle, StopCause};
 use crate::node::{Node, Occupant, container_of, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, NodeSet, Request};
+use crate::stored::Format;
 
 /// For each job, which of its containers the nodes loaded so far have listed.
 type ListedContainers = HashMap<JobId, SmallVec<[bool; 16]>>;
@@ -32,6 +33,25 @@ impl Stored<'_> {
             let id = job.request.job;
             cluster.load_job(job, &self.node_sets).map_err(|cause| format!("job {id}: {cause}"))?;
             order.push(id);
+        }
+        if self.version == Format::One && !self.additions.is_empty() {
+            return Err("the cluster's fields are not those of its format version".into());
+        }
+        for (id, record) in self.additions.stops {
+            if let Some(displacer) = record.displacer.filter(|job| !cluster.jobs.contains_key(job))
+            {
+                return Err(format!(
+                    "job {id}: there is no job {displacer} that could have displaced it"
+                ));
+            }
+            cluster.stops.insert(id, record);
+        }
+        for id in self.additions.permanent {
+            let job = cluster.jobs.get_mut(&id).filter(|job| job.request.time_limit() == Span::MAX);
+            let job = job.ok_or_else(|| {
+                format!("job {id}: only a job that is there and has no limit can be permanent")
+            })?;
+            job.request = job.request.clone().permanent();
         }
         let mut listed = ListedContainers::with_capacity(order.len());
         for node in self.nodes {
@@ -61,14 +81,15 @@ impl Stored<'_> {
             cluster.load_pin(pin).map_err(|cause| format!("reservation {id}: {cause}"))?;
         }
         if let Some(tenants) = self.tenants {
-            let accounts = tenants.load(self.now, |accounts| {
-                for id in &order {
-                    cluster
-                        .jobs
-                        .entry(*id)
-                        .and_modify(|job| job.add_to_accounts(accounts, self.now));
-                }
-            });
+            let accounts =
+                tenants.load(self.additions.global_priority_preemption, self.now, |accounts| {
+                    for id in &order {
+                        cluster
+                            .jobs
+                            .entry(*id)
+                            .and_modify(|job| job.add_to_accounts(accounts, self.now));
+                    }
+                });
             cluster.set_accounts(accounts?);
         }
         let states: Vec<_> = cluster

@@ -12,17 +12,18 @@ use rle_plan::{Plan, Reservation, ReservationId};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::stops::Record;
 use super::{Allocation, Cluster, Event, StopCause};
 use crate::node::{Node, NodeSpec, NodeStatus, job_of};
 use crate::placement::Site;
-use crate::request::{JobId, NodeSet, NodeSets, StoredRequest};
-use crate::stored::Version;
-use crate::tenants::StoredTenants;
+use crate::request::{JobId, NodeSet, NodeSets, Request, StoredRequest};
+use crate::stored::{Format, read_either_format};
+use crate::tenants::{StoredTenants, Tenants};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Cluster", deny_unknown_fields)]
 struct Stored<'a> {
-    version: Version<1>,
+    version: Format,
     schema: Cow<'a, Schema>,
     now: Time,
     next_node: u64,
@@ -41,6 +42,42 @@ struct Stored<'a> {
     jobs: Vec<StoredJob>,
     tenants: Option<StoredTenants>,
     events: Cow<'a, VecDeque<Event>>,
+    #[serde(default, skip_serializing_if = "Additions::is_empty")]
+    additions: Additions,
+}
+
+const FIELDS: &[&str] = &[
+    "version",
+    "schema",
+    "now",
+    "next_node",
+    "nodes",
+    "plan",
+    "cut",
+    "pins",
+    "last_swept",
+    "node_sets",
+    "jobs",
+    "tenants",
+    "events",
+    "additions",
+];
+
+/// What format 2 has beyond format 1.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Additions {
+    global_priority_preemption: bool,
+    /// The jobs that have been preempted lately, lowest id first.
+    stops: Vec<(JobId, Record)>,
+    /// The jobs that are never expected to end, in the order in which they were placed.
+    permanent: Vec<JobId>,
+}
+
+impl Additions {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,13 +136,25 @@ impl From<&Site> for StoredSite {
     }
 }
 
-/// The stored form carries a format version, which is 1. It has every id, every job that waits or is being stopped, the
+/// The stored form carries a format version: 2, or 1 if that can say everything. It has every id, every job that waits or is being stopped, the
 /// events that have not been polled, and the tenants' past use. O(nodes + jobs log jobs).
 impl Serialize for Cluster {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (mut jobs, mut node_sets) =
             (self.jobs.values().collect::<Vec<_>>(), NodeSets::default());
         jobs.sort_by_cached_key(|job| job.serial.0);
+        let additions = Additions {
+            global_priority_preemption: self
+                .tenants()
+                .is_some_and(Tenants::preempts_by_global_priority),
+            stops: self.stops.to_list(),
+            permanent: jobs
+                .iter()
+                .map(|job| &job.request)
+                .filter(|job| job.is_permanent())
+                .map(Request::job)
+                .collect(),
+        };
         let jobs = jobs.into_iter().map(|job| StoredJob::new(job, &mut node_sets)).collect();
         let pins = self.pins.iter().map(|(reservation, pin)| StoredPin {
             reservation,
@@ -113,7 +162,7 @@ impl Serialize for Cluster {
             absent_hosts: Cow::Borrowed(&pin.absent_hosts),
         });
         let stored = Stored {
-            version: Version,
+            version: if additions.is_empty() { Format::One } else { Format::Two },
             schema: Cow::Borrowed(&self.schema),
             now: self.now,
             next_node: self.fleet.next_id(),
@@ -126,6 +175,7 @@ impl Serialize for Cluster {
             jobs,
             tenants: self.accounts().map(StoredTenants::new),
             events: Cow::Borrowed(&self.events),
+            additions,
         };
         stored.serialize(serializer)
     }
@@ -134,7 +184,9 @@ impl Serialize for Cluster {
 /// Refuses, with the cause, a form that no calls could have led to, such as one that over-commits a node.
 impl<'de> Deserialize<'de> for Cluster {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Stored::deserialize(deserializer)?.load().map_err(Error::custom)
+        read_either_format::<Stored<'_>, D>(deserializer, "Cluster", FIELDS)?
+            .load()
+            .map_err(Error::custom)
     }
 }
 

@@ -20,10 +20,13 @@ impl Limits<'_> {
     /// Chooses victims until the job is within every limit. Returns `None` if there are too few.
     pub(super) fn make_room(&self, chooser: &mut Chooser<'_>) -> Option<()> {
         while let Some(overdraft) = self.overdraft(chooser) {
-            chooser.choose_another(|victim| {
-                let freed = self.freed_by(victim, overdraft.counter);
-                (freed > 0).then(|| self.counters.is_cleared_by(overdraft, freed))
-            })?;
+            chooser.choose_another(
+                &self.counters[overdraft.counter].types(self.request),
+                |victim| {
+                    let freed = self.freed_by(victim, overdraft.counter);
+                    (freed > 0).then(|| self.counters.is_cleared_by(overdraft, freed))
+                },
+            )?;
         }
         Some(())
     }

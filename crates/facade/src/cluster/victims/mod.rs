@@ -9,7 +9,7 @@ mod victim;
 use chooser::Chooser;
 use limits::Limits;
 use opportunistic::NodeId;
-use resource_types::{Shortfall, Time};
+use resource_types::{Resource, Shortfall, Time};
 use rle_plan::Timeline;
 use rooms::NodeRoom;
 
@@ -27,10 +27,11 @@ const DOMAINS_COMPARED: usize = 8;
 /// A waiting job's right to preempt guaranteed work, and the bookings that it must respect in doing so.
 pub(crate) struct Claim<'a> {
     pub(crate) request: &'a Request,
-    pub(crate) rights: Rights<'a>,
+    pub(crate) rights: &'a Rights<'a>,
     /// For a node, lists each time before the job's limit at which a booking that the job must not delay starts there.
-    /// Each time comes with the room that guaranteed work and all such bookings then leave on the node.
-    pub(crate) rooms_later: &'a dyn Fn(NodeId) -> Vec<(Time, Room)>,
+    /// Each time comes with the room that guaranteed work and all such bookings then leave on the node. The flag asks to count
+    /// the bookings of borrowers too, which a job that reclaims may pass only in the types that it is guaranteed.
+    pub(crate) rooms_later: &'a dyn Fn(NodeId, bool) -> Vec<(Time, Room)>,
     /// What the bookings that the job must not delay, on any nodes, have taken of each limit.
     pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
     /// Whether a job's start could still be taken back.
@@ -113,15 +114,38 @@ impl Cluster {
         // A job that preempts by priority alone keeps its victims' room even after they would have ended. Otherwise any
         // booking that waits for those victims would keep an urgent job from replacing them.
         let inherits_room = !rights.reclaims();
+        let beyond = rights.beyond_guarantee();
+        let reclaimable = self.within_reach(request.class());
+        if !rights.has_priority()
+            && beyond.as_ref().is_some_and(|beyond| !beyond.fits_in(reclaimable))
+        {
+            return None;
+        }
         let room_on = |node| {
             let mut node_room = NodeRoom::new(node)
                 .filter(|_| self.is_usable(Node::id(node), request, Some(&commitment)))?;
-            node_room.respect_bookings((claim.rooms_later)(node.id()), inherits_room);
+            if let Some(types) = &beyond {
+                let mut unborrowed = node_room.clone();
+                unborrowed.respect_bookings((claim.rooms_later)(node.id(), true), inherits_room);
+                node_room.confine_types(types.clone(), unborrowed);
+            }
+            node_room.respect_bookings((claim.rooms_later)(node.id(), false), inherits_room);
             Some(node_room)
         };
-        let access = |node| {
-            let rooms = (claim.rooms_later)(node).into_iter().map(|(_, room)| room);
-            rooms.reduce(|least, room| least.within(&room)).map_or(Access::Full, Access::Within)
+        let access = |id| {
+            let Some(whole) = self.node(id).map(|node| self.fleet.whole(node)) else {
+                return Access::Denied;
+            };
+            let rooms = |of_borrowers| {
+                (claim.rooms_later)(id, of_borrowers).into_iter().map(|(_, room)| room)
+            };
+            let unborrowed = beyond
+                .iter()
+                .flat_map(|types| rooms(true).map(|room| whole.within_types(&room, types)));
+            rooms(false)
+                .chain(unborrowed)
+                .reduce(|least, room| least.within(&room))
+                .map_or(Access::Full, Access::Within)
         };
         let limits = Limits {
             accounts: rights.accounts,
@@ -150,12 +174,15 @@ impl Cluster {
         })?;
         limits.make_room(&mut chooser)?;
         while let Some((time, shortfall)) = self.pool_conflict(request, &commitment, &chooser) {
-            chooser.choose_another(|victim| {
-                let freed = victim.total.get(shortfall.kind());
-                let commitment = victim.job.commitment.as_ref()?;
-                (freed > 0 && commitment.window.contains(time))
-                    .then(|| freed >= shortfall.missing())
-            })?;
+            chooser.choose_another(
+                &Resource::ZERO.with(shortfall.kind(), shortfall.missing()),
+                |victim| {
+                    let freed = victim.total.get(shortfall.kind());
+                    let commitment = victim.job.commitment.as_ref()?;
+                    (freed > 0 && commitment.window.contains(time))
+                        .then(|| freed >= shortfall.missing())
+                },
+            )?;
         }
         chooser.finish(request, |chooser| {
             limits.overdraft(chooser).is_none()

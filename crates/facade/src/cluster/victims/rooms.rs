@@ -3,10 +3,12 @@
 use opportunistic::Class;
 use resource_types::{Resource, Time};
 
+use super::victim::Victim;
 use crate::cluster::{Allocation, FAR_FUTURE};
 use crate::node::{DeviceList, Node, Room};
 use crate::placement::{Site, share};
 use crate::request::{GPU, Part, Request};
+use crate::tenants::Ground;
 
 /// The room on one node, now and at the later instants that matter to a job. The job must fit at all of them.
 #[derive(Debug, Clone)]
@@ -16,6 +18,10 @@ pub(super) struct NodeRoom<'a> {
     now: Room,
     /// The room that guaranteed work and bookings leave at some later instants, each with the victims that add to it.
     later: Vec<(FreedBy, Room)>,
+    /// For a job that reclaims, the types that it may not take from borrowers, and the room that it has without doing so.
+    unborrowed: Option<Box<(Resource, NodeRoom<'a>)>>,
+    /// Whether even the victims that are reclaimed from add to that room.
+    counts_every_victim: bool,
 }
 
 /// Which guaranteed victims add to a later room when they are preempted.
@@ -33,7 +39,14 @@ impl<'a> NodeRoom<'a> {
     /// The room on `node` before any victim goes; `None` if the node is not open.
     pub(super) fn new(node: &'a Node) -> Option<Self> {
         let (now, failed) = (node.room_without(|_| false)?, node.failed_devices().collect());
-        Some(Self { node, failed, now, later: Vec::new() })
+        Some(Self {
+            node,
+            failed,
+            now,
+            later: Vec::new(),
+            unborrowed: None,
+            counts_every_victim: false,
+        })
     }
 
     /// Keeps the job within `room`, whichever victims go.
@@ -48,8 +61,24 @@ impl<'a> NodeRoom<'a> {
         self.later.extend(rooms.into_iter().map(|(time, room)| (freed_by(time), room)));
     }
 
+    /// Keeps the job within `other` in some `types`. Victims add to that room unless they are reclaimed from.
+    pub(super) fn confine_types(&mut self, types: Resource, other: Self) {
+        self.unborrowed = Some(Box::new((types, other)));
+    }
+
+    /// Lets the job use all that its victims free, once they have been chosen.
+    pub(super) fn count_every_victim(&mut self) {
+        self.counts_every_victim = true;
+    }
+
     /// Adds the room that `victim` frees on this node.
-    pub(super) fn remove(&mut self, victim: &Allocation) {
+    pub(super) fn remove(&mut self, victim: &Victim<'_>) {
+        if let Some((_, room)) = self.unborrowed.as_deref_mut()
+            && (self.counts_every_victim || !matches!(victim.covered, Some((_, Ground::Reclaim))))
+        {
+            room.remove(victim);
+        }
+        let victim = victim.job;
         give_back(&mut self.now, victim, self.node, &self.failed);
         if victim.request.class() == Class::Guaranteed {
             let growing = self.later.iter_mut().filter(|(freed_by, _)| match *freed_by {
@@ -63,7 +92,25 @@ impl<'a> NodeRoom<'a> {
 
     /// The room that is free both now and at every later instant.
     pub(super) fn room(&self) -> Room {
-        self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later))
+        let room = self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later));
+        match self.unborrowed.as_deref() {
+            Some((types, other)) => room.within_types(&other.room(), types),
+            None => room,
+        }
+    }
+
+    /// Some amount of each type that the node lacks for as much of `request` as it could hold if it were `whole`.
+    pub(super) fn short_types(&self, request: &Request, whole: &Room) -> Resource {
+        let (room, device) = (self.room(), Resource::ZERO.with(GPU, 1));
+        let (mut needed, mut lacks_devices) = (Resource::ZERO, false);
+        for part in request.parts().iter().filter(|part| part.allows(self.node.id())) {
+            let count = whole.count(part);
+            needed = needed.saturating_add(&part.size().saturating_mul(count.into()));
+            lacks_devices |=
+                part.devices() > 0 && whole.within_types(&room, &device).count(part) < count;
+        }
+        let short = needed.each_min(whole.amounts()).saturating_sub(room.amounts());
+        if lacks_devices { short.each_max(&device) } else { short }
     }
 
     /// How far the node is from having room for `count` containers of `part`: the share of their needs that is lacking,

@@ -7,22 +7,27 @@ use resource_types::{Resource, Time};
 
 use crate::cluster::Allocation;
 use crate::placement::{Site, share};
-use crate::tenants::AccountId;
+use crate::tenants::{AccountId, Ground, Loser};
 
 /// How reluctantly a job is preempted; the lowest level goes first. `None` is a job whose start can still be taken
 /// back, which loses nothing. Otherwise the pair is whether the job is guaranteed, and its priority, so that
 /// opportunistic work goes first and then the least urgent.
 pub(super) type Level = Option<(bool, Reverse<i32>)>;
 
-/// A job's start time and serial, ordered so that the newest job comes first.
-pub(super) type Age = Reverse<(Option<Time>, u64)>;
+/// What settles the choice between victims that do equal harm. The first to go is of the tenant furthest above its share, then
+/// the one stopped least often, and then the newest, by start time and serial.
+pub(super) type Standing = (Reverse<u64>, u32, Reverse<(Option<Time>, u64)>);
 
 /// A job that might be preempted.
 #[derive(Debug)]
 pub(super) struct Victim<'a> {
     pub(super) job: &'a Allocation,
-    /// The job's tenant, whose guarantee may protect it; `None` for opportunistic work.
-    pub(super) tenant: Option<AccountId>,
+    /// The job's tenant, whose guarantee may protect it, and the rule that covers it; `None` for opportunistic work.
+    pub(super) covered: Option<(AccountId, Ground)>,
+    /// How far that tenant is above its share, once the chosen victims have gone.
+    pub(super) surplus: u64,
+    /// How often the job has been preempted before.
+    pub(super) stops: u32,
     pub(super) total: Resource,
     /// The job's share of the cluster's capacity, summed over the resource types.
     pub(super) cluster_share: i64,
@@ -32,10 +37,23 @@ pub(super) struct Victim<'a> {
 }
 
 impl<'a> Victim<'a> {
-    pub(super) fn new(job: &'a Allocation, tenant: Option<AccountId>, capacity: &Resource) -> Self {
+    pub(super) fn new(
+        job: &'a Allocation,
+        covered: Option<(AccountId, Ground)>,
+        capacity: &Resource,
+    ) -> Self {
         let total = job.request.total();
         let cluster_share = total.used().map(|(kind, _)| share(&total, capacity, kind)).sum();
-        Self { job, tenant, total, cluster_share, is_tentative: false, is_chosen: false }
+        Self {
+            job,
+            covered,
+            surplus: 0,
+            stops: 0,
+            total,
+            cluster_share,
+            is_tentative: false,
+            is_chosen: false,
+        }
     }
 
     pub(super) fn level(&self) -> Level {
@@ -44,18 +62,18 @@ impl<'a> Victim<'a> {
             .then(|| (request.class() == Class::Guaranteed, Reverse(request.priority())))
     }
 
-    pub(super) fn age(&self) -> Age {
-        Reverse((self.job.started, self.job.serial.0))
+    pub(super) fn standing(&self) -> Standing {
+        (Reverse(self.surplus), self.stops, Reverse((self.job.started, self.job.serial.0)))
     }
 
     /// The key by which single victims are ranked. The lowest is preempted first.
-    pub(super) fn order(&self) -> (Level, i64, Age) {
-        (self.level(), self.cluster_share, self.age())
+    pub(super) fn order(&self) -> (Level, i64, Standing) {
+        (self.level(), self.cluster_share, self.standing())
     }
 
     /// The job's tenant and the amounts that it would lose; `None` for opportunistic work.
-    pub(super) fn loss(&self) -> Option<(AccountId, &Resource)> {
-        Some((self.tenant?, &self.total))
+    pub(super) fn loss(&self) -> Option<Loser<'_>> {
+        self.covered.map(|(tenant, ground)| Loser { tenant, ground, total: &self.total })
     }
 
     /// The node of each of the job's containers, so one node can come more than once.
@@ -76,11 +94,11 @@ pub(super) struct Cost {
     jobs: [i128; 2],
     /// The victims' share of the cluster for each container, in fixed point.
     cluster_share: i128,
-    /// The age of the oldest victim.
-    age: Age,
+    /// The standing of the victim that would go last.
+    standing: Standing,
 }
 
-/// A [`Cost`] without the victims' age or the preference for nodes; `None` for no victims.
+/// A [`Cost`] without the victims' standing or the preference for nodes; `None` for no victims.
 pub(super) type Harm = Option<(Level, [i128; 2], i128)>;
 
 impl Cost {
@@ -108,7 +126,7 @@ impl Cost {
             cluster_share: per_container(
                 victims.clone().map(|victim| i128::from(victim.cluster_share)).sum(),
             ),
-            age: victims.map(Victim::age).max()?,
+            standing: victims.map(Victim::standing).max()?,
         })
     }
 }

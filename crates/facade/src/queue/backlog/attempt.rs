@@ -5,10 +5,10 @@ use resource_types::Time;
 
 use super::Backlog;
 use crate::cluster::{Cluster, Occupancy, Proposal};
-use crate::queue::bookings::{Backfill, Standing, Status};
+use crate::queue::bookings::{Backfill, Standing, Status, heeds_heads};
 use crate::queue::job::JobKey;
 use crate::queue::pass::Pass;
-use crate::queue::rules;
+use crate::queue::rules::{self, Hold};
 
 /// How a job may come by room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,9 +43,12 @@ impl Backlog {
         let status = self.bookings.get(key).map(|booked| booked.status);
 
         // 1. Rules and limits come before room. A job that has a turn is within its limits, and victims can make room under one.
-        if let Some(hold) = rules::check(&job.request, cluster.now(), cluster) {
-            pass.held.push((self.remove(key), hold));
-            return Outcome::Held;
+        // A job that is booked for a time when its hold will have ended keeps its booking.
+        let hold = rules::check(&job.request, cluster.now(), cluster);
+        let is_booked_after =
+            |until| self.bookings.occupancy(key).is_some_and(|booked| booked.start >= until);
+        if let Some(hold) = hold.filter(|hold| !hold.until().is_some_and(is_booked_after)) {
+            return self.set_aside(key, hold, pass);
         } else if means != Means::Preemption
             && job.rank.turn().is_none()
             && self.is_over_limit(key, cluster)
@@ -62,6 +65,7 @@ impl Backlog {
 
         // 3. The job starts if it can.
         let mut proposal = match means {
+            _ if hold.is_some() => None,
             Means::FreeRoom => cluster.try_propose(&self.lists[key].request, pass.placement),
             Means::Backfill => self.propose(key, found.as_ref(), usable, pass),
             Means::Preemption => self.find_victims(key, pass),
@@ -76,21 +80,41 @@ impl Backlog {
             found = lane.map(|lane| {
                 self.bookings.search(&self.lists[key].request, lane.nodes(), pass.cluster)
             });
-            proposal = self.propose(key, found.as_ref(), Usable::Any, pass);
+            proposal =
+                self.propose(key, found.as_ref(), Usable::Any, pass).filter(|_| hold.is_none());
         }
 
         // The jobs behind have been shown a booking that was not lifted as being in their way.
         let was_shown = status.is_some_and(|status| status != Status::Lifted);
-        match proposal {
+        let outcome = match proposal {
             Some(proposal) => self.start(key, proposal, means, was_shown, pass),
             None if means == Means::Backfill => self.book(key, found, was_shown, pass.cluster),
             None => Outcome::WaitsForRoom,
+        };
+        match hold {
+            Some(hold) if self.bookings.occupancy(key).is_none() => self.set_aside(key, hold, pass),
+            _ => outcome,
         }
+    }
+
+    fn set_aside(&mut self, key: JobKey, hold: Hold, pass: &mut Pass<'_>) -> Outcome {
+        pass.held.push((self.remove(key), hold));
+        Outcome::Held
     }
 
     #[inline]
     pub(super) fn is_over_limit(&self, key: JobKey, cluster: &Cluster) -> bool {
         self.bookings.limits().overdraft(&self.lists[key], key, cluster).is_some()
+    }
+
+    /// The time by which a job must end so as to delay no head of its tenants. Only with `Time::MAX` may it be booked on nodes.
+    #[inline]
+    pub(super) fn claims_allow(&self, key: JobKey, cluster: &Cluster) -> Time {
+        let (job, limits) = (&self.lists[key], self.bookings.limits());
+        match job.account.filter(|_| !limits.heads().is_empty() && heeds_heads(job)) {
+            Some(user) => limits.claims_allow(Some(key), cluster.limit_charges(user, &job.request)),
+            None => Time::MAX,
+        }
     }
 
     /// Returns a standing that should take the place of the job's own.
@@ -186,6 +210,7 @@ impl Backlog {
         let unbookable =
             job.rank.awaits_turn().then(|| self.bookings.unbookable_from(group)).flatten();
         unbookable.is_none_or(|limit| job.request.time_limit() < limit)
+            && self.claims_allow(key, cluster) == Time::MAX
             && self.bookings.may_book(self.lists.group(group).lane(), &job.rank, self.lists.lanes())
     }
 
@@ -209,9 +234,11 @@ impl Backlog {
         let is_placed = pass.commit(proposal);
         if is_placed && means == Means::Backfill {
             self.bookings.note_start(job.id(), pass.cluster);
+            // Bookings in the far future may have counted on its end.
+            self.wakeups.news().may_break_bookings |= job.request.is_permanent();
         }
         if is_placed && self.claimants.is_some() {
-            self.note_tentative(job, pass.cluster);
+            self.note_tentative(job);
         }
         if let Some(old) = old.filter(|_| !(is_placed && is_as_booked)) {
             self.vacate(&old, was_shown, pass.cluster);

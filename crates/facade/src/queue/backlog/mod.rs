@@ -4,6 +4,8 @@
 
 mod attempt;
 mod changes;
+mod heads;
+mod lapse;
 mod preempt;
 #[cfg(feature = "serde")]
 mod restore;
@@ -42,9 +44,9 @@ pub(super) struct Backlog {
     turns: Option<Box<Turns>>,
     /// `None` unless those preempt.
     claimants: Option<Box<Claimants>>,
-    /// While tenants preempt, the jobs that this pass has placed and may still take back. One that it has taken back is
-    /// `None`, and is not taken back again, so that every pass ends.
-    tentative: HashMap<JobId, Option<WaitingJob>>,
+    /// While tenants preempt, the jobs that this pass has placed, which it may still take back. One that it has taken back,
+    /// and not placed again, is `None`. Each comes with whether that has happened to it.
+    tentative: HashMap<JobId, (Option<WaitingJob>, bool)>,
 }
 
 impl Backlog {
@@ -125,6 +127,7 @@ impl Backlog {
             let step = now.checked_add(SLIDING_STEP).filter(|_| may_collide);
             wake = earlier(wake, earlier(step, cluster.next_limit()));
         }
+        wake = earlier(wake, self.lists.next_lapse().filter(|&lapse| lapse > now));
         let search =
             self.claimants.as_ref().and_then(|claimants| claimants.next_retry(&self.lists));
         earlier(wake, search.filter(|&search| search > now))
@@ -145,6 +148,14 @@ impl Backlog {
                 jobs.check_invariants(&self.lists, |user| turns.tenant_of(user));
             }
         }
+        assert!(
+            self.bookings
+                .limits()
+                .heads()
+                .keys()
+                .all(|key| self.lists[key].limit_turn.is_some()
+                    && self.lists[key].rank.awaits_turn())
+        );
         assert!(self.tentative.is_empty());
     }
 

@@ -14,10 +14,11 @@ use super::Backlog;
 use super::attempt::{Means, Outcome};
 use crate::cluster::{Claim, Cluster, Proposal, window};
 use crate::placement::Placement;
+use crate::queue::bookings::{BookedJob, heeds_heads};
 use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::pass::Pass;
 use crate::request::Tier;
-use crate::tenants::Rights;
+use crate::tenants::{Fit, Rights};
 
 impl Backlog {
     /// Searches for victims in rounds, each of which ends when a job leaves the backlog. Returns whether any has.
@@ -36,9 +37,7 @@ impl Backlog {
     /// Where a job could start in place of victims that its rights cover.
     pub(super) fn find_victims(&self, key: JobKey, pass: &mut Pass<'_>) -> Option<Proposal> {
         let rights = self.rights(key, pass.cluster)?;
-        // Borrowed work goes before the tenant's own, whose victims might only reclaim from the borrowers in turn.
-        let mut attempts = rights.without_priority().into_iter().chain([rights]);
-        attempts.find_map(|rights| self.claim(key, rights, pass.cluster, pass.placement))
+        rights.attempts().find_map(|rights| self.claim(key, &rights, pass.cluster, pass.placement))
     }
 
     /// Carries out a proposal of [`Self::find_victims`].
@@ -46,23 +45,26 @@ impl Backlog {
         let (victims, job) = (proposal.victims().to_vec(), self.remove(key));
         if !pass.preempt(proposal) {
             return;
-        } else if victims.is_empty() {
-            self.note_tentative(job, pass.cluster);
         }
+        let successor = job.id();
+        self.note_tentative(job);
         for victim in victims {
-            if let Some(job) = self.tentative.get_mut(&victim).and_then(Option::take) {
-                pass.retract(victim);
+            if let Some((job, was_taken_back)) = self.tentative.get_mut(&victim)
+                && let Some(job) = job.take()
+            {
+                // A job that is taken back twice may be part of a circle, so it then counts as displaced.
+                pass.retract(victim, successor, std::mem::replace(was_taken_back, true));
                 let key = self.lists.add(job);
                 self.list_among_tenants(key, pass.cluster);
             }
         }
     }
 
-    /// Keeps a job that has started at nobody's cost, in case it is preempted before the pass ends.
-    pub(super) fn note_tentative(&mut self, job: WaitingJob, cluster: &Cluster) {
-        if job.account.is_some() && cluster.job(job.id()).is_some_and(|job| job.started().is_some())
-        {
-            self.tentative.entry(job.id()).or_insert(Some(job));
+    /// Keeps a job that has been placed, in case it is preempted before the pass ends.
+    pub(super) fn note_tentative(&mut self, job: WaitingJob) {
+        if job.account.is_some() {
+            let (kept, _) = self.tentative.entry(job.id()).or_default();
+            *kept = Some(job);
         }
     }
 
@@ -75,22 +77,23 @@ impl Backlog {
 
     /// One round: tries the jobs that have rights, in turn, until one leaves the backlog. Returns `None` if none does.
     fn search_in_turn(&mut self, pass: &mut Pass<'_>) -> Option<()> {
-        let (accounts, now) = (pass.cluster.accounts()?, pass.cluster.now());
-        let firsts = self.claimants.as_mut()?.begin_round(&mut self.lists, accounts, now);
+        let firsts = self.claimants.as_mut()?.begin_round(&mut self.lists, pass.cluster)?;
         if firsts.len() > 1 {
             self.turns.as_mut()?.sort(Tier::Guaranteed, pass.cluster);
         }
         let entry = |backlog: &Self, key: JobKey, cluster: &Cluster| {
-            Some(Reverse((
-                backlog.turns.as_ref()?.order(&backlog.lists[key], cluster.accounts()?),
-                key,
-            )))
+            // Those that could preempt others of this round go first, so that nobody is stopped for a job that then gives way.
+            let (job, is_borrowing) =
+                (&backlog.lists[key], !backlog.rights(key, cluster)?.reclaims());
+            let turn = backlog.turns.as_ref()?.order(job, cluster.accounts()?);
+            Some(Reverse(((is_borrowing, job.request.priority(), turn), key)))
         };
         let next_hopeful = |backlog: &Self, key: JobKey, cluster: &Cluster| {
             backlog.claimants.as_ref()?.next_hopeful(
                 key,
                 &backlog.rights(key, cluster)?,
                 &backlog.lists,
+                cluster,
             )
         };
         let mut jobs: BinaryHeap<_> =
@@ -119,13 +122,17 @@ impl Backlog {
     }
 
     fn rights<'a>(&'a self, key: JobKey, cluster: &'a Cluster) -> Option<Rights<'a>> {
-        cluster.accounts()?.rights(self.lists[key].account?, &self.lists[key].request)
+        cluster.accounts()?.rights(
+            self.lists[key].account?,
+            &self.lists[key].request,
+            cluster.capacity(),
+        )
     }
 
     fn claim(
         &self,
         key: JobKey,
-        rights: Rights<'_>,
+        rights: &Rights<'_>,
         cluster: &Cluster,
         placement: &mut Placement,
     ) -> Option<Proposal> {
@@ -134,7 +141,21 @@ impl Backlog {
             self.lists.lanes()[self.lists.lane_of(key)?].nodes(),
             window(cluster.now(), job.request.time_limit())?,
         );
-        let is_heeded = |other: JobKey| other != key && heeds(job, rights, &self.lists[other]);
+        let charges = cluster.limit_charges(job.account?, &job.request);
+        let mut claims = self
+            .bookings
+            .limits()
+            .heads()
+            .in_the_way(Some(key), charges.filter(|_| heeds_heads(job)));
+        if claims.any(|(_, claim)| {
+            window.end() > claim.start && heeds(job, rights, &self.lists[claim.head], true)
+        }) {
+            return None;
+        }
+        let is_heeded = |other: JobKey| {
+            other != key
+                && heeds(job, rights, &self.lists[other], self.lists[other].rank < job.rank)
+        };
         let booked = |limit| {
             let heeded = self.bookings.keys().filter(|&other| is_heeded(other));
             heeded.map(|other| self.bookings.limits().charged_by(other, limit)).sum()
@@ -143,14 +164,18 @@ impl Backlog {
         let claim = Claim {
             request: &job.request,
             rights,
-            rooms_later: &|node| {
+            rooms_later: &|node, of_borrowers| {
+                let is_ahead = |other: &BookedJob| of_borrowers && other.rank < job.rank;
                 self.bookings
-                    .rooms_beside(node, window, true, |other, _| is_heeded(other))
+                    .rooms_beside(node, window, true, |key, other| {
+                        is_ahead(other) || is_heeded(key)
+                    })
                     .collect()
             },
             booked: &booked,
             is_tentative: &|victim| {
-                let is_tentative = self.tentative.get(&victim).is_some_and(Option::is_some);
+                let is_tentative =
+                    self.tentative.get(&victim).is_some_and(|(job, _)| job.is_some());
                 has_met_tentative.set(has_met_tentative.get() || is_tentative);
                 is_tentative
             },
@@ -160,22 +185,26 @@ impl Backlog {
             let claim = Claim { is_tentative: &|_| false, ..claim };
             has_met_tentative.get().then(|| cluster.try_preempt(&claim, nodes, placement))?
         })?;
-        // Priority is a right to victims and to room under a limit, and none to pass others for room that is free.
+        // Only a guarantee is a right to pass others for room that is free. Under `fifo` it must hold the whole job, since
+        // nothing but the order keeps the other types for the head.
+        let may_pass = rights.fit() == Some(Fit::Whole)
+            || (rights.fit() == Some(Fit::Partly) && !self.is_fifo);
         let mut victims = proposal.victims().iter().filter_map(|&victim| cluster.job(victim));
         let has_victims = victims.any(|victim| victim.request().class() == Class::Guaranteed);
-        (rights.reclaims() || has_victims || self.is_over_limit(key, cluster)).then_some(proposal)
+        (may_pass || has_victims || self.is_over_limit(key, cluster)).then_some(proposal)
     }
 }
 
-/// Whether `job`, when it preempts with these `rights`, must leave room for the booking of `other`.
-fn heeds(job: &WaitingJob, rights: Rights<'_>, other: &WaitingJob) -> bool {
+/// Whether `job`, when it preempts with these `rights`, must leave room for the booking of `other`, which may be on nodes or on limits.
+fn heeds(job: &WaitingJob, rights: &Rights<'_>, other: &WaitingJob, is_ahead: bool) -> bool {
     let Some(user) = other.account.filter(|_| other.rank.tier() == Tier::Guaranteed) else {
         return true;
     };
     if rights.accounts[user].parent == rights.tenant {
-        other.rank < job.rank && other.request.priority() <= job.request.priority()
+        is_ahead && other.request.priority() <= job.request.priority()
+    } else if rights.outranks(user, &other.request) {
+        false
     } else {
-        // Priority counts only within a tenant.
-        !rights.reclaims() || (other.rank < job.rank && !rights.would_borrow(user, &other.request))
+        !rights.reclaims() || (is_ahead && !rights.would_borrow(user, &other.request))
     }
 }

@@ -7,6 +7,7 @@ use super::Backlog;
 use crate::cluster::Cluster;
 use crate::queue::bookings::{Backfill, Standing, Status};
 use crate::queue::job::WaitingJob;
+use crate::request::JobId;
 
 impl Backlog {
     /// The nodes on which jobs or bookings have given back room since the last pass, if that can move a booking.
@@ -41,6 +42,11 @@ impl Backlog {
         }
     }
 
+    /// Takes a set of running jobs for permanent, unless one of them has ended.
+    pub(in crate::queue) fn restore_permanent(&mut self, jobs: &[JobId], cluster: &Cluster) {
+        self.bookings.take_for_permanent(jobs, cluster, self.wakeups.news());
+    }
+
     /// Ends the restoring. The next pass looks at every job, which changes no decision.
     pub(in crate::queue) fn finish_restoring(
         &mut self,
@@ -56,7 +62,8 @@ impl Backlog {
             }
             self.wakeups.news().freed.clear();
             self.wakeups.free(freed.iter().copied());
-            self.wakeups.wake_all_afresh(cluster);
+            self.wakeups.wake_all();
+            self.wakeups.vacate_all(cluster);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use hashbrown::HashMap;
-use resource_types::Span;
+use resource_types::{Span, Time};
 
 use super::Backlog;
 use super::attempt::{Means, Outcome};
@@ -51,6 +51,7 @@ impl Backlog {
         let (mut refused, mut booked) = (Refused::new(), Vec::new());
         while !pass.is_stopped {
             self.settle_turns(pass.cluster, |group| _ = refused.remove(&group));
+            self.settle_heads(pass.cluster, |group| _ = refused.remove(&group));
             match self.offer_turn(tier, &mut refused, pass) {
                 Offer::Booked(key) if tier == Tier::Reserved => booked.push(key),
                 Offer::Taken | Offer::Booked(_) => {}
@@ -117,10 +118,11 @@ impl Backlog {
                 Offer::Declined => {}
                 offer => return offer,
             }
-            let next = self.lists.group_of(key).and_then(|group| {
-                self.next_hopeful(group, &rank, Some(&rank.next_user()), refused, pass.cluster)
-            });
-            jobs.extend(next.and_then(|(_, key)| entry(self, key, pass.cluster)));
+            let next = self
+                .lists
+                .group_of(key)
+                .and_then(|group| self.next_admitted(group, key, &rank, refused, pass.cluster));
+            jobs.extend(next.and_then(|key| entry(self, key, pass.cluster)));
         }
         Offer::Closed
     }
@@ -166,10 +168,23 @@ impl Backlog {
         let mut search = |group: GroupId| {
             let mut after = first.clone();
             budget = budget.checked_sub(1)?;
-            while let Some((rank, key)) = self.next_hopeful(group, &after, None, refused, cluster) {
-                if !self.is_over_limit(key, cluster) {
+            while let Some((rank, key)) =
+                self.next_hopeful(group, &after, None, Span::MAX, refused, cluster)
+            {
+                if self.is_over_limit(key, cluster) {
+                    found.extend(self.next_admitted(group, key, &rank, refused, cluster));
+                } else {
                     found.push(key);
                 }
+                // A head is allowed more than the jobs ahead of it.
+                let head = self.lists[key]
+                    .account
+                    .and_then(|user| self.bookings.limits().heads().of(user));
+                found.extend(head.filter(|&head| {
+                    self.lists.group_of(head) == Some(group)
+                        && self.lists[head].rank > rank
+                        && !self.is_over_limit(head, cluster)
+                }));
                 (budget, after) = (budget.checked_sub(1)?, rank.next_user());
             }
             Some(())
@@ -202,16 +217,37 @@ impl Backlog {
         Some(found)
     }
 
-    /// The group's first job behind `after`, and up to `last`, that may be booked or passes the quick test.
+    /// The next hopeful job of the same user and group as `key`, which is at `rank`, that is short enough for their limits.
+    fn next_admitted(
+        &self,
+        group: GroupId,
+        key: JobKey,
+        rank: &Rank,
+        refused: &mut Refused,
+        cluster: &Cluster,
+    ) -> Option<JobKey> {
+        let longest = match self.bookings.limits().allowance(&self.lists[key], None, cluster) {
+            Time::MAX => Span::MAX,
+            end if end > cluster.now() => end.saturating_since(cluster.now()),
+            _ => return None,
+        };
+        self.next_hopeful(group, rank, Some(&rank.next_user()), longest, refused, cluster)
+            .map(|(_, key)| key)
+    }
+
+    /// The group's first job behind `after`, and up to `last`, that may be booked or passes the quick test. If limits let only jobs
+    /// up to some `longest` time start, none may be booked.
     fn next_hopeful(
         &self,
         id: GroupId,
         after: &Rank,
         last: Option<&Rank>,
+        longest: Span,
         refused: &mut Refused,
         cluster: &Cluster,
     ) -> Option<(Rank, JobKey)> {
-        let (group, bookable) = (self.lists.group(id), self.bookable(id));
+        let (group, bookable) =
+            (self.lists.group(id), self.bookable(id).filter(|_| longest == Span::MAX));
         if bookable.is_none() && !cluster.has_amounts_for(group.sample()) {
             return None;
         }
@@ -219,7 +255,7 @@ impl Backlog {
         let is_hopeful = |limit| {
             if bookable.is_some_and(|allows| allows(limit)) || Some(limit) <= longest_admitted {
                 return true;
-            } else if refused.get(&id).is_some_and(|&refused| limit >= refused) {
+            } else if limit > longest || refused.get(&id).is_some_and(|&refused| limit >= refused) {
                 return false;
             }
             let usable = self.walk.usable(group.lane()).filter(|_| !self.wakeups.has_group(id));

@@ -1,6 +1,7 @@
 //! Keeping the waiting jobs in step with the cluster's tenants, and giving and taking back their turns.
 
 use opportunistic::Class;
+use resource_types::Time;
 
 use super::Backlog;
 use crate::cluster::Cluster;
@@ -99,8 +100,10 @@ impl Backlog {
 
         let (rules, counts_work) =
             (accounts.tenants(), self.bookings.backfill() == Backfill::Conservative);
-        let preempts =
-            self.class == Class::Guaranteed && (rules.reclaims() || rules.preempts_by_priority());
+        let preempts = self.class == Class::Guaranteed
+            && (rules.reclaims()
+                || rules.preempts_by_priority()
+                || rules.preempts_by_global_priority());
         self.turns = Some(Box::new(Turns::new(accounts, counts_work)));
         self.claimants = preempts.then(Box::default);
         for (key, _) in listed {
@@ -110,6 +113,10 @@ impl Backlog {
 
     /// Lists the arrivals under their users, and takes back the turns that no longer hold.
     pub(super) fn enrol(&mut self, cluster: &mut Cluster) {
+        // Whether an arrival overtakes a booking depends on the heads' claims.
+        if !self.bookings.limits().heads().is_empty() && !self.lists.arrivals().is_empty() {
+            self.settle_turns(cluster, |_| {});
+        }
         while let Some((rank, key)) = self.lists.arrivals().first() {
             let (rank, Some(user)) = (rank.clone(), cluster.open_account(&self.lists[key].request))
             else {
@@ -119,6 +126,7 @@ impl Backlog {
             self.lists.set_rank(key, rank.awaiting_turn(user));
             self.list_among_tenants(key, cluster);
             self.overtake_own_booking(key, cluster);
+            self.overtake_own_head(key, cluster);
         }
         while let Some(key) = self.wakeups.take_lost_turn() {
             let holds_up_others =
@@ -134,6 +142,7 @@ impl Backlog {
         if self.wakeups.take_overbooking() {
             self.revoke_over_limits(cluster);
         }
+        self.settle_heads(cluster, |_| {});
     }
 
     /// Lists an arrival that has its account, and a turn or a place among those that await one.
@@ -147,18 +156,28 @@ impl Backlog {
     /// is shown too.
     pub(super) fn settle_turns(&mut self, cluster: &Cluster, mut woken: impl FnMut(GroupId)) {
         let Some(turns) = &mut self.turns else { return };
-        turns.settle(self.bookings.limits(), cluster, |finding| match finding {
+        let mut limited = turns.settle(cluster, |tenant| {
+            if let Some(claimants) = &mut self.claimants {
+                claimants.note_change(tenant);
+            }
+        });
+        for head in self.bookings.renew_claims(&mut limited, &self.lists, cluster) {
+            self.wakeups.wake_job(head);
+        }
+        turns.check_limits(limited, self.bookings.limits(), cluster, |finding| match finding {
             Finding::Freed(group) => {
                 self.wakeups.wake_group(group);
                 woken(group);
             }
             Finding::Overbooked => self.wakeups.note_overbooking(),
-            Finding::Changed(tenant) => {
-                if let Some(claimants) = &mut self.claimants {
-                    claimants.note_change(tenant);
-                }
-            }
         });
+    }
+
+    /// Chooses heads, once the turns are settled, and settles those again. Only a pass may do so.
+    pub(super) fn settle_heads(&mut self, cluster: &Cluster, mut woken: impl FnMut(GroupId)) {
+        while self.choose_heads(cluster) {
+            self.settle_turns(cluster, &mut woken);
+        }
     }
 
     /// Gives a job that awaits a turn the one behind all others.
@@ -173,6 +192,7 @@ impl Backlog {
         if self.lists[key].rank.turn().is_some() {
             self.bookings.limits_mut().charge(key, &self.lists[key], cluster);
         }
+        self.join_heads(key, cluster);
         if let Some(claimants) = &mut self.claimants {
             claimants.add(key, &self.lists, accounts);
         }
@@ -198,6 +218,7 @@ impl Backlog {
         let Some(user) = self.lists[key].account else { return };
         self.cancel_booking(key);
         self.set_rank(key, self.lists[key].rank.clone().awaiting_turn(user), cluster);
+        self.overtake_own_head(key, cluster);
         self.wakeups.wake_job(key);
     }
 
@@ -231,6 +252,7 @@ impl Backlog {
                     .lane_of(old)
                     .is_some_and(|other| lanes[lane].overlaps().contains(&other))
                 && self.bookings.limits().overdraft(new, old, cluster).is_none()
+                && self.claims_allow(key, cluster) == Time::MAX
         };
         let Some(old) = turns.turns_of(user).find(is_overtaken) else { return };
         let rank = new.rank.clone().with_turn(self.lists[old].rank.turn());

@@ -47,9 +47,11 @@ impl Backlog {
         if !self.lists.has_listed() && (self.turns.is_none() || self.len() == 1) {
             self.serve_front(pass);
             if self.len() == 0 || (self.is_fifo && self.turns.is_none()) {
+                self.wakeups.forget_room();
                 return self.forget_tentative();
             }
         }
+        self.lapse_bookings(pass.cluster);
         // 2. Free room is used up before anybody is preempted, and what preemption leaves over is offered again.
         loop {
             if self.is_fifo {
@@ -69,6 +71,7 @@ impl Backlog {
             self.lists.note_who_is_owed(pass.cluster);
         }
         self.forget_tentative();
+        self.keep_vigils(pass.cluster);
         self.wakeups.end_pass(pass.cluster);
     }
 
@@ -102,10 +105,10 @@ impl Backlog {
                 {
                     self.attempt(key, Means::Backfill, pass);
                 }
-                return;
+            } else {
+                self.prepare_walk(pass.cluster);
+                self.walk_once(pass);
             }
-            self.prepare_walk(pass.cluster);
-            self.walk_once(pass);
             if !self.wakeups.needs_another_walk() {
                 return;
             }
@@ -218,8 +221,13 @@ impl Backlog {
     }
 
     fn repair_lifted(&mut self, cluster: &Cluster) {
-        for old in self.bookings.repair(&self.lists, cluster) {
-            self.wakeups.vacate(&old);
+        let moved = self.bookings.repair(&self.lists, cluster);
+        for old in &moved {
+            self.wakeups.vacate(old);
+        }
+        // A booking that has slid along its own nodes may be earlier on any other.
+        if !moved.is_empty() {
+            self.wakeups.vacate_all(cluster);
         }
         if self.turns.is_some() {
             let is_unbookable = |&key: &JobKey| {

@@ -1,7 +1,10 @@
 //! The bookings of one backlog: when and where its jobs will start, and what they have taken of each limit.
 
 mod depth;
+mod heads;
+mod limit_futures;
 mod limits;
+mod prospects;
 mod room;
 mod search;
 
@@ -14,7 +17,7 @@ use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
 pub(super) use self::depth::DeepBookings;
-pub(super) use self::limits::BookedLimits;
+pub(super) use self::limits::{BookedLimits, heeds_heads};
 pub(super) use self::room::Gap;
 use super::job::JobKey;
 use super::lists::{ByRank, GroupId, LaneId, WaitLists};
@@ -84,6 +87,8 @@ pub(super) struct Bookings {
     /// which that has happened, and when to try again.
     unbookable_groups: HashMap<GroupId, (Span, Time)>,
     limits: BookedLimits,
+    /// Whether nodes, reservations or permanent jobs have changed since the heads were last checked against them.
+    have_prospects_changed: bool,
 }
 
 /// A job that has a standing.
@@ -154,6 +159,7 @@ impl Bookings {
             deferred: 0,
             unbookable_groups: HashMap::new(),
             limits: BookedLimits::new(class),
+            have_prospects_changed: false,
         }
     }
 
@@ -220,6 +226,11 @@ impl Bookings {
         self.starts.first().map(|&(start, _)| start)
     }
 
+    #[inline]
+    pub(super) fn last_start(&self) -> Option<Time> {
+        self.starts.last().map(|&(start, _)| start)
+    }
+
     /// The first time after `now` at which a booking starts, short of the far future.
     #[inline]
     pub(super) fn next_start(&self, now: Time) -> Option<Time> {
@@ -279,6 +290,7 @@ impl Bookings {
         }
         self.by_lane[lane].current.insert(job.rank.clone(), key);
         let (request, rank) = (job.request.clone(), job.rank.clone());
+        self.limits.note_move(key);
         self.jobs.insert(key, BookedJob { request, rank, standing, status: Status::Lifted, lane });
         self.set_status(key, status);
     }
@@ -290,6 +302,7 @@ impl Bookings {
         self.set_status(key, Status::Lifted);
         let BookedJob { rank, standing, lane, .. } = self.jobs.remove(key)?;
         self.by_lane[lane].current.remove(&rank);
+        self.limits.note_move(key);
         if let Some(occupancy) = standing.occupancy() {
             self.starts.remove(&(occupancy.start, key));
             for node in occupancy.nodes() {
@@ -358,6 +371,11 @@ impl Bookings {
     #[inline]
     pub(super) fn catch_up(&mut self, cluster: &Cluster, news: &mut News) {
         self.future.catch_up(cluster, news);
+        if self.future.take_change_of_permanent() {
+            self.limits.heads_mut().forget_running();
+            self.retry_failed_searches();
+            news.may_break_bookings = true;
+        }
     }
 
     /// The nodes on which [`Self::catch_up`] would report room.
@@ -392,23 +410,30 @@ impl Bookings {
     pub(super) fn follow_layout(&mut self, cluster: &Cluster, news: &mut News) {
         self.lift_all();
         self.future.describe(cluster, news);
-        self.idle_future = None;
+        self.retry_failed_searches();
         self.by_node = NodeMap::default();
         self.by_node.cover(cluster.nodes().map(Node::id));
         for key in self.keys().collect::<Vec<_>>() {
-            match &mut self.jobs[key].standing {
-                Standing::Booked(occupancy) => {
-                    for node in occupancy.nodes() {
-                        if let Some(keys) = self.by_node.get_mut(node) {
-                            keys.push(key);
-                        }
-                    }
+            for node in self.jobs[key].standing.occupancy().into_iter().flat_map(Occupancy::nodes) {
+                if let Some(keys) = self.by_node.get_mut(node) {
+                    keys.push(key);
                 }
-                Standing::Unbookable { retry } => {
-                    self.retries.remove(&(std::mem::replace(retry, Time::MIN), key));
-                    self.retries.insert((Time::MIN, key));
-                }
-                Standing::BehindOthers { .. } => {}
+            }
+        }
+    }
+
+    /// Has every job that has no time and nodes search again, since what an idle cluster offers has changed.
+    fn retry_failed_searches(&mut self) {
+        (self.idle_future, self.have_prospects_changed) = (None, true);
+        for key in self.keys().collect::<Vec<_>>() {
+            let job = &mut self.jobs[key];
+            if let (
+                Standing::Unbookable { retry } | Standing::BehindOthers { retry },
+                Status::Firm | Status::Lifted,
+            ) = (&mut job.standing, job.status)
+            {
+                self.retries.remove(&(std::mem::replace(retry, Time::MIN), key));
+                self.retries.insert((Time::MIN, key));
             }
         }
         self.unbookable_groups.values_mut().for_each(|(_, retry)| *retry = Time::MIN);

@@ -33,7 +33,7 @@ impl Bookings {
             };
         }
         // Only a search that fails even with no other work has not failed because of jobs with no limit.
-        let idle = self.idle_future.get_or_insert_with(|| Future::idle(cluster));
+        let idle = self.idle_future.get_or_insert_with(|| self.future.idle(cluster));
         if idle.earliest(cluster, request, nodes, now, FAR_FUTURE).is_none() {
             let halfway = |end: Time| Time::from_millis(end.as_millis().midpoint(now.as_millis()));
             return Standing::Unbookable { retry: idle.gave_up_at().map_or(Time::MAX, halfway) };

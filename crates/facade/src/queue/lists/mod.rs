@@ -20,7 +20,7 @@ use slotmap::SlotMap;
 pub(super) use self::by_rank::ByRank;
 pub(super) use self::lanes::{LaneId, Lanes};
 pub(super) use self::summaries::{Shortest, Smallest};
-use super::job::{JobKey, WaitingJob};
+use super::job::{JobKey, LimitTurn, Vigil, WaitingJob};
 use super::rank::Rank;
 use crate::cluster::Cluster;
 use crate::journal::Digest;
@@ -51,6 +51,8 @@ pub(super) struct WaitLists {
     hasher: DefaultHashBuilder,
     /// The listed jobs of reservations that have not yet had room for them, by group and time limit.
     not_owed: BTreeMap<(GroupId, Span), BTreeSet<JobKey>>,
+    /// The jobs that are booked behind jobs with no limit, by when those bookings lapse.
+    lapses: BTreeSet<(Time, JobKey)>,
     /// How many listed jobs may not preempt.
     never_preempting: usize,
 }
@@ -159,8 +161,11 @@ impl WaitLists {
     /// Adds a job as an arrival. Its id must be new.
     #[inline]
     pub(super) fn add(&mut self, job: WaitingJob) -> JobKey {
-        let (id, rank) = (job.id(), job.rank.clone());
+        let (id, rank, lapse) = (job.id(), job.rank.clone(), job.lapse());
         let key = self.jobs.insert((job, None));
+        if let Some(lapse) = lapse {
+            self.lapses.insert((lapse, key));
+        }
         self.keys.insert(id, key);
         self.arrivals.insert(rank, key);
         key
@@ -171,6 +176,9 @@ impl WaitLists {
         self.unindex(key);
         let (job, _) = self.jobs.remove(key).expect("the job was looked up");
         self.keys.remove(&job.id());
+        if let Some(lapse) = job.lapse() {
+            self.lapses.remove(&(lapse, key));
+        }
         job
     }
 
@@ -196,6 +204,32 @@ impl WaitLists {
 
     pub(super) fn set_found_no_victims(&mut self, key: JobKey, time: Option<Time>) {
         self.jobs[key].0.found_no_victims = time;
+    }
+
+    pub(super) fn set_limit_turn(&mut self, key: JobKey, turn: Option<LimitTurn>) {
+        self.jobs[key].0.limit_turn = turn;
+    }
+
+    pub(super) fn set_vigil(&mut self, key: JobKey, vigil: Option<Box<Vigil>>, lapses: u8) {
+        let job = &mut self.jobs[key].0;
+        if let Some(lapse) = job.lapse() {
+            self.lapses.remove(&(lapse, key));
+        }
+        (job.vigil, job.lapses) = (vigil, lapses);
+        if let Some(lapse) = job.lapse() {
+            self.lapses.insert((lapse, key));
+        }
+    }
+
+    /// The first time at which a booking behind jobs with no limit lapses.
+    #[inline]
+    pub(super) fn next_lapse(&self) -> Option<Time> {
+        self.lapses.first().map(|&(lapse, _)| lapse)
+    }
+
+    /// The jobs that have such a booking.
+    pub(super) fn with_vigils(&self) -> impl Iterator<Item = JobKey> {
+        self.lapses.iter().map(|&(_, key)| key)
     }
 
     /// Gives every job another rank. Each list is sorted again only if its order has changed.
@@ -252,8 +286,8 @@ impl WaitLists {
     /// Makes the lanes and groups afresh. Jobs keep their keys.
     pub(super) fn rebuild(&mut self, cluster: &Cluster) {
         let listed: Vec<_> = self.listed().collect();
-        let Self { jobs, keys, arrivals, .. } = std::mem::take(self);
-        *self = Self { jobs, keys, arrivals, ..Self::default() };
+        let Self { jobs, keys, arrivals, lapses, .. } = std::mem::take(self);
+        *self = Self { jobs, keys, arrivals, lapses, ..Self::default() };
         self.follow_nodes(cluster);
         for key in listed {
             self.jobs[key].1 = Some(self.open_group(key, cluster));
@@ -320,6 +354,10 @@ impl WaitLists {
         assert!(self.by_lane.iter().zip(&heads).all(|(list, heads)| list.groups.iter().eq(heads)));
         let never_preempting = self.listed().filter(|&key| !self[key].request.may_preempt());
         assert_eq!(never_preempting.count(), self.never_preempting);
+        assert_eq!(
+            self.lapses,
+            self.iter().filter_map(|(key, job)| Some((job.lapse()?, key))).collect()
+        );
         assert!(self.not_owed.values().flatten().all(|&key| self[key].owed_until.is_none()));
     }
 

@@ -7,14 +7,15 @@ use resource_types::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::StoredSite;
+use crate::queue::job::{LimitTurn, Vigil};
 use crate::queue::{Decision, Policy};
-use crate::request::{NodeSet, StoredRequest};
-use crate::stored::Version;
+use crate::request::{JobId, NodeSet, StoredRequest};
+use crate::stored::Format;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename = "Queue")]
 pub(super) struct Form {
-    pub(super) version: Version<2>,
+    pub(super) version: Format,
     pub(super) policy: Policy,
     pub(super) depth: Option<u32>,
     /// Tells whether the cluster is still as it was.
@@ -28,6 +29,10 @@ pub(super) struct Form {
     pub(super) decisions: VecDeque<Decision>,
     /// `None` unless there has been a whole pass since nodes, reservations or tenants last changed.
     pub(super) last_pass: Option<StoredPass>,
+    /// When the keys were last set, under an order that changes.
+    pub(super) keys_set_at: Option<Time>,
+    /// The sets of running jobs that are taken for permanent, each until one of it ends.
+    pub(super) taken_for_permanent: Vec<Vec<JobId>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,6 +60,13 @@ pub(super) struct StoredJob {
     pub(super) may_park: bool,
     /// When it last searched for victims by priority and found none.
     pub(super) found_no_victims: Option<Time>,
+    /// Its place among the jobs that are booked on their tenants' limits, if it is one.
+    pub(super) limit_turn: Option<LimitTurn>,
+    /// What it waits for, if it is booked behind jobs that have no limit.
+    pub(super) vigil: Option<Vigil>,
+    /// How often such a booking has lapsed.
+    pub(super) lapses: u8,
+    pub(super) permanent: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -87,6 +87,10 @@ impl From<Job> for StoredJob {
             owed_until,
             may_park,
             found_no_victims: None,
+            limit_turn: None,
+            vigil: None,
+            lapses: 0,
+            permanent: false,
         }
     }
 }

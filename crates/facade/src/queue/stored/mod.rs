@@ -18,7 +18,7 @@ use super::last_pass::LastPass;
 use crate::cluster::{Cluster, FAR_FUTURE, Occupancy, StoredSite, check_parts, checked_sites};
 use crate::placement::Site;
 use crate::request::{JobId, NodeSet, NodeSets, Request};
-use crate::stored::Version;
+use crate::stored::Format;
 
 /// Arrivals and turns count on from below this.
 const MOST_COUNT: u64 = 1 << 60;
@@ -70,7 +70,7 @@ impl Queue {
             StoredPass { time: last.time(), freed_since }
         });
         let form = Form {
-            version: Version,
+            version: Format::Two,
             policy: self.policy,
             depth: self.depth(),
             cluster_checksum: checksum(cluster),
@@ -79,6 +79,8 @@ impl Queue {
             node_sets: node_sets.into_list(),
             decisions: self.decisions.clone(),
             last_pass,
+            keys_set_at: self.order.set_at(),
+            taken_for_permanent: self.guaranteed.bookings().taken_for_permanent(),
         };
         SavedQueue { form }
     }
@@ -104,7 +106,7 @@ impl Queue {
             decisions: form.decisions,
             ..Self::new(self.policy).with_depth(self.depth().unwrap_or(0))
         };
-        queue.order.advance(last_pass.as_ref().map_or(cluster.now(), |last| last.time));
+        queue.order.advance(form.keys_set_at.unwrap_or(cluster.now()));
 
         let (mut jobs, mut ids, mut arrivals) = (Vec::new(), HashSet::new(), HashSet::new());
         for stored in form.waiting {
@@ -124,13 +126,17 @@ impl Queue {
             jobs.is_sorted_by(|(one, _), (next, _)| one.rank.cmp_by_key(&next.rank).is_lt());
         let last_pass = last_pass.filter(|_| is_same_order);
 
+        for jobs in form.taken_for_permanent.iter().filter(|_| is_same_policy) {
+            queue.guaranteed.restore_permanent(jobs, cluster);
+        }
         for (job, destination) in jobs {
             match destination {
                 Destination::Arrivals => queue.add(job.into_arrival()),
                 Destination::Parked => queue.park(job, cluster),
                 Destination::Lists(mut standing, age) => {
-                    if let (Some(Standing::Unbookable { retry }), None) =
-                        (&mut standing, &last_pass)
+                    // A permanent job that was in its way may have ended since the last pass.
+                    if let Some(Standing::Unbookable { retry }) = &mut standing
+                        && (last_pass.is_none() || *retry == Time::MAX)
                     {
                         *retry = Time::MIN;
                     }
@@ -178,6 +184,10 @@ impl Queue {
             owed_until: job.owed_until,
             may_park: job.may_park,
             found_no_victims: job.found_no_victims,
+            limit_turn: job.limit_turn,
+            vigil: job.vigil.as_deref().cloned(),
+            lapses: job.lapses,
+            permanent: job.request.is_permanent(),
         }
     }
 
@@ -199,10 +209,19 @@ impl Queue {
             owed_until,
             may_park,
             found_no_victims,
+            limit_turn,
+            vigil,
+            lapses,
+            permanent,
         } = stored;
         let request = request.load(node_sets)?;
+        let request = if permanent { request.permanent() } else { request };
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
-        if let Some(turn) = turn.filter(|turn| !(1..MOST_COUNT).contains(turn)) {
+        if let Some(turn) = turn
+            .into_iter()
+            .chain(limit_turn.map(|head| head.turn))
+            .find(|turn| !(1..MOST_COUNT).contains(turn))
+        {
             return Err(format!("it cannot have turn {turn}"));
         }
         let books = self.backlog(request.tier()).bookings().backfill() != Backfill::None;
@@ -226,6 +245,9 @@ impl Queue {
                 owed_until,
                 may_park,
                 found_no_victims,
+                limit_turn: limit_turn.filter(|_| is_same_policy),
+                vigil: vigil.map(Box::new),
+                lapses,
                 ..WaitingJob::new(request, rank, submitted)
             },
             destination,

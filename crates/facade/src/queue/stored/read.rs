@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 
+use resource_types::Time;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -10,8 +11,8 @@ use serde::{Deserialize, Deserializer};
 use super::form::{Form, StoredJob, StoredPass};
 use super::format_1;
 use crate::queue::{Decision, Policy};
-use crate::request::NodeSet;
-use crate::stored::Version;
+use crate::request::{JobId, NodeSet};
+use crate::stored::Format;
 
 /// The fields of both formats. They have the first six in common.
 #[derive(Deserialize)]
@@ -29,6 +30,9 @@ struct Fields {
     pending: Option<[format_1::Pending; 3]>,
     are_parked_checked: Option<bool>,
     last_pass: Option<StoredPass>,
+    keys_set_at: Option<Time>,
+    #[serde(default)]
+    taken_for_permanent: Vec<Vec<JobId>>,
 }
 
 const FIELDS: &[&str] = &[
@@ -44,28 +48,9 @@ const FIELDS: &[&str] = &[
     "pending",
     "are_parked_checked",
     "last_pass",
+    "keys_set_at",
+    "taken_for_permanent",
 ];
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(try_from = "u32")]
-enum Format {
-    One,
-    Two,
-}
-
-impl TryFrom<u32> for Format {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self::One),
-            2 => Ok(Self::Two),
-            _ => Err(format!(
-                "format version {version} is not known; this build reads versions 1 and 2"
-            )),
-        }
-    }
-}
 
 impl<'de> Deserialize<'de> for Form {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -79,6 +64,8 @@ impl<'de> Deserialize<'de> for Form {
             node_sets,
             decisions,
             last_pass,
+            keys_set_at,
+            taken_for_permanent,
             ..
         } = fields;
         let has_pass_of_1 = fields.pending.is_some() || fields.are_parked_checked.is_some();
@@ -94,7 +81,7 @@ impl<'de> Deserialize<'de> for Form {
             }
         };
         Ok(Self {
-            version: Version,
+            version: Format::Two,
             policy,
             depth,
             cluster_checksum,
@@ -103,6 +90,8 @@ impl<'de> Deserialize<'de> for Form {
             waiting,
             decisions,
             last_pass,
+            keys_set_at,
+            taken_for_permanent,
         })
     }
 }
@@ -137,6 +126,8 @@ impl<'de> Visitor<'de> for FieldsVisitor {
             pending: if is_1 { next(seq)? } else { None },
             are_parked_checked: is_1.then(|| next(seq)).transpose()?,
             last_pass: if is_2 { next(seq)? } else { None },
+            keys_set_at: if is_2 { next(seq)? } else { None },
+            taken_for_permanent: if is_2 { next(seq)? } else { Vec::new() },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use resource_types::Resource;
+use resource_types::{Resource, Time};
 
 use super::tree::Tree;
 use crate::queue::job::JobKey;
@@ -25,8 +25,8 @@ struct Need {
     /// What each of them needs.
     total: Resource,
     jobs: usize,
-    /// Whether one of them would have passed a limit of the tenant, when that was last checked.
-    is_over_limit: bool,
+    /// The latest time by which the tenant's limits let one of them end, when that was last checked. `None` if it was over one.
+    allowance: Option<Time>,
 }
 
 impl Line {
@@ -48,7 +48,7 @@ impl Line {
             if self.needs.len() <= tenant {
                 self.needs.resize_with(tenant + 1, BTreeMap::new);
             }
-            let new = || Need { total: job.request.total(), jobs: 0, is_over_limit: false };
+            let new = || Need { total: job.request.total(), jobs: 0, allowance: Some(Time::MAX) };
             self.needs[tenant].entry(group).or_insert_with(new).jobs += 1;
         }
     }
@@ -73,6 +73,18 @@ impl Line {
         }
     }
 
+    /// The jobs under `top` in turn, as [`Tree::in_turn`] has their users.
+    pub(super) fn in_turn(
+        &self,
+        top: AccountId,
+        is_left_out: impl Fn(AccountId) -> bool,
+    ) -> impl Iterator<Item = JobKey> {
+        self.tree
+            .in_turn(top, is_left_out)
+            .filter_map(|id| self.jobs.get(id))
+            .flat_map(ByRank::keys)
+    }
+
     pub(super) fn follow_ranks(&mut self, lists: &WaitLists) {
         for (user, jobs) in self.jobs.iter_mut().enumerate().filter(|(_, jobs)| !jobs.is_empty()) {
             jobs.rank_again(|key| lists[key].rank.clone());
@@ -80,22 +92,24 @@ impl Line {
         }
     }
 
-    /// Tests the jobs under `tenant` against its limits, and shows `freed` each group that has come within them.
+    /// Tests the jobs under `tenant` against its limits, and shows `freed` each group that they allow more than before. Returns whether
+    /// they hold any back.
     pub(super) fn check_limits(
         &mut self,
         tenant: AccountId,
-        would_pass: impl Fn(&Resource) -> bool,
+        allowance: impl Fn(&Resource) -> Option<Time>,
         mut freed: impl FnMut(GroupId),
-    ) {
-        let Some(needs) = self.needs.get_mut(tenant) else { return };
-        let mut is_blocked = !needs.is_empty();
+    ) -> bool {
+        let Some(needs) = self.needs.get_mut(tenant) else { return false };
+        let (mut is_blocked, mut holds_any) = (!needs.is_empty(), false);
         for (&group, need) in needs {
-            let was_over = std::mem::replace(&mut need.is_over_limit, would_pass(&need.total));
-            if was_over && !need.is_over_limit {
+            if std::mem::replace(&mut need.allowance, allowance(&need.total)) < need.allowance {
                 freed(group);
             }
-            is_blocked &= need.is_over_limit;
+            is_blocked &= need.allowance.is_none();
+            holds_any |= need.allowance != Some(Time::MAX);
         }
         self.tree.set_blocked(tenant, is_blocked);
+        holds_any
     }
 }

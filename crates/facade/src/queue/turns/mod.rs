@@ -6,9 +6,9 @@
 mod line;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use resource_types::Span;
+use resource_types::{Span, Time};
 use smallvec::SmallVec;
 
 use self::line::Line;
@@ -42,6 +42,12 @@ pub(super) struct Turns {
     last_turn: u64,
     /// The users whose use or jobs have changed since the last [`Self::settle`].
     changed: Vec<AccountId>,
+    /// The tenants whose limits hold back some job without a reservation.
+    holding: BTreeSet<AccountId>,
+    /// Those of them whose next job may have changed since they were last [examined](Self::next_to_examine).
+    unexamined: BTreeSet<AccountId>,
+    /// The time to which shares were reckoned then.
+    examined_for: Option<Time>,
     /// How far the jobs that have started and ended have been taken in.
     mark: Mark,
     /// The users whose booked jobs have changed, for a backlog that [counts them too](Self::count_bookings_of).
@@ -66,14 +72,12 @@ struct AccountTurns {
     is_changed: bool,
 }
 
-/// What [`Turns::settle`] finds.
+/// What [`Turns::check_limits`] finds.
 pub(super) enum Finding {
     /// A limit has stopped holding back the jobs of this group.
     Freed(GroupId),
     /// Booked jobs take a tenant past a limit.
     Overbooked,
-    /// The jobs or the use of this tenant have changed.
-    Changed(AccountId),
 }
 
 impl Turns {
@@ -86,6 +90,9 @@ impl Turns {
             lines: Default::default(),
             last_turn: 0,
             changed: Vec::new(),
+            holding: BTreeSet::new(),
+            unexamined: BTreeSet::new(),
+            examined_for: None,
             mark: Mark::default(),
             booking_changes: Journal::default(),
             other_mark: Mark::default(),
@@ -207,15 +214,14 @@ impl Turns {
         users
     }
 
-    /// Takes in the jobs that have started and ended, and tells `found` what those and the other changes mean. Sorting waits
-    /// until the order is needed.
+    /// Takes in the jobs that have started and ended, and shows `changed` each tenant whose own jobs or use have changed.
+    /// Returns the tenants whose limits bind those. Sorting waits until the order is needed.
     pub(super) fn settle(
         &mut self,
-        limits: &BookedLimits,
         cluster: &Cluster,
-        mut found: impl FnMut(Finding),
-    ) {
-        let Some(accounts) = cluster.accounts() else { return };
+        mut changed: impl FnMut(AccountId),
+    ) -> Vec<AccountId> {
+        let Some(accounts) = cluster.accounts() else { return Vec::new() };
         self.cover(accounts);
         let has_jobs = self.accounts[Accounts::ROOT].booked.jobs() > 0
             || self.lines.iter().any(|line| line.len > 0);
@@ -224,7 +230,7 @@ impl Turns {
             Some(users) => users.for_each(|user| self.note_change(user)),
             None => (1..self.accounts.len()).for_each(|id| self.note_change(id)),
         }
-        let mut limited = SmallVec::<[_; 4]>::new();
+        let mut limited = Vec::new();
         while let Some(user) = self.changed.pop() {
             self.accounts[user].is_changed = false;
             limited.extend_from_slice(&self.accounts[user].limited);
@@ -232,19 +238,54 @@ impl Turns {
                 .iter_mut()
                 .filter(|line| line.len > 0)
                 .for_each(|line| line.tree.touch(user));
-            found(Finding::Changed(self.tenant_of(user)));
+            changed(self.tenant_of(user));
         }
+        limited
+    }
+
+    /// Tests the jobs under the `limited` tenants against their limits, and tells `found` what has changed.
+    pub(super) fn check_limits(
+        &mut self,
+        mut limited: Vec<AccountId>,
+        limits: &BookedLimits,
+        cluster: &Cluster,
+        mut found: impl FnMut(Finding),
+    ) {
         limited.sort_unstable();
         limited.dedup();
         for tenant in limited {
             if limits.is_overbooked(tenant, cluster) {
                 found(Finding::Overbooked);
             }
-            let would_pass = limits.test_of(tenant, cluster);
-            for line in &mut self.lines {
-                line.check_limits(tenant, &would_pass, |group| found(Finding::Freed(group)));
+            let (allowance, [reserved, ordinary]) =
+                (limits.test_of(tenant, cluster), &mut self.lines);
+            let mut freed = |group| found(Finding::Freed(group));
+            // Jobs with a reservation heed no head.
+            reserved.check_limits(
+                tenant,
+                |total| allowance(total).and(Some(Time::MAX)),
+                &mut freed,
+            );
+            if ordinary.check_limits(tenant, &allowance, freed) {
+                self.holding.insert(tenant);
+                self.unexamined.insert(tenant);
+            } else {
+                self.holding.remove(&tenant);
             }
         }
+    }
+
+    /// A tenant whose limits hold jobs back, and whose next job may have changed. Children come before their parents.
+    pub(super) fn next_to_examine(&mut self, cluster: &Cluster) -> Option<AccountId> {
+        let reckoning = cluster.accounts()?.reckoning_time(cluster.now());
+        if std::mem::replace(&mut self.examined_for, reckoning) != reckoning {
+            self.examine_all();
+        }
+        self.unexamined.pop_last()
+    }
+
+    pub(super) fn examine_all(&mut self) {
+        self.unexamined.extend(&self.holding);
     }
 
     /// Brings the order of a tier up to date, for [`Self::in_turn`] and [`Self::order`].
@@ -256,8 +297,16 @@ impl Turns {
 
     /// The jobs of `tier` that await a turn, the next first. Some that are over a limit are left out.
     pub(super) fn in_turn(&self, tier: Tier) -> impl Iterator<Item = JobKey> {
-        let line = &self.lines[line_of(tier)];
-        line.tree.in_turn().filter_map(|id| line.jobs.get(id)).flat_map(super::lists::ByRank::keys)
+        self.lines[line_of(tier)].in_turn(Accounts::ROOT, |_| false)
+    }
+
+    /// The same for the jobs under `tenant` that have no reservation, but for those under an account that `is_left_out`.
+    pub(super) fn in_turn_under(
+        &self,
+        tenant: AccountId,
+        is_left_out: impl Fn(AccountId) -> bool,
+    ) -> impl Iterator<Item = JobKey> {
+        self.lines[line_of(Tier::Guaranteed)].in_turn(tenant, is_left_out)
     }
 
     /// Where a job stands among those of its tier.

@@ -104,13 +104,18 @@ impl Tree {
         }
     }
 
-    /// The accounts in turn, each before those under it, but for those at their limits. The tree must have been sorted.
-    pub(super) fn in_turn(&self) -> impl Iterator<Item = AccountId> {
-        let root = self.branches.first().map(|root| root.children.values());
+    /// The accounts under `top` in turn, each before those under it, but for those at their limits and those that `is_left_out`.
+    /// The tree must have been sorted.
+    pub(super) fn in_turn(
+        &self,
+        top: AccountId,
+        is_left_out: impl Fn(AccountId) -> bool,
+    ) -> impl Iterator<Item = AccountId> {
+        let root = self.branches.get(top).map(|root| root.children.values());
         let mut open: SmallVec<[_; 4]> = root.into_iter().collect();
         std::iter::from_fn(move || {
             loop {
-                if let Some(&id) = open.last_mut()?.next() {
+                if let Some(&id) = open.last_mut()?.find(|&&id| !is_left_out(id)) {
                     open.push(self.branches[id].children.values());
                     return Some(id);
                 }

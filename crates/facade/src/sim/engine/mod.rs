@@ -163,14 +163,15 @@ impl<'a> Engine<'a> {
         let mut idle_wakes = 0;
         loop {
             let event = earlier(self.agenda.next_time(), jobs.peek().map(Job::submit_time));
-            idle_wakes = if event.is_some() { 0 } else { idle_wakes + 1 };
             let wake = self
                 .queue
                 .next_wake_in_this_order(&self.cluster)
-                .filter(|_| idle_wakes <= MOST_IDLE_WAKES);
+                .filter(|_| event.is_some() || idle_wakes < MOST_IDLE_WAKES);
             let next = earlier(event, wake);
             // A change of order alone does not keep the simulation going.
             let reorder = self.queue.next_change_of_order(self.cluster.now());
+            let is_reorder = reorder.is_some_and(|time| Some(time) < next);
+            idle_wakes = if event.is_some() { 0 } else { idle_wakes + u32::from(!is_reorder) };
             match next.map(|next| reorder.map_or(next, |time| time.min(next))) {
                 // A job that comes out of order leaves the time as it is.
                 Some(time) => {
@@ -363,18 +364,21 @@ impl<'a> Engine<'a> {
         match refusal {
             Some(refusal) => self.refuse(key, &refusal),
             None if distributed => self.ask_for_tasks(key),
-            None => (0..count).for_each(|_| self.submit(key)),
+            None => (0..count).for_each(|_| self.submit(key, None)),
         }
     }
 
-    /// Puts one task in the central queue.
-    fn submit(&mut self, owner: JobKey) {
+    /// Puts one task in the central queue, perhaps in place of an attempt that was `stopped`.
+    fn submit(&mut self, owner: JobKey, stopped: Option<ContainerKey>) {
         let Some(Active { job, .. }) = self.jobs.get(owner) else { return };
         let key = self.containers.insert(Container {
             owner: Owner::Job(owner),
             start: None,
             remote: None,
         });
+        if let Some(stopped) = stopped {
+            self.cluster.carry_stops_over(stopped.id(), key.id());
+        }
         if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
             self.watched.push((key, Told::default()));
         }
@@ -418,7 +422,7 @@ impl<'a> Engine<'a> {
             {
                 self.finish_task(owner, start);
             }
-            Some(Container { owner: Owner::Job(owner), .. }) => self.submit(owner),
+            Some(Container { owner: Owner::Job(owner), .. }) => self.submit(owner, Some(key)),
             _ => {}
         }
     }
@@ -476,7 +480,7 @@ impl<'a> Engine<'a> {
         if let Some(Active { job, .. }) = self.jobs.get_mut(key)
             && job.leave_reservation()
         {
-            return self.submit(key);
+            return self.submit(key, None);
         }
         self.drop_job(key, refusal, tally::reason(refusal));
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use allotter::queue::{Decision, Policy};
 use allotter::tenants::Tenants;
 use allotter::{
-    Cluster, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Reservation, Span,
+    Class, Cluster, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Reservation, Span,
 };
 
 use crate::fixtures::{cluster, events, request, size};
@@ -104,4 +104,27 @@ fn a_year_of_churn_ends_with_less_than_twice_the_heap_of_its_first_tenth() {
         "it must stay busy, and keep up"
     );
     assert!(tenths[9] < 2 * tenths[0], "{tenths:?}");
+}
+
+#[test]
+fn opportunistic_jobs_that_start_at_once_leave_nothing_behind() {
+    let Churn { mut cluster, mut queue, mut placement, .. } = Churn::new(Placement::first_fit());
+    let mut run = |jobs: std::ops::Range<u64>| {
+        let heap = allocation_counter::measure(|| {
+            for id in jobs {
+                queue
+                    .push(
+                        request(id, 1, 0).with_gang_apart(16).with_class(Class::Opportunistic),
+                        &cluster,
+                    )
+                    .unwrap();
+                queue.schedule(&mut cluster, &mut placement);
+                assert!(queue.poll_decision().is_some());
+                cluster.release(JobId::new(id)).unwrap();
+            }
+        });
+        heap.bytes_current
+    };
+    run(0..100);
+    assert!(run(100..2000) < 10_000);
 }

@@ -138,6 +138,36 @@ fn format_2_of_the_queue_is_read_and_written() {
 }
 
 #[test]
+fn what_format_1_cannot_say_makes_a_cluster_or_a_request_format_2() {
+    let (mut cluster, mut queue) = (cluster([size(8, 0)]), Queue::new(Policy::Greedy));
+    cluster.set_tenants(Tenants::default().with_global_priority_preemption());
+    let service = request(1, 2, 0).with_priority(-9).permanent();
+    for job in [service.clone(), request(2, 6, 0), request(3, 6, 0).with_priority(-1)] {
+        queue.push(job, &cluster).unwrap();
+        queue.schedule(&mut cluster, &mut Placement::best_fit());
+    }
+    cluster.release(JobId::new(2)).unwrap();
+
+    let state = (cluster, service);
+    let mut text = json!(state);
+    assert_eq!(
+        [&text[0]["version"], &text[1]["version"], &text[1]["permanent"]],
+        [&json!(2), &json!(2), &json!(true)]
+    );
+    insta::assert_snapshot!(text[0]["additions"], @r#"{"global_priority_preemption":true,"permanent":[1],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);
+    assert_eq!(serde_json::from_value::<(Cluster, Request)>(text.clone()).unwrap(), state);
+    assert_eq!(
+        postcard::from_bytes::<(Cluster, Request)>(&postcard::to_allocvec(&state).unwrap())
+            .unwrap(),
+        state
+    );
+
+    text[0]["additions"]["stops"][0][1]["displacer"] = json!(7);
+    let error = serde_json::from_value::<Cluster>(text[0].take()).unwrap_err();
+    assert_eq!(error.to_string(), "job 2: there is no job 7 that could have displaced it");
+}
+
+#[test]
 fn a_format_without_keys_serves_too() {
     let (cluster, mut queue) = state();
     let bytes = postcard::to_allocvec(&(&cluster, queue.save(&cluster), gang(4))).unwrap();
@@ -168,7 +198,7 @@ fn a_queue_outlives_a_change_of_policy_or_of_the_cluster() {
 #[test]
 fn an_impossible_form_is_refused_with_its_cause() {
     let edits = [
-        ("/cluster/version", json!(2)),
+        ("/cluster/version", json!(3)),
         ("/cluster/next_node", json!(1)),
         ("/cluster/nodes/1/id", json!(0)),
         ("/cluster/nodes/1/spec/host", json!("a")),

@@ -3,7 +3,7 @@
 use allotter::cluster::Event;
 use allotter::queue::Policy;
 use allotter::tenants::{Tenant, Tenants};
-use allotter::{Class, Cluster, GPU, JobId, Placement, Queue, Request, Resource, Span, Time};
+use allotter::{Class, Cluster, GPU, JobId, Kind, Placement, Queue, Request, Resource, Span, Time};
 
 use crate::fixtures::{cluster, events, hour, request, size};
 
@@ -374,6 +374,57 @@ fn cohort(limit: u64) -> Tenants {
 }
 
 #[test]
+fn a_job_that_does_not_reclaim_says_why() {
+    let mut site =
+        Site::new(Policy::Greedy, nodes(1, 8), guarantees([("a", 4), ("b", 4)]).with_reclaim());
+    site.submit(1, &gpus("c", 4).protected()).submit(1, &gpus("a", 4)).schedule();
+    for job in [gpus("a", 1), gpus("b", 1), gpus("c", 1), gpus("b", 1).never_preempting()] {
+        site.submit(1, &job);
+    }
+    site.schedule();
+    let said = (3..7).map(|id| {
+        let wait = site.queue.explain(JobId::new(id), &site.cluster, &mut site.placement).unwrap();
+        let text = wait.display(site.cluster.schema(), |time| time).to_string();
+        text.split_once("; it cannot reclaim: ").unwrap().1.to_owned()
+    });
+    insta::assert_snapshot!(said.collect::<Vec<_>>().join("\n"), @r#"
+    it needs 1 gpu, and tenant "a" holds 4 gpu of a guarantee of 4 gpu
+    stopping what others have borrowed would not make room
+    its tenant is not guaranteed what it lacks
+    it never preempts
+    "#);
+}
+
+/// Each team is guaranteed one type and needs that, but its job also holds the type of the next team.
+#[test]
+fn three_tenants_that_are_short_of_different_types_do_not_preempt_in_a_circle() {
+    let kinds = [Kind::MEMORY, Kind::CPU, GPU];
+    let tenant = |team: usize| {
+        kinds.iter().fold(Tenant::new(team.to_string()), |tenant, &kind| {
+            tenant.with_guarantee(kind, if kind == kinds[team] { 1000 } else { 0 })
+        })
+    };
+    let job = |team: usize| {
+        let size = Resource::ZERO.with(kinds[team], 1000).with(kinds[(team + 1) % 3], 1000);
+        Request::new(JobId::new(team as u64), size).with_tenant(&team.to_string())
+    };
+    for &policy in Policy::ALL {
+        let tenants = Tenants::new((0..3).map(tenant)).unwrap().with_reclaim();
+        let tenants = tenants.with_priority_preemption().with_global_priority_preemption();
+        let mut site = Site::new(policy, [Resource::new(1000, 1000).with(GPU, 1000)], tenants);
+        let mut arrivals = vec![0, 1, 2];
+        for round in 0.. {
+            assert!(round < 6, "{policy}");
+            let Some(team) = arrivals.pop() else { break };
+            site.queue.push(job(team), &site.cluster).unwrap();
+            site.schedule();
+            arrivals.extend(site.stopped.drain(..).map(|team| usize::try_from(team).unwrap()));
+        }
+        assert_eq!((site.running().len(), site.queue.len()), (1, 2), "{policy}");
+    }
+}
+
+#[test]
 fn two_tenants_do_not_preempt_in_a_circle() {
     for &policy in Policy::ALL {
         let tenants = guarantees([("a", 1), ("b", 1)]).with_reclaim().with_priority_preemption();
@@ -440,13 +491,14 @@ fn a_parents_guarantee_is_no_right_to_pass_a_siblings_booking() {
 }
 
 #[test]
-fn a_job_that_awaits_its_victims_is_preempted_before_it_starts() {
+fn a_job_that_awaits_its_victims_goes_back_to_the_queue_for_a_more_urgent_one() {
     let mut site =
         Site::new(Policy::Easy, nodes(1, 8), Tenants::default().with_priority_preemption());
     site.submit(1, &gpus("a", 8).with_class(Class::Opportunistic)).schedule();
     site.submit(1, &gpus("a", 8).with_user("first"))
         .submit(1, &gpus("a", 8).with_user("second").with_priority(-1));
-    assert_eq!((site.schedule().running(), &site.stopped[..]), (vec![3], &[1, 2][..]));
+    assert_eq!((site.schedule().running(), &site.stopped[..]), (vec![3], &[1][..]));
+    assert!(site.queue.get(JobId::new(2)).is_some());
     assert!(
         matches!(events(&mut site.cluster)[..], [Event::Started { job, .. }] if job.number() == 3)
     );

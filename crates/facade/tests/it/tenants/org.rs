@@ -28,6 +28,7 @@ pub(crate) struct Org {
     pub(super) has_half_life: bool,
     pub(super) reclaims: bool,
     pub(super) preempts_by_priority: bool,
+    pub(super) preempts_globally: bool,
 }
 
 pub(crate) fn org() -> impl Strategy<Value = Org> {
@@ -45,8 +46,8 @@ pub(crate) fn org() -> impl Strategy<Value = Org> {
             slots,
             jobs,
         });
-    (prop::collection::vec(team, TEAMS), any::<[bool; 3]>()).prop_map(
-        |(mut teams, [has_half_life, reclaims, preempts_by_priority])| {
+    (prop::collection::vec(team, TEAMS), any::<[bool; 3]>(), prop::bool::weighted(0.2)).prop_map(
+        |(mut teams, [has_half_life, reclaims, preempts_by_priority], preempts_globally)| {
             for index in (0..TEAMS).rev() {
                 let team = &mut teams[index];
                 team.parent = team.parent.and_then(|parent| parent.checked_rem(index));
@@ -63,9 +64,22 @@ pub(crate) fn org() -> impl Strategy<Value = Org> {
                 slots: None,
                 jobs: None,
             });
-            Org { teams, unit: (0, 1), has_half_life, reclaims, preempts_by_priority }
+            Org {
+                teams,
+                unit: (0, 1),
+                has_half_life,
+                reclaims,
+                preempts_by_priority,
+                preempts_globally,
+            }
         },
     )
+}
+
+impl Team {
+    pub(super) fn has_limits(&self) -> bool {
+        self.cpus.or(self.slots).or(self.jobs).is_some()
+    }
 }
 
 impl Org {
@@ -97,6 +111,9 @@ impl Org {
         if self.preempts_by_priority {
             tenants = tenants.with_priority_preemption();
         }
+        if self.preempts_globally {
+            tenants = tenants.with_global_priority_preemption();
+        }
         tenants
     }
 
@@ -109,7 +126,14 @@ impl Org {
         self.path(team).any(|team| team == ancestor)
     }
 
+    pub(super) fn without_limits(mut self) -> Self {
+        for team in &mut self.teams {
+            (team.cpus, team.slots, team.jobs) = (None, None, None);
+        }
+        self
+    }
+
     pub(crate) fn without_preemption(self) -> Self {
-        Self { reclaims: false, preempts_by_priority: false, ..self }
+        Self { reclaims: false, preempts_by_priority: false, preempts_globally: false, ..self }
     }
 }

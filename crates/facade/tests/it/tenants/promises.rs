@@ -11,7 +11,7 @@ use proptest::sample::select;
 use super::org::{Org, org};
 use crate::fixtures::{assert_not_overcommitted, seeded};
 use crate::model::{Model, TICKS, meets_requirements};
-use crate::world::{Run, Runs, Task, World, booking, index, time, world};
+use crate::world::{Run, Runs, TEAMS, Task, World, booking, index, time, world};
 
 /// The jobs as they stand between two decisions.
 #[derive(Clone)]
@@ -22,6 +22,8 @@ struct State<'a> {
     waiting: BTreeSet<usize>,
     /// Those that are placed and have not been told to stop.
     kept: Runs,
+    /// Those that this pass has placed and then taken back. Their victims count as those of the jobs that took their room.
+    taken_back: Vec<usize>,
 }
 
 enum Step<'a> {
@@ -62,6 +64,14 @@ impl State<'_> {
 
     fn is_within_limits(&self, id: usize) -> bool {
         self.are_within_limits(&self.kept.keys().copied().chain([id]))
+    }
+
+    fn shares_a_limit(&self, one: usize, other: usize) -> bool {
+        let mut above = self.org.path(self.world.tasks[one].tenant);
+        above.any(|team| {
+            self.org.teams[team].has_limits()
+                && self.org.is_under(self.world.tasks[other].tenant, team)
+        })
     }
 
     /// What counts against a guarantee.
@@ -126,7 +136,14 @@ fn play(
     let (mut cluster, reservations) = world.cluster();
     cluster.set_tenants(org.tenants());
     let mut placement = world.placement(&cluster);
-    let mut state = State { world, org, now: 0, waiting: BTreeSet::new(), kept: Runs::new() };
+    let mut state = State {
+        world,
+        org,
+        now: 0,
+        waiting: BTreeSet::new(),
+        kept: Runs::new(),
+        taken_back: Vec::new(),
+    };
     let (mut leaving, mut wake) = (BTreeMap::new(), None);
     let last = world.tasks.last().map_or(0, |task| task.submit);
     for now in 0..TICKS / 2 {
@@ -160,9 +177,21 @@ fn play(
             if !std::mem::take(&mut is_due) {
                 break;
             }
-            queue.schedule(&mut cluster, &mut placement);
+            state.taken_back.clear();
+            queue.schedule_while(&mut cluster, &mut placement, |job| {
+                state.taken_back.push(index(job));
+                true
+            });
+            for job in cluster.jobs() {
+                if let Some(position) =
+                    state.taken_back.iter().position(|&id| id == index(job.request().job()))
+                {
+                    state.taken_back.remove(position);
+                }
+            }
             queue.check_invariants(&cluster);
             let events = crate::fixtures::events(&mut cluster);
+            let earlier: BTreeSet<_> = state.kept.keys().copied().collect();
             while let Some(decision) = queue.poll_decision() {
                 let (Decision::Placed { job, .. } | Decision::Refused { job, .. }) = decision
                 else {
@@ -176,6 +205,10 @@ fn play(
                         _ => None,
                     });
                     let victims: Vec<_> = victims.collect();
+                    assert!(
+                        victims.iter().all(|id| earlier.contains(id)),
+                        "a job was placed and preempted at {now}"
+                    );
                     assert!(meets_requirements(
                         &world.tasks[index(job)],
                         placed.sites(),
@@ -218,6 +251,15 @@ fn without_owners(world: World) -> World {
     world.with_tasks(|task| task.reservation = None)
 }
 
+/// Guarantees name CPUs, so no job is then short of anything else.
+fn cpus_only(world: World) -> World {
+    world.with_tasks(|task| {
+        for piece in [&mut task.first].into_iter().chain(&mut task.second) {
+            (piece.memory, piece.cards) = (0, 0);
+        }
+    })
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
 
@@ -231,36 +273,115 @@ proptest! {
     }
 
     #[test]
-    fn a_victim_is_outranked_or_borrows_and_keeps_its_guarantee(world in busy_world().prop_map(without_owners), org in org(), policy in select(Policy::ALL), grace in 0..2_usize) {
+    fn a_victim_is_outranked_or_borrows(world in busy_world().prop_map(without_owners).prop_map(cpus_only), org in org(), policy in select(Policy::ALL), grace in 0..2_usize) {
         play(&world, &org, Queue::new(policy), grace, |before, step| {
             let Step::Placed { job, victims } = step else { return };
-            let (task, mut after) = (&world.tasks[job], before.clone());
-            after.kept.retain(|id, _| !victims.contains(id));
-            let needed = task.cpus();
-            let guarantor = org.path(task.tenant).find(|&team| before.cpus(team) + needed <= org.teams[team].guarantee);
+            // What such a job held, and whom it stopped, cannot be seen from outside.
+            if !before.taken_back.is_empty() {
+                return;
+            }
+            let task = &world.tasks[job];
+            let is_less_urgent = |other: &&Task| other.priority > task.priority && (org.preempts_by_priority || org.preempts_globally);
+            let own = before.kept.keys().map(|&id| &world.tasks[id]).filter(|other| other.tenant == task.tenant);
+            let needed = task.cpus().cast_signed() - own.filter(is_less_urgent).map(Task::cpus).sum::<u64>().cast_signed();
+            let is_within = |&team: &usize| before.cpus(team).cast_signed() + needed <= org.teams[team].guarantee.cast_signed();
+            let guarantor = org.path(task.tenant).filter(|&team| org.teams[team].guarantee > 0).find(is_within);
             for victim in victims.iter().map(|&victim| &world.tasks[victim]) {
                 if victim.tenant == task.tenant {
-                    assert!(org.preempts_by_priority && victim.priority > task.priority, "job {job}");
+                    assert!(is_less_urgent(&victim), "job {job}");
                     continue;
                 }
-                assert!(org.reclaims && guarantor.is_some_and(|team| !org.is_under(victim.tenant, team)), "job {job}");
+                let is_reclaimed = org.reclaims && guarantor.is_some_and(|team| !org.is_under(victim.tenant, team));
+                assert!(is_reclaimed || (org.preempts_globally && is_less_urgent(&victim)), "job {job}");
                 for team in org.path(victim.tenant).filter(|&team| !org.is_under(task.tenant, team)) {
-                    assert!(after.cpus(team) >= org.teams[team].guarantee, "job {job} robs team {team}");
+                    assert!(before.cpus(team) > org.teams[team].guarantee, "job {job} robs team {team}");
+                }
+            }
+        });
+    }
+
+    /// The work of teams that have no guarantee is all borrowed, and so is any one job of a team that is above its own.
+    #[test]
+    fn a_job_within_its_guarantee_starts_if_stopping_borrowers_makes_room(world in busy_world().prop_map(without_owners).prop_map(cpus_only), org in org(), policy in select(Policy::ALL), grace in 0..2_usize) {
+        let (org, mut stopped) = (Org { reclaims: true, ..org }, BTreeSet::new());
+        let has_no_guarantee = |id: usize| org.path(world.tasks[id].tenant).all(|team| org.teams[team].guarantee == 0);
+        play(&world, &org, Queue::new(policy), grace, |state, step| {
+            let queue = match step {
+                Step::Placed { victims, .. } => return stopped.extend(victims.iter().copied()),
+                Step::PassEnded(queue) => queue,
+            };
+            for &id in state.waiting.iter().filter(|&id| !stopped.contains(id)) {
+                let task = &world.tasks[id];
+                let is_rival = |&other: &usize| other != id && !has_no_guarantee(other) && (booking(queue, other).is_some() || state.shares_a_limit(id, other));
+                if state.cpus(task.tenant) + task.cpus() > org.teams[task.tenant].guarantee || !state.is_within_limits(id) || state.waiting.iter().any(is_rival) {
+                    continue;
+                }
+                let is_borrower = |&other: &usize| {
+                    let mut above = org.path(world.tasks[other].tenant).filter(|&team| !org.is_under(task.tenant, team)).peekable();
+                    above.peek().is_some() && !org.is_under(world.tasks[other].tenant, task.tenant) && above.all(|team| state.cpus(team) > org.teams[team].guarantee)
+                };
+                for borrower in state.kept.keys().copied().filter(is_borrower).map(Some).chain([None]) {
+                    let mut after = state.clone();
+                    after.kept.retain(|&other, _| !has_no_guarantee(other) && Some(other) != borrower);
+                    assert!(!after.model().fits(task, state.now), "job {id} at {}", state.now);
+                }
+            }
+        });
+    }
+
+    /// Each team has one user and no parent, so that its head is plain to see.
+    #[test]
+    fn under_easy_a_limit_admits_its_teams_head_no_later_than_time_limits_allowed(world in busy_world().prop_map(without_owners), mut org in org(), depth in 1..3_u32, grace in 0..2_usize) {
+        let world = world.with_tasks(|task| (task.user, task.priority) = (0, 0));
+        org.teams.iter_mut().for_each(|team| team.parent = None);
+        let mut deadlines = BTreeMap::new();
+        play(&world, &org, Queue::new(Policy::Easy).with_depth(depth), grace, |state, step| {
+            let queue = match step {
+                // A victim comes back behind the others.
+                Step::Placed { victims, .. } => return deadlines.retain(|id, _| !victims.contains(id)),
+                Step::PassEnded(queue) => queue,
+            };
+            deadlines.retain(|id, _| !state.taken_back.contains(id));
+            for team in 0..org.teams.len() {
+                let waiting: Vec<_> = queue.requests().map(|request| index(request.job())).filter(|&id| world.tasks[id].tenant == team).collect();
+                let Some(&head) = waiting.first().filter(|_| waiting.iter().all(|&id| booking(queue, id).is_none())) else { continue };
+                let is_admitted_at = |&tick: &usize| {
+                    let running = state.kept.iter().filter(|&(&id, run)| run.start + grace + world.tasks[id].limit > tick);
+                    state.are_within_limits(&running.map(|(&id, _)| id).chain([head]))
+                };
+                if !state.is_within_limits(head) && Model::new(&world).earliest(&world.tasks[head], state.now).is_some() {
+                    let deadline = *deadlines.entry(head).or_insert_with(|| (state.now..).find(is_admitted_at));
+                    assert!(Some(state.now) < deadline, "job {head} at {}", state.now);
                 }
             }
         });
     }
 
     #[test]
+    fn under_fifo_no_job_passes_another_of_its_user_under_a_limit(world in busy_world().prop_map(without_owners), org in org().prop_map(Org::without_preemption)) {
+        let mut org = org;
+        org.teams.iter_mut().for_each(|team| (team.parent, team.slots, team.cpus) = (None, None, team.cpus.or(Some(team.guarantee + 6))));
+        org.teams[TEAMS].cpus = None;
+        let world = world.with_tasks(|task| task.user = 0);
+        play(&world, &org, Queue::new(Policy::Fifo), 0, |state, step| {
+            let Step::Placed { job, .. } = step else { return };
+            let is_ahead = |&other: &usize| world.tasks[other].tenant == world.tasks[job].tenant && state.goes_before(other, job);
+            assert_eq!(state.waiting.iter().copied().find(is_ahead), None, "job {job} at {}", state.now);
+        });
+    }
+
+    #[test]
     fn nobody_is_preempted_for_nothing(world in busy_world().prop_map(without_owners), org in org(), policy in select(&[Policy::Fifo, Policy::Greedy])) {
         // Victims of earlier jobs count towards limits until they have left.
-        // A later job may have taken the place of one that stood in the way, which then leaves no decision.
         let (mut has_leavers, mut needless) = (false, None);
         play(&world, &org, Queue::new(policy), 0, |before, step| {
             let Step::Placed { job, victims } = step else {
                 has_leavers = false;
                 return assert_eq!(needless, None, "at {}", before.now);
             };
+            if !before.taken_back.is_empty() {
+                return;
+            }
             let fits_without = |gone: &dyn Fn(usize) -> bool| {
                 let mut state = before.clone();
                 state.kept.retain(|&id, _| !gone(id));
@@ -284,7 +405,8 @@ proptest! {
 
     #[test]
     fn the_next_job_is_the_first_in_turn_that_may_start(world in busy_world().prop_map(without_owners), org in org().prop_map(Org::without_preemption), policy in select(&[Policy::Fifo, Policy::Greedy])) {
-        let org = Org { has_half_life: false, ..org };
+        // Under `fifo` a job that a limit has held back keeps its place there, whatever the shares.
+        let org = Org { has_half_life: false, ..if policy == Policy::Fifo { org.without_limits() } else { org } };
         play(&world, &org, Queue::new(policy), 0, |state, step| {
             let model = state.model();
             let fits = |id: usize| model.fits(&world.tasks[id], state.now);
@@ -315,7 +437,8 @@ proptest! {
                 let Some(run) = booking(queue, id) else {
                     assert!(!promised.contains_key(&id), "job {id} lost its booking at {}", state.now);
                     let is_too_deep = depth > 0 && rivals >= depth as usize && !model.fits(task, state.now);
-                    assert!(!is_within || is_too_deep || model.earliest(task, state.now).is_none(), "job {id} at {}", state.now);
+                    let may_be_behind_a_head = state.waiting.iter().any(|&other| other != id && booking(queue, other).is_none() && state.shares_a_limit(id, other));
+                    assert!(!is_within || is_too_deep || may_be_behind_a_head || model.earliest(task, state.now).is_none(), "job {id} at {}", state.now);
                     continue;
                 };
                 assert!(is_within && model.fits_at(id, &run), "job {id} at {}", state.now);

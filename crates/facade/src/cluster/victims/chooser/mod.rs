@@ -11,6 +11,7 @@ use std::collections::BinaryHeap;
 
 use hashbrown::HashMap;
 use opportunistic::{Class, ContainerState, NodeId};
+use resource_types::Resource;
 use smallvec::SmallVec;
 
 use super::rooms::NodeRoom;
@@ -20,6 +21,9 @@ use crate::node::{Node, job_of};
 use crate::placement::{Site, Sites};
 use crate::request::{JobId, NodeSet, Request};
 use crate::tenants::{Losses, Rights};
+
+/// A claim looks at every job on its nodes, so it begins with room for up to so many.
+const EXPECTED_JOBS: usize = 1024;
 
 /// Some victims, as positions in [`Chooser::victims`].
 type VictimIndices = SmallVec<[usize; 8]>;
@@ -31,7 +35,7 @@ pub(super) struct Chooser<'a> {
     /// If set, the job may use only these nodes, whatever `room_on` allows.
     domain: Option<NodeSet>,
     /// Which guaranteed work the job may preempt; `None` if it may preempt only opportunistic work.
-    rights: Option<Rights<'a>>,
+    rights: Option<&'a Rights<'a>>,
     /// If set, the job must run at exactly these sites, which are in order of node.
     fixed_sites: Option<Sites>,
     /// Whether the chooser picked `fixed_sites` itself, for a job of several parts, and so may pick others.
@@ -58,6 +62,8 @@ struct VisitedNode<'a> {
     node_room: NodeRoom<'a>,
     /// The jobs on the node that might be preempted.
     victims: VictimIndices,
+    /// The types that the job is short of on the node, with opportunistic work counted as gone.
+    short: Resource,
     /// How many of the job's containers fit on the node once the chosen victims have gone.
     containers: u32,
 }
@@ -88,10 +94,11 @@ impl<'a> Chooser<'a> {
     /// Lets the chooser also preempt the guaranteed work that `rights` cover.
     pub(super) fn claiming(
         self,
-        rights: Rights<'a>,
+        rights: &'a Rights<'a>,
         is_tentative: &'a dyn Fn(JobId) -> bool,
     ) -> Self {
-        Self { rights: Some(rights), is_tentative, ..self }
+        let positions = HashMap::with_capacity(self.cluster.jobs.len().min(EXPECTED_JOBS));
+        Self { rights: Some(rights), is_tentative, positions, ..self }
     }
 
     /// Confines the job to exactly these sites, which must be in order of node.
@@ -104,7 +111,7 @@ impl<'a> Chooser<'a> {
         Self { domain, ..self }
     }
 
-    /// What the victims chosen so far cost: first leaving out their age, and then in full.
+    /// What the victims chosen so far cost: first leaving out their standing, and then in full.
     pub(super) fn cost_so_far(&self) -> (Harm, Option<Cost>) {
         let cost = Cost::of(self.chosen(), 1, true);
         (cost.map(Cost::harm), cost)
@@ -158,10 +165,11 @@ impl<'a> Chooser<'a> {
         Some(())
     }
 
-    /// Chooses one more victim from anywhere in the cluster, or returns `None` if there is none. `helps` returns `None`
-    /// for a job whose end would not help, and otherwise whether its end alone would be enough.
+    /// Chooses one more victim from anywhere in the cluster for a job that is `short` of some types, or returns `None` if there
+    /// is none. `helps` returns `None` for a job whose end would not help, and otherwise whether its end alone would be enough.
     pub(super) fn choose_another(
         &mut self,
+        short: &Resource,
         helps: impl Fn(&Victim<'_>) -> Option<bool>,
     ) -> Option<()> {
         if self.positions.len() < self.cluster.jobs.len() {
@@ -171,7 +179,7 @@ impl<'a> Chooser<'a> {
         }
         let others = self.victims.iter().enumerate().filter(|(_, victim)| !victim.is_chosen);
         let useful = others.filter_map(|(position, victim)| {
-            let is_enough = helps(victim).filter(|_| self.permits(position, &[]))?;
+            let is_enough = helps(victim).filter(|_| self.permits(position, short, &[]))?;
             Some(((victim.level(), !is_enough, victim.order()), position))
         });
         self.choose(useful.min()?.1);
@@ -189,6 +197,14 @@ impl<'a> Chooser<'a> {
         request: &Request,
         are_enough: impl Fn(&Self) -> bool,
     ) -> Option<Proposal> {
+        if self.rights.is_some_and(|rights| rights.beyond_guarantee().is_some()) {
+            for visited_node in self.visited.values_mut().flatten() {
+                visited_node.node_room.count_every_victim();
+            }
+            for node in self.visited.keys().copied().collect::<Vec<_>>() {
+                self.recount(node);
+            }
+        }
         let mut chosen: Vec<_> =
             (0..self.victims.len()).filter(|&victim| self.victims[victim].is_chosen).collect();
         chosen.sort_by_key(|&victim| Reverse(self.victims[victim].order()));
@@ -242,11 +258,15 @@ impl<'a> Chooser<'a> {
 
     /// The position of `job` in `victims`, where it is added when first seen; `None` if it may not be preempted.
     fn position(&mut self, job: JobId) -> Option<usize> {
-        let Self { cluster, rights, victims, positions, is_tentative, .. } = self;
+        let Self { cluster, rights, victims, positions, is_tentative, losses, .. } = self;
         *positions.entry(job).or_insert_with(|| {
             let victim = as_victim(cluster.job(job)?, *rights, cluster)?;
             victims.push(Victim {
                 is_tentative: victim.job.started.is_none() || is_tentative(job),
+                surplus: rights
+                    .zip(victim.covered)
+                    .map_or(0, |(rights, (tenant, _))| rights.surplus(tenant, losses)),
+                stops: cluster.stops.get(job).map_or(0, |record| record.times),
                 ..victim
             });
             Some(victims.len() - 1)
@@ -276,15 +296,27 @@ impl<'a> Chooser<'a> {
             let is_within = self.domain.as_ref().is_none_or(|nodes| nodes.contains(id));
             let node = self.cluster.node(id).filter(|_| is_within);
             let visited_node = node.and_then(|node| {
-                Some(VisitedNode {
-                    node_room: (self.room_on)(node)?,
-                    victims: self.victims_on(node),
-                    containers: 0,
-                })
+                let (node_room, victims) = ((self.room_on)(node)?, self.victims_on(node));
+                let short = self.short_types(node, &node_room, &victims);
+                Some(VisitedNode { node_room, victims, short, containers: 0 })
             });
             self.visited.insert(id, visited_node);
             self.recount(id);
         }
+    }
+
+    /// The types that the job is short of on `node`. They matter only if some of its `victims` are of other tenants.
+    fn short_types(&self, node: &Node, node_room: &NodeRoom<'a>, victims: &[usize]) -> Resource {
+        let victims = || victims.iter().map(|&victim| &self.victims[victim]);
+        let own = self.rights.map(|rights| rights.tenant);
+        if victims().filter_map(Victim::loss).all(|loser| Some(loser.tenant) == own) {
+            return Resource::ZERO;
+        }
+        let mut node_room = node_room.clone();
+        for victim in victims().filter(|victim| victim.covered.is_none()) {
+            node_room.remove(victim);
+        }
+        node_room.short_types(&self.request, self.cluster.fleet.whole(node))
     }
 
     fn visited_node(&self, node: NodeId) -> Option<&VisitedNode<'a>> {
@@ -313,7 +345,7 @@ impl<'a> Chooser<'a> {
             .iter()
             .filter(|&victim| self.victims[*victim].is_chosen || picks.contains(victim))
         {
-            node_room.remove(self.victims[victim].job);
+            node_room.remove(&self.victims[victim]);
         }
         node_room
     }
@@ -345,6 +377,13 @@ impl<'a> Chooser<'a> {
     fn choose(&mut self, victim: usize) {
         if let (Some(rights), Some(loss)) = (&self.rights, self.victims[victim].loss()) {
             rights.note_loss(loss, &mut self.losses);
+            let (tenant, surplus) = (loss.tenant, rights.surplus(loss.tenant, &self.losses));
+            let is_alike = |other: &&mut Victim<'_>| {
+                !other.is_chosen && other.covered.is_some_and(|(theirs, _)| theirs == tenant)
+            };
+            for other in self.victims.iter_mut().filter(is_alike) {
+                other.surplus = surplus;
+            }
         }
         self.set_chosen(victim, true);
     }
@@ -365,13 +404,14 @@ impl<'a> Chooser<'a> {
         nodes
     }
 
-    /// Whether tenants' guarantees allow `victim` to be preempted as well as the chosen victims and `picks`.
-    fn permits(&self, victim: usize, picks: &[usize]) -> bool {
+    /// Whether tenants' guarantees allow `victim` to be preempted as well as the chosen victims and `picks`, for a job that is
+    /// `short` of some types.
+    fn permits(&self, victim: usize, short: &Resource, picks: &[usize]) -> bool {
         let others = picks.iter().filter_map(|&other| self.victims[other].loss());
         let loss = self.victims[victim].loss();
         self.rights
             .zip(loss)
-            .is_none_or(|(rights, loss)| rights.permits(loss, &self.losses, &others))
+            .is_none_or(|(rights, loss)| rights.permits(loss, short, &self.losses, &others))
     }
 
     /// A lower bound on the cost of any offer from `node`: what its cheapest remaining victim would cost if that alone
@@ -418,7 +458,9 @@ impl<'a> Chooser<'a> {
 
     /// The victims on a node that have not been chosen, and that guarantees still allow to be preempted.
     fn available_victims(&self, visited_node: &VisitedNode<'a>) -> VictimIndices {
-        let may_go = |&victim: &usize| !self.victims[victim].is_chosen && self.permits(victim, &[]);
+        let may_go = |&victim: &usize| {
+            !self.victims[victim].is_chosen && self.permits(victim, &visited_node.short, &[])
+        };
         visited_node.victims.iter().copied().filter(may_go).collect()
     }
 
@@ -437,17 +479,16 @@ impl<'a> Chooser<'a> {
             (self.room_without(visited_node, &[]), VictimIndices::new());
         while !is_enough(&node_room) {
             let before = missing(&node_room);
-            let remaining = available
-                .iter()
-                .copied()
-                .filter(|&victim| !picks.contains(&victim) && self.permits(victim, &picks));
+            let remaining = available.iter().copied().filter(|&victim| {
+                !picks.contains(&victim) && self.permits(victim, &visited_node.short, &picks)
+            });
             let next = remaining.min_by_key(|&position| {
                 let (victim, mut node_room) = (&self.victims[position], node_room.clone());
-                node_room.remove(victim.job);
+                node_room.remove(victim);
                 let missing = missing(&node_room);
                 (missing >= before, by_level.then(|| victim.level()), missing, victim.order())
             })?;
-            node_room.remove(self.victims[next].job);
+            node_room.remove(&self.victims[next]);
             picks.push(next);
         }
         picks.sort_by_key(|&victim| self.victims[victim].order());
@@ -483,16 +524,16 @@ impl<'a> Chooser<'a> {
 /// `rights`.
 fn as_victim<'a>(
     job: &'a Allocation,
-    rights: Option<Rights<'_>>,
+    rights: Option<&Rights<'_>>,
     cluster: &Cluster,
 ) -> Option<Victim<'a>> {
-    let tenant = match job.request.class() {
+    let covered = match job.request.class() {
         Class::Opportunistic => None,
         Class::Guaranteed => {
             let rights =
                 rights.filter(|_| job.stopping.is_none() && !job.request.is_protected())?;
-            Some(rights.tenant_of(job.account?, &job.request)?)
+            Some(rights.ground_against(job.account?, &job.request)?)
         }
     };
-    Some(Victim::new(job, tenant, cluster.capacity()))
+    Some(Victim::new(job, covered, cluster.capacity()))
 }
