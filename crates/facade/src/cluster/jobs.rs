@@ -373,10 +373,26 @@ impl Cluster {
 
     /// Releases a victim whose owner has not yet heard that it started, and takes back its [`Event::Stop`]. The jobs that it
     /// has preempted itself then make way for its `successor`. If it `is_displaced`, it may not preempt until that has ended.
-    pub(crate) fn retract(&mut self, victim: JobId, successor: JobId, is_displaced: bool) {
+    /// `start` is what its commit returned.
+    pub(crate) fn retract(
+        &mut self,
+        victim: JobId,
+        successor: JobId,
+        is_displaced: bool,
+        start: Start,
+    ) {
+        let has_started_late = start == Start::AfterVictims
+            && self.jobs.get(&victim).is_some_and(|job| job.started.is_some());
         let is_its_stop =
             |event: &Event| matches!(*event, Event::Stop { job, .. } if job == victim);
         if let Some(position) = self.events.iter().rposition(is_its_stop) {
+            self.events.remove(position);
+        }
+        // It has started without waiting if its own victims were taken back too.
+        let is_its_start = |event: &Event| *event == Event::Started { job: victim };
+        if let Some(position) =
+            self.events.iter().rposition(is_its_start).filter(|_| has_started_late)
+        {
             self.events.remove(position);
         }
         for event in &mut self.events {

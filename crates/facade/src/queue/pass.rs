@@ -43,10 +43,12 @@ impl Pass<'_> {
     /// Takes back a job that this pass has placed and then preempted for `successor`.
     pub(super) fn retract(&mut self, victim: JobId, successor: JobId, is_displaced: bool) {
         let is_its = |decision: &Decision| matches!(*decision, Decision::Placed { job, .. } if job == victim);
-        if let Some(position) = self.decisions.iter().rposition(is_its) {
-            self.decisions.remove(position);
+        let position = self.decisions.iter().rposition(is_its);
+        if let Some(Decision::Placed { start, .. }) =
+            position.and_then(|position| self.decisions.remove(position))
+        {
+            self.cluster.retract(victim, successor, is_displaced, start);
         }
-        self.cluster.retract(victim, successor, is_displaced);
     }
 
     #[inline]

@@ -96,6 +96,16 @@ impl Heads {
         self.by_place.range(places_under(top)).next_back().map_or(1, |(&(_, turn, _), _)| turn + 1)
     }
 
+    #[inline]
+    pub(super) fn claims_on(&self, limit: CounterId) -> &[Claim] {
+        self.claims.get(limit).map_or(&[], |claims| claims)
+    }
+
+    /// Whether any head that has a claim on `limit` was within its limits when they were last checked.
+    pub(super) fn has_admitted(&self, limit: CounterId) -> bool {
+        self.claims_on(limit).iter().any(|claim| self.by_place[&claim.place].allowance > Time::MIN)
+    }
+
     /// The claims that `key` must heed, and that leave too little spare for one of `charges`. Each comes with that charge.
     pub(in crate::queue) fn in_the_way(
         &self,
@@ -104,7 +114,7 @@ impl Heads {
     ) -> impl Iterator<Item = (Charge, &Claim)> {
         let own = key.and_then(|key| self.places.get(&key));
         charges.flat_map(move |charge| {
-            let claims = self.claims.get(charge.counter).into_iter().flatten();
+            let claims = self.claims_on(charge.counter).iter();
             let is_heeded = move |claim: &&Claim| own.is_none_or(|own| claim.place < *own);
             claims
                 .take_while(is_heeded)

@@ -129,6 +129,12 @@ impl BookedLimits {
             let allowance = self.allowance(&lists[key], Some(key), cluster);
             self.heads.set_allowance(key, allowance)
         });
+        changed.extend(
+            heads
+                .iter()
+                .filter_map(|&key| lists[key].account)
+                .flat_map(|user| accounts.limited_tenants(user)),
+        );
         heads
     }
 
@@ -212,6 +218,11 @@ impl BookedLimits {
         self.heads.in_the_way(key, charges).map(|(_, claim)| claim.start).min().unwrap_or(Time::MAX)
     }
 
+    /// Whether the limits may let a head start that charges those of `tenant`.
+    pub(in crate::queue) fn has_admitted_head(&self, tenant: AccountId, cluster: &Cluster) -> bool {
+        cluster.counters().limits_of(tenant).any(|limit| self.heads.has_admitted(limit))
+    }
+
     /// Whether the limits of `tenant` itself keep `job` from starting or from being booked on nodes.
     pub(in crate::queue) fn is_held_by(
         &self,
@@ -231,14 +242,19 @@ impl BookedLimits {
     ) -> impl Fn(&Resource) -> Option<Time> + use<'a> {
         let counters = cluster.counters();
         let left = |id| {
-            (&counters[id], counters[id].capacity().saturating_sub(self.counted(id, &counters[id])))
+            (
+                &counters[id],
+                counters[id].capacity().saturating_sub(self.counted(id, &counters[id])),
+                self.heads.claims_on(id),
+            )
         };
         let left: SmallVec<[_; 4]> = counters.limits_of(tenant).map(left).collect();
         move |total| {
-            let is_over =
-                left.iter().any(|&(counter, left)| u128::from(counter.share_of(total)) > left);
-            (!is_over).then(|| {
-                self.claims_allow(None, counters.charges(counters.limits_of(tenant), total.clone()))
+            left.iter().try_fold(Time::MAX, |allowance, &(counter, left, claims)| {
+                let amount = counter.share_of(total);
+                let in_the_way = claims.iter().filter(|claim| amount > claim.spare);
+                (u128::from(amount) <= left)
+                    .then(|| in_the_way.map(|claim| claim.start).fold(allowance, Time::min))
             })
         }
     }

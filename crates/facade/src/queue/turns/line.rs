@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use resource_types::{Resource, Time};
+use resource_types::{Resource, Span, Time};
 
 use super::tree::Tree;
 use crate::queue::job::JobKey;
@@ -25,7 +25,9 @@ struct Need {
     /// What each of them needs.
     total: Resource,
     jobs: usize,
-    /// The latest time by which the tenant's limits let one of them end, when that was last checked. `None` if it was over one.
+    /// None of them has a shorter time limit.
+    shortest: Span,
+    /// The latest time by which the tenant's limits let one of them end, when that was last checked. `None` if none could start.
     allowance: Option<Time>,
 }
 
@@ -48,8 +50,15 @@ impl Line {
             if self.needs.len() <= tenant {
                 self.needs.resize_with(tenant + 1, BTreeMap::new);
             }
-            let new = || Need { total: job.request.total(), jobs: 0, allowance: Some(Time::MAX) };
-            self.needs[tenant].entry(group).or_insert_with(new).jobs += 1;
+            let new = || Need {
+                total: job.request.total(),
+                jobs: 0,
+                shortest: Span::MAX,
+                allowance: Some(Time::MAX),
+            };
+            let need = self.needs[tenant].entry(group).or_insert_with(new);
+            (need.jobs, need.shortest) =
+                (need.jobs + 1, need.shortest.min(job.request.time_limit()));
         }
     }
 
@@ -97,13 +106,17 @@ impl Line {
     pub(super) fn check_limits(
         &mut self,
         tenant: AccountId,
+        now: Time,
+        has_admitted_head: bool,
         allowance: impl Fn(&Resource) -> Option<Time>,
         mut freed: impl FnMut(GroupId),
     ) -> bool {
         let Some(needs) = self.needs.get_mut(tenant) else { return false };
-        let (mut is_blocked, mut holds_any) = (!needs.is_empty(), false);
+        let (mut is_blocked, mut holds_any) = (!needs.is_empty() && !has_admitted_head, false);
         for (&group, need) in needs {
-            if std::mem::replace(&mut need.allowance, allowance(&need.total)) < need.allowance {
+            let new =
+                allowance(&need.total).filter(|&end| now.saturating_add(need.shortest) <= end);
+            if std::mem::replace(&mut need.allowance, new) < new {
                 freed(group);
             }
             is_blocked &= need.allowance.is_none();

@@ -263,10 +263,18 @@ impl Turns {
             // Jobs with a reservation heed no head.
             reserved.check_limits(
                 tenant,
+                cluster.now(),
+                false,
                 |total| allowance(total).and(Some(Time::MAX)),
                 &mut freed,
             );
-            if ordinary.check_limits(tenant, &allowance, freed) {
+            if ordinary.check_limits(
+                tenant,
+                cluster.now(),
+                limits.has_admitted_head(tenant, cluster),
+                &allowance,
+                freed,
+            ) {
                 self.holding.insert(tenant);
                 self.unexamined.insert(tenant);
             } else {

@@ -43,7 +43,7 @@ struct Branch {
     children: BTreeMap<Place, AccountId>,
     /// Its place among its parent's children, if it is one of them.
     place: Option<Place>,
-    /// Whether each job under this tenant would pass one of its limits.
+    /// Whether the limits of this tenant let no job under it start.
     is_blocked: bool,
     is_stale: bool,
     is_growing: bool,
@@ -58,7 +58,9 @@ impl Tree {
     }
 
     pub(super) fn set_blocked(&mut self, tenant: AccountId, is_blocked: bool) {
-        self.branch(tenant).is_blocked = is_blocked;
+        if std::mem::replace(&mut self.branch(tenant).is_blocked, is_blocked) != is_blocked {
+            self.touch(tenant);
+        }
     }
 
     pub(super) fn is_blocked(&self, id: AccountId) -> bool {

@@ -191,6 +191,8 @@ fn play(
             }
             queue.check_invariants(&cluster);
             let events = crate::fixtures::events(&mut cluster);
+            let is_of_one_taken_back = |event: &Event| matches!(*event, Event::Started { job, .. } | Event::Stop { job, .. } if queue.get(job).is_some() && state.taken_back.contains(&index(job)));
+            assert!(!events.iter().any(is_of_one_taken_back), "at {now}");
             let earlier: BTreeSet<_> = state.kept.keys().copied().collect();
             while let Some(decision) = queue.poll_decision() {
                 let (Decision::Placed { job, .. } | Decision::Refused { job, .. }) = decision
