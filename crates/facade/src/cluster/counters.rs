@@ -16,6 +16,8 @@ pub(crate) struct Counters {
     by_id: PerCounter<Counter>,
     /// For each listed tenant, the range of counter numbers that are its own limits.
     limits_of: Vec<Range<usize>>,
+    /// For each listed tenant, the limits that bind its jobs, nearest first.
+    limits_above: Vec<Box<[CounterId]>>,
     /// The named counters from which jobs have been released, so that a queue can look again at the jobs that those
     /// counters held back.
     released: Journal<CounterId>,
@@ -86,6 +88,9 @@ impl Counters {
         for counter in named {
             (counter.used, counter.opportunistic, counter.stopping) = (0, 0, 0);
         }
+        let above =
+            |id| accounts.limited_tenants(id).flat_map(|tenant| self.limits_of(tenant)).collect();
+        self.limits_above = (0..=accounts.tenants().iter().len()).map(above).collect();
         jobs.for_each(|job| self.add(job, Some(accounts)));
     }
 
@@ -108,21 +113,24 @@ impl Counters {
     }
 
     /// The limits that bind the jobs of `account`, nearest first.
-    pub(crate) fn limits_above(
-        &self,
-        account: AccountId,
-        accounts: &Accounts,
-    ) -> impl Iterator<Item = CounterId> {
-        accounts.limited_tenants(account).flat_map(|tenant| self.limits_of(tenant))
+    #[inline]
+    pub(crate) fn limits_above(&self, account: AccountId, accounts: &Accounts) -> &[CounterId] {
+        // An account that is not listed has no limits of its own, and its parent is listed or has none either.
+        let listed = self
+            .limits_above
+            .get(account)
+            .or_else(|| self.limits_above.get(accounts[account].parent));
+        listed.map_or(&[], |limits| limits)
     }
 
     /// What a job that needs `total` adds to each of these limits.
+    #[inline]
     pub(crate) fn charges(
         &self,
-        limits: impl Iterator<Item = CounterId>,
+        limits: &[CounterId],
         total: Resource,
     ) -> impl Iterator<Item = Charge> {
-        limits.map(move |counter| Charge {
+        limits.iter().map(move |&counter| Charge {
             counter,
             amount: self[counter].share_of(&total),
             is_binding: true,

@@ -74,7 +74,15 @@ impl Cluster {
         }
         .filter(|&from| from > self.now);
 
-        let commitment = match self.admissible_commitment(request) {
+        // If the room is there once victims have left, the time that they take may be what reservations refuse.
+        let needs_victims = self.does_grace_matter()
+            && class == Class::Guaranteed
+            && self.fit_on_eligible_nodes(request, Node::free).is_err();
+        let commitment = match self.admissible_commitment(&if needs_victims {
+            self.after_grace(request)
+        } else {
+            request.clone()
+        }) {
             Err(Obstacle::Reserved { .. }) if !self.has_amounts_for(request) => None,
             Err(obstacle) => return Refusal::not_now(obstacle, pooled_from),
             Ok(commitment) => commitment,

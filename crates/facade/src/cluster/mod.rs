@@ -47,7 +47,7 @@ pub use propose::Proposal;
 pub(crate) use propose::check_parts;
 pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
-use resource_types::{Resource, Schema, Time};
+use resource_types::{Resource, Schema, Span, Time};
 use rle_plan::{Plan, Timeline};
 use stops::Stops;
 #[cfg(feature = "serde")]
@@ -102,6 +102,8 @@ pub struct Cluster {
     accounts: Option<Box<Accounts>>,
     /// What the jobs have taken of each limit. The sums are derived from the jobs and the tenants.
     counters: Counters,
+    /// How long victims are expected to take to leave.
+    grace: Span,
     stops: Stops,
     /// Goes up whenever jobs that were preempted may preempt again, so that a queue knows to look at them.
     displacers_ended: u64,
@@ -115,8 +117,8 @@ pub struct Cluster {
 /// Two clusters are equal if they are in the same state, whichever calls led to it.
 impl PartialEq for Cluster {
     fn eq(&self, other: &Self) -> bool {
-        (&self.schema, self.now, &self.fleet, &self.pool)
-            == (&other.schema, other.now, &other.fleet, &other.pool)
+        (&self.schema, self.now, self.grace, &self.fleet, &self.pool)
+            == (&other.schema, other.now, other.grace, &other.fleet, &other.pool)
             && (&self.pins, &self.jobs, &self.accounts, &self.stops, &self.events)
                 == (&other.pins, &other.jobs, &other.accounts, &other.stops, &other.events)
     }
@@ -151,6 +153,7 @@ impl Cluster {
             next_serial: Serial::default(),
             accounts: None,
             counters: Counters::default(),
+            grace: Span::ZERO,
             stops: Stops::default(),
             displacers_ended: 0,
             events: VecDeque::new(),

@@ -74,6 +74,7 @@ impl Cluster {
     }
 
     /// What a job under `account` adds to the limits that bind it, nearest first. Those that it adds nothing to are left out.
+    #[inline]
     pub(crate) fn limit_charges(
         &self,
         account: AccountId,
@@ -81,8 +82,7 @@ impl Cluster {
     ) -> impl Iterator<Item = Charge> + use<'_> {
         let limits = self
             .accounts()
-            .into_iter()
-            .flat_map(move |accounts| self.counters.limits_above(account, accounts));
+            .map_or(&[][..], |accounts| self.counters.limits_above(account, accounts));
         self.counters.charges(limits, request.total()).filter(|charge| charge.amount > 0)
     }
 

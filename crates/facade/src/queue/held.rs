@@ -60,7 +60,10 @@ impl HeldJobs {
     /// The job's id must be new here.
     pub(super) fn insert(&mut self, job: WaitingJob, hold: Hold) {
         self.triggers.extend(triggers(hold).map(|trigger| (trigger, job.id())));
-        self.jobs.insert(job.id(), (WaitingJob { limit_turn: None, ..job.into_arrival() }, hold));
+        self.jobs.insert(
+            job.id(),
+            (WaitingJob { limit_turn: None, vigil: None, ..job.into_arrival() }, hold),
+        );
     }
 
     pub(super) fn remove(&mut self, id: JobId) -> Option<WaitingJob> {

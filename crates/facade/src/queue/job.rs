@@ -93,12 +93,6 @@ impl WaitingJob {
 
     /// The same job as if no pass had seen it.
     pub(super) fn into_arrival(self) -> Self {
-        Self {
-            rank: self.rank.with_turn(None),
-            found_no_victims: None,
-            vigil: None,
-            account: None,
-            ..self
-        }
+        Self { rank: self.rank.with_turn(None), found_no_victims: None, account: None, ..self }
     }
 }

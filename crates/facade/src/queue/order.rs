@@ -69,6 +69,7 @@ impl Order {
                 request.owner() == job.request.owner()
                     && request.priority() <= job.request.priority()
             }),
+            vigil: job.vigil.clone(),
             lapses: job.lapses,
             ..WaitingJob::new(request, rank, job.submitted)
         }

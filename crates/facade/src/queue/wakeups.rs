@@ -42,6 +42,8 @@ pub(super) struct Wakeups {
     /// Whether every lane counts as disturbed.
     is_all_disturbed: bool,
     seen: Option<Seen>,
+    /// Whether opportunistic work ran then, and the time that it takes to leave could keep a job from starting.
+    had_borrowers: bool,
     /// How far the changes to single nodes have been taken in.
     mark: Mark,
 }
@@ -217,9 +219,15 @@ impl Wakeups {
             || (has_layout_changed && (has_reservations || seen.has_reservations))
             || seen.reservation_change.is_some_and(|time| time <= now);
         *seen = Seen { reservation_change: seen.reservation_change, ..new };
+        // Any opportunistic job that leaves may free room, or a limit, for a job that cannot take that from it: one that never
+        // preempts, or one that has no time to wait for victims.
+        let has_borrowers =
+            cluster.does_grace_matter() && cluster.fleet().free() != cluster.fleet().reclaimable();
+        let do_borrowers_block = std::mem::replace(&mut self.had_borrowers, has_borrowers)
+            || has_borrowers
+            || lists.has_never_preempting();
         match cluster.fleet().touched(&mut self.mark) {
-            // Any opportunistic job that leaves may free room, or a limit, for a job that cannot take that from it.
-            Some(mut nodes) if lists.has_never_preempting() => {
+            Some(mut nodes) if do_borrowers_block => {
                 self.has_gained_everywhere |= nodes.next().is_some();
             }
             Some(nodes) if has_layout_changed || backfill == Backfill::None => {
@@ -227,9 +235,8 @@ impl Wakeups {
             }
             Some(_) => {}
             None => {
-                self.has_gained_everywhere |= has_layout_changed
-                    || backfill == Backfill::None
-                    || lists.has_never_preempting();
+                self.has_gained_everywhere |=
+                    has_layout_changed || backfill == Backfill::None || do_borrowers_block;
             }
         }
         self.news.may_break_bookings |= has_layout_changed;

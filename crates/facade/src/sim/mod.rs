@@ -63,7 +63,6 @@ pub struct Simulation {
     allocators: Option<Allocators>,
     faults: Option<Faults>,
     services: Vec<Service>,
-    grace: Span,
     seed: u64,
     explained: Option<String>,
     slurm: Option<Slurm>,
@@ -92,7 +91,6 @@ impl Simulation {
             allocators: None,
             faults: None,
             services: Vec::new(),
-            grace: Span::ZERO,
             seed: 0,
             explained: None,
             slurm: None,
@@ -143,10 +141,11 @@ impl Simulation {
         self
     }
 
-    /// How long preempted work takes to leave. The default is no time.
+    /// How long preempted work takes to leave. The default is [the cluster's](Cluster::set_grace).
     #[must_use]
-    pub fn with_grace(self, grace: Span) -> Self {
-        Self { grace, ..self }
+    pub fn with_grace(mut self, grace: Span) -> Self {
+        self.cluster.set_grace(grace);
+        self
     }
 
     /// Seeds the allocators and the faults. The default is 0.

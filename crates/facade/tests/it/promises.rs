@@ -1,4 +1,4 @@
-//! Small replays in which a limit, a guarantee or a booking must keep its promise.
+//! Small replays in which a limit, a guarantee or a reservation must keep its promise.
 
 use std::collections::BTreeMap;
 
@@ -94,4 +94,24 @@ fn a_job_with_no_gpu_keeps_off_free_cards() {
     let jobs =
         "id,submit,duration,cpus,gpus\nfirst,0,900,4,2\nprep,1,900,12,0\nsecond,10,100,4,2\n";
     assert_eq!(replay("name,cpus,gpus\nplain,64,0\ncards,16,4\n", "", jobs).0["second"], 10);
+}
+
+#[test]
+fn the_time_that_victims_take_to_leave_counts_against_a_reservation() {
+    let jobs = "id,submit,duration,cpus,class\nspot,2027-03-01 08:00,90m,8,opportunistic\nown,2027-03-01 09:00,1h,8,guaranteed\n";
+    for held in ["nodes = ['n']", "resources = { cpu = 8 }"] {
+        let window = format!(
+            "[[reservation]]\nid = 'work'\n{held}\nstart = '2027-03-01 10:00'\nduration = '1h'\n"
+        );
+        let folder = Folder::new()
+            .with("nodes.csv", "name,cpus\nn,8\n")
+            .with("jobs.csv", jobs)
+            .with("window.toml", window);
+        for queue in ["fifo", "greedy", "easy", "conservative"] {
+            let start = |grace| {
+                folder.starts(&format!("jobs.csv --nodes nodes.csv --reservations window.toml --queue {queue} --grace {grace}"))["own"]
+            };
+            assert_eq!(["0s", "10m"].map(start), [3600, 3 * 3600], "{held}, {queue}");
+        }
+    }
 }

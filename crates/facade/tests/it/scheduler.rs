@@ -43,6 +43,8 @@ pub(crate) enum Call {
     UpdateNode(Index, Host),
     /// With whether the new order changes with time.
     Reorder(bool),
+    /// Victims take so many ticks to leave.
+    Grace(usize),
     Copy,
     Tenants(Org),
 }
@@ -81,6 +83,7 @@ fn call() -> impl Strategy<Value = Call> {
         1 => (host(), prop::option::of(index())).prop_map(|(host, name)| Call::AddNode(host, name)),
         1 => (index(), host()).prop_map(|(node, host)| Call::UpdateNode(node, host)),
         1 => any::<bool>().prop_map(Call::Reorder),
+        1 => (0..3_usize).prop_map(Call::Grace),
         1 => Just(Call::Copy),
         1 => org().prop_map(Call::Tenants),
     ]
@@ -285,6 +288,7 @@ impl Scheduler {
             Call::Reorder(true) => {
                 *queue = queue.clone().with_changing_order(span(3), by_age_and_size);
             }
+            Call::Grace(ticks) => cluster.set_grace(span(ticks)),
             Call::Tenants(org) => cluster.set_tenants(org.tenants()),
             _ => *cluster = cluster.clone(),
         }

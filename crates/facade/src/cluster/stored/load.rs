@@ -24,6 +24,7 @@ impl Stored<'_> {
     pub(super) fn load(self) -> Result<Cluster, String> {
         let mut cluster = Cluster {
             now: self.now,
+            grace: self.additions.grace,
             events: self.events.into_owned(),
             ..Cluster::new(self.schema.into_owned())
         };

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 pub(crate) use load::checked_sites;
 use opportunistic::{ContainerState, NodeId};
-use resource_types::{Resource, Schema, Time};
+use resource_types::{Resource, Schema, Span, Time};
 use rle_plan::{Plan, Reservation, ReservationId};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -67,6 +67,7 @@ const FIELDS: &[&str] = &[
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Additions {
+    grace: Span,
     global_priority_preemption: bool,
     /// The jobs that have been preempted lately, lowest id first.
     stops: Vec<(JobId, Record)>,
@@ -144,6 +145,7 @@ impl Serialize for Cluster {
             (self.jobs.values().collect::<Vec<_>>(), NodeSets::default());
         jobs.sort_by_cached_key(|job| job.serial.0);
         let additions = Additions {
+            grace: self.grace,
             global_priority_preemption: self
                 .tenants()
                 .is_some_and(Tenants::preempts_by_global_priority),

@@ -9,7 +9,7 @@ mod victim;
 use chooser::Chooser;
 use limits::Limits;
 use opportunistic::NodeId;
-use resource_types::{Resource, Shortfall, Time};
+use resource_types::{Resource, Shortfall, Span, Time};
 use rle_plan::Timeline;
 use rooms::NodeRoom;
 
@@ -39,6 +39,31 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Cluster {
+    /// Says how long victims take to leave. A job that must wait for any is checked against reservations as if its time limit were
+    /// so much longer. The default is no time.
+    pub fn set_grace(&mut self, grace: Span) {
+        self.grace = grace;
+        self.layout.add(grace);
+    }
+
+    /// How long victims [take to leave](Self::set_grace).
+    pub fn grace(&self) -> Span {
+        self.grace
+    }
+
+    /// Whether reservations can admit a job that finds free room, and refuse it if it must wait for victims.
+    #[inline]
+    pub(crate) fn does_grace_matter(&self) -> bool {
+        self.grace > Span::ZERO && !self.plan().is_empty()
+    }
+
+    /// `request` with a time limit that reaches as far as it would if the job first waited for victims.
+    pub(super) fn after_grace(&self, request: &Request) -> Request {
+        request
+            .clone()
+            .with_time_limit(request.time_limit().checked_add(self.grace).unwrap_or(Span::MAX))
+    }
+
     /// Proposes a job in place of opportunistic work, on the nodes that `placement` shortlists and those that the job
     /// prefers.
     pub(super) fn displace(
@@ -46,6 +71,16 @@ impl Cluster {
         query: Query<'_, impl Fn(NodeId) -> Access>,
         placement: &mut Placement,
     ) -> Option<Proposal> {
+        let commitment = self.admissible_commitment(&self.after_grace(query.request)).ok()?;
+        let access = &|node| {
+            if self.is_usable(node, query.request, commitment.as_ref()) {
+                (query.access)(node)
+            } else {
+                Access::Denied
+            }
+        };
+        let Query { fleet, request, reach, scope, eligible, among, .. } = query;
+        let query = Query { fleet, request, reach, scope, eligible, among, access };
         let room_on = |node| {
             let mut node_room = NodeRoom::new(node)?;
             match (query.access)(node.id()) {
@@ -79,6 +114,10 @@ impl Cluster {
 
     /// Proposes a job in place of opportunistic work at exactly these sites, which must be in order of node.
     pub(super) fn displace_at(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
+        let commitment = self.admissible_commitment(&self.after_grace(request)).ok()?;
+        if !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref())) {
+            return None;
+        }
         let mut chooser = Chooser::new(self, request, &NodeRoom::new).at(sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         chooser.finish(request, |_| true)
@@ -110,7 +149,7 @@ impl Cluster {
     ) -> Option<Proposal> {
         let Claim { request, rights, .. } = *claim;
         self.check_form(request).ok()?;
-        let commitment = self.commitment_from(request, self.now)?;
+        let commitment = self.commitment_from(&self.after_grace(request), self.now)?;
         // A job that preempts by priority alone keeps its victims' room even after they would have ended. Otherwise any
         // booking that waits for those victims would keep an urgent job from replacing them.
         let inherits_room = !rights.reclaims();

@@ -171,7 +171,15 @@ impl Backlog {
             while let Some((rank, key)) =
                 self.next_hopeful(group, &after, None, Span::MAX, refused, cluster)
             {
-                if self.is_over_limit(key, cluster) {
+                (budget, after) = (budget.checked_sub(1)?, rank.next_user());
+                if self
+                    .turns
+                    .as_ref()
+                    .zip(self.lists[key].account)
+                    .is_some_and(|(turns, user)| turns.is_blocked(user, tier))
+                {
+                    continue;
+                } else if self.is_over_limit(key, cluster) {
                     found.extend(self.next_admitted(group, key, &rank, refused, cluster));
                 } else {
                     found.push(key);
@@ -185,7 +193,6 @@ impl Backlog {
                         && self.lists[head].rank > rank
                         && !self.is_over_limit(head, cluster)
                 }));
-                (budget, after) = (budget.checked_sub(1)?, rank.next_user());
             }
             Some(())
         };

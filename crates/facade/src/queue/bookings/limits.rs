@@ -150,7 +150,7 @@ impl BookedLimits {
     /// Counts what `other` has booked of the limits above `user`, in a backlog that books nobody itself.
     pub(in crate::queue) fn copy_from(&mut self, other: &Self, user: AccountId, cluster: &Cluster) {
         let Some(accounts) = cluster.accounts() else { return };
-        for limit in cluster.counters().limits_above(user, accounts) {
+        for &limit in cluster.counters().limits_above(user, accounts) {
             *self.booked.get_mut(limit) = other.booked(limit);
         }
     }

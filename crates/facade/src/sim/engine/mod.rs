@@ -105,7 +105,6 @@ pub(super) struct Engine<'a> {
     tally: Tally,
     census: Option<Box<Census<JobKey>>>,
     distributes: bool,
-    grace: Span,
     /// Whether anything has happened that could let a waiting job start.
     needs_schedule: bool,
     arrivals_left: bool,
@@ -138,7 +137,6 @@ impl<'a> Engine<'a> {
             tally: Tally::within(setup.period),
             census: setup.finds_causes.then(|| Box::new(Census::new())),
             distributes: setup.allocators.is_some(),
-            grace: setup.grace,
             needs_schedule: false,
             arrivals_left: true,
             explained: setup.explained,
@@ -330,7 +328,7 @@ impl<'a> Engine<'a> {
                 },
                 ClusterEvent::Stop { job, cause } => {
                     let grace = if matches!(cause, StopCause::Preempted { .. }) {
-                        self.grace
+                        self.cluster.grace()
                     } else {
                         Span::ZERO
                     };
