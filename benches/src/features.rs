@@ -27,8 +27,8 @@ enum Takes {
 /// Each mix has its smaller size.
 const GROWTH: [(Mix, Size, Tenfold, Takes); 9] = [
     (Mix::PLAIN, BUSY, Tenfold::NodesAndJobs, Takes::Seconds),
-    (Mix::PINNED, BUSY, Tenfold::NodesAndJobs, Takes::Minutes),
-    (Mix::POOLED_UNIQUE, BUSY, Tenfold::NodesAndJobs, Takes::Minutes),
+    (Mix::PINNED, BUSY, Tenfold::NodesAndJobs, Takes::Seconds),
+    (Mix::POOLED_UNIQUE, BUSY, Tenfold::NodesAndJobs, Takes::Seconds),
     (Mix::PARTITIONS, OVERLOADED, Tenfold::NodesAndJobs, Takes::Minutes),
     (Mix::MANY_GUARANTEES, OVERLOADED, Tenfold::NodesAndJobs, Takes::Minutes),
     (Mix::EVERYTHING, SMALL_OVERLOADED, Tenfold::Jobs, Takes::Minutes),
@@ -49,6 +49,11 @@ const AGAINST_PLAIN: [Mix; 9] = [
     Mix::NO_LIMITS,
 ];
 
+/// Each mix with a reservation, and the same without.
+const RESERVED: [(Mix, Mix); 3] =
+    [(Mix::POOLED, Mix::PLAIN), (Mix::PINNED, Mix::PLAIN), (Mix::POOLED_UNIQUE, Mix::UNIQUE)];
+const LARGE_BUSY: Size = Size::new(1000, 50_000, 0.95);
+
 pub(crate) fn rows(suite: &mut Suite) {
     for (mix, smaller, tenfold, takes) in GROWTH {
         let nodes = match tenfold {
@@ -64,6 +69,18 @@ pub(crate) fn rows(suite: &mut Suite) {
         if takes == Takes::Minutes {
             row.only_by_name();
         }
+    }
+    for (mix, without) in RESERVED {
+        let workload = Workload::Mixed(mix, LARGE_BUSY);
+        let sides = move || Ok([replay(mix, LARGE_BUSY)?, replay(without, LARGE_BUSY)?]);
+        suite
+            .row(
+                &format!("replay {workload}, and its baseline"),
+                "self, no reservation",
+                0.2,
+                sides,
+            )
+            .needs(workload.needs());
     }
     for mix in AGAINST_PLAIN {
         let workload = Workload::Mixed(mix, BUSY);

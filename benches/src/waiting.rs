@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 
 use allotter::queue::{Decision, Policy, Wait};
 use allotter::tenants::Tenants;
-use allotter::{Cluster, GPU, JobId, NodeSpec, Placement, Queue, Request, Resource, Span};
+use allotter::{
+    Cluster, GPU, Interval, JobId, NodeSpec, Placement, Queue, Request, Reservation, Resource,
+    Span, Time,
+};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::mix::mix;
@@ -35,13 +38,26 @@ pub(crate) fn rows(suite: &mut Suite) {
     for (change, step) in STEPS {
         for (sizes, label) in [(FEW_SIZES, "36"), (MANY_SIZES, "3,600")] {
             let side = move |backlog| -> Result<_> {
-                let mut full = FullCluster::new(backlog, sizes, None)?;
+                let mut full = FullCluster::new(backlog, sizes, None, None)?;
                 Ok(Side::partly_timed(move || step(&mut full)))
             };
             let name = format!("schedule after {change}, 100,000 waiting in {label} sizes");
             suite.row(&name, PEER, TARGET, move || Ok([side(LONG_BACKLOG)?, side(SHORT_BACKLOG)?]));
         }
     }
+    let side = |backlog| -> Result<_> {
+        let night = Interval::starting(Time::ZERO + Span::HOUR * 6, Span::HOUR * 6)?;
+        let fifth = node("").capacity().saturating_mul((NODES / 5).into());
+        let mut full = FullCluster::new(
+            backlog,
+            MANY_SIZES,
+            None,
+            Some(Reservation::recurring(night, fifth, Span::DAY)?),
+        )?;
+        Ok(Side::partly_timed(move || full.release_a_job()))
+    };
+    let name = "schedule after a release, 100,000 waiting in 3,600 sizes, beside a nightly pool";
+    suite.row(name, PEER, TARGET, move || Ok([side(LONG_BACKLOG)?, side(SHORT_BACKLOG)?]));
     let sides = || Ok([explain(LONG_BACKLOG)?, explain(SHORT_BACKLOG)?]);
     suite.row("explain a job, 100,000 waiting in 100 tenants", PEER, TARGET, sides);
 }
@@ -49,7 +65,7 @@ pub(crate) fn rows(suite: &mut Suite) {
 /// Explains each of the last hundred jobs to have arrived, in turn.
 fn explain(backlog: usize) -> Result<Side> {
     let FullCluster { cluster, queue, mut placement, submitted, .. } =
-        FullCluster::new(backlog, FEW_SIZES, Some(TENANTS))?;
+        FullCluster::new(backlog, FEW_SIZES, Some(TENANTS), None)?;
     let mut jobs = (submitted - 100..submitted).map(JobId::new).cycle();
     Ok(Side::short(move || {
         let job = jobs.next().context("there are no jobs")?;
@@ -72,11 +88,17 @@ struct FullCluster {
 }
 
 impl FullCluster {
-    fn new(backlog: usize, sizes: u64, tenants: Option<u64>) -> Result<Self> {
+    fn new(
+        backlog: usize,
+        sizes: u64,
+        tenants: Option<u64>,
+        reservation: Option<Reservation>,
+    ) -> Result<Self> {
         let mut cluster = Cluster::new(allotter::schema());
         for index in 0..NODES {
             cluster.add_node(node(&format!("n{index}")))?;
         }
+        reservation.map(|reservation| cluster.reserve(reservation)).transpose()?;
         if tenants.is_some() {
             cluster.set_tenants(Tenants::default());
         }

@@ -3,8 +3,10 @@
 use resource_types::{Interval, Resource, Span, Time};
 use rle_plan::Timeline;
 
+use super::earmarks::Work;
 use super::pool::Commitment;
-use super::{Cluster, Obstacle, Refusal, UnknownJob};
+use super::{Booked, Cluster, Moves, NO_BOOKINGS, Obstacle, Refusal, UnknownJob};
+use crate::placement::Site;
 use crate::request::{JobId, Request};
 
 /// Why a job's time limit was left as it was.
@@ -73,7 +75,8 @@ impl Cluster {
     /// Refuses an unknown job, one that has been told to stop, a limit of zero, and a longer one that runs into a
     /// reservation.
     pub fn set_time_limit(&mut self, job: JobId, limit: Span) -> Result<(), TimeLimitError> {
-        let (request, commitment) = self.check_time_limit(job, limit)?;
+        let (request, commitment, moves) = self.check_time_limit(job, limit)?;
+        self.move_earmarks(moves);
         self.note_change(&request);
         let allocation = self.jobs.get_mut(&job).ok_or(UnknownJob { job })?;
         if let Some(old) = &allocation.commitment {
@@ -83,6 +86,7 @@ impl Cluster {
             self.pool.update(Timeline::add, new, &request);
         }
         (allocation.request, allocation.commitment) = (request, commitment);
+        self.ease_crowding(&[]);
         Ok(())
     }
 
@@ -93,10 +97,30 @@ impl Cluster {
         job: JobId,
         limit: Span,
     ) -> Result<Option<(Request, Interval)>, TimeLimitError> {
-        let (request, commitment) = self.check_time_limit(job, limit)?;
+        let (request, commitment, _) = self.check_time_limit(job, limit)?;
         let gained =
             commitment.and_then(|commitment| self.beyond_present_limit(job, commitment.window));
         Ok(gained.map(|gained| (request, gained)))
+    }
+
+    /// The moves that let a running job, which may have the limit of `request`, have it without taking what reservations hold
+    /// beside the `booked` jobs.
+    pub(crate) fn moves_to_extend(&self, request: &Request, booked: Booked<'_>) -> Option<Moves> {
+        let (_, commitment, _) = self.check_time_limit(request.job(), request.time_limit()).ok()?;
+        self.moves_for_gain(request, &commitment?, booked)
+    }
+
+    fn moves_for_gain(
+        &self,
+        request: &Request,
+        new: &Commitment,
+        booked: Booked<'_>,
+    ) -> Option<Moves> {
+        let gained = Commitment {
+            window: self.beyond_present_limit(request.job(), new.window)?,
+            ..new.clone()
+        };
+        self.moves_for(request, &gained, &self.jobs[&request.job()].sites, Work::Planned(booked))
     }
 
     /// Whether the pooled amounts at `instant` are too few for `request` together with the `booked` jobs. Only booked
@@ -122,7 +146,7 @@ impl Cluster {
                 let undrawn = self.load().undrawn(self.plan(), id, instant.start());
                 !needed.in_types_of(&held).fits_in(&undrawn)
             }
-            None => !self.forecast().fits(&needed, instant),
+            None => self.keeps_amounts() && !self.forecast().fits(&needed, instant),
         }
     }
 
@@ -132,12 +156,12 @@ impl Cluster {
         Interval::new(window.start().max(planned), window.end()).ok()
     }
 
-    /// Checks that `job` may have `limit`, and returns the request and the commitment that it would then have.
+    /// Checks that `job` may have `limit`, and returns the request and the commitment that it would then have, and the moves that it needs.
     fn check_time_limit(
         &self,
         job: JobId,
         limit: Span,
-    ) -> Result<(Request, Option<Commitment>), TimeLimitError> {
+    ) -> Result<(Request, Option<Commitment>, Moves), TimeLimitError> {
         let allocation = self.jobs.get(&job).ok_or(UnknownJob { job })?;
         if allocation.stopping.is_some() {
             return Err(TimeLimitError::Stopping { job });
@@ -146,7 +170,7 @@ impl Cluster {
         self.check_form(&request)?;
         let Some(window) = self.rest_of_run(&request, allocation.started.unwrap_or(self.now))
         else {
-            return Ok((request, None));
+            return Ok((request, None, Moves::default()));
         };
         let new = match allocation.commitment.as_ref().filter(|old| old.cover.is_some()) {
             Some(old) => {
@@ -157,18 +181,24 @@ impl Cluster {
             None => self.commitment(&request, window),
         };
         // Without reservations the nodes are the only limit, and the job has those.
-        if !self.plan().is_empty() && self.beyond_present_limit(job, window).is_some() {
-            let conflict = new.uncovered(request.total()).find_map(|(window, size)| {
-                self.forecast().conflict(&size, self.beyond_present_limit(job, window)?)
-            });
-            if !allocation.sites.iter().all(|site| self.pins.allows(site.node, &new)) {
-                return Err(TimeLimitError::Refused { obstacle: Obstacle::Pinned });
-            }
-            if let Some((at, shortfall)) = conflict {
-                let obstacle = Obstacle::Reserved { at, shortfall, endless: limit == Span::MAX };
-                return Err(TimeLimitError::Refused { obstacle });
-            }
+        if self.plan().is_empty() || self.beyond_present_limit(job, window).is_none() {
+            return Ok((request, Some(new), Moves::default()));
         }
-        Ok((request, Some(new)))
+        let moves = self.moves_for_gain(&request, &new, NO_BOOKINGS);
+        let is_pinned = |site: &Site| self.pins.blocks(site.node, &request, &new);
+        let conflict = new.uncovered(request.total()).find_map(|(window, size)| {
+            self.forecast().conflict(&size, self.beyond_present_limit(job, window)?)
+        });
+        let obstacle = match (moves, conflict) {
+            (Some(moves), conflict) if conflict.is_none() || !self.keeps_amounts() => {
+                return Ok((request, Some(new), moves));
+            }
+            (None, _) if allocation.sites.iter().any(is_pinned) => Obstacle::Pinned,
+            (_, Some((at, shortfall))) => {
+                Obstacle::Reserved { at, shortfall, endless: limit == Span::MAX }
+            }
+            (_, None) => Obstacle::Kept,
+        };
+        Err(TimeLimitError::Refused { obstacle })
     }
 }

@@ -44,6 +44,7 @@ impl Cluster {
             self.journal.record(job, self.journal_capacity());
         }
         self.jobs.entry(job).and_modify(|allocation| allocation.commitment = new);
+        self.review_crowding_by(job);
     }
 
     /// Works out afresh the commitments of the jobs whose reservation `has_changed`.

@@ -77,8 +77,8 @@ impl Cluster {
     }
 
     /// Gives the plan the nodes' present capacity, and cuts the reservations that then do not fit. `affects_pins` says
-    /// that the node which joined, left or changed size is pinned, or was.
-    pub(super) fn follow_capacity(&mut self, affects_pins: bool) {
+    /// that the `node` which joined, left or changed size is pinned, or was.
+    pub(super) fn follow_capacity(&mut self, node: NodeId, affects_pins: bool) {
         let (window, capacity) = (self.capacity_window(), self.fleet.capacity().clone());
         if affects_pins
             || !self.pool.cuts.is_empty()
@@ -86,12 +86,12 @@ impl Cluster {
         {
             self.readmit_reservations();
         }
-        self.note_plan_change(self.fleet.membership());
+        self.note_change_to(Some(node), self.fleet.membership());
     }
 
     /// Gives the plan the nodes' present capacity, which must not have grown, and evicts for good the reservations that
     /// then do not fit.
-    pub(super) fn evict_to_capacity(&mut self) -> Vec<Eviction> {
+    pub(super) fn evict_to_capacity(&mut self, removed: NodeId) -> Vec<Eviction> {
         let (window, capacity) = (self.capacity_window(), self.fleet.capacity().clone());
         let evictions = self.pool.plan.replan(window, capacity).expect("the capacity only shrank");
         for id in evictions.iter().map(Eviction::id) {
@@ -103,7 +103,7 @@ impl Cluster {
         }
         self.renew_commitments_of(|id| evictions.iter().any(|eviction| eviction.id() == id));
         self.restore_cuts();
-        self.note_plan_change(self.fleet.membership());
+        self.note_change_to(Some(removed), self.fleet.membership());
         evictions
     }
 
@@ -114,10 +114,15 @@ impl Cluster {
         }
     }
 
-    /// Must be called after every change to the set of nodes or to the reservations. It adds `change` to the digest
+    /// Must be called after every change to the reservations.
+    pub(super) fn note_plan_change(&mut self, change: impl Hash) {
+        self.note_change_to(None, change);
+    }
+
+    /// Follows a change to the reservations, or a `node` that has joined, left or been described anew. It mends the earmarks, adds `change` to the digest
     /// that queues watch, and forgets reservations that ended long ago. Only such changes make the plan grow, so no
     /// other call needs to forget.
-    pub(super) fn note_plan_change(&mut self, change: impl Hash) {
+    fn note_change_to(&mut self, node: Option<NodeId>, change: impl Hash) {
         self.layout.add(change);
         let (plan, now) = (&mut self.pool.plan, self.now);
         if let Some(last_swept) = self
@@ -139,6 +144,7 @@ impl Cluster {
         {
             self.pins.remove(id);
         }
+        self.mend_earmarks(node);
     }
 
     /// The interval over which a new capacity applies: from now on, or all of time while there are no reservations, so

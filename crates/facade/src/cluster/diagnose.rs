@@ -1,15 +1,19 @@
 //! Working out why a job cannot start.
 
+use std::cell::OnceCell;
+
 use addr_alloc::Strategy;
+use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Time};
 use rle_plan::Timeline;
 
 use super::forecast::PooledForecast;
+use super::pool::Commitment;
 use super::shortage::shortage;
-use super::{Cluster, Obstacle, Refusal};
+use super::{Cluster, NO_BOOKINGS, Obstacle, Refusal};
 use crate::node::{Node, Room};
-use crate::placement::{Bin, Misfit, fit_parts};
+use crate::placement::{Access, Bin, Misfit, fit_parts};
 use crate::request::{NodeSet, Request, Tier};
 
 /// How many of a reservation's coming occurrences are tried in search of one that suits a job. An endless series
@@ -52,11 +56,33 @@ impl Cluster {
         self.first_opening(request).map_err(Refusal::never)?;
         let has_gap =
             |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
-        if self.pins.nodes_of(request).is_none() {
-            self.fit_on_idle_nodes(request, has_gap)
-                .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
+        let is_unheld = |node: &Node| self.earmarks.profile(node.id()).is_none();
+        if self.pins.nodes_of(request).is_some()
+            || self.fit_on_idle_nodes(request, is_unheld).is_ok()
+        {
+            return Ok(());
         }
-        Ok(())
+        self.fit_on_idle_nodes(request, has_gap)
+            .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
+        match self.fit_between_earmarks(request) {
+            Err(misfit) if request.reservation().is_none() && !self.could_make_way(request) => {
+                Err(refusal_of(misfit, Obstacle::Kept))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the job would fit on idle nodes at the times at which their earmarks leave most.
+    fn fit_between_earmarks(&self, request: &Request) -> Result<(), Misfit> {
+        let held = self.eligible_nodes(request).filter_map(|node| {
+            let mut room = self.fleet.whole(node).clone();
+            self.earmarks.profile(node.id())?.keep_in_best_gap(&mut room, request, self.now);
+            Some((node.id(), room))
+        });
+        let held: HashMap<_, _> = held.collect();
+        self.fit_on_eligible_nodes(request, |node| {
+            held.get(&node.id()).or(Some(self.fleet.whole(node)))
+        })
     }
 
     /// Explains why a request found no place.
@@ -78,7 +104,7 @@ impl Cluster {
         let needs_victims = self.does_grace_matter()
             && class == Class::Guaranteed
             && self.fit_on_eligible_nodes(request, Node::free).is_err();
-        let commitment = match self.admissible_commitment(&if needs_victims {
+        let commitment = match self.pooled_commitment(&if needs_victims {
             self.after_grace(request)
         } else {
             request.clone()
@@ -90,10 +116,21 @@ impl Cluster {
         let gaps = self
             .eligible_nodes(request)
             .filter(|node| node.room_for(class).is_some_and(|room| node.could_use(room, request)))
-            .filter(|node| !self.is_usable(node.id(), request, commitment.as_ref()))
+            .filter(|node| {
+                commitment
+                    .as_ref()
+                    .is_some_and(|commitment| self.pins.blocks(node.id(), request, commitment))
+            })
             .map(|node| self.pins.first_gap(node.id(), request.time_limit(), self.now));
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
+        }
+        if commitment.is_some()
+            && !self.plan().is_empty()
+            && self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_ok()
+            && !self.fits_beside_earmarks(request, class, commitment.as_ref())
+        {
+            return Refusal::not_now(Obstacle::Kept, pooled_from);
         }
         let rooms =
             self.eligible_nodes(request).filter_map(|node| Some((node, node.room_for(class)?)));
@@ -107,18 +144,36 @@ impl Cluster {
         if self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_err() {
             return Fit::Nowhere;
         }
-        let is_clear = |commitment: Option<_>| {
-            let is_usable = |node: &Node| self.is_usable(node.id(), request, commitment.as_ref());
-            self.fit_on_eligible_nodes(request, |node| {
-                node.room_for(class).filter(|_| is_usable(node))
-            })
-            .is_ok()
-        };
+        let is_clear =
+            |commitment: Option<_>| self.fits_beside_earmarks(request, class, commitment.as_ref());
         if self.pool.plan.is_empty() || self.admissible_commitment(request).is_ok_and(is_clear) {
             Fit::Somewhere
         } else {
             Fit::OnReserved
         }
+    }
+
+    /// Whether the job fits now in the room that work of `class` could get, beside what reservations hold.
+    fn fits_beside_earmarks(
+        &self,
+        request: &Request,
+        class: Class,
+        commitment: Option<&Commitment>,
+    ) -> bool {
+        let access = |node: &Node| self.access(node.id(), request, commitment, NO_BOOKINGS);
+        let has_room = |node: &Node| node.room_for(class).is_some_and(|room| room.fits(request));
+        let limited = OnceCell::<Vec<OnceCell<Room>>>::new();
+        self.fit_on_eligible_nodes(request, |node| match has_room(node).then(|| access(node))? {
+            Access::Denied => None,
+            Access::Full => node.room_for(class),
+            Access::Within(room) => {
+                let within = node.room_for(class)?.within(&room);
+                let limited =
+                    limited.get_or_init(|| vec![OnceCell::new(); self.fleet.positions().len()]);
+                Some(limited[self.fleet.positions().position(node.id())?].get_or_init(|| within))
+            }
+        })
+        .is_ok()
     }
 
     /// Whether the job has a reservation that is closed or full.

@@ -1,5 +1,5 @@
 //! Pooled amounts, which are summed over all nodes, through time: what reservations leave, less what guaranteed work
-//! uses.
+//! uses. They decide whether a reservation is admitted, whether a job could ever start, and what shapeless reservations leave.
 
 use resource_types::{Interval, Resource, Shortfall, Span, Time};
 use rle_plan::{Plan, Timeline};

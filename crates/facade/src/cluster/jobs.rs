@@ -51,14 +51,16 @@ impl Cluster {
         let commitment = self
             .admissible_commitment(&request)
             .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
-        let unusable =
-            sites.iter().find(|site| !self.is_usable(site.node, &request, commitment.as_ref()));
+        let unusable = sites.iter().find(|site| !request.allows(site.node));
         if let Some(site) = unusable.or_else(|| self.first_unsuitable_site(&request, &sites)) {
             return Err(node_taken(site.node));
         }
+        let moves =
+            self.moves_to_commit(&request, commitment.as_ref(), &sites).map_err(node_taken)?;
         let free = self.check_free(&request, &sites);
         if free.is_ok() || request.class() == Class::Opportunistic {
             free?;
+            self.move_earmarks(moves);
             self.start(request, sites, self.now, commitment);
             return Ok(Start::Now);
         }
@@ -72,6 +74,7 @@ impl Cluster {
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
         let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
+        self.move_earmarks(moves);
         for victim in victims {
             self.evict(victim, request.job());
         }
@@ -118,7 +121,16 @@ impl Cluster {
             }
         }
         let commitment = self.commitment_from(&request, started);
+        let (job, is_permanent) = (request.job(), request.is_permanent());
+        let nodes: Vec<_> = sites.iter().map(Site::node).filter(|_| is_permanent).collect();
         self.start(request, sites, started, commitment);
+        for node in
+            nodes.into_iter().filter(|&node| self.earmarks.has_pooled(node)).collect::<Vec<_>>()
+        {
+            self.layout.add(node);
+            self.mend_earmarks(Some(node));
+        }
+        self.review_crowding_by(job);
         Ok(())
     }
 
@@ -162,6 +174,7 @@ impl Cluster {
     /// Fails if there is no such job, as on a second release.
     pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
         let allocation = self.take_off_nodes(job)?;
+        self.ease_crowding(&allocation.sites);
         match allocation.stopping {
             Some(StopCause::Preempted { by }) => {
                 let displacer =
@@ -364,6 +377,10 @@ impl Cluster {
         for &victim in &victims {
             self.evict(victim, request.job());
         }
+        // Only a job that displaces opportunistic work alone can need any moves.
+        let moves = self.moves_to_commit(&request, commitment.as_ref(), &sites);
+        self.move_earmarks(moves.unwrap_or_default());
+        self.ease_crowding(&[]);
         let awaited = self.leaving_under_limits(&request);
         if !awaited.is_empty() {
             self.waiting_under_limits.push(request.job());

@@ -6,6 +6,7 @@ mod commitments;
 mod counters;
 mod cuts;
 mod diagnose;
+mod earmarks;
 mod event;
 mod forecast;
 mod future;
@@ -31,6 +32,8 @@ pub use changes::TimeLimitError;
 pub(crate) use counters::{Counter, Counters, Overdraft, PerCounter};
 #[cfg(feature = "sim")]
 pub(crate) use diagnose::Fit;
+use earmarks::Earmarks;
+pub(crate) use earmarks::{Booked, Moves, NO_BOOKINGS};
 pub use event::{Event, StopCause};
 use forecast::PooledForecast;
 pub(crate) use future::{FAR_FUTURE, Future, News, Occupancy, window};
@@ -94,6 +97,7 @@ pub struct Cluster {
     fleet: Fleet,
     pool: Pool,
     pins: Pins,
+    earmarks: Earmarks,
     jobs: HashMap<JobId, Allocation>,
     /// The jobs that cannot start until stopped jobs have been released and so made room under a tenant's limit.
     waiting_under_limits: Vec<JobId>,
@@ -119,8 +123,15 @@ impl PartialEq for Cluster {
     fn eq(&self, other: &Self) -> bool {
         (&self.schema, self.now, self.grace, &self.fleet, &self.pool)
             == (&other.schema, other.now, other.grace, &other.fleet, &other.pool)
-            && (&self.pins, &self.jobs, &self.accounts, &self.stops, &self.events)
-                == (&other.pins, &other.jobs, &other.accounts, &other.stops, &other.events)
+            && (&self.pins, &self.earmarks, &self.jobs, &self.accounts, &self.stops, &self.events)
+                == (
+                    &other.pins,
+                    &other.earmarks,
+                    &other.jobs,
+                    &other.accounts,
+                    &other.stops,
+                    &other.events,
+                )
     }
 }
 
@@ -148,6 +159,7 @@ impl Cluster {
             fleet: Fleet::default(),
             pool: Pool::new(),
             pins: Pins::default(),
+            earmarks: Earmarks::default(),
             jobs: HashMap::new(),
             waiting_under_limits: Vec::new(),
             next_serial: Serial::default(),
@@ -172,7 +184,7 @@ impl Cluster {
         self.now
     }
 
-    /// Moves the time on. O(1). It ends no job: one that outstays its limit keeps its node, but no longer counts
+    /// Moves the time on. O(1), or O(nodes) when it passes the end of a reservation's occurrence. It ends no job: one that outstays its limit keeps its node, but no longer counts
     /// in plans.
     ///
     /// # Errors
@@ -183,6 +195,7 @@ impl Cluster {
             return Err(AdvanceError { now: self.now, asked: time });
         }
         self.now = time;
+        self.advance_earmarks();
         Ok(())
     }
 
@@ -328,6 +341,11 @@ impl Cluster {
     /// reaches its limit and stops counting against them.
     pub(crate) fn next_reservation_change(&self) -> Option<Time> {
         let plan = Some(self.plan()).filter(|plan| !plan.is_empty())?;
-        plan.next_change(self.now).into_iter().chain(self.load().next_change(self.now)).min()
+        let changes = [
+            plan.next_change(self.now),
+            self.next_earmark_change(),
+            self.load().next_change(self.now),
+        ];
+        changes.into_iter().flatten().min()
     }
 }

@@ -148,7 +148,7 @@ impl Cluster {
             .map_err(|_| AddNodeError::TooMany { host: spec.host().into() })?;
         self.pins.add_node(id, spec.host(), &self.pool.plan, self.now);
         self.fleet.add(Node::new(id, spec));
-        self.follow_capacity(self.is_pinned(id));
+        self.follow_capacity(id, self.is_pinned(id));
         Ok(id)
     }
 
@@ -175,7 +175,7 @@ impl Cluster {
         let new = Node::rebuild(node, spec, old.status(), old.failed_devices(), occupants)
             .map_err(|container| UpdateNodeError::InUse { node, job: job_of(container) })?;
         self.fleet.replace(new);
-        self.follow_capacity(is_resized && self.is_pinned(node));
+        self.follow_capacity(node, is_resized && self.is_pinned(node));
         self.start_waiting(node);
         Ok(())
     }
@@ -194,7 +194,7 @@ impl Cluster {
         }
         self.pins.remove_node(node, "", |_| false);
         self.fleet.remove(node);
-        Ok(self.evict_to_capacity())
+        Ok(self.evict_to_capacity(node))
     }
 
     /// Removes an idle node, and loses no reservation. Those that no longer fit are [cut](Self::cut_reservations),
@@ -213,7 +213,7 @@ impl Cluster {
         holders.retain(|&id| !self.has_ended(id));
         self.pins.remove_node(node, &host, |id| holders.contains(&id));
         self.fleet.remove(node);
-        self.follow_capacity(!holders.is_empty());
+        self.follow_capacity(node, !holders.is_empty());
         Ok(())
     }
 
@@ -332,6 +332,7 @@ impl Cluster {
         self.known_node(node)?;
         self.fleet.update(node, |node| node.set_status(status));
         self.layout.add((node, status));
+        self.mend_earmarks(Some(node));
         Ok(())
     }
 
@@ -346,6 +347,7 @@ impl Cluster {
             return Err(UnknownDevice { node, device });
         }
         self.layout.add((node, device, enabled));
+        self.mend_earmarks(Some(node));
         Ok(())
     }
 

@@ -58,15 +58,16 @@ impl Pins {
         Some(&self.get(request.reservation()?)?.nodes)
     }
 
-    /// Whether no other reservation pins `node` while the job may run.
-    pub(super) fn allows(&self, node: NodeId, commitment: &Commitment) -> bool {
-        let Some(pins) = self.by_node.get(&node) else { return true };
-        let is_own_pin = commitment
-            .cover
-            .as_ref()
-            .is_some_and(|cover| pins.ids.contains_key(&cover.reservation));
-        let uncovered = if is_own_pin { commitment.overrun() } else { Some(commitment.window) };
-        uncovered.is_none_or(|window| !pins.plan.available_in(window).is_zero())
+    /// Whether a pin, and not only a pooled reservation, is what keeps a job with this commitment off `node`.
+    pub(super) fn blocks(&self, node: NodeId, request: &Request, commitment: &Commitment) -> bool {
+        let window = if self.nodes_of(request).is_some() {
+            commitment.overrun()
+        } else {
+            Some(commitment.window)
+        };
+        self.plan(node)
+            .zip(window)
+            .is_some_and(|(pins, window)| pins.available_in(window).is_zero())
     }
 
     /// The first time at or after `from` at which `node` is unpinned for `duration`.

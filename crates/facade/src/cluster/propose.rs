@@ -4,8 +4,9 @@ use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Span};
 use rle_plan::ReservationId;
 
+use super::earmarks::Work;
 use super::pool::Commitment;
-use super::{Cluster, Obstacle, PooledForecast, Refusal};
+use super::{Booked, Cluster, NO_BOOKINGS, Obstacle, PooledForecast, Refusal};
 use crate::node::{Attempt, Node, NodeSpec};
 use crate::placement::{Access, Placement, Query, Reach, Site, Sites};
 use crate::request::{DeviceFilter, GPU, JobId, Part, Request, SLOTS_PER_DEVICE};
@@ -44,7 +45,8 @@ impl Cluster {
     /// urgent, then the fewest and smallest, then the newest, and no more than needed. It compares the 32 nodes that
     /// must give up least, and one more for each container; for a job that keeps to a domain, in each of the 8 tightest.
     /// A preferred domain or group of devices never costs more victims. Opportunistic work ignores
-    /// reservations and preempts nothing. See [`Placement`] for the cost of finding nodes.
+    /// reservations and preempts nothing. If only the nodes of a pooled reservation have room, and others could hold that
+    /// instead, the job gets the room and the commit moves the reservation. See [`Placement`] for the cost of finding nodes.
     ///
     /// # Errors
     ///
@@ -61,10 +63,21 @@ impl Cluster {
     /// Like [`propose`](Self::propose), but does not work out why a job is refused. It suits loops that expect many
     /// refusals.
     pub fn try_propose(&self, request: &Request, placement: &mut Placement) -> Option<Proposal> {
-        self.try_propose_within(request, placement, None, |_| Access::Full)
+        self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
+            .or_else(|| Some(self.try_propose_moving(request, |_| Access::Full, NO_BOOKINGS)?.0))
     }
 
-    /// Proposes a job within the room that `access` leaves it on each node. If the job is one container that is known
+    /// Like [`Self::propose`], with every reservation staying on its nodes.
+    pub(crate) fn propose_beside_earmarks(
+        &self,
+        request: &Request,
+        placement: &mut Placement,
+    ) -> Result<Proposal, Refusal> {
+        self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
+            .ok_or_else(|| self.diagnose(request))
+    }
+
+    /// Proposes a job within the room that `access` leaves it on each node, beside what reservations hold and the `booked` jobs. If the job is one container that is known
     /// to fit only on certain nodes, `among` may list those.
     pub(crate) fn try_propose_within(
         &self,
@@ -72,31 +85,40 @@ impl Cluster {
         placement: &mut Placement,
         among: Option<&[NodeId]>,
         access: impl Fn(NodeId) -> Access,
+        booked: Booked<'_>,
     ) -> Option<Proposal> {
-        if !self.has_amounts_for(request)
-            || self.check_form(request).is_err()
-            || self.is_blocked_by_limit(request)
-        {
+        if !self.is_worth_placing(request) {
             return None;
         }
         let commitment = self.admissible_commitment(request).ok()?;
         let (fleet, scope) = (&self.fleet, self.fleet.domains().required(request)?);
         let eligible = self.pins.nodes_of(request).or(request.eligible());
-        let access = &|node| {
-            if self.is_usable(node, request, commitment.as_ref()) {
-                access(node)
-            } else {
-                Access::Denied
-            }
+        let beside_earmarks =
+            &|node| self.access(node, request, commitment.as_ref(), booked).and(|| access(node));
+        let query = Query {
+            fleet,
+            request,
+            reach: Reach::Free,
+            scope,
+            eligible,
+            among,
+            access: beside_earmarks,
         };
-        let query = Query { fleet, request, reach: Reach::Free, scope, eligible, among, access };
-        let sites = fleet
-            .attempts(request, scope)
-            .iter()
-            .find_map(|Attempt { request, scope }| {
+        let mut find = |query: Query<'_, _>| {
+            let attempts = fleet.attempts(request, scope);
+            let preferred = attempts.iter().find_map(|Attempt { request, scope }| {
                 placement.find(Query { request, scope: *scope, ..query })
-            })
-            .or_else(|| placement.find(query));
+            });
+            preferred.or_else(|| placement.find(query))
+        };
+        // The room that a job's own reservation holds is of no use to others, so it goes there if it can.
+        let own = request
+            .reservation()
+            .filter(|_| self.pins.nodes_of(request).is_none())
+            .map(|id| self.reserved_nodes(id));
+        let sites = own
+            .and_then(|own| find(Query { eligible: Some(&own), among: None, ..query }))
+            .or_else(|| find(query));
         if let Some(sites) = sites {
             return Some(Proposal { request: request.clone(), sites, victims: Vec::new() });
         }
@@ -106,14 +128,20 @@ impl Cluster {
         {
             return None;
         }
-        self.displace(Query { reach: Reach::Reclaimable, ..query }, placement)
+        let commitment = self.admissible_commitment(&self.after_grace(request)).ok()?;
+        let access =
+            &|node| self.access(node, request, commitment.as_ref(), booked).and(|| access(node));
+        self.displace(
+            Query { fleet, request, reach: Reach::Reclaimable, scope, eligible, among, access },
+            placement,
+        )
     }
 
     /// Proposes a guaranteed job at just these sites, which are in order of node.
     pub(crate) fn try_propose_at(&self, request: &Request, sites: &Sites) -> Option<Proposal> {
         let commitment = self.admissible_commitment(request).ok()?;
         if self.is_blocked_by_limit(request)
-            || !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref()))
+            || !self.are_usable(sites, request, commitment.as_ref())
         {
             return None;
         }
@@ -124,7 +152,18 @@ impl Cluster {
                 victims: Vec::new(),
             });
         }
-        if request.may_preempt() { self.displace_at(request, sites) } else { None }
+        let commitment = self.admissible_commitment(&self.after_grace(request)).ok()?;
+        let may_displace =
+            request.may_preempt() && self.are_usable(sites, request, commitment.as_ref());
+        may_displace.then(|| self.displace_at(request, sites))?
+    }
+
+    /// The quick tests that come before any search for nodes.
+    #[inline]
+    pub(super) fn is_worth_placing(&self, request: &Request) -> bool {
+        self.has_amounts_for(request)
+            && self.check_form(request).is_ok()
+            && !self.is_blocked_by_limit(request)
     }
 
     /// Whether the job is over a limit of its tenants and may not preempt to get under it.
@@ -135,7 +174,7 @@ impl Cluster {
 
     /// Whether the job's reservation is a pooled one that has room for it now.
     pub(crate) fn is_owed_room(&self, request: &Request) -> bool {
-        self.pins.nodes_of(request).is_none() && self.admissible_commitment(request).is_ok()
+        self.pins.nodes_of(request).is_none() && self.pooled_commitment(request).is_ok()
     }
 
     /// Whether the cluster's total amounts could hold the job. This quick test rules out most jobs on a busy cluster.
@@ -181,11 +220,32 @@ impl Cluster {
         }
     }
 
-    /// What the job would take from the pooled amounts if it started now, provided that reservations leave room for
-    /// that. Opportunistic work takes nothing from them, and gets `None`.
+    /// What the job would take if it started now, provided that its own reservation covers that and that shapeless ones leave
+    /// room for it. The others are judged on their nodes. Opportunistic work takes nothing, and gets `None`.
+    #[inline]
     pub(super) fn admissible_commitment(
         &self,
         request: &Request,
+    ) -> Result<Option<Commitment>, Obstacle> {
+        self.checked_commitment(request, self.keeps_amounts() || request.reservation().is_some())
+    }
+
+    /// The same, with every reservation judged as an amount.
+    pub(super) fn pooled_commitment(
+        &self,
+        request: &Request,
+    ) -> Result<Option<Commitment>, Obstacle> {
+        self.checked_commitment(
+            request,
+            !self.pool.plan.is_empty() || request.reservation().is_some(),
+        )
+    }
+
+    #[inline]
+    fn checked_commitment(
+        &self,
+        request: &Request,
+        checks_amounts: bool,
     ) -> Result<Option<Commitment>, Obstacle> {
         if request.class() == Class::Opportunistic {
             return Ok(None);
@@ -193,8 +253,7 @@ impl Cluster {
         let window =
             Interval::starting(self.now, request.time_limit()).map_err(|_| Obstacle::NoTime)?;
         let commitment = self.commitment(request, window);
-        // Without reservations the nodes are the only limit.
-        if self.pool.plan.is_empty() && request.reservation().is_none() {
+        if !checks_amounts {
             return Ok(Some(commitment));
         }
         self.check_commitment(request, &commitment, self.forecast(), |id| {
@@ -255,15 +314,33 @@ impl Cluster {
         sites.iter().find(|site| !is_suitable(site))
     }
 
-    /// Whether the job's request allows `node`, and no other reservation pins the node during the job's `commitment`.
-    pub(super) fn is_usable(
+    /// What the job's request, and the reservations held on `node`, leave it there.
+    #[inline]
+    pub(super) fn access(
         &self,
         node: NodeId,
         request: &Request,
         commitment: Option<&Commitment>,
+        booked: Booked<'_>,
+    ) -> Access {
+        match commitment {
+            _ if !request.allows(node) => Access::Denied,
+            Some(commitment) => self.access_beside_earmarks(node, request, commitment, booked),
+            None => Access::Full,
+        }
+    }
+
+    /// Whether the job's request allows these sites, and it would take nothing there that a reservation keeps.
+    pub(super) fn are_usable(
+        &self,
+        sites: &[Site],
+        request: &Request,
+        commitment: Option<&Commitment>,
     ) -> bool {
-        request.allows(node)
-            && commitment.is_none_or(|commitment| self.pins.allows(node, commitment))
+        let spares_earmarks = |commitment| {
+            self.nodes_held_from(request, commitment, sites, Work::Planned(NO_BOOKINGS)).is_empty()
+        };
+        sites.iter().all(|site| request.allows(site.node)) && commitment.is_none_or(spares_earmarks)
     }
 }
 

@@ -232,6 +232,9 @@ pub enum Obstacle {
     /// The search for a way to fit the job's parts on the nodes together gave up. There may be one.
     #[non_exhaustive]
     SearchGaveUp,
+    /// The room that it needs is kept for a pooled reservation before the job's limit.
+    #[non_exhaustive]
+    Kept,
 }
 
 impl Obstacle {
@@ -287,6 +290,7 @@ impl Obstacle {
             Self::Pinned => {
                 f.write_str("a reservation pins the nodes that have room before the job would end")
             }
+            Self::Kept => f.write_str("the room that it needs is kept for a reservation before the job would end"),
             Self::ReservationClosed { .. } => f.write_str("its reservation is not open"),
             Self::ReservationShort { shortfall, .. } => {
                 write!(f, "its reservation is short of {}", describe(shortfall))

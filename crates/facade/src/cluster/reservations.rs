@@ -63,12 +63,12 @@ pub enum ReserveError {
 }
 
 impl Cluster {
-    /// Makes a pooled reservation: its amounts are kept from other guaranteed work, on no node in
-    /// particular, so fragmentation can still delay a large container or a gang.
+    /// Makes a pooled reservation: its amounts are kept from other guaranteed work, on the fewest [nodes](Self::reserved_nodes) that hold them. The
+    /// cluster may choose others later. While running jobs leave no such nodes, it is [shapeless](Self::shapeless_reservations).
     ///
     /// Opportunistic work borrows the amounts before the reservation begins and while its owner leaves them idle. Only
     /// the time from now on is judged. A reservation that has been over for a week may be forgotten when nodes or
-    /// reservations next change. O(reservations + running jobs).
+    /// reservations next change. O(nodes + reservations + running jobs).
     ///
     /// # Errors
     ///

@@ -12,7 +12,7 @@ const REMEMBERED_FOR: Span = Span::WEEK;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Stops {
-    by_job: HashMap<JobId, Record>,
+    records: HashMap<JobId, Record>,
     /// The records that have a displacer, as pairs of that and the job.
     by_displacer: BTreeSet<(JobId, JobId)>,
     /// The other records, by the time of their last stop.
@@ -34,18 +34,18 @@ pub(super) struct Record {
 impl Stops {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.by_job.is_empty()
+        self.records.is_empty()
     }
 
     #[inline]
     pub(super) fn get(&self, job: JobId) -> Option<Record> {
-        self.by_job.get(&job).copied()
+        self.records.get(&job).copied()
     }
 
     /// Every record, lowest id first.
     #[cfg(feature = "serde")]
     pub(super) fn to_list(&self) -> Vec<(JobId, Record)> {
-        let mut list: Vec<_> = self.by_job.iter().map(|(&job, &record)| (job, record)).collect();
+        let mut list: Vec<_> = self.records.iter().map(|(&job, &record)| (job, record)).collect();
         list.sort_unstable_by_key(|&(job, _)| job);
         list
     }
@@ -90,11 +90,11 @@ impl Stops {
             Some(displacer) => self.by_displacer.insert((displacer, job)),
             None => self.by_time.insert((record.last, job)),
         };
-        self.by_job.insert(job, record);
+        self.records.insert(job, record);
     }
 
     pub(super) fn remove(&mut self, job: JobId) -> Option<Record> {
-        let record = self.by_job.remove(&job)?;
+        let record = self.records.remove(&job)?;
         match record.displacer {
             Some(displacer) => self.by_displacer.remove(&(displacer, job)),
             None => self.by_time.remove(&(record.last, job)),
@@ -107,7 +107,7 @@ impl Stops {
         let displaced = self.by_displacer.range((old, JobId::new(0))..=(old, JobId::new(u64::MAX)));
         let displaced: Vec<_> = displaced.map(|&(_, job)| job).collect();
         for &job in &displaced {
-            self.insert(job, Record { displacer: new, ..self.by_job[&job] });
+            self.insert(job, Record { displacer: new, ..self.records[&job] });
         }
         !displaced.is_empty()
     }

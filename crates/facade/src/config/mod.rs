@@ -23,7 +23,7 @@ mod zone;
 
 pub use error::ConfigError;
 pub use reservations::{Admission, Rejection, Reservations};
-pub use tenants::{parse_namespaces, parse_tenants};
+pub use tenants::{parse_namespaces, parse_resource_names, parse_tenants};
 pub use zone::Zone;
 
 pub use crate::duration::{ParseSpanError, parse_span};

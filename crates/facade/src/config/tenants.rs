@@ -1,6 +1,6 @@
 //! The tenants file. docs/tenants.md describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use resource_types::{Kind, Schema};
 
@@ -71,6 +71,25 @@ pub fn parse_tenants(text: &str, schema: &Schema) -> Result<Tenants> {
 /// Reports a namespace that is listed twice, or is no valid name.
 pub fn parse_namespaces(text: &str) -> Result<BTreeMap<String, String>> {
     read_document(text, namespaces)
+}
+
+/// Reads from a tenants file the names of the resources that its guarantees and limits mention, for a program that learns its
+/// cluster's types as nodes join.
+///
+/// # Errors
+///
+/// Reports a file that is not TOML, and a guarantee or a limit that is no table.
+pub fn parse_resource_names(text: &str) -> Result<BTreeSet<String>> {
+    read_document(text, |root| {
+        let mut names = BTreeSet::new();
+        for entry in root.list("tenant") {
+            let table = entry.table()?;
+            for amounts in ["guarantee", "limit"].into_iter().filter_map(|key| table.get(key)) {
+                names.extend(amounts.table()?.iter().map(|(name, _)| name.to_owned()));
+            }
+        }
+        Ok(names)
+    })
 }
 
 fn namespaces(root: &Fields<'_>) -> Result<BTreeMap<String, String>> {

@@ -1,5 +1,7 @@
 //! Free amounts and devices as a plain value, on which placements can be tried.
 
+use std::cmp::Reverse;
+
 use addr_alloc::{Need, Strategy, Vacancy};
 use resource_types::Resource;
 use smallvec::{SmallVec, smallvec};
@@ -227,6 +229,45 @@ impl Room {
             }
         }
         missing
+    }
+
+    /// The same without the slots of these devices.
+    pub(crate) fn without_devices(mut self, devices: impl Iterator<Item = u16>) -> Self {
+        for index in devices {
+            if let Some(free) = self.devices.get_mut(usize::from(index)) {
+                self.amounts
+                    .set(GPU, self.amounts.get(GPU).saturating_sub(std::mem::take(free).into()));
+            }
+        }
+        self
+    }
+
+    /// Takes as much of `kept` as is free, and returns the rest. Its devices are taken whole, the emptiest first, and of those that are
+    /// alike the one with the least `worth`.
+    pub(crate) fn keep<W: Ord>(&mut self, kept: &Resource, worth: impl Fn(usize) -> W) -> Resource {
+        let mut lacking = kept.saturating_sub(&self.amounts);
+        self.amounts = self.amounts.saturating_sub(kept);
+        if !self.devices.is_empty() && kept.get(GPU) > 0 {
+            let mut order: SmallVec<[usize; 8]> = (0..self.devices.len()).collect();
+            order.sort_unstable_by_key(|&index| {
+                (Reverse(self.devices[index]), worth(index), Reverse(index))
+            });
+            let (mut wanted, mut taken) = (kept.get(GPU), 0);
+            for index in order {
+                let here = u16::try_from(wanted).unwrap_or(u16::MAX).min(SLOTS_PER_DEVICE);
+                let found = here.min(self.devices[index]);
+                self.devices[index] -= found;
+                (wanted, taken) = (wanted - u64::from(here), taken + u64::from(found));
+            }
+            self.amounts.set(GPU, self.devices.iter().copied().map(u64::from).sum());
+            lacking.set(GPU, kept.get(GPU) - taken);
+        }
+        lacking
+    }
+
+    /// How much of `kept` it could not [keep](Self::keep).
+    pub(crate) fn lacks(&self, kept: &Resource) -> Resource {
+        self.clone().keep(kept, |_| ())
     }
 
     /// Frees the room of a container, but not its slots on cards that have `failed`.

@@ -34,7 +34,7 @@ impl Reach {
     }
 }
 
-/// How much of a node's room pins and bookings leave to a job.
+/// How much of a node's room reservations and bookings leave to a job.
 pub(crate) enum Access {
     Denied,
     Within(Room),
@@ -48,6 +48,16 @@ impl Access {
             Self::Denied => false,
             Self::Within(room) => is_enough(room),
             Self::Full => true,
+        }
+    }
+
+    /// What both it and `other` leave. `other` is not worked out if it leaves nothing.
+    #[inline]
+    pub(crate) fn and(self, other: impl FnOnce() -> Self) -> Self {
+        match self {
+            Self::Denied => Self::Denied,
+            Self::Full => other(),
+            Self::Within(room) => other().limit(&room).map_or(Self::Denied, Self::Within),
         }
     }
 

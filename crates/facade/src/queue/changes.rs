@@ -49,10 +49,12 @@ impl Queue {
         cluster: &mut Cluster,
     ) -> Result<(), TimeLimitError> {
         let Some(old) = self.find(job) else {
-            if let Some((request, gained)) = cluster.extension(job, limit)?
-                && let Some((job, due)) = self.guaranteed.first_delayed(&request, gained, cluster)
-            {
-                return Err(TimeLimitError::WouldDelay { job, due });
+            if let Some((request, gained)) = cluster.extension(job, limit)? {
+                if let Some((job, due)) = self.guaranteed.first_delayed(&request, gained, cluster) {
+                    return Err(TimeLimitError::WouldDelay { job, due });
+                }
+                let moves = self.guaranteed.bookings().moves_to_extend(&request, cluster);
+                cluster.move_earmarks(moves.unwrap_or_default());
             }
             return cluster.set_time_limit(job, limit);
         };

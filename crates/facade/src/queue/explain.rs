@@ -53,7 +53,7 @@ impl Queue {
                 refusal.as_ref().and_then(|refusal| no_reclaim(waiting, refusal, cluster));
             Some(Wait::Turn { head: head.job(), tenant, user, refusal, no_reclaim })
         };
-        let proposal = match cluster.propose(&waiting.request, placement) {
+        let proposal = match cluster.propose_beside_earmarks(&waiting.request, placement) {
             Ok(proposal) => proposal,
             Err(refusal)
                 if let Some(turn) = turn(Some(refusal.clone())).filter(|_| !refusal.is_never()) =>

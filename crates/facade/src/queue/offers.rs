@@ -12,7 +12,7 @@ use super::rank::Rank;
 use crate::cluster::{Cluster, Proposal, window};
 use crate::node::Room;
 use crate::placement::Placement;
-use crate::request::Request;
+use crate::request::{Request, Tier};
 
 /// A view of one backlog and its cluster. Each question takes the `rank` at which the walk stands, since that says which
 /// bookings must be heeded, and the `usable` nodes: the only ones worth a look, or `None` if any may be.
@@ -45,7 +45,9 @@ impl<'a> Offers<'a> {
         }
         let window = window(self.cluster.now(), request.time_limit())?;
         let access = |node| self.bookings.access(node, window, rank, request.uses_devices());
-        self.cluster.try_propose_within(request, placement, among, access)
+        self.cluster.try_propose_within(request, placement, among, access, &|node| {
+            self.bookings.heeded_on(node, rank)
+        })
     }
 
     /// The quick test: whether one container of `request` could run for `limit` on a usable node.
@@ -63,6 +65,10 @@ impl<'a> Offers<'a> {
                     .bookings
                     .access(node, window, rank, request.uses_devices())
                     .admits(|room| room.fits(request))
+                && (request.tier() != Tier::Guaranteed
+                    || self.cluster.earmarks_admit(node, request, window, &|node| {
+                        self.bookings.heeded_on(node, rank)
+                    }))
         };
         usable.is_none_or(|nodes| nodes.iter().any(has_room))
     }
@@ -95,7 +101,15 @@ impl<'a> Offers<'a> {
 
     #[inline]
     fn gap(self, node: NodeId, rank: &Rank) -> Option<Gap<'a>> {
-        self.bookings.gap(node, self.room_now(node)?.amounts(), rank, self.cluster.now())
+        let gap =
+            self.bookings.gap(node, self.room_now(node)?.amounts(), rank, self.cluster.now())?;
+        // The jobs of reservations are never sought by their gaps, since they are tried on all their nodes.
+        Some(match self.cluster.first_earmark(node).filter(|_| self.class == Class::Guaranteed) {
+            Some((start, left)) => {
+                gap.before_earmark(start.saturating_since(self.cluster.now()), left)
+            }
+            None => gap,
+        })
     }
 
     #[inline]

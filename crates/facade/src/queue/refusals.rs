@@ -126,6 +126,7 @@ pub(super) fn may_park(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -
             | Obstacle::NoDomains { .. }
             | Obstacle::Reserved { .. }
             | Obstacle::Pinned
+            | Obstacle::Kept
             | Obstacle::SearchGaveUp
     );
     (is_cut

@@ -42,10 +42,18 @@ pub(super) struct Wakeups {
     /// Whether every lane counts as disturbed.
     is_all_disturbed: bool,
     seen: Option<Seen>,
-    /// Whether opportunistic work ran then, and the time that it takes to leave could keep a job from starting.
-    had_borrowers: bool,
     /// How far the changes to single nodes have been taken in.
     mark: Mark,
+}
+
+/// The most that has changed on a cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    Jobs,
+    /// Pooled reservations have moved to other nodes.
+    Earmarks,
+    /// Nodes or reservations have changed.
+    Layout,
 }
 
 /// The cluster as the backlog last saw it.
@@ -53,7 +61,10 @@ pub(super) struct Wakeups {
 struct Seen {
     time: Time,
     layout: Digest,
+    earmark_moves: u64,
     has_reservations: bool,
+    /// Whether opportunistic work ran, and the time that it takes to leave could keep a job from starting.
+    has_borrowers: bool,
     /// From when reservations may admit other jobs than they did at the last walk.
     reservation_change: Option<Time>,
 }
@@ -197,8 +208,7 @@ impl Wakeups {
         self.lanes.clear();
     }
 
-    /// Takes in the time, the reservations and the changes to single nodes. Returns whether nodes or reservations have
-    /// changed since the last call.
+    /// Takes in the time, the reservations and the changes to single nodes.
     ///
     /// A backlog that books hears of the jobs that end from its nodes' future, and needs only the rest from here.
     #[inline]
@@ -207,40 +217,53 @@ impl Wakeups {
         cluster: &Cluster,
         backfill: Backfill,
         lists: &WaitLists,
-    ) -> bool {
+    ) -> Change {
         let (now, layout, has_reservations) =
             (cluster.now(), cluster.layout(), !cluster.plan().is_empty());
-        let new = Seen { time: now, layout, has_reservations, reservation_change: None };
+        let new = Seen {
+            time: now,
+            layout,
+            earmark_moves: cluster.earmark_moves(),
+            has_reservations,
+            has_borrowers: cluster.does_grace_matter()
+                && cluster.fleet().free() != cluster.fleet().reclaimable(),
+            reservation_change: None,
+        };
         let seen = self.seen.get_or_insert(Seen { time: Time::MAX, ..new });
-        let is_another_cluster = seen.time > now;
+        let (is_another_cluster, had_borrowers) = (seen.time > now, seen.has_borrowers);
         let has_layout_changed = is_another_cluster || seen.layout != layout;
-        // Reservations count pooled amounts, so with any, a change to one node is a change to all.
+        let have_earmarks_moved = seen.earmark_moves != new.earmark_moves;
+        // A change to one node may move reservations, and so concern all.
         self.has_gained_everywhere |= is_another_cluster
             || (has_layout_changed && (has_reservations || seen.has_reservations))
             || seen.reservation_change.is_some_and(|time| time <= now);
         *seen = Seen { reservation_change: seen.reservation_change, ..new };
         // Any opportunistic job that leaves may free room, or a limit, for a job that cannot take that from it: one that never
         // preempts, or one that has no time to wait for victims.
-        let has_borrowers =
-            cluster.does_grace_matter() && cluster.fleet().free() != cluster.fleet().reclaimable();
-        let do_borrowers_block = std::mem::replace(&mut self.had_borrowers, has_borrowers)
-            || has_borrowers
-            || lists.has_never_preempting();
+        let do_borrowers_block = had_borrowers || new.has_borrowers || lists.has_never_preempting();
         match cluster.fleet().touched(&mut self.mark) {
             Some(mut nodes) if do_borrowers_block => {
                 self.has_gained_everywhere |= nodes.next().is_some();
             }
-            Some(nodes) if has_layout_changed || backfill == Backfill::None => {
+            Some(nodes)
+                if has_layout_changed || have_earmarks_moved || backfill == Backfill::None =>
+            {
                 self.changed.extend(nodes);
             }
             Some(_) => {}
             None => {
-                self.has_gained_everywhere |=
-                    has_layout_changed || backfill == Backfill::None || do_borrowers_block;
+                self.has_gained_everywhere |= has_layout_changed
+                    || have_earmarks_moved
+                    || backfill == Backfill::None
+                    || do_borrowers_block;
             }
         }
-        self.news.may_break_bookings |= has_layout_changed;
-        has_layout_changed
+        self.news.may_break_bookings |= has_layout_changed || have_earmarks_moved;
+        match (has_layout_changed, have_earmarks_moved) {
+            (true, _) => Change::Layout,
+            (_, true) => Change::Earmarks,
+            _ => Change::Jobs,
+        }
     }
 
     /// Notes, at the end of a pass, when reservations will next admit other jobs.
@@ -262,7 +285,19 @@ impl Wakeups {
     ) {
         let (books, is_conservative) =
             (backfill != Backfill::None, backfill == Backfill::Conservative);
-        let is_pooled = class == Class::Guaranteed && !cluster.plan().is_empty();
+        let is_pooled = class == Class::Guaranteed && cluster.keeps_amounts();
+        let is_any_gain =
+            !(self.news.freed.is_empty() && self.changed.is_empty() && self.lanes.is_empty());
+        if is_any_gain && !cluster.plan().is_empty() {
+            // What a job or a booking gives back to its reservation, on any node, the reservation's other jobs can use on all.
+            let is_reserved = |&lane: &LaneId| {
+                lists.lanes()[lane].reservation().is_some() && !lists.in_lane(lane).is_empty()
+            };
+            for lane in (0..lists.lanes().len()).filter(is_reserved) {
+                walk.include(lane, &Rank::FRONT, !self.news.freed.is_empty(), books, lists);
+                walk.gain_all_of(lane);
+            }
+        }
         let is_all_disturbed = std::mem::take(&mut self.is_all_disturbed)
             || (is_pooled && !self.news.freed.is_empty());
         let has_gained_everywhere = std::mem::take(&mut self.has_gained_everywhere)

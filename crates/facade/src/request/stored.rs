@@ -177,12 +177,29 @@ impl Serialize for Request {
 
 impl<'de> Deserialize<'de> for Request {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Versioned { request, permanent, .. } =
+        let Versioned { version, request, permanent } =
             read_either_format(deserializer, "Request", &["version", "request", "permanent"])?;
         let job = request.job;
-        let request =
-            request.build(Ok).map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))?;
-        Ok(if permanent { request.permanent() } else { request })
+        let request = match request.build(Ok) {
+            _ if permanent && version == Format::One => {
+                Err("format 1 has no permanent jobs".to_owned())
+            }
+            Ok(request) if permanent => request.stored_as_permanent(),
+            other => other,
+        };
+        request.map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))
+    }
+}
+
+impl Request {
+    /// Makes a request that has been loaded permanent, as its stored form says.
+    pub(crate) fn stored_as_permanent(self) -> Result<Self, String> {
+        let has_limit = self.time_limit() < Span::MAX;
+        if has_limit {
+            Err("a job with a time limit cannot be permanent".into())
+        } else {
+            Ok(self.permanent())
+        }
     }
 }
 

@@ -172,7 +172,9 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
             "larger than any domain that it must stay within"
         }
         Obstacle::NoNodes | Obstacle::NoDomains { .. } => "no eligible node",
-        Obstacle::Reserved { .. } | Obstacle::Pinned => "no gap between reservations",
+        Obstacle::Reserved { .. } | Obstacle::Pinned | Obstacle::Kept => {
+            "no gap between reservations"
+        }
         Obstacle::ReservationClosed { .. }
         | Obstacle::ReservationShort { .. }
         | Obstacle::UnknownReservation { .. } => "not covered by its reservation",

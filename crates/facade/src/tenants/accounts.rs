@@ -307,9 +307,9 @@ impl Accounts {
             let by_priority = &mut self.by_id[id].kept_by_priority;
             let usage = by_priority.entry(request.priority()).or_default();
             if is_kept {
-                usage.add(&total)
+                usage.add(&total);
             } else {
-                usage.remove(&total)
+                usage.remove(&total);
             }
             if usage.jobs() == 0 {
                 by_priority.remove(&request.priority());

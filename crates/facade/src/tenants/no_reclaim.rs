@@ -84,12 +84,12 @@ impl Accounts {
             let (id, guarantee) = self
                 .path(user)
                 .find_map(|id| Some((id, self.guarantee_of(id, kind, &total, capacity)?)))?;
-            let (tenant, used) = (self[id].name.to_string(), self[id].kept.get(kind));
-            (used.saturating_add(asked) > guarantee).then_some(NoReclaim::AboveGuarantee {
+            let (tenant, kept) = (self[id].name.to_string(), self[id].kept.get(kind));
+            (kept.saturating_add(asked) > guarantee).then_some(NoReclaim::AboveGuarantee {
                 tenant,
                 kind,
                 asked,
-                used,
+                used: kept,
                 guarantee,
             })
         };

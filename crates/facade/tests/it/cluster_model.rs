@@ -1,6 +1,6 @@
 //! Random operations on a whole cluster, checked against its jobs instant by instant.
 
-use allotter::cluster::{Proposal, Refusal};
+use allotter::cluster::{Obstacle, Proposal, Refusal};
 use allotter::{
     Class, Cluster, GPU, Interval, JobId, NodeId, Placement, Request, Reservation, ReservationId,
     Resource, Span, Time,
@@ -306,7 +306,7 @@ proptest! {
         let first = room.windows(limit.try_into().unwrap()).find(|window| window.iter().all(|(_, room)| job.size().fits_in(room))).map(|window| window[0].0);
         match run.cluster.propose(&job, &mut run.placement) {
             Ok(_) => prop_assert_eq!(first, Some(run.cluster.now())),
-            Err(refusal) if matches!(refusal.obstacle(), allotter::cluster::Obstacle::Pinned { .. }) => {}
+            Err(refusal) if matches!(refusal.obstacle(), Obstacle::Pinned { .. } | Obstacle::Kept { .. }) => {}
             Err(Refusal::NotNow { from, .. }) => prop_assert_eq!(from, first.filter(|&first| first > run.cluster.now())),
             Err(_) => prop_assert_eq!(first, None),
         }

@@ -38,6 +38,7 @@ mod report;
 mod reservations;
 mod scheduler;
 #[cfg(feature = "sim")]
+mod shapes;
 mod sim;
 #[cfg(feature = "sim")]
 mod slurm_nodes;

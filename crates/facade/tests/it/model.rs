@@ -1,11 +1,12 @@
 //! What fits when, by looking at every tick of every node and card.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::rc::Rc;
 
 use allotter::placement::Site;
+use allotter::{Cluster, NodeId};
 
-use crate::world::{Host, PERIOD, Piece, Run, Task, World};
+use crate::world::{Host, PERIOD, Piece, Run, Task, World, time};
 
 pub(crate) const TICKS: usize = 2000;
 
@@ -17,11 +18,19 @@ type Use = [u64; 6];
 pub(crate) struct Model<'a> {
     world: &'a World,
     held: Vec<(Task, Run)>,
+    /// It says only on which nodes the pooled reservations are kept, which is its choice.
+    cluster: Option<Rc<Cluster>>,
 }
 
 impl<'a> Model<'a> {
     pub(crate) fn new(world: &'a World) -> Self {
-        Self { world, held: Vec::new() }
+        Self { world, held: Vec::new(), cluster: None }
+    }
+
+    /// Has the pooled reservations keep the CPUs of each node that they do on `cluster`. Otherwise they are only amounts.
+    pub(crate) fn keeping(self, cluster: &Cluster) -> Self {
+        let has_pooled = self.world.reservations.iter().any(|reserved| reserved.node.is_none());
+        Self { cluster: has_pooled.then(|| Rc::new(cluster.clone())), ..self }
     }
 
     pub(crate) fn add(&mut self, id: usize, run: &Run) {
@@ -59,7 +68,7 @@ impl<'a> Model<'a> {
         let mut sums = BTreeSet::from([[0, 0]]);
         for (node, host) in self.world.hosts.iter().enumerate() {
             if counts(host) && !sums.contains(&wanted) && self.may_use(task, node, start) {
-                let used = self.peak(node, start..start + task.limit);
+                let used = self.peak(node, task, start);
                 let here = (0..=wanted[0])
                     .flat_map(|first| (0..=wanted[1]).map(move |second| [first, second]));
                 let here: Vec<_> =
@@ -78,8 +87,7 @@ impl<'a> Model<'a> {
         let (task, mut with) = (&self.world.tasks[id], self.clone());
         with.add(id, run);
         let has_room = |node: usize| {
-            let (host, used) =
-                (self.world.hosts[node], with.peak(node, run.start..run.start + task.limit));
+            let (host, used) = (self.world.hosts[node], with.peak(node, task, run.start));
             self.may_use(task, node, run.start)
                 && used[0] <= host.memory
                 && used[1] <= host.cpus
@@ -117,8 +125,36 @@ impl<'a> Model<'a> {
         self.could_use(task, node) && !pins.into_iter().any(is_shut_out)
     }
 
-    fn peak(&self, node: usize, ticks: Range<usize>) -> Use {
-        let mut used = vec![Use::default(); ticks.len()];
+    /// The CPUs of `node` that pooled reservations keep at `tick` from a task that starts at `start`, beyond what their jobs use there.
+    fn kept(&self, node: usize, task: &Task, start: usize, tick: usize) -> u64 {
+        let Some(cluster) = &self.cluster else { return 0 };
+        let pooled =
+            cluster.plan().iter().map(|(id, _)| (id, usize::try_from(id.number()).unwrap() - 1));
+        let pooled = pooled.filter(|&(_, index)| {
+            self.world.reservations[index].node.is_none() && !self.covers(index, task, start, tick)
+        });
+        let kept = |(id, index): (_, usize)| {
+            let running = self.held.iter().filter(|(task, run)| {
+                (run.start..run.start + task.limit).contains(&tick)
+                    && self.covers(index, task, run.start, tick)
+            });
+            let here = running.flat_map(|(task, run)| {
+                run.sites
+                    .iter()
+                    .filter(|site| site.node().index() == node)
+                    .map(|site| piece_of(task, site).cpus)
+            });
+            let share = cluster.reserved_on(id, NodeId::new(node.try_into().unwrap()), time(tick));
+            (share.cpu() / 1000).saturating_sub(here.sum())
+        };
+        pooled.map(kept).sum()
+    }
+
+    /// The most that is used, or kept from it, while a task runs from `start`.
+    fn peak(&self, node: usize, task: &Task, start: usize) -> Use {
+        let ticks = start..start + task.limit;
+        let mut used: Vec<Use> =
+            ticks.clone().map(|tick| [0, self.kept(node, task, start, tick), 0, 0, 0, 0]).collect();
         for (task, run) in &self.held {
             for site in run.sites.iter().filter(|site| site.node().index() == node) {
                 for tick in run.start.max(ticks.start)..(run.start + task.limit).min(ticks.end) {

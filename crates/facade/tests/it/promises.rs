@@ -1,6 +1,7 @@
 //! Small replays in which a limit, a guarantee or a reservation must keep its promise.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use crate::command::Folder;
 
@@ -87,6 +88,26 @@ fn a_limit_is_kept_for_a_wide_job_and_holds_up_no_other_team() {
     let jobs = "id,submit,duration,cpus,gpus,tenant\nfirst,0,100,1,1,a\nwide,10,100,1,4,a\nshort,20,50,1,1,a\nlong,30,100,1,1,a\nother,40,900,1,4,b\n";
     let (starts, _) = replay(ONE_NODE, "tenant = [{ name = 'a', limit = { gpu = 4 } }]", jobs);
     assert_eq!(["wide", "short", "long", "other"].map(|job| starts[job]), [100, 20, 200, 40]);
+}
+
+#[test]
+fn an_urgent_job_stops_nobody_for_room_that_is_free() {
+    let jobs = "id,submit,duration,nodes,cpus,gpus,tenant,priority\nlow,0,10h,1,1,1,b,2\nwide,10,1h,2,2,16,a,2\nurgent,9h,20h,1,1,1,b,0\n";
+    let (starts, stops) =
+        replay("name,count,cpus,gpus\nn,2,64,8\n", "preempt = ['priority']", jobs);
+    assert_eq!((starts["low"], starts["urgent"], stops), (0, 9 * 3600, 0));
+}
+
+#[test]
+fn a_booking_that_lapses_behind_a_service_moves_to_jobs_that_end() {
+    let mut jobs =
+        "id,submit,duration,limit,cpus,gpus,prefer\nservice,0,100d,unlimited,1,1,n-1\n".to_owned();
+    for hour in 0..200 {
+        writeln!(jobs, "j{hour},{hour}h,4h,unlimited,1,2,n-2").unwrap();
+    }
+    jobs.push_str("wide,10h,1h,1h,1,8,\n");
+    let start = replay("name,count,cpus,gpus\nn,2,64,8\n", "", &jobs).0["wide"];
+    assert!(start <= (10 + 24 + 4) * 3600, "{start}");
 }
 
 #[test]

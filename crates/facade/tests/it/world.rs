@@ -397,7 +397,7 @@ impl World {
         &self,
         mut queue: Queue,
         chosen: impl Fn(&Task) -> bool,
-        mut observe: impl FnMut(usize, &Queue, &Runs),
+        mut observe: impl FnMut(usize, &Queue, &Cluster, &Runs),
     ) -> Runs {
         let (mut cluster, reservations) = self.cluster();
         let (mut placement, mut runs) = (self.placement(&cluster), Runs::new());
@@ -426,7 +426,7 @@ impl World {
                         runs.insert(index(job), Run { start: now, sites });
                     }
                 }
-                observe(now, &queue, &runs);
+                observe(now, &queue, &cluster, &runs);
                 wake = queue.next_wake(&cluster);
             }
             if now >= last && queue.is_empty() {

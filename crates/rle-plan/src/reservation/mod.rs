@@ -155,6 +155,34 @@ impl Reservation {
         resized
     }
 
+    /// Returns the part that lies in `during`, with `resize` of each size, and with no owner or wall clock. An occurrence that
+    /// reaches outside is cut short, and one that is left with nothing is dropped. `None` if that leaves none.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use rle_plan::{Interval, Reservation, Resource, Span};
+    ///
+    /// let (cpus, during) = (|count| Resource::new(0, count), Interval::from_millis);
+    /// let series = Reservation::recurring(during(0, 10)?, cpus(6), Span::from_millis(100))?;
+    ///
+    /// let part = series.portion(during(105, 300)?, |size| size.each_min(&cpus(4))).unwrap();
+    /// assert!(part.occurrences(Interval::ALL).eq([(during(105, 110)?, cpus(4)), (during(200, 210)?, cpus(4))]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn portion(
+        &self,
+        during: Interval,
+        resize: impl Fn(&Resource) -> Resource,
+    ) -> Option<Self> {
+        let mut runs: Vec<_> = self.runs.iter().flat_map(|run| run.within(during)).collect();
+        runs.retain_mut(|run| {
+            run.size = resize(&run.size);
+            !run.size.is_zero()
+        });
+        Self::from_runs(None, runs).ok()
+    }
+
     /// Returns the whole reservation moved so that it begins at `start`. What lasts for ever
     /// still does. A series on a wall clock moves along that clock, and keeps its new local time.
     ///

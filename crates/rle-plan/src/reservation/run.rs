@@ -116,6 +116,19 @@ impl Run {
         Some(Self { first: self.next(time)?, ..self.clone() }.ending(self.end))
     }
 
+    /// What lies in `window`: the whole occurrences there, and the parts of those that reach outside.
+    pub(crate) fn within(&self, window: Interval) -> impl Iterator<Item = Self> {
+        let across = |time: Time| self.holding(time).filter(|whole| whole.start() < time);
+        let (first, last) = (across(window.start()), across(window.end()));
+        let whole = self.after(first.map_or(window.start(), Interval::end));
+        let whole = whole.and_then(|run| run.before(last.map_or(window.end(), Interval::start)));
+        let cut = first.into_iter().chain(last.filter(|_| last != first));
+        cut.filter_map(move |part| {
+            Some(Self::single(part.intersection(window)?, self.size.clone()))
+        })
+        .chain(whole)
+    }
+
     /// Moves it by `millis`, unless its start would leave the range of time. What lasts for ever
     /// still does, and so does what is moved past the end of time.
     pub(crate) fn shifted(&self, millis: i128) -> Option<Self> {

@@ -7,7 +7,7 @@ use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Time};
 
-use super::{FAR_FUTURE, Future, LAST_BEFORE_FAR, Occupancy, window};
+use super::{FAR_FUTURE, Future, LAST_BEFORE_FAR, Occupancy, by_node, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::{DeviceList, Room};
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
@@ -122,17 +122,28 @@ impl Future {
     ) -> Option<Occupancy> {
         let far_future = Interval::new(FAR_FUTURE, Time::MAX).ok()?;
         // The booking keeps pooled amounts only if it must wait for endless jobs to free those too.
-        let is_pool_short = self.load.as_ref().is_some_and(|load| {
-            let forecast = PooledForecast { busy: &load.busy, ..cluster.forecast() };
-            forecast.earliest(&request.total(), request.time_limit(), cluster.now()).is_none()
-        });
-        self.has_room(request, sites, far_future).then(|| Occupancy {
-            start: FAR_FUTURE,
-            sites: sites.clone(),
-            window: Interval::new(LAST_BEFORE_FAR, Time::MAX).ok(),
-            commitment: None,
-            is_in_far_load: is_pool_short,
-        })
+        let is_pool_short =
+            self.load.as_ref().filter(|_| cluster.keeps_amounts()).is_some_and(|load| {
+                let forecast = PooledForecast { busy: &load.busy, ..cluster.forecast() };
+                forecast.earliest(&request.total(), request.time_limit(), cluster.now()).is_none()
+            });
+        let spares_earmarks = |sites: &[Site]| {
+            cluster.earmarks.profile(sites[0].node).is_none()
+                || self.far_node(cluster, request, sites[0].node).is_some_and(
+                    |FarNode { mut after_endless, .. }| {
+                        sites.iter().all(|site| after_endless.pack(site.part_of(request)).is_some())
+                    },
+                )
+        };
+        (self.has_room(request, sites, far_future) && by_node(sites).all(spares_earmarks)).then(
+            || Occupancy {
+                start: FAR_FUTURE,
+                sites: sites.clone(),
+                window: Interval::new(LAST_BEFORE_FAR, Time::MAX).ok(),
+                commitment: None,
+                is_in_far_load: is_pool_short,
+            },
+        )
     }
 
     /// Whether a job that starts at `start` leaves the bookings in the far future their pooled amounts. Only an endless
@@ -162,9 +173,12 @@ impl Future {
         let room = |start, end| {
             self.nodes[node].room(Interval::new(start, end).ok()?, request.uses_devices())
         };
-        let after_endless = room(FAR_FUTURE, Time::MAX)
+        let mut after_endless = room(FAR_FUTURE, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;
-        cluster.pins.first_gap(node, request.time_limit(), cluster.now())?;
+        if let Some(profile) = cluster.earmarks.profile(node) {
+            profile.keep_in_best_gap(&mut after_endless, request, cluster.now());
+            after_endless.fits(request).then_some(())?;
+        }
         Some(FarNode { node, after_endless, beside_endless: room(LAST_BEFORE_FAR, FAR_FUTURE)? })
     }
 }

@@ -1,10 +1,11 @@
 //! Each node's future: its guaranteed jobs until their limits, and a queue's bookings.
 //!
 //! A queue that books jobs keeps one [`Future`], and brings it up to date only when a job has to wait, so a cluster
-//! pays nothing for it otherwise. "Pooled amounts" are resources summed over all nodes, which is how reservations that
-//! name no nodes are judged.
+//! pays nothing for it otherwise. "Pooled amounts" are resources summed over all nodes, which is how shapeless reservations, and
+//! what jobs draw on their own, are judged.
 
 mod far;
+mod held;
 mod node;
 mod permanent;
 mod search;
@@ -76,6 +77,14 @@ impl Occupancy {
     /// The first instant of `window` during which the sites are occupied.
     pub(crate) fn first_instant_in(&self, window: Interval) -> Option<Interval> {
         Interval::starting(self.window?.intersection(window)?.start(), TICK).ok()
+    }
+
+    pub(in crate::cluster) fn window(&self) -> Option<Interval> {
+        self.window
+    }
+
+    pub(in crate::cluster) fn commitment(&self) -> Option<&Commitment> {
+        self.commitment.as_ref()
     }
 
     pub(crate) fn is_endless(&self) -> bool {
@@ -289,7 +298,9 @@ impl Future {
 
     /// Whether reservations, running jobs and bookings leave enough pooled amounts for the job to start at `start`.
     pub(crate) fn pool_admits(&self, cluster: &Cluster, request: &Request, start: Time) -> bool {
-        self.load.is_none() || self.commitment(cluster, request, start).is_some()
+        self.load.is_none()
+            || !(cluster.keeps_amounts() || request.reservation().is_some())
+            || self.commitment(cluster, request, start).is_some()
     }
 
     /// A booking at exactly this start and these sites, if they suit the job and have room for it.
@@ -306,9 +317,9 @@ impl Future {
             return self.far_occupancy_at(cluster, request, sites);
         }
         let commitment = self.commitment(cluster, request, start)?;
-        let is_unpinned = |site: &Site| cluster.pins.allows(site.node, &commitment);
-        let fits = self.has_room(request, sites, window(start, request.time_limit())?)
-            && sites.iter().all(is_unpinned);
+        let window = window(start, request.time_limit())?;
+        let fits = self.has_room(request, sites, window)
+            && self.spares_earmarks(cluster, request, &commitment, sites, window);
         fits.then(|| self.new_booking(commitment, sites.clone()))
     }
 
@@ -370,10 +381,12 @@ impl Future {
                 return None;
             }
         }
-        let fits = commitment
-            .uncovered(request.total())
-            .all(|(window, size)| forecast.fits(&size, window));
-        (fits && self.spares_far_bookings(cluster, request, start)).then_some(commitment)
+        let checks_amounts = cluster.keeps_amounts() || request.reservation().is_some();
+        let fits = || {
+            commitment.uncovered(request.total()).all(|(window, size)| forecast.fits(&size, window))
+        };
+        (!checks_amounts || (fits() && self.spares_far_bookings(cluster, request, start)))
+            .then_some(commitment)
     }
 
     /// Brings the record of one job into line with the cluster, and adds the effects to `news`.
@@ -449,6 +462,12 @@ impl Future {
             } else {
                 node.update(update, request, sites, window);
             }
+            if let Some(commitment) =
+                occupancy.commitment.as_ref().filter(|commitment| commitment.cover.is_some())
+            {
+                let amounts = sites.iter().map(|site| site.part_of(request).size()).sum();
+                node.update_draw(update, commitment.draw(&amounts));
+            }
             if is_running {
                 node.version += 1;
             }
@@ -466,6 +485,14 @@ impl Future {
 pub(crate) fn window(start: Time, limit: Span) -> Option<Interval> {
     let end = Some(start.saturating_add(limit)).filter(|&end| end < LAST_BEFORE_FAR);
     Interval::new(start, end.unwrap_or(Time::MAX)).ok()
+}
+
+/// `during`, or if it reaches the far future, all time from its start. Whatever is held then counts for that instant too.
+pub(super) fn with_far_future(during: Interval) -> Interval {
+    Interval::new(during.start(), Time::MAX)
+        .ok()
+        .filter(|_| during.end() >= FAR_FUTURE)
+        .unwrap_or(during)
 }
 
 /// Splits `sites` into runs on one node. A booking's sites are in order of node, so each of its nodes comes once.

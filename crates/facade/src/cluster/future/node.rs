@@ -1,9 +1,10 @@
 //! One node's amounts and devices through time.
 
 use resource_types::{Interval, Resource, Span, Time};
-use rle_plan::Timeline;
+use rle_plan::{ReservationId, Timeline};
 use smallvec::SmallVec;
 
+use crate::cluster::earmarks::Draw;
 use crate::cluster::pool::Update;
 use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
@@ -23,6 +24,8 @@ pub(super) struct NodeFuture {
     pub(super) version: u64,
     /// The start of each booking on the node, earliest first.
     pub(super) booked_starts: Vec<Time>,
+    /// What the jobs and bookings of each reservation draw on it here.
+    drawn: Vec<(ReservationId, Timeline)>,
     device_count: u16,
     layout: Layout,
     failed_devices: DeviceList,
@@ -70,6 +73,34 @@ impl NodeFuture {
                 .expect(BOUNDED);
             }
         }
+    }
+
+    /// Adds or removes what one job draws on its reservation here.
+    pub(super) fn update_draw(&mut self, update: Update, draw: Option<Draw>) {
+        let Some(Draw { reservation, during, amounts }) = draw else { return };
+        let position =
+            self.drawn.iter().position(|(id, _)| *id == reservation).unwrap_or_else(|| {
+                self.drawn.push((reservation, Timeline::new()));
+                self.drawn.len() - 1
+            });
+        update(&mut self.drawn[position].1, during, &amounts).expect(BOUNDED);
+        self.drawn.retain(|(_, drawn)| !drawn.is_empty());
+    }
+
+    /// What is drawn on reservations here in `window`.
+    pub(super) fn draws(&self, window: Interval) -> impl Iterator<Item = Draw> {
+        let steps = self
+            .drawn
+            .iter()
+            .flat_map(move |(id, drawn)| drawn.steps(window).map(|step| (*id, step)));
+        steps
+            .filter(|(_, (_, amounts))| !amounts.is_zero())
+            .map(|(reservation, (during, amounts))| Draw { reservation, during, amounts })
+    }
+
+    /// The parts of `window` in which the amounts in use do not change, with those.
+    pub(super) fn steps(&self, window: Interval) -> impl Iterator<Item = (Interval, Resource)> {
+        self.used.steps(window)
     }
 
     /// Adds or removes a use of the node's whole capacity, whatever else is in use.
@@ -132,6 +163,7 @@ impl NodeFuture {
 
     pub(super) fn is_idle(&self) -> bool {
         self.booked_starts.is_empty()
+            && self.drawn.is_empty()
             && self.used_slots.iter().chain([&self.used]).all(Timeline::is_empty)
     }
 
@@ -190,8 +222,13 @@ impl NodeFuture {
     /// The first time after `time` at which the use of the node's amounts or devices changes.
     pub(super) fn next_change(&self, time: Time) -> Option<Time> {
         let rest = Interval::new(time, Time::MAX).ok()?;
-        let steps =
-            self.used_slots.iter().chain([&self.used]).filter_map(|used| used.steps(rest).next());
+        let drawn = self.drawn.iter().map(|(_, drawn)| drawn);
+        let steps = self
+            .used_slots
+            .iter()
+            .chain([&self.used])
+            .chain(drawn)
+            .filter_map(|used| used.steps(rest).next());
         steps.map(|(step, _)| step.end()).min()
     }
 

@@ -8,6 +8,8 @@ use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
 
 use super::{Future, LAST_BEFORE_FAR, Occupancy, TICK, window};
+use crate::cluster::earmarks::Profile;
+use crate::cluster::pool::Commitment;
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::Node;
 use crate::placement::{Bin, Site, Sites, fit_parts, share};
@@ -206,7 +208,12 @@ impl Search<'_> {
         time: Time,
     ) -> Option<Time> {
         let nodes = candidates.iter().map(|&index| &self.future.nodes[counts[index].node]);
-        let changes = nodes.filter_map(|node| node.next_change(time));
+        let profiles = candidates
+            .iter()
+            .filter_map(|&index| self.cluster.earmarks.profile(counts[index].node));
+        let changes = nodes
+            .filter_map(|node| node.next_change(time))
+            .chain(profiles.filter_map(|profile| profile.next_change(time)));
         changes
             .chain(recount_queue.peek().map(|&Reverse((next, _))| next))
             .min()
@@ -217,10 +224,13 @@ impl Search<'_> {
     /// container. Returns `None` if the search can find nothing.
     fn seed_counts(&self, scratch: &mut Scratch, nodes: &[NodeId], from: Time) -> Option<()> {
         let (duration, mut within) = self.bounds(from)?;
-        // For one container with no devices and no reservations in the way, amounts alone decide. A node whose start is
+        // For one container with no devices, on a node with no earmarks, amounts alone decide. A node whose start is
         // later than the best so far is then of no interest.
-        let amounts_decide =
-            self.request.gang() == 1 && !self.request.uses_devices() && self.future.load.is_none();
+        let is_ordinary = self.request.reservation().is_none();
+        let amounts_decide = self.request.gang() == 1
+            && !self.request.uses_devices()
+            && is_ordinary
+            && !self.cluster.keeps_amounts();
         scratch.counts.clear();
         scratch.candidates.clear();
         scratch.cached_starts.resize_with(self.future.nodes.len(), CachedStart::default);
@@ -228,7 +238,17 @@ impl Search<'_> {
         scratch.totals.resize(self.parts.len(), 0);
         let is_gang = self.request.gang() > 1;
         for (part_index, part) in self.parts.iter().enumerate() {
+            let mut last_gap: Option<(&Profile, Option<Time>)> = None;
             for &node in nodes.iter().filter(|&&node| part.allows(node)) {
+                let profile = self.cluster.earmarks.profile(node).filter(|_| is_ordinary);
+                if let Some(profile) = profile
+                    .filter(|profile| last_gap.is_none_or(|(last, _)| !last.is_like(profile)))
+                {
+                    last_gap = Some((profile, profile.first_gap(part.size(), duration, from)));
+                }
+                let Some(gap) = profile.and(last_gap).map_or(Some(from), |(_, gap)| gap) else {
+                    continue;
+                };
                 // A booking that is being moved may list a node that has left the cluster.
                 let (Some(future), size) = (self.future.nodes.get(node), part.size()) else {
                     continue;
@@ -243,12 +263,14 @@ impl Search<'_> {
                 } else {
                     future.earliest_amounts(size, duration, within)
                 };
+                let next = next.map(|next| next.max(gap));
                 if let Some(start) = next.filter(|&next| next < self.before) {
                     if amounts_decide
+                        && profile.is_none()
                         && let Some(run) = window(start, duration)
                         && run.end() < within.end()
                     {
-                        scratch.counts.clear();
+                        scratch.counts.retain(|count| count.recount_at < next);
                         within = Interval::new(from, run.end()).ok()?;
                     }
                     scratch.counts.push(NodeCount {
@@ -301,9 +323,8 @@ impl Search<'_> {
         let (request, node) = (self.request, &self.future.nodes[id]);
         let ((duration, within), window) =
             (self.bounds(time)?, window(time, request.time_limit())?);
-        let unpinned_at = self.earliest_unpinned(id, time)?;
-        if unpinned_at > time {
-            return Some((0, Some(unpinned_at)));
+        if let Some(earmarks) = self.cluster.earmarks.before(id, window.end()) {
+            return self.count_beside_earmarks(id, &earmarks.profile, part, time);
         }
         let most = part.most_on_a_node();
         let by_amounts = part.size().count_in(&node.amounts(window)?);
@@ -328,16 +349,56 @@ impl Search<'_> {
         Some((count, next))
     }
 
-    /// Returns `time` if the pins on `node` let the job start then, and otherwise a later time before which they do
-    /// not.
-    fn earliest_unpinned(&self, node: NodeId, time: Time) -> Option<Time> {
-        let (Cluster { pins, pool, .. }, request) = (self.cluster, self.request);
-        if pins.nodes_of(request).is_none() {
-            return pins.first_gap(node, request.time_limit(), time);
+    /// Like [`Self::count`], for a node on which reservations hold room.
+    fn count_beside_earmarks(
+        &self,
+        id: NodeId,
+        profile: &Profile,
+        part: &Part,
+        time: Time,
+    ) -> Option<(u32, Option<Time>)> {
+        let Self { future, cluster, request, .. } = *self;
+        let ((duration, within), window) =
+            (self.bounds(time)?, window(time, request.time_limit())?);
+        let is_ordinary = request.reservation().is_none();
+        let gap_for = |needed: &Resource| {
+            if is_ordinary { profile.first_gap(needed, duration, time) } else { Some(time) }
+        };
+        let first = future.nodes[id]
+            .earliest_amounts(part.size(), duration, within)?
+            .max(gap_for(part.size())?);
+        if first > time {
+            return Some((0, Some(first)));
         }
-        let commitment =
-            pool.commitment_alone(request, Interval::starting(time, request.time_limit()).ok()?);
-        if pins.allows(node, &commitment) { Some(time) } else { pins.plan(node)?.next_change(time) }
+        let count = future
+            .room_beside_earmarks(cluster, request, &self.commitment_alone(time)?, id, window)?
+            .count(part);
+        let next = || {
+            let needed = part.size().saturating_mul(u64::from(count) + 1);
+            let next = future.nodes[id]
+                .earliest_amounts(&needed, duration, within)?
+                .max(gap_for(&needed)?);
+            if next > time {
+                Some(next)
+            } else {
+                future.next_beside_earmarks(
+                    profile,
+                    is_ordinary.then_some(&needed),
+                    duration,
+                    id,
+                    time,
+                )
+            }
+        };
+        Some((count, (count < part.most_on_a_node()).then(next).flatten()))
+    }
+
+    /// What the job would take from `start` on if no other work drew on its reservation.
+    fn commitment_alone(&self, start: Time) -> Option<Commitment> {
+        Some(self.cluster.pool.commitment_alone(
+            self.request,
+            Interval::starting(start, self.request.time_limit()).ok()?,
+        ))
     }
 
     /// The next start worth trying when the pooled amounts have no room for a start at `time`.
@@ -360,7 +421,7 @@ impl Search<'_> {
         }
     }
 
-    /// Picks the job's sites among the candidates: preferred nodes first, and then those with the least free now, which
+    /// Picks the job's sites among the candidates: first those of its reservation and those that it prefers, and then those with the least free now, which
     /// leaves the idle ones to backfill. A booking that is already due takes the nodes with the most free instead,
     /// since the others are running jobs past their limits.
     fn choose_sites(
@@ -382,23 +443,34 @@ impl Search<'_> {
             let NodeCount { node: id, part, .. } = counts[index];
             let free =
                 self.cluster.node(id).and_then(|node| free(node, &self.parts[part])).unwrap_or(0);
-            (!request.prefers(id), if time > self.cluster.now() { free } else { -free }, id)
+            let is_own =
+                request.reservation().is_some_and(|own| self.cluster.earmarks.has_share(id, own));
+            (
+                !is_own,
+                !request.prefers(id),
+                if time > self.cluster.now() { free } else { -free },
+                id,
+            )
         });
         let (mut sites, window) = (Sites::new(), window(time, request.time_limit())?);
         let candidates = candidates.iter().map(|&index| counts[index]);
+        let commitment = self.commitment_alone(time)?;
+        let room = |node| {
+            self.future.room_beside_earmarks(self.cluster, request, &commitment, node, window)
+        };
         let Some(part) = request.only_part() else {
             let nodes = |part| {
                 candidates.clone().filter(move |count| count.part == part).map(|count| count.node)
             };
-            let bin = |node| self.future.room(node, window, request.uses_devices()).map(Bin::from);
-            return fit_parts(request, Strategy::Pack, nodes, bin).ok();
+            return fit_parts(request, Strategy::Pack, nodes, |node| room(node).map(Bin::from))
+                .ok();
         };
         for NodeCount { node, containers, .. } in candidates {
             let wanted = (part.gang() as usize - sites.len()).min(containers as usize);
             if part.devices() == 0 {
                 sites.extend((0..wanted).map(|_| Site::new(node, [])));
             } else if wanted > 0 {
-                let mut room = self.future.nodes[node].room(window, true)?;
+                let mut room = room(node)?;
                 for _ in 0..wanted {
                     sites.push(Site::on(node, room.pack(part)?));
                 }

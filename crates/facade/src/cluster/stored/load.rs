@@ -81,6 +81,8 @@ impl Stored<'_> {
             let id = pin.reservation;
             cluster.load_pin(pin).map_err(|cause| format!("reservation {id}: {cause}"))?;
         }
+        cluster.earmarks.companions = self.additions.companions.into_iter().collect();
+        cluster.load_earmarks(self.additions.shares)?;
         if let Some(tenants) = self.tenants {
             let accounts =
                 tenants.load(self.additions.global_priority_preemption, self.now, |accounts| {

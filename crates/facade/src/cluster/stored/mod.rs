@@ -12,6 +12,7 @@ use rle_plan::{Plan, Reservation, ReservationId};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::earmarks::Share;
 use super::stops::Record;
 use super::{Allocation, Cluster, Event, StopCause};
 use crate::node::{Node, NodeSpec, NodeStatus, job_of};
@@ -73,6 +74,10 @@ struct Additions {
     stops: Vec<(JobId, Record)>,
     /// The jobs that are never expected to end, in the order in which they were placed.
     permanent: Vec<JobId>,
+    /// The shares of pooled reservations, in order of node.
+    shares: Vec<(NodeId, Share)>,
+    /// The reservations that keep other types along with their devices, each with some amount of those types.
+    companions: Vec<(ReservationId, Resource)>,
 }
 
 impl Additions {
@@ -150,6 +155,12 @@ impl Serialize for Cluster {
                 .tenants()
                 .is_some_and(Tenants::preempts_by_global_priority),
             stops: self.stops.to_list(),
+            shares: self
+                .earmarks
+                .pooled_shares()
+                .map(|(node, share)| (node, share.clone()))
+                .collect(),
+            companions: self.earmarks.companions.clone().into_iter().collect(),
             permanent: jobs
                 .iter()
                 .map(|job| &job.request)

@@ -13,9 +13,10 @@ use resource_types::{Resource, Shortfall, Span, Time};
 use rle_plan::Timeline;
 use rooms::NodeRoom;
 
+use super::earmarks::Work;
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
-use super::{Cluster, Proposal};
+use super::{Booked, Cluster, Proposal};
 use crate::node::{Node, Room};
 use crate::placement::{Access, Placement, Query, Site};
 use crate::request::{CounterId, JobId, NodeSet, Request};
@@ -32,6 +33,8 @@ pub(crate) struct Claim<'a> {
     /// Each time comes with the room that guaranteed work and all such bookings then leave on the node. The flag asks to count
     /// the bookings of borrowers too, which a job that reclaims may pass only in the types that it is guaranteed.
     pub(crate) rooms_later: &'a dyn Fn(NodeId, bool) -> Vec<(Time, Room)>,
+    /// Those bookings themselves, for the nodes on which reservations hold room.
+    pub(crate) booked_on: Booked<'a>,
     /// What the bookings that the job must not delay, on any nodes, have taken of each limit.
     pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
     /// Whether a job's start could still be taken back.
@@ -71,16 +74,6 @@ impl Cluster {
         query: Query<'_, impl Fn(NodeId) -> Access>,
         placement: &mut Placement,
     ) -> Option<Proposal> {
-        let commitment = self.admissible_commitment(&self.after_grace(query.request)).ok()?;
-        let access = &|node| {
-            if self.is_usable(node, query.request, commitment.as_ref()) {
-                (query.access)(node)
-            } else {
-                Access::Denied
-            }
-        };
-        let Query { fleet, request, reach, scope, eligible, among, .. } = query;
-        let query = Query { fleet, request, reach, scope, eligible, among, access };
         let room_on = |node| {
             let mut node_room = NodeRoom::new(node)?;
             match (query.access)(node.id()) {
@@ -114,10 +107,6 @@ impl Cluster {
 
     /// Proposes a job in place of opportunistic work at exactly these sites, which must be in order of node.
     pub(super) fn displace_at(&self, request: &Request, sites: &[Site]) -> Option<Proposal> {
-        let commitment = self.admissible_commitment(&self.after_grace(request)).ok()?;
-        if !sites.iter().all(|site| self.is_usable(site.node, request, commitment.as_ref())) {
-            return None;
-        }
         let mut chooser = Chooser::new(self, request, &NodeRoom::new).at(sites);
         chooser.make_room(sites.iter().map(Site::node))?;
         chooser.finish(request, |_| true)
@@ -161,8 +150,19 @@ impl Cluster {
             return None;
         }
         let room_on = |node| {
-            let mut node_room = NodeRoom::new(node)
-                .filter(|_| self.is_usable(Node::id(node), request, Some(&commitment)))?;
+            let earmarks = self.earmarks.before(Node::id(node), Time::MAX);
+            if !request.allows(node.id())
+                || earmarks.is_some_and(|earmarks| earmarks.shuts_out(request, commitment.window))
+            {
+                return None;
+            }
+            let mut node_room = NodeRoom::new(node)?;
+            node_room.respect_earmarks(self.stretches_for(
+                node,
+                request,
+                &commitment,
+                Work::Planned(claim.booked_on),
+            ));
             if let Some(types) = &beyond {
                 let mut unborrowed = node_room.clone();
                 unborrowed.respect_bookings((claim.rooms_later)(node.id(), true), inherits_room);
@@ -197,7 +197,8 @@ impl Cluster {
             Chooser::new(self, request, &room_on).claiming(rights, claim.is_tentative)
         };
         if limits.overdraft(&new_chooser(request)).is_none()
-            && let Some(proposal) = self.try_propose_within(request, placement, None, access)
+            && let Some(proposal) =
+                self.try_propose_within(request, placement, None, access, claim.booked_on)
         {
             return Some(proposal);
         }
@@ -229,7 +230,7 @@ impl Cluster {
         })
     }
 
-    /// The first instant at which pooled reservations leave the job too little once its victims have gone, and what it
+    /// The first instant at which shapeless reservations leave the job too little once its victims have gone, and what it
     /// lacks then.
     fn pool_conflict(
         &self,
@@ -237,7 +238,7 @@ impl Cluster {
         commitment: &Commitment,
         chooser: &Chooser<'_>,
     ) -> Option<(Time, Shortfall)> {
-        if self.plan().is_empty() {
+        if !self.keeps_amounts() {
             return None;
         }
         let mut load = self.load().clone();

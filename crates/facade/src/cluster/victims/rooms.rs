@@ -4,6 +4,7 @@ use opportunistic::Class;
 use resource_types::{Resource, Time};
 
 use super::victim::Victim;
+use crate::cluster::earmarks::{Stretch, least_room};
 use crate::cluster::{Allocation, FAR_FUTURE};
 use crate::node::{DeviceList, Node, Room};
 use crate::placement::{Site, share};
@@ -18,6 +19,8 @@ pub(super) struct NodeRoom<'a> {
     now: Room,
     /// The room that guaranteed work and bookings leave at some later instants, each with the victims that add to it.
     later: Vec<(FreedBy, Room)>,
+    /// What work and reservations leave and keep whenever reservations hold room here. Victims that would run then add to it.
+    held: Vec<Stretch>,
     /// For a job that reclaims, the types that it may not take from borrowers, and the room that it has without doing so.
     unborrowed: Option<Box<(Resource, NodeRoom<'a>)>>,
     /// Whether even the victims that are reclaimed from add to that room.
@@ -44,6 +47,7 @@ impl<'a> NodeRoom<'a> {
             failed,
             now,
             later: Vec::new(),
+            held: Vec::new(),
             unborrowed: None,
             counts_every_victim: false,
         })
@@ -59,6 +63,11 @@ impl<'a> NodeRoom<'a> {
     pub(super) fn respect_bookings(&mut self, rooms: Vec<(Time, Room)>, inherits_room: bool) {
         let freed_by = |time| if inherits_room { FreedBy::All } else { FreedBy::RunningAt(time) };
         self.later.extend(rooms.into_iter().map(|(time, room)| (freed_by(time), room)));
+    }
+
+    /// Keeps the job out of the room that reservations hold in these stretches.
+    pub(super) fn respect_earmarks(&mut self, stretches: Vec<Stretch>) {
+        self.held = stretches;
     }
 
     /// Keeps the job within `other` in some `types`. Victims add to that room unless they are reclaimed from.
@@ -87,12 +96,16 @@ impl<'a> NodeRoom<'a> {
                 FreedBy::All => true,
             });
             growing.for_each(|(_, room)| give_back(room, victim, self.node, &self.failed));
+            for stretch in self.held.iter_mut().filter(|stretch| runs_at(victim, stretch.start)) {
+                give_back(&mut stretch.room, victim, self.node, &self.failed);
+            }
         }
     }
 
     /// The room that is free both now and at every later instant.
     pub(super) fn room(&self) -> Room {
         let room = self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later));
+        let room = least_room(room, None, self.held.iter().cloned());
         match self.unborrowed.as_deref() {
             Some((types, other)) => room.within_types(&other.room(), types),
             None => room,

@@ -243,7 +243,7 @@ impl<'a> Planner<'a> {
         } else {
             cluster.reserve_nodes(&shifted, &nodes)
         };
-        match reserved {
+        match reserved.inspect(|&id| cluster.keep_with_devices(id, &entry.companions)) {
             Ok(id) => self.enter(entry, &reservation, Some(id)).map(|_| Ok((id, reservation))),
             Err(cluster::ReserveError::Plan(ReserveError::Overcommit { shortfall, .. })) => {
                 let shortfall = self.file.schema.display_shortfall(shortfall);
@@ -287,7 +287,10 @@ impl<'a> Planner<'a> {
             (Err(rejection), _) => return Ok(Err(rejection)),
         };
         let nodes = nodes.into_iter().map(|(_, node)| node).collect();
-        match cluster.adopt_reservation(&asked, nodes, &absent) {
+        match cluster
+            .adopt_reservation(&asked, nodes, &absent)
+            .inspect(|&id| cluster.keep_with_devices(id, &entry.companions))
+        {
             Ok(id) => self.enter(entry, &planned, Some(id)).map(|_| Ok((id, asked))),
             Err(error) => Ok(Err(self.rejection(&error))),
         }

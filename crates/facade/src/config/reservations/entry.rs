@@ -1,6 +1,6 @@
 //! What a `[[reservation]]` asks for.
 
-use resource_types::{Interval, Span};
+use resource_types::{Interval, Resource, Span};
 use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
 use crate::config::fields::Place;
@@ -14,6 +14,8 @@ pub(super) struct Entry {
     pub(super) owner: Option<String>,
     /// The nodes that it pins; none if it is pooled.
     pub(super) nodes: Vec<String>,
+    /// Some amount of each type that it does not name, and keeps along with its GPUs.
+    pub(super) companions: Resource,
     /// Its period, if it is a series.
     pub(super) every: Option<Span>,
     /// Whether it is a series that only a horizon stops.

@@ -55,7 +55,31 @@ impl Reader<'_> {
         };
         let every = every.map(Length::nominal);
         let is_endless = every.is_some() && table.get("until").is_none();
-        Ok(Entry { id, owner, nodes, every, is_endless, place: table.place.clone(), schedule })
+        let companions = if nodes.is_empty() { self.companions(table)? } else { Resource::ZERO };
+        Ok(Entry {
+            id,
+            owner,
+            nodes,
+            companions,
+            every,
+            is_endless,
+            place: table.place.clone(),
+            schedule,
+        })
+    }
+
+    /// Some memory and some CPU, if an entry that has been read names GPUs somewhere and that type nowhere.
+    fn companions(&self, table: &Fields<'_>) -> Result<Resource> {
+        let items = table.list("intervals").into_iter().chain(table.list("stage"));
+        let items: Vec<_> = items.map(|item| item.table()).collect::<Result<_>>()?;
+        let (mut types, mut has_devices) = (Resource::new(1, 1), false);
+        for resources in items.iter().chain([table]).filter_map(|table| table.get("resources")) {
+            for (kind, amount) in resources.amounts(self.schema)? {
+                types.set(kind, 0);
+                has_devices |= kind == crate::GPU && amount > 0;
+            }
+        }
+        Ok(if has_devices { types } else { Resource::ZERO })
     }
 
     fn fixed(

@@ -17,6 +17,8 @@ pub(super) enum Means {
     FreeRoom,
     /// It takes room that the bookings leave, and is otherwise booked if the depth allows.
     Backfill,
+    /// It takes room that pooled reservations hold, which move to room that no booking needs.
+    MovingEarmarks,
     /// It preempts the guaranteed work that its rights cover.
     Preemption,
 }
@@ -68,6 +70,7 @@ impl Backlog {
             _ if hold.is_some() => None,
             Means::FreeRoom => cluster.try_propose(&self.lists[key].request, pass.placement),
             Means::Backfill => self.propose(key, found.as_ref(), usable, pass),
+            Means::MovingEarmarks => self.move_earmarks_for(key, pass.cluster),
             Means::Preemption => self.find_victims(key, pass),
         };
 
@@ -76,10 +79,16 @@ impl Backlog {
             && means == Means::Backfill
             && self.needs_booking(key, found.as_ref(), pass.cluster)
         {
-            let lane = self.lists.lane_of(key).map(|lane| &self.lists.lanes()[lane]);
-            found = lane.map(|lane| {
-                self.bookings.search(&self.lists[key].request, lane.nodes(), pass.cluster)
-            });
+            found = self.search(key, pass.cluster);
+            proposal =
+                self.propose(key, found.as_ref(), Usable::Any, pass).filter(|_| hold.is_none());
+        }
+
+        if proposal.is_none()
+            && means == Means::Backfill
+            && self.make_way_for(key, found.as_ref(), pass.cluster)
+        {
+            found = self.search(key, pass.cluster);
             proposal =
                 self.propose(key, found.as_ref(), Usable::Any, pass).filter(|_| hold.is_none());
         }
@@ -95,6 +104,13 @@ impl Backlog {
             Some(hold) if self.bookings.occupancy(key).is_none() => self.set_aside(key, hold, pass),
             _ => outcome,
         }
+    }
+
+    /// The earliest booking for a listed job, beside the firm ones of others.
+    fn search(&mut self, key: JobKey, cluster: &Cluster) -> Option<Standing> {
+        self.bookings.set_status(key, Status::Lifted);
+        let lane = &self.lists.lanes()[self.lists.lane_of(key)?];
+        Some(self.bookings.search(&self.lists[key].request, lane.nodes(), cluster))
     }
 
     fn set_aside(&mut self, key: JobKey, hold: Hold, pass: &mut Pass<'_>) -> Outcome {
@@ -225,6 +241,9 @@ impl Backlog {
         if means == Means::Preemption {
             self.preempt_for(key, proposal, pass);
             return Outcome::Started;
+        } else if means == Means::MovingEarmarks {
+            // No walk is under way, so the next one offers the job's booking to the others.
+            self.cancel_booking(key);
         }
         let old = self.bookings.remove(key).and_then(Standing::into_occupancy);
         let is_as_booked = old
@@ -306,9 +325,11 @@ impl Backlog {
                 self.wakeups.wake_lane(lane);
             }
         }
-        // Reservations count pooled amounts, so with any, a gain on one node is a gain on all.
-        if !cluster.plan().is_empty() {
+        // Shapeless reservations count pooled amounts, so with any, a gain on one node is a gain on all.
+        if cluster.keeps_amounts() {
             self.walk.gain_everywhere();
+        } else if !cluster.plan().is_empty() {
+            self.walk.gain_for_reservations(&self.lists);
         }
     }
 }

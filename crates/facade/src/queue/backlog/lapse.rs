@@ -29,9 +29,23 @@ impl Backlog {
                 continue;
             }
             let nodes = self.lists.lane_of(key).map_or(&[][..], |lane| lanes[lane].nodes());
-            let jobs = self.endless_jobs(tenant, nodes.iter().copied(), cluster);
+            let Some(Vigil { since, jobs: awaited }) = job.vigil.as_deref() else { continue };
+            // The lane's other jobs that have run all that time would serve no better. They are a set of their own, so that the end
+            // of one brings the booking to them, and not back here.
+            let mut jobs = self.endless_jobs(tenant, nodes.iter().copied(), cluster);
+            jobs.retain(|&job| {
+                awaited.binary_search(&job).is_ok()
+                    || cluster
+                        .job(job)
+                        .and_then(Allocation::started)
+                        .is_some_and(|started| started <= *since)
+            });
             let lapses = job.lapses.saturating_add(u8::from(!jobs.is_empty()));
-            self.bookings.take_for_permanent(&jobs, cluster, self.wakeups.news());
+            let sets: (Vec<_>, Vec<_>) =
+                jobs.into_iter().partition(|job| awaited.binary_search(job).is_ok());
+            for jobs in <[_; 2]>::from(sets) {
+                self.bookings.take_for_permanent(&jobs, cluster, self.wakeups.news());
+            }
             self.wakeups.disturb_all();
             self.lists.set_vigil(key, None, lapses);
         }

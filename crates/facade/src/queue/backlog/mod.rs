@@ -4,6 +4,7 @@
 
 mod attempt;
 mod changes;
+mod earmarks;
 mod heads;
 mod lapse;
 mod preempt;
@@ -23,7 +24,7 @@ use super::job::{JobKey, WaitingJob};
 use super::lists::{GroupId, WaitLists};
 use super::offers::Offers;
 use super::turns::Turns;
-use super::wakeups::Wakeups;
+use super::wakeups::{Change, Wakeups};
 use super::walk::Walk;
 use crate::cluster::{Cluster, Occupancy};
 use crate::request::JobId;
@@ -163,8 +164,10 @@ impl Backlog {
     #[inline]
     fn follow_cluster(&mut self, cluster: &Cluster) {
         let backfill = self.bookings.backfill();
-        if self.wakeups.follow(cluster, backfill, &self.lists) {
-            self.follow_layout(cluster);
+        match self.wakeups.follow(cluster, backfill, &self.lists) {
+            Change::Layout => self.follow_layout(cluster),
+            Change::Earmarks => self.bookings.retry_failed_searches(),
+            Change::Jobs => {}
         }
         if backfill != Backfill::None {
             self.bookings.catch_up(cluster, self.wakeups.news());

@@ -9,11 +9,12 @@ use std::collections::BinaryHeap;
 
 use hashbrown::HashMap;
 use opportunistic::Class;
+use resource_types::Interval;
 
 use super::Backlog;
 use super::attempt::{Means, Outcome};
-use crate::cluster::{Claim, Cluster, Proposal, window};
-use crate::placement::Placement;
+use crate::cluster::{Claim, Cluster, FAR_FUTURE, Proposal, window};
+use crate::placement::{Placement, Site};
 use crate::queue::bookings::{BookedJob, heeds_heads};
 use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::pass::Pass;
@@ -172,6 +173,7 @@ impl Backlog {
                     })
                     .collect()
             },
+            booked_on: &|node| self.bookings.chosen_on(node, |other, _| is_heeded(other)),
             booked: &booked,
             is_tentative: &|victim| {
                 let is_tentative =
@@ -185,6 +187,11 @@ impl Backlog {
             let claim = Claim { is_tentative: &|_| false, ..claim };
             has_met_tentative.get().then(|| cluster.try_preempt(&claim, nodes, placement))?
         })?;
+        if let Some(milder) =
+            self.spare_those_it_outlasts(&claim, &proposal, &is_heeded, cluster, placement)
+        {
+            return Some(milder);
+        }
         // Only a guarantee is a right to pass others for room that is free. Under `fifo` it must hold the whole job, since
         // nothing but the order keeps the other types for the head.
         let may_pass = rights.fit() == Some(Fit::Whole)
@@ -192,6 +199,44 @@ impl Backlog {
         let mut victims = proposal.victims().iter().filter_map(|&victim| cluster.job(victim));
         let has_victims = victims.any(|victim| victim.request().class() == Class::Guaranteed);
         (may_pass || has_victims || self.is_over_limit(key, cluster)).then_some(proposal)
+    }
+
+    /// A job that keeps its victims' room after they would have ended delays the bookings that waited for them, whether or not they are
+    /// stopped. Returns a proposal with fewer victims, if some stand only for that later room.
+    fn spare_those_it_outlasts(
+        &self,
+        claim: &Claim<'_>,
+        proposal: &Proposal,
+        is_heeded: &dyn Fn(JobKey) -> bool,
+        cluster: &Cluster,
+        placement: &mut Placement,
+    ) -> Option<Proposal> {
+        let ends =
+            proposal.victims().iter().filter_map(|&victim| cluster.job(victim)?.planned_end());
+        let last = ends.max().filter(|_| !claim.rights.reclaims())?.min(FAR_FUTURE);
+        let afterwards =
+            Interval::new(last, window(cluster.now(), claim.request.time_limit())?.end()).ok()?;
+        let by_node = proposal.sites().chunk_by(|one, next| one.node() == next.node());
+        let clashes: HashMap<_, _> = by_node
+            .filter_map(|sites| {
+                Some((
+                    sites[0].node(),
+                    self.bookings
+                        .first_clash(claim.request, sites, afterwards, |key, _| is_heeded(key))?,
+                ))
+            })
+            .collect();
+        let rooms_later = &|node, of_borrowers| {
+            let mut rooms = (claim.rooms_later)(node, of_borrowers);
+            rooms.retain(|(time, _)| clashes.get(&node).is_none_or(|clash| time < clash));
+            rooms
+        };
+        let mut nodes: Vec<_> = proposal.sites().iter().map(Site::node).collect();
+        nodes.dedup();
+        let claim = Claim { rooms_later, booked_on: &|node| (claim.booked_on)(node), ..*claim };
+        let milder =
+            (!clashes.is_empty()).then(|| cluster.try_preempt(&claim, &nodes, placement))??;
+        (milder.victims().len() < proposal.victims().len()).then_some(milder)
     }
 }
 

@@ -179,7 +179,8 @@ impl Backlog {
                     .is_some_and(|(turns, user)| turns.is_blocked(user, tier))
                 {
                     continue;
-                } else if self.is_over_limit(key, cluster) {
+                }
+                if self.is_over_limit(key, cluster) {
                     found.extend(self.next_admitted(group, key, &rank, refused, cluster));
                 } else {
                     found.push(key);

@@ -58,6 +58,9 @@ impl Backlog {
                 self.serve_fifo_turns(pass);
             } else {
                 self.walk_until_settled(pass);
+                if self.start_by_moving_earmarks(pass) {
+                    continue;
+                }
             }
             if self.claimants.is_none() || !self.preempt(pass) {
                 break;
@@ -150,9 +153,9 @@ impl Backlog {
                 if self.bookings.is_deep() {
                     self.choose_depths(cluster);
                 }
-                let heads_stay = !may_be_broken && cluster.plan().is_empty();
                 for position in 0..self.walk.included().len() {
-                    self.lift_bookings(self.walk.included()[position], heads_stay);
+                    let lane = self.walk.included()[position];
+                    self.lift_bookings(lane, !may_be_broken && !self.shares_amounts(lane, cluster));
                 }
             }
         }
@@ -202,16 +205,21 @@ impl Backlog {
         self.walk.stop_at(rank, Stop::Job, key);
     }
 
-    /// Under `easy`, the bookings behind a job at `rank` may have to make way for it: those on its nodes, or with
-    /// reservations, which count pooled amounts, those on any.
+    /// Under `easy`, the bookings behind a job at `rank` may have to make way for it: those on its nodes, or if it [shares amounts](Self::shares_amounts), those on any.
     fn make_way(&mut self, lane: LaneId, rank: &Rank, cluster: &Cluster) {
         match self.bookings.backfill() {
-            Backfill::Easy { .. } if cluster.plan().is_empty() => {
+            Backfill::Easy { .. } if !self.shares_amounts(lane, cluster) => {
                 self.walk.include(lane, rank, false, true, &self.lists);
             }
             Backfill::Easy { .. } => self.walk.include_all(rank, false, &self.lists),
             Backfill::None | Backfill::Conservative => {}
         }
+    }
+
+    /// Whether the lane's jobs compete with jobs on other nodes: for their own reservation, or for what shapeless ones leave.
+    #[inline]
+    fn shares_amounts(&self, lane: LaneId, cluster: &Cluster) -> bool {
+        cluster.keeps_amounts() || self.lists.lanes()[lane].reservation().is_some()
     }
 
     /// Under `conservative`, makes every booking fit again after a delay or a loss.

@@ -423,7 +423,7 @@ impl Bookings {
     }
 
     /// Has every job that has no time and nodes search again, since what an idle cluster offers has changed.
-    fn retry_failed_searches(&mut self) {
+    pub(super) fn retry_failed_searches(&mut self) {
         (self.idle_future, self.have_prospects_changed) = (None, true);
         for key in self.keys().collect::<Vec<_>>() {
             let job = &mut self.jobs[key];

@@ -64,6 +64,7 @@ impl Bookings {
         self.backfill == Backfill::None || {
             let idle = self.idle_future.get_or_insert_with(|| self.future.idle(cluster));
             idle.earliest(cluster, &job.request, nodes, cluster.now(), FAR_FUTURE).is_some()
+                || cluster.could_make_way(&job.request)
         }
     }
 

@@ -5,7 +5,7 @@ use resource_types::{Interval, Resource, Span, Time};
 use smallvec::SmallVec;
 
 use super::{Backfill, BookedJob, Bookings, Status};
-use crate::cluster::{Cluster, FAR_FUTURE, Occupancy};
+use crate::cluster::{Cluster, FAR_FUTURE, Moves, Occupancy};
 use crate::node::Room;
 use crate::placement::{Access, Site};
 use crate::queue::job::JobKey;
@@ -20,14 +20,23 @@ pub(in crate::queue) struct Gap<'a> {
     free: &'a Resource,
     lasts: Span,
     beside: Resource,
+    /// The same for the first time at which a reservation holds room there.
+    earmark: Option<(Span, &'a Resource)>,
 }
 
-impl Gap<'_> {
+impl<'a> Gap<'a> {
+    pub(in crate::queue) fn before_earmark(self, lasts: Span, beside: &'a Resource) -> Self {
+        Self { earmark: Some((lasts, beside)), ..self }
+    }
+
     /// False if none of some jobs can start on the node.
     #[inline]
     pub(in crate::queue) fn may_hold(&self, jobs: &Smallest) -> bool {
         jobs.size.fits_in(self.free)
             && (jobs.limit <= self.lasts || jobs.size.fits_in(&self.beside))
+            && self
+                .earmark
+                .is_none_or(|(lasts, beside)| jobs.limit <= lasts || jobs.size.fits_in(beside))
     }
 }
 
@@ -117,7 +126,7 @@ impl Bookings {
             first = ahead.map(|(.., occupancy)| occupancy.start).chain(first).min();
         }
         let Some(start) = first else {
-            return Some(Gap { free, lasts: Span::MAX, beside: Resource::ZERO });
+            return Some(Gap { free, lasts: Span::MAX, beside: Resource::ZERO, earmark: None });
         };
         let lasts = start.saturating_since(now);
         let instant = Interval::starting(now + lasts, INSTANT).ok()?;
@@ -129,7 +138,7 @@ impl Bookings {
                 .amounts()
                 .clone()
         };
-        Some(Gap { free, lasts, beside })
+        Some(Gap { free, lasts, beside, earmark: None })
     }
 
     /// Whether reservations and bookings leave the pooled amounts for `request` to start now.
@@ -153,6 +162,17 @@ impl Bookings {
             let fits =
                 sites.iter().all(|site| room.try_take(site.part_of(request), site.devices()));
             (!fits).then_some(time)
+        })
+    }
+
+    /// The moves that let a running job have the longer limit of `request` and delay no booking.
+    pub(in crate::queue) fn moves_to_extend(
+        &self,
+        request: &Request,
+        cluster: &Cluster,
+    ) -> Option<Moves> {
+        cluster.moves_to_extend(request, &|node| {
+            self.chosen_on(node, |_, job| job.standing.due() < FAR_FUTURE)
         })
     }
 
@@ -198,10 +218,35 @@ impl Bookings {
                 .occupancy()
                 .is_some_and(|booked| sites.iter().any(|site| booked.is_on(site.node())))
         };
+        // The job may also need room that reservations hold, which they can leave only for room that is booked.
+        if delayed.is_empty() && self.moves_to_extend(request, cluster).is_none() {
+            delayed.extend(
+                self.by_start().map(|(_, key)| &self.jobs[key]).take_while(|job| is_timed(job)),
+            );
+        }
         let first = delayed
             .into_iter()
             .min_by_key(|job| (job.standing.due(), !is_near(job), job.request.job()))?;
         Some((&first.request, first.standing.due()))
+    }
+
+    /// The bookings on `node` that a job at `rank` heeds: the firm ones, and the deferred ones that are ahead of it.
+    pub(in crate::queue) fn heeded_on(
+        &self,
+        node: NodeId,
+        rank: &Rank,
+    ) -> Vec<(&Request, &Occupancy)> {
+        self.chosen_on(node, |_, job| job.status == Status::Firm || is_deferred_ahead(job, rank))
+    }
+
+    /// Those bookings on `node` that are `heeded`, whatever their status.
+    pub(in crate::queue) fn chosen_on(
+        &self,
+        node: NodeId,
+        heeded: impl Fn(JobKey, &BookedJob) -> bool,
+    ) -> Vec<(&Request, &Occupancy)> {
+        let booked = self.booked_on(node).filter(|&(key, job, _)| heeded(key, job));
+        booked.map(|(_, job, occupancy)| (&job.request, occupancy)).collect()
     }
 
     fn booked_on(&self, node: NodeId) -> impl Iterator<Item = (JobKey, &BookedJob, &Occupancy)> {

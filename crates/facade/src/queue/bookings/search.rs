@@ -36,7 +36,10 @@ impl Bookings {
         let idle = self.idle_future.get_or_insert_with(|| self.future.idle(cluster));
         if idle.earliest(cluster, request, nodes, now, FAR_FUTURE).is_none() {
             let halfway = |end: Time| Time::from_millis(end.as_millis().midpoint(now.as_millis()));
-            return Standing::Unbookable { retry: idle.gave_up_at().map_or(Time::MAX, halfway) };
+            let retry = idle.gave_up_at().map_or(Time::MAX, halfway);
+            return Standing::Unbookable {
+                retry: if cluster.could_make_way(request) { now } else { retry },
+            };
         }
         match self.future.far(cluster, request, nodes) {
             Some(found) if self.window == Span::MAX => Standing::Booked(found),

@@ -24,7 +24,9 @@ pub(super) fn checksum(cluster: &Cluster) -> u32 {
         (node.id(), node.spec(), node.reclaimable().map(Room::amounts)).hash(&mut sum);
         node.failed_devices().for_each(|device| device.hash(&mut sum));
     }
-    cluster.plan().iter().for_each(|reservation| reservation.hash(&mut sum));
+    for (id, reservation) in cluster.plan().iter() {
+        (id, reservation, cluster.reserved_nodes(id)).hash(&mut sum);
+    }
     (sum.finish() >> u32::BITS) as u32
 }
 

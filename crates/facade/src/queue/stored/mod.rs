@@ -215,7 +215,7 @@ impl Queue {
             permanent,
         } = stored;
         let request = request.load(node_sets)?;
-        let request = if permanent { request.permanent() } else { request };
+        let request = if permanent { request.stored_as_permanent()? } else { request };
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
         if let Some(turn) = turn
             .into_iter()

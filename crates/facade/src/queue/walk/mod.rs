@@ -161,7 +161,8 @@ impl Walk {
         sets
     }
 
-    /// Notes that `node` has gained room, for the included lanes. They hear of it `again` even if they knew.
+    /// Notes that `node` has gained room, for the included lanes. They hear of it `again` even if they knew. The jobs of a reservation
+    /// share its amounts, so for them a gain on one node is a gain on all.
     pub(super) fn gain(&mut self, node: NodeId, again: bool, lists: &WaitLists) {
         let Some(position) = lists.lanes().position(node) else { return };
         if self.has_gained.len() <= position {
@@ -176,6 +177,7 @@ impl Walk {
                     self.with_news.push(id);
                 }
                 lane.gained.push(node);
+                lane.has_gained_everywhere |= lists.lanes()[id].reservation().is_some();
                 self.has_gained[position] = true;
             }
         }
@@ -185,6 +187,15 @@ impl Walk {
     pub(super) fn gain_all_of(&mut self, lane: LaneId) {
         if !std::mem::replace(&mut self.lanes[lane].has_gained_everywhere, true) {
             self.with_news.push(lane);
+        }
+    }
+
+    /// Notes that any node may have gained room for the jobs of reservations.
+    pub(super) fn gain_for_reservations(&mut self, lists: &WaitLists) {
+        for position in 0..self.included.len() {
+            if lists.lanes()[self.included[position]].reservation().is_some() {
+                self.gain_all_of(self.included[position]);
+            }
         }
     }
 

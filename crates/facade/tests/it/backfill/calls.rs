@@ -1,7 +1,7 @@
 //! Any sequence of calls leaves a queue at rest until its next wake.
 
 use allotter::queue::{Policy, Wait};
-use allotter::{Class, Queue};
+use allotter::{Class, Cluster, Placement, Queue, Request};
 use proptest::prelude::*;
 
 use crate::fixtures::{assert_not_overcommitted, seeded};
@@ -61,7 +61,8 @@ impl Scheduler {
                     queue.policy() == Policy::Fifo
                         || blocker.is_some()
                         || is_booked
-                        || matches!(wait, Wait::Limit { .. }),
+                        || matches!(wait, Wait::Limit { .. })
+                        || needs_a_move(cluster, request, placement),
                     "job {} at {}: {wait:?}",
                     request.job(),
                     cluster.now()
@@ -80,7 +81,7 @@ impl Scheduler {
             self.cluster.cancel_reservation(id);
         }
         self.queue.purge(&self.cluster);
-        for job in self.queue.parked().map(allotter::Request::job).collect::<Vec<_>>() {
+        for job in self.queue.parked().map(Request::job).collect::<Vec<_>>() {
             self.queue.remove(job).unwrap();
         }
         while !self.queue.is_empty() {
@@ -96,6 +97,16 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// Whether the job could start only if a pooled reservation changed nodes, which a queue has it do for the first job of a lane.
+fn needs_a_move(cluster: &Cluster, request: &Request, placement: &mut Placement) -> bool {
+    let mut after = cluster.clone();
+    after.commit(cluster.try_propose(request, placement).unwrap()).unwrap();
+    let shares = |cluster: &Cluster| -> Vec<_> {
+        cluster.plan().iter().map(|(id, _)| cluster.reserved_nodes(id)).collect()
+    };
+    shares(cluster) != shares(&after)
 }
 
 fn play(script: Script) {

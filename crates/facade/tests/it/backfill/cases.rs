@@ -98,14 +98,17 @@ fn depth_protects_the_second_job_too() {
 }
 
 #[test]
-fn a_job_that_fragmentation_keeps_out_of_its_reservation_waits() {
-    let file = r#"reservation = [{ id = "r", resources = { cpu = 8 }, start = "2027-03-01 01:00", duration = "1h" },
-        { id = "next", resources = { cpu = 10 }, start = "2027-03-01 02:10", duration = "10m" }]"#;
-    let jobs = "id,submit,duration,cpus,prefer,reservation\nA,0,3h,3,n-1,\nB,0,3h,3,n-2,\nR,1h,30m,8,,r\nlong,1h,9h,8,,r";
+fn a_job_that_misses_its_reservation_for_want_of_its_own_nodes_waits() {
+    let file = r#"reservation = [{ id = "r", resources = { cpu = 8 }, start = "2027-03-01 01:00", duration = "1h" }]"#;
+    let jobs = "id,submit,duration,cpus,partition,reservation\nA,0,3h,3,x,\nR,1h,30m,8,x,r";
     for queue in ["fifo", "greedy", "easy", "conservative"] {
         let flags = format!("{queue} --reservations r.toml --trace-start 2027-03-01");
-        let starts =
-            starts_in(Folder::new().with("r.toml", file), "name,count,cpus\nn,2,8", jobs, &flags);
+        let starts = starts_in(
+            Folder::new().with("r.toml", file),
+            "name,cpus,partition\na,8,x\nb,8,y",
+            jobs,
+            &flags,
+        );
         assert_eq!(starts.get("R"), Some(&(3 * 3600)), "{queue}");
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use allotter::queue::Policy;
-use allotter::{Queue, Request};
+use allotter::{Cluster, Queue, Request};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -15,7 +15,32 @@ use crate::world::{
 };
 
 fn schedule(world: &World, queue: Queue) -> Runs {
-    world.play(queue, |_| true, |_, _, _| {})
+    world.play(queue, |_| true, |_, _, _, _| {})
+}
+
+/// The cluster after each pass.
+type History = BTreeMap<usize, Cluster>;
+
+fn schedule_and_history(world: &World, queue: Queue) -> (Runs, History) {
+    let mut history = History::new();
+    let runs = world.play(
+        queue,
+        |_| true,
+        |now, _, cluster, _| drop(history.insert(now, cluster.clone())),
+    );
+    (runs, history)
+}
+
+/// Whether any pooled reservation has changed nodes.
+fn has_moved(world: &World, history: &History) -> bool {
+    let (first, ids) = world.cluster();
+    let is_as_at_first = |cluster: &Cluster| {
+        ids.iter().all(|&id| {
+            cluster.reserved_nodes(id).is_empty()
+                || cluster.reserved_nodes(id) == first.reserved_nodes(id)
+        })
+    };
+    !history.values().all(is_as_at_first)
 }
 
 fn rank(world: &World, id: usize) -> impl Ord + use<> {
@@ -51,7 +76,7 @@ proptest! {
 
     #[test]
     fn easy_starts_a_head_no_later_than_limits_allowed(world in world().prop_map(with_daily_owners), depth in select(&[1, 1, 2, 5])) {
-        let runs = schedule(&world, Queue::new(Policy::Easy).with_depth(depth));
+        let (runs, history) = schedule_and_history(&world, Queue::new(Policy::Easy).with_depth(depth));
         for (&id, run) in &runs {
             let (task, model) = (&world.tasks[id], Model::new(&world));
             // Pooled amounts tie all nodes together.
@@ -60,7 +85,9 @@ proptest! {
             let reached = ahead.map(|(_, run)| run.start).fold(task.submit, usize::max);
             if reached < run.start {
                 let before = running(&world, &runs, reached, |other, run| run.start < reached || rank(&world, other) < rank(&world, id));
-                prop_assert!(Some(run.start) <= before.earliest(task, reached), "job {id} was the head at {reached}");
+                // A job that the reservations' nodes keep out altogether has no such time until they have moved.
+                let allowed = before.keeping(&history[&reached]).earliest(task, reached);
+                prop_assert!(allowed.is_none_or(|allowed| run.start <= allowed), "job {id} was the head at {reached}");
             }
         }
     }
@@ -68,11 +95,11 @@ proptest! {
     #[test]
     fn easy_starts_at_once_a_job_that_would_delay_nobody(world in world()) {
         let world = world.with_tasks(|task| (task.priority, task.reservation) = (0, None));
-        let runs = schedule(&world, Queue::new(Policy::Easy));
+        let (runs, history) = schedule_and_history(&world, Queue::new(Policy::Easy));
         for (&id, run) in &runs {
             let Task { submit, limit, .. } = world.tasks[id];
             let is_harmless = runs.range(..id).all(|(_, other)| other.start <= submit || other.start >= submit + limit);
-            if is_harmless && running(&world, &runs, submit, |other, _| other < id).fits(&world.tasks[id], submit) {
+            if is_harmless && running(&world, &runs, submit, |other, _| other < id).keeping(&history[&submit]).fits(&world.tasks[id], submit) {
                 prop_assert_eq!(run.start, submit, "job {}", id);
             }
         }
@@ -83,7 +110,7 @@ proptest! {
         world.reservations.retain(|reserved| reserved.node.is_some() && policy != Policy::Conservative);
         let world = world.with_tasks(|task| (task.partition, task.reservation) = (task.partition.or(Some(0)), None));
         let queue = Queue::new(policy).with_depth(depth);
-        let alone = [0, 1].map(|partition| world.play(queue.clone(), |task| task.partition == Some(partition), |_, _, _| {}));
+        let alone = [0, 1].map(|partition| world.play(queue.clone(), |task| task.partition == Some(partition), |_, _, _, _| {}));
         prop_assert_eq!(schedule(&world, queue), alone.into_iter().flatten().collect::<Runs>());
     }
 
@@ -91,11 +118,13 @@ proptest! {
     fn conservative_starts_each_job_when_those_before_it_first_leave_room(world in world().prop_map(with_daily_owners)) {
         // Jobs of reservations go first, so here they come first.
         let world = world.with_tasks(|task| (task.run, task.submit) = (task.limit, if task.reservation.is_some() { 0 } else { task.submit }));
-        let runs = schedule(&world, Queue::new(Policy::Conservative));
+        let (runs, history) = schedule_and_history(&world, Queue::new(Policy::Conservative));
+        let is_still = !has_moved(&world, &history);
         let mut order: Vec<_> = runs.keys().copied().collect();
         order.sort_by_key(|&id| (world.tasks[id].submit, rank(&world, id)));
-        let mut model = Model::new(&world);
-        for id in order {
+        let mut model = Model::new(&world).keeping(&world.cluster().0);
+        // A move gives other jobs other room. Those passes are judged one by one in the next test.
+        for id in order.into_iter().filter(|_| is_still) {
             prop_assert_eq!(Some(runs[&id].start), model.earliest(&world.tasks[id], world.tasks[id].submit), "job {}", id);
             model.add(id, &runs[&id]);
         }
@@ -104,15 +133,15 @@ proptest! {
     #[test]
     fn a_conservative_booking_moves_later_only_for_a_reservations_job(world in world().prop_map(with_daily_owners)) {
         let mut promised = BTreeMap::new();
-        let runs = world.play(Queue::new(Policy::Conservative), |_| true, |now, queue, runs| {
-            let mut model = running(&world, runs, now, |_, _| true);
+        let runs = world.play(Queue::new(Policy::Conservative), |_| true, |now, queue, cluster, runs| {
+            let mut model = running(&world, runs, now, |_, _| true).keeping(cluster);
             let is_recent = |(&id, run): (&usize, &Run)| run.start == now && world.tasks[id].reservation.is_some();
             if runs.iter().any(is_recent) || queue.requests().any(|request| request.reservation().is_some()) {
                 promised.retain(|&id: &usize, _| world.tasks[id].reservation.is_some());
             }
             for id in queue.requests().map(|request| index(request.job())) {
                 let Some(booked) = booking(queue, id) else {
-                    assert_eq!(Model::new(&world).earliest(&world.tasks[id], now), None, "job {id} has no booking at {now}");
+                    assert_eq!(Model::new(&world).keeping(cluster).earliest(&world.tasks[id], now), None, "job {id} has no booking at {now}");
                     continue;
                 };
                 assert!(booked.start > now && model.fits_at(id, &booked), "job {id} at {now}");
@@ -158,7 +187,7 @@ fn check_each_pass(world: &World, depth: u32, order_changes: bool) {
     world.play(
         queue,
         |_| true,
-        |now, queue, runs| {
+        |now, queue, cluster, runs| {
             let place = |request: &Request| {
                 let submitted = queue.submitted(request.job()).unwrap();
                 let key = by_age_and_size(request, submitted, submitted.max(time(now - now % 3)));
@@ -166,7 +195,7 @@ fn check_each_pass(world: &World, depth: u32, order_changes: bool) {
             };
             assert!(!order_changes || queue.requests().is_sorted_by_key(place), "at {now}");
             let (mut model, mut booked) =
-                (running(world, runs, now, |_, _| true), Vec::<&Task>::new());
+                (running(world, runs, now, |_, _| true).keeping(cluster), Vec::<&Task>::new());
             for id in queue.requests().map(|request| index(request.job())) {
                 let task = &world.tasks[id];
                 assert!(!model.fits(task, now), "job {id} could start at {now}");
@@ -211,7 +240,7 @@ proptest! {
     #[test]
     fn in_a_deep_backlog_heads_are_booked_earliest_and_nobody_crosses_a_booking(world in deep_backlog()) {
         let (queue, mut before) = (Queue::new(Policy::Easy).with_depth(100), Runs::new());
-        let runs = world.play(queue.clone(), |_| true, |now, queue, runs| {
+        let runs = world.play(queue.clone(), |_| true, |now, queue, _, runs| {
             let waiting: Vec<_> = queue.requests().map(|request| index(request.job())).collect();
             let bookings: Runs = waiting.iter().filter_map(|&id| Some((id, booking(queue, id)?))).collect();
             let model = running(&world, runs, now, |_, _| true);
@@ -230,7 +259,7 @@ proptest! {
             }
             before = bookings;
         });
-        let alone = [0, 1].map(|partition| world.play(queue.clone(), |task| task.partition == Some(partition), |_, _, _| {}));
+        let alone = [0, 1].map(|partition| world.play(queue.clone(), |task| task.partition == Some(partition), |_, _, _, _| {}));
         prop_assert_eq!(runs, alone.into_iter().flatten().collect::<Runs>());
     }
 }

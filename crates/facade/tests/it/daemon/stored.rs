@@ -107,15 +107,17 @@ fn assert_is_the_sample(mut cluster: Cluster, mut queue: Queue) {
 }
 
 #[test]
-fn format_1_is_read_and_but_for_the_queue_written() {
+fn format_1_is_read_and_what_it_has_is_written_as_it_was() {
     let sample: Value = serde_json::from_str(SAMPLE).unwrap();
     assert_eq!(serde_json::from_value::<Request>(sample["request"].clone()).unwrap(), gang(4));
     assert_eq!(serde_json::from_value::<NodeSpec>(sample["node"].clone()).unwrap(), node("a"));
     let (cluster, queue) = load(&sample).unwrap();
-    assert_eq!(
-        json!({"cluster": cluster, "queue": sample["queue"], "request": gang(4), "node": node("a")}),
-        sample
-    );
+    let mut written = json!({"cluster": cluster, "queue": sample["queue"], "request": gang(4), "node": node("a")});
+    // Format 1 does not say on which nodes a pooled reservation is kept.
+    let additions = written["cluster"].as_object_mut().unwrap().remove("additions").unwrap();
+    assert_eq!(additions["shares"].as_array().map(Vec::len), Some(1));
+    written["cluster"]["version"] = json!(1);
+    assert_eq!(written, sample);
     assert_is_the_sample(cluster, queue);
 }
 
@@ -154,7 +156,7 @@ fn what_format_1_cannot_say_makes_a_cluster_or_a_request_format_2() {
         [&text[0]["version"], &text[1]["version"], &text[1]["permanent"]],
         [&json!(2), &json!(2), &json!(true)]
     );
-    insta::assert_snapshot!(text[0]["additions"], @r#"{"global_priority_preemption":true,"grace":0,"permanent":[1],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);
+    insta::assert_snapshot!(text[0]["additions"], @r#"{"companions":[],"global_priority_preemption":true,"grace":0,"permanent":[1],"shares":[],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);
     assert_eq!(serde_json::from_value::<(Cluster, Request)>(text.clone()).unwrap(), state);
     assert_eq!(
         postcard::from_bytes::<(Cluster, Request)>(&postcard::to_allocvec(&state).unwrap())
@@ -219,6 +221,9 @@ fn an_impossible_form_is_refused_with_its_cause() {
         ("/cluster/pins/0/nodes", json!([3])),
         ("/cluster/pins/0/nodes", json!([0, 2])),
         ("/cluster/cut/0/0", json!(7)),
+        ("/cluster/additions/shares/0/0", json!(9)),
+        ("/cluster/additions/shares/0/1/reservation", json!(9)),
+        ("/cluster/additions/shares/0/1/most", json!(size(0, 1))),
         ("/cluster/tenants/listed/1/parent", json!("nobody")),
         ("/cluster/tenants/past_use/0/averages", json!(["NaN"])),
         ("/queue/version", json!(1)),

@@ -20,6 +20,7 @@ pub(crate) struct Team {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each rule is on or off by itself")]
 pub(crate) struct Org {
     /// The last is not listed.
     pub(super) teams: Vec<Team>,

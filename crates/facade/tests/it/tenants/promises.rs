@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use allotter::cluster::{Event, StopCause};
 use allotter::queue::{Decision, Policy};
-use allotter::{JobId, Queue};
+use allotter::{Cluster, JobId, Placement, Queue};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -24,6 +24,10 @@ struct State<'a> {
     kept: Runs,
     /// Those that this pass has placed and then taken back. Their victims count as those of the jobs that took their room.
     taken_back: Vec<usize>,
+    /// As the last pass has left it, for the nodes of its reservations.
+    cluster: Cluster,
+    /// Whether that pass has moved any of them, so that the jobs which it placed before had other room.
+    has_moved_earmarks: bool,
 }
 
 enum Step<'a> {
@@ -81,7 +85,7 @@ impl State<'_> {
     }
 
     fn model(&self) -> Model<'_> {
-        let mut model = Model::new(self.world);
+        let mut model = Model::new(self.world).keeping(&self.cluster);
         self.kept.iter().for_each(|(&id, run)| model.add(id, run));
         model
     }
@@ -104,6 +108,31 @@ impl State<'_> {
             user.is_some() || self.cpus(team) >= self.org.teams[team].guarantee,
             parts.fold(0.0, f64::max),
         )
+    }
+
+    /// Runs a pass, and notes what cannot be seen from its decisions.
+    fn schedule(&mut self, queue: &mut Queue, cluster: &mut Cluster, placement: &mut Placement) {
+        self.taken_back.clear();
+        let held_nodes = |cluster: &Cluster| {
+            cluster.plan().iter().map(|(id, _)| cluster.reserved_nodes(id)).collect::<Vec<_>>()
+        };
+        let held_before = held_nodes(cluster);
+        queue.schedule_while(cluster, placement, |job| {
+            self.taken_back.push(index(job));
+            true
+        });
+        for job in cluster.jobs() {
+            if let Some(position) =
+                self.taken_back.iter().position(|&id| id == index(job.request().job()))
+            {
+                self.taken_back.remove(position);
+            }
+        }
+        queue.check_invariants(cluster);
+        if !self.world.reservations.is_empty() {
+            self.cluster = cluster.clone();
+            self.has_moved_earmarks = held_nodes(cluster) != held_before;
+        }
     }
 
     /// Whether the rules put `one` strictly before `other`.
@@ -143,6 +172,8 @@ fn play(
         waiting: BTreeSet::new(),
         kept: Runs::new(),
         taken_back: Vec::new(),
+        cluster: cluster.clone(),
+        has_moved_earmarks: false,
     };
     let (mut leaving, mut wake) = (BTreeMap::new(), None);
     let last = world.tasks.last().map_or(0, |task| task.submit);
@@ -177,19 +208,7 @@ fn play(
             if !std::mem::take(&mut is_due) {
                 break;
             }
-            state.taken_back.clear();
-            queue.schedule_while(&mut cluster, &mut placement, |job| {
-                state.taken_back.push(index(job));
-                true
-            });
-            for job in cluster.jobs() {
-                if let Some(position) =
-                    state.taken_back.iter().position(|&id| id == index(job.request().job()))
-                {
-                    state.taken_back.remove(position);
-                }
-            }
-            queue.check_invariants(&cluster);
+            state.schedule(&mut queue, &mut cluster, &mut placement);
             let events = crate::fixtures::events(&mut cluster);
             let is_of_one_taken_back = |event: &Event| matches!(*event, Event::Started { job, .. } | Event::Stop { job, .. } if queue.get(job).is_some() && state.taken_back.contains(&index(job)));
             assert!(!events.iter().any(is_of_one_taken_back), "at {now}");
@@ -270,7 +289,7 @@ proptest! {
         // Daily pins may never free a gang's nodes together.
         let is_pinned = world.reservations.iter().any(|reserved| reserved.is_daily && reserved.node.is_some());
         let left = play(&world, &org, Queue::new(policy).with_depth(depth), grace, |_, _| {});
-        let is_stuck = |&id: &usize| Model::new(&world).earliest(&world.tasks[id], 100).is_some();
+        let is_stuck = |&id: &usize| Model::new(&world).keeping(&world.cluster().0).earliest(&world.tasks[id], 100).is_some();
         prop_assert!((is_pinned && policy == Policy::Fifo) || !left.iter().any(is_stuck), "{left:?}");
     }
 
@@ -351,8 +370,8 @@ proptest! {
                     let running = state.kept.iter().filter(|&(&id, run)| run.start + grace + world.tasks[id].limit > tick);
                     state.are_within_limits(&running.map(|(&id, _)| id).chain([head]))
                 };
-                if !state.is_within_limits(head) && Model::new(&world).earliest(&world.tasks[head], state.now).is_some() {
-                    let deadline = *deadlines.entry(head).or_insert_with(|| (state.now..).find(is_admitted_at));
+                if !state.is_within_limits(head) && Model::new(&world).keeping(&state.cluster).earliest(&world.tasks[head], state.now).is_some() {
+                    let deadline = *deadlines.entry(head).or_insert_with(|| (state.now..TICKS).find(is_admitted_at));
                     assert!(Some(state.now) < deadline, "job {head} at {}", state.now);
                 }
             }
@@ -381,7 +400,7 @@ proptest! {
                 has_leavers = false;
                 return assert_eq!(needless, None, "at {}", before.now);
             };
-            if !before.taken_back.is_empty() {
+            if !before.taken_back.is_empty() || before.has_moved_earmarks {
                 return;
             }
             let fits_without = |gone: &dyn Fn(usize) -> bool| {
@@ -414,6 +433,7 @@ proptest! {
             let fits = |id: usize| model.fits(&world.tasks[id], state.now);
             let mut rivals = state.waiting.iter().copied().filter(|&id| state.is_within_limits(id) && (policy == Policy::Fifo || fits(id)));
             match step {
+                Step::Placed { .. } if state.has_moved_earmarks => {}
                 Step::Placed { job, .. } => assert_eq!(rivals.find(|&rival| state.goes_before(rival, job)), None, "job {job} at {}", state.now),
                 Step::PassEnded(_) => {
                     let rivals: Vec<_> = rivals.collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use allotter::config::{Reservations, parse_namespaces, parse_tenants};
+use allotter::config::Reservations;
 use allotter::{Cluster, Time};
 use anyhow::{Context, Result};
 
@@ -18,9 +18,11 @@ pub(super) struct Files {
     tenancy: Option<File<Tenancy>>,
 }
 
+type Reader<T> = Box<dyn Fn(&Path) -> Result<T>>;
+
 struct File<T> {
     path: PathBuf,
-    read: fn(&Path) -> Result<T>,
+    read: Reader<T>,
     in_force: Rc<T>,
     /// Its stamp when it was last read, and when it was last looked at.
     read_at: Stamp,
@@ -31,12 +33,19 @@ struct File<T> {
 type Stamp = Option<(SystemTime, u64)>;
 
 impl Files {
-    pub(super) fn open(reservations: Option<&Path>, tenants: Option<&Path>) -> Result<Self> {
+    pub(super) fn open(
+        reservations: Option<&Path>,
+        tenants: Option<&Path>,
+        gpu_resource: &str,
+    ) -> Result<Self> {
+        let gpu_resource = gpu_resource.to_owned();
+        let read_tenancy =
+            move |path: &Path| input::read_toml(path, |text| Tenancy::parse(text, &gpu_resource));
         Ok(Self {
             reservations: reservations
-                .map(|path| File::open(path, read_reservations))
+                .map(|path| File::open(path, Box::new(read_reservations)))
                 .transpose()?,
-            tenancy: tenants.map(|path| File::open(path, read_tenancy)).transpose()?,
+            tenancy: tenants.map(|path| File::open(path, Box::new(read_tenancy))).transpose()?,
         })
     }
 
@@ -55,12 +64,12 @@ impl Files {
 }
 
 impl<T> File<T> {
-    fn open(path: &Path, read: fn(&Path) -> Result<T>) -> Result<Self> {
+    fn open(path: &Path, read: Reader<T>) -> Result<Self> {
         let stamp = stamp(path);
         Ok(Self {
             path: path.to_owned(),
-            read,
             in_force: Rc::new(read(path)?),
+            read,
             read_at: stamp,
             seen: stamp,
         })
@@ -106,10 +115,4 @@ fn read_reservations(path: &Path) -> Result<Reservations> {
     let trial = file.reserve_on(&mut Cluster::new(file.schema().clone()), Time::ZERO);
     trial.with_context(|| path.display().to_string())?;
     Ok(file)
-}
-
-fn read_tenancy(path: &Path) -> Result<Tenancy> {
-    input::read_toml(path, |text| {
-        Ok(Tenancy::new(parse_tenants(text, &allotter::schema())?, parse_namespaces(text)?))
-    })
 }

@@ -93,7 +93,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let files = Files::open(args.reservations.as_deref(), args.tenants.as_deref())?;
+    let files =
+        Files::open(args.reservations.as_deref(), args.tenants.as_deref(), &args.gpu_resource)?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     // The lease and the health checks have a thread of their own, which no pass can hold up.
     let aside = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

@@ -1,6 +1,7 @@
 //! Playing one scenario under one queue and placement.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use allotter::cluster::Refusal;
 use allotter::queue::Policy;
@@ -63,6 +64,7 @@ impl Player<'_> {
             let easy = self::simulation(scenario, EASY, scenario.placement(self.placement));
             easy.run_while(|waiting| waiting <= most, scenario.jobs(), |_, _| {}).is_some()
         };
+        let mut shapeless = BTreeSet::new();
         let has_slack = Cell::new(true);
         let goes_on = |waiting| {
             has_slack.get()
@@ -70,6 +72,7 @@ impl Player<'_> {
         };
         let figures = simulation.run_while(goes_on, scenario.jobs(), |record, cluster| {
             groups.observe(record, cluster);
+            shapeless.extend(cluster.shapeless_reservations());
             if let Some(explanation) = &mut explanation {
                 explanation.observe(record, cluster);
             }
@@ -106,6 +109,7 @@ impl Player<'_> {
                 "{name}: jobs that ran past their limit, and are cut there: {count}"
             ));
         }
+        warnings.extend(scenario.reservations.note_on_shapeless(&shapeless));
         (run.groups, run.agreements) = groups.finish();
         (run.explanation, run.history, run.warnings) =
             (explanation.map(Explanation::finish), history, warnings);

@@ -1,6 +1,6 @@
 //! `--reservations`: puts the entries of a file on the cluster before the replay.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use allotter::config::Reservations;
 use allotter::sim::Job;
@@ -53,6 +53,19 @@ impl Admitted {
 
     pub(super) fn id(&self, name: &str) -> Option<ReservationId> {
         self.entries.get(name).map(|&(id, _)| id)
+    }
+
+    /// A warning for a run in which these reservations were at times shapeless, if any is of the file.
+    pub(super) fn note_on_shapeless(&self, ids: &BTreeSet<ReservationId>) -> Option<String> {
+        let names = self
+            .entries
+            .iter()
+            .filter(|(_, (id, _))| ids.contains(id))
+            .map(|(name, _)| format!("{name:?}"));
+        let names = Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())?;
+        Some(format!(
+            "at times no nodes were left to hold these reservations, which were then kept only as amounts: {names}"
+        ))
     }
 
     pub(super) fn rows(&self) -> impl Iterator<Item = CalendarRow<'_>> {

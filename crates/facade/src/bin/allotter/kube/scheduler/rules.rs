@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use allotter::config::{Reservations, Zone};
-use allotter::tenants::{Tenant, Tenants};
+use allotter::config::{
+    ConfigError, Reservations, Zone, parse_namespaces, parse_resource_names, parse_tenants,
+};
+use allotter::resource_types::Unit;
+use allotter::tenants::Tenant;
 use allotter::{ReservationId, Schema, Time};
 
 use super::Scheduler;
@@ -19,7 +22,10 @@ pub(crate) struct Rules {
 }
 
 pub(crate) struct Tenancy {
-    tenants: Tenants,
+    /// The file. Its amounts are read again once the cluster's types are known.
+    text: String,
+    /// The resources that it names beside CPUs, memory and GPUs.
+    resources: Vec<String>,
     by_namespace: BTreeMap<String, String>,
     /// Of each listed tenant.
     parents: BTreeMap<String, Option<String>>,
@@ -43,7 +49,9 @@ struct Entry {
 
 impl Rules {
     pub(super) fn schema(&self) -> Schema {
-        self.reservations.as_ref().map_or_else(allotter::schema, |file| file.schema().clone())
+        let declared =
+            self.reservations.as_ref().map_or_else(allotter::schema, |file| file.schema().clone());
+        with_types(declared, self.tenancy.iter().flat_map(|tenancy| &tenancy.resources))
     }
 
     pub(super) fn show(&self, time: Time) -> String {
@@ -59,10 +67,24 @@ impl Rules {
 }
 
 impl Tenancy {
-    pub(crate) fn new(tenants: Tenants, by_namespace: BTreeMap<String, String>) -> Self {
+    /// Reads a tenants file. It may name any resource that a node can offer, but `gpu_resource` only as `gpu`.
+    pub(crate) fn parse(text: &str, gpu_resource: &str) -> Result<Self, ConfigError> {
+        let is_offered = |name: &String| {
+            (name.contains('/') && name != gpu_resource)
+                || name.starts_with("hugepages-")
+                || ["pods", "ephemeral-storage"].contains(&&**name)
+        };
+        let resources: Vec<_> =
+            parse_resource_names(text)?.into_iter().filter(is_offered).collect();
+        let tenants = parse_tenants(text, &with_types(allotter::schema(), &resources))?;
         let parent =
             |tenant: &Tenant| (tenant.name().to_owned(), tenant.parent().map(str::to_owned));
-        Self { parents: tenants.iter().map(parent).collect(), tenants, by_namespace }
+        Ok(Self {
+            text: text.into(),
+            resources,
+            by_namespace: parse_namespaces(text)?,
+            parents: tenants.iter().map(parent).collect(),
+        })
     }
 
     pub(super) fn listed(&self) -> impl Iterator<Item = &str> {
@@ -73,6 +95,13 @@ impl Tenancy {
     pub(super) fn path<'a>(&'a self, tenant: &'a str) -> impl Iterator<Item = &'a str> {
         std::iter::successors(Some(tenant), |&tenant| self.parents.get(tenant)?.as_deref())
     }
+}
+
+/// `schema` with those of `names` that it lacks, which are counted in whole units.
+fn with_types<'a>(schema: Schema, names: impl IntoIterator<Item = &'a String>) -> Schema {
+    names
+        .into_iter()
+        .fold(schema, |schema, name| schema.clone().with(name, Unit::One).unwrap_or(schema))
 }
 
 impl Scheduler {
@@ -116,13 +145,13 @@ impl Scheduler {
     /// No job may name a reservation meanwhile, as they get new ids.
     pub(super) fn apply_rules(&mut self) {
         let model = &mut self.model;
-        if let Some(tenancy) = self
+        let tenants = self
             .rules
             .tenancy
             .as_ref()
-            .filter(|tenancy| model.cluster.tenants() != Some(&tenancy.tenants))
-        {
-            model.cluster.set_tenants(tenancy.tenants.clone());
+            .and_then(|tenancy| parse_tenants(&tenancy.text, model.cluster.schema()).ok());
+        if let Some(tenants) = tenants.filter(|tenants| model.cluster.tenants() != Some(tenants)) {
+            model.cluster.set_tenants(tenants);
         }
         // Admitting them afresh could move those that an agent has placed.
         let [old, new] = [&model.reservations.file, &self.rules.reservations]
@@ -163,8 +192,12 @@ impl Scheduler {
     /// Logs the reservations whose standing has changed.
     pub(super) fn report_reservations(&mut self) {
         let cut: Vec<_> = self.model.cluster.cut_reservations().collect();
+        let shapeless: Vec<_> = self.model.cluster.shapeless_reservations().collect();
         let verdict = |entry: &Entry| match &entry.id {
             Ok(id) if cut.contains(id) => "cut to what the nodes have".to_owned(),
+            Ok(id) if shapeless.contains(id) => {
+                "held only as an amount, until pods leave nodes that hold it".to_owned()
+            }
             Ok(_) => "held".to_owned(),
             Err(reason) => format!("refused: {reason}"),
         };

@@ -10,7 +10,7 @@ mod properties;
 mod reservations;
 mod tenants;
 
-use allotter::config::{Reservations, parse_namespaces, parse_tenants};
+use allotter::config::Reservations;
 use serde_json::{Value, json};
 
 use super::*;
@@ -64,12 +64,7 @@ fn gpus(count: u32, annotations: &str) -> Value {
 }
 
 fn rules(reservations: &str, tenants: &str) -> Rules {
-    let teams = |text| {
-        Tenancy::new(
-            parse_tenants(text, &allotter::schema()).unwrap(),
-            parse_namespaces(text).unwrap(),
-        )
-    };
+    let teams = |text| Tenancy::parse(text, "nvidia.com/gpu").unwrap();
     Rules {
         reservations: (!reservations.is_empty())
             .then(|| Rc::new(Reservations::parse(reservations).unwrap())),

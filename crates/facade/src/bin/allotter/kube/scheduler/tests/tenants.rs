@@ -29,6 +29,32 @@ fn a_team_gives_back_what_another_needs_and_keeps_to_its_limit() {
 }
 
 #[test]
+fn a_limit_may_name_any_resource_that_nodes_offer() {
+    let teams = "tenant = [{ name = 'red', limit = { 'example.com/fpga' = 3 } }]";
+    let mut world = World::with(
+        &[],
+        Policy::Easy,
+        rules(&format!("[capacity]\nlicence = 1\n{NIGHTLY}"), teams),
+    );
+    world.node("a", &json!({"status": {"allocatable": {"cpu": "8", "pods": "9", "example.com/disk": "9", "example.com/fpga": "8"}}}));
+    let fpgas =
+        json!({"spec": {"containers": [{"resources": {"requests": {"example.com/fpga": "2"}}}]}});
+    for name in ["red/first", "red/second", "blue/other"] {
+        world.pod(name, &fpgas);
+    }
+    assert_eq!(world.moves(), ["red/first -> a", "blue/other -> a"]);
+    for name in ["gpus", "nvidia.com/gpu"] {
+        let error = Tenancy::parse(&teams.replace("example.com/fpga", name), "nvidia.com/gpu")
+            .err()
+            .unwrap();
+        assert!(
+            error.to_string().ends_with("unknown resource; there are memory, cpu, gpu"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn a_pod_that_outstays_its_limit_is_a_borrower() {
     for (tenants, evictions) in [(TEAMS, &["evict red/slow"][..]), ("", &[])] {
         let mut world = World::with(&["a"], Policy::Easy, rules("", tenants));

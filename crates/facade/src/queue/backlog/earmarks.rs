@@ -1,0 +1,110 @@
+//! Moving pooled reservations to other nodes for the sake of a waiting job.
+//!
+//! A walk takes the earmarks as they are. Afterwards, the first job of each lane may have them moved if it can then start at once. A job that
+//! could never be booked beside them has them moved as soon as other nodes have drained.
+
+use opportunistic::Class;
+use resource_types::Time;
+
+use super::Backlog;
+use super::attempt::{Means, Outcome};
+use crate::cluster::{Cluster, Proposal, window};
+use crate::placement::Access;
+use crate::queue::bookings::Standing;
+use crate::queue::job::JobKey;
+use crate::queue::lists::LaneId;
+use crate::queue::pass::Pass;
+
+impl Backlog {
+    /// Starts the foremost of the lanes' first jobs that can start if earmarks move. Returns whether a job has left the backlog.
+    #[inline]
+    pub(super) fn start_by_moving_earmarks(&mut self, pass: &mut Pass<'_>) -> bool {
+        if !pass.cluster.has_movable_earmarks()
+            || self.class == Class::Opportunistic
+            || pass.is_stopped
+        {
+            return false;
+        }
+        let lanes = 0..self.lists.lanes().len();
+        let mut firsts: Vec<_> =
+            lanes.filter_map(|lane| self.first_of_lane(lane, pass.cluster)).collect();
+        // The ranks of jobs that await a turn go by the numbers of their users, which mean nothing.
+        firsts.sort_unstable_by_key(|&key| {
+            let rank = &self.lists[key].rank;
+            (
+                rank.tier(),
+                rank.awaits_turn(),
+                Some(rank).filter(|_| !rank.awaits_turn()),
+                rank.arrival(),
+            )
+        });
+        firsts.into_iter().any(|key| {
+            matches!(
+                self.attempt(key, Means::MovingEarmarks, pass),
+                Outcome::Started | Outcome::Held
+            )
+        })
+    }
+
+    /// If all the lane's jobs await a turn, it is the oldest of their users' first ones.
+    fn first_of_lane(&self, lane: LaneId, cluster: &Cluster) -> Option<JobKey> {
+        let jobs = self.lists.in_lane(lane);
+        let firsts = std::iter::successors(jobs.first(), |(rank, _)| {
+            jobs.after(&rank.awaits_turn().then(|| rank.next_user())?)
+        });
+        let within_limits =
+            firsts.filter(|&(rank, key)| !(rank.awaits_turn() && self.is_over_limit(key, cluster)));
+        within_limits.min_by_key(|(rank, _)| rank.arrival()).map(|(_, key)| key)
+    }
+
+    /// Moves earmarks so that a job can start now and delay no other's booking, and returns where.
+    pub(super) fn move_earmarks_for(
+        &mut self,
+        key: JobKey,
+        cluster: &mut Cluster,
+    ) -> Option<Proposal> {
+        let request = &self.lists[key].request;
+        let window = window(cluster.now(), request.time_limit())?;
+        let access = |node| {
+            let rooms =
+                self.bookings
+                    .rooms_beside(node, window, request.uses_devices(), |other, _| other != key);
+            rooms
+                .map(|(_, room)| room)
+                .reduce(|least, room| least.within(&room))
+                .map_or(Access::Full, Access::Within)
+        };
+        let booked = &|node| self.bookings.chosen_on(node, |other, _| other != key);
+        let (proposal, moves) = cluster.try_propose_moving(request, access, booked)?;
+        if moves.sources().next().is_none() || !self.bookings.pool_admits(request, cluster) {
+            return None;
+        }
+        self.wakeups.free(moves.sources());
+        cluster.move_earmarks(moves);
+        Some(proposal)
+    }
+
+    /// If earmarks alone keep a job from being booked, has them move, now or later. Returns whether they will. `found` is a standing that takes
+    /// the place of the job's own.
+    #[inline]
+    pub(super) fn make_way_for(
+        &mut self,
+        key: JobKey,
+        found: Option<&Standing>,
+        cluster: &mut Cluster,
+    ) -> bool {
+        let is_due = |retry: Time| retry <= cluster.now();
+        if !cluster.has_movable_earmarks()
+            || !matches!(found.or(self.bookings.get(key).map(|own| &own.standing)), Some(&Standing::Unbookable { retry }) if is_due(retry))
+        {
+            return false;
+        }
+        let booked = &|node| self.bookings.chosen_on(node, |_, _| true);
+        let Some(moves) = cluster.make_way_for(&self.lists[key].request, booked) else {
+            return false;
+        };
+        self.wakeups.free(moves.sources());
+        cluster.move_earmarks(moves);
+        true
+    }
+}

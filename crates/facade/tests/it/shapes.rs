@@ -1,0 +1,253 @@
+//! Pooled reservations keep their shape: they are held on the fewest nodes, and move when that lets a job start.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use allotter::cluster::{Obstacle, Start};
+use allotter::placement::Site;
+use allotter::queue::Wait;
+use allotter::request::Part;
+use allotter::{
+    Cluster, GPU, Interval, JobId, NodeId, NodeSet, Placement, Request, Reservation, ReservationId,
+    Resource, Span, Time,
+};
+use proptest::prelude::*;
+
+use crate::command::Folder;
+use crate::fixtures::{cluster, events, request, seeded, size};
+use crate::scheduler::{Call, Scheduler, Script, script};
+use crate::world::{span, tick, time};
+
+const QUEUES: [&str; 4] = ["fifo", "greedy", "easy", "conservative"];
+
+/// Each job's start in hours from 2027-03-01, with `held` from 22:00 for four hours each night.
+fn starts(nodes: &str, held: &str, jobs: &str, queue: &str) -> BTreeMap<String, u64> {
+    let file = format!(
+        "[[reservation]]\nid = 'night'\nresources = {{ {held} }}\nstart = '2027-03-01 22:00'\nduration = '4h'\nevery = '1d'\n"
+    );
+    let folder =
+        Folder::new().with("nodes.csv", nodes).with("night.toml", file).with("jobs.csv", jobs);
+    let starts = folder.starts(&format!("jobs.csv --nodes nodes.csv --reservations night.toml --trace-start 2027-03-01 --queue {queue}"));
+    starts.into_iter().map(|(job, start)| (job, start / 3600)).collect()
+}
+
+fn nightly(amounts: Resource) -> Reservation {
+    Reservation::recurring(Interval::new(time(44), time(52)).unwrap(), amounts, Span::DAY).unwrap()
+}
+
+fn nodes(indices: &[u32]) -> NodeSet {
+    indices.iter().copied().map(NodeId::new).collect()
+}
+
+#[test]
+fn long_jobs_leave_a_whole_node_to_the_reservation() {
+    let jobs = "id,submit,duration,cpus,gpus,reservation\nshort,0,1h,7,7,\nL1,1,7d,1,1,\nL2,2,7d,1,1,\nR,21h,3h,8,8,night\n";
+    for queue in QUEUES {
+        let starts = starts("name,count,cpus,gpus\nn,2,64,8", "gpu = 8, cpu = 8", jobs, queue);
+        assert_eq!(starts["R"], 22, "{queue}");
+    }
+}
+
+#[test]
+fn shares_of_cards_leave_whole_cards_to_the_reservation() {
+    let jobs = "id,submit,duration,cpus,gpus,reservation\na,0,7d,1,0.6,\nb,0,7d,1,0.6,\nc,0,7d,1,0.6,\nR,21h,3h,2,2,night\n";
+    for queue in QUEUES {
+        let starts = starts("name,cpus,gpus\nn,64,4", "gpu = 2", jobs, queue);
+        assert_eq!(["R", "b", "c"].map(|job| starts[job]), [22, 0, 7 * 24], "{queue}");
+    }
+}
+
+#[test]
+fn a_reservation_of_gpus_keeps_their_share_of_the_cpus_unless_it_names_those() {
+    let start = |held, cpus: u32, job: &str| {
+        let jobs = format!(
+            "id,submit,duration,cpus,gpus,reservation\nC,0,3d,{cpus},0,\nR,21h,3h,4,2,night\n"
+        );
+        starts("name,cpus,gpus\nn,32,4", held, &jobs, "easy").get(job).copied()
+    };
+    assert_eq!([start("gpu = 2", 16, "C"), start("gpu = 2", 16, "R")], [Some(0), Some(22)]);
+    assert_eq!([start("gpu = 2", 32, "C"), start("gpu = 2", 32, "R")], [None, Some(22)]);
+    assert_eq!(
+        [start("gpu = 2, cpu = 0", 32, "C"), start("gpu = 2, cpu = 0", 32, "R")],
+        [Some(0), Some(3 * 24)]
+    );
+}
+
+#[test]
+fn a_reservation_moves_to_a_node_that_will_be_free_in_time() {
+    for (busy, wanted) in [("x", "y"), ("y", "x")] {
+        let jobs = format!(
+            "id,submit,duration,cpus,gpus,partition,reservation\nshort,0,9h,1,8,{busy},\nlong,1h,7d,1,8,{wanted},\nR,21h,3h,8,8,,night\n"
+        );
+        for queue in QUEUES {
+            let starts =
+                starts("name,cpus,gpus,partition\na,64,8,x\nb,64,8,y", "gpu = 8", &jobs, queue);
+            assert_eq!(["long", "R"].map(|job| starts[job]), [1, 22], "{queue}, {wanted}");
+        }
+    }
+}
+
+#[test]
+fn a_job_that_only_the_reservations_node_suits_does_not_starve() {
+    let mut jobs =
+        "id,submit,duration,cpus,gpus,partition,reservation\nlong,1h,2d,1,8,y,\n".to_owned();
+    for day in 0..20 {
+        writeln!(jobs, "other{day},{day}d,30h,1,1,x,\nR{day},{day}d,3h,8,8,,night").unwrap();
+    }
+    for queue in ["easy", "conservative"] {
+        let starts =
+            starts("name,cpus,gpus,partition\na,64,8,x\nb,64,8,y", "gpu = 8", &jobs, queue);
+        // The other node has drained by then, and holds the reservation from its next night on.
+        assert!(starts["long"] <= 30, "{queue}");
+        assert!((0..20).all(|day| starts[&format!("R{day}")] <= 24 * day + 22), "{queue}");
+        assert!(starts.contains_key("other19"), "{queue}");
+    }
+}
+
+#[test]
+fn a_gang_that_would_leave_no_node_to_the_reservation_is_refused() {
+    let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
+    cluster.reserve(nightly(size(0, 4000))).unwrap();
+    let gang = request(1, 1, 6000).with_gang(2);
+    let refusal = cluster.check(&gang).unwrap_err();
+    assert!(refusal.is_never() && matches!(refusal.obstacle(), Obstacle::Kept { .. }), "{refusal}");
+    assert_eq!(cluster.check(&gang.with_time_limit(Span::HOUR)), Ok(()));
+}
+
+#[test]
+fn it_is_kept_on_the_fewest_nodes_and_follows_their_faults() {
+    let mut cluster =
+        cluster([size(8, 2000), size(8, 8000), size(8, 2000), size(8, 8000), size(8, 8000)]);
+    let id = cluster.reserve(nightly(size(5, 10_000))).unwrap();
+    let shares = |cluster: &Cluster| {
+        (0..5).map(|node| cluster.reserved_on(id, NodeId::new(node), time(44))).collect::<Vec<_>>()
+    };
+    let none = Resource::ZERO;
+    assert_eq!(shares(&cluster), [none.clone(), none.clone(), size(1, 2000), none, size(4, 8000)]);
+    cluster.lose_node(NodeId::new(4)).unwrap();
+    assert_eq!(cluster.reserved_nodes(id), nodes(&[2, 3]));
+    cluster.fail_device(NodeId::new(3), 0).unwrap();
+    assert_eq!(cluster.reserved_nodes(id), nodes(&[1, 2]));
+    assert_eq!(cluster.shapeless_reservations().count(), 0);
+}
+
+#[test]
+fn where_running_jobs_leave_no_nodes_it_is_an_amount_until_they_do() {
+    let (mut cluster, mut placement) =
+        (cluster([size(8, 8000), size(8, 8000)]), Placement::best_fit());
+    for node in 0..2 {
+        cluster
+            .adopt(request(node.into(), 1, 1000), [Site::new(NodeId::new(node), [])], Time::ZERO)
+            .unwrap();
+    }
+    let id = cluster.reserve(nightly(size(0, 8000))).unwrap();
+    assert!(cluster.shapeless_reservations().eq([id]));
+    assert!(cluster.propose(&request(2, 1, 7000), &mut placement).is_err());
+    cluster.release(JobId::new(0)).unwrap();
+    assert_eq!(
+        (cluster.shapeless_reservations().count(), cluster.reserved_nodes(id)),
+        (0, nodes(&[0]))
+    );
+    let proposal = cluster.propose(&request(2, 1, 7000), &mut placement).unwrap();
+    assert_eq!(cluster.commit(proposal), Ok(Start::Now));
+}
+
+#[test]
+fn a_replay_says_which_reservations_were_only_amounts() {
+    // No two of the three can be on one node, although only two are ever open together.
+    let entry = |(id, start)| {
+        format!(
+            "[[reservation]]\nid = '{id}'\nresources = {{ cpu = 8 }}\nstart = '2027-03-01 {start}'\nduration = '12h'\nevery = '1d'\n"
+        )
+    };
+    let file = [("a", "00:00"), ("b", "08:00"), ("c", "16:00")].map(entry).concat();
+    let folder = Folder::new()
+        .with("nodes.csv", "name,count,cpus\nn,2,8")
+        .with("three.toml", file)
+        .with("jobs.csv", "id,submit,duration,cpus\nj,0,1h,8");
+    let arguments = "jobs.csv --nodes nodes.csv --reservations three.toml --trace-start 2027-03-02 --queue easy";
+    assert_eq!(folder.starts(arguments)["j"], 4 * 3600);
+    insta::assert_snapshot!(folder.json(&format!("replay {arguments}"))["warnings"], @r#"["at times no nodes were left to hold these reservations, which were then kept only as amounts: \"c\""]"#);
+}
+
+#[test]
+fn a_longer_limit_moves_a_reservation_if_it_can() {
+    let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
+    let id = cluster.reserve(nightly(size(0, 8000))).unwrap();
+    for node in 0..2 {
+        let job = request(node.into(), 1, 1000).with_time_limit(Span::HOUR);
+        cluster.adopt(job, [Site::new(NodeId::new(node), [])], Time::ZERO).unwrap();
+    }
+    assert_eq!(cluster.set_time_limit(JobId::new(1), Span::WEEK), Ok(()));
+    assert_eq!(cluster.reserved_nodes(id), nodes(&[0]));
+    insta::assert_snapshot!(cluster.set_time_limit(JobId::new(0), Span::WEEK).unwrap_err(), @"the job cannot have that limit: the room that it needs is kept for a reservation before the job would end");
+}
+
+/// A job of reservation `id` that needs all that it keeps at `opens`, with a container for each of its nodes.
+fn whole_shape(cluster: &Cluster, id: ReservationId, opens: Time, job: JobId) -> Request {
+    let mut parts = cluster
+        .nodes()
+        .map(|node| cluster.reserved_on(id, node.id(), opens))
+        .filter(|share| !share.is_zero())
+        .map(|share| {
+            let cards = u32::try_from(share.get(GPU) / 1000).unwrap();
+            Part::new(share.with(GPU, 0)).with_devices(cards, 1000)
+        });
+    let first = Request::from_part(job, parts.next().unwrap());
+    parts.fold(first, Request::with_part).with_reservation(id).with_time_limit(span(2))
+}
+
+/// Ends the jobs that have been told to stop or have reached their limits, and schedules, until no more are stopped.
+fn settle(scheduler: &mut Scheduler) {
+    loop {
+        let cluster = &mut scheduler.cluster;
+        events(cluster);
+        let is_late =
+            |start: Time, job: &Request| start.saturating_add(job.time_limit()) <= cluster.now();
+        let over = cluster.jobs().filter(|job| {
+            job.stopping().is_some()
+                || job.started().is_some_and(|start| is_late(start, job.request()))
+        });
+        for job in over.map(|job| job.request().job()).collect::<Vec<_>>() {
+            cluster.release(job).unwrap();
+        }
+        scheduler.schedule();
+        if scheduler.cluster.jobs().all(|job| job.stopping().is_none()) {
+            return;
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    /// The others are of every class and length, under tenants that preempt, beside other reservations.
+    #[test]
+    fn a_job_that_fits_its_reservations_nodes_starts_when_that_opens(script in script(150), cpus in 1..7_u64, cards in 0..6_u64, period in prop::sample::select(&[6, 12_usize, 24])) {
+        let (mut scheduler, Script { calls, .. }) = (Scheduler::new(&script), script);
+        let first = Interval::starting(time(period - 2), span(2)).unwrap();
+        let series = Reservation::recurring(first, size(cpus, cards * 1000), span(period)).unwrap();
+        let Ok(id) = scheduler.cluster.reserve(series) else { return Ok(()) };
+        for (number, call) in calls.into_iter().enumerate() {
+            let ticks = match call {
+                Call::Advance(ticks) => ticks.min(5),
+                call => { scheduler.apply(number, call); 0 }
+            };
+            settle(&mut scheduler);
+            for _ in 0..ticks {
+                let opens = scheduler.cluster.now() + span(1);
+                let is_held = scheduler.cluster.shapeless_reservations().chain(scheduler.cluster.cut_reservations()).all(|other| other != id);
+                let job = JobId::new(1000 + tick(opens) as u64);
+                let is_whole = scheduler.cluster.plan().held_at(id, opens) == scheduler.cluster.plan().held_at(id, opens + span(1));
+                let is_due = is_held && is_whole && tick(opens) % period == period - 2 && !scheduler.cluster.plan().held_at(id, opens).is_zero()
+                    && scheduler.queue.push(whole_shape(&scheduler.cluster, id, opens, job), &scheduler.cluster).is_ok();
+                settle(&mut scheduler);
+                scheduler.cluster.advance(opens).unwrap();
+                settle(&mut scheduler);
+                let is_limited = matches!(scheduler.queue.explain(job, &scheduler.cluster, &mut scheduler.placement), Some(Wait::Limit { .. }));
+                prop_assert!(!is_due || is_limited || scheduler.cluster.job(job).is_some_and(|job| job.started() == Some(opens)), "at {}", tick(opens));
+                scheduler.queue.remove(job);
+            }
+        }
+    }
+}
