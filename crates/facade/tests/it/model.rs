@@ -33,6 +33,10 @@ impl<'a> Model<'a> {
         Self { cluster: has_pooled.then(|| Rc::new(cluster.clone())), ..self }
     }
 
+    pub(crate) fn world(&self) -> &World {
+        self.world
+    }
+
     pub(crate) fn add(&mut self, id: usize, run: &Run) {
         self.held.push((self.world.tasks[id], run.clone()));
     }

@@ -221,11 +221,11 @@ fn settle(scheduler: &mut Scheduler) {
 proptest! {
     #![proptest_config(seeded(200))]
 
-    /// The others are of every class and length, under tenants that preempt, beside other reservations.
+    /// The window has time for the job and for its victims to leave. The others are of every class and length, under tenants that preempt, beside other reservations.
     #[test]
     fn a_job_that_fits_its_reservations_nodes_starts_when_that_opens(script in script(150), cpus in 1..7_u64, cards in 0..6_u64, period in prop::sample::select(&[6, 12_usize, 24])) {
         let (mut scheduler, Script { calls, .. }) = (Scheduler::new(&script), script);
-        let first = Interval::starting(time(period - 2), span(2)).unwrap();
+        let first = Interval::starting(time(period - 4), span(4)).unwrap();
         let series = Reservation::recurring(first, size(cpus, cards * 1000), span(period)).unwrap();
         let Ok(id) = scheduler.cluster.reserve(series) else { return Ok(()) };
         for (number, call) in calls.into_iter().enumerate() {
@@ -238,14 +238,15 @@ proptest! {
                 let opens = scheduler.cluster.now() + span(1);
                 let is_held = scheduler.cluster.shapeless_reservations().chain(scheduler.cluster.cut_reservations()).all(|other| other != id);
                 let job = JobId::new(1000 + tick(opens) as u64);
-                let is_whole = scheduler.cluster.plan().held_at(id, opens) == scheduler.cluster.plan().held_at(id, opens + span(1));
-                let is_due = is_held && is_whole && tick(opens) % period == period - 2 && !scheduler.cluster.plan().held_at(id, opens).is_zero()
+                let is_whole = scheduler.cluster.plan().held_at(id, opens) == scheduler.cluster.plan().held_at(id, opens + span(3));
+                let is_due = is_held && is_whole && tick(opens) % period == period - 4 && !scheduler.cluster.plan().held_at(id, opens).is_zero()
                     && scheduler.queue.push(whole_shape(&scheduler.cluster, id, opens, job), &scheduler.cluster).is_ok();
                 settle(&mut scheduler);
                 scheduler.cluster.advance(opens).unwrap();
                 settle(&mut scheduler);
-                let is_limited = matches!(scheduler.queue.explain(job, &scheduler.cluster, &mut scheduler.placement), Some(Wait::Limit { .. }));
-                prop_assert!(!is_due || is_limited || scheduler.cluster.job(job).is_some_and(|job| job.started() == Some(opens)), "at {}", tick(opens));
+                let wait = scheduler.queue.explain(job, &scheduler.cluster, &mut scheduler.placement);
+                let is_limited = matches!(wait, Some(Wait::Limit { .. }));
+                assert!(!is_due || is_limited || scheduler.cluster.job(job).is_some_and(|job| job.started() == Some(opens)), "at {}: {wait:?}", tick(opens));
                 scheduler.queue.remove(job);
             }
         }

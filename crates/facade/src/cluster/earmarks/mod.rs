@@ -215,7 +215,6 @@ impl Earmarks {
             self.pooled.insert(node);
         } else {
             self.pooled.remove(&node);
-            self.crowded.remove(&node);
         }
         self.refresh_at =
             earmarks.iter().map(|earmarks| earmarks.first.end()).fold(self.refresh_at, Time::min);

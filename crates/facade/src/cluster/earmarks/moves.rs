@@ -30,6 +30,22 @@ struct Move {
     at: Time,
 }
 
+/// Whether a node's shares could move. Nodes that hold the same have the same nodes to move it to, so the last answer is kept.
+#[derive(Default)]
+struct Movable<'a>(Cell<Option<(&'a Profile, bool)>>);
+
+impl<'a> Movable<'a> {
+    fn known(&self, profile: &Profile) -> Option<bool> {
+        self.0.get().filter(|(known, _)| known.is_like(profile)).map(|(_, answer)| answer)
+    }
+
+    fn answer(&self, profile: &'a Profile, has_target: impl FnOnce() -> bool) -> bool {
+        let answer = self.known(profile).unwrap_or_else(|| profile.has_pooled() && has_target());
+        self.0.set(Some((profile, answer)));
+        answer
+    }
+}
+
 impl Moves {
     /// The nodes that shares leave.
     pub(crate) fn sources(&self) -> impl Iterator<Item = NodeId> {
@@ -55,33 +71,28 @@ impl Cluster {
         let free = |node: &Node| {
             access(node.id()).limit(node.room_for(class).filter(|room| room.fits(request))?)
         };
-        // Nodes that hold the same have the same nodes to move it to, so the last answer is kept.
-        let last = Cell::new(None::<(&Profile, bool)>);
+        let movable = Movable::default();
         let is_movable = |node: NodeId| {
-            let Some(earmarks) = self
-                .earmarks
-                .before(node, commitment.window.end())
-                .filter(|earmarks| earmarks.profile.has_pooled())
-            else {
-                return false;
-            };
-            let known = last.get().filter(|(known, _)| known.is_like(&earmarks.profile));
-            let has_target = known.map_or_else(
-                || self.moves_off(&[node], commitment.window, &[], work, false).is_some(),
-                |(_, has_target)| has_target,
-            );
-            last.set(Some((&earmarks.profile, has_target)));
-            has_target && !self.pins.blocks(node, request, &commitment)
+            let has_target =
+                || self.moves_off(&[node], commitment.window, &[], work, false).is_some();
+            let earmarks = self.earmarks.before(node, commitment.window.end());
+            earmarks.is_some_and(|earmarks| movable.answer(&earmarks.profile, has_target))
+                && !self.pins.blocks(node, request, &commitment)
         };
         // Most calls end here.
-        self.earmarks.pooled.iter().filter_map(|&node| self.node(node)).find(|node| {
-            node.room_for(class).is_some_and(|room| room.fits(request))
+        let is_stuck = |node| {
+            self.earmarks.profile(node).and_then(|profile| movable.known(profile)) == Some(false)
+        };
+        let hopeful = self.earmarks.pooled.iter().filter(|&&node| !is_stuck(node));
+        let first = hopeful.filter_map(|&node| self.node(node)).find(|node| {
+            node.room_for(class).is_some_and(|room| node.could_use(room, request))
                 && request.allows(node.id())
+                && self.pins.nodes_of(request).is_none_or(|nodes| nodes.contains(node.id()))
                 && is_movable(node.id())
                 && free(node).is_some_and(|room| room.fits(request))
         })?;
         let room = |node: &Node| {
-            let room = free(node)?;
+            let room = (request.gang() > 1 || node.id() == first.id()).then(|| free(node))??;
             if is_movable(node.id()) {
                 Some(room)
             } else {
@@ -152,6 +163,7 @@ impl Cluster {
             return;
         }
         for Move { from, to, shares, at } in moves {
+            let old = self.earmarks.profile(from).cloned();
             self.earmarks.remove([from], |share| shares.contains(share), self.now);
             for (node, during) in
                 [(from, Interval::new(Time::MIN, at)), (to, Interval::new(at, Time::MAX))]
@@ -161,6 +173,12 @@ impl Cluster {
                     .filter_map(|share| Some((self.fleet.get(node)?, share.within(during.ok()?)?)));
                 self.earmarks.insert(parts.collect::<Vec<_>>(), self.now);
                 self.fleet.update(node, |_| ());
+            }
+            // Nodes that have one profile between them are the quickest to compare.
+            if let Some(old) =
+                old.filter(|old| self.earmarks.profile(to).is_some_and(|new| new.is_like(old)))
+            {
+                self.earmarks.set(to, old, self.now);
             }
             if at > self.now {
                 self.earmarks.refresh_at = self.earmarks.refresh_at.min(at);
@@ -201,17 +219,22 @@ impl Cluster {
         if self.earmarks.pooled.is_empty() || request.reservation().is_some() {
             return None;
         }
+        let (rest, movable) = (self.rest_of_time()?, Movable::default());
         let room = |node: &Node| {
             self.pins.first_gap(node.id(), request.time_limit(), self.now)?;
-            match work {
-                Work::None => Some(self.fleet.whole(node).clone()),
-                Work::Planned(_) => {
-                    let permanent = self.held_by(node, |job| job.request.is_permanent());
-                    let mut room = node.reclaimable().map(|_| self.in_service(node))?;
-                    room.keep(&permanent, |_| ());
-                    Some(room)
-                }
+            let mut room = self.fleet.whole(node).clone();
+            if let Work::Planned(_) = work {
+                room = node.reclaimable().map(|_| self.in_service(node))?;
+                room.keep(&self.held_by(node, |job| job.request.is_permanent()), |_| ());
             }
+            if let Some(profile) = self.earmarks.profile(node.id()).filter(|_| room.fits(request))
+                && !movable.answer(profile, || {
+                    self.moves_off(&[node.id()], rest, &[], work, true).is_some()
+                })
+            {
+                profile.keep_in_best_gap(&mut room, request, self.now);
+            }
+            Some(room)
         };
         let sites = self.sites_sparing_earmarks(request, room)?;
         let is_in_the_way = |sites: &&[Site]| {
@@ -233,7 +256,7 @@ impl Cluster {
         {
             return None;
         }
-        self.moves_off(&sources, self.rest_of_time()?, &sites, work, true)
+        self.moves_off(&sources, rest, &sites, work, true)
     }
 
     /// Sites for the job in the `room` of each node, on as few nodes with shares of pooled reservations as can be.
@@ -277,6 +300,8 @@ impl Cluster {
     ) -> Option<Moves> {
         let mut taken: HashSet<_> =
             sites.iter().map(Site::node).chain(sources.iter().copied()).collect();
+        // The last shares that found a node, and that node. None before it could take them.
+        let mut last: Option<(Vec<Share>, NodeId)> = None;
         let step = |&from: &NodeId| {
             let shares: Vec<_> = self.earmarks.profile(from)?.pooled_in(window).cloned().collect();
             let excused = self.companions_in_use(from, &shares, work);
@@ -286,11 +311,21 @@ impl Cluster {
                 self.nodes().filter(is_open)
             };
             let first = self.first_held(shares.first()?)?;
-            let at_once = targets().find(|node| {
-                self.may_take(node, &first, work)
-                    && !taken.contains(&node.id())
-                    && self.can_take(node, &shares, &excused, Time::MIN, work)
-            });
+            let tried = last
+                .take()
+                .filter(|(theirs, _)| *theirs == shares && excused.is_zero())
+                .map(|(_, node)| node);
+            let instant = Interval::starting(first.0, Span::from_millis(1)).ok()?;
+            let has_amounts = matches!(work, Work::None) || self.forecast().fits(&first.1, instant);
+            let at_once = targets()
+                .take_while(|_| has_amounts)
+                .filter(|node| Some(node.id()) > tried)
+                .find(|node| {
+                    self.may_take(node, &first, work)
+                        && !taken.contains(&node.id())
+                        && self.can_take(node, &shares, &excused, Time::MIN, work)
+                });
+            last = at_once.map(|node| (shares.clone(), node.id()));
             let later = || {
                 let mut ends: Vec<_> = targets()
                     .filter(|node| !taken.contains(&node.id()))

@@ -37,7 +37,7 @@ pub(crate) struct Claim<'a> {
     pub(crate) booked_on: Booked<'a>,
     /// What the bookings that the job must not delay, on any nodes, have taken of each limit.
     pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
-    /// Whether a job's start could still be taken back.
+    /// Whether a job has yet to start, or its start could still be taken back.
     pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
 }
 

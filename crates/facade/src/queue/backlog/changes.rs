@@ -36,11 +36,13 @@ impl Backlog {
         let old = self.remove(key);
         let is_moved = (old.request.eligible(), old.request.parts())
             != (new.request.eligible(), new.request.parts());
+        let is_alike = !is_moved && new.request.time_limit() == old.request.time_limit();
         let standing = match standing {
-            Some(Standing::Booked(booked)) => self.carry_over(&booked, &new.request, cluster),
-            other => {
-                other.filter(|_| !is_moved && new.request.time_limit() == old.request.time_limit())
+            // A booking with no end would not fit again beside the far ones that wait for it, so it is not checked for nothing.
+            Some(Standing::Booked(booked)) if !(is_alike && is_conservative) => {
+                self.carry_over(&booked, &new.request, cluster)
             }
+            other => other.filter(|_| is_alike),
         };
         if is_conservative && standing.is_none() {
             return self.push(new);

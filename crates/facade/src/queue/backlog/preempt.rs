@@ -177,7 +177,8 @@ impl Backlog {
             booked: &booked,
             is_tentative: &|victim| {
                 let is_tentative =
-                    self.tentative.get(&victim).is_some_and(|(job, _)| job.is_some());
+                    self.tentative.get(&victim).is_some_and(|(job, _)| job.is_some())
+                        || cluster.job(victim).is_some_and(|job| job.started().is_none());
                 has_met_tentative.set(has_met_tentative.get() || is_tentative);
                 is_tentative
             },

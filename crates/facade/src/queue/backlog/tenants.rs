@@ -59,6 +59,7 @@ impl Backlog {
     pub(super) fn start_turns(&mut self, cluster: &Cluster) {
         (self.turns, self.claimants) = (None, None);
         self.bookings.limits_mut().clear();
+        self.bookings.note_change_of_prospects();
         self.wakeups.forget_turns();
         self.wakeups.wake_all();
         let Some(accounts) = cluster.accounts() else {
@@ -73,7 +74,12 @@ impl Backlog {
         let Some(mut listed) = self.lists.listed().map(user_of).collect::<Option<Vec<_>>>() else {
             return;
         };
-        listed.sort_by_key(|&(key, _)| &self.lists[key].rank);
+        // The ranks of jobs that await a turn have the old numbers of their users, which must not decide between two heads.
+        listed.sort_by(|one, other| {
+            let [one, other] = [one, other].map(|&(key, _)| &self.lists[key].rank);
+            let turn = |rank: &Rank| (rank.tier(), rank.turn().is_none(), rank.turn());
+            turn(one).cmp(&turn(other)).then_with(|| one.cmp_without_turn(other))
+        });
 
         // Jobs that were booked before there were tenants get their turns in the order that they had.
         let (mut ranks, mut last_turn) = (slotmap::SecondaryMap::new(), 0);

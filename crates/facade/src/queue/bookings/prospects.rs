@@ -38,6 +38,10 @@ impl Bookings {
             || self.future.books_whole_nodes)
     }
 
+    pub(in crate::queue) fn note_change_of_prospects(&mut self) {
+        self.have_prospects_changed = true;
+    }
+
     /// Whether [`Self::has_prospects`] may have changed for any job since the last call.
     pub(in crate::queue) fn take_change_of_prospects(&mut self) -> bool {
         std::mem::take(&mut self.have_prospects_changed)

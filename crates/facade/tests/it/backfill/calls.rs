@@ -1,7 +1,7 @@
 //! Any sequence of calls leaves a queue at rest until its next wake.
 
 use allotter::queue::{Policy, Wait};
-use allotter::{Class, Cluster, Placement, Queue, Request};
+use allotter::{Class, Cluster, NodeSet, Placement, Queue, Request};
 use proptest::prelude::*;
 
 use crate::fixtures::{assert_not_overcommitted, seeded};
@@ -39,7 +39,13 @@ impl Scheduler {
             for request in self.queue.requests() {
                 fresh.queue.push(request.clone(), &fresh.cluster).ok();
             }
-            assert_eq!(fresh.schedule(), [], "a new queue");
+            // In its order other jobs may be the first of their lanes, and so have reservations moved.
+            let started = fresh.schedule();
+            assert!(
+                started.is_empty()
+                    || reserved_nodes(&fresh.cluster) != reserved_nodes(&self.cluster),
+                "a new queue starts {started:?}"
+            );
         }
     }
 
@@ -99,14 +105,15 @@ impl Scheduler {
     }
 }
 
+fn reserved_nodes(cluster: &Cluster) -> Vec<NodeSet> {
+    cluster.plan().iter().map(|(id, _)| cluster.reserved_nodes(id)).collect()
+}
+
 /// Whether the job could start only if a pooled reservation changed nodes, which a queue has it do for the first job of a lane.
 fn needs_a_move(cluster: &Cluster, request: &Request, placement: &mut Placement) -> bool {
     let mut after = cluster.clone();
     after.commit(cluster.try_propose(request, placement).unwrap()).unwrap();
-    let shares = |cluster: &Cluster| -> Vec<_> {
-        cluster.plan().iter().map(|(id, _)| cluster.reserved_nodes(id)).collect()
-    };
-    shares(cluster) != shares(&after)
+    reserved_nodes(cluster) != reserved_nodes(&after)
 }
 
 fn play(script: Script) {

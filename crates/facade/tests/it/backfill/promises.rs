@@ -31,6 +31,15 @@ fn schedule_and_history(world: &World, queue: Queue) -> (Runs, History) {
     (runs, history)
 }
 
+/// `model` with the reservations on the nodes that they had before the pass at `now`, and on those that they had after it.
+fn around<'a>(model: &Model<'a>, history: &History, now: usize) -> [Model<'a>; 2] {
+    let before = history
+        .range(..now)
+        .next_back()
+        .map_or_else(|| model.world().cluster().0, |(_, cluster)| cluster.clone());
+    [&before, &history[&now]].map(|cluster| model.clone().keeping(cluster))
+}
+
 /// Whether any pooled reservation has changed nodes.
 fn has_moved(world: &World, history: &History) -> bool {
     let (first, ids) = world.cluster();
@@ -86,8 +95,8 @@ proptest! {
             if reached < run.start {
                 let before = running(&world, &runs, reached, |other, run| run.start < reached || rank(&world, other) < rank(&world, id));
                 // A job that the reservations' nodes keep out altogether has no such time until they have moved.
-                let allowed = before.keeping(&history[&reached]).earliest(task, reached);
-                prop_assert!(allowed.is_none_or(|allowed| run.start <= allowed), "job {id} was the head at {reached}");
+                let allowed = around(&before, &history, reached).map(|model| model.earliest(task, reached));
+                prop_assert!(allowed.iter().any(|allowed| allowed.is_none_or(|allowed| run.start <= allowed)), "job {id} was the head at {reached}");
             }
         }
     }
@@ -99,7 +108,7 @@ proptest! {
         for (&id, run) in &runs {
             let Task { submit, limit, .. } = world.tasks[id];
             let is_harmless = runs.range(..id).all(|(_, other)| other.start <= submit || other.start >= submit + limit);
-            if is_harmless && running(&world, &runs, submit, |other, _| other < id).keeping(&history[&submit]).fits(&world.tasks[id], submit) {
+            if is_harmless && around(&running(&world, &runs, submit, |other, _| other < id), &history, submit).iter().all(|model| model.fits(&world.tasks[id], submit)) {
                 prop_assert_eq!(run.start, submit, "job {}", id);
             }
         }

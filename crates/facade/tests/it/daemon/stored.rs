@@ -115,7 +115,7 @@ fn format_1_is_read_and_what_it_has_is_written_as_it_was() {
     let mut written = json!({"cluster": cluster, "queue": sample["queue"], "request": gang(4), "node": node("a")});
     // Format 1 does not say on which nodes a pooled reservation is kept.
     let additions = written["cluster"].as_object_mut().unwrap().remove("additions").unwrap();
-    assert_eq!(additions["shares"].as_array().map(Vec::len), Some(1));
+    assert_eq!(additions["shares"].as_array().map(Vec::len), Some(3));
     written["cluster"]["version"] = json!(1);
     assert_eq!(written, sample);
     assert_is_the_sample(cluster, queue);

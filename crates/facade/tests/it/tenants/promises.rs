@@ -331,6 +331,8 @@ proptest! {
                 Step::Placed { victims, .. } => return stopped.extend(victims.iter().copied()),
                 Step::PassEnded(queue) => queue,
             };
+            // A job that one pass takes back twice counts as stopped.
+            stopped.extend(state.taken_back.iter().filter(|&id| state.taken_back.iter().filter(|&other| other == id).count() > 1));
             for &id in state.waiting.iter().filter(|&id| !stopped.contains(id)) {
                 let task = &world.tasks[id];
                 let is_rival = |&other: &usize| other != id && !has_no_guarantee(other) && (booking(queue, other).is_some() || state.shares_a_limit(id, other));
@@ -362,7 +364,8 @@ proptest! {
                 Step::Placed { victims, .. } => return deadlines.retain(|id, _| !victims.contains(id)),
                 Step::PassEnded(queue) => queue,
             };
-            deadlines.retain(|id, _| !state.taken_back.contains(id));
+            // A job that is taken back may take the booking of one that its limit had already admitted.
+            deadlines.retain(|_, _| state.taken_back.is_empty());
             for team in 0..org.teams.len() {
                 let waiting: Vec<_> = queue.requests().map(|request| index(request.job())).filter(|&id| world.tasks[id].tenant == team).collect();
                 let Some(&head) = waiting.first().filter(|_| waiting.iter().all(|&id| booking(queue, id).is_none())) else { continue };

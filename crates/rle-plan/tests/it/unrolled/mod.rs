@@ -170,7 +170,7 @@ impl Pair {
         assert_eq!(unbounded.filter(|&start| start < starts.end()), fitting.first().copied());
     }
 
-    /// Each occurrence keeps its time, and the amounts that are left throughout it.
+    /// Each occurrence keeps its time, and the amounts that are left throughout it. A portion keeps only what lies inside.
     fn cut(&self, reservation: &Reservation, booking: &Booking) {
         let Self { plan, model } = self;
         let used = model.used(|_| true);
@@ -188,6 +188,18 @@ impl Pair {
         };
         let expected: Vec<_> = visible(booking).into_iter().map(cut).collect();
         assert_eq!(visible(&Booking::of(&plan.cut_to_fit(reservation))), expected);
+
+        for (start, end) in [(0, HORIZON), (3, 4), (5, 29), (model.since.max(0), 2 * HORIZON)] {
+            let portion = reservation.portion(during(start, end), |size| resource([0, size.cpu()]));
+            let found: Vec<_> = portion
+                .iter()
+                .flat_map(|portion| Booking::of(portion).ticks().collect::<Vec<_>>())
+                .collect();
+            let inside = booking
+                .ticks()
+                .filter(|&(tick, [_, cpu])| (index(start)..index(end)).contains(&tick) && cpu > 0);
+            assert_eq!(found, inside.map(|(tick, [_, cpu])| (tick, [0, cpu])).collect::<Vec<_>>());
+        }
     }
 
     fn ask(&self, interval: Interval, size: Amounts, duration: i64) {

@@ -42,7 +42,7 @@ pub(super) struct Chooser<'a> {
     may_move: bool,
     /// Gives the room that a node offers the job before any victim goes, or `None` if the job may not use the node.
     room_on: &'a dyn Fn(&'a Node) -> Option<NodeRoom<'a>>,
-    /// Tells whether a job's start could still be taken back.
+    /// Tells whether a job has yet to start, or its start could still be taken back.
     is_tentative: &'a dyn Fn(JobId) -> bool,
     /// Every job seen so far that might be preempted, whether it has been chosen or not.
     victims: Vec<Victim<'a>>,
@@ -262,7 +262,11 @@ impl<'a> Chooser<'a> {
         *positions.entry(job).or_insert_with(|| {
             let victim = as_victim(cluster.job(job)?, *rights, cluster)?;
             victims.push(Victim {
-                is_tentative: victim.job.started.is_none() || is_tentative(job),
+                is_tentative: if rights.is_some() {
+                    is_tentative(job)
+                } else {
+                    victim.job.started.is_none()
+                },
                 surplus: rights
                     .zip(victim.covered)
                     .map_or(0, |(rights, (tenant, _))| rights.surplus(tenant, losses)),
