@@ -45,6 +45,10 @@ impl Pins {
         self.by_node.get(&node).into_iter().flat_map(|pins| pins.ids.keys().copied()).collect()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_reservation.is_empty()
+    }
+
     pub(super) fn get(&self, id: ReservationId) -> Option<&Pin> {
         self.by_reservation.get(&id)
     }

@@ -90,7 +90,16 @@ impl Cluster {
         if !self.is_worth_placing(request) {
             return None;
         }
-        let commitment = self.admissible_commitment(request).ok()?;
+        // What does not fit as an amount does not fit beside the earmarks either, and that is far quicker to tell. Pins are left out, since
+        // the amounts count a pinned node twice while it is closed or has other work.
+        let is_worth_adding_up =
+            among.is_none() && self.has_movable_earmarks() && self.pins.is_empty();
+        let commitment = if is_worth_adding_up {
+            self.pooled_commitment(request)
+        } else {
+            self.admissible_commitment(request)
+        }
+        .ok()?;
         let (fleet, scope) = (&self.fleet, self.fleet.domains().required(request)?);
         let eligible = self.pins.nodes_of(request).or(request.eligible());
         let beside_earmarks =

@@ -65,7 +65,7 @@ impl Cluster {
         if self.earmarks.pooled.is_empty() || !self.is_worth_placing(request) {
             return None;
         }
-        let commitment = self.admissible_commitment(request).ok()??;
+        let commitment = self.pooled_commitment(request).ok()??;
         let class = if request.may_preempt() { Class::Guaranteed } else { Class::Opportunistic };
         let work = Work::Planned(booked);
         let free = |node: &Node| {
