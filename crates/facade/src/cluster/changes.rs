@@ -86,7 +86,7 @@ impl Cluster {
             self.pool.update(Timeline::add, new, &request);
         }
         (allocation.request, allocation.commitment) = (request, commitment);
-        self.ease_crowding(&[]);
+        self.review_crowding_left();
         Ok(())
     }
 

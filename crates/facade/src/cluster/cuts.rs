@@ -27,17 +27,19 @@ impl Cluster {
 
     /// Records a reservation regardless of the work that runs, and cuts it to what fits. For a pinned reservation,
     /// `nodes` are its nodes that are in the cluster, none of which may already be pinned at its times, and `absent`
-    /// are the hosts that it gets when they join.
+    /// are the hosts that it gets when they join. `companions` is as for [`Self::reserve_with_companions`].
     #[cfg(feature = "config")]
     pub(crate) fn adopt_reservation(
         &mut self,
         asked: &Reservation,
         nodes: NodeSet,
         absent_hosts: &[&str],
+        companions: &Resource,
     ) -> Result<ReservationId, rle_plan::ReserveError> {
         let id = self.pool.plan.reserve(asked.resized(Resource::ZERO))?;
         if nodes.is_empty() && absent_hosts.is_empty() {
             self.pool.cuts.insert(id, asked.clone());
+            self.keep_with_devices(id, companions);
         } else {
             let repinned = self
                 .pins

@@ -64,8 +64,13 @@ impl Cluster {
         }
         self.fit_on_idle_nodes(request, has_gap)
             .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
-        match self.fit_between_earmarks(request) {
-            Err(misfit) if request.reservation().is_none() && !self.could_make_way(request) => {
+        // A reservation's job is judged by its amounts, since the shares in its way can change places with its own.
+        if request.reservation().is_some() {
+            return Ok(());
+        }
+        let misfit = self.fit_between_earmarks(request).err();
+        match misfit.or_else(|| self.lacks_common_gap(request).then_some(Misfit::NoRoom)) {
+            Some(misfit) if !self.could_make_way(request) => {
                 Err(refusal_of(misfit, Obstacle::Kept))
             }
             _ => Ok(()),
@@ -83,6 +88,42 @@ impl Cluster {
         self.fit_on_eligible_nodes(request, |node| {
             held.get(&node.id()).or(Some(self.fleet.whole(node)))
         })
+    }
+
+    /// Whether pooled reservations never leave room for all of a gang at the same time, although they do for each container at some time.
+    ///
+    /// What is held repeats once the last reservation that ends has done so. One period from then on, and one from now on, are tried.
+    fn lacks_common_gap(&self, request: &Request) -> bool {
+        let held = || {
+            self.eligible_nodes(request)
+                .filter_map(|node| Some((node, self.earmarks.profile(node.id())?)))
+        };
+        if request.gang() == 1 || !held().any(|(_, profile)| profile.has_pooled()) {
+            return false;
+        }
+        let mut profiles: Vec<_> = held().map(|(_, profile)| profile).collect();
+        profiles.dedup_by(|one, other| one.is_like(other));
+        let changes_from = |from: Time| {
+            let next = |&time: &Time| {
+                profiles.iter().filter_map(|profile| profile.next_change(time)).min()
+            };
+            let end = from.saturating_add(self.plan().longest_period());
+            std::iter::successors(Some(from), next).take_while(move |&time| time <= end)
+        };
+        let fits_at = |start| {
+            let Ok(run) = Interval::starting(start, request.time_limit()) else { return false };
+            let rooms = held().map(|(node, profile)| {
+                let mut room = self.fleet.whole(node).clone();
+                room.keep(&profile.kept(run, &[]), |_| ());
+                (node.id(), room)
+            });
+            let rooms: HashMap<_, _> = rooms.collect();
+            let room = |node| rooms.get(&Node::id(node)).or(Some(self.fleet.whole(node)));
+            self.fit_on_eligible_nodes(request, room) != Err(Misfit::NoRoom)
+        };
+        let steady = profiles.iter().filter_map(|profile| profile.last_end()).max();
+        let mut starts = [self.now].into_iter().chain(steady).flat_map(changes_from);
+        !starts.by_ref().take(MAX_OCCURRENCES_TRIED).any(fits_at) && starts.next().is_none()
     }
 
     /// Explains why a request found no place.
@@ -183,7 +224,7 @@ impl Cluster {
     }
 
     /// When reservations alone would first let a guaranteed job start, or why they never do.
-    fn first_opening(&self, request: &Request) -> Result<Time, Obstacle> {
+    pub(super) fn first_opening(&self, request: &Request) -> Result<Time, Obstacle> {
         let idle =
             PooledForecast { withheld: &Resource::ZERO, busy: &Timeline::new(), ..self.forecast() };
         let try_at = |start| {

@@ -380,7 +380,7 @@ impl Cluster {
         // Only a job that displaces opportunistic work alone can need any moves.
         let moves = self.moves_to_commit(&request, commitment.as_ref(), &sites);
         self.move_earmarks(moves.unwrap_or_default());
-        self.ease_crowding(&[]);
+        self.review_crowding_left();
         let awaited = self.leaving_under_limits(&request);
         if !awaited.is_empty() {
             self.waiting_under_limits.push(request.job());

@@ -74,8 +74,18 @@ impl Cluster {
     ///
     /// Refuses a reservation that does not fit beside the other reservations and the guaranteed work that runs.
     pub fn reserve(&mut self, reservation: Reservation) -> Result<ReservationId, ReserveError> {
+        self.reserve_with_companions(reservation, &Resource::ZERO)
+    }
+
+    /// Like [`Self::reserve`]. On its nodes, the reservation also keeps the same share as of the devices of each type that `companions` has.
+    pub(crate) fn reserve_with_companions(
+        &mut self,
+        reservation: Reservation,
+        companions: &Resource,
+    ) -> Result<ReservationId, ReserveError> {
         let (plan, id) = self.plan_with(&reservation)?;
         self.pool.plan = plan;
+        self.keep_with_devices(id, companions);
         self.note_plan_change((id, reservation));
         Ok(id)
     }

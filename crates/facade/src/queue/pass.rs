@@ -15,6 +15,8 @@ pub(super) struct Pass<'a> {
     pub(super) decisions: &'a mut VecDeque<Decision>,
     /// The jobs that a rule has held back, which the queue sets aside afterwards.
     pub(super) held: Vec<(WaitingJob, Hold)>,
+    /// The opportunistic jobs that it has placed, if guaranteed work is served again after them and may preempt them.
+    pub(super) borrowers: Option<Vec<WaitingJob>>,
     /// Hears of each job that is placed, and says whether the pass may go on.
     pub(super) goes_on: &'a mut dyn FnMut(JobId) -> bool,
     pub(super) is_stopped: bool,

@@ -118,18 +118,27 @@ impl Queue {
         for backlog in [&mut *guaranteed, guaranteed_fifo, opportunistic] {
             backlog.begin_pass(is_outdated, cluster);
         }
-        let mut pass =
-            Pass { cluster, placement, decisions, held: Vec::new(), goes_on, is_stopped: false };
+        let borrowers = (guaranteed_fifo.len() > 0 && cluster.tenants().is_some()).then(Vec::new);
+        let mut pass = Pass {
+            cluster,
+            placement,
+            decisions,
+            held: Vec::new(),
+            borrowers,
+            goes_on,
+            is_stopped: false,
+        };
         guaranteed.serve(&mut pass);
         while guaranteed_fifo.len() + opportunistic.len() > 0 {
             guaranteed_fifo.serve(&mut pass);
+            opportunistic.take_back_borrowers(&mut pass);
             let waiting = opportunistic.len();
             opportunistic.count_bookings_of(guaranteed, pass.cluster);
             opportunistic.serve(&mut pass);
             // What has started moves the shares, and under `fifo` another job may now be the head.
             if opportunistic.len() == waiting
                 || guaranteed_fifo.len() == 0
-                || pass.cluster.tenants().is_none()
+                || pass.borrowers.is_none()
             {
                 break;
             }

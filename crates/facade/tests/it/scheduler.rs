@@ -162,7 +162,12 @@ impl Scheduler {
         self.queue.check_invariants(&self.cluster);
         let placed =
             |decision| if let Decision::Placed { job, .. } = decision { Some(job) } else { None };
-        self.decisions().into_iter().filter_map(placed).collect()
+        let placed: Vec<_> = self.decisions().into_iter().filter_map(placed).collect();
+        let stopped = placed
+            .iter()
+            .find(|&&job| self.cluster.job(job).is_some_and(|job| job.stopping().is_some()));
+        assert_eq!(stopped, None, "one pass has placed and preempted a job");
+        placed
     }
 
     pub(crate) fn decisions(&mut self) -> Vec<Decision> {

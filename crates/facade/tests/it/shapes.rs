@@ -20,15 +20,31 @@ use crate::world::{span, tick, time};
 
 const QUEUES: [&str; 4] = ["fifo", "greedy", "easy", "conservative"];
 
-/// Each job's start in hours from 2027-03-01, with `held` from 22:00 for four hours each night.
-fn starts(nodes: &str, held: &str, jobs: &str, queue: &str) -> BTreeMap<String, u64> {
-    let file = format!(
-        "[[reservation]]\nid = 'night'\nresources = {{ {held} }}\nstart = '2027-03-01 22:00'\nduration = '4h'\nevery = '1d'\n"
-    );
+/// An entry that holds these amounts for some `hours` each day.
+fn daily(id: &str, held: &str, hour: u32, hours: u32) -> String {
+    format!(
+        "[[reservation]]\nid = '{id}'\nresources = {{ {held} }}\nstart = '2027-03-01 {hour:02}:00'\nduration = '{hours}h'\nevery = '1d'\n"
+    )
+}
+
+/// An entry that pins `node` for 24 hours, from noon on this `day` of March.
+fn repair(node: &str, day: u32) -> String {
+    format!(
+        "[[reservation]]\nid = '{node}{day}'\nnodes = ['{node}']\nstart = '2027-03-{day:02} 12:00'\nduration = '24h'\n"
+    )
+}
+
+/// Each job's start in hours from 2027-03-01, beside the reservations of `file`.
+fn starts_beside(nodes: &str, file: &str, jobs: &str, queue: &str) -> BTreeMap<String, u64> {
     let folder =
-        Folder::new().with("nodes.csv", nodes).with("night.toml", file).with("jobs.csv", jobs);
-    let starts = folder.starts(&format!("jobs.csv --nodes nodes.csv --reservations night.toml --trace-start 2027-03-01 --queue {queue}"));
+        Folder::new().with("nodes.csv", nodes).with("held.toml", file).with("jobs.csv", jobs);
+    let starts = folder.starts(&format!("jobs.csv --nodes nodes.csv --reservations held.toml --trace-start 2027-03-01 --queue {queue}"));
     starts.into_iter().map(|(job, start)| (job, start / 3600)).collect()
+}
+
+/// The same, with `held` from 22:00 for four hours each night.
+fn starts(nodes: &str, held: &str, jobs: &str, queue: &str) -> BTreeMap<String, u64> {
+    starts_beside(nodes, &daily("night", held, 22, 4), jobs, queue)
 }
 
 fn nightly(amounts: Resource) -> Reservation {
@@ -101,6 +117,143 @@ fn a_job_that_only_the_reservations_node_suits_does_not_starve() {
         assert!(starts["long"] <= 30, "{queue}");
         assert!((0..20).all(|day| starts[&format!("R{day}")] <= 24 * day + 22), "{queue}");
         assert!(starts.contains_key("other19"), "{queue}");
+    }
+}
+
+#[test]
+fn a_reservation_of_cpus_leaves_those_beside_reserved_gpus_if_it_can() {
+    let jobs = "id,submit,duration,cpus,gpus,reservation\nG,0,3h,16,8,cards\nC,0,3h,32,0,cores\n";
+    for (cards, cores) in
+        [("gpu = 8", "cpu = 64"), ("gpu = 8, cpu = 16", "cpu = 64"), ("gpu = 8", "cpu = 112")]
+    {
+        let entries = [daily("cards", cards, 22, 4), daily("cores", cores, 22, 4)];
+        for file in [entries.concat(), entries[1].clone() + &entries[0]] {
+            let starts =
+                starts_beside("name,count,cpus,gpus\ng,1,64,8\nc,2,32,0", &file, jobs, "easy");
+            assert_eq!([starts.get("G"), starts.get("C")], [Some(&22); 2], "{file}");
+        }
+    }
+}
+
+#[test]
+fn reservations_change_places_or_make_way_for_a_job_that_needs_another_model() {
+    let file = daily("one", "gpu = 8", 22, 4) + &daily("two", "gpu = 8", 22, 4);
+    let two_nodes = "name,cpus,gpus,model\na,64,8,A100\nb,64,8,H100";
+    for (nodes, zone) in [
+        (two_nodes.to_owned(), ""),
+        (two_nodes.replace("model\n", "model\nv,64,8,V100\n"), "time_zone = 'Europe/Paris'\n"),
+    ] {
+        for [first, second] in [["A100", "H100"], ["H100", "A100"]] {
+            let jobs = format!(
+                "id,submit,duration,cpus,gpus,model,reservation\nP,0,3h,8,8,{first},one\nQ,0,3h,8,8,{second},two\nR,30h,3h,8,8,{second},one\n"
+            );
+            for queue in QUEUES {
+                let starts = starts_beside(&nodes, &format!("{zone}{file}"), &jobs, queue);
+                assert_eq!(
+                    ["P", "Q", "R"].map(|job| starts.get(job).copied()),
+                    [22, 22, 46].map(Some),
+                    "{nodes}, {first}, {queue}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_series_changes_nodes_to_get_round_repairs() {
+    let (night, repairs) = (daily("night", "gpu = 8", 22, 4), repair("a", 2) + &repair("b", 4));
+    let mut jobs = "id,submit,duration,cpus,gpus,reservation\n".to_owned();
+    for day in 0..8 {
+        writeln!(jobs, "R{day},{day}d,3h,8,8,night\nx{day},{day}d,2d,1,1,\ny{day},{day}d,3d,1,1,")
+            .unwrap();
+    }
+    for file in [night.clone() + &repairs, repairs + &night] {
+        for queue in ["greedy", "easy", "conservative"] {
+            let starts = starts_beside("name,cpus,gpus\na,64,8\nb,64,8", &file, &jobs, queue);
+            assert!(
+                (0..8).all(|day| starts[&format!("R{day}")] <= 24 * day + 22),
+                "{queue}: {starts:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_series_is_split_only_on_the_nights_that_leave_it_no_whole_node() {
+    let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
+    let opens = |night: u64| time(44) + Span::from_millis(night * Span::DAY.as_millis());
+    for _ in 0..2 {
+        cluster
+            .reserve(Reservation::once(
+                Interval::starting(opens(3), span(8)).unwrap(),
+                size(0, 5000),
+            ))
+            .unwrap();
+    }
+    let id = cluster.reserve(nightly(size(0, 6000))).unwrap();
+    let count = |night| {
+        (0..2)
+            .filter(|&node| !cluster.reserved_on(id, NodeId::new(node), opens(night)).is_zero())
+            .count()
+    };
+    assert_eq!([0, 2, 3, 4, 400].map(count), [1, 1, 2, 1, 1]);
+}
+
+#[test]
+fn a_reservation_gets_a_better_shape_when_another_is_cancelled() {
+    let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
+    let [first, _, last] =
+        [5000, 5000, 6000].map(|slots| cluster.reserve(nightly(size(0, slots))).unwrap());
+    assert_eq!(cluster.reserved_nodes(last).iter().count(), 2);
+    cluster.cancel_reservation(first);
+    assert_eq!(cluster.reserved_nodes(last).iter().count(), 1);
+}
+
+#[test]
+fn the_cpus_that_go_with_reserved_gpus_follow_the_node() {
+    let nodes = "name,cpus,gpus,partition\nsmall,32,8,x\nlarge,128,8,y";
+    let jobs = "id,submit,duration,cpus,gpus,partition,reservation\nlong,0,7d,1,8,x,\nhog,1h,7d,64,0,y,\nR,21h,3h,128,8,,night\n";
+    let grown = starts(nodes, "gpu = 8", jobs, "easy");
+    assert_eq!([grown["long"], grown["R"]], [0, 22]);
+    // Once it is on the large node, the small one can still take it back.
+    let jobs = "id,submit,duration,cpus,gpus,partition\nfirst,0,2d,1,8,x\nsecond,3d,7d,1,8,y\n";
+    assert_eq!(starts(nodes, "gpu = 8", jobs, "easy")["second"], 72);
+}
+
+#[test]
+fn a_job_waits_for_the_reservation_to_move_to_a_node_that_is_pinned_for_now() {
+    let jobs = "id,submit,duration,cpus,gpus,partition\nlong,0,7d,1,8,y\n";
+    for queue in ["easy", "conservative"] {
+        let file = repair("a", 1) + &daily("night", "gpu = 8", 22, 4);
+        let starts =
+            starts_beside("name,cpus,gpus,partition\na,64,8,x\nb,64,8,y", &file, jobs, queue);
+        assert_eq!(starts.get("long"), Some(&26), "{queue}");
+    }
+}
+
+#[test]
+fn a_reservation_moves_to_the_room_that_a_gang_leaves_on_its_other_node() {
+    for whole in 0..2 {
+        let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
+        let id = cluster.reserve(nightly(size(0, 4000))).unwrap();
+        let part = |cards, node| {
+            Part::new(size(1, 0)).with_devices(cards, 1000).with_eligible(nodes(&[node]))
+        };
+        let job = Request::from_part(JobId::new(1), part(8, whole)).with_part(part(2, 1 - whole));
+        assert_eq!(cluster.check(&job), Ok(()));
+        let proposal = cluster.propose(&job, &mut Placement::best_fit()).unwrap();
+        assert_eq!(cluster.commit(proposal), Ok(Start::Now));
+        assert_eq!(cluster.reserved_nodes(id), nodes(&[1 - whole]));
+    }
+}
+
+#[test]
+fn a_gang_whose_nodes_are_never_free_together_is_refused_and_holds_up_nobody() {
+    let file = daily("early", "gpu = 5", 0, 13) + &daily("late", "gpu = 5", 12, 13);
+    let jobs = "id,submit,duration,nodes,cpus,gpus\nwide,2h,1h,2,2,10\nnext,3h,1h,1,1,1\n";
+    for queue in QUEUES {
+        let starts = starts_beside("name,count,cpus,gpus\nn,2,64,8", &file, jobs, queue);
+        assert_eq!([starts.get("wide"), starts.get("next")], [None, Some(&3)], "{queue}");
     }
 }
 

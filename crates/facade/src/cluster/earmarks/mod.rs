@@ -1,6 +1,6 @@
 //! Earmarks: the room that reservations keep on particular nodes.
 //!
-//! A pinned reservation holds its nodes whole. A pooled one is split into [shares](Share) on the fewest nodes that can hold
+//! A pinned reservation holds its nodes whole. A pooled one is split into [shares](Share) on the [fewest nodes](shape) that can hold
 //! it, which the cluster [chooses](choose) and may [change](moves). Either way, a job that would still be running then must
 //! [fit beside](room) what is held, as it must beside a booking. So a start or an end matters only to its own nodes.
 //!
@@ -11,6 +11,10 @@ mod choose;
 mod moves;
 mod profile;
 mod room;
+mod shape;
+#[cfg(feature = "serde")]
+mod stored;
+mod targets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -63,6 +67,13 @@ pub(super) struct NodeEarmarks {
     first: Interval,
     /// What is not held during that stretch.
     left: Resource,
+}
+
+/// What adding a share made of one node's profile. The next node is often alike, and can then have the same result.
+struct Insertion {
+    before: Option<Arc<Profile>>,
+    share: Share,
+    after: Arc<Profile>,
 }
 
 impl Default for Earmarks {
@@ -133,33 +144,29 @@ impl Earmarks {
         shares: impl IntoIterator<Item = (&'a Node, Share)>,
         now: Time,
     ) -> bool {
-        let mut last: Option<(Option<Arc<Profile>>, Share, Arc<Profile>)> = None;
+        let mut last: Option<Insertion> = None;
         for (node, share) in shares {
             let (id, capacity) = (node.id(), node.spec().capacity());
             let Some(held) = self.reservations.get_mut(&share.reservation) else { return false };
             self.nodes.cover([id]);
             let old = self.nodes[id].take().map(|earmarks| earmarks.profile);
-            let is_as_last =
-                |(before, theirs, after): &&(Option<Arc<Profile>>, Share, Arc<Profile>)| {
-                    before.as_ref().map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr)
-                        && *theirs == share
-                        && after.capacity() == capacity
-                };
-            if let Some((.., after)) = last.as_ref().filter(is_as_last) {
+            let is_as_last = |last: &&Insertion| {
+                last.before.as_ref().map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr)
+                    && last.share == share
+                    && last.after.capacity() == capacity
+            };
+            if let Some(Insertion { after, .. }) = last.as_ref().filter(is_as_last) {
                 held.nodes.extend(after.shares_of(share.reservation).map(|_| id));
                 self.set(id, Arc::clone(after), now);
                 continue;
             }
             // A profile that no other node has is changed in place.
-            let before =
-                old.as_ref().map(|old| (Arc::strong_count(old) > 1).then(|| Arc::clone(old)));
+            let is_its_own = old.as_ref().is_some_and(|old| Arc::strong_count(old) == 1);
+            let before = old.clone().filter(|_| !is_its_own);
             let mut after = old.unwrap_or_else(|| Arc::new(Profile::new(capacity)));
             let fits = Arc::make_mut(&mut after).insert(share.clone(), &held.times, now);
             held.nodes.extend(after.shares_of(share.reservation).map(|_| id));
-            last = match before {
-                Some(None) => None,
-                common => Some((common.flatten(), share, Arc::clone(&after))),
-            };
+            last = (!is_its_own).then(|| Insertion { before, share, after: Arc::clone(&after) });
             self.set(id, after, now);
             if !fits {
                 return false;
@@ -224,11 +231,33 @@ impl Earmarks {
     /// Forgets what has ended, and finds each node's first stretch again.
     fn refresh(&mut self, now: Time) {
         self.reservations.retain(|_, held| held.times.end() > now);
-        self.refresh_at =
-            self.reservations.values().map(|held| held.times.end()).fold(Time::MAX, Time::min);
-        self.remove(self.nodes.ids().to_vec(), |_| false, now);
-        let edges = self.pooled_shares().map(|(_, share)| share.during.start());
-        self.refresh_at = edges.filter(|&edge| edge > now).fold(self.refresh_at, Time::min);
+        let is_over = |node: &NodeId| {
+            self.before(*node, now).is_some_and(|earmarks| {
+                earmarks.first.end() <= now
+                    || earmarks.profile.shares_and_ends().any(|(_, end)| end <= now)
+            })
+        };
+        self.remove(
+            self.nodes.ids().iter().copied().filter(is_over).collect::<Vec<_>>(),
+            |_| false,
+            now,
+        );
+        self.plan_refresh(now);
+    }
+
+    fn plan_refresh(&mut self, now: Time) {
+        let ends = self.reservations.values().map(|held| held.times.end());
+        let firsts = self
+            .nodes
+            .ids()
+            .iter()
+            .filter_map(|&node| Some(self.before(node, Time::MAX)?.first.end()));
+        let arrivals = self.pooled_shares().map(|(_, share)| share.during.start());
+        self.refresh_at = ends
+            .chain(firsts)
+            .chain(arrivals)
+            .filter(|&time| time > now)
+            .fold(Time::MAX, Time::min);
     }
 }
 
@@ -297,7 +326,11 @@ impl Cluster {
     pub(super) fn advance_earmarks(&mut self) {
         let is_due = self.now >= self.earmarks.refresh_at;
         if is_due {
+            let before = self.earmarks.reservations.len();
             self.earmarks.refresh(self.now);
+            if self.keeps_amounts() && self.earmarks.reservations.len() < before {
+                self.shape_the_shapeless();
+            }
         }
         if is_due || !self.earmarks.crowded.is_empty() {
             self.review_crowding([]);
@@ -320,6 +353,14 @@ impl Cluster {
                 .any(|(&id, held)| self.lacks_nodes(held) && self.pins.get(id).is_none());
         if std::mem::replace(&mut self.earmarks.keeps_amounts, keeps_amounts) != keeps_amounts {
             self.layout.add(keeps_amounts);
+        }
+    }
+
+    /// Works out whether running jobs are still in the way where they were.
+    #[inline]
+    pub(super) fn review_crowding_left(&mut self) {
+        if self.keeps_amounts() {
+            self.review_crowding([]);
         }
     }
 

@@ -100,7 +100,7 @@ impl Profile {
             || (self.capacity == other.capacity && self.shares().eq(other.shares()))
     }
 
-    pub(super) fn has_pooled(&self) -> bool {
+    pub(in crate::cluster) fn has_pooled(&self) -> bool {
         self.pooled > 0
     }
 
@@ -128,6 +128,11 @@ impl Profile {
     pub(super) fn shares_and_ends(&self) -> impl Iterator<Item = (&Share, Time)> {
         let end = |id| self.plan.get(id).map_or(Time::MIN, Reservation::end);
         self.shares.values().flatten().map(move |(share, id)| (share, end(*id)))
+    }
+
+    /// When the last of the shares that end does so.
+    pub(in crate::cluster) fn last_end(&self) -> Option<Time> {
+        self.shares_and_ends().map(|(_, end)| end).filter(|&end| end < Time::MAX).max()
     }
 
     pub(super) fn remove(&mut self, is_gone: impl Fn(&Share) -> bool) {
@@ -178,18 +183,17 @@ impl Profile {
             }
             return;
         };
-        let (mut fitting, mut too_many) = (0, u64::from(room.count(part)) + 1);
-        let mut count = too_many - 1;
-        if has_gap(&part.size().saturating_mul(count)) {
+        let (mut fitting, mut too_many) = (0, u64::from(room.count(part)));
+        if has_gap(&part.size().saturating_mul(too_many)) {
             return;
         }
-        while count > fitting {
-            *if has_gap(&part.size().saturating_mul(count)) {
-                &mut fitting
+        while too_many - fitting > 1 {
+            let count = u64::midpoint(fitting, too_many);
+            if has_gap(&part.size().saturating_mul(count)) {
+                fitting = count;
             } else {
-                &mut too_many
-            } = count;
-            count = fitting.midpoint(too_many);
+                too_many = count;
+            }
         }
         // Containers that share devices may need more of them than their slots add up to.
         let whole = u64::from(SLOTS_PER_DEVICE);

@@ -169,6 +169,9 @@ impl Cluster {
 
     /// Whether the running jobs on `node` would leave the shares of `profile` less than their reservations name.
     pub(super) fn is_crowded(&self, node: &Node, profile: &Profile) -> bool {
+        if node.jobs().next().is_none() && node.failed_devices().next().is_none() {
+            return false;
+        }
         let excused = profile.shares().map(|share| Draw {
             reservation: share.reservation,
             during: Interval::ALL,

@@ -175,7 +175,7 @@ impl Reservations {
             {
                 // One that finds no room clashes with another there, which keeps that room in its stead.
                 let _ = if nodes.is_empty() {
-                    cluster.reserve(series)
+                    cluster.reserve_with_companions(series, &entry.companions)
                 } else {
                     cluster.reserve_nodes(&series, &nodes)
                 };
@@ -239,11 +239,11 @@ impl<'a> Planner<'a> {
         let shifted = since(origin, &reservation).map_err(|cause| entry.place.error(cause))?;
         let nodes: NodeSet = nodes.into_iter().map(|(_, node)| node).collect();
         let reserved = if nodes.is_empty() {
-            cluster.reserve(shifted)
+            cluster.reserve_with_companions(shifted, &entry.companions)
         } else {
             cluster.reserve_nodes(&shifted, &nodes)
         };
-        match reserved.inspect(|&id| cluster.keep_with_devices(id, &entry.companions)) {
+        match reserved {
             Ok(id) => self.enter(entry, &reservation, Some(id)).map(|_| Ok((id, reservation))),
             Err(cluster::ReserveError::Plan(ReserveError::Overcommit { shortfall, .. })) => {
                 let shortfall = self.file.schema.display_shortfall(shortfall);
@@ -287,10 +287,7 @@ impl<'a> Planner<'a> {
             (Err(rejection), _) => return Ok(Err(rejection)),
         };
         let nodes = nodes.into_iter().map(|(_, node)| node).collect();
-        match cluster
-            .adopt_reservation(&asked, nodes, &absent)
-            .inspect(|&id| cluster.keep_with_devices(id, &entry.companions))
-        {
+        match cluster.adopt_reservation(&asked, nodes, &absent, &entry.companions) {
             Ok(id) => self.enter(entry, &planned, Some(id)).map(|_| Ok((id, asked))),
             Err(error) => Ok(Err(self.rejection(&error))),
         }

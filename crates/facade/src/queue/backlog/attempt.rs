@@ -1,6 +1,6 @@
 //! Trying one job. Every policy starts, preempts and books through [`Backlog::attempt`], and nowhere else.
 
-use opportunistic::NodeId;
+use opportunistic::{Class, NodeId};
 use resource_types::Time;
 
 use super::Backlog;
@@ -258,6 +258,11 @@ impl Backlog {
         }
         if is_placed && self.claimants.is_some() {
             self.note_tentative(job);
+        } else if let Some(borrowers) = &mut pass.borrowers
+            && is_placed
+            && self.class == Class::Opportunistic
+        {
+            borrowers.push(job);
         }
         if let Some(old) = old.filter(|_| !(is_placed && is_as_booked)) {
             self.vacate(&old, was_shown, pass.cluster);

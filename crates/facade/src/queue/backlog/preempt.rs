@@ -13,7 +13,7 @@ use resource_types::Interval;
 
 use super::Backlog;
 use super::attempt::{Means, Outcome};
-use crate::cluster::{Claim, Cluster, FAR_FUTURE, Proposal, window};
+use crate::cluster::{Allocation, Claim, Cluster, FAR_FUTURE, Proposal, StopCause, window};
 use crate::placement::{Placement, Site};
 use crate::queue::bookings::{BookedJob, heeds_heads};
 use crate::queue::job::{JobKey, WaitingJob};
@@ -59,6 +59,23 @@ impl Backlog {
                 self.list_among_tenants(key, pass.cluster);
             }
         }
+    }
+
+    /// Takes back the opportunistic jobs that this pass has placed and then preempted.
+    pub(in crate::queue) fn take_back_borrowers(&mut self, pass: &mut Pass<'_>) {
+        let Some(borrowers) = pass.borrowers.take() else { return };
+        let mut running = Vec::new();
+        for job in borrowers {
+            if let Some(StopCause::Preempted { by }) =
+                pass.cluster.job(job.id()).and_then(Allocation::stopping)
+            {
+                pass.retract(job.id(), by, false);
+                self.push(job);
+            } else {
+                running.push(job);
+            }
+        }
+        pass.borrowers = Some(running);
     }
 
     /// Keeps a job that has been placed, in case it is preempted before the pass ends.

@@ -1,0 +1,296 @@
+//! Finding the nodes that shares can move to.
+//!
+//! The shares that are in a job's way on one node go to one other node together. That node's work must leave them room, so a move takes
+//! nothing from the reservation, from a running job or from a booking. If no node has room, a reservation's job can have them change places
+//! with the shares on one of that reservation's nodes.
+
+use hashbrown::HashSet;
+use opportunistic::{Class, ContainerState, NodeId};
+use resource_types::{Interval, Resource, Span, Time};
+
+use super::moves::{Move, Moves};
+use super::{Profile, Share, Work};
+use crate::cluster::pool::Commitment;
+use crate::cluster::{Cluster, FAR_FUTURE};
+use crate::node::{Node, NodeStatus, job_of};
+use crate::placement::Site;
+use crate::request::{GPU, Request};
+
+/// One search for the moves that make room for a job.
+#[derive(Clone, Copy)]
+pub(super) struct Mover<'a, 'work> {
+    pub(super) cluster: &'a Cluster,
+    pub(super) request: &'a Request,
+    /// The shares that hold something in its window are the ones that move.
+    pub(super) commitment: &'a Commitment,
+    /// Where the job is to run, if that is known yet.
+    pub(super) sites: &'a [Site],
+    pub(super) work: Work<'work>,
+    /// Whether a node will also do that has room only once its work, or other reservations, have ended.
+    pub(super) may_wait: bool,
+}
+
+impl Mover<'_, '_> {
+    /// The moves that take the shares off all `sources`, each to a node of its own.
+    pub(super) fn moves_off(self, sources: &[NodeId]) -> Option<Moves> {
+        let mut taken: HashSet<_> = sources.iter().copied().collect();
+        let mut moves: Vec<Move> = Vec::new();
+        for &from in sources {
+            let step = Move { from, to: from, shares: self.shares_on(from), at: Time::MIN };
+            let excused = self.cluster.companions_in_use(from, &step.shares, self.work);
+            // No node before the one that took the last such shares can take these.
+            let is_like_last = |last: &&Move| {
+                last.at == Time::MIN && last.shares == step.shares && excused.is_zero()
+            };
+            let tried = moves.last().filter(is_like_last).map(|last| last.to);
+            let is_open =
+                |node: &&Node| matches!(self.work, Work::None) || node.status() == NodeStatus::Open;
+            let targets =
+                self.cluster.nodes().filter(|node| is_open(node) && !taken.contains(&node.id()));
+            let untried = targets.clone().filter(|node| Some(node.id()) > tried);
+            let found = match self
+                .at_once(&step, untried, &excused)
+                .or_else(|| self.later(&step, targets.clone(), &excused))
+            {
+                Some((at, to)) => vec![Move { to, at, ..step }],
+                None => self.exchange(&step, targets)?.into(),
+            };
+            taken.insert(found[0].to);
+            moves.extend(found);
+        }
+        Some(Moves(moves))
+    }
+
+    fn shares_on(self, node: NodeId) -> Vec<Share> {
+        let profile = self.cluster.earmarks.profile(node);
+        profile
+            .into_iter()
+            .flat_map(|profile| profile.pooled_in(self.commitment.window))
+            .cloned()
+            .collect()
+    }
+
+    /// The first of `targets` that can take the shares of `step` now.
+    fn at_once<'n>(
+        self,
+        step: &Move,
+        mut targets: impl Iterator<Item = &'n Node>,
+        excused: &Resource,
+    ) -> Option<(Time, NodeId)> {
+        let Self { cluster, work, .. } = self;
+        let first = cluster.first_held(step.shares.first()?, Time::MIN)?;
+        let instant = Interval::starting(first.0, Span::from_millis(1)).ok()?;
+        if matches!(work, Work::Planned(_)) && !cluster.forecast().fits(&first.1, instant) {
+            return None;
+        }
+        let node = targets.find(|node| {
+            cluster.may_take(node, &first, work)
+                && self.can_take(node, step, Time::MIN, &[], excused)
+        })?;
+        Some((Time::MIN, node.id()))
+    }
+
+    /// The one of `targets` that can take the shares of `step` soonest, and when.
+    fn later<'n>(
+        self,
+        step: &Move,
+        targets: impl Iterator<Item = &'n Node>,
+        excused: &Resource,
+    ) -> Option<(Time, NodeId)> {
+        let cluster = self.may_wait.then_some(self.cluster)?;
+        let times = targets.flat_map(|node| {
+            let work = cluster.end_of_work(node, self.work);
+            let reservations =
+                cluster.earmarks.profile(node.id()).and_then(|profile| profile.last_end());
+            [work, reservations.filter(|_| reservations > work)]
+                .into_iter()
+                .flatten()
+                .map(move |at| (at, node))
+        });
+        let mut times: Vec<_> = times.collect();
+        times.sort_by_key(|&(at, _)| at);
+        let mut times = times.into_iter().take_while(|&(at, _)| self.holds_after(step, at));
+        times
+            .find(|&(at, node)| self.can_take(node, step, at, &[], excused))
+            .map(|(at, node)| (at, node.id()))
+    }
+
+    /// The two moves by which the shares of `step` change places with those on a node of the job's own reservation.
+    fn exchange<'n>(
+        self,
+        step: &Move,
+        targets: impl Iterator<Item = &'n Node>,
+    ) -> Option<[Move; 2]> {
+        let Self { cluster, work, .. } = self;
+        let (own, source) = (self.request.reservation()?, cluster.node(step.from)?);
+        let targets = targets.filter(|node| cluster.earmarks.has_share(node.id(), own));
+        let exchanges = targets.filter_map(|node| {
+            let back = Move {
+                from: node.id(),
+                to: step.from,
+                shares: self.shares_on(node.id()),
+                at: Time::MIN,
+            };
+            let drained = cluster.end_of_work(node, work).max(cluster.end_of_work(source, work));
+            let drained = drained.filter(|&at| self.may_wait && self.holds_after(step, at));
+            let at = [Time::MIN].into_iter().chain(drained).find(|&at| {
+                let can_take = |node, step: &Move, leaving| {
+                    self.can_take(
+                        node,
+                        step,
+                        at,
+                        leaving,
+                        &cluster.companions_in_use(step.from, &step.shares, work),
+                    )
+                };
+                can_take(node, step, &back.shares) && can_take(source, &back, &step.shares)
+            })?;
+            Some([Move { to: node.id(), at, ..step.clone() }, Move { at, ..back }])
+        });
+        exchanges.min_by_key(|[step, _]| step.at)
+    }
+
+    fn holds_after(self, step: &Move, time: Time) -> bool {
+        step.shares.iter().any(|share| self.cluster.first_held(share, time).is_some())
+    }
+
+    /// Whether `node` has room for the shares of `step` from `at` on, beside its work, the job, and the shares there that are not `leaving`.
+    /// Its work may have taken what is `excused`.
+    fn can_take(
+        self,
+        node: &Node,
+        step: &Move,
+        at: Time,
+        leaving: &[Share],
+        excused: &Resource,
+    ) -> bool {
+        let Self { cluster, request, commitment, work, .. } = self;
+        let rest = Interval::new(at.max(cluster.now), Time::MAX).ok();
+        let Some((profile, rest)) = cluster.profile_after(node, step, at, leaving).zip(rest) else {
+            return false;
+        };
+        let sites: Vec<_> =
+            self.sites.iter().filter(|site| site.node == node.id()).cloned().collect();
+        let has_room_for_job = || {
+            // A job that is not about to start is booked after the work, whatever that is.
+            let work = if self.may_wait { Work::None } else { work };
+            let own = commitment.draw(profile.capacity()).into_iter().collect();
+            let stretches = cluster.stretches(
+                node,
+                &profile,
+                commitment.window,
+                own,
+                work,
+                Some(request.job()),
+            );
+            stretches.iter().all(|stretch| stretch.spares(request, &sites))
+        };
+        cluster
+            .stretches(node, &profile, rest, Vec::new(), work, None)
+            .iter()
+            .all(|stretch| stretch.lacks().fits_in(excused))
+            && (sites.is_empty() || has_room_for_job())
+    }
+}
+
+impl Cluster {
+    /// What would be held on `node` without the shares that are `leaving`, and with those of `step` from `at` on; `None` if they do not fit.
+    pub(super) fn profile_after(
+        &self,
+        node: &Node,
+        step: &Move,
+        at: Time,
+        leaving: &[Share],
+    ) -> Option<Profile> {
+        let own = self.earmarks.profile(node.id());
+        let mut profile =
+            own.map_or_else(|| Profile::new(node.spec().capacity()), |own| Profile::clone(own));
+        profile.remove(|share| leaving.contains(share));
+        let fits = self.arrivals(node, step, at).all(|share| {
+            self.plan()
+                .get(share.reservation)
+                .is_some_and(|times| profile.insert(share, times, self.now))
+        });
+        fits.then_some(profile)
+    }
+
+    /// The shares of `step` as they are on `node` from `at` on. What they keep along with their devices follows the size of that node,
+    /// but does not grow if it has given way to another reservation.
+    pub(super) fn arrivals(
+        &self,
+        node: &Node,
+        step: &Move,
+        at: Time,
+    ) -> impl Iterator<Item = Share> {
+        step.shares.iter().filter_map(move |share| {
+            let mut share = share.within(Interval::new(at, Time::MAX).ok()?)?;
+            if !share.companions.is_zero() {
+                let due = |node| {
+                    self.companions(share.reservation, share.most.get(GPU), &self.lasting(node))
+                };
+                let is_whole = due(self.node(step.from)?).fits_in(&share.companions);
+                share.companions =
+                    if is_whole { due(node) } else { due(node).each_min(&share.companions) };
+            }
+            Some(share)
+        })
+    }
+
+    /// What work with no limit, such as an agent that runs on every node, has of the types that `shares` keep along with their devices on
+    /// node `from`. The node that takes them may lack as much.
+    fn companions_in_use(&self, from: NodeId, shares: &[Share], work: Work<'_>) -> Resource {
+        let types =
+            shares.iter().fold(Resource::ZERO, |types, share| types.each_max(&share.companions));
+        let named = shares.iter().fold(Resource::ZERO, |named, share| named.each_max(&share.most));
+        let node = self.node(from).filter(|_| !types.is_zero() && matches!(work, Work::Planned(_)));
+        let endless = node
+            .map_or(Resource::ZERO, |node| {
+                self.held_by(node, |job| job.is_endless() && !job.request.is_permanent())
+            })
+            .in_types_of(&types);
+        endless.saturating_sub(&endless.in_types_of(&named))
+    }
+
+    /// The first time, from now and from `time` on, at which a share holds something, and what it holds then of the types that its reservation names.
+    fn first_held(&self, share: &Share, time: Time) -> Option<(Time, Resource)> {
+        let rest = Interval::new(time.max(self.now), Time::MAX).ok()?.intersection(share.during)?;
+        let (during, size) = self.plan().occurrences(share.reservation, rest).next()?;
+        Some((during.start().max(rest.start()), share.of(&size).in_types_of(&size)))
+    }
+
+    /// A quick test, which is false only if `node` cannot take a share that holds this much at this time.
+    fn may_take(&self, node: &Node, (time, amounts): &(Time, Resource), work: Work<'_>) -> bool {
+        let earmarks = self
+            .earmarks
+            .before(node.id(), Time::MAX)
+            .filter(|earmarks| earmarks.first.contains(*time));
+        let unheld = earmarks.map_or(node.spec().capacity(), |earmarks| &earmarks.left);
+        let Work::Planned(_) = work else { return amounts.fits_in(unheld) };
+        let mut needed = amounts.clone();
+        needed.fits_in(unheld)
+            && node.queue().containers_in(ContainerState::Running(Class::Guaranteed)).all(
+                |resident| {
+                    let job = self.job(job_of(resident.id()));
+                    if job.is_some_and(|job| {
+                        job.planned_end() > Some(*time) && job.request.reservation().is_none()
+                    }) {
+                        needed = needed.saturating_add(resident.size());
+                    }
+                    needed.fits_in(unheld)
+                },
+            )
+    }
+
+    /// A time after now by which the jobs and bookings on `node` that have limits have ended.
+    fn end_of_work(&self, node: &Node, work: Work<'_>) -> Option<Time> {
+        let Work::Planned(booked) = work else { return None };
+        let running = node.jobs().filter_map(|job| self.job(job)?.planned_end());
+        let bookings =
+            booked(node.id()).into_iter().filter_map(|(_, booking)| Some(booking.window()?.end()));
+        running
+            .chain(bookings)
+            .filter(|&end| end < FAR_FUTURE)
+            .chain(self.now.checked_add(Span::from_millis(1)))
+            .max()
+    }
+}
