@@ -6,8 +6,9 @@ use addr_alloc::Strategy;
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Time};
-use rle_plan::Timeline;
+use rle_plan::{ReservationId, Timeline};
 
+use super::earmarks::Work;
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
 use super::shortage::shortage;
@@ -56,7 +57,8 @@ impl Cluster {
         self.first_opening(request).map_err(Refusal::never)?;
         let has_gap =
             |node: &Node| self.pins.first_gap(node.id(), request.time_limit(), self.now).is_some();
-        let is_unheld = |node: &Node| self.earmarks.profile(node.id()).is_none();
+        let is_unheld =
+            |node: &Node| !self.earmarks.is_held_for_others(node.id(), request.reservation());
         if self.pins.nodes_of(request).is_some()
             || self.fit_on_idle_nodes(request, is_unheld).is_ok()
         {
@@ -64,9 +66,12 @@ impl Cluster {
         }
         self.fit_on_idle_nodes(request, has_gap)
             .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
-        // A reservation's job is judged by its amounts, since the shares in its way can change places with its own.
-        if request.reservation().is_some() {
-            return Ok(());
+        if let Some(id) = request.reservation() {
+            return if self.has_place_when_open(request, id) {
+                Ok(())
+            } else {
+                Err(Refusal::never(Obstacle::Kept))
+            };
         }
         let misfit = self.fit_between_earmarks(request).err();
         match misfit.or_else(|| self.lacks_common_gap(request).then_some(Misfit::NoRoom)) {
@@ -75,6 +80,27 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether a job of pooled reservation `id` would fit on idle nodes at some time when that is open, beside the earmarks or once they have moved.
+    fn has_place_when_open(&self, request: &Request, id: ReservationId) -> bool {
+        let plan = self.plan();
+        let occurrences =
+            self.rest_of_time().into_iter().flat_map(|rest| plan.occurrences(id, rest));
+        let starts = occurrences.flat_map(|(open, _)| {
+            let changes = std::iter::successors(Some(open.start().max(self.now)), |&time| {
+                plan.next_change(time)
+            });
+            changes.take_while(move |&time| time < open.end())
+        });
+        let mut fits = starts.take(MAX_OCCURRENCES_TRIED).map(|start| {
+            Interval::starting(start, request.time_limit()).is_ok_and(|run| {
+                let commitment = self.pool.commitment_alone(request, run);
+                commitment.cover.is_some()
+                    && self.fits_on_idle_nodes_with(request, &commitment, Work::None)
+            })
+        });
+        fits.next() == Some(true) || self.could_make_way(request) || fits.any(|fits| fits)
     }
 
     /// Whether the job would fit on idle nodes at the times at which their earmarks leave most.

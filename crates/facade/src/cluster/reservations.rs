@@ -90,6 +90,19 @@ impl Cluster {
         Ok(id)
     }
 
+    /// Makes a pooled reservation that takes over from the series `earlier` when that ends, on the same nodes.
+    #[cfg(feature = "config")]
+    pub(crate) fn continue_reservation(
+        &mut self,
+        earlier: ReservationId,
+        sequel: Reservation,
+        companions: &Resource,
+    ) -> Result<ReservationId, ReserveError> {
+        let id = self.reserve_with_companions(sequel, companions)?;
+        self.hand_down_shares(earlier, id);
+        Ok(id)
+    }
+
     /// Makes a pinned reservation: whole `nodes`, at the times of `reservation`, whose size is ignored.
     /// The reservation's jobs run on these nodes alone, so their shape is certain.
     ///

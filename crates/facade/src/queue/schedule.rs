@@ -83,6 +83,7 @@ impl Queue {
         }
         if is_outdated {
             self.refuse_missed_reservations(cluster);
+            self.refuse_heads_kept_out(cluster);
         }
         self.last_pass = Some(LastPass::new(cluster, self.last_pass.filter(|_| !is_outdated)));
         if self.shortlist.is_some() {
@@ -176,6 +177,17 @@ impl Queue {
             .flat_map(|jobs| jobs.iter().take_while(|(rank, _)| rank.tier() == Tier::Reserved));
         let jobs: Vec<_> = reserved.map(|(_, key)| lists[key].id()).collect();
         self.refuse_those_that_never_start(jobs, cluster);
+    }
+
+    /// Under `fifo`, refuses a head that would hold up the others for good, because pooled reservations have taken its only nodes since it came.
+    fn refuse_heads_kept_out(&mut self, cluster: &Cluster) {
+        while cluster.has_movable_earmarks() {
+            let heads = self.guaranteed_fifo.firsts_kept_out(cluster);
+            if heads.is_empty() {
+                break;
+            }
+            self.refuse_those_that_never_start(heads, cluster);
+        }
     }
 
     /// Takes the jobs off the shortlist that have left the queue since there were `decided` decisions, and those that their

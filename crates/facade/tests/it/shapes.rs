@@ -258,6 +258,40 @@ fn a_gang_whose_nodes_are_never_free_together_is_refused_and_holds_up_nobody() {
 }
 
 #[test]
+fn under_fifo_a_job_that_has_missed_its_last_gap_holds_up_nobody() {
+    let file = daily("night", "gpu = 4", 22, 4).replace("03-01", "03-04");
+    let jobs = "id,submit,duration,nodes,cpus,gpus\nfirst,0,2d,1,1,4\nwide,1h,2d,2,2,12\nnext,2h,1h,1,1,1\n";
+    let starts = starts_beside("name,count,cpus,gpus\nn,2,64,8", &file, jobs, "fifo");
+    assert_eq!([starts.get("wide"), starts.get("next")], [None, Some(&94)]);
+}
+
+#[test]
+fn no_job_waits_for_the_horizon_because_a_series_has_moved() {
+    let file = "time_zone = 'Europe/Paris'\n".to_owned() + &daily("night", "gpu = 8", 22, 4);
+    let nodes = "name,cpus,gpus,partition\na,64,8,x\nb,64,8,y";
+    // The first job moves the series to the other node. Short jobs then keep the first node from ever being free to take it back at once.
+    let mut jobs = "id,submit,duration,cpus,gpus,partition\nlong,2h,2d,1,8,x\n".to_owned();
+    for day in 0..20 {
+        writeln!(jobs, "other{day},{day}d,30h,1,1,y").unwrap();
+    }
+    for queue in ["easy", "conservative"] {
+        let starts = starts_beside(nodes, &file, &jobs, queue);
+        assert!(starts["long"] <= 30 && starts["other19"] < 30 * 24, "{queue}: {starts:?}");
+    }
+}
+
+#[test]
+fn a_reservations_job_is_refused_at_once_if_its_only_node_can_never_be_cleared() {
+    let mut cluster = cluster([size(8, 8000), size(8, 4000), size(8, 4000)]);
+    let [own, _] = [8000; 2].map(|slots| cluster.reserve(nightly(size(0, slots))).unwrap());
+    assert_eq!(cluster.reserved_nodes(own), nodes(&[0]));
+    let job = request(1, 1, 1000).with_reservation(own).with_time_limit(Span::HOUR);
+    assert_eq!(cluster.check(&job), Ok(()));
+    let refusal = cluster.check(&job.with_eligible(nodes(&[1]))).unwrap_err();
+    assert!(refusal.is_never() && matches!(refusal.obstacle(), Obstacle::Kept { .. }), "{refusal}");
+}
+
+#[test]
 fn a_gang_that_would_leave_no_node_to_the_reservation_is_refused() {
     let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
     cluster.reserve(nightly(size(0, 4000))).unwrap();

@@ -64,6 +64,35 @@ impl Cluster {
         self.review_crowding(changed);
     }
 
+    /// Gives reservation `id` the shares that the `earlier` one has at its end, if they are of one size and those fit.
+    #[cfg(feature = "config")]
+    pub(in crate::cluster) fn hand_down_shares(
+        &mut self,
+        earlier: ReservationId,
+        id: ReservationId,
+    ) {
+        let (Some(old), Some(new)) = (self.pool.plan.get(earlier), self.pool.plan.get(id)) else {
+            return;
+        };
+        let last = self.earmarks.pooled_shares().filter(|(_, share)| {
+            share.reservation == earlier
+                && share.during.end() >= old.end()
+                && old.peak() == new.peak()
+        });
+        let shares = last.map(|(node, share)| {
+            (node, Share { reservation: id, during: Interval::ALL, ..share.clone() })
+        });
+        let shares: Vec<_> = shares.collect();
+        if !shares.is_empty() {
+            self.drop_shares(id);
+            let nodes = self.hold(id, shares);
+            if nodes.is_empty() {
+                self.choose_nodes_again(&[id].into());
+            }
+            self.review_crowding(nodes);
+        }
+    }
+
     /// Looks for nodes for the reservations that have none, after others have ended.
     pub(super) fn shape_the_shapeless(&mut self) {
         let lacks_nodes = |cluster: &Self, id: &ReservationId| {

@@ -124,6 +124,12 @@ impl Earmarks {
         self.profile(node).is_some_and(|profile| profile.shares_of(id).next().is_some())
     }
 
+    /// Whether `node` has a share of any reservation but `own`.
+    pub(super) fn is_held_for_others(&self, node: NodeId, own: Option<ReservationId>) -> bool {
+        self.profile(node)
+            .is_some_and(|profile| profile.shares().any(|share| Some(share.reservation) != own))
+    }
+
     /// The shares of pooled reservations, in order of node.
     pub(super) fn pooled_shares(&self) -> impl Iterator<Item = (NodeId, &Share)> {
         self.pooled.iter().flat_map(|&node| self.pooled_on(node).map(move |share| (node, share)))

@@ -300,11 +300,7 @@ impl Cluster {
         commitment: &Commitment,
         work: Work<'_>,
     ) -> Option<(Sites, Vec<NodeId>)> {
-        let beside_earmarks = |node: &Node| {
-            let stretches = self.stretches_for(node, request, commitment, Work::None);
-            Some(least_room(self.room_in_the_end(node, work)?, None, stretches))
-        };
-        if self.sites_sparing_earmarks(request, beside_earmarks).is_some() {
+        if self.fits_on_idle_nodes_with(request, commitment, work) {
             return None;
         }
         let mover = Mover { cluster: self, request, commitment, sites: &[], work, may_wait: true };
@@ -314,11 +310,37 @@ impl Cluster {
                     && !self.pins.blocks(node.id(), request, commitment)
                     && mover.moves_off(&[node.id()]).is_some()
             };
-            self.room_in_the_end(node, work).filter(is_movable).or_else(|| beside_earmarks(node))
+            self.room_in_the_end(node, work)
+                .filter(is_movable)
+                .or_else(|| self.idle_room_with(node, request, commitment, work))
         };
         let sites = self.sites_sparing_earmarks(request, room)?;
         let sources = self.nodes_held_from(request, commitment, &sites, Work::None);
         Some((sites, sources))
+    }
+
+    /// Whether a job with this commitment fits beside the earmarks as they are, once all of the `work` that ends has done so.
+    pub(in crate::cluster) fn fits_on_idle_nodes_with(
+        &self,
+        request: &Request,
+        commitment: &Commitment,
+        work: Work<'_>,
+    ) -> bool {
+        self.sites_sparing_earmarks(request, |node| {
+            self.idle_room_with(node, request, commitment, work)
+        })
+        .is_some()
+    }
+
+    fn idle_room_with(
+        &self,
+        node: &Node,
+        request: &Request,
+        commitment: &Commitment,
+        work: Work<'_>,
+    ) -> Option<Room> {
+        let stretches = self.stretches_for(node, request, commitment, Work::None);
+        Some(least_room(self.room_in_the_end(node, work)?, None, stretches))
     }
 
     /// What `node` has once all of the `work` that ends has done so.

@@ -7,6 +7,7 @@
 use hashbrown::HashSet;
 use opportunistic::{Class, ContainerState, NodeId};
 use resource_types::{Interval, Resource, Span, Time};
+use rle_plan::Reservation;
 
 use super::moves::{Move, Moves};
 use super::{Profile, Share, Work};
@@ -61,13 +62,32 @@ impl Mover<'_, '_> {
         Some(Moves(moves))
     }
 
+    /// The shares on `node` that are in the job's way. An endless series that takes over from one of them goes with it, or it would seem
+    /// that the new node is free for good in the end.
     fn shares_on(self, node: NodeId) -> Vec<Share> {
-        let profile = self.cluster.earmarks.profile(node);
-        profile
+        let Self { cluster, commitment, .. } = self;
+        let profile = cluster.earmarks.profile(node);
+        let mut shares: Vec<_> = profile
             .into_iter()
-            .flat_map(|profile| profile.pooled_in(self.commitment.window))
+            .flat_map(|profile| profile.pooled_in(commitment.window))
             .cloned()
-            .collect()
+            .collect();
+        let times = |share: &Share| cluster.plan().get(share.reservation);
+        let takes_over = |sequel: &&Share| {
+            let start =
+                times(sequel).filter(|times| times.end() == Time::MAX).map(Reservation::start);
+            let ends_before = |times: &Reservation| {
+                Some(times.end()) <= start && times.occurrences(Interval::ALL).nth(1).is_some()
+            };
+            start.is_some()
+                && !shares.contains(sequel)
+                && shares
+                    .iter()
+                    .any(|share| share.most == sequel.most && times(share).is_some_and(ends_before))
+        };
+        let sequels = cluster.earmarks.pooled_on(node).filter(takes_over);
+        shares.extend(sequels.cloned().collect::<Vec<_>>());
+        shares
     }
 
     /// The first of `targets` that can take the shares of `step` now.

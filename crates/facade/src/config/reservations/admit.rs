@@ -162,9 +162,9 @@ impl Reservations {
         cluster: &mut Cluster,
         origin: Time,
     ) {
-        for Admission { entry, outcome, .. } in admissions {
-            let (Some(horizon), true, Some(every), Ok(held)) =
-                (self.horizon, entry.is_endless, entry.every, outcome)
+        for Admission { entry, outcome, reservation_id } in admissions {
+            let (Some(horizon), true, Some(every), Ok(held), Some(id)) =
+                (self.horizon, entry.is_endless, entry.every, outcome, *reservation_id)
             else {
                 continue;
             };
@@ -175,7 +175,7 @@ impl Reservations {
             {
                 // One that finds no room clashes with another there, which keeps that room in its stead.
                 let _ = if nodes.is_empty() {
-                    cluster.reserve_with_companions(series, &entry.companions)
+                    cluster.continue_reservation(id, series, &entry.companions)
                 } else {
                     cluster.reserve_nodes(&series, &nodes)
                 };

@@ -8,12 +8,14 @@ use resource_types::Time;
 
 use super::Backlog;
 use super::attempt::{Means, Outcome};
-use crate::cluster::{Cluster, Proposal, window};
+use crate::cluster::{Cluster, Obstacle, Proposal, window};
 use crate::placement::Access;
 use crate::queue::bookings::Standing;
 use crate::queue::job::JobKey;
 use crate::queue::lists::LaneId;
 use crate::queue::pass::Pass;
+use crate::queue::rank::Rank;
+use crate::request::{JobId, Request};
 
 impl Backlog {
     /// Starts the foremost of the lanes' first jobs that can start if earmarks move. Returns whether a job has left the backlog.
@@ -46,14 +48,30 @@ impl Backlog {
         })
     }
 
+    /// The jobs that could be the next to go and that earmarks have come to leave no room at any time.
+    pub(in crate::queue) fn firsts_kept_out(&self, cluster: &Cluster) -> Vec<JobId> {
+        let listed = (0..self.lists.lanes().len()).flat_map(|lane| self.firsts_of_users(lane));
+        let firsts =
+            listed.chain(self.lists.arrivals().first()).map(|(_, key)| &self.lists[key].request);
+        let is_kept_out = |request: &&Request| {
+            cluster.check(request).is_err_and(|refusal| *refusal.obstacle() == Obstacle::Kept)
+        };
+        firsts.filter(is_kept_out).map(Request::job).collect()
+    }
+
+    /// The lane's first job, and if that awaits a turn, the first of each other user.
+    fn firsts_of_users(&self, lane: LaneId) -> impl Iterator<Item = (&Rank, JobKey)> {
+        let jobs = self.lists.in_lane(lane);
+        std::iter::successors(jobs.first(), |(rank, _)| {
+            jobs.after(&rank.awaits_turn().then(|| rank.next_user())?)
+        })
+    }
+
     /// If all the lane's jobs await a turn, it is the oldest of their users' first ones.
     fn first_of_lane(&self, lane: LaneId, cluster: &Cluster) -> Option<JobKey> {
-        let jobs = self.lists.in_lane(lane);
-        let firsts = std::iter::successors(jobs.first(), |(rank, _)| {
-            jobs.after(&rank.awaits_turn().then(|| rank.next_user())?)
-        });
-        let within_limits =
-            firsts.filter(|&(rank, key)| !(rank.awaits_turn() && self.is_over_limit(key, cluster)));
+        let within_limits = self
+            .firsts_of_users(lane)
+            .filter(|&(rank, key)| !(rank.awaits_turn() && self.is_over_limit(key, cluster)));
         within_limits.min_by_key(|(rank, _)| rank.arrival()).map(|(_, key)| key)
     }
 
