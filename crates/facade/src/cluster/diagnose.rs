@@ -6,9 +6,8 @@ use addr_alloc::Strategy;
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Time};
-use rle_plan::{ReservationId, Timeline};
+use rle_plan::Timeline;
 
-use super::earmarks::Work;
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
 use super::shortage::shortage;
@@ -19,7 +18,7 @@ use crate::request::{NodeSet, Request, Tier};
 
 /// How many of a reservation's coming occurrences are tried in search of one that suits a job. An endless series
 /// repeats long before that.
-const MAX_OCCURRENCES_TRIED: usize = 4096;
+pub(super) const MAX_OCCURRENCES_TRIED: usize = 4096;
 
 /// Whether a job could start now, if no other waited.
 #[cfg(feature = "sim")]
@@ -66,8 +65,8 @@ impl Cluster {
         }
         self.fit_on_idle_nodes(request, has_gap)
             .map_err(|misfit| refusal_of(misfit, Obstacle::Pinned))?;
-        if let Some(id) = request.reservation() {
-            return if self.has_place_when_open(request, id) {
+        if request.reservation().is_some() {
+            return if self.has_place_when_open(request) {
                 Ok(())
             } else {
                 Err(Refusal::never(Obstacle::Kept))
@@ -82,27 +81,6 @@ impl Cluster {
         }
     }
 
-    /// Whether a job of pooled reservation `id` would fit on idle nodes at some time when that is open, beside the earmarks or once they have moved.
-    fn has_place_when_open(&self, request: &Request, id: ReservationId) -> bool {
-        let plan = self.plan();
-        let occurrences =
-            self.rest_of_time().into_iter().flat_map(|rest| plan.occurrences(id, rest));
-        let starts = occurrences.flat_map(|(open, _)| {
-            let changes = std::iter::successors(Some(open.start().max(self.now)), |&time| {
-                plan.next_change(time)
-            });
-            changes.take_while(move |&time| time < open.end())
-        });
-        let mut fits = starts.take(MAX_OCCURRENCES_TRIED).map(|start| {
-            Interval::starting(start, request.time_limit()).is_ok_and(|run| {
-                let commitment = self.pool.commitment_alone(request, run);
-                commitment.cover.is_some()
-                    && self.fits_on_idle_nodes_with(request, &commitment, Work::None)
-            })
-        });
-        fits.next() == Some(true) || self.could_make_way(request) || fits.any(|fits| fits)
-    }
-
     /// Whether the job would fit on idle nodes at the times at which their earmarks leave most.
     fn fit_between_earmarks(&self, request: &Request) -> Result<(), Misfit> {
         let held = self.eligible_nodes(request).filter_map(|node| {
@@ -114,42 +92,6 @@ impl Cluster {
         self.fit_on_eligible_nodes(request, |node| {
             held.get(&node.id()).or(Some(self.fleet.whole(node)))
         })
-    }
-
-    /// Whether pooled reservations never leave room for all of a gang at the same time, although they do for each container at some time.
-    ///
-    /// What is held repeats once the last reservation that ends has done so. One period from then on, and one from now on, are tried.
-    fn lacks_common_gap(&self, request: &Request) -> bool {
-        let held = || {
-            self.eligible_nodes(request)
-                .filter_map(|node| Some((node, self.earmarks.profile(node.id())?)))
-        };
-        if request.gang() == 1 || !held().any(|(_, profile)| profile.has_pooled()) {
-            return false;
-        }
-        let mut profiles: Vec<_> = held().map(|(_, profile)| profile).collect();
-        profiles.dedup_by(|one, other| one.is_like(other));
-        let changes_from = |from: Time| {
-            let next = |&time: &Time| {
-                profiles.iter().filter_map(|profile| profile.next_change(time)).min()
-            };
-            let end = from.saturating_add(self.plan().longest_period());
-            std::iter::successors(Some(from), next).take_while(move |&time| time <= end)
-        };
-        let fits_at = |start| {
-            let Ok(run) = Interval::starting(start, request.time_limit()) else { return false };
-            let rooms = held().map(|(node, profile)| {
-                let mut room = self.fleet.whole(node).clone();
-                room.keep(&profile.kept(run, &[]), |_| ());
-                (node.id(), room)
-            });
-            let rooms: HashMap<_, _> = rooms.collect();
-            let room = |node| rooms.get(&Node::id(node)).or(Some(self.fleet.whole(node)));
-            self.fit_on_eligible_nodes(request, room) != Err(Misfit::NoRoom)
-        };
-        let steady = profiles.iter().filter_map(|profile| profile.last_end()).max();
-        let mut starts = [self.now].into_iter().chain(steady).flat_map(changes_from);
-        !starts.by_ref().take(MAX_OCCURRENCES_TRIED).any(fits_at) && starts.next().is_none()
     }
 
     /// Explains why a request found no place.
@@ -277,7 +219,7 @@ impl Cluster {
     }
 
     /// Whether the job would fit on the nodes that `is_included` accepts, if they were open and had no work.
-    fn fit_on_idle_nodes(
+    pub(super) fn fit_on_idle_nodes(
         &self,
         request: &Request,
         is_included: impl Fn(&Node) -> bool,
@@ -292,7 +234,7 @@ impl Cluster {
 
     /// Whether the job fits on its eligible nodes, within one domain if it requires that, when each node has the room
     /// that `room` gives for it.
-    fn fit_on_eligible_nodes<'a>(
+    pub(super) fn fit_on_eligible_nodes<'a>(
         &'a self,
         request: &'a Request,
         room: impl Fn(&'a Node) -> Option<&'a Room>,

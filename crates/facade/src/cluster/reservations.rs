@@ -77,7 +77,7 @@ impl Cluster {
         self.reserve_with_companions(reservation, &Resource::ZERO)
     }
 
-    /// Like [`Self::reserve`]. On its nodes, the reservation also keeps the same share as of the devices of each type that `companions` has.
+    /// Like [`Self::reserve`]. Where the reservation holds half of a node's devices, it also keeps half of each type that `companions` has any of, and so on.
     pub(crate) fn reserve_with_companions(
         &mut self,
         reservation: Reservation,

@@ -292,6 +292,35 @@ fn a_reservations_job_is_refused_at_once_if_its_only_node_can_never_be_cleared()
 }
 
 #[test]
+fn a_reservation_moves_to_a_node_until_that_is_pinned() {
+    let jobs = "id,submit,duration,cpus,gpus,partition,reservation\nlong,0,30h,1,8,y,\nR,21h,3h,8,8,,night\nlate,20d13h,3h,8,8,,night\n";
+    for queue in QUEUES {
+        let file = daily("night", "gpu = 8", 22, 4) + &repair("a", 21);
+        let starts =
+            starts_beside("name,cpus,gpus,partition\na,64,8,x\nb,64,8,y", &file, jobs, queue);
+        assert_eq!(["long", "R", "late"].map(|job| starts[job]), [0, 22, 20 * 24 + 22], "{queue}");
+    }
+}
+
+#[test]
+fn a_gang_whose_nodes_are_not_free_together_has_one_cleared_or_waits_for_a_skipped_day() {
+    let (early, late) = (daily("early", "gpu = 8", 0, 14), daily("late", "gpu = 8", 12, 14));
+    let jobs = "id,submit,duration,nodes,cpus,gpus,model\nwide,2h,4h,2,2,16,B\n";
+    for queue in QUEUES {
+        let start =
+            |nodes, file: String| starts_beside(nodes, &file, jobs, queue).get("wide").copied();
+        let spare =
+            start("name,count,cpus,gpus,model\na,1,64,8,A\nb,2,64,8,B", early.clone() + &late);
+        assert!(spare.is_some_and(|start| start <= 14), "{queue}: {spare:?}");
+        let skipped = start(
+            "name,count,cpus,gpus,model\na,3,64,4,A\nb,2,64,8,B",
+            format!("{early}skip = ['2027-03-15']\n{late}"),
+        );
+        assert_eq!(skipped, Some(14 * 24 + 2), "{queue}");
+    }
+}
+
+#[test]
 fn a_gang_that_would_leave_no_node_to_the_reservation_is_refused() {
     let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
     cluster.reserve(nightly(size(0, 4000))).unwrap();

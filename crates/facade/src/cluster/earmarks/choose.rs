@@ -12,8 +12,8 @@ use crate::cluster::Cluster;
 use crate::node::{Node, NodeStatus};
 use crate::request::GPU;
 
-/// The pooled reservations that are to be given nodes, each with the nodes that it had. Those of devices come first, since few nodes can
-/// hold them, and then the oldest.
+/// The pooled reservations that are to be given nodes, each with the nodes that it had. The key starts with whether one names no devices: those
+/// that do come first, since few nodes can hold them, and then the oldest.
 type Waiting = BTreeMap<(bool, ReservationId), BTreeSet<NodeId>>;
 
 const NO_NODES: &BTreeSet<NodeId> = &BTreeSet::new();
@@ -64,7 +64,7 @@ impl Cluster {
         self.review_crowding(changed);
     }
 
-    /// Gives reservation `id` the shares that the `earlier` one has at its end, if they are of one size and those fit.
+    /// Gives reservation `id` the shares that the `earlier` one has at its end, if those hold all of it and fit.
     #[cfg(feature = "config")]
     pub(in crate::cluster) fn hand_down_shares(
         &mut self,
@@ -74,16 +74,17 @@ impl Cluster {
         let (Some(old), Some(new)) = (self.pool.plan.get(earlier), self.pool.plan.get(id)) else {
             return;
         };
-        let last = self.earmarks.pooled_shares().filter(|(_, share)| {
-            share.reservation == earlier
-                && share.during.end() >= old.end()
-                && old.peak() == new.peak()
-        });
+        let last = self
+            .earmarks
+            .pooled_shares()
+            .filter(|(_, share)| share.reservation == earlier && share.during.end() >= old.end());
         let shares = last.map(|(node, share)| {
             (node, Share { reservation: id, during: Interval::ALL, ..share.clone() })
         });
         let shares: Vec<_> = shares.collect();
-        if !shares.is_empty() {
+        let peak = new.peak();
+        let held: Resource = shares.iter().map(|(_, share)| &share.most).sum();
+        if held == peak && shares.iter().all(|(_, share)| share.of(&peak) == share.peak()) {
             self.drop_shares(id);
             let nodes = self.hold(id, shares);
             if nodes.is_empty() {
@@ -212,6 +213,7 @@ impl Cluster {
             most: node.spec().capacity().clone(),
             companions: Resource::ZERO,
             during: Interval::ALL,
+            makes_way: false,
             is_pin: true,
         };
         let shares =

@@ -15,6 +15,7 @@ mod shape;
 #[cfg(feature = "serde")]
 mod stored;
 mod targets;
+mod way;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

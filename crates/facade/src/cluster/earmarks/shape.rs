@@ -49,27 +49,37 @@ struct Candidate<'a> {
 
 /// How well a node suits the part of a reservation that is still missing. The greatest is chosen, and earlier fields count for more.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a criterion of its own")]
 struct Merit {
     is_of_use: bool,
+    /// Whether it is not among the nodes to avoid.
     is_welcome: bool,
     /// The slots that it would hold, and then the sum of its shares of all types. Devices count for most, so that a job which needs
     /// several finds them together.
     gain: (u64, i64),
+    /// Whether other reservations leave all that goes with those slots.
     has_companions: bool,
     /// When running jobs leave room for that gain, if they are in its way.
     wait: Reverse<Time>,
     gain_beside_jobs: (u64, i64),
     is_previous: bool,
+    /// Whether another reservation has it too, so that no further node is closed to endless jobs.
     is_held_anyway: bool,
     size: Reverse<(u64, u64, u64)>,
     busy_until: Reverse<Time>,
     node: NodeId,
 }
 
+/// Of two shapes for one stretch of time, the one for which this is less is the better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Flaws {
+    nodes: usize,
+    cramped_nodes: usize,
+}
+
 impl Shape {
-    /// Of two shapes for one stretch of time, the one for which this is less is the better.
-    fn flaws(&self) -> (usize, usize) {
-        (self.shares.len(), self.cramped.len())
+    fn flaws(&self) -> Flaws {
+        Flaws { nodes: self.shares.len(), cramped_nodes: self.cramped.len() }
     }
 }
 
@@ -78,37 +88,39 @@ impl<'a> Shaper<'a> {
     /// it better ones when it changes nodes between occurrences.
     pub(super) fn shape(self) -> Option<Shape> {
         let whole = self.shape_during(Interval::ALL, true);
-        if whole.as_ref().is_some_and(|whole| whole.flaws() <= (1, 0)) {
+        if whole.as_ref().is_some_and(|whole| whole.flaws() <= Flaws { nodes: 1, cramped_nodes: 0 })
+        {
             return whole;
         }
-        let cuts = self.cuts();
-        if cuts.is_empty() {
+        let switches = self.switch_times();
+        if switches.is_empty() {
             return whole;
         }
         let ideal = self.shape_during(Interval::ALL, false)?.flaws();
-        Some(self.best_of_pieces(whole, Interval::ALL, &cuts, ideal)?.0)
+        Some(self.best_of_pieces(whole, Interval::ALL, &switches, ideal)?.0)
     }
 
-    /// The `whole` shape for `during`, or better ones for pieces of that between `cuts`. It comes with the flaws of its best piece.
+    /// The `whole` shape for `during`, or better ones for pieces of that between `switches`. It comes with the flaws of its best piece.
     fn best_of_pieces(
         self,
         whole: Option<Shape>,
         during: Interval,
-        cuts: &[Time],
-        ideal: (usize, usize),
-    ) -> Option<(Shape, (usize, usize))> {
+        switches: &[Time],
+        ideal: Flaws,
+    ) -> Option<(Shape, Flaws)> {
         let whole = whole.map(|shape| (shape.flaws(), shape)).map(|(flaws, shape)| (shape, flaws));
-        if cuts.is_empty() || whole.as_ref().is_some_and(|&(_, flaws)| flaws <= ideal) {
+        if switches.is_empty() || whole.as_ref().is_some_and(|&(_, flaws)| flaws <= ideal) {
             return whole;
         }
-        let piece = |start, end, cuts: &[Time]| {
+        let piece = |start, end, switches: &[Time]| {
             let during = Interval::new(start, end).ok()?;
-            self.best_of_pieces(self.shape_during(during, true), during, cuts, ideal)
+            self.best_of_pieces(self.shape_during(during, true), during, switches, ideal)
         };
         let pieces = || {
-            let middle = cuts.len() / 2;
-            let (mut shape, flaws) = piece(during.start(), cuts[middle], &cuts[..middle])?;
-            let (later, later_flaws) = piece(cuts[middle], during.end(), &cuts[middle + 1..])?;
+            let middle = switches.len() / 2;
+            let (mut shape, flaws) = piece(during.start(), switches[middle], &switches[..middle])?;
+            let (later, later_flaws) =
+                piece(switches[middle], during.end(), &switches[middle + 1..])?;
             shape.shares.extend(later.shares);
             shape.cramped.extend(later.cramped);
             Some((shape, flaws.min(later_flaws)))
@@ -117,7 +129,7 @@ impl<'a> Shaper<'a> {
     }
 
     /// The starts of those later occurrences by which another reservation has begun or ended, in order.
-    fn cuts(self) -> Vec<Time> {
+    fn switch_times(self) -> Vec<Time> {
         let start_after = |time: Time| {
             let occurrences = self.times.occurrences(Interval::new(time, Time::MAX).ok()?);
             occurrences.map(|(during, _)| during.start()).find(|&start| start >= time)
@@ -130,10 +142,11 @@ impl<'a> Shaper<'a> {
             return Vec::new();
         };
         let others = self.cluster.earmarks.reservations.values();
-        let cuts = others
+        let switches = others
             .flat_map(|other| [first_meeting(other.times.start()), start_after(other.times.end())]);
-        let cuts: BTreeSet<_> = cuts.flatten().filter(|&cut| cut >= second.start()).collect();
-        cuts.into_iter().collect()
+        let switches: BTreeSet<_> =
+            switches.flatten().filter(|&time| time >= second.start()).collect();
+        switches.into_iter().collect()
     }
 
     /// The shape on one set of nodes for all of `during`: beside the other reservations, or as if there were none.
@@ -149,8 +162,8 @@ impl<'a> Shaper<'a> {
         let mut shape = self.split(&peak, &nodes, during);
         if times.portion(rest, |size| peak.saturating_sub(size)).is_none() {
             // All occurrences are of one size. Shares that are alike then have one profile.
-            for (_, share) in &mut shape.shares {
-                share.before = Resource::ZERO;
+            for (_, held) in &mut shape.shares {
+                held.before = Resource::ZERO;
             }
         }
         Some(shape)
@@ -248,24 +261,25 @@ impl<'a> Shaper<'a> {
             if !named.saturating_add(&companions).each_min(lasting).fits_in(usable) {
                 shape.cramped.push(node.id());
             }
-            let share = Share {
+            let held = Share {
                 reservation: self.id,
                 before: Resource::ZERO,
                 most: named.each_min(usable),
                 companions: companions.each_min(usable),
                 during,
+                makes_way: false,
                 is_pin: false,
             };
-            missing = missing.saturating_sub(&share.most);
-            shape.shares.push((node.id(), share));
+            missing = missing.saturating_sub(&held.most);
+            shape.shares.push((node.id(), held));
         }
         let mut before = Resource::ZERO;
-        for (candidate, (_, share)) in nodes.iter().zip(&mut shape.shares) {
-            let more = candidate.usable.saturating_sub(&share.most).each_min(&missing);
+        for (candidate, (_, held)) in nodes.iter().zip(&mut shape.shares) {
+            let more = candidate.usable.saturating_sub(&held.most).each_min(&missing);
             missing -= &more;
-            share.most += &more;
-            share.before = before.clone();
-            before += &share.most;
+            held.most += &more;
+            held.before = before.clone();
+            before += &held.most;
         }
         shape
     }

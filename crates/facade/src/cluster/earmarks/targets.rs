@@ -4,6 +4,8 @@
 //! nothing from the reservation, from a running job or from a booking. If no node has room, a reservation's job can have them change places
 //! with the shares on one of that reservation's nodes.
 
+use std::cmp::Reverse;
+
 use hashbrown::HashSet;
 use opportunistic::{Class, ContainerState, NodeId};
 use resource_types::{Interval, Resource, Span, Time};
@@ -32,16 +34,20 @@ pub(super) struct Mover<'a, 'work> {
 }
 
 impl Mover<'_, '_> {
-    /// The moves that take the shares off all `sources`, each to a node of its own.
+    /// The moves that take the shares off all `sources`, each to a node of its own. The largest choose first.
     pub(super) fn moves_off(self, sources: &[NodeId]) -> Option<Moves> {
         let mut taken: HashSet<_> = sources.iter().copied().collect();
+        let mut steps: Vec<_> = sources.iter().map(|&from| self.step_off(from)).collect();
+        steps.sort_by_cached_key(|step| {
+            let size: Resource = step.shares.iter().map(|share| &share.most).sum();
+            Reverse((size.get(GPU), size.cpu(), size.memory()))
+        });
         let mut moves: Vec<Move> = Vec::new();
-        for &from in sources {
-            let step = Move { from, to: from, shares: self.shares_on(from), at: Time::MIN };
-            let excused = self.cluster.companions_in_use(from, &step.shares, self.work);
+        for step in steps {
+            let excused = self.cluster.companions_in_use(step.from, &step.shares, self.work);
             // No node before the one that took the last such shares can take these.
             let is_like_last = |last: &&Move| {
-                last.at == Time::MIN && last.shares == step.shares && excused.is_zero()
+                last.during.start() == Time::MIN && last.shares == step.shares && excused.is_zero()
             };
             let tried = moves.last().filter(is_like_last).map(|last| last.to);
             let is_open =
@@ -53,13 +59,18 @@ impl Mover<'_, '_> {
                 .at_once(&step, untried, &excused)
                 .or_else(|| self.later(&step, targets.clone(), &excused))
             {
-                Some((at, to)) => vec![Move { to, at, ..step }],
+                Some((to, during)) => vec![Move { to, during, ..step }],
                 None => self.exchange(&step, targets)?.into(),
             };
             taken.insert(found[0].to);
             moves.extend(found);
         }
         Some(Moves(moves))
+    }
+
+    /// A move of the shares that are in the way on node `from`, which has yet to be given its new node and times.
+    fn step_off(self, from: NodeId) -> Move {
+        Move { from, to: from, shares: self.shares_on(from), during: Interval::ALL }
     }
 
     /// The shares on `node` that are in the job's way. An endless series that takes over from one of them goes with it, or it would seem
@@ -90,24 +101,22 @@ impl Mover<'_, '_> {
         shares
     }
 
-    /// The first of `targets` that can take the shares of `step` now.
+    /// The first of `targets` that can take the shares of `step` now, and for how long.
     fn at_once<'n>(
         self,
         step: &Move,
-        mut targets: impl Iterator<Item = &'n Node>,
+        targets: impl Iterator<Item = &'n Node>,
         excused: &Resource,
-    ) -> Option<(Time, NodeId)> {
+    ) -> Option<(NodeId, Interval)> {
         let Self { cluster, work, .. } = self;
         let first = cluster.first_held(step.shares.first()?, Time::MIN)?;
         let instant = Interval::starting(first.0, Span::from_millis(1)).ok()?;
         if matches!(work, Work::Planned(_)) && !cluster.forecast().fits(&first.1, instant) {
             return None;
         }
-        let node = targets.find(|node| {
-            cluster.may_take(node, &first, work)
-                && self.can_take(node, step, Time::MIN, &[], excused)
-        })?;
-        Some((Time::MIN, node.id()))
+        targets
+            .filter(|node| cluster.may_take(node, &first, work))
+            .find_map(|node| self.stay_on(node, step, Time::MIN, excused))
     }
 
     /// The one of `targets` that can take the shares of `step` soonest, and when.
@@ -116,7 +125,7 @@ impl Mover<'_, '_> {
         step: &Move,
         targets: impl Iterator<Item = &'n Node>,
         excused: &Resource,
-    ) -> Option<(Time, NodeId)> {
+    ) -> Option<(NodeId, Interval)> {
         let cluster = self.may_wait.then_some(self.cluster)?;
         let times = targets.flat_map(|node| {
             let work = cluster.end_of_work(node, self.work);
@@ -130,9 +139,51 @@ impl Mover<'_, '_> {
         let mut times: Vec<_> = times.collect();
         times.sort_by_key(|&(at, _)| at);
         let mut times = times.into_iter().take_while(|&(at, _)| self.holds_after(step, at));
-        times
-            .find(|&(at, node)| self.can_take(node, step, at, &[], excused))
-            .map(|(at, node)| (at, node.id()))
+        times.find_map(|(at, node)| self.stay_on(node, step, at, excused))
+    }
+
+    /// For how long from `at` on `node` can take the shares of `step`, if that is long enough for the job: for good, or else until the
+    /// reservation begins that they would not fit beside.
+    fn stay_on(
+        self,
+        node: &Node,
+        step: &Move,
+        at: Time,
+        excused: &Resource,
+    ) -> Option<(NodeId, Interval)> {
+        let Self { cluster, request, commitment, .. } = self;
+        let can_stay = |end| {
+            Interval::new(at, end)
+                .is_ok_and(|during| self.can_take(node, step, during, &[], excused))
+        };
+        let last_end = || {
+            let needed = at
+                .max(commitment.window.start())
+                .saturating_add(request.time_limit())
+                .min(commitment.window.end());
+            let starts = cluster
+                .earmarks
+                .profile(node.id())?
+                .shares()
+                .filter_map(|share| Some(cluster.first_held(share, at)?.0));
+            // Shares do not go back in the middle of an occurrence.
+            let before_occurrence = |time: Time| {
+                let instant = Interval::starting(time, Span::from_millis(1)).ok();
+                let open = step.shares.iter().zip(instant.into_iter().cycle()).filter_map(
+                    |(share, instant)| {
+                        cluster.plan().get(share.reservation)?.occurrences(instant).next()
+                    },
+                );
+                open.map(|(during, _)| during.start()).fold(time, Time::min)
+            };
+            let mut ends: Vec<_> =
+                starts.map(before_occurrence).filter(|&end| end >= needed).collect();
+            ends.sort_unstable();
+            ends.first().filter(|&&end| can_stay(end))?;
+            ends[..ends.partition_point(|&end| can_stay(end))].last().copied()
+        };
+        let end = if can_stay(Time::MAX) { Time::MAX } else { last_end()? };
+        Some((node.id(), Interval::new(at, end).ok()?))
     }
 
     /// The two moves by which the shares of `step` change places with those on a node of the job's own reservation.
@@ -143,50 +194,46 @@ impl Mover<'_, '_> {
     ) -> Option<[Move; 2]> {
         let Self { cluster, work, .. } = self;
         let (own, source) = (self.request.reservation()?, cluster.node(step.from)?);
+        let can_take = |node, step: &Move, during, leaving: &Move| {
+            let excused = cluster.companions_in_use(step.from, &step.shares, work);
+            self.can_take(node, step, during, &leaving.shares, &excused)
+        };
         let targets = targets.filter(|node| cluster.earmarks.has_share(node.id(), own));
         let exchanges = targets.filter_map(|node| {
-            let back = Move {
-                from: node.id(),
-                to: step.from,
-                shares: self.shares_on(node.id()),
-                at: Time::MIN,
-            };
+            let back = self.step_off(node.id());
             let drained = cluster.end_of_work(node, work).max(cluster.end_of_work(source, work));
             let drained = drained.filter(|&at| self.may_wait && self.holds_after(step, at));
-            let at = [Time::MIN].into_iter().chain(drained).find(|&at| {
-                let can_take = |node, step: &Move, leaving| {
-                    self.can_take(
-                        node,
-                        step,
-                        at,
-                        leaving,
-                        &cluster.companions_in_use(step.from, &step.shares, work),
-                    )
-                };
-                can_take(node, step, &back.shares) && can_take(source, &back, &step.shares)
+            let mut times =
+                [Time::MIN].into_iter().chain(drained).flat_map(|at| Interval::new(at, Time::MAX));
+            let during = times.find(|&during| {
+                can_take(node, step, during, &back) && can_take(source, &back, during, step)
             })?;
-            Some([Move { to: node.id(), at, ..step.clone() }, Move { at, ..back }])
+            Some([
+                Move { to: node.id(), during, ..step.clone() },
+                Move { to: step.from, during, ..back },
+            ])
         });
-        exchanges.min_by_key(|[step, _]| step.at)
+        exchanges.min_by_key(|[step, _]| step.during.start())
     }
 
     fn holds_after(self, step: &Move, time: Time) -> bool {
         step.shares.iter().any(|share| self.cluster.first_held(share, time).is_some())
     }
 
-    /// Whether `node` has room for the shares of `step` from `at` on, beside its work, the job, and the shares there that are not `leaving`.
+    /// Whether `node` has room for the shares of `step` throughout `during`, beside its work, the job, and the shares there that are not `leaving`.
     /// Its work may have taken what is `excused`.
     fn can_take(
         self,
         node: &Node,
         step: &Move,
-        at: Time,
+        during: Interval,
         leaving: &[Share],
         excused: &Resource,
     ) -> bool {
         let Self { cluster, request, commitment, work, .. } = self;
-        let rest = Interval::new(at.max(cluster.now), Time::MAX).ok();
-        let Some((profile, rest)) = cluster.profile_after(node, step, at, leaving).zip(rest) else {
+        let rest = cluster.rest_of_time().and_then(|rest| rest.intersection(during));
+        let Some((profile, rest)) = cluster.profile_after(node, step, during, leaving).zip(rest)
+        else {
             return false;
         };
         let sites: Vec<_> =
@@ -214,19 +261,19 @@ impl Mover<'_, '_> {
 }
 
 impl Cluster {
-    /// What would be held on `node` without the shares that are `leaving`, and with those of `step` from `at` on; `None` if they do not fit.
+    /// What would be held on `node` without the shares that are `leaving`, and with those of `step` throughout `during`; `None` if they do not fit.
     pub(super) fn profile_after(
         &self,
         node: &Node,
         step: &Move,
-        at: Time,
+        during: Interval,
         leaving: &[Share],
     ) -> Option<Profile> {
         let own = self.earmarks.profile(node.id());
         let mut profile =
             own.map_or_else(|| Profile::new(node.spec().capacity()), |own| Profile::clone(own));
         profile.remove(|share| leaving.contains(share));
-        let fits = self.arrivals(node, step, at).all(|share| {
+        let fits = self.arrivals(node, step, during).all(|share| {
             self.plan()
                 .get(share.reservation)
                 .is_some_and(|times| profile.insert(share, times, self.now))
@@ -234,16 +281,17 @@ impl Cluster {
         fits.then_some(profile)
     }
 
-    /// The shares of `step` as they are on `node` from `at` on. What they keep along with their devices follows the size of that node,
+    /// The shares of `step` as they are on `node` throughout `during`. What they keep along with their devices follows the size of that node,
     /// but does not grow if it has given way to another reservation.
     pub(super) fn arrivals(
         &self,
         node: &Node,
         step: &Move,
-        at: Time,
+        during: Interval,
     ) -> impl Iterator<Item = Share> {
         step.shares.iter().filter_map(move |share| {
-            let mut share = share.within(Interval::new(at, Time::MAX).ok()?)?;
+            let mut share = share.within(during)?;
+            share.makes_way |= during.start() > self.now;
             if !share.companions.is_zero() {
                 let due = |node| {
                     self.companions(share.reservation, share.most.get(GPU), &self.lasting(node))
