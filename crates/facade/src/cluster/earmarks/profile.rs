@@ -29,7 +29,6 @@ pub(in crate::cluster) struct Share {
     /// When it is on this node. That is always, unless it has been moved or its series changes nodes.
     pub(super) during: Interval,
     /// Whether it comes to this node because a waiting job needs another.
-    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
     pub(super) makes_way: bool,
     /// A pin takes the whole node and never moves.
     #[cfg_attr(feature = "serde", serde(skip))]
