@@ -321,6 +321,18 @@ fn a_gang_whose_nodes_are_not_free_together_has_one_cleared_or_waits_for_a_skipp
 }
 
 #[test]
+fn moves_that_let_no_job_be_booked_are_not_made_again_and_again() {
+    let nodes = "name,cpus,gpus,model\na,64,8,A\nb,32,8,B\nc,64,0,\nd,32,8,A";
+    let once = "[[reservation]]\nid = 'once'\nresources = { gpu = 8 }\nstart = '2027-03-06 14:00'\nduration = '4h'\n";
+    let file =
+        daily("day", "cpu = 64", 8, 13) + once + &daily("night", "gpu = 8, cpu = 64", 20, 13);
+    let jobs = "id,submit,duration,nodes,cpus,gpus,model\nlong,212218,80h,1,16,2,\nwide,369972,3h,2,16,4,A\n";
+    for queue in QUEUES {
+        assert_eq!(starts_beside(nodes, &file, jobs, queue).get("long"), Some(&58), "{queue}");
+    }
+}
+
+#[test]
 fn a_gang_that_would_leave_no_node_to_the_reservation_is_refused() {
     let mut cluster = cluster([size(8, 8000), size(8, 8000)]);
     cluster.reserve(nightly(size(0, 4000))).unwrap();

@@ -8,9 +8,10 @@ use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Time};
 
 use super::targets::Mover;
-use super::{Booked, NO_BOOKINGS, Profile, Share, Work};
+use super::{Booked, Earmarks, NO_BOOKINGS, Profile, Share, Work};
 use crate::cluster::pool::Commitment;
 use crate::cluster::{Cluster, Proposal};
+use crate::journal::Digest;
 use crate::node::{Node, NodeStatus, Room};
 use crate::placement::{Access, Bin, Site, Sites, fit_parts};
 use crate::request::Request;
@@ -26,6 +27,11 @@ pub(super) struct Move {
     pub(super) shares: Vec<Share>,
     /// Before and after this time the shares stay where they are.
     pub(super) during: Interval,
+}
+
+pub(crate) struct SavedEarmarks {
+    earmarks: Earmarks,
+    layout: Digest,
 }
 
 /// Whether a node's shares could move. Nodes that hold the same have the same nodes to move it to, so the last answer is kept.
@@ -189,6 +195,15 @@ impl Cluster {
         }
         self.earmarks.moves += 1;
         self.review_crowding_left();
+    }
+
+    /// The earmarks as they are, so that moves can be undone. Nothing else may change until they are [restored](Self::restore_earmarks).
+    pub(crate) fn save_earmarks(&self) -> SavedEarmarks {
+        SavedEarmarks { earmarks: self.earmarks.clone(), layout: self.layout }
+    }
+
+    pub(crate) fn restore_earmarks(&mut self, saved: SavedEarmarks) {
+        (self.earmarks, self.layout) = (saved.earmarks, saved.layout);
     }
 
     fn give_shares(&mut self, node: NodeId, shares: Vec<Share>) {

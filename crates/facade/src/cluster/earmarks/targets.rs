@@ -142,8 +142,8 @@ impl Mover<'_, '_> {
         times.find_map(|(at, node)| self.stay_on(node, step, at, excused))
     }
 
-    /// For how long from `at` on `node` can take the shares of `step`, if that is long enough for the job: for good, or else until the
-    /// reservation begins that they would not fit beside.
+    /// For how long from `at` on `node` can take the shares of `step`, if that is long enough for the job: for good, or else, if
+    /// they come at once, until the reservation begins that they would not fit beside.
     fn stay_on(
         self,
         node: &Node,
@@ -157,8 +157,15 @@ impl Mover<'_, '_> {
                 .is_ok_and(|during| self.can_take(node, step, during, &[], excused))
         };
         let last_end = || {
-            let needed = at
-                .max(commitment.window.start())
+            let first = step
+                .shares
+                .iter()
+                .filter_map(|share| Some(cluster.first_held(share, at)?.0))
+                .min()
+                .filter(|_| at == Time::MIN)?;
+            let needed = commitment
+                .window
+                .start()
                 .saturating_add(request.time_limit())
                 .min(commitment.window.end());
             let starts = cluster
@@ -177,7 +184,7 @@ impl Mover<'_, '_> {
                 open.map(|(during, _)| during.start()).fold(time, Time::min)
             };
             let mut ends: Vec<_> =
-                starts.map(before_occurrence).filter(|&end| end >= needed).collect();
+                starts.map(before_occurrence).filter(|&end| end > first && end >= needed).collect();
             ends.sort_unstable();
             ends.first().filter(|&&end| can_stay(end))?;
             ends[..ends.partition_point(|&end| can_stay(end))].last().copied()

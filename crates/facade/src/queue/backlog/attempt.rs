@@ -86,9 +86,9 @@ impl Backlog {
 
         if proposal.is_none()
             && means == Means::Backfill
-            && self.make_way_for(key, found.as_ref(), pass.cluster)
+            && let Some(standing) = self.make_way_for(key, found.as_ref(), pass.cluster)
         {
-            found = self.search(key, pass.cluster);
+            found = Some(standing);
             proposal =
                 self.propose(key, found.as_ref(), Usable::Any, pass).filter(|_| hold.is_none());
         }
@@ -107,7 +107,7 @@ impl Backlog {
     }
 
     /// The earliest booking for a listed job, beside the firm ones of others.
-    fn search(&mut self, key: JobKey, cluster: &Cluster) -> Option<Standing> {
+    pub(super) fn search(&mut self, key: JobKey, cluster: &Cluster) -> Option<Standing> {
         self.bookings.set_status(key, Status::Lifted);
         let lane = &self.lists.lanes()[self.lists.lane_of(key)?];
         Some(self.bookings.search(&self.lists[key].request, lane.nodes(), cluster))

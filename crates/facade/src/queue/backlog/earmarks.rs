@@ -4,7 +4,7 @@
 //! could never be booked beside them has them moved as soon as other nodes have drained.
 
 use opportunistic::Class;
-use resource_types::Time;
+use resource_types::Span;
 
 use super::Backlog;
 use super::attempt::{Means, Outcome};
@@ -102,27 +102,43 @@ impl Backlog {
         Some(proposal)
     }
 
-    /// If earmarks alone keep a job from being booked, has them move, now or later. Returns whether they will. `found` is a standing that takes
-    /// the place of the job's own.
+    /// If earmarks alone keep a job from being booked, has them move, now or later, and returns the job's new standing. `found` is a standing
+    /// that takes the place of the job's own.
     #[inline]
     pub(super) fn make_way_for(
         &mut self,
         key: JobKey,
         found: Option<&Standing>,
         cluster: &mut Cluster,
-    ) -> bool {
-        let is_due = |retry: Time| retry <= cluster.now();
-        if !cluster.has_movable_earmarks()
-            || !matches!(found.or(self.bookings.get(key).map(|own| &own.standing)), Some(&Standing::Unbookable { retry }) if is_due(retry))
-        {
-            return false;
+    ) -> Option<Standing> {
+        let now = cluster.now();
+        if !cluster.has_movable_earmarks() {
+            return None;
         }
-        let booked = &|node| self.bookings.chosen_on(node, |_, _| true);
-        let Some(moves) = cluster.make_way_for(&self.lists[key].request, booked) else {
-            return false;
-        };
-        self.wakeups.free(moves.sources());
-        cluster.move_earmarks(moves);
-        true
+        match *found.or(self.bookings.get(key).map(|own| &own.standing))? {
+            Standing::Unbookable { retry } if retry <= now => self.try_moves_for(key, cluster),
+            _ => None,
+        }
+    }
+
+    /// The moves stand only if they let the job be booked, or two jobs could push the same shares to and fro for ever. Otherwise the job
+    /// tries again when it has waited twice as long.
+    fn try_moves_for(&mut self, key: JobKey, cluster: &mut Cluster) -> Option<Standing> {
+        let (mut before, mut sources) = (None, Vec::new());
+        for _ in 0..self.lists[key].request.gang() {
+            let booked = &|node| self.bookings.chosen_on(node, |_, _| true);
+            let Some(moves) = cluster.make_way_for(&self.lists[key].request, booked) else { break };
+            before.get_or_insert_with(|| cluster.save_earmarks());
+            sources.extend(moves.sources());
+            cluster.move_earmarks(moves);
+            let standing = self.search(key, cluster).filter(Standing::holds_up_others);
+            if standing.is_some() {
+                self.wakeups.free(sources.into_iter());
+                return standing;
+            }
+        }
+        cluster.restore_earmarks(before?);
+        let waited = cluster.now().saturating_since(self.lists[key].submitted);
+        Some(Standing::Unbookable { retry: cluster.now().saturating_add(waited.max(Span::HOUR)) })
     }
 }
