@@ -133,7 +133,7 @@ impl Backlog {
             cluster.move_earmarks(moves);
             let standing = self.search(key, cluster).filter(Standing::holds_up_others);
             if standing.is_some() {
-                self.wakeups.free(sources.into_iter());
+                self.wakeups.free(sources);
                 return standing;
             }
         }
