@@ -123,6 +123,7 @@ impl Cluster {
         let commitment = self.commitment_from(&request, started);
         let (job, is_permanent) = (request.job(), request.is_permanent());
         let nodes: Vec<_> = sites.iter().map(Site::node).filter(|_| is_permanent).collect();
+        self.stops.note_adoption(job, started);
         self.start(request, sites, started, commitment);
         for node in
             nodes.into_iter().filter(|&node| self.earmarks.has_pooled(node)).collect::<Vec<_>>()

@@ -77,6 +77,19 @@ impl Stops {
         self.pass_on(job, Some(successor));
     }
 
+    /// Notes that a job is adopted that has run since `started`. If that is before its last stop, its owner never carried that out.
+    pub(super) fn note_adoption(&mut self, job: JobId, started: Time) {
+        if let Some(record) = self.get(job).filter(|record| started < record.last) {
+            self.remove(job);
+            if record.times > 1 {
+                self.insert(
+                    job,
+                    Record { times: record.times - 1, last: started, displacer: None },
+                );
+            }
+        }
+    }
+
     /// Notes that a job has left for any other reason. Returns whether that lets others preempt again.
     pub(super) fn note_end(&mut self, job: JobId) -> bool {
         self.remove(job);
