@@ -237,12 +237,12 @@ pub(super) fn run(plane: &mut ControlPlane) -> Result<()> {
     let cases: Vec<_> = (0..CASES)
         .flat_map(|number| SCHEDULERS.map(|scheduler| Case::new(number, scheduler)))
         .collect();
-    // Nodes first, or the controllers would collect their pods.
-    for are_nodes in [true, false] {
+    // Nodes and storage classes come first. Otherwise the controllers would collect the nodes' pods, and bind the classes' claims at once.
+    for are_first in [true, false] {
         let objects: Vec<_> = cases
             .iter()
             .flat_map(|case| &case.objects)
-            .filter(|(path, _)| (path == NODES) == are_nodes)
+            .filter(|(path, _)| [NODES, STORAGE_CLASSES].contains(&path.as_str()) == are_first)
             .collect();
         admin.create_many(0..objects.len(), |index| objects[index].clone())?;
     }
