@@ -34,6 +34,9 @@ use crate::request::{JobId, Request};
 /// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
 const MOST_IDLE_WAKES: u32 = 100_000;
 
+/// After so many, the waiting jobs are checked again, since reservations may have moved onto their only nodes.
+const IDLE_WAKES_BEFORE_PURGE: u32 = 1_000;
+
 slotmap::new_key_type! {
     struct JobKey;
     /// Never names a later container, so a message about one that has gone finds nothing.
@@ -179,6 +182,10 @@ impl<'a> Engine<'a> {
                 }
                 None if self.drop_stuck_job() => idle_wakes = 0,
                 None => break,
+            }
+            if idle_wakes == IDLE_WAKES_BEFORE_PURGE {
+                self.queue.purge(&self.cluster);
+                self.needs_schedule = true;
             }
             let now = self.cluster.now();
             if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
