@@ -8,6 +8,7 @@ use opportunistic::{Class, NodeId};
 use resource_types::{Interval, Resource, Time};
 use rle_plan::Timeline;
 
+use super::earmarks::Profile;
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
 use super::shortage::shortage;
@@ -72,7 +73,9 @@ impl Cluster {
                 Err(Refusal::never(Obstacle::Kept))
             };
         }
-        let misfit = self.fit_between_earmarks(request).err();
+        let in_best_gap =
+            |profile: &Profile, room: &mut Room| profile.keep_in_best_gap(room, request, self.now);
+        let misfit = self.fit_between_earmarks(request, in_best_gap).err();
         match misfit.or_else(|| self.lacks_common_gap(request).then_some(Misfit::NoRoom)) {
             Some(misfit) if !self.could_make_way(request) => {
                 Err(refusal_of(misfit, Obstacle::Kept))
@@ -81,11 +84,15 @@ impl Cluster {
         }
     }
 
-    /// Whether the job would fit on idle nodes at the times at which their earmarks leave most.
-    fn fit_between_earmarks(&self, request: &Request) -> Result<(), Misfit> {
+    /// Whether the job would fit on idle nodes, if `keep` took from each node that has earmarks what those hold.
+    pub(super) fn fit_between_earmarks(
+        &self,
+        request: &Request,
+        keep: impl Fn(&Profile, &mut Room),
+    ) -> Result<(), Misfit> {
         let held = self.eligible_nodes(request).filter_map(|node| {
             let mut room = self.fleet.whole(node).clone();
-            self.earmarks.profile(node.id())?.keep_in_best_gap(&mut room, request, self.now);
+            keep(self.earmarks.profile(node.id())?, &mut room);
             Some((node.id(), room))
         });
         let held: HashMap<_, _> = held.collect();
@@ -234,7 +241,7 @@ impl Cluster {
 
     /// Whether the job fits on its eligible nodes, within one domain if it requires that, when each node has the room
     /// that `room` gives for it.
-    pub(super) fn fit_on_eligible_nodes<'a>(
+    fn fit_on_eligible_nodes<'a>(
         &'a self,
         request: &'a Request,
         room: impl Fn(&'a Node) -> Option<&'a Room>,

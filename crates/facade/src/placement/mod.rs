@@ -29,7 +29,7 @@ pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
 pub(crate) use search::{Access, Reach};
 pub use site::Site;
-pub(crate) use site::Sites;
+pub(crate) use site::{Sites, by_node};
 use sorted::Order;
 
 use crate::node::Node;

@@ -16,6 +16,11 @@ pub struct Site {
 
 pub(crate) type Sites = SmallVec<[Site; 1]>;
 
+/// Splits `sites` into runs on one node. If they are in order of node, as a booking's are, each node comes once.
+pub(crate) fn by_node(sites: &[Site]) -> impl Iterator<Item = &[Site]> {
+    sites.chunk_by(|one, next| one.node == next.node)
+}
+
 impl Site {
     /// A place of the caller's choosing, for [`Cluster::adopt`](crate::Cluster::adopt).
     /// With no `devices`, the tightest that fit are taken.

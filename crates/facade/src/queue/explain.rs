@@ -9,7 +9,7 @@ use super::rank::Rank;
 use super::rules::{self, Hold};
 use super::{Booking, Policy, Queue, Wait};
 use crate::cluster::{Cluster, FAR_FUTURE, Obstacle, Overdraft, Proposal, Refusal, window};
-use crate::placement::{Placement, Site};
+use crate::placement::{Placement, Site, by_node};
 use crate::request::{DEFAULT_TENANT, JobId, Tier};
 use crate::tenants::NoReclaim;
 
@@ -124,13 +124,12 @@ impl Queue {
         };
         let mut sites = proposal.sites().to_vec();
         sites.sort_by_key(Site::node);
-        let by_node = || sites.chunk_by(|one, next| one.node() == next.node());
-        let clash = by_node()
+        let clash = by_node(&sites)
             .filter_map(|sites| {
                 bookings.first_clash(request, sites, window, |_, other| is_heeded(other))
             })
             .min();
-        let near = by_node()
+        let near = by_node(&sites)
             .flat_map(|sites| bookings.on_node(sites[0].node()))
             .filter_map(|&key| bookings.get(key));
         let order = |other: &&BookedJob| {

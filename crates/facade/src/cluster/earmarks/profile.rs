@@ -102,7 +102,7 @@ impl Profile {
             || (self.capacity == other.capacity && self.shares().eq(other.shares()))
     }
 
-    pub(in crate::cluster) fn has_pooled(&self) -> bool {
+    pub(super) fn has_pooled(&self) -> bool {
         self.pooled > 0
     }
 
@@ -133,7 +133,7 @@ impl Profile {
     }
 
     /// When the last of the shares that end does so.
-    pub(in crate::cluster) fn last_end(&self) -> Option<Time> {
+    pub(super) fn last_end(&self) -> Option<Time> {
         self.shares_and_ends().map(|(_, end)| end).filter(|&end| end < Time::MAX).max()
     }
 

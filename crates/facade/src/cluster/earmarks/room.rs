@@ -8,7 +8,7 @@ use crate::cluster::future::with_far_future;
 use crate::cluster::pool::Commitment;
 use crate::cluster::{Cluster, Occupancy};
 use crate::node::{Node, Room, job_of};
-use crate::placement::{Access, Site};
+use crate::placement::{Access, Site, by_node};
 use crate::request::{JobId, Request};
 
 /// Lists the bookings on a node that a job must heed.
@@ -139,11 +139,7 @@ impl Cluster {
                         .all(|stretch| stretch.spares(request, sites))
                 })
         };
-        sites
-            .chunk_by(|one, next| one.node == next.node)
-            .filter(is_in_the_way)
-            .map(|sites| sites[0].node)
-            .collect()
+        by_node(&sites).filter(is_in_the_way).map(|sites| sites[0].node).collect()
     }
 
     /// The stretches of a job's run in which something is kept from it on `node`.

@@ -151,46 +151,42 @@ impl Mover<'_, '_> {
         at: Time,
         excused: &Resource,
     ) -> Option<(NodeId, Interval)> {
-        let Self { cluster, request, commitment, .. } = self;
         let can_stay = |end| {
             Interval::new(at, end)
                 .is_ok_and(|during| self.can_take(node, step, during, &[], excused))
         };
-        let last_end = || {
-            let first = step
-                .shares
-                .iter()
-                .filter_map(|share| Some(cluster.first_held(share, at)?.0))
-                .min()
-                .filter(|_| at == Time::MIN)?;
-            let needed = commitment
-                .window
-                .start()
-                .saturating_add(request.time_limit())
-                .min(commitment.window.end());
-            let starts = cluster
-                .earmarks
-                .profile(node.id())?
-                .shares()
-                .filter_map(|share| Some(cluster.first_held(share, at)?.0));
-            // Shares do not go back in the middle of an occurrence.
-            let before_occurrence = |time: Time| {
-                let instant = Interval::starting(time, Span::from_millis(1)).ok();
-                let open = step.shares.iter().zip(instant.into_iter().cycle()).filter_map(
-                    |(share, instant)| {
-                        cluster.plan().get(share.reservation)?.occurrences(instant).next()
-                    },
-                );
-                open.map(|(during, _)| during.start()).fold(time, Time::min)
-            };
-            let mut ends: Vec<_> =
-                starts.map(before_occurrence).filter(|&end| end > first && end >= needed).collect();
-            ends.sort_unstable();
+        let end = if can_stay(Time::MAX) {
+            Time::MAX
+        } else if at == Time::MIN {
+            let ends = self.ends_of_stay(node, step)?;
             ends.first().filter(|&&end| can_stay(end))?;
-            ends[..ends.partition_point(|&end| can_stay(end))].last().copied()
+            *ends[..ends.partition_point(|&end| can_stay(end))].last()?
+        } else {
+            return None;
         };
-        let end = if can_stay(Time::MAX) { Time::MAX } else { last_end()? };
         Some((node.id(), Interval::new(at, end).ok()?))
+    }
+
+    /// The times, in order, at which the shares of `step` could leave `node` again: before each share there first holds something, but
+    /// after they have held something themselves and the job could have ended.
+    fn ends_of_stay(self, node: &Node, step: &Move) -> Option<Vec<Time>> {
+        let Self { cluster, request, commitment: Commitment { window, .. }, .. } = self;
+        let opens = |share: &Share| Some(cluster.first_held(share, Time::MIN)?.0);
+        let first = step.shares.iter().filter_map(opens).min()?;
+        let needed = window.start().saturating_add(request.time_limit()).min(window.end());
+        // Shares do not go back in the middle of an occurrence.
+        let before_occurrence = |time: Time| {
+            let open = step.shares.iter().filter_map(|share| {
+                let instant = Interval::starting(time, Span::from_millis(1)).ok()?;
+                cluster.plan().get(share.reservation)?.occurrences(instant).next()
+            });
+            open.map(|(during, _)| during.start()).fold(time, Time::min)
+        };
+        let starts = cluster.earmarks.profile(node.id())?.shares().filter_map(opens);
+        let mut ends: Vec<_> =
+            starts.map(before_occurrence).filter(|&end| end > first && end >= needed).collect();
+        ends.sort_unstable();
+        Some(ends)
     }
 
     /// The two moves by which the shares of `step` change places with those on a node of the job's own reservation.

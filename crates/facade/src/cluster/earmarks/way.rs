@@ -1,6 +1,6 @@
 //! Jobs that the earmarks leave no place even on idle nodes, and the moves that would make way for them.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use opportunistic::NodeId;
 use resource_types::{Interval, Time};
 
@@ -11,7 +11,7 @@ use crate::cluster::Cluster;
 use crate::cluster::diagnose::MAX_OCCURRENCES_TRIED;
 use crate::cluster::pool::Commitment;
 use crate::node::{Node, Room};
-use crate::placement::{Misfit, Site, Sites};
+use crate::placement::{Misfit, Site, Sites, by_node};
 use crate::request::Request;
 
 /// For how many of the coming starts of a reservation's job a search looks for moves.
@@ -41,15 +41,15 @@ impl Cluster {
     ///
     /// What is held repeats once the last reservation that ends has done so. The coming changes are tried, and then one period from that time on.
     pub(in crate::cluster) fn lacks_common_gap(&self, request: &Request) -> bool {
-        let held = || {
-            self.eligible_nodes(request)
-                .filter_map(|node| Some((node, &**self.earmarks.profile(node.id())?)))
-        };
-        if request.gang() == 1 || !held().any(|(_, profile)| profile.has_pooled()) {
+        if request.gang() == 1 {
             return false;
         }
-        let mut profiles: Vec<&Profile> = held().map(|(_, profile)| profile).collect();
+        let held = self.eligible_nodes(request).filter_map(|node| self.earmarks.profile(node.id()));
+        let mut profiles: Vec<_> = held.collect();
         profiles.dedup_by(|one, other| one.is_like(other));
+        if !profiles.iter().any(|profile| profile.has_pooled()) {
+            return false;
+        }
         let changes_from = |from: Time| {
             let next = |&time: &Time| {
                 profiles.iter().filter_map(|profile| profile.next_change(time)).min()
@@ -59,19 +59,11 @@ impl Cluster {
         let mut tried = HashSet::new();
         let mut fits_at = |start| {
             let Ok(run) = Interval::starting(start, request.time_limit()) else { return false };
-            if !tried
-                .insert(profiles.iter().map(|profile| profile.kept(run, &[])).collect::<Vec<_>>())
-            {
-                return false;
-            }
-            let rooms = held().map(|(node, profile)| {
-                let mut room = self.fleet.whole(node).clone();
+            let kept: Vec<_> = profiles.iter().map(|profile| profile.kept(run, &[])).collect();
+            let in_run = |profile: &Profile, room: &mut Room| {
                 room.keep(&profile.kept(run, &[]), |_| ());
-                (node.id(), room)
-            });
-            let rooms: HashMap<_, _> = rooms.collect();
-            let room = |node| rooms.get(&Node::id(node)).or(Some(self.fleet.whole(node)));
-            self.fit_on_eligible_nodes(request, room) != Err(Misfit::NoRoom)
+            };
+            tried.insert(kept) && self.fit_between_earmarks(request, in_run) != Err(Misfit::NoRoom)
         };
         if changes_from(self.now).any(&mut fits_at) {
             return false;
@@ -169,8 +161,7 @@ impl Cluster {
                 profile.first_gap(&size, request.time_limit(), self.now).is_none()
             })
         };
-        let by_node = sites.chunk_by(|one, next| one.node == next.node);
-        let sources = by_node.filter(is_in_the_way).map(|sites| sites[0].node).collect();
+        let sources = by_node(&sites).filter(is_in_the_way).map(|sites| sites[0].node).collect();
         Some((sites, sources))
     }
 

@@ -21,7 +21,7 @@ use super::pool::{Commitment, Load, Update};
 use super::{Allocation, Cluster, PooledForecast};
 use crate::journal::Mark;
 use crate::node::{Node, NodeMap, Room};
-use crate::placement::{Site, Sites};
+use crate::placement::{Site, Sites, by_node};
 use crate::request::{JobId, Request};
 
 /// The smallest step of time.
@@ -493,9 +493,4 @@ pub(super) fn with_far_future(during: Interval) -> Interval {
         .ok()
         .filter(|_| during.end() >= FAR_FUTURE)
         .unwrap_or(during)
-}
-
-/// Splits `sites` into runs on one node. A booking's sites are in order of node, so each of its nodes comes once.
-fn by_node(sites: &[Site]) -> impl Iterator<Item = &[Site]> {
-    sites.chunk_by(|one, next| one.node == next.node)
 }

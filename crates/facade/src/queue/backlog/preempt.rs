@@ -14,7 +14,7 @@ use resource_types::Interval;
 use super::Backlog;
 use super::attempt::{Means, Outcome};
 use crate::cluster::{Allocation, Claim, Cluster, FAR_FUTURE, Proposal, StopCause, window};
-use crate::placement::{Placement, Site};
+use crate::placement::{Placement, Site, by_node};
 use crate::queue::bookings::{BookedJob, heeds_heads};
 use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::pass::Pass;
@@ -234,8 +234,7 @@ impl Backlog {
         let last = ends.max().filter(|_| !claim.rights.reclaims())?.min(FAR_FUTURE);
         let afterwards =
             Interval::new(last, window(cluster.now(), claim.request.time_limit())?.end()).ok()?;
-        let by_node = proposal.sites().chunk_by(|one, next| one.node() == next.node());
-        let clashes: HashMap<_, _> = by_node
+        let clashes: HashMap<_, _> = by_node(proposal.sites())
             .filter_map(|sites| {
                 Some((
                     sites[0].node(),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Backfill, BookedJob, Bookings, Status};
 use crate::cluster::{Cluster, FAR_FUTURE, Moves, Occupancy};
 use crate::node::Room;
-use crate::placement::{Access, Site};
+use crate::placement::{Access, Site, by_node};
 use crate::queue::job::JobKey;
 use crate::queue::lists::Smallest;
 use crate::queue::rank::Rank;
@@ -188,7 +188,7 @@ impl Bookings {
         let mut sites = sites.to_vec();
         sites.sort_by_key(Site::node);
         let mut delayed = Vec::new();
-        for sites in sites.chunk_by(|one, next| one.node() == next.node()) {
+        for sites in by_node(&sites) {
             let clash = self.first_clash(request, sites, window, |_, job| is_timed(job));
             let begins_then = |occupancy: &Occupancy| {
                 occupancy.first_instant_in(window).map(Interval::start) == clash
