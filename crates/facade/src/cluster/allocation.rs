@@ -22,7 +22,7 @@ pub struct Allocation {
     /// What the job takes from the pooled amounts. It is `None` for opportunistic work, for a preempted job, and for
     /// one that was already past its limit when this was last worked out.
     pub(super) commitment: Option<Commitment>,
-    /// The stopped jobs, on any nodes, that must be released before this job is within its tenant's limits.
+    /// The stopped jobs, on any nodes, that must be released before this job is within its tenant's limits, and has no conflict on its nodes.
     pub(super) awaited: Vec<JobId>,
     pub(super) serial: Serial,
     /// The account of the job's user, if the cluster has tenants.
@@ -44,7 +44,7 @@ impl Allocation {
     /// A job none of whose containers has started.
     pub(super) fn new(request: Request, sites: Sites, commitment: Option<Commitment>) -> Self {
         Self {
-            waiting_containers: request.gang(),
+            waiting_containers: sites.len().try_into().unwrap_or(u32::MAX),
             request,
             sites,
             started: None,
@@ -61,7 +61,7 @@ impl Allocation {
         &self.request
     }
 
-    /// One site for each of the job's containers. A job in a node's queue has no devices yet.
+    /// One site for each of the job's containers, which may each hold several [tasks](Site::tasks). A job in a node's queue has no devices yet.
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }

@@ -86,6 +86,7 @@ impl Cluster {
             self.pool.update(Timeline::add, new, &request);
         }
         (allocation.request, allocation.commitment) = (request, commitment);
+        self.counters.follow_end(allocation, self.accounts.as_deref());
         self.review_crowding_left();
         Ok(())
     }

@@ -3,12 +3,14 @@
 
 use std::ops::{Index, Range};
 
+use hashbrown::HashMap;
 use opportunistic::Class;
 use resource_types::{Kind, Resource};
 
 use super::allocation::Allocation;
+use super::counter_future::CounterFuture;
 use crate::journal::{Journal, Mark};
-use crate::request::{Charge, CounterId, Request};
+use crate::request::{Charge, CounterId, CounterKey, Request};
 use crate::tenants::{AccountId, Accounts, Excess};
 
 #[derive(Debug, Clone, Default)]
@@ -17,10 +19,15 @@ pub(crate) struct Counters {
     /// For each listed tenant, the range of counter numbers that are its own limits.
     limits_of: Vec<Range<usize>>,
     /// For each listed tenant, the limits that bind its jobs, nearest first.
-    limits_above: Vec<Box<[CounterId]>>,
-    /// The named counters from which jobs have been released, so that a queue can look again at the jobs that those
-    /// counters held back.
-    released: Journal<CounterId>,
+    limits_above: Vec<Box<[CounterKey]>>,
+    /// The counters that the caller has made.
+    by_name: HashMap<Box<str>, CounterId>,
+    /// Above the id of every named counter that there has been.
+    next_id: u64,
+    /// Stands in for a counter that has been removed, and has no room.
+    missing: Counter,
+    /// The named counters that have changed, so that a queue can look again at the jobs that charge them.
+    changed: Journal<CounterKey>,
 }
 
 /// One capacity, and what jobs have taken of it. The sums are wider than amounts, because queued and booked jobs are
@@ -28,8 +35,8 @@ pub(crate) struct Counters {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Counter {
     subject: Subject,
-    /// What a named counter limits, in words for people.
-    description: Box<str>,
+    /// What the caller calls a named counter, or what a limit of a Slurm site limits, in words for people.
+    name: Box<str>,
     capacity: u64,
     /// The charges of all the jobs that have been placed and not yet released.
     pub(crate) used: u128,
@@ -37,10 +44,13 @@ pub(crate) struct Counter {
     pub(crate) opportunistic: u128,
     /// The part of `used` whose jobs have been told to stop.
     pub(crate) stopping: u128,
+    /// It is kept only for the counters that the caller has made.
+    pub(crate) future: CounterFuture,
 }
 
 /// What a counter counts.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only Slurm's limits are a site's"))]
 enum Subject {
     /// The amount of one resource type that the jobs under a tenant hold.
     Amount(AccountId, Kind),
@@ -49,12 +59,14 @@ enum Subject {
     /// The amounts that requests charge to the counter by naming it.
     #[default]
     Charges,
+    /// The same for a limit of a Slurm site, on which nobody is booked.
+    SiteLimit,
 }
 
 /// A counter that has too little left for a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Overdraft {
-    pub(crate) counter: CounterId,
+    pub(crate) counter: CounterKey,
     /// What the job would add to the counter.
     pub(crate) asked: u64,
     /// What was counted as already in use when the job was judged.
@@ -65,7 +77,7 @@ pub(crate) struct Overdraft {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct PerCounter<T> {
     limits: Vec<T>,
-    named: Vec<T>,
+    named: HashMap<CounterId, T>,
 }
 
 impl Counters {
@@ -85,8 +97,9 @@ impl Counters {
             limits.extend(amounts.chain(jobs).map(|(subject, limit)| Counter::new(subject, limit)));
             self.limits_of[id] = first..limits.len();
         }
-        for counter in named {
-            (counter.used, counter.opportunistic, counter.stopping) = (0, 0, 0);
+        for counter in named.values_mut() {
+            (counter.used, counter.opportunistic, counter.stopping, counter.future) =
+                Default::default();
         }
         let above =
             |id| accounts.limited_tenants(id).flat_map(|tenant| self.limits_of(tenant)).collect();
@@ -94,11 +107,63 @@ impl Counters {
         jobs.for_each(|job| self.add(job, Some(accounts)));
     }
 
-    /// Makes a counter that requests can name.
+    /// Makes a limit of a Slurm site, which requests can name.
     #[cfg(feature = "sim")]
-    pub(super) fn open(&mut self, description: Box<str>, capacity: u64) -> CounterId {
-        self.by_id.named.push(Counter { description, ..Counter::new(Subject::Charges, capacity) });
-        CounterId::Named(self.by_id.named.len() - 1)
+    pub(super) fn open_site_limit(&mut self, name: Box<str>, capacity: u64) -> CounterKey {
+        CounterKey::Named(self.open(Counter { name, ..Counter::new(Subject::SiteLimit, capacity) }))
+    }
+
+    /// Makes or resizes the caller's counter of this name.
+    pub(super) fn set(&mut self, name: &str, capacity: u64) -> CounterId {
+        let id = self.find(name).unwrap_or_else(|| {
+            let id = self.open(Counter { name: name.into(), ..Counter::default() });
+            *self.by_name.entry(name.into()).or_insert(id)
+        });
+        self.by_id.get_mut(CounterKey::Named(id)).capacity = capacity;
+        self.note_change(CounterKey::Named(id));
+        id
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<CounterId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn has(&self, id: CounterId) -> bool {
+        self.by_id.named.contains_key(&id)
+    }
+
+    /// Forgets the caller's counter of this name, which no job may hold.
+    pub(super) fn close(&mut self, name: &str) {
+        if let Some(id) = self.by_name.remove(name) {
+            self.by_id.named.remove(&id);
+            self.note_change(CounterKey::Named(id));
+        }
+    }
+
+    /// The named counters in order of id, each with its name and capacity, and the next id.
+    pub(crate) fn named(&self) -> (Vec<(CounterId, &str, u64)>, u64) {
+        let named = self.by_id.named.iter();
+        let mut named: Vec<_> =
+            named.map(|(&id, counter)| (id, counter.name(), counter.capacity)).collect();
+        named.sort_unstable();
+        (named, self.next_id)
+    }
+
+    /// Has the next named counter get this id. Returns false if that has been given.
+    #[cfg(feature = "serde")]
+    pub(super) fn skip_to(&mut self, id: u64) -> bool {
+        std::mem::replace(&mut self.next_id, id) <= id
+    }
+
+    fn open(&mut self, counter: Counter) -> CounterId {
+        let id = CounterId(self.next_id);
+        self.next_id += 1;
+        self.by_id.named.insert(id, counter);
+        id
+    }
+
+    fn note_change(&mut self, counter: CounterKey) {
+        self.changed.record(counter, self.by_id.named.len() + 64);
     }
 
     #[cfg(feature = "sim")]
@@ -108,13 +173,13 @@ impl Counters {
     }
 
     /// The limits of `tenant` itself, without those of its ancestors.
-    pub(crate) fn limits_of(&self, tenant: AccountId) -> impl Iterator<Item = CounterId> + use<> {
-        self.limits_of.get(tenant).cloned().unwrap_or_default().map(CounterId::Limit)
+    pub(crate) fn limits_of(&self, tenant: AccountId) -> impl Iterator<Item = CounterKey> + use<> {
+        self.limits_of.get(tenant).cloned().unwrap_or_default().map(CounterKey::Limit)
     }
 
     /// The limits that bind the jobs of `account`, nearest first.
     #[inline]
-    pub(crate) fn limits_above(&self, account: AccountId, accounts: &Accounts) -> &[CounterId] {
+    pub(crate) fn limits_above(&self, account: AccountId, accounts: &Accounts) -> &[CounterKey] {
         // An account that is not listed has no limits of its own, and its parent is listed or has none either.
         let listed = self
             .limits_above
@@ -127,7 +192,7 @@ impl Counters {
     #[inline]
     pub(crate) fn charges(
         &self,
-        limits: &[CounterId],
+        limits: &[CounterKey],
         total: Resource,
     ) -> impl Iterator<Item = Charge> {
         limits.iter().map(move |&counter| Charge {
@@ -141,7 +206,7 @@ impl Counters {
     pub(crate) fn overdraft(
         &self,
         charges: impl IntoIterator<Item = Charge>,
-        counted: impl Fn(CounterId, &Counter) -> u128,
+        counted: impl Fn(CounterKey, &Counter) -> u128,
     ) -> Option<Overdraft> {
         let mut binding = charges.into_iter().filter(|charge| charge.is_binding);
         binding.find_map(|Charge { counter, amount, .. }| {
@@ -168,20 +233,27 @@ impl Counters {
         let (tenant, excess) = match self[counter].subject {
             Subject::Amount(tenant, kind) => (tenant, Excess::Amount { kind, asked, used, limit }),
             Subject::Jobs(tenant) => (tenant, Excess::Jobs { limit }),
-            Subject::Charges => return None,
+            Subject::Charges | Subject::SiteLimit => return None,
         };
         Some((accounts[tenant].name.to_string(), excess))
     }
 
-    /// The named counters that have gained room since `mark`, or `None` if that is not known.
-    pub(crate) fn released(&self, mark: &mut Mark) -> Option<impl Iterator<Item = CounterId>> {
-        Some(self.released.since(mark)?.map(|(counter, _)| counter))
+    /// The named counters that have changed since `mark`, or `None` if that is not known. A site's limits come only when they gain room.
+    pub(crate) fn changed(&self, mark: &mut Mark) -> Option<impl Iterator<Item = CounterKey>> {
+        Some(self.changed.since(mark)?.map(|(counter, _)| counter))
     }
 
     #[inline]
     pub(super) fn add(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
         if !self.by_id.is_empty() {
             self.update(job, accounts, |sum, amount| *sum += amount);
+            for charge in job.request.named_charges() {
+                let counter = self.by_id.get_mut(charge.counter);
+                if counter.subject == Subject::Charges {
+                    counter.future.add(job, charge.amount);
+                    self.note_change(charge.counter);
+                }
+            }
         }
     }
 
@@ -190,9 +262,19 @@ impl Counters {
     pub(super) fn remove(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
         if !self.by_id.is_empty() {
             self.update(job, accounts, |sum, amount| *sum -= amount);
-            for charge in job.request.charges() {
-                self.released.record(charge.counter, self.by_id.named.len() + 64);
+            for charge in job.request.named_charges() {
+                self.by_id.get_mut(charge.counter).future.remove(job.request.job(), charge.amount);
+                self.note_change(charge.counter);
             }
+        }
+    }
+
+    /// Takes in another start or time limit of a job.
+    #[inline]
+    pub(super) fn follow_end(&mut self, job: &Allocation, accounts: Option<&Accounts>) {
+        if !job.request.named_charges().is_empty() {
+            self.remove(job, accounts);
+            self.add(job, accounts);
         }
     }
 
@@ -220,7 +302,7 @@ impl Counters {
                 }
             }
         }
-        for charge in job.request.charges() {
+        for charge in job.request.named_charges() {
             count(self.by_id.get_mut(charge.counter), charge.amount);
         }
     }
@@ -235,15 +317,16 @@ impl Counters {
         jobs.for_each(|job| remainder.remove(job, accounts));
         for counter in remainder.by_id.values() {
             assert_eq!((counter.used, counter.opportunistic, counter.stopping), (0, 0, 0));
+            assert_eq!(counter.future, CounterFuture::default());
         }
     }
 }
 
-impl Index<CounterId> for Counters {
+impl Index<CounterKey> for Counters {
     type Output = Counter;
 
-    fn index(&self, id: CounterId) -> &Counter {
-        self.by_id.get(id).expect("the cluster has made the counter")
+    fn index(&self, id: CounterKey) -> &Counter {
+        self.by_id.get(id).unwrap_or(&self.missing)
     }
 }
 
@@ -252,8 +335,12 @@ impl Counter {
         Self { subject, capacity, ..Self::default() }
     }
 
-    pub(crate) fn description(&self) -> &str {
-        &self.description
+    pub(crate) fn is_site_limit(&self) -> bool {
+        self.subject == Subject::SiteLimit
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     pub(crate) fn capacity(&self) -> u128 {
@@ -265,7 +352,7 @@ impl Counter {
         match self.subject {
             Subject::Amount(_, kind) => total.get(kind),
             Subject::Jobs(_) => 1,
-            Subject::Charges => 0,
+            Subject::Charges | Subject::SiteLimit => 0,
         }
     }
 
@@ -273,7 +360,7 @@ impl Counter {
     pub(super) fn types(&self, request: &Request) -> Resource {
         match self.subject {
             Subject::Amount(_, kind) => Resource::ZERO.with(kind, request.total().get(kind)),
-            Subject::Jobs(_) | Subject::Charges => request.total(),
+            Subject::Jobs(_) | Subject::Charges | Subject::SiteLimit => request.total(),
         }
     }
 
@@ -281,33 +368,34 @@ impl Counter {
     pub(crate) fn tenant(&self) -> Option<AccountId> {
         match self.subject {
             Subject::Amount(tenant, _) | Subject::Jobs(tenant) => Some(tenant),
-            Subject::Charges => None,
+            Subject::Charges | Subject::SiteLimit => None,
         }
     }
 }
 
 impl<T: Default> PerCounter<T> {
-    pub(crate) fn get(&self, id: CounterId) -> Option<&T> {
+    pub(crate) fn get(&self, id: CounterKey) -> Option<&T> {
         match id {
-            CounterId::Limit(number) => self.limits.get(number),
-            CounterId::Named(number) => self.named.get(number),
+            CounterKey::Limit(number) => self.limits.get(number),
+            CounterKey::Named(id) => self.named.get(&id),
         }
     }
 
     /// The value for a counter, which is set to the default if the counter has none yet.
-    pub(crate) fn get_mut(&mut self, id: CounterId) -> &mut T {
-        let (values, number) = match id {
-            CounterId::Limit(number) => (&mut self.limits, number),
-            CounterId::Named(number) => (&mut self.named, number),
-        };
-        if values.len() <= number {
-            values.resize_with(number + 1, T::default);
+    pub(crate) fn get_mut(&mut self, id: CounterKey) -> &mut T {
+        match id {
+            CounterKey::Limit(number) => {
+                if self.limits.len() <= number {
+                    self.limits.resize_with(number + 1, T::default);
+                }
+                &mut self.limits[number]
+            }
+            CounterKey::Named(id) => self.named.entry(id).or_default(),
         }
-        &mut values[number]
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.limits.iter().chain(&self.named)
+        self.limits.iter().chain(self.named.values())
     }
 
     #[inline]

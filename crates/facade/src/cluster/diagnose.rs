@@ -43,12 +43,29 @@ impl Cluster {
     /// [`Refusal::NotNow`] with [`Obstacle::SearchGaveUp`].
     pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         self.check_form(request)?;
+        // One alternative is enough. If none will do, the first says why.
+        let mut first = None;
+        let is_possible = request.any_alternative(|request| {
+            self.check_alternative(request)
+                .map_err(|refusal| _ = first.get_or_insert(refusal))
+                .is_ok()
+        });
+        first.filter(|_| !is_possible).map_or(Ok(()), Err)
+    }
+
+    fn check_alternative(&self, request: &Request) -> Result<(), Refusal> {
         if let Some(id) = request.reservation().filter(|&id| self.pool.plan.get(id).is_none()) {
             return Err(Refusal::never(Obstacle::UnknownReservation { reservation: id }));
         }
         self.fit_on_idle_nodes(request, |_| true).map_err(|misfit| {
             let rooms = self.eligible_nodes(request).map(|node| (node, self.fleet.whole(node)));
-            refusal_of(misfit, shortage(request, &rooms.collect::<Vec<_>>()))
+            refusal_of(
+                misfit,
+                match (request.selector(), &*rooms.collect::<Vec<_>>()) {
+                    (Some(selector), []) => Obstacle::NoLabels { selector: selector.to_string() },
+                    (_, rooms) => shortage(request, rooms),
+                },
+            )
         })?;
         self.check_limits(request)?;
         if request.class() == Class::Opportunistic || self.pool.plan.is_empty() {
@@ -105,7 +122,13 @@ impl Cluster {
     pub(crate) fn diagnose(&self, request: &Request) -> Refusal {
         if let Err(never) = self.check(request) {
             return never;
+        } else if let Some(obstacle) = self.counter_shortage(request, false) {
+            return Refusal::not_now(obstacle, None);
         }
+        let possible =
+            |request: &Request| self.check_alternative(request).is_ok().then(|| request.clone());
+        let possible = request.is_open().then(|| request.find_alternative(possible)).flatten();
+        let request = possible.as_ref().unwrap_or(request);
         let class = if request.may_preempt() { request.class() } else { Class::Opportunistic };
         let pooled_from = match request.tier() {
             Tier::Opportunistic => None,
@@ -141,6 +164,12 @@ impl Cluster {
         if let Some(gap) = gaps.min_by_key(|gap| gap.unwrap_or(Time::MAX)) {
             return Refusal::not_now(Obstacle::Pinned, gap.max(pooled_from));
         }
+        if self.may_have_conflicts(request)
+            && self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_ok()
+            && !self.fits_beside_earmarks(request, class, None)
+        {
+            return Refusal::not_now(Obstacle::NotShared, pooled_from);
+        }
         if commitment.is_some()
             && !self.plan().is_empty()
             && self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_ok()
@@ -155,9 +184,12 @@ impl Cluster {
 
     /// Whether the job could start now if no other job waited, and whether reservations are what stops it.
     #[cfg(feature = "sim")]
-    pub(crate) fn fits_now(&self, request: &Request) -> Fit {
+    pub(crate) fn fits_now<'a>(&'a self, request: &'a Request) -> Fit {
         let class = request.class();
-        if self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_err() {
+        let room = |node: &'a Node| {
+            node.room_for(class).filter(|_| !self.is_kept_from(node.id(), request, class))
+        };
+        if self.fit_on_eligible_nodes(request, room).is_err() {
             return Fit::Nowhere;
         }
         let is_clear =
@@ -176,7 +208,7 @@ impl Cluster {
         class: Class,
         commitment: Option<&Commitment>,
     ) -> bool {
-        let access = |node: &Node| self.access(node.id(), request, commitment, NO_BOOKINGS);
+        let access = |node: &Node| self.access(node.id(), request, class, commitment, NO_BOOKINGS);
         let has_room = |node: &Node| node.room_for(class).is_some_and(|room| room.fits(request));
         let limited = OnceCell::<Vec<OnceCell<Room>>>::new();
         self.fit_on_eligible_nodes(request, |node| match has_room(node).then(|| access(node))? {
@@ -250,8 +282,9 @@ impl Cluster {
             return self.fit_on_nodes(request, &self.eligible_nodes(request), &room);
         };
         let pinned = self.pins.nodes_of(request);
-        let is_eligible =
-            |&&id: &&NodeId| request.allows(id) && pinned.is_none_or(|nodes| nodes.contains(id));
+        let is_eligible = |&&id: &&NodeId| {
+            self.fleet.allows(request, id) && pinned.is_none_or(|nodes| nodes.contains(id))
+        };
         let mut misfit = Misfit::NoRoom;
         for members in self.fleet.domains().members(level) {
             let nodes = members.iter().filter(is_eligible).filter_map(|&id| self.fleet.get(id));
@@ -285,6 +318,11 @@ impl Cluster {
         if fits { Ok(()) } else { Err(Misfit::NoRoom) }
     }
 
+    /// Those of `nodes` that the request allows.
+    pub(crate) fn allowed_among(&self, request: &Request, nodes: &[NodeId]) -> Vec<NodeId> {
+        nodes.iter().copied().filter(|&node| self.fleet.allows(request, node)).collect()
+    }
+
     /// The nodes that the request allows, open or not. If its reservation pins nodes, only those count.
     pub(crate) fn eligible_nodes<'a>(
         &'a self,
@@ -293,8 +331,9 @@ impl Cluster {
         let pinned = self.pins.nodes_of(request);
         let ids =
             pinned.or(request.eligible()).map_or(self.fleet.positions().ids(), NodeSet::as_slice);
-        let is_allowed = move |&&id: &&NodeId| pinned.is_none() || request.allows(id);
-        ids.iter().filter(is_allowed).filter_map(|&id| self.fleet.get(id))
+        let is_listed = pinned.is_none() && request.selector().is_none();
+        let nodes = ids.iter().filter_map(|&id| self.fleet.get(id));
+        nodes.filter(move |node| is_listed || node.is_allowed_by(request))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Starting, stopping and releasing jobs.
 
 use hashbrown::HashMap;
-use opportunistic::{Class, ContainerId, EnqueueError, NodeId};
+use opportunistic::{Class, ContainerId, ContainerState, EnqueueError, NodeId};
 use resource_types::Time;
 use rle_plan::Timeline;
 use smallvec::smallvec;
@@ -51,8 +51,8 @@ impl Cluster {
         let commitment = self
             .admissible_commitment(&request)
             .map_err(|obstacle| Refusal::not_now(obstacle, None))?;
-        let unusable = sites.iter().find(|site| !request.allows(site.node));
-        if let Some(site) = unusable.or_else(|| self.first_unsuitable_site(&request, &sites)) {
+        self.check_charges(&request)?;
+        if let Some(site) = self.first_unsuitable_site(&request, &sites) {
             return Err(node_taken(site.node));
         }
         let moves =
@@ -74,6 +74,11 @@ impl Cluster {
         victims.retain(|victim| self.jobs.get(victim).is_some_and(in_the_way));
         let is_victim = |container: ContainerId| victims.binary_search(&job_of(container)).is_ok();
         self.check_sites(&request, &sites, |node| node.room_without(is_victim))?;
+        let stays =
+            |&(_, job, state): &_| state != ContainerState::Evicted && !victims.contains(&job);
+        if let Some((node, ..)) = self.conflicts_at(&sites, &request).find(stays) {
+            return Err(node_taken(node));
+        }
         self.move_earmarks(moves);
         for victim in victims {
             self.evict(victim, request.job());
@@ -87,7 +92,7 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// Refuses an id in use, sites that do not match the request, and a node that lacks the room:
+    /// Refuses an id in use, sites that do not match the request, and a node that lacks the room or may not be shared:
     /// a cluster is never over-committed.
     pub fn adopt(
         &mut self,
@@ -97,7 +102,9 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         self.check_new(&request)?;
         let mut sites: Sites = sites.into_iter().collect();
+        let request = request.choose(request.chosen().or(Some(0)));
         check_gang(&request, &sites)?;
+        self.check_conflicts(&request, &sites)?;
         let needed = |site: &Site| site.part_of(&request).devices();
         let wrong_devices =
             |site: &&Site| ![0, needed(site) as usize].contains(&site.devices.len());
@@ -115,8 +122,8 @@ impl Cluster {
             let room = rooms.entry(site.node).or_insert_with(|| node.untouched());
             if site.devices.is_empty() {
                 let failed: DeviceList = node.failed_devices().collect();
-                site.devices = room.pack_avoiding(part, &failed).ok_or(node_taken(site.node))?;
-            } else if !room.try_take(part, &site.devices) {
+                site.devices = room.pack_avoiding(&part, &failed).ok_or(node_taken(site.node))?;
+            } else if !room.try_take(&part, &site.devices) {
                 return Err(node_taken(site.node));
             }
         }
@@ -140,10 +147,11 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// Refuses an id in use, a gang, a node that is not open or is too small, and a full queue.
+    /// Refuses an id in use, a gang, a node that is not open or is too small, a full queue, and a counter that has too little left.
     pub fn enqueue(&mut self, request: Request, node: NodeId) -> Result<(), Refusal> {
-        let request = request.with_class(Class::Opportunistic);
+        let request = request.choose(request.chosen().or(Some(0))).with_class(Class::Opportunistic);
         self.check_new(&request)?;
+        self.check_charges(&request)?;
         let sites: Sites = smallvec![Site::new(node, [])];
         check_gang(&request, &sites)?;
         let target = self
@@ -216,6 +224,7 @@ impl Cluster {
             self.pool.update(Timeline::remove, commitment, &allocation.request);
         }
         self.note_change(&allocation.request);
+        self.exclusive.count(&allocation.request, |count| *count -= 1);
         self.counters.remove(&allocation, self.accounts.as_deref());
         if let (Some(accounts), Some(user)) = (&mut self.accounts, allocation.account) {
             accounts.remove(
@@ -265,11 +274,11 @@ impl Cluster {
         self.start_waiting_and_report(node, None);
     }
 
-    /// Takes the `released` job off the lists of the jobs that wait for room under a limit, and tries to start those
+    /// Takes the `released` job off the lists of the jobs that wait for it to leave, and tries to start those
     /// that have nothing left to wait for.
     fn stop_awaiting(&mut self, released: JobId) {
         let mut nodes = Vec::new();
-        self.waiting_under_limits.retain(|waiter| {
+        self.awaiting_others.retain(|waiter| {
             let Some(Allocation { awaited, sites, .. }) = self.jobs.get_mut(waiter) else {
                 return false;
             };
@@ -288,7 +297,11 @@ impl Cluster {
     /// [`Event::Started`], unless it is the job `except` or has been told to stop.
     fn start_waiting_and_report(&mut self, node: NodeId, except: Option<JobId>) {
         while self.fleet.get(node).is_some_and(Node::has_waiting) {
-            let is_ready = |job| self.jobs.get(&job).is_none_or(|job| job.awaited.is_empty());
+            let kept_out = self.queued_conflict(node);
+            let is_ready = |job| {
+                Some(job) != kept_out
+                    && self.jobs.get(&job).is_none_or(|job| job.awaited.is_empty())
+            };
             let Some(container) = self.fleet.update(node, |node| node.poll_start(is_ready)) else {
                 break;
             };
@@ -302,6 +315,7 @@ impl Cluster {
             allocation.waiting_containers -= 1;
             if allocation.waiting_containers == 0 {
                 allocation.started = Some(self.now);
+                self.counters.follow_end(allocation, self.accounts.as_deref());
                 if allocation.stopping.is_none() && except != Some(job) {
                     self.events.push_back(Event::Started { job });
                 }
@@ -319,14 +333,28 @@ impl Cluster {
         self.check_form(request)
     }
 
-    /// Checks that the job's containers fit together at `sites`, in the room that is free.
+    #[inline]
+    fn check_charges(&self, request: &Request) -> Result<(), Refusal> {
+        self.counter_shortage(request, false)
+            .map_or(Ok(()), |short| Err(Refusal::not_now(short, None)))
+    }
+
+    #[inline]
+    fn check_conflicts(&self, request: &Request, sites: &[Site]) -> Result<(), Refusal> {
+        let conflict =
+            self.may_have_conflicts(request).then(|| self.conflicts_at(sites, request).next());
+        conflict.flatten().map_or(Ok(()), |(node, ..)| Err(node_taken(node)))
+    }
+
+    /// Checks that the job's containers fit together at `sites`, in the room that is free, and meet no conflict there.
     pub(super) fn check_free(&self, request: &Request, sites: &[Site]) -> Result<(), Refusal> {
+        self.check_conflicts(request, sites)?;
         if !sites.is_sorted_by(|one, next| one.node < next.node) {
             return self.check_sites(request, sites, |node| node.free().cloned());
         }
         let fits = |site: &&Site| {
             let room = self.fleet.get(site.node).and_then(Node::free);
-            room.is_some_and(|room| room.holds_on(site.part_of(request), &site.devices))
+            room.is_some_and(|room| room.holds_on(&site.part_of(request), &site.devices))
         };
         sites.iter().find(|site| !fits(site)).map_or(Ok(()), |site| Err(node_taken(site.node)))
     }
@@ -340,7 +368,7 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         let room = |site: &Site| self.fleet.get(site.node).and_then(&room);
         let take =
-            |room: &mut Room, site: &Site| room.try_take(site.part_of(request), &site.devices);
+            |room: &mut Room, site: &Site| room.try_take(&site.part_of(request), &site.devices);
         let mut rooms = HashMap::new();
         let misfit = sites.iter().find(|site| {
             let room = rooms.entry(site.node).or_insert_with(|| room(site));
@@ -358,7 +386,7 @@ impl Cluster {
     ) {
         for (container, site) in containers(&request, &sites) {
             self.fleet.update(site.node, |node| {
-                node.start(container, request.class(), site.part_of(&request), &site.devices);
+                node.start(container, request.class(), &site.part_of(&request), &site.devices);
             });
         }
         let started = Some(started);
@@ -383,9 +411,6 @@ impl Cluster {
         self.move_earmarks(moves.unwrap_or_default());
         self.review_crowding_left();
         let awaited = self.leaving_under_limits(&request);
-        if !awaited.is_empty() {
-            self.waiting_under_limits.push(request.job());
-        }
         Ok(self.hand_over(Allocation { awaited, ..Allocation::new(request, sites, commitment) }))
     }
 
@@ -427,11 +452,18 @@ impl Cluster {
     }
 
     /// Records a job and promises it the room of victims that have been evicted. It starts at once if it fits already.
-    fn hand_over(&mut self, allocation: Allocation) -> Start {
-        let job = allocation.request.job();
+    fn hand_over(&mut self, mut allocation: Allocation) -> Start {
+        let Allocation { request, sites, awaited, .. } = &mut allocation;
+        let job = request.job();
+        awaited.extend(self.conflicts_at(sites, request).map(|(_, conflict, _)| conflict));
+        awaited.sort_unstable();
+        awaited.dedup();
+        if !awaited.is_empty() {
+            self.awaiting_others.push(job);
+        }
         for (container, site) in allocation.containers() {
             self.fleet.update(site.node, |node| {
-                node.admit(container, site.part_of(&allocation.request), &site.devices);
+                node.admit(container, &site.part_of(&allocation.request), &site.devices);
             });
         }
         let mut touched: Vec<_> = allocation.sites.iter().map(Site::node).collect();
@@ -487,6 +519,7 @@ impl Cluster {
     pub(super) fn record_job(&mut self, mut allocation: Allocation) {
         allocation.serial = self.next_serial;
         self.next_serial.0 += 1;
+        self.exclusive.count(&allocation.request, |count| *count += 1);
         if let Some(accounts) = &mut self.accounts {
             allocation.account = Some(accounts.add(&allocation.request, self.now, self.jobs.len()));
         }
@@ -499,16 +532,22 @@ impl Cluster {
     }
 }
 
-/// Checks that the job, and each of its parts, has exactly as many sites as containers.
+/// Checks that the job, and each of its parts, has exactly as many sites as containers, or as many tasks in them as it needs.
 pub(super) fn check_gang(request: &Request, sites: &[Site]) -> Result<(), Refusal> {
     let mut counts = vec![0; request.parts().len()];
     for site in sites {
         if let Some(count) = counts.get_mut(site.part()) {
-            *count += 1;
+            *count += if request.parts()[site.part()].may_bundle() || site.tasks == 1 {
+                site.tasks as usize
+            } else {
+                0
+            };
         }
     }
     let parts = counts.into_iter().zip(request.parts().iter().map(Part::gang));
-    let mut pairs = [(sites.len(), request.gang())].into_iter().chain(parts);
+    let mut pairs = [(sites.iter().map(|site| site.tasks.max(1) as usize).sum(), request.gang())]
+        .into_iter()
+        .chain(parts);
     match pairs.find(|&(sites, gang)| sites != gang as usize) {
         Some((sites, gang)) => Err(Refusal::never(Obstacle::WrongSites { sites, gang })),
         None => Ok(()),

@@ -3,6 +3,7 @@
 mod allocation;
 mod changes;
 mod commitments;
+mod counter_future;
 mod counters;
 mod cuts;
 mod diagnose;
@@ -11,12 +12,14 @@ mod event;
 mod forecast;
 mod future;
 mod jobs;
+mod licences;
 mod nodes;
 mod pins;
 mod pool;
 mod propose;
 mod refusal;
 mod reservations;
+mod sharing;
 mod shortage;
 mod stops;
 #[cfg(feature = "serde")]
@@ -39,6 +42,7 @@ use forecast::PooledForecast;
 pub(crate) use future::{FAR_FUTURE, Future, News, Occupancy, window};
 use hashbrown::HashMap;
 pub use jobs::{Start, UnknownJob};
+pub use licences::{CounterInUse, CounterUse};
 pub use nodes::{AddNodeError, RemoveNodeError, UnknownDevice, UnknownNode, UpdateNodeError};
 use opportunistic::{NodeId, Nodes};
 pub(crate) use pins::Pins;
@@ -52,9 +56,10 @@ pub use refusal::{Obstacle, Refusal};
 pub use reservations::ReserveError;
 use resource_types::{Resource, Schema, Span, Time};
 use rle_plan::{Plan, Timeline};
+use sharing::Exclusive;
 use stops::Stops;
 #[cfg(feature = "serde")]
-pub(crate) use stored::{StoredSite, checked_sites};
+pub(crate) use stored::{StoredSite, checked_sites, stored_tasks};
 pub(crate) use victims::Claim;
 
 use crate::journal::{Digest, Journal};
@@ -99,8 +104,9 @@ pub struct Cluster {
     pins: Pins,
     earmarks: Earmarks,
     jobs: HashMap<JobId, Allocation>,
-    /// The jobs that cannot start until stopped jobs have been released and so made room under a tenant's limit.
-    waiting_under_limits: Vec<JobId>,
+    exclusive: Exclusive,
+    /// The jobs that cannot start until stopped jobs have been released: to make room under a tenant's limit, or because they may not share a node.
+    awaiting_others: Vec<JobId>,
     /// The serial that the next job to be placed gets. It is above that of every job in the cluster.
     next_serial: Serial,
     accounts: Option<Box<Accounts>>,
@@ -132,6 +138,7 @@ impl PartialEq for Cluster {
                     &other.stops,
                     &other.events,
                 )
+            && self.counters.named() == other.counters.named()
     }
 }
 
@@ -161,7 +168,8 @@ impl Cluster {
             pins: Pins::default(),
             earmarks: Earmarks::default(),
             jobs: HashMap::new(),
-            waiting_under_limits: Vec::new(),
+            exclusive: Exclusive::default(),
+            awaiting_others: Vec::new(),
             next_serial: Serial::default(),
             accounts: None,
             counters: Counters::default(),
@@ -311,14 +319,14 @@ impl Cluster {
         &self.counters
     }
 
-    /// Makes a counter that requests can charge.
+    /// Makes a limit of a Slurm site, which requests can charge.
     #[cfg(feature = "sim")]
     pub(crate) fn open_counter(
         &mut self,
         description: String,
         capacity: u64,
-    ) -> crate::request::CounterId {
-        self.counters.open(description.into(), capacity)
+    ) -> crate::request::CounterKey {
+        self.counters.open_site_limit(description.into(), capacity)
     }
 
     /// Panics unless each counter's sums equal what the jobs charge it.

@@ -152,7 +152,7 @@ impl Cluster {
         Ok(id)
     }
 
-    /// Gives a node another size, other devices, domains or name. It keeps its id, status and failed devices.
+    /// Gives a node another size, other devices, domains, labels or name. It keeps its id, status and failed devices.
     ///
     /// The node's jobs go on where they are, even if a new model or domain is not what they asked for. A reservation
     /// that pins the node follows its size, and pooled ones are cut or restored as for

@@ -22,7 +22,7 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// The request of the job to be placed.
+    /// The request of the job to be placed, with one of its [alternatives](Request::or) chosen.
     pub fn request(&self) -> &Request {
         &self.request
     }
@@ -35,6 +35,23 @@ impl Proposal {
     /// The opportunistic jobs that would be preempted, lowest id first.
     pub fn victims(&self) -> &[JobId] {
         &self.victims
+    }
+
+    /// What `propose` gives for the first of the job's alternatives that needs no victims, or else for the first that it can place.
+    #[inline]
+    pub(crate) fn best(
+        request: &Request,
+        mut propose: impl FnMut(&Request) -> Option<Self>,
+    ) -> Option<Self> {
+        let mut with_victims = None;
+        let in_free_room = request.find_alternative(|alternative| match propose(alternative)? {
+            proposal if proposal.victims.is_empty() || !request.is_open() => Some(proposal),
+            proposal => {
+                with_victims.get_or_insert(proposal);
+                None
+            }
+        });
+        in_free_room.or(with_victims)
     }
 }
 
@@ -63,8 +80,12 @@ impl Cluster {
     /// Like [`propose`](Self::propose), but does not work out why a job is refused. It suits loops that expect many
     /// refusals.
     pub fn try_propose(&self, request: &Request, placement: &mut Placement) -> Option<Proposal> {
-        self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
-            .or_else(|| Some(self.try_propose_moving(request, |_| Access::Full, NO_BOOKINGS)?.0))
+        Proposal::best(request, |request| {
+            self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
+                .or_else(|| {
+                    Some(self.try_propose_moving(request, |_| Access::Full, NO_BOOKINGS)?.0)
+                })
+        })
     }
 
     /// Like [`Self::propose`], with every reservation staying on its nodes.
@@ -73,8 +94,10 @@ impl Cluster {
         request: &Request,
         placement: &mut Placement,
     ) -> Result<Proposal, Refusal> {
-        self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
-            .ok_or_else(|| self.diagnose(request))
+        Proposal::best(request, |request| {
+            self.try_propose_within(request, placement, None, |_| Access::Full, NO_BOOKINGS)
+        })
+        .ok_or_else(|| self.diagnose(request))
     }
 
     /// Proposes a job within the room that `access` leaves it on each node, beside what reservations hold and the `booked` jobs. If the job is one container that is known
@@ -102,8 +125,10 @@ impl Cluster {
         .ok()?;
         let (fleet, scope) = (&self.fleet, self.fleet.domains().required(request)?);
         let eligible = self.pins.nodes_of(request).or(request.eligible());
-        let beside_earmarks =
-            &|node| self.access(node, request, commitment.as_ref(), booked).and(|| access(node));
+        let beside_earmarks = &|node| {
+            self.access(node, request, Class::Opportunistic, commitment.as_ref(), booked)
+                .and(|| access(node))
+        };
         let query = Query {
             fleet,
             request,
@@ -138,8 +163,10 @@ impl Cluster {
             return None;
         }
         let commitment = self.admissible_commitment(&self.after_grace(request)).ok()?;
-        let access =
-            &|node| self.access(node, request, commitment.as_ref(), booked).and(|| access(node));
+        let access = &|node| {
+            self.access(node, request, Class::Guaranteed, commitment.as_ref(), booked)
+                .and(|| access(node))
+        };
         self.displace(
             Query { fleet, request, reach: Reach::Reclaimable, scope, eligible, among, access },
             placement,
@@ -175,15 +202,18 @@ impl Cluster {
             && !self.is_blocked_by_limit(request)
     }
 
-    /// Whether the job is over a limit of its tenants and may not preempt to get under it.
+    /// Whether a counter has too little left for the job, or it is over a limit of its tenants and may not preempt to get under it.
     #[inline]
-    fn is_blocked_by_limit(&self, request: &Request) -> bool {
-        !request.may_preempt() && self.tenant_over_limit(request).is_some()
+    pub(crate) fn is_blocked_by_limit(&self, request: &Request) -> bool {
+        (!request.may_preempt() && self.tenant_over_limit(request).is_some())
+            || (!request.named_charges().is_empty()
+                && self.counter_shortage(request, false).is_some())
     }
 
     /// Whether the job's reservation is a pooled one that has room for it now.
     pub(crate) fn is_owed_room(&self, request: &Request) -> bool {
-        self.pins.nodes_of(request).is_none() && self.pooled_commitment(request).is_ok()
+        self.pins.nodes_of(request).is_none()
+            && request.any_alternative(|request| self.pooled_commitment(request).is_ok())
     }
 
     /// Whether the cluster's total amounts could hold the job. This quick test rules out most jobs on a busy cluster.
@@ -196,6 +226,9 @@ impl Cluster {
         }
 
         let within_reach = self.within_reach(request.class());
+        if request.is_open() {
+            return gang_fits(request, within_reach);
+        }
         request.size().fits_in(within_reach)
             && (request.only_part().is_some_and(|part| part.gang() == 1)
                 || gang_fits(request, within_reach))
@@ -211,9 +244,10 @@ impl Cluster {
         }
     }
 
-    /// Refuses a request that is invalid on any nodes: it has a bad gang size or device amount, or no time to run.
+    /// Refuses a request that is invalid on any nodes: it has a bad gang size or device amount, an unknown counter, or no time to run.
     pub(crate) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
         check_parts(request).map_err(Refusal::never)?;
+        self.check_counters_exist(request)?;
         match Interval::starting(self.now, request.time_limit()) {
             Ok(_) => Ok(()),
             Err(_) => Err(Refusal::never(Obstacle::NoTime)),
@@ -315,7 +349,8 @@ impl Cluster {
                 let domain = |site| spec(site)?.domain(level);
                 domain(site).is_some() && domain(site) == domain(&sites[0])
             };
-            part.allows(site.node)
+            self.fleet.allows(request, site.node)
+                && part.allows(site.node)
                 && (*part.filter() == DeviceFilter::default()
                     || spec(site).is_some_and(has_devices))
                 && request.required_level().is_none_or(shares_domain)
@@ -323,17 +358,20 @@ impl Cluster {
         sites.iter().find(|site| !is_suitable(site))
     }
 
-    /// What the job's request, and the reservations held on `node`, leave it there.
+    /// What the job's request, the reservations held on `node`, and the conflicts that work of `class` cannot displace leave it there.
     #[inline]
     pub(super) fn access(
         &self,
         node: NodeId,
         request: &Request,
+        class: Class,
         commitment: Option<&Commitment>,
         booked: Booked<'_>,
     ) -> Access {
         match commitment {
-            _ if !request.allows(node) => Access::Denied,
+            _ if !self.fleet.allows(request, node) || self.is_kept_from(node, request, class) => {
+                Access::Denied
+            }
             Some(commitment) => self.access_beside_earmarks(node, request, commitment, booked),
             None => Access::Full,
         }
@@ -349,13 +387,19 @@ impl Cluster {
         let spares_earmarks = |commitment| {
             self.nodes_held_from(request, commitment, sites, Work::Planned(NO_BOOKINGS)).is_empty()
         };
-        sites.iter().all(|site| request.allows(site.node)) && commitment.is_none_or(spares_earmarks)
+        sites.iter().all(|site| self.fleet.allows(request, site.node))
+            && commitment.is_none_or(spares_earmarks)
     }
 }
 
-/// Checks the gang size and the device amount of each of the request's parts.
+/// Checks the gang size and the device amount of each of the request's parts, in every open alternative.
 #[inline]
 pub(crate) fn check_parts(request: &Request) -> Result<(), Obstacle> {
+    request.find_alternative(|request| check_own_parts(request).err()).map_or(Ok(()), Err)
+}
+
+#[inline]
+fn check_own_parts(request: &Request) -> Result<(), Obstacle> {
     let find_part = |is_bad: fn(&&Part) -> bool| request.parts().iter().find(is_bad);
     if find_part(|part| part.gang() == 0).is_some() {
         Err(Obstacle::BadGang { gang: 0 })

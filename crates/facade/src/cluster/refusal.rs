@@ -6,7 +6,7 @@ use opportunistic::NodeId;
 use resource_types::{Schema, Shortfall, Time};
 use rle_plan::ReservationId;
 
-use crate::request::{GPU, JobId, Request, SLOTS_PER_DEVICE};
+use crate::request::{CounterId, Ending, GPU, JobId, Request, SLOTS_PER_DEVICE};
 use crate::tenants::Excess;
 
 /// Why a job cannot start, and whether it ever can.
@@ -235,6 +235,57 @@ pub enum Obstacle {
     /// The room that it needs is kept for a pooled reservation before the job's limit.
     #[non_exhaustive]
     Kept,
+    /// No eligible node has the labels that the job selects.
+    #[non_exhaustive]
+    NoLabels {
+        /// The job's selector, as text.
+        selector: String,
+    },
+    /// The nodes that have room also have jobs with which this one may not [share](crate::request::Sharing) them.
+    #[non_exhaustive]
+    NotShared,
+    /// A counter that the job charges has too little.
+    #[non_exhaustive]
+    CounterShort {
+        /// The counter's name.
+        counter: String,
+        /// What the job charges.
+        asked: u64,
+        /// What the counter has left, or if the job can never start, its capacity.
+        available: u64,
+    },
+    /// The cluster has no such counter.
+    #[non_exhaustive]
+    UnknownCounter {
+        /// The counter that the job charges.
+        counter: CounterId,
+    },
+    /// The job to be changed does not wait in the queue.
+    #[non_exhaustive]
+    NotWaiting {
+        /// The job.
+        job: JobId,
+    },
+    /// The job would wait for one that neither waits nor has been placed, and so may have ended long ago.
+    #[non_exhaustive]
+    UnknownDependency {
+        /// The job that it would wait for.
+        job: JobId,
+    },
+    /// The job would wait for itself, directly or through others.
+    #[non_exhaustive]
+    Circle {
+        /// The job that it would wait for, and that waits for it in turn.
+        job: JobId,
+    },
+    /// A job that had to succeed first has not.
+    #[non_exhaustive]
+    DependencyFailed {
+        /// That job.
+        job: JobId,
+        /// What became of it.
+        ending: Ending,
+    },
 }
 
 impl Obstacle {
@@ -332,6 +383,18 @@ impl Obstacle {
             Self::DomainFragmented { ref level } => {
                 write!(f, "no {level} has room for all its parts together")
             }
+            Self::NoLabels { ref selector } => write!(f, "no eligible node has the labels {selector:?}"),
+            Self::NotShared => f.write_str("the nodes that have room run jobs with which it may not share them"),
+            Self::CounterShort { ref counter, asked, available } => {
+                write!(f, "it needs {asked} of {counter:?}, which has {available} left")
+            }
+            Self::UnknownCounter { counter } => write!(f, "there is no counter {counter}"),
+            Self::NotWaiting { job } => write!(f, "job {job} is not waiting"),
+            Self::UnknownDependency { job } => {
+                write!(f, "it would wait for job {job}, which neither waits nor runs")
+            }
+            Self::Circle { job } => write!(f, "it would wait for itself, through job {job}"),
+            Self::DependencyFailed { job, ending } => write!(f, "it needs job {job} to succeed, and that has {ending}"),
             Self::NoDomains { ref level } => write!(f, "no eligible node is in a {level}"),
         }
     }

@@ -1,7 +1,7 @@
 //! The tenants that share a cluster.
 
 use super::{Allocation, Cluster, Counter, Obstacle, Overdraft, Refusal};
-use crate::request::{Charge, CounterId, JobId, Request};
+use crate::request::{Charge, CounterKey, JobId, Request};
 use crate::tenants::{AccountId, Accounts, Excess, Tenants, Usage};
 
 impl Cluster {
@@ -65,7 +65,7 @@ impl Cluster {
     pub(crate) fn limit_overdraft(
         &self,
         request: &Request,
-        counted: impl Fn(CounterId, &Counter) -> u128,
+        counted: impl Fn(CounterKey, &Counter) -> u128,
     ) -> Option<Overdraft> {
         let accounts = self.accounts().filter(|accounts| accounts.has_limits())?;
         let tenant = accounts.find_tenant(request.owner().tenant())?;
@@ -114,11 +114,14 @@ impl Cluster {
         jobs
     }
 
-    /// Refuses a job that exceeds a limit of its tenants all by itself.
+    /// Refuses a job that exceeds a counter, or a limit of its tenants, all by itself.
     pub(crate) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
         match self.limit_overdraft(request, |_, _| 0).and_then(|overdraft| self.excess(overdraft)) {
             Some((tenant, excess)) => Err(Refusal::never(Obstacle::TenantLimit { tenant, excess })),
-            None => Ok(()),
+            None if request.named_charges().is_empty() => Ok(()),
+            None => self
+                .counter_shortage(request, true)
+                .map_or(Ok(()), |short| Err(Refusal::never(short))),
         }
     }
 }

@@ -44,6 +44,13 @@ impl Fleet {
         self.nodes.get(id)?.as_ref()
     }
 
+    /// False if the job is confined to other nodes than `node`.
+    #[inline]
+    pub(crate) fn allows(&self, request: &Request, node: NodeId) -> bool {
+        (request.eligible().is_none() && request.selector().is_none())
+            || self.get(node).is_some_and(|node| node.is_allowed_by(request))
+    }
+
     pub(crate) fn named(&self, name: &str) -> Option<&Node> {
         self.get(*self.by_name.get(name)?)
     }
@@ -224,7 +231,12 @@ impl Fleet {
     fn enter(&mut self, mut node: Node) {
         let (id, class) = (node.id(), self.hardware.add(node.spec()));
         let (spec, whole) = (node.spec(), self.hardware.room(class));
-        self.membership.add((id, whole, spec.domains().collect::<Vec<_>>()));
+        self.membership.add((
+            id,
+            whole,
+            spec.domains().collect::<Vec<_>>(),
+            spec.labels().collect::<Vec<_>>(),
+        ));
         self.domains.add(id, spec);
         self.by_name.insert(spec.host().into(), id);
         self.capacity += spec.capacity();

@@ -161,6 +161,13 @@ impl Node {
         self.hardware_class
     }
 
+    /// Whether the job's eligible nodes and its selector let it use this node.
+    #[inline]
+    pub(crate) fn is_allowed_by(&self, request: &Request) -> bool {
+        request.eligible().is_none_or(|nodes| nodes.contains(self.id))
+            && request.selector().is_none_or(|selector| self.spec.is_selected_by(selector))
+    }
+
     /// Whether one container of `request` may use it and fits in `room`, the job's own eligible nodes aside.
     pub(crate) fn could_use(&self, room: &Room, request: &Request) -> bool {
         request.parts().iter().any(|part| part.allows(self.id) && room.holds(part))

@@ -1,16 +1,18 @@
 //! Making a node that has containers already, as when it is described anew or loaded.
 
+use std::borrow::Cow;
+
 use opportunistic::{Class, ContainerId, ContainerState, NodeId};
 
 use super::{Node, NodeSpec, NodeStatus, Room};
 use crate::request::Part;
 
 /// A container, and what it has or waits for.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Occupant<'a> {
     pub(crate) id: ContainerId,
     pub(crate) state: ContainerState,
-    pub(crate) part: &'a Part,
+    pub(crate) part: Cow<'a, Part>,
     pub(crate) devices: &'a [u16],
 }
 
@@ -31,6 +33,7 @@ impl Node {
         let limit = node.queue.queue_limit();
         node.queue.set_queue_limit(usize::MAX);
         for Occupant { id, state, part, devices } in occupants {
+            let part = &*part;
             match state {
                 ContainerState::Running(class)
                     if now.try_take(part, devices) && then.try_take(part, devices) =>

@@ -61,10 +61,10 @@ impl Room {
         &self.devices
     }
 
-    /// Whether one container of `request` fits, of any of its parts.
+    /// Whether one container of `request` fits, of any of its parts or open alternatives.
     #[inline]
     pub fn fits(&self, request: &Request) -> bool {
-        request.parts().iter().any(|part| self.holds(part))
+        request.any_alternative(|request| request.parts().iter().any(|part| self.holds(part)))
     }
 
     /// Whether one container of `part` fits.

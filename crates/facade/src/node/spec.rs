@@ -5,7 +5,7 @@ use std::sync::Arc;
 use resource_types::Resource;
 
 use super::layout::{DeviceSpec, Layout};
-use crate::request::{GPU, SLOTS_PER_DEVICE};
+use crate::request::{GPU, SLOTS_PER_DEVICE, Selector};
 
 /// The level of [`NodeSpec::in_rack`].
 pub(crate) const RACK: &str = "rack";
@@ -27,6 +27,8 @@ pub struct NodeSpec {
     host: Box<str>,
     /// Levels and names, in order of level.
     domains: Vec<(Arc<str>, Arc<str>)>,
+    /// In order, each once.
+    labels: Vec<Arc<str>>,
     layout: Layout,
     capacity: Resource,
     queue_limit: Option<usize>,
@@ -41,6 +43,7 @@ impl NodeSpec {
         Self {
             host: host.into().into(),
             domains: Vec::new(),
+            labels: Vec::new(),
             layout: Layout::default(),
             capacity,
             queue_limit: None,
@@ -67,6 +70,15 @@ impl NodeSpec {
         self.domains.extend((!name.is_empty()).then(|| (level.into(), name.into())));
         self.domains.sort_unstable();
         self
+    }
+
+    /// Gives it these labels, in place of any that it had, for requests to [select](crate::request::Selector) on.
+    #[must_use]
+    pub fn with_labels(self, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut labels: Vec<Arc<str>> = labels.into_iter().map(|one| one.as_ref().into()).collect();
+        labels.sort_unstable();
+        labels.dedup();
+        Self { labels, ..self }
     }
 
     /// Gives it these devices, numbered from 0. This replaces its [`GPU`] amount and model.
@@ -111,6 +123,16 @@ impl NodeSpec {
     /// Each level at which it is in a domain, in the order of the alphabet, and that domain.
     pub fn domains(&self) -> impl Iterator<Item = (&str, &str)> {
         self.domains.iter().map(|(level, name)| (&**level, &**name))
+    }
+
+    /// Its labels, in the order of the alphabet.
+    pub fn labels(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.labels.iter().map(|label| &**label)
+    }
+
+    /// Whether `selector` matches its labels.
+    pub fn is_selected_by(&self, selector: &Selector) -> bool {
+        selector.matches(|wanted| self.labels().any(|label| label == wanted))
     }
 
     /// The first model that its devices have, or the empty string.

@@ -9,19 +9,24 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{DeviceSpec, NodeSpec};
 use crate::request::{GPU, SLOTS_PER_DEVICE};
-use crate::stored::Version;
+use crate::stored::{Format, read_either_format};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "NodeSpec", deny_unknown_fields)]
 struct Stored {
-    version: Version<1>,
+    version: Format,
     host: String,
     capacity: Resource,
     /// In order of index. A node that has none may still have a model.
     devices: Vec<Alike>,
     domains: BTreeMap<String, String>,
     queue_limit: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<String>,
 }
+
+const FIELDS: &[&str] =
+    &["version", "host", "capacity", "devices", "domains", "queue_limit", "labels"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,7 +36,7 @@ struct Alike {
     group: GroupId,
 }
 
-/// Carries a format version, now 1.
+/// Carries a format version: 2 for a node with labels, and otherwise 1.
 impl Serialize for NodeSpec {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let specs = self.layout().specs();
@@ -41,7 +46,8 @@ impl Serialize for NodeSpec {
             group: run[0].group(),
         };
         let stored = Stored {
-            version: Version,
+            version: if self.labels().len() == 0 { Format::One } else { Format::Two },
+            labels: self.labels().map(Into::into).collect(),
             host: self.host().into(),
             capacity: self.capacity().clone(),
             devices: specs.chunk_by(|one, next| one == next).map(alike).collect(),
@@ -54,8 +60,11 @@ impl Serialize for NodeSpec {
 
 impl<'de> Deserialize<'de> for NodeSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { host, capacity, devices, domains, queue_limit, .. } =
-            Stored::deserialize(deserializer)?;
+        let Stored { version, host, capacity, devices, domains, queue_limit, labels } =
+            read_either_format(deserializer, "NodeSpec", FIELDS)?;
+        if version == Format::One && !labels.is_empty() {
+            return Err(Error::custom(format_args!("node {host:?}: format 1 has no labels")));
+        }
         let listed = devices.iter().map(|alike| alike.count).fold(0, u64::saturating_add);
         let (has, most) = (whole_devices(&capacity), Self::MAX_DEVICES);
         if !devices.is_empty() && listed != has {
@@ -71,7 +80,7 @@ impl<'de> Deserialize<'de> for NodeSpec {
             let device = DeviceSpec::new(model).in_group(*group);
             (0..if devices.len() == 1 { 1 } else { *count }).map(move |_| device.clone())
         });
-        let mut spec = Self::new(host, capacity).with_layout(each.collect());
+        let mut spec = Self::new(host, capacity).with_layout(each.collect()).with_labels(labels);
         for (level, name) in &domains {
             spec = spec.in_domain(level, name);
         }

@@ -10,6 +10,7 @@ use super::cache::Cache;
 use super::parts::{Bin, fit_parts};
 use super::ranking::Ranking;
 use super::search::{Access, Members, Reach, Search, UNFIT};
+use super::selections::Selections;
 use super::site::{Site, Sites};
 use super::sorted::{Order, Sorted};
 use super::tally::{Counted, Entry, Tally};
@@ -27,6 +28,7 @@ pub(super) struct Index {
     sorted: Cache<(Option<NodeSet>, DeviceFilter, Order), Sorted>,
     rankings: Cache<(Option<NodeSet>, Part, Reach), Ranking>,
     tallies: Cache<(Option<NodeSet>, Counted), Tally>,
+    selections: Selections,
 }
 
 /// A job, and where to look for its place.
@@ -55,6 +57,7 @@ impl Placement {
     #[inline]
     pub(crate) fn find(&mut self, query: Query<'_, impl Fn(NodeId) -> Access>) -> Option<Sites> {
         self.by_domain(query, |placement, query, is_indexed| match query.request.only_part() {
+            Some(part) if part.is_tasks() => placement.find_tasks(query, part, is_indexed),
             Some(part) => placement.search(query, part, None, is_indexed),
             None => placement.find_parts(query, is_indexed),
         })
@@ -81,6 +84,11 @@ impl Placement {
         query: Query<'_, A>,
         mut find: impl FnMut(&mut Self, Query<'_, A>, bool) -> Option<T>,
     ) -> Option<T> {
+        let selected = query.request.selector().map(|selector| match &mut self.index {
+            Some(index) => index.selections.get(selector, query.eligible, query.fleet),
+            None => Selections::default().get(selector, query.eligible, query.fleet),
+        });
+        let query = Query { eligible: selected.as_ref().or(query.eligible), ..query };
         if query.scope.is_anywhere() {
             return find(self, query, true);
         }
@@ -119,6 +127,36 @@ impl Placement {
             *index.tallies.get(key, Tally::bytes(members.len()), fleet) = tally;
         }
         found
+    }
+
+    /// The scorer chooses the node of tasks that fit on one. Otherwise the roomiest nodes are filled, and it chooses the last.
+    fn find_tasks(
+        &mut self,
+        query: Query<'_, impl Fn(NodeId) -> Access>,
+        part: &Part,
+        is_indexed: bool,
+    ) -> Option<Sites> {
+        let on_one_node = |placement: &mut Self, tasks: u32, taken: &NodeSet| {
+            let bundle = Some(part).filter(|part| part.may_bundle())?.bundle(tasks);
+            bundle.size().fits_in(query.fleet.largest()).then_some(())?;
+            let access =
+                &|node| if taken.contains(node) { Access::Denied } else { (query.access)(node) };
+            let Query { fleet, request, reach, scope, eligible, among, .. } = query;
+            let query = Query { fleet, request, reach, scope, eligible, among, access };
+            Some(placement.search(query, &bundle, None, is_indexed)?.pop()?.holding(tasks))
+        };
+        if let Some(site) = on_one_node(self, part.gang(), &NodeSet::from([])) {
+            return Some([site].into());
+        }
+        let mut sites =
+            self.search(Query { reach: Reach::Roomiest, ..query }, part, None, is_indexed)?;
+        let (last, others) = sites.split_last_mut()?;
+        if let Some(site) = on_one_node(self, last.tasks, &others.iter().map(Site::node).collect())
+        {
+            *last = site;
+        }
+        sites.sort_by_key(Site::node);
+        Some(sites)
     }
 
     fn find_parts(

@@ -35,12 +35,13 @@ impl Mix {
         requests: impl IntoIterator<Item = &'a Request>,
     ) -> Self {
         // Each model's nodes and slots. A node with no devices counts too, so that a request can be without it.
-        let mut by_model = BTreeMap::<_, (Vec<_>, u64)>::new();
+        let mut by_model = BTreeMap::<_, (Vec<&Node>, u64)>::new();
         for node in nodes {
             let devices = node.spec().device_count().unwrap_or(0);
             for index in 0..devices.max(1) {
                 let (nodes, slots) = by_model.entry(node.spec().layout().model(index)).or_default();
-                nodes.extend((nodes.last() != Some(&node.id())).then(|| node.id()));
+                nodes
+                    .extend(nodes.last().is_none_or(|last| last.id() != node.id()).then_some(node));
                 *slots += if devices == 0 { 0 } else { u64::from(SLOTS_PER_DEVICE) };
             }
         }
@@ -49,12 +50,19 @@ impl Mix {
             .into_iter()
             .flat_map(|request| request.parts().iter().map(move |part| (request, part)));
         for (request, part) in parts.filter(|(_, part)| part.slots() <= SLOTS_PER_DEVICE) {
-            let constraints =
-                (request.eligible(), part.eligible(), part.filter(), part.devices() == 0);
+            let constraints = (
+                request.eligible(),
+                request.selector(),
+                part.eligible(),
+                part.filter(),
+                part.devices() == 0,
+            );
             let models = allowed.entry(constraints).or_insert_with(|| {
                 let uses = by_model.iter().map(|(model, (nodes, _))| {
                     (part.devices() == 0 || part.filter().accepts(model))
-                        && nodes.iter().any(|&node| request.allows(node) && part.allows(node))
+                        && nodes
+                            .iter()
+                            .any(|&node| node.is_allowed_by(request) && part.allows(node.id()))
                 });
                 Some(uses.collect::<Vec<_>>()).filter(|models| models.contains(&false))
             });

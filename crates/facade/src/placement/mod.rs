@@ -9,9 +9,11 @@ mod parts;
 mod ranking;
 mod scorer;
 mod search;
+mod selections;
 mod site;
 mod sorted;
 mod tally;
+mod tasks;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -29,8 +31,11 @@ pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
 pub(crate) use search::{Access, Reach};
 pub use site::Site;
+#[cfg(feature = "serde")]
+pub(crate) use site::as_list;
 pub(crate) use site::{Sites, by_node};
 use sorted::Order;
+pub(crate) use tasks::on_fewest_nodes;
 
 use crate::node::Node;
 use crate::request::Request;

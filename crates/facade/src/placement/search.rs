@@ -10,6 +10,7 @@ use smallvec::smallvec;
 
 use super::scorer::{Candidate, Scorer, share};
 use super::site::{Site, Sites};
+use super::tasks::add_sites;
 use crate::node::{DeviceList, Fleet, Node, Room};
 use crate::request::{NodeSet, Part, Request};
 
@@ -22,13 +23,15 @@ pub(crate) enum Reach {
     Free,
     /// Also what opportunistic work holds. The nodes that must give up least come first, whatever the scorer.
     Reclaimable,
+    /// What is free. The nodes that hold the most tasks come first, whatever the scorer.
+    Roomiest,
 }
 
 impl Reach {
     #[inline]
     pub(super) fn room(self, node: &Node) -> Option<&Room> {
         match self {
-            Self::Free => node.free(),
+            Self::Free | Self::Roomiest => node.free(),
             Self::Reclaimable => node.reclaimable(),
         }
     }
@@ -132,6 +135,8 @@ impl Search<'_> {
         let Self { request, part, .. } = self;
         if let Some(length) = self.shortlist {
             return self.list(ranked, length, access);
+        } else if self.reach == Reach::Roomiest {
+            return self.fill(ranked, access);
         } else if part.gang() == 1 && request.preferred().is_none() {
             return ranked.into_iter().find_map(|(_, id)| {
                 let node = self.fleet.get(id)?;
@@ -193,6 +198,31 @@ impl Search<'_> {
         Some(sites)
     }
 
+    /// Fills the nodes that hold the most tasks, until all have room. The sites are in the order in which their nodes were filled.
+    fn fill(
+        self,
+        ranked: impl Iterator<Item = (i64, NodeId)>,
+        access: impl Fn(NodeId) -> Access,
+    ) -> Option<Sites> {
+        let room = |id| access(id).limit(self.room(self.fleet.get(id)?)?);
+        // A node may hold fewer than its score says, and then waits here until no other can hold more.
+        let (mut ranked, mut counted) = (ranked.peekable(), BinaryHeap::new());
+        let (mut sites, mut left) = (Sites::new(), self.part.gang());
+        while left > 0 {
+            let most = counted.peek().map_or(0, |&(count, _)| count);
+            if let Some((_, id)) = ranked.next_if(|&(score, _)| most < left && -score > most.into())
+            {
+                let count = room(id).map_or(0, |room| room.count(self.part));
+                counted.extend((count > 0).then_some((count, Reverse(id))));
+            } else {
+                let (count, Reverse(id)) = counted.pop()?;
+                add_sites(&mut sites, self.part, id, count.min(left), || room(id))?;
+                left -= count.min(left);
+            }
+        }
+        Some(sites)
+    }
+
     /// One site without devices for each of the best nodes; `None` if they cannot hold the part together.
     fn list(
         self,
@@ -222,7 +252,7 @@ impl Search<'_> {
     fn strategy(self) -> Option<Strategy> {
         match self.part.devices() {
             0 => Some(Strategy::Pack),
-            _ if self.reach == Reach::Reclaimable => Some(Strategy::Pack),
+            _ if self.reach != Reach::Free => Some(Strategy::Pack),
             1 => self.scorer.strategy(),
             _ => self.scorer.strategy().or(Some(Strategy::Pack)),
         }
@@ -243,6 +273,7 @@ impl Search<'_> {
             after.take(part, &devices);
             let score = match self.reach {
                 Reach::Reclaimable => displaced(node, &after),
+                Reach::Roomiest => -i64::from(room.count_up_to(part, Request::MAX_GANG)),
                 Reach::Free => {
                     let largest = self.fleet.largest();
                     self.scorer.score(&Candidate {

@@ -1,5 +1,7 @@
 //! Where one container goes.
 
+use std::borrow::Cow;
+
 use opportunistic::NodeId;
 use smallvec::SmallVec;
 
@@ -8,10 +10,22 @@ use crate::request::{Part, Request};
 
 /// Where one container goes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Site {
     pub(crate) node: NodeId,
     part: u32,
+    pub(crate) tasks: u32,
+    #[cfg_attr(feature = "serde", serde(serialize_with = "as_list"))]
     pub(crate) devices: DeviceList,
+}
+
+/// Writes a short vector as the list that it is.
+#[cfg(feature = "serde")]
+pub(crate) fn as_list<T: serde::Serialize, S: serde::Serializer>(
+    items: &[T],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(items)
 }
 
 pub(crate) type Sites = SmallVec<[Site; 1]>;
@@ -52,14 +66,25 @@ impl Site {
         self.part as usize
     }
 
+    /// How many [tasks](Request::with_tasks) its container holds. For a container that is not made of tasks it is 1.
+    pub fn tasks(&self) -> u32 {
+        self.tasks
+    }
+
     /// `devices` are in order.
     #[inline]
     pub(crate) fn on(node: NodeId, devices: DeviceList) -> Self {
-        Self { node, part: 0, devices }
+        Self { node, part: 0, tasks: 1, devices }
     }
 
+    pub(crate) fn holding(self, tasks: u32) -> Self {
+        Self { tasks, ..self }
+    }
+
+    /// What its container needs.
     #[inline]
-    pub(crate) fn part_of<'a>(&self, request: &'a Request) -> &'a Part {
-        &request.parts()[self.part()]
+    pub(crate) fn part_of<'a>(&self, request: &'a Request) -> Cow<'a, Part> {
+        let part = &request.parts()[self.part()];
+        if self.tasks == 1 { Cow::Borrowed(part) } else { Cow::Owned(part.bundle(self.tasks)) }
     }
 }

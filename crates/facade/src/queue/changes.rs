@@ -3,9 +3,10 @@
 use resource_types::Span;
 
 use super::Queue;
+use super::counters::Place;
 use super::job::WaitingJob;
-use super::refusals::may_park;
-use crate::cluster::{Cluster, Refusal, TimeLimitError, UnknownJob};
+use super::refusals::{fits_or_parks, may_park};
+use crate::cluster::{Cluster, Obstacle, Refusal, TimeLimitError, UnknownJob};
 use crate::request::{JobId, Request};
 
 impl Queue {
@@ -71,35 +72,49 @@ impl Queue {
         Ok(())
     }
 
-    /// Puts `request` in place of the waiting job with its id, or [pushes](Self::push) it if there is none. The job keeps its
-    /// place among its equals. If only its eligible or preferred nodes change it keeps its turn too, and a booking on nodes that it
+    /// Puts `request` in place of the waiting job with its id. The job keeps its conditions, and its
+    /// place among its equals. If only its eligible, selected or preferred nodes change it keeps its turn too, and a booking on nodes that it
     /// may still use. It costs a [`Cluster::check`], and O(log n).
     ///
     /// # Errors
     ///
-    /// As for [`push`](Self::push). The old request then goes on waiting.
+    /// Refuses a job that is not waiting, so that one which has finished does not run again, and otherwise what [`push`](Self::push) or
+    /// [`push_or_park`](Self::push_or_park) would, whichever brought it. The old request then goes on waiting.
     pub fn update(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
-        let Some(old) = self.find(request.job()) else { return self.push(request, cluster) };
-        cluster.check(&request)?;
+        let (job, request) = (request.job(), request.reopened());
+        let old = self.find(job).ok_or_else(|| Refusal::never(Obstacle::NotWaiting { job }))?;
         let is_alike = old.request.clone().anywhere() == request.clone().anywhere();
-        let (id, new) = (request.job(), self.order.with_request(old, request));
-        if is_alike {
+        let new = self.order.with_request(old, request);
+        if !fits_or_parks(&new, cluster)? {
+            self.take(job);
+            self.park(new, cluster);
+        } else if is_alike {
             self.replace(new, cluster);
         } else {
-            self.remove(id);
-            self.add(new);
+            self.take(job);
+            self.add_changed(new);
         }
         Ok(())
     }
 
     /// Puts `job` in place of the waiting one with its id.
     fn replace(&mut self, job: WaitingJob, cluster: &Cluster) {
-        let backlog = self.backlog_mut(job.rank.tier());
-        if let Some(key) = backlog.lists().key(job.id()) {
-            return backlog.replace(key, job, cluster);
+        if let Some(key) = self.backlog(job.rank.tier()).lists().key(job.id()) {
+            let is_seated = self.lines.place(job.id()) == Some(Place::Seated);
+            self.enter_lines(&job, if is_seated { Place::Seated } else { Place::Free });
+            return self.backlog_mut(job.rank.tier()).replace(key, job, cluster);
         }
         let stays_parked = self.is_parked(job.id()) && cluster.check(&job.request).is_err();
-        self.remove(job.id());
-        if stays_parked { self.park(job, cluster) } else { self.add(job) }
+        self.take(job.id());
+        if stays_parked { self.park(job, cluster) } else { self.add_changed(job) }
+    }
+
+    /// Adds a job that has been taken out and given another request.
+    pub(super) fn add_changed(&mut self, job: WaitingJob) {
+        if let Some(shortlist) = &mut self.shortlist {
+            shortlist.remove(job.id());
+        }
+        self.lines.forget(job.id());
+        self.add(job);
     }
 }

@@ -10,7 +10,7 @@ use super::rules::{self, Hold};
 use super::{Booking, Policy, Queue, Wait};
 use crate::cluster::{Cluster, FAR_FUTURE, Obstacle, Overdraft, Proposal, Refusal, window};
 use crate::placement::{Placement, Site, by_node};
-use crate::request::{DEFAULT_TENANT, JobId, Tier};
+use crate::request::{DEFAULT_TENANT, JobId, Request, Tier};
 use crate::tenants::NoReclaim;
 
 impl Queue {
@@ -24,6 +24,15 @@ impl Queue {
         placement: &mut Placement,
     ) -> Option<Wait> {
         let waiting = self.find(job)?;
+        if let Some(conditions) = self.conditions(job) {
+            return Some(
+                conditions
+                    .unmet_at(cluster.now())
+                    .map_or(Wait::Ready, |unmet| Wait::Conditions { unmet }),
+            );
+        } else if let Some(wait) = self.lines.explain(job, cluster) {
+            return Some(wait);
+        }
         match self.hold_of(waiting, cluster) {
             Some(Hold::Parked { .. }) => {
                 return Some(
@@ -53,7 +62,7 @@ impl Queue {
                 refusal.as_ref().and_then(|refusal| no_reclaim(waiting, refusal, cluster));
             Some(Wait::Turn { head: head.job(), tenant, user, refusal, no_reclaim })
         };
-        let proposal = match cluster.propose_beside_earmarks(&waiting.request, placement) {
+        let proposal = match cluster.propose_beside_earmarks(waiting.wanted(), placement) {
             Ok(proposal) => proposal,
             Err(refusal)
                 if let Some(turn) = turn(Some(refusal.clone())).filter(|_| !refusal.is_never()) =>
@@ -78,6 +87,15 @@ impl Queue {
         })
     }
 
+    /// Whether one of the caller's counters holds a waiting job back.
+    #[cfg(feature = "sim")]
+    pub(crate) fn awaits_counter(&self, job: JobId, cluster: &Cluster) -> bool {
+        match self.find(job).and_then(|job| self.hold_of(job, cluster)) {
+            Some(Hold::Counter(counter)) => !cluster.counters()[counter].is_site_limit(),
+            _ => self.lines.explain(job, cluster).is_some(),
+        }
+    }
+
     /// Whether a waiting job would pass a limit of its tenants, or a counter that it charges.
     #[cfg(feature = "sim")]
     pub(crate) fn is_over_limit(&self, job: JobId, cluster: &Cluster) -> bool {
@@ -97,6 +115,7 @@ impl Queue {
     fn hold_of(&self, job: &WaitingJob, cluster: &Cluster) -> Option<Hold> {
         match self.held.get(job.id()) {
             Some((_, hold @ Hold::Parked { .. })) => Some(hold),
+            _ if self.lines.place(job.id()).is_some() => None,
             held => {
                 rules::check(&job.request, cluster.now(), cluster).or(held.map(|(_, hold)| hold))
             }
@@ -110,7 +129,8 @@ impl Queue {
         proposal: &Proposal,
         cluster: &Cluster,
     ) -> Option<(JobId, Time)> {
-        let (bookings, request, now) = (self.guaranteed.bookings(), &job.request, cluster.now());
+        let (bookings, request, now) =
+            (self.guaranteed.bookings(), proposal.request(), cluster.now());
         let window =
             window(now, request.time_limit()).filter(|_| request.tier() != Tier::Opportunistic)?;
         let is_heeded = |other: &BookedJob| match self.policy {
@@ -180,12 +200,16 @@ fn overdraft(backlog: &Backlog, key: JobKey, cluster: &Cluster) -> Option<Overdr
     let job = Some(&backlog.lists()[key])
         .filter(|job| job.account.is_some() && backlog.turns(cluster).is_some())?;
     // Opportunistic work counts only against a job that may not preempt it.
-    let beside_all = || {
-        cluster
-            .limit_overdraft(&job.request, |_, counter| counter.used)
-            .filter(|_| !job.request.may_preempt())
+    let overdraft = |request: &Request| {
+        let beside_all = || {
+            cluster
+                .limit_overdraft(request, |_, counter| counter.used)
+                .filter(|_| !request.may_preempt())
+        };
+        backlog.bookings().limits().overdraft_of(job, request, key, cluster).or_else(beside_all)
     };
-    backlog.bookings().limits().overdraft(job, key, cluster).or_else(beside_all)
+    let is_over = !job.request.any_alternative(|request| overdraft(request).is_none());
+    is_over.then(|| job.request.find_alternative(overdraft))?
 }
 
 /// Under `fifo`, the job that goes next. Otherwise, for a job that awaits a turn, the first in turn that could use one of

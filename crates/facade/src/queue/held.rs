@@ -9,7 +9,7 @@ use super::job::WaitingJob;
 use super::rules::Hold;
 use crate::cluster::Cluster;
 use crate::journal::Mark;
-use crate::request::{CounterId, JobId};
+use crate::request::{CounterKey, JobId};
 
 /// What may end a hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ enum Trigger {
     Time(Time),
     /// Nodes, reservations or tenants change.
     Nodes,
-    Counter(CounterId),
+    Counter(CounterKey),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -105,7 +105,7 @@ impl HeldJobs {
         if with_parked {
             ids.extend(self.waiting_for(Trigger::Nodes));
         }
-        if let Some(counters) = cluster.counters().released(&mut self.mark).map(BTreeSet::from_iter)
+        if let Some(counters) = cluster.counters().changed(&mut self.mark).map(BTreeSet::from_iter)
         {
             ids.extend(counters.into_iter().flat_map(|id| self.waiting_for(Trigger::Counter(id))));
         } else {

@@ -33,6 +33,8 @@ pub(super) struct WaitingJob {
     pub(super) vigil: Option<Box<Vigil>>,
     /// How often such a booking of the job has lapsed.
     pub(super) lapses: u8,
+    /// While its tenants' limits rule out some of its alternatives, the request with just the others.
+    pub(super) narrowed: Option<Box<Request>>,
     /// The account of the job's user, once a pass among tenants has seen it.
     pub(super) account: Option<AccountId>,
 }
@@ -75,6 +77,7 @@ impl WaitingJob {
             limit_turn: None,
             vigil: None,
             lapses: 0,
+            narrowed: None,
             account: None,
         }
     }
@@ -82,6 +85,12 @@ impl WaitingJob {
     #[inline]
     pub(super) fn id(&self) -> JobId {
         self.request.job()
+    }
+
+    /// What the job may be placed or booked as, going by the last look at its limits.
+    #[inline]
+    pub(super) fn wanted(&self) -> &Request {
+        self.narrowed.as_deref().unwrap_or(&self.request)
     }
 
     /// When its booking behind jobs with no limit lapses, unless one of them ends before.
@@ -93,6 +102,12 @@ impl WaitingJob {
 
     /// The same job as if no pass had seen it.
     pub(super) fn into_arrival(self) -> Self {
-        Self { rank: self.rank.with_turn(None), found_no_victims: None, account: None, ..self }
+        Self {
+            rank: self.rank.with_turn(None),
+            found_no_victims: None,
+            narrowed: None,
+            account: None,
+            ..self
+        }
     }
 }

@@ -4,11 +4,16 @@ mod backlog;
 mod bookings;
 mod changes;
 mod claimants;
+mod conditions;
+mod counters;
+mod dependencies;
 mod estimate;
 mod explain;
+mod growth;
 mod held;
 mod job;
 mod last_pass;
+mod lines;
 mod lists;
 mod offers;
 mod order;
@@ -23,7 +28,7 @@ mod shortlist;
 #[cfg(feature = "serde")]
 mod stored;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod turns;
 mod wakeups;
 mod walk;
@@ -36,7 +41,11 @@ use backlog::Backlog;
 #[cfg(feature = "sim")]
 pub(crate) use backlog::earlier;
 use bookings::Backfill;
-pub use estimate::Estimate;
+pub use conditions::Conditions;
+use conditions::Unmet;
+use counters::{CounterLines, Place};
+pub use estimate::{Estimate, Estimates};
+pub use growth::Growth;
 use hashbrown::HashMap;
 use held::HeldJobs;
 use job::WaitingJob;
@@ -56,7 +65,7 @@ use shortlist::Shortlist;
 pub use stored::{RestoreError, SavedQueue};
 
 use crate::cluster::{Cluster, Obstacle, Refusal};
-use crate::request::{JobId, Request, Tier};
+use crate::request::{Ending, JobId, Request, Tier};
 
 /// Jobs that wait for one [`Cluster`], and the policy that decides who goes next.
 ///
@@ -102,6 +111,8 @@ pub struct Queue {
     opportunistic: Backlog,
     /// The jobs that are in no backlog.
     held: HeldJobs,
+    unmet: Unmet,
+    lines: CounterLines,
     /// `None` if a pass may look at every job.
     shortlist: Option<Box<Shortlist>>,
     last_pass: Option<LastPass>,
@@ -127,6 +138,8 @@ impl Queue {
                 _ => Backlog::new(Class::Opportunistic, Backfill::None),
             },
             held: HeldJobs::default(),
+            unmet: Unmet::default(),
+            lines: CounterLines::new(policy),
             shortlist: None,
             last_pass: None,
             decisions: VecDeque::new(),
@@ -219,7 +232,7 @@ impl Queue {
         self.policy
     }
 
-    /// How many jobs wait, the parked among them.
+    /// How many jobs wait, the parked and the held among them.
     pub fn len(&self) -> usize {
         self.guaranteed_len() + self.opportunistic.len() + self.held.len()
     }
@@ -247,19 +260,18 @@ impl Queue {
     /// waits here or has not been released there, so that a job which is submitted twice runs once.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
-        cluster.check(&request)?;
         let job = self.next_arrival(request, cluster);
+        cluster.check(&job.request)?;
         self.arrivals += 1;
         self.add(job);
         Ok(())
     }
 
-    /// Takes a waiting job out, and frees its booking. O(log n).
+    /// Takes a waiting job out, and frees its booking. To the jobs that [wait for it](Conditions::after), it has been cancelled. O(log n).
     pub fn remove(&mut self, job: JobId) -> Option<Request> {
-        if let Some(shortlist) = &mut self.shortlist {
-            shortlist.remove(job);
-        }
-        self.take(job).map(|job| job.request)
+        let request = self.withdraw(job)?.request;
+        self.note_end(job, Ending::Cancelled);
+        Some(request)
     }
 
     /// The waiting job with this id. O(1).
@@ -273,7 +285,7 @@ impl Queue {
     }
 
     /// The oldest decision that has not been polled. Call it until `None` after
-    /// [`schedule`](Self::schedule) and [`purge`](Self::purge), and then poll the cluster's events.
+    /// [`schedule`](Self::schedule), and then poll the cluster's events.
     pub fn poll_decision(&mut self) -> Option<Decision> {
         self.decisions.pop_front()
     }
@@ -289,6 +301,8 @@ impl Queue {
     pub fn check_invariants(&self, cluster: &Cluster) {
         self.backlogs().into_iter().for_each(Backlog::check_invariants);
         self.held.check_invariants();
+        self.unmet.check_invariants(self.held.iter().map(|(job, hold)| (job.id(), hold)));
+        self.lines.check_invariants(|id| self.is_in_backlog(id));
         if let Some(shortlist) = &self.shortlist {
             shortlist.check_invariants();
         }
@@ -329,13 +343,18 @@ impl Queue {
     /// `request` as the next job to be pushed.
     #[inline]
     fn next_arrival(&self, request: Request, cluster: &Cluster) -> WaitingJob {
+        let request = request.reopened();
         let rank = self.order.rank(&request, cluster.now(), self.arrivals + 1);
         WaitingJob::new(request, rank, cluster.now())
     }
 
-    /// Adds a job that no pass has seen to its backlog, or has it compete for the shortlist.
+    /// Adds a job that no pass has seen to its backlog, or has it compete for the shortlist, unless it has conditions to meet.
     #[inline]
     fn add(&mut self, job: WaitingJob) {
+        if let Some(hold) = self.unmet.hold(job.id()) {
+            return self.set_aside(job, hold);
+        }
+        self.enter_lines(&job, Place::Free);
         let Some(shortlist) = &mut self.shortlist else {
             return self.backlog_mut(job.rank.tier()).push(job);
         };
@@ -343,12 +362,31 @@ impl Queue {
         self.held.insert(job, Hold::Depth(shortlist.depths()));
     }
 
-    /// Sets a job aside.
-    fn hold(&mut self, job: WaitingJob, hold: Hold) {
+    /// Sets a job aside. Its conditions come before any other hold.
+    fn set_aside(&mut self, job: WaitingJob, hold: Hold) {
+        let hold = self.unmet.hold(job.id()).unwrap_or(hold);
+        if hold != Hold::InLine {
+            self.lines.forget(job.id());
+        }
         if let Some(shortlist) = &mut self.shortlist {
             shortlist.withdraw(job.id());
         }
         self.held.insert(job, hold);
+    }
+
+    /// Takes a job out of every part.
+    fn withdraw(&mut self, id: JobId) -> Option<WaitingJob> {
+        self.forget(id);
+        self.take(id)
+    }
+
+    /// Forgets what the other parts know of a job that leaves its backlog, or the held jobs, for good.
+    fn forget(&mut self, id: JobId) {
+        if let Some(shortlist) = &mut self.shortlist {
+            shortlist.remove(id);
+        }
+        self.unmet.remove(id);
+        self.lines.forget(id);
     }
 
     /// Takes a job out of its backlog, or from among those that are set aside.
@@ -413,6 +451,9 @@ impl Queue {
             backlog.rank_again(rank_of);
         }
         held.iter_mut().for_each(|job| job.rank = rank_of(job));
+        let mut lines = std::mem::replace(&mut self.lines, CounterLines::new(self.policy));
+        lines.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
+        self.lines = lines;
         if let Some(mut shortlist) = self.shortlist.take() {
             shortlist.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
             self.shortlist = Some(shortlist);

@@ -33,6 +33,18 @@ impl<'a> Offers<'a> {
         usable: Option<&[NodeId]>,
         placement: &mut Placement,
     ) -> Option<Proposal> {
+        Proposal::best(request, |request| {
+            self.propose_alternative(request, rank, usable, placement)
+        })
+    }
+
+    fn propose_alternative(
+        self,
+        request: &Request,
+        rank: &Rank,
+        usable: Option<&[NodeId]>,
+        placement: &mut Placement,
+    ) -> Option<Proposal> {
         if !self.cluster.has_amounts_for(request) {
             return None;
         }
@@ -44,7 +56,7 @@ impl<'a> Offers<'a> {
             return None;
         }
         let window = window(self.cluster.now(), request.time_limit())?;
-        let access = |node| self.bookings.access(node, window, rank, request.uses_devices());
+        let access = |node| self.bookings.access(node, request, window, rank);
         self.cluster.try_propose_within(request, placement, among, access, &|node| {
             self.bookings.heeded_on(node, rank)
         })
@@ -63,11 +75,13 @@ impl<'a> Offers<'a> {
             self.room_now(node).is_some_and(|room| room.fits(request))
                 && self
                     .bookings
-                    .access(node, window, rank, request.uses_devices())
+                    .access(node, request, window, rank)
                     .admits(|room| room.fits(request))
                 && (request.tier() != Tier::Guaranteed
-                    || self.cluster.earmarks_admit(node, request, window, &|node| {
-                        self.bookings.heeded_on(node, rank)
+                    || request.any_alternative(|request| {
+                        self.cluster.earmarks_admit(node, request, window, &|node| {
+                            self.bookings.heeded_on(node, rank)
+                        })
                     }))
         };
         usable.is_none_or(|nodes| nodes.iter().any(has_room))

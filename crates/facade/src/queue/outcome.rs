@@ -4,6 +4,7 @@ use std::fmt;
 
 use resource_types::{Schema, Time};
 
+use super::Conditions;
 use crate::cluster::{FAR_FUTURE, Occupancy, Refusal, Start};
 use crate::placement::{Site, Sites};
 use crate::request::JobId;
@@ -37,9 +38,12 @@ pub enum Decision {
 
 /// When a waiting job will start if every job runs to its limit, and on which nodes and cards.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Booking {
     start: Option<Time>,
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::placement::as_list"))]
     sites: Sites,
+    alternative: Option<usize>,
 }
 
 impl Booking {
@@ -53,16 +57,23 @@ impl Booking {
         &self.sites
     }
 
+    /// Which of the job's [alternatives](crate::Request::or) it is for, if that has any.
+    pub fn alternative(&self) -> Option<usize> {
+        self.alternative
+    }
+
     pub(super) fn new(booked: &Occupancy) -> Self {
         Self {
             start: Some(booked.start).filter(|&start| start < FAR_FUTURE),
             sites: booked.sites.clone(),
+            alternative: booked.chosen,
         }
     }
 }
 
 /// What a job in a [`Queue`](super::Queue) is waiting for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Wait {
     /// It does not fit.
@@ -135,6 +146,26 @@ pub enum Wait {
         /// A phrase for people to read, which names the rule.
         reason: String,
     },
+    /// It has conditions to meet.
+    #[non_exhaustive]
+    Conditions {
+        /// Those that it has yet to meet.
+        unmet: Conditions,
+    },
+    /// A [counter](crate::Cluster::set_counter) that it charges has too little for it.
+    #[non_exhaustive]
+    Counter {
+        /// The counter's name.
+        counter: String,
+        /// What the job charges.
+        asked: u64,
+        /// What no running job holds.
+        free: u64,
+        /// A waiting job that goes first, and for which some of the counter is kept.
+        behind: Option<JobId>,
+        /// When its counters will admit it, if it is the first in line and time limits tell.
+        from: Option<Time>,
+    },
     /// It fits, and nothing holds it back: it or its room has come since the last [`schedule`](super::Queue::schedule).
     Ready,
 }
@@ -151,11 +182,13 @@ impl Wait {
             | Self::Turn { .. }
             | Self::Parked { .. }
             | Self::PassedOver { .. }
+            | Self::Conditions { .. }
+            | Self::Counter { .. }
             | Self::Ready => None,
         }
     }
 
-    /// The job that holds it back, if it fits or awaits its turn.
+    /// The job that holds it back, if it fits, awaits its turn or a counter, or waits for other jobs to end.
     pub fn held_by(&self) -> Option<JobId> {
         match *self {
             Self::Room { .. }
@@ -167,6 +200,8 @@ impl Wait {
                 Some(head)
             }
             Self::Booked { delays, .. } => delays.map(|(job, _)| job),
+            Self::Conditions { ref unmet } => unmet.awaited().next(),
+            Self::Counter { behind, .. } => behind,
         }
     }
 
@@ -193,6 +228,14 @@ impl Wait {
                     )
                 }
                 Self::PassedOver { ref reason } => write!(f, "it is passed over: {reason}"),
+                Self::Conditions { ref unmet } => write_conditions(f, unmet, &time),
+                Self::Counter { ref counter, asked, free, behind, from } => {
+                    write!(f, "it needs {asked} of {counter:?}, which has {free} free")?;
+                    behind.map_or(Ok(()), |job| write!(f, ", and job {job} goes first"))?;
+                    from.map_or(Ok(()), |from| {
+                        write!(f, "; it is booked on that for {}", time(from))
+                    })
+                }
                 Self::Ready => f.write_str("it fits, and has not been scheduled since"),
                 Self::Behind { head } => write!(f, "it fits, but may not pass job {head}"),
                 Self::WouldDelay { head, due, .. }
@@ -246,4 +289,21 @@ impl Wait {
             }
         })
     }
+}
+
+fn write_conditions<T: fmt::Display>(
+    f: &mut fmt::Formatter<'_>,
+    unmet: &Conditions,
+    time: impl Fn(Time) -> T,
+) -> fmt::Result {
+    let awaited = unmet.awaited().next().map(|first| match unmet.awaited().len() - 1 {
+        0 => format!("waits for job {first}"),
+        others => format!("waits for job {first} and {others} more"),
+    });
+    let early = unmet.earliest().map(|earliest| format!("may not start before {}", time(earliest)));
+    let phrases: Vec<_> = [unmet.is_held().then(|| "is held".to_owned()), awaited, early]
+        .into_iter()
+        .flatten()
+        .collect();
+    write!(f, "it {}", phrases.join(", and "))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::counters::CounterLines;
 use super::job::WaitingJob;
 use super::outcome::Decision;
 use super::rules::Hold;
@@ -13,10 +14,11 @@ pub(super) struct Pass<'a> {
     pub(super) cluster: &'a mut Cluster,
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
+    pub(super) lines: &'a mut CounterLines,
     /// The jobs that a rule has held back, which the queue sets aside afterwards.
     pub(super) held: Vec<(WaitingJob, Hold)>,
     /// The opportunistic jobs that it has placed, if guaranteed work is served again after them and may preempt them.
-    pub(super) borrowers: Option<Vec<WaitingJob>>,
+    pub(super) borrowers: &'a mut Option<Vec<WaitingJob>>,
     /// Hears of each job that is placed, and says whether the pass may go on.
     pub(super) goes_on: &'a mut dyn FnMut(JobId) -> bool,
     pub(super) is_stopped: bool,
@@ -56,6 +58,7 @@ impl Pass<'_> {
     #[inline]
     fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
         let is_placed = outcome.is_ok();
+        self.lines.note_start(job);
         self.is_stopped |= is_placed && !(self.goes_on)(job);
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },

@@ -6,9 +6,9 @@ use rle_plan::Reservation;
 
 use super::job::WaitingJob;
 use super::rules::Hold;
-use super::{Decision, Queue};
+use super::{Conditions, Decision, Queue};
 use crate::cluster::{Cluster, Obstacle, Refusal};
-use crate::request::{JobId, Request};
+use crate::request::{Ending, JobId, Request};
 
 impl Queue {
     /// Like [`push`](Self::push), but a job that the nodes cannot hold is parked until nodes join or grow, so that a
@@ -23,21 +23,10 @@ impl Queue {
     /// Refuses a job that no nodes would help: a malformed one, an id in use, one above its tenant's limit, one
     /// confined to nodes that have left, or one whose reservation has no room for it.
     pub fn push_or_park(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
-        self.check_new(request.job(), cluster)?;
-        cluster.check_form(&request)?;
-        let job = WaitingJob { may_park: true, ..self.next_arrival(request, cluster) };
-        match cluster.check(&job.request) {
-            Ok(()) => self.add(job),
-            Err(refusal) if may_park(&job, &refusal, cluster) => self.park(job, cluster),
-            Err(refusal) => {
-                return Err(cluster.check_limits(&job.request).err().unwrap_or(refusal));
-            }
-        }
-        self.arrivals += 1;
-        Ok(())
+        self.push_with(request, Conditions::new().or_park(), cluster)
     }
 
-    /// The jobs that wait for nodes to join, in order: what an autoscaler should add nodes for. The waiting jobs of a
+    /// The jobs that wait for nodes to join, in order. For what an autoscaler should add, see [`nodes_to_add`](Self::nodes_to_add). The waiting jobs of a
     /// reservation that is [cut](Cluster::cut_reservations) too small for them are among them, however they were pushed.
     pub fn parked(&self) -> impl Iterator<Item = &Request> {
         self.held.parked().into_iter().map(|job| &job.request)
@@ -66,13 +55,16 @@ impl Queue {
     /// Checks each of these waiting jobs, and refuses or parks those that fail, in order.
     pub(super) fn refuse_those_that_never_start(&mut self, jobs: Vec<JobId>, cluster: &Cluster) {
         let failed = |id| {
-            let refusal = cluster.check(&self.find(id)?.request).err()?;
-            Some((self.take(id)?, refusal))
+            let job = self.find(id)?;
+            Some((job.rank.clone(), id, cluster.check(&job.request).err()?))
         };
         let mut failed: Vec<_> = jobs.into_iter().filter_map(failed).collect();
-        failed.sort_by(|(one, _), (other, _)| one.rank.cmp_without_turn(&other.rank));
-        for (job, refusal) in failed {
-            self.refuse(job, refusal, cluster);
+        failed.sort_by(|(one, ..), (other, ..)| one.cmp_without_turn(other));
+        for (_, id, refusal) in failed {
+            // It may have been refused already, along with a job that it waited for.
+            if let Some(job) = self.take(id) {
+                self.refuse(job, refusal, cluster);
+            }
         }
     }
 
@@ -82,16 +74,15 @@ impl Queue {
         if may_park(&job, &refusal, cluster) {
             return self.park(job, cluster);
         }
-        if let Some(shortlist) = &mut self.shortlist {
-            shortlist.remove(job.id());
-        }
         let is_unknown = matches!(refusal.obstacle(), Obstacle::UnknownReservation { .. });
         let is_too_late = job.owed_until.is_some_and(|end| !is_unknown || end <= cluster.now());
         let request = job.request.clone().without_reservation();
         if is_too_late && cluster.check(&request).is_ok() {
-            self.add(self.order.with_request(&job, request));
+            self.add_changed(self.order.with_request(&job, request));
         } else {
+            self.forget(job.id());
             self.decisions.push_back(Decision::Refused { job: job.id(), refusal });
+            self.note_end(job.id(), Ending::Refused);
         }
     }
 
@@ -102,7 +93,18 @@ impl Queue {
     pub(super) fn park(&mut self, job: WaitingJob, cluster: &Cluster) {
         let reservation = job.request.reservation().and_then(|id| cluster.reservation(id));
         let ends = reservation.map(Reservation::end).filter(|&end| end < Time::MAX);
-        self.hold(job, Hold::Parked { reservation_ends: ends });
+        self.set_aside(job, Hold::Parked { reservation_ends: ends });
+    }
+}
+
+/// Whether the nodes that are there could hold a new job. If not, it may be parked.
+pub(super) fn fits_or_parks(job: &WaitingJob, cluster: &Cluster) -> Result<bool, Refusal> {
+    cluster.check_form(&job.request)?;
+    match cluster.check(&job.request) {
+        Ok(()) => Ok(true),
+        Err(refusal) if !job.may_park => Err(refusal),
+        Err(refusal) if may_park(job, &refusal, cluster) => Ok(false),
+        Err(refusal) => Err(cluster.check_limits(&job.request).err().unwrap_or(refusal)),
     }
 }
 
@@ -114,25 +116,30 @@ pub(super) fn may_park(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -
     let may_come = |node: NodeId| {
         cluster.node(node).is_some() || node.index() as u64 >= cluster.fleet().next_id()
     };
-    let lacks_nodes = matches!(
-        refusal.obstacle(),
-        Obstacle::NoNodes
-            | Obstacle::ClusterShort { .. }
-            | Obstacle::NodeShort { .. }
-            | Obstacle::Fragmented
-            | Obstacle::DevicesShort { .. }
-            | Obstacle::DomainShort { .. }
-            | Obstacle::DomainFragmented { .. }
-            | Obstacle::NoDomains { .. }
-            | Obstacle::Reserved { .. }
-            | Obstacle::Pinned
-            | Obstacle::Kept
-            | Obstacle::SearchGaveUp
-    );
+    // With alternatives, the refusal is only that of the first.
+    let lacks_nodes = job.request.is_open()
+        || matches!(
+            refusal.obstacle(),
+            Obstacle::NoNodes
+                | Obstacle::NoLabels { .. }
+                | Obstacle::ClusterShort { .. }
+                | Obstacle::NodeShort { .. }
+                | Obstacle::Fragmented
+                | Obstacle::DevicesShort { .. }
+                | Obstacle::DomainShort { .. }
+                | Obstacle::DomainFragmented { .. }
+                | Obstacle::NoDomains { .. }
+                | Obstacle::Reserved { .. }
+                | Obstacle::Pinned
+                | Obstacle::Kept
+                | Obstacle::SearchGaveUp
+        );
     (is_cut
         || (job.may_park && lacks_nodes && !reservation.is_some_and(|id| cluster.has_ended(id))))
-        && job.request.eligible().is_none_or(|nodes| nodes.iter().any(may_come))
-        && reservation.is_none_or(|id| cluster.could_hold(id, &job.request.total()))
         && cluster.check_form(&job.request).is_ok()
-        && cluster.check_limits(&job.request).is_ok()
+        && job.request.any_alternative(|request| {
+            request.eligible().is_none_or(|nodes| nodes.iter().any(may_come))
+                && reservation.is_none_or(|id| cluster.could_hold(id, &request.total()))
+                && cluster.check_limits(request).is_ok()
+        })
 }

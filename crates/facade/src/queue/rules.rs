@@ -8,15 +8,19 @@ use resource_types::Time;
 
 use super::shortlist::Depths;
 use crate::cluster::Cluster;
-use crate::request::{CounterId, Request};
+use crate::request::{CounterKey, Request};
 
 /// Why a job is set aside. It keeps its place in the order, and holds up nobody.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hold {
     /// The nodes cannot hold it. It is checked again when they change, and when its reservation ends.
     Parked { reservation_ends: Option<Time> },
-    /// A counter that it charges has too little left. It is released when a job gives some of that back.
-    Counter(CounterId),
+    /// A counter that it charges has too little left, in a queue that passes such jobs over. It is released when a job gives some of that back.
+    Counter(CounterKey),
+    /// It is in the [line](super::counters) of a counter, which says when it comes back.
+    InLine,
+    /// It has [conditions](super::Conditions) to meet, which if nothing else is missing are met at a time.
+    Conditions { until: Option<Time> },
     /// It is not on the [shortlist](super::shortlist).
     Depth(Depths),
 }
@@ -25,7 +29,7 @@ pub(super) enum Hold {
 /// about to get.
 #[inline]
 pub(super) fn check(request: &Request, _start: Time, cluster: &Cluster) -> Option<Hold> {
-    let charges = request.charges().iter().copied();
+    let charges = request.named_charges().iter().copied();
     let overdraft = cluster.counters().overdraft(charges, |_, counter| counter.used);
     overdraft.map(|overdraft| Hold::Counter(overdraft.counter))
 }
@@ -34,8 +38,8 @@ impl Hold {
     /// When the job is looked at again although nothing else has changed. No booking is made before then.
     pub(super) fn until(self) -> Option<Time> {
         match self {
-            Self::Parked { reservation_ends } => reservation_ends,
-            Self::Counter(_) | Self::Depth(_) => None,
+            Self::Parked { reservation_ends: until } | Self::Conditions { until } => until,
+            Self::Counter(_) | Self::InLine | Self::Depth(_) => None,
         }
     }
 
@@ -43,7 +47,12 @@ impl Hold {
     pub(super) fn describe(self, cluster: &Cluster) -> String {
         match self {
             Self::Parked { .. } => "the nodes cannot hold it".into(),
-            Self::Counter(counter) => cluster.counters()[counter].description().into(),
+            Self::Conditions { .. } => "its conditions are not met".into(),
+            Self::InLine => "it is in line for a counter".into(),
+            Self::Counter(counter) => match &cluster.counters()[counter] {
+                limit if limit.is_site_limit() => limit.name().into(),
+                counter => format!("too little of {:?} is free", counter.name()),
+            },
             Self::Depth(Depths { partition, array }) => format!(
                 "the scheduler looks only at the first {partition} jobs of a partition, and {array} of an array"
             ),

@@ -10,7 +10,7 @@ use super::rules::{self, Hold};
 use super::{Decision, Queue};
 use crate::cluster::Cluster;
 use crate::placement::Placement;
-use crate::request::{JobId, Tier};
+use crate::request::{Ending, JobId, Tier};
 
 impl Queue {
     /// Commits every job that may start now, and books others as the policy says.
@@ -86,23 +86,51 @@ impl Queue {
             self.refuse_heads_kept_out(cluster);
         }
         self.last_pass = Some(LastPass::new(cluster, self.last_pass.filter(|_| !is_outdated)));
-        if self.shortlist.is_some() {
-            self.fill_shortlist(cluster);
-        }
 
-        // 3. The backlogs are served. With a shortlist, each start may let other jobs onto it or put them over a limit.
+        // 3. The backlogs are served, and again for as long as what starts or is refused lets other jobs into them, or sends them out.
+        let may_serve_twice = !(self.lines.is_idle() && self.unmet.is_empty())
+            || (self.guaranteed_fifo.len() > 0 && cluster.tenants().is_some());
+        let mut borrowers = may_serve_twice.then(Vec::new);
+        self.follow_round(self.decisions.len(), cluster);
+        let is_whole = loop {
+            let (decided, is_outdated) = (self.decisions.len(), std::mem::take(&mut is_outdated));
+            let is_whole =
+                self.serve_backlogs(is_outdated, &mut borrowers, cluster, placement, goes_on);
+            if !(self.follow_round(decided, cluster) && is_whole) {
+                break is_whole;
+            }
+        };
+        self.lines.placed().clear();
+        self.guaranteed.forget_tentative();
+        self.guaranteed_fifo.forget_tentative();
+        if !is_whole {
+            self.last_pass = self.last_pass.map(LastPass::cut_short);
+        }
+        is_whole
+    }
+
+    /// Takes in what has been decided since there were `decided` decisions. Returns whether that has moved any job into a backlog or out of one.
+    #[inline]
+    fn follow_round(&mut self, decided: usize, cluster: &Cluster) -> bool {
+        let mut has_moved = self.shortlist.is_some() && self.prune_shortlist(decided, cluster);
+        if !self.unmet.is_empty() {
+            let decisions = self.decisions.iter().skip(decided);
+            let refused = decisions.filter_map(|decision| match *decision {
+                Decision::Refused { job, .. } if cluster.job(job).is_none() => Some(job),
+                _ => None,
+            });
+            for job in refused.collect::<Vec<_>>() {
+                self.note_end(job, Ending::Refused);
+            }
+        }
         loop {
-            let decided = self.decisions.len();
-            if !self.serve_backlogs(std::mem::take(&mut is_outdated), cluster, placement, goes_on) {
-                self.last_pass = self.last_pass.map(LastPass::cut_short);
-                return false;
-            } else if self.shortlist.is_none() {
-                return true;
+            let is_any_due = !self.unmet.is_empty()
+                && self.held.next_release().is_some_and(|time| time <= cluster.now());
+            if !((is_any_due && self.release_held(false, cluster)) | self.settle_counters(cluster))
+            {
+                return (self.shortlist.is_some() && self.fill_shortlist(cluster)) || has_moved;
             }
-            let has_lost_any = self.prune_shortlist(decided, cluster);
-            if !self.fill_shortlist(cluster) && !has_lost_any {
-                return true;
-            }
+            has_moved = true;
         }
     }
 
@@ -111,61 +139,66 @@ impl Queue {
     fn serve_backlogs(
         &mut self,
         is_outdated: bool,
+        borrowers: &mut Option<Vec<WaitingJob>>,
         cluster: &mut Cluster,
         placement: &mut Placement,
         goes_on: &mut dyn FnMut(JobId) -> bool,
     ) -> bool {
-        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, .. } = self;
+        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, lines, .. } = self;
         for backlog in [&mut *guaranteed, guaranteed_fifo, opportunistic] {
             backlog.begin_pass(is_outdated, cluster);
         }
-        let borrowers = (guaranteed_fifo.len() > 0 && cluster.tenants().is_some()).then(Vec::new);
+        let takes_turns = cluster.tenants().is_some();
         let mut pass = Pass {
             cluster,
             placement,
             decisions,
+            lines,
             held: Vec::new(),
             borrowers,
             goes_on,
             is_stopped: false,
         };
         guaranteed.serve(&mut pass);
-        while guaranteed_fifo.len() + opportunistic.len() > 0 {
+        while guaranteed_fifo.len() + opportunistic.len() > 0 || pass.borrowers.is_some() {
             guaranteed_fifo.serve(&mut pass);
             opportunistic.take_back_borrowers(&mut pass);
             let waiting = opportunistic.len();
             opportunistic.count_bookings_of(guaranteed, pass.cluster);
             opportunistic.serve(&mut pass);
             // What has started moves the shares, and under `fifo` another job may now be the head.
-            if opportunistic.len() == waiting
-                || guaranteed_fifo.len() == 0
-                || pass.borrowers.is_none()
-            {
+            if opportunistic.len() == waiting || guaranteed_fifo.len() == 0 || !takes_turns {
                 break;
             }
         }
         let Pass { held, is_stopped, .. } = pass;
         for (job, hold) in held {
-            self.hold(job, hold);
+            self.set_aside(job, hold);
         }
         !is_stopped
     }
 
-    fn release_held(&mut self, with_parked: bool, cluster: &Cluster) {
-        let due = self.held.due(cluster, with_parked);
-        let Some(shortlist) = &mut self.shortlist else {
-            let mut jobs: Vec<_> = due.into_iter().filter_map(|id| self.held.remove(id)).collect();
-            jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
-            for job in jobs {
-                self.add_or_refuse(job, cluster);
+    /// Returns whether any job has met its conditions.
+    fn release_held(&mut self, with_parked: bool, cluster: &Cluster) -> bool {
+        let (mut jobs, mut has_freed) = (Vec::new(), false);
+        for id in self.held.due(cluster, with_parked) {
+            let is_freed = self.unmet.get(id).is_some();
+            has_freed |= is_freed;
+            self.unmet.remove(id);
+            match &mut self.shortlist {
+                // A job that has competed for a shortlist before is checked when it gets onto that.
+                Some(shortlist) if !is_freed => {
+                    self.held.set_hold(id, Hold::Depth(shortlist.depths()));
+                    shortlist.compete(id);
+                }
+                _ => jobs.extend(self.held.remove(id)),
             }
-            return;
-        };
-        // A job that has to compete for a shortlist is checked when it gets onto that.
-        for id in due {
-            self.held.set_hold(id, Hold::Depth(shortlist.depths()));
-            shortlist.compete(id);
         }
+        jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
+        for job in jobs {
+            self.add_or_refuse(job, cluster);
+        }
+        has_freed
     }
 
     /// Refuses the jobs whose reservations will no longer ever have room for them.
@@ -196,10 +229,11 @@ impl Queue {
         let Some(shortlist) = &mut self.shortlist else { return false };
         let mut has_charged = false;
         for &(Decision::Placed { job, .. } | Decision::Refused { job, .. }) in
-            self.decisions.range(decided..)
+            self.decisions.iter().skip(decided)
         {
             shortlist.remove(job);
-            has_charged |= cluster.job(job).is_some_and(|job| !job.request().charges().is_empty());
+            has_charged |=
+                cluster.job(job).is_some_and(|job| !job.request().named_charges().is_empty());
         }
         if !has_charged {
             return false;
@@ -209,7 +243,7 @@ impl Queue {
         let stopped: Vec<_> = shortlisted.into_iter().filter_map(check).collect();
         for &(id, hold) in &stopped {
             if let Some(job) = self.take(id) {
-                self.hold(job, hold);
+                self.set_aside(job, hold);
             }
         }
         !stopped.is_empty()

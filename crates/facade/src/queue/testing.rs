@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::node::NodeSpec;
 use crate::request::{JobId, Request, Tier};
 
-pub(super) fn seeded() -> Config {
+pub(crate) fn seeded() -> Config {
     Config {
         cases: 100,
         rng_seed: RngSeed::Fixed(1),

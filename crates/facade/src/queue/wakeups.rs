@@ -35,6 +35,8 @@ pub(super) struct Wakeups {
     groups: BTreeSet<GroupId>,
     /// The jobs that have a turn and may have been left without a booking. Some may have left.
     lost_turns: Vec<JobKey>,
+    /// The jobs with alternatives that their limits have ruled out. Some may have left.
+    narrowed: BTreeSet<JobKey>,
     /// Whether bookings may take a tenant past a limit.
     is_overbooked: bool,
     /// Whether any node may have gained room.
@@ -138,6 +140,14 @@ impl Wakeups {
     /// Notes that a job's turn must be taken back, unless it is booked again by the end of the walk.
     pub(super) fn lose_turn(&mut self, key: JobKey) {
         self.lost_turns.push(key);
+    }
+
+    pub(super) fn note_narrowed(&mut self, key: JobKey) {
+        self.narrowed.insert(key);
+    }
+
+    pub(super) fn take_narrowed(&mut self) -> BTreeSet<JobKey> {
+        std::mem::take(&mut self.narrowed)
     }
 
     pub(super) fn note_overbooking(&mut self) {

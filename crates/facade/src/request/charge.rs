@@ -1,19 +1,31 @@
 //! What a job takes from a counter while it runs.
 
-/// Names one of a cluster's counters: an amount with a capacity that belongs to no node.
+use std::fmt;
+
+/// Names a [counter](crate::Cluster::set_counter) of a cluster, such as a pool of licences. Ids are never used again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum CounterId {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct CounterId(pub(crate) u64);
+
+impl fmt::Display for CounterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Names any of a cluster's counters: an amount with a capacity that belongs to no node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum CounterKey {
     /// One limit of a tenant. These are numbered afresh whenever the tenants are set.
     Limit(usize),
-    /// A counter that requests name, such as a limit of a Slurm account.
-    #[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only Slurm's limits make them"))]
-    Named(usize),
+    /// A counter that requests name, such as a pool of licences or a limit of a Slurm account.
+    Named(CounterId),
 }
 
 /// The amount that a job adds to one counter, from its commit until its release.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Charge {
-    pub(crate) counter: CounterId,
+    pub(crate) counter: CounterKey,
     pub(crate) amount: u64,
     /// Whether the job must wait for the counter to have room. A job that is exempt still counts against the others.
     pub(crate) is_binding: bool,

@@ -1,16 +1,22 @@
 //! What a job needs.
 
+mod alternatives;
 mod charge;
+mod ending;
 mod node_set;
 mod owner;
 mod part;
+mod selector;
+mod sharing;
 #[cfg(feature = "serde")]
 mod stored;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use charge::{Charge, CounterId};
+pub use charge::CounterId;
+pub(crate) use charge::{Charge, CounterKey};
+pub use ending::Ending;
 pub use node_set::NodeSet;
 use opportunistic::Class;
 pub(crate) use owner::{DEFAULT_TENANT, Owner};
@@ -18,8 +24,11 @@ pub(crate) use part::DeviceFilter;
 pub use part::{GPU, Part, SLOTS_PER_DEVICE};
 use resource_types::{Resource, Schema, Span, Unit};
 use rle_plan::ReservationId;
+pub use selector::{ParseSelectorError, Selector};
+pub(crate) use sharing::Party;
+pub use sharing::Sharing;
 #[cfg(feature = "serde")]
-pub(crate) use stored::{NodeSets, StoredRequest};
+pub(crate) use stored::{NodeSets, RequestAdditions, StoredRequest};
 
 /// The schema of the trace readers and the command: `memory` in bytes, `cpu` and `gpu` in thousandths.
 #[expect(clippy::missing_panics_doc, reason = "the names are fixed and valid")]
@@ -110,6 +119,8 @@ pub struct Request {
     is_permanent: bool,
     owner: Owner,
     needs: Arc<Needs>,
+    /// Every way to meet it, best first, if there are several. `needs` is then the chosen one, or until one is chosen a copy of the first.
+    alternatives: Option<Arc<Vec<Arc<Needs>>>>,
 }
 
 /// Copies of a request share this, so that passing one from queue to proposal to allocation costs little.
@@ -118,10 +129,14 @@ struct Needs {
     parts: Parts,
     reservation: Option<ReservationId>,
     eligible: Option<NodeSet>,
+    selector: Option<Selector>,
     preferred: Option<NodeSet>,
     levels: Option<Box<Levels>>,
     /// The named counters that it charges. Its tenants' limits follow from its owner.
     charges: Option<Arc<[Charge]>>,
+    sharing: Sharing,
+    /// Its position among the request's alternatives, if it is one.
+    chosen: Option<usize>,
 }
 
 /// Most jobs have one part, and need no further allocation for it.
@@ -154,7 +169,11 @@ pub(crate) struct Shape<'a> {
     levels: Option<&'a Levels>,
     reservation: Option<ReservationId>,
     eligible: Option<&'a NodeSet>,
+    selector: Option<&'a Selector>,
+    sharing: Sharing,
     may_preempt: bool,
+    alternatives: Option<&'a [Arc<Needs>]>,
+    owner: Option<&'a Owner>,
 }
 
 impl Request {
@@ -175,6 +194,9 @@ impl Request {
             preferred: None,
             levels: None,
             charges: None,
+            selector: None,
+            sharing: Sharing::Anyone,
+            chosen: None,
         };
         Self {
             job,
@@ -186,6 +208,7 @@ impl Request {
             is_permanent: false,
             owner: Owner::default(),
             needs: Arc::new(needs),
+            alternatives: None,
         }
     }
 
@@ -228,15 +251,23 @@ impl Request {
         self.map_first(|part| part.with_gang_apart(gang))
     }
 
+    /// So many [tasks](Part::with_tasks), which start together on as few nodes as have room for them, such as 8 on one and 2 on another.
+    /// Placing them costs what the nodes do, however many tasks there are.
+    #[must_use]
+    pub fn with_tasks(self, tasks: u32) -> Self {
+        self.map_first(|part| part.with_tasks(tasks))
+    }
+
     /// Adds containers of another kind, which start with the rest.
     ///
     /// Fitting unlike containers that may share nodes is bin packing. The search for a place is exhaustive, but gives
     /// up after 10,000 dead ends. Containers that are apart are always matched to nodes exactly.
     #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "the request keeps it")]
     pub fn with_part(self, part: Part) -> Self {
         self.change(|needs| match &mut needs.parts {
-            Parts::One(first) => needs.parts = Parts::Many(vec![first.clone(), part]),
-            Parts::Many(parts) => parts.push(part),
+            Parts::One(first) => needs.parts = Parts::Many(vec![first.clone(), part.clone()]),
+            Parts::Many(parts) => parts.push(part.clone()),
         })
     }
 
@@ -302,14 +333,42 @@ impl Request {
 
     /// All its parts run on none but these nodes.
     #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "the request keeps it")]
     pub fn with_eligible(self, nodes: NodeSet) -> Self {
-        self.change(|needs| needs.eligible = Some(nodes))
+        self.change(|needs| needs.eligible = Some(nodes.clone()))
+    }
+
+    /// All its parts run only on nodes whose labels `selector` matches, among any that are [eligible](Self::with_eligible). It follows the nodes
+    /// as they join and change.
+    #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "the request keeps it")]
+    pub fn with_selector(self, selector: Selector) -> Self {
+        self.change(|needs| needs.selector = Some(selector.clone()))
+    }
+
+    /// Says who else may run on its nodes. It still counts towards tenants and reservations only with the amounts that it asks for.
+    #[must_use]
+    pub fn with_sharing(self, sharing: Sharing) -> Self {
+        self.change(|needs| needs.sharing = sharing)
+    }
+
+    /// The job as a whole holds `amount` of a [counter](crate::Cluster::set_counter) from its commit until its release, in place of any
+    /// amount that was given before.
+    #[must_use]
+    pub fn with_charge(self, counter: CounterId, amount: u64) -> Self {
+        let counter = CounterKey::Named(counter);
+        let mut charges = self.named_charges().to_vec();
+        charges.retain(|charge| charge.counter != counter);
+        charges.extend((amount > 0).then_some(Charge { counter, amount, is_binding: true }));
+        charges.sort_by_key(|charge| charge.counter);
+        self.with_charges(&charges)
     }
 
     /// Runs on these nodes while they have room.
     #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "the request keeps it")]
     pub fn with_preferred(self, nodes: NodeSet) -> Self {
-        self.change(|needs| needs.preferred = Some(nodes))
+        self.change(|needs| needs.preferred = Some(nodes.clone()))
     }
 
     /// Counts towards this [tenant](crate::tenants), and not towards the one named `default`.
@@ -335,10 +394,12 @@ impl Request {
         self.first().size()
     }
 
-    /// The size of all its containers together. Amounts stop at `u64::MAX`.
+    /// The size of all its containers together. Amounts stop at `u64::MAX`. Until one of its [alternatives](Self::or) is chosen, it
+    /// is the least of each type that any of them needs.
     #[inline]
     pub fn total(&self) -> Resource {
         match &self.needs.parts {
+            _ if self.is_open() => self.least_of(Self::total),
             Parts::One(part) => part.total(),
             Parts::Many(parts) => {
                 parts.iter().fold(Resource::ZERO, |sum, part| sum.saturating_add(&part.total()))
@@ -436,6 +497,26 @@ impl Request {
         self.needs.eligible.as_ref()
     }
 
+    /// What the labels of its nodes must match.
+    #[inline]
+    pub fn selector(&self) -> Option<&Selector> {
+        self.needs.selector.as_ref()
+    }
+
+    /// Who else may run on its nodes.
+    #[inline]
+    pub fn sharing(&self) -> Sharing {
+        self.needs.sharing
+    }
+
+    /// The counters that it [charges](Self::with_charge), each with its amount.
+    pub fn charges(&self) -> impl Iterator<Item = (CounterId, u64)> {
+        self.named_charges().iter().filter_map(|charge| match charge.counter {
+            CounterKey::Named(id) if charge.is_binding => Some((id, charge.amount)),
+            CounterKey::Named(_) | CounterKey::Limit(_) => None,
+        })
+    }
+
     /// The nodes it tries first.
     #[inline]
     pub fn preferred(&self) -> Option<&NodeSet> {
@@ -457,13 +538,34 @@ impl Request {
         Self { owner, ..self }
     }
 
-    #[cfg(feature = "sim")]
-    pub(crate) fn with_charges(self, charges: Arc<[Charge]>) -> Self {
-        self.change(|needs| needs.charges = Some(charges))
+    pub(crate) fn with_charges(self, charges: &[Charge]) -> Self {
+        self.change(|needs| needs.charges = (!charges.is_empty()).then(|| charges.into()))
     }
 
     #[inline]
-    pub(crate) fn charges(&self) -> &[Charge] {
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.needs.sharing != Sharing::Anyone
+    }
+
+    #[inline]
+    pub(crate) fn party(&self) -> Party {
+        Party { owner: self.owner.clone(), sharing: self.needs.sharing }
+    }
+
+    /// Its part, if that is its only one and is made of tasks.
+    #[inline]
+    pub(crate) fn tasks(&self) -> Option<&Part> {
+        self.only_part().filter(|part| part.is_tasks())
+    }
+
+    /// Whether it needs only one container, whichever alternative is chosen.
+    #[inline]
+    pub(crate) fn is_one_container(&self) -> bool {
+        !self.any_alternative(|request| request.gang() > 1)
+    }
+
+    #[inline]
+    pub(crate) fn named_charges(&self) -> &[Charge] {
         self.needs.charges.as_deref().unwrap_or_default()
     }
 
@@ -485,24 +587,32 @@ impl Request {
         }
     }
 
-    pub(crate) fn shape(&self) -> Shape<'_> {
+    /// The owner is part of it if that is asked for, or if its limits could rule out some alternatives.
+    pub(crate) fn shape(&self, with_owner: bool) -> Shape<'_> {
         Shape {
             parts: &self.needs.parts,
             levels: self.needs.levels.as_deref(),
             reservation: self.reservation(),
             eligible: self.eligible(),
+            selector: self.selector(),
+            sharing: self.sharing(),
             may_preempt: self.may_preempt,
+            alternatives: self.open_needs(),
+            owner: (with_owner || self.is_open()).then_some(&self.owner),
         }
     }
 
     #[inline]
     pub(crate) fn uses_devices(&self) -> bool {
-        self.parts().iter().any(|part| part.devices() > 0)
+        self.any_alternative(|request| request.parts().iter().any(|part| part.devices() > 0))
     }
 
     /// What each of its containers needs at least.
     #[inline]
     pub(crate) fn least_size(&self) -> Resource {
+        if self.is_open() {
+            return self.least_of(Self::least_size);
+        }
         let others = self.parts()[1..].iter();
         others.fold(self.size().clone(), |least, part| least.each_min(part.size()))
     }
@@ -522,15 +632,19 @@ impl Request {
         })
     }
 
-    fn map_first(self, change: impl FnOnce(Part) -> Part) -> Self {
+    fn map_first(self, change: impl Fn(Part) -> Part) -> Self {
         self.change(|needs| {
             let first = &mut needs.parts.as_mut()[0];
             *first = change(first.clone());
         })
     }
 
-    fn change(mut self, change: impl FnOnce(&mut Needs)) -> Self {
+    /// Changes its needs, and those of every alternative.
+    fn change(mut self, change: impl Fn(&mut Needs)) -> Self {
         change(Arc::make_mut(&mut self.needs));
+        for needs in self.alternatives.iter_mut().flat_map(Arc::make_mut) {
+            change(Arc::make_mut(needs));
+        }
         self
     }
 
@@ -540,6 +654,9 @@ impl Request {
         let is_plain =
             |part: &Part| part.eligible().is_none() && *part.filter() == DeviceFilter::default();
         self.needs.eligible.is_none()
+            && self.needs.selector.is_none()
+            && self.alternatives.is_none()
+            && !self.is_exclusive()
             && self.needs.levels.is_none()
             && self.parts().iter().all(is_plain)
     }
@@ -551,16 +668,11 @@ impl Request {
     /// The same job on any nodes.
     pub(crate) fn anywhere(self) -> Self {
         self.map_parts(Part::anywhere)
-            .change(|needs| (needs.eligible, needs.preferred) = (None, None))
+            .change(|needs| (needs.eligible, needs.selector, needs.preferred) = (None, None, None))
     }
 
     /// The same job as ordinary guaranteed work.
     pub(crate) fn without_reservation(self) -> Self {
         self.change(|needs| needs.reservation = None)
-    }
-
-    #[inline]
-    pub(crate) fn allows(&self, node: opportunistic::NodeId) -> bool {
-        self.needs.eligible.as_ref().is_none_or(|nodes| nodes.contains(node))
     }
 }

@@ -25,6 +25,11 @@ impl Owner {
         self.0.as_ref().map_or("", |names| &names.tenant)
     }
 
+    /// One name is one user under every tenant. The jobs of a tenant that name none count as one more.
+    pub(crate) fn is_same_user(&self, other: &Self) -> bool {
+        self.user() == other.user() && (!self.user().is_empty() || self.tenant() == other.tenant())
+    }
+
     pub(crate) fn user(&self) -> &str {
         self.0.as_ref().map_or("", |names| &names.user)
     }

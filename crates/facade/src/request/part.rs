@@ -24,9 +24,20 @@ pub struct Part {
     size: Resource,
     devices: u32,
     count: u32,
-    is_apart: bool,
+    spread: Spread,
     filter: DeviceFilter,
     eligible: Option<NodeSet>,
+}
+
+/// How the containers of a part lie on nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Spread {
+    /// Each goes where the placement likes.
+    Any,
+    /// Each has a node of its own.
+    Apart,
+    /// They take as few nodes as they can.
+    Tasks,
 }
 
 /// Which of a node's devices may serve one container.
@@ -63,7 +74,7 @@ impl Part {
             devices: devices.max(u32::from(size.get(GPU) > 0)),
             size,
             count: 1,
-            is_apart: false,
+            spread: Spread::Any,
             filter: DeviceFilter::default(),
             eligible: None,
         }
@@ -92,13 +103,20 @@ impl Part {
     /// So many containers, which may share nodes.
     #[must_use]
     pub fn with_gang(self, gang: u32) -> Self {
-        Self { count: gang, is_apart: false, ..self }
+        Self { count: gang, spread: Spread::Any, ..self }
     }
 
     /// So many containers, none on a node with another, or with one of another part that is apart.
     #[must_use]
     pub fn with_gang_apart(self, gang: u32) -> Self {
-        Self { count: gang, is_apart: true, ..self }
+        Self { count: gang, spread: Spread::Apart, ..self }
+    }
+
+    /// So many tasks, on as few nodes as have room for them. Those on one node share a container and a [`Site`](crate::placement::Site), unless
+    /// each needs a share of a device or a group of its own. In a job of several parts it is a plain [gang](Self::with_gang).
+    #[must_use]
+    pub fn with_tasks(self, tasks: u32) -> Self {
+        Self { count: tasks, spread: Spread::Tasks, ..self }
     }
 
     /// Runs on none of its job's nodes but these.
@@ -134,7 +152,12 @@ impl Part {
 
     /// Whether each container needs a node of its own.
     pub fn is_apart(&self) -> bool {
-        self.is_apart
+        self.spread == Spread::Apart
+    }
+
+    /// Whether its containers are [tasks](Self::with_tasks).
+    pub fn is_tasks(&self) -> bool {
+        self.spread == Spread::Tasks
     }
 
     /// The nodes it may use; `None` for all of its job's.
@@ -180,7 +203,7 @@ impl Part {
 
     /// The most of its containers that one node may take.
     pub(crate) fn most_on_a_node(&self) -> u32 {
-        if self.is_apart { 1 } else { self.count }
+        if self.is_apart() { 1 } else { self.count }
     }
 
     pub(super) fn anywhere(self) -> Self {
@@ -189,7 +212,25 @@ impl Part {
 
     /// One container on any node, which is all that decides a node's score.
     pub(crate) fn alone(&self) -> Self {
-        Self { count: 1, is_apart: false, eligible: None, ..self.clone() }
+        Self { count: 1, spread: Spread::Any, eligible: None, ..self.clone() }
+    }
+
+    /// Whether any number of its tasks can be one container.
+    pub(crate) fn may_bundle(&self) -> bool {
+        let takes_whole_devices = self.slots() == SLOTS_PER_DEVICE && !self.is_in_one_group();
+        self.is_tasks() && (self.devices == 0 || takes_whole_devices)
+    }
+
+    /// The one container that holds so many of its tasks.
+    #[cold]
+    pub(crate) fn bundle(&self, tasks: u32) -> Self {
+        Self {
+            size: self.size.saturating_mul(tasks.into()),
+            devices: self.devices.saturating_mul(tasks),
+            count: 1,
+            spread: Spread::Any,
+            ..self.clone()
+        }
     }
 
     /// A part that fits wherever both do together, if they are apart.

@@ -7,11 +7,11 @@ use rle_plan::ReservationId;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{GPU, JobId, NodeSet, Owner, Part, Request};
+use super::{CounterId, GPU, JobId, NodeSet, Owner, Part, Request, Selector, Sharing};
 use crate::stored::{Format, read_either_format};
 
 /// `S` stands for a set of nodes: the set itself, or among many requests its position in [`NodeSets`].
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename = "Request", deny_unknown_fields)]
 pub(crate) struct StoredRequest<S> {
     pub(crate) job: JobId,
@@ -30,7 +30,7 @@ pub(crate) struct StoredRequest<S> {
     near: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename = "Part", deny_unknown_fields)]
 struct StoredPart<S> {
     size: Resource,
@@ -42,13 +42,37 @@ struct StoredPart<S> {
     eligible: Option<S>,
 }
 
+/// What format 2 has beyond a [`StoredRequest`], which then describes the first alternative.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RequestAdditions<S> {
+    permanent: bool,
+    sharing: Sharing,
+    charges: Vec<(CounterId, u64)>,
+    first: Constraints,
+    alternatives: Vec<(StoredRequest<S>, Constraints)>,
+    chosen: Option<usize>,
+}
+
+/// What format 2 adds to each alternative.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Constraints {
+    selector: Option<Selector>,
+    /// The positions of the parts that are made of tasks.
+    tasks: Vec<usize>,
+}
+
+/// A request's form, with the additions if format 1 cannot say everything.
+pub(crate) type Both<S> = (StoredRequest<S>, Option<Box<RequestAdditions<S>>>);
+
 /// The sets of nodes that many requests name, each once.
 #[derive(Default)]
 pub(crate) struct NodeSets(HashMap<NodeSet, usize>);
 
 impl NodeSets {
-    pub(crate) fn store(&mut self, request: &Request) -> StoredRequest<usize> {
-        StoredRequest::new(request, |set| {
+    pub(crate) fn store(&mut self, request: &Request) -> Both<usize> {
+        store(request, |set| {
             let next = self.0.len();
             *self.0.entry(set.clone()).or_insert(next)
         })
@@ -62,11 +86,79 @@ impl NodeSets {
 }
 
 impl StoredRequest<usize> {
-    pub(crate) fn load(self, sets: &[NodeSet]) -> Result<Request, String> {
-        self.build(|position| {
+    pub(crate) fn load(
+        self,
+        additions: Option<Box<RequestAdditions<usize>>>,
+        sets: &[NodeSet],
+    ) -> Result<Request, String> {
+        load((self, additions), |position| {
             sets.get(position).cloned().ok_or_else(|| format!("there is no node set {position}"))
         })
     }
+}
+
+fn store<S>(request: &Request, mut set: impl FnMut(&NodeSet) -> S) -> Both<S> {
+    let mut one = |request: &Request| {
+        let tasks = request.parts().iter().enumerate().filter(|(_, part)| part.is_tasks());
+        let tasks = tasks.map(|(position, _)| position).collect();
+        (
+            StoredRequest::new(request, &mut set),
+            Constraints { selector: request.selector().cloned(), tasks },
+        )
+    };
+    let (stored, first) = one(&request.choose(Some(0)));
+    let additions = RequestAdditions {
+        permanent: request.is_permanent,
+        sharing: request.sharing(),
+        charges: request.charges().collect(),
+        first,
+        alternatives: request.alternatives().skip(1).map(|request| one(&request)).collect(),
+        chosen: request.chosen(),
+    };
+    let is_plain = !(additions.permanent || request.is_exclusive())
+        && additions.charges.is_empty()
+        && additions.first == Constraints::default()
+        && additions.alternatives.is_empty();
+    (stored, (!is_plain).then(|| Box::new(additions)))
+}
+
+fn load<S>(
+    (stored, additions): Both<S>,
+    set: impl Fn(S) -> Result<NodeSet, String>,
+) -> Result<Request, String> {
+    let Some(additions) = additions else { return stored.build(set) };
+    let RequestAdditions { permanent, sharing, charges, first, alternatives, chosen } = *additions;
+    let one = |stored: StoredRequest<S>, Constraints { selector, tasks }| {
+        let request = stored.build(&set)?;
+        let is_shared =
+            |&part: &usize| request.parts().get(part).is_some_and(|part| !part.is_apart());
+        if let Some(part) = tasks.iter().find(|part| !is_shared(part)) {
+            return Err(format!("part {part} cannot be made of tasks"));
+        }
+        Ok(request.change(|needs| {
+            needs.selector.clone_from(&selector);
+            for &position in &tasks {
+                let part = &mut needs.parts.as_mut()[position];
+                *part = part.clone().with_tasks(part.gang());
+            }
+        }))
+    };
+    let mut request = one(stored, first)?.with_sharing(sharing);
+    for (counter, amount) in charges {
+        request = request.with_charge(counter, amount);
+    }
+    if let Some(chosen) =
+        chosen.filter(|&chosen| alternatives.is_empty() || chosen > alternatives.len())
+    {
+        return Err(format!("it has no alternative {chosen}"));
+    }
+    for (stored, constraints) in alternatives {
+        request = request.or(one(stored, constraints)?);
+    }
+    if permanent && request.limit < Span::MAX {
+        return Err("a job with a time limit cannot be permanent".into());
+    }
+    Ok(Request { is_permanent: permanent, ..request.choose(chosen) })
 }
 
 impl<S> StoredRequest<S> {
@@ -114,7 +206,7 @@ impl<S> StoredRequest<S> {
             (self.eligible.map(&set).transpose()?, self.preferred.map(&set).transpose()?);
         let request = request.change(|needs| {
             (needs.reservation, needs.eligible, needs.preferred) =
-                (self.reservation, eligible, preferred);
+                (self.reservation, eligible.clone(), preferred.clone());
         });
         Ok(Request {
             limit: self.time_limit.unwrap_or(Span::MAX),
@@ -158,48 +250,30 @@ impl<S> StoredPart<S> {
 struct Versioned {
     version: Format,
     request: StoredRequest<NodeSet>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    permanent: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    additions: Option<Box<RequestAdditions<NodeSet>>>,
 }
 
-/// Carries a format version: 2 for a permanent job, and otherwise 1.
+/// Carries a format version: 2, or 1 if that can say everything.
 impl Serialize for Request {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let version = if self.is_permanent { Format::Two } else { Format::One };
-        Versioned {
-            version,
-            request: StoredRequest::new(self, NodeSet::clone),
-            permanent: self.is_permanent,
-        }
-        .serialize(serializer)
+        let (request, additions) = store(self, NodeSet::clone);
+        let version = if additions.is_some() { Format::Two } else { Format::One };
+        Versioned { version, request, additions }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Request {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Versioned { version, request, permanent } =
-            read_either_format(deserializer, "Request", &["version", "request", "permanent"])?;
+        let Versioned { version, request, additions } =
+            read_either_format(deserializer, "Request", &["version", "request", "additions"])?;
         let job = request.job;
-        let request = match request.build(Ok) {
-            _ if permanent && version == Format::One => {
-                Err("format 1 has no permanent jobs".to_owned())
-            }
-            Ok(request) if permanent => request.stored_as_permanent(),
-            other => other,
+        let request = if additions.is_some() && version == Format::One {
+            Err("its fields are not those of its format version".to_owned())
+        } else {
+            load((request, additions), Ok)
         };
         request.map_err(|cause| Error::custom(format_args!("job {job}: {cause}")))
-    }
-}
-
-impl Request {
-    /// Makes a request that has been loaded permanent, as its stored form says.
-    pub(crate) fn stored_as_permanent(self) -> Result<Self, String> {
-        let has_limit = self.time_limit() < Span::MAX;
-        if has_limit {
-            Err("a job with a time limit cannot be permanent".into())
-        } else {
-            Ok(self.permanent())
-        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::request::{JobId, Request};
 
 /// Why a job that lacks room does not take it from other tenants, although [reclaim](super::Tenants::with_reclaim) is on.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum NoReclaim {
     /// The job [never preempts](Request::never_preempting).

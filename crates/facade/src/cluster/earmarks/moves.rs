@@ -13,7 +13,7 @@ use crate::cluster::pool::Commitment;
 use crate::cluster::{Cluster, Proposal};
 use crate::journal::Digest;
 use crate::node::{Node, NodeStatus, Room};
-use crate::placement::{Access, Bin, Site, Sites, fit_parts};
+use crate::placement::{Access, Bin, Site, Sites, fit_parts, on_fewest_nodes};
 use crate::request::Request;
 
 /// Moves that have been checked. The cluster must not change before they are [made](Cluster::move_earmarks).
@@ -73,7 +73,12 @@ impl Cluster {
         let class = if request.may_preempt() { Class::Guaranteed } else { Class::Opportunistic };
         let work = Work::Planned(booked);
         let free = |node: &Node| {
-            access(node.id()).limit(node.room_for(class).filter(|room| room.fits(request))?)
+            let room = node.room_for(class).filter(|room| room.fits(request))?;
+            if self.is_kept_from(node.id(), request, class) {
+                None
+            } else {
+                access(node.id()).limit(room)
+            }
         };
         let movable = Movable::default();
         let is_movable = |node: NodeId| {
@@ -97,7 +102,7 @@ impl Cluster {
         let hopeful = self.earmarks.pooled.iter().filter(|&&node| !is_stuck(node));
         let first = hopeful.filter_map(|&node| self.node(node)).find(|node| {
             node.room_for(class).is_some_and(|room| node.could_use(room, request))
-                && request.allows(node.id())
+                && node.is_allowed_by(request)
                 && self.pins.nodes_of(request).is_none_or(|nodes| nodes.contains(node.id()))
                 && is_movable(node.id())
                 && free(node).is_some_and(|room| room.fits(request))
@@ -259,10 +264,21 @@ impl Cluster {
                     .filter(|node| !has_pooled(node))
                     .chain(nodes.iter().copied().filter(has_pooled))
             };
-            let sites = fit_parts(request, Strategy::Pack, in_order, |node| {
-                rooms.get(&node).cloned().map(Bin::from)
-            })
-            .ok()?;
+            let room = |node| rooms.get(&node).cloned();
+            let sites = match request.tasks() {
+                Some(part) => {
+                    let allowed = in_order(0).filter(|&node| part.allows(node));
+                    on_fewest_nodes(
+                        part,
+                        allowed.map(|node| (node, rooms[&node].count(part))),
+                        room,
+                    )
+                }
+                None => {
+                    fit_parts(request, Strategy::Pack, in_order, |node| room(node).map(Bin::from))
+                        .ok()
+                }
+            }?;
             Some((sites.iter().filter(|site| has_pooled(&site.node)).count(), (), sites))
         })
     }

@@ -178,8 +178,11 @@ impl Profile {
         request: &Request,
         from: Time,
     ) {
-        let has_gap = |size: &Resource| self.first_gap(size, request.time_limit(), from).is_some();
-        let Some(part) = request.only_part() else {
+        let has_gap = |size: &Resource| {
+            let size = if request.is_exclusive() { &self.capacity } else { size };
+            self.first_gap(size, request.time_limit(), from).is_some()
+        };
+        let Some(part) = request.only_part().filter(|_| !request.is_exclusive()) else {
             if !has_gap(&request.least_size()) {
                 room.keep(&self.capacity, |_| ());
             }

@@ -36,6 +36,15 @@ pub(in crate::cluster) struct Stretch {
 }
 
 impl Stretch {
+    /// The stretch as `request` sees it. A job that does not share its node would keep the reservations' jobs off it, and so gets none of it.
+    pub(in crate::cluster) fn for_job(self, request: &Request) -> Self {
+        if request.is_exclusive() {
+            Self { kept: self.kept.each_max(self.room.amounts()), ..self }
+        } else {
+            self
+        }
+    }
+
     /// How much of what is kept the work does not leave.
     pub(super) fn lacks(&self) -> Resource {
         self.room.lacks(&self.kept)
@@ -45,7 +54,7 @@ impl Stretch {
     pub(in crate::cluster) fn spares(&self, request: &Request, sites: &[Site]) -> bool {
         let mut after = self.room.clone();
         for site in sites {
-            after.take_what_there_is(site.part_of(request), site.devices());
+            after.take_what_there_is(&site.part_of(request), site.devices());
         }
         after.lacks(&self.kept).fits_in(&self.lacks())
     }
@@ -152,14 +161,10 @@ impl Cluster {
     ) -> Vec<Stretch> {
         self.earmarks.before(node.id(), commitment.window.end()).map_or_else(Vec::new, |earmarks| {
             let own = commitment.draw(earmarks.profile.capacity());
-            self.stretches(
-                node,
-                &earmarks.profile,
-                commitment.window,
-                own.into_iter().collect(),
-                work,
-                Some(request.job()),
-            )
+            let (profile, draws) = (&earmarks.profile, own.into_iter().collect());
+            let stretches =
+                self.stretches(node, profile, commitment.window, draws, work, Some(request.job()));
+            stretches.into_iter().map(|stretch| stretch.for_job(request)).collect()
         })
     }
 
@@ -201,7 +206,7 @@ impl Cluster {
                     .filter(|job| Some(job.request.job()) != without)?;
                 let (commitment, site) =
                     (job.commitment.as_ref()?, &job.sites[resident.id().issuer() as usize]);
-                Some((commitment.window, Some(commitment), site.part_of(&job.request), site))
+                Some((commitment.window, Some(commitment), &job.request, site))
             });
             containers.extend(running);
             for (request, booking) in booked(node.id()) {
@@ -209,16 +214,14 @@ impl Cluster {
                 containers.extend(
                     booking
                         .sites_on(node.id())
-                        .map(|site| (during, booking.commitment(), site.part_of(request), site)),
+                        .map(|site| (during, booking.commitment(), request, site)),
                 );
             }
         }
         containers.retain(|(during, ..)| during.overlaps(window));
-        draws.extend(
-            containers
-                .iter()
-                .filter_map(|(_, commitment, part, _)| (*commitment)?.draw(part.size())),
-        );
+        draws.extend(containers.iter().filter_map(|(_, commitment, request, site)| {
+            (*commitment)?.draw(site.part_of(request).size())
+        }));
         let edges = containers.iter().flat_map(|(during, ..)| [during.start(), during.end()]);
         let mut edges: Vec<_> = edges
             .filter(|&edge| window.contains(edge))
@@ -229,10 +232,13 @@ impl Cluster {
             let kept = Some(profile.kept(with_far_future(during), &draws))
                 .filter(|kept| !kept.is_zero())?;
             let mut room = whole.clone();
-            for (.., part, site) in
+            for (_, commitment, request, site) in
                 containers.iter().filter(|(theirs, ..)| theirs.contains(during.start()))
             {
-                room.take_what_there_is(part, site.devices());
+                room.take_what_there_is(&site.part_of(request), site.devices());
+                if request.is_exclusive() && commitment.is_none_or(|own| own.cover.is_none()) {
+                    room = room.emptied();
+                }
             }
             Some(Stretch { start: during.start(), room, kept })
         };

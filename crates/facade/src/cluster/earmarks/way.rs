@@ -20,13 +20,13 @@ const MAX_OPENINGS_TRIED: usize = 8;
 impl Cluster {
     /// Whether a job that could never start beside the earmarks as they are, even on idle nodes, could if shares moved.
     pub(crate) fn could_make_way(&self, request: &Request) -> bool {
-        self.way_for(request, Work::None).is_some()
+        request.any_alternative(|request| self.way_for(request, Work::None).is_some())
     }
 
     /// The moves that make way for such a job in the end. Each takes effect when the work on its new node has ended. `None` while
     /// work with no limit is in the way, or an earlier move of the same shares has yet to take effect.
     pub(crate) fn make_way_for(&self, request: &Request, booked: Booked<'_>) -> Option<Moves> {
-        self.way_for(request, Work::Planned(booked))
+        request.find_alternative(|request| self.way_for(request, Work::Planned(booked)))
     }
 
     /// Whether a pooled reservation's job would fit on idle nodes at some time when that is open, beside the earmarks or once they have moved.
@@ -156,7 +156,7 @@ impl Cluster {
         };
         let sites = self.sites_sparing_earmarks(request, room)?;
         let is_in_the_way = |sites: &&[Site]| {
-            let size = sites.iter().map(|site| site.part_of(request).size()).sum();
+            let size = sites.iter().map(|site| site.part_of(request).size().clone()).sum();
             self.earmarks.profile(sites[0].node).is_some_and(|profile| {
                 profile.first_gap(&size, request.time_limit(), self.now).is_none()
             })

@@ -10,7 +10,7 @@ use resource_types::{Interval, Time};
 use super::{FAR_FUTURE, Future, LAST_BEFORE_FAR, Occupancy, by_node, window};
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::{DeviceList, Room};
-use crate::placement::{Bin, Site, Sites, fit_parts, share};
+use crate::placement::{Bin, Site, Sites, fit_parts, on_fewest_nodes, share};
 use crate::request::{GPU, Part, Request};
 
 /// The room on one node around the start of the far future.
@@ -63,12 +63,28 @@ fn cheapest_sites(part: &Part, mut far_nodes: Vec<FarNode>) -> Option<(i64, Site
     Some((sum, sites))
 }
 
+/// Places tasks on as few nodes as can be, and among equals where one of them costs least. `far_nodes` must be in order of node.
+fn cheapest_tasks(part: &Part, far_nodes: &[FarNode]) -> Option<(i64, Sites)> {
+    let costs = far_nodes.iter().filter_map(|far_node| {
+        Some((far_node.cost(part)?.0, far_node.node, far_node.after_endless.count(part)))
+    });
+    let mut costs: Vec<_> = costs.collect();
+    costs.sort_unstable();
+    let room = |node| Some(find_node(far_nodes, node)?.after_endless.clone());
+    let sites =
+        on_fewest_nodes(part, costs.into_iter().map(|(_, node, count)| (node, count)), room)?;
+    let costs = sites.iter().filter_map(|site| find_node(far_nodes, site.node)?.cost(part));
+    Some((costs.map(|(cost, _)| cost).sum(), sites))
+}
+
+fn find_node(far_nodes: &[FarNode], node: NodeId) -> Option<&FarNode> {
+    Some(&far_nodes[far_nodes.binary_search_by_key(&node, |far_node| far_node.node).ok()?])
+}
+
 /// Places a job of several parts, and returns the total cost and the sites. Each part ranks the nodes by what its first
 /// container there would cost. `far_nodes` must be in order of node.
 fn cheapest_parts(request: &Request, far_nodes: &[FarNode]) -> Option<(i64, Sites)> {
-    let find_node = |node| {
-        Some(&far_nodes[far_nodes.binary_search_by_key(&node, |far_node| far_node.node).ok()?])
-    };
+    let find_node = |node| find_node(far_nodes, node);
     let by_cost = |part: usize| {
         let costs = far_nodes
             .iter()
@@ -84,22 +100,29 @@ fn cheapest_parts(request: &Request, far_nodes: &[FarNode]) -> Option<(i64, Site
         })
     };
     let sites = fit_parts(request, Strategy::Pack, by_cost, bin).ok()?;
-    let costs = sites.iter().filter_map(|site| find_node(site.node)?.cost(site.part_of(request)));
+    let costs = sites.iter().filter_map(|site| find_node(site.node)?.cost(&site.part_of(request)));
     Some((costs.map(|(cost, _)| cost).sum(), sites))
 }
 
 impl Future {
-    /// A booking in the far future, on those of `nodes` where the least endless work must end. `nodes` must be sorted.
+    /// A booking in the far future, on those of `nodes` where the least endless work must end. `nodes` must be sorted, and may be those that any alternative could use.
     pub(crate) fn far(
         &self,
         cluster: &Cluster,
         request: &Request,
         nodes: &[NodeId],
     ) -> Option<Occupancy> {
+        request.find_alternative(|request| {
+            self.far_for(cluster, request, &cluster.allowed_among(request, nodes))
+        })
+    }
+
+    fn far_for(&self, cluster: &Cluster, request: &Request, nodes: &[NodeId]) -> Option<Occupancy> {
         let sites = cluster.fleet.cheapest(request, nodes, |request, nodes| {
-            let far_nodes =
+            let far_nodes: Vec<_> =
                 nodes.iter().filter_map(|&node| self.far_node(cluster, request, node)).collect();
             let (cost, sites) = match request.only_part() {
+                Some(part) if part.is_tasks() => cheapest_tasks(part, &far_nodes),
                 Some(part) => cheapest_sites(part, far_nodes),
                 None => cheapest_parts(request, &far_nodes),
             }?;
@@ -110,7 +133,7 @@ impl Future {
 
     /// Whether one container could be booked on `node` in the far future.
     pub(crate) fn may_start_far(&self, cluster: &Cluster, request: &Request, node: NodeId) -> bool {
-        self.far_node(cluster, request, node).is_some()
+        request.any_alternative(|request| self.far_node(cluster, request, node).is_some())
     }
 
     /// A booking in the far future at exactly these sites, if they have room for it.
@@ -131,19 +154,21 @@ impl Future {
             cluster.earmarks.profile(sites[0].node).is_none()
                 || self.far_node(cluster, request, sites[0].node).is_some_and(
                     |FarNode { mut after_endless, .. }| {
-                        sites.iter().all(|site| after_endless.pack(site.part_of(request)).is_some())
+                        sites
+                            .iter()
+                            .all(|site| after_endless.pack(&site.part_of(request)).is_some())
                     },
                 )
         };
-        (self.has_room(request, sites, far_future) && by_node(sites).all(spares_earmarks)).then(
-            || Occupancy {
+        (self.has_room(cluster, request, sites, far_future) && by_node(sites).all(spares_earmarks))
+            .then(|| Occupancy {
                 start: FAR_FUTURE,
                 sites: sites.clone(),
+                chosen: request.chosen(),
                 window: Interval::new(LAST_BEFORE_FAR, Time::MAX).ok(),
                 commitment: None,
                 is_in_far_load: is_pool_short,
-            },
-        )
+            })
     }
 
     /// Whether a job that starts at `start` leaves the bookings in the far future their pooled amounts. Only an endless
@@ -175,7 +200,12 @@ impl Future {
         };
         let mut after_endless = room(FAR_FUTURE, Time::MAX)
             .filter(|room| request.reservation().is_none() && room.fits(request))?;
-        if let Some(profile) = cluster.earmarks.profile(node) {
+        if self
+            .conflicts_end(cluster, node, request, Interval::new(FAR_FUTURE, Time::MAX).ok()?)
+            .is_some()
+        {
+            return None;
+        } else if let Some(profile) = cluster.earmarks.profile(node) {
             profile.keep_in_best_gap(&mut after_endless, request, cluster.now());
             after_endless.fits(request).then_some(())?;
         }

@@ -87,11 +87,14 @@ impl Future {
         let stretch = |(during, _): (Interval, _)| {
             let kept = Some(earmarks.profile.kept(with_far_future(during), &draws))
                 .filter(|kept| !kept.is_zero())?;
-            Some(Stretch {
-                start: during.start(),
-                room: future.room(during, request.uses_devices())?,
-                kept,
-            })
+            Some(
+                Stretch {
+                    start: during.start(),
+                    room: future.room(during, request.uses_devices())?,
+                    kept,
+                }
+                .for_job(request),
+            )
         };
         future.steps(window).filter_map(stretch).collect()
     }

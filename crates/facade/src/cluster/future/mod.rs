@@ -4,6 +4,7 @@
 //! pays nothing for it otherwise. "Pooled amounts" are resources summed over all nodes, which is how shapeless reservations, and
 //! what jobs draw on their own, are judged.
 
+mod conflicts;
 mod far;
 mod held;
 mod node;
@@ -40,6 +41,8 @@ pub(crate) struct Occupancy {
     /// When a booking starts; [`Time::MIN`] for a running job.
     pub(crate) start: Time,
     pub(crate) sites: Sites,
+    /// The alternative that a booking is for, if its job has any.
+    pub(crate) chosen: Option<usize>,
     /// The time during which the sites are occupied; `None` for a running job that was already past its limit when it
     /// was placed or last changed.
     window: Option<Interval>,
@@ -51,12 +54,13 @@ pub(crate) struct Occupancy {
 
 impl Occupancy {
     /// A booking whose room has not been checked, and which therefore must not be [entered](Future::enter).
-    pub(crate) fn unchecked(start: Time, sites: Sites, limit: Span) -> Self {
+    pub(crate) fn unchecked(start: Time, sites: Sites, request: &Request) -> Self {
+        let (limit, chosen) = (request.time_limit(), request.chosen());
         let far = || Interval::new(LAST_BEFORE_FAR, Time::MAX);
         let window = Interval::new(start, start.saturating_add(limit).min(FAR_FUTURE))
             .or_else(|_| far())
             .ok();
-        Self { start, sites, window, commitment: None, is_in_far_load: false }
+        Self { start, sites, chosen, window, commitment: None, is_in_far_load: false }
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
@@ -104,6 +108,7 @@ impl Occupancy {
     fn matches_job(&self, request: &Request, job: &Allocation) -> bool {
         job.is_planned()
             && job.request.parts() == request.parts()
+            && job.request.party() == request.party()
             && job.request.is_permanent() == request.is_permanent()
             && job.sites == self.sites
             && job.commitment == self.commitment
@@ -136,6 +141,8 @@ pub(crate) struct Future {
     /// The jobs that are taken for permanent, each with the first of those that were taken for it together.
     presumed: HashMap<JobId, JobId>,
     has_permanent_changed: bool,
+    /// How many of the running jobs and bookings do not share their nodes with everybody.
+    exclusive: usize,
     /// How far the cluster's journal of jobs has been read.
     mark: Mark,
     scratch: search::Scratch,
@@ -166,6 +173,8 @@ impl Future {
             self.running.values().filter(|(_, occupancy)| occupancy.is_permanent())
         {
             idle.update(Timeline::add, request, occupancy);
+            idle.exclusive += usize::from(request.is_exclusive());
+            idle.running.insert(request.job(), (request.clone(), occupancy.clone()));
         }
         idle
     }
@@ -212,9 +221,13 @@ impl Future {
         if booking.is_in_far_load {
             self.far_load += request.total();
         }
-        self.update_booked_starts(booking, |starts, position, start| {
-            starts.insert(position, start);
-        });
+        self.exclusive += usize::from(request.is_exclusive());
+        let Some(during) = booking.window else { return };
+        for node in booking.nodes() {
+            let booked = &mut self.nodes[node].booked;
+            let position = booked.partition_point(|(other, _)| other.start() < during.start());
+            booked.insert(position, (during, request.party()));
+        }
     }
 
     /// Removes a booking that was [entered](Self::enter).
@@ -223,23 +236,32 @@ impl Future {
         if booking.is_in_far_load {
             self.far_load -= request.total();
         }
-        self.update_booked_starts(booking, |starts, position, _| {
-            starts.remove(position);
-        });
+        self.exclusive -= usize::from(request.is_exclusive());
+        let Some(during) = booking.window else { return };
+        let own = (during, request.party());
+        for node in booking.nodes() {
+            let booked = &mut self.nodes[node].booked;
+            let first = booked.partition_point(|(other, _)| other.start() < during.start());
+            if let Some(offset) = booked[first..].iter().position(|other| *other == own) {
+                booked.remove(first + offset);
+            }
+        }
     }
 
     /// The start of the earliest booking on `node`.
     pub(crate) fn first_booked(&self, node: NodeId) -> Option<Time> {
-        self.nodes.get(node)?.booked_starts.first().copied()
+        Some(self.nodes.get(node)?.booked.first()?.0.start())
     }
 
     /// The part of `window` from the start of the first booking on `node` to the start of the last. Only there can the
     /// node have less free than at the window's start.
     #[inline]
     pub(crate) fn contested(&self, node: NodeId, window: Interval) -> Option<Interval> {
-        let starts = &self.nodes[node].booked_starts;
-        let first = *starts.first().filter(|&&first| first < window.end())?;
-        let last = starts[starts.partition_point(|&start| start < window.end()) - 1];
+        let booked = &self.nodes[node].booked;
+        let first = Some(booked.first()?.0.start()).filter(|&first| first < window.end())?;
+        let last = booked[booked.partition_point(|(during, _)| during.start() < window.end()) - 1]
+            .0
+            .start();
         Interval::new(first.max(window.start()), last.max(window.start()).saturating_add(TICK)).ok()
     }
 
@@ -267,8 +289,11 @@ impl Future {
         let future = self.nodes.get(node)?;
         if self.books_whole_nodes {
             let whole = future.capacity()?;
-            let mut room =
-                future.room_without(time, left_out.map(|_| (whole, 0, &[][..])), with_devices)?;
+            let mut room = future.room_without(
+                time,
+                left_out.map(|_| (whole.clone(), 0, &[][..])),
+                with_devices,
+            )?;
             if added.next().is_some() {
                 room = room.emptied();
             }
@@ -279,10 +304,10 @@ impl Future {
         };
         let left_out = left_out
             .flat_map(containers)
-            .map(|(part, devices)| (part.size(), part.slots(), devices));
+            .map(|(part, devices)| (part.size().clone(), part.slots(), devices));
         let mut room = future.room_without(time, left_out, with_devices)?;
         for (part, devices) in added.flat_map(containers) {
-            room.take_what_there_is(part, devices);
+            room.take_what_there_is(&part, devices);
         }
         Some(room)
     }
@@ -318,18 +343,25 @@ impl Future {
         }
         let commitment = self.commitment(cluster, request, start)?;
         let window = window(start, request.time_limit())?;
-        let fits = self.has_room(request, sites, window)
+        let fits = self.has_room(cluster, request, sites, window)
             && self.spares_earmarks(cluster, request, &commitment, sites, window);
-        fits.then(|| self.new_booking(commitment, sites.clone()))
+        fits.then(|| self.new_booking(request, commitment, sites.clone()))
     }
 
-    /// Whether the job's containers fit at `sites` throughout `window`.
-    pub(crate) fn has_room(&self, request: &Request, sites: &[Site], window: Interval) -> bool {
+    /// Whether the job's containers fit at `sites` throughout `window`, and meet no conflict there.
+    fn has_room(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        sites: &[Site],
+        window: Interval,
+    ) -> bool {
         by_node(sites).all(|sites| {
             let room = self.room(sites[0].node, window, request.uses_devices());
-            room.is_some_and(|mut room| {
-                sites.iter().all(|site| room.try_take(site.part_of(request), &site.devices))
-            })
+            self.conflicts_end(cluster, sites[0].node, request, window).is_none()
+                && room.is_some_and(|mut room| {
+                    sites.iter().all(|site| room.try_take(&site.part_of(request), &site.devices))
+                })
         })
     }
 
@@ -349,12 +381,13 @@ impl Future {
         );
     }
 
-    fn new_booking(&self, commitment: Commitment, sites: Sites) -> Occupancy {
+    fn new_booking(&self, request: &Request, commitment: Commitment, sites: Sites) -> Occupancy {
         let (start, end) = (commitment.window.start(), commitment.window.end());
         let window = Interval::new(start, end.min(FAR_FUTURE)).ok();
         Occupancy {
             start,
             sites,
+            chosen: request.chosen(),
             window,
             commitment: self.load.is_some().then_some(commitment),
             is_in_far_load: false,
@@ -402,6 +435,7 @@ impl Future {
             }
             self.update(Timeline::remove, &request, &occupancy);
             self.has_permanent_changed |= occupancy.is_permanent();
+            self.exclusive -= usize::from(request.is_exclusive());
             let until = occupancy
                 .commitment
                 .as_ref()
@@ -429,26 +463,14 @@ impl Future {
         let occupancy = Occupancy {
             start: Time::MIN,
             sites: sites.clone(),
+            chosen: None,
             window,
             commitment: commitment.clone(),
             is_in_far_load: false,
         };
         self.update(Timeline::add, request, &occupancy);
+        self.exclusive += usize::from(request.is_exclusive());
         self.running.insert(request.job(), (request.clone(), occupancy));
-    }
-
-    /// Applies `change` to the sorted booking starts of each of the booking's nodes. `change` is given the list, the
-    /// position in it for this booking's start, and that start.
-    fn update_booked_starts(
-        &mut self,
-        booking: &Occupancy,
-        change: impl Fn(&mut Vec<Time>, usize, Time),
-    ) {
-        let start = booking.start.min(LAST_BEFORE_FAR);
-        for node in booking.nodes() {
-            let starts = &mut self.nodes[node].booked_starts;
-            change(starts, starts.partition_point(|&other| other < start), start);
-        }
     }
 
     /// Adds an occupancy to the timelines of its nodes and to the pooled amounts, or removes it from them.
@@ -465,7 +487,7 @@ impl Future {
             if let Some(commitment) =
                 occupancy.commitment.as_ref().filter(|commitment| commitment.cover.is_some())
             {
-                let amounts = sites.iter().map(|site| site.part_of(request).size()).sum();
+                let amounts = sites.iter().map(|site| site.part_of(request).size().clone()).sum();
                 node.update_draw(update, commitment.draw(&amounts));
             }
             if is_running {

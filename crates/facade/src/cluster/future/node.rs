@@ -8,7 +8,7 @@ use crate::cluster::earmarks::Draw;
 use crate::cluster::pool::Update;
 use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
-use crate::request::{Part, Request, SLOTS_PER_DEVICE};
+use crate::request::{Part, Party, Request, SLOTS_PER_DEVICE};
 
 /// Why an update of a node's timelines cannot fail.
 const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
@@ -22,8 +22,8 @@ pub(super) struct NodeFuture {
     used: Timeline,
     /// Goes up whenever the node's description or its running jobs change. Bookings do not affect it.
     pub(super) version: u64,
-    /// The start of each booking on the node, earliest first.
-    pub(super) booked_starts: Vec<Time>,
+    /// The time of each booking on the node, earliest first, and whose it is.
+    pub(super) booked: Vec<(Interval, Party)>,
     /// What the jobs and bookings of each reservation draw on it here.
     drawn: Vec<(ReservationId, Timeline)>,
     device_count: u16,
@@ -53,7 +53,9 @@ impl NodeFuture {
         sites: &[Site],
         window: Interval,
     ) {
-        for sites in sites.chunk_by(|one, next| one.part() == next.part()) {
+        for sites in
+            sites.chunk_by(|one, next| (one.part(), one.tasks) == (next.part(), next.tasks))
+        {
             let part = sites[0].part_of(request);
             let amounts = if sites.len() == 1 {
                 part.size()
@@ -135,7 +137,7 @@ impl NodeFuture {
     pub(super) fn room_without<'a>(
         &self,
         time: Time,
-        containers: impl Iterator<Item = (&'a Resource, u16, &'a [u16])>,
+        containers: impl Iterator<Item = (Resource, u16, &'a [u16])>,
         with_devices: bool,
     ) -> Option<Room> {
         let (mut used, device_count) =
@@ -162,7 +164,7 @@ impl NodeFuture {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.booked_starts.is_empty()
+        self.booked.is_empty()
             && self.drawn.is_empty()
             && self.used_slots.iter().chain([&self.used]).all(Timeline::is_empty)
     }

@@ -12,7 +12,7 @@ use crate::cluster::earmarks::Profile;
 use crate::cluster::pool::Commitment;
 use crate::cluster::{Cluster, PooledForecast};
 use crate::node::Node;
-use crate::placement::{Bin, Site, Sites, fit_parts, share};
+use crate::placement::{Bin, Site, Sites, fit_parts, on_fewest_nodes, share};
 use crate::request::{Part, Request};
 
 /// How many steps for each node a search may take after the last time limit of any job or booking. Only reservations
@@ -76,8 +76,33 @@ struct Search<'a> {
 }
 
 impl Future {
-    /// The earliest booking on `nodes` that starts in `from..before` and before the far future.
+    /// The earliest booking on `nodes` that starts in `from..before` and before the far future. Of alternatives that can start at the same time,
+    /// the first is booked. The nodes may be those that any of them could use.
     pub(crate) fn earliest(
+        &mut self,
+        cluster: &Cluster,
+        request: &Request,
+        nodes: &[NodeId],
+        from: Time,
+        before: Time,
+    ) -> Option<Occupancy> {
+        if !request.is_open() {
+            return self.earliest_for(cluster, request, nodes, from, before);
+        }
+        let (mut best, mut gave_up_at) = (None::<Occupancy>, None);
+        for request in request.alternatives() {
+            let (nodes, before) = (
+                cluster.allowed_among(&request, nodes),
+                best.as_ref().map_or(before, |best| best.start),
+            );
+            best = self.earliest_for(cluster, &request, &nodes, from, before).or(best);
+            gave_up_at = gave_up_at.into_iter().chain(self.scratch.gave_up_at).min();
+        }
+        self.scratch.gave_up_at = gave_up_at;
+        best
+    }
+
+    fn earliest_for(
         &mut self,
         cluster: &Cluster,
         request: &Request,
@@ -177,7 +202,9 @@ impl Search<'_> {
                 scratch.candidates = candidates;
                 if !self.lacks_containers(scratch) {
                     match self.choose_sites(scratch, time) {
-                        Some(sites) => return Some(self.future.new_booking(commitment, sites)),
+                        Some(sites) => {
+                            return Some(self.future.new_booking(self.request, commitment, sites));
+                        }
                         None => time = self.next_change(scratch, time)?,
                     }
                 }
@@ -230,7 +257,8 @@ impl Search<'_> {
         let amounts_decide = self.request.gang() == 1
             && !self.request.uses_devices()
             && is_ordinary
-            && !self.cluster.keeps_amounts();
+            && !self.cluster.keeps_amounts()
+            && !self.future.may_have_conflicts(self.request);
         scratch.counts.clear();
         scratch.candidates.clear();
         scratch.cached_starts.resize_with(self.future.nodes.len(), CachedStart::default);
@@ -253,7 +281,7 @@ impl Search<'_> {
                 let (Some(future), size) = (self.future.nodes.get(node), part.size()) else {
                     continue;
                 };
-                let next = if is_gang && future.booked_starts.is_empty() {
+                let next = if is_gang && future.booked.is_empty() {
                     let cached = &mut scratch.cached_starts[self.future.nodes.position(node)?];
                     if cached.version != future.version || cached.size != *size {
                         let from = future.earliest_amounts(size, TICK, Interval::ALL);
@@ -323,7 +351,9 @@ impl Search<'_> {
         let (request, node) = (self.request, &self.future.nodes[id]);
         let ((duration, within), window) =
             (self.bounds(time)?, window(time, request.time_limit())?);
-        if let Some(earmarks) = self.cluster.earmarks.before(id, window.end()) {
+        if let Some(end) = self.future.conflicts_end(self.cluster, id, request, window) {
+            return Some((0, Some(end)));
+        } else if let Some(earmarks) = self.cluster.earmarks.before(id, window.end()) {
             return self.count_beside_earmarks(id, &earmarks.profile, part, time);
         }
         let most = part.most_on_a_node();
@@ -465,6 +495,13 @@ impl Search<'_> {
             return fit_parts(request, Strategy::Pack, nodes, |node| room(node).map(Bin::from))
                 .ok();
         };
+        if part.is_tasks() {
+            return on_fewest_nodes(
+                part,
+                candidates.map(|count| (count.node, count.containers)),
+                room,
+            );
+        }
         for NodeCount { node, containers, .. } in candidates {
             let wanted = (part.gang() as usize - sites.len()).min(containers as usize);
             if part.devices() == 0 {

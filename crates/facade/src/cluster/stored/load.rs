@@ -6,7 +6,7 @@ use resource_types::{Interval, Resource, Span};
 use rle_plan::Reservation;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Draw, Stored, StoredJob, StoredNode, StoredPin, StoredSite};
+use super::{Draw, JobAdditions, Stored, StoredJob, StoredNode, StoredPin, StoredSite};
 use crate::cluster::jobs::check_gang;
 use crate::cluster::pins::Pin;
 use crate::cluster::pool::{Commitment, Cover};
@@ -14,7 +14,7 @@ use crate::cluster::propose::check_parts;
 use crate::cluster::{Allocation, Cluster, Obstacle, StopCause};
 use crate::node::{Node, Occupant, container_of, job_of};
 use crate::placement::{Site, Sites};
-use crate::request::{JobId, NodeSet, Request};
+use crate::request::{CounterId, JobId, NodeSet, Request};
 use crate::stored::Format;
 
 /// For each job, which of its containers the nodes loaded so far have listed.
@@ -30,13 +30,22 @@ impl Stored<'_> {
         };
         let mut order = Vec::with_capacity(self.jobs.len());
         cluster.jobs.reserve(self.jobs.len());
-        for job in self.jobs {
-            let id = job.request.job;
-            cluster.load_job(job, &self.node_sets).map_err(|cause| format!("job {id}: {cause}"))?;
-            order.push(id);
-        }
         if self.version == Format::One && !self.additions.is_empty() {
             return Err("the cluster's fields are not those of its format version".into());
+        }
+        cluster.load_counters(self.additions.counters, self.additions.next_counter)?;
+        let mut additions = self.additions.jobs.into_iter().peekable();
+        for job in self.jobs {
+            let id = job.request.job;
+            let additions =
+                additions.next_if(|&(next, _)| next == id).map(|(_, additions)| additions);
+            cluster
+                .load_job(job, additions, &self.node_sets)
+                .map_err(|cause| format!("job {id}: {cause}"))?;
+            order.push(id);
+        }
+        if let Some((id, _)) = additions.next() {
+            return Err(format!("job {id}: its additions are out of order, or it is not there"));
         }
         for (id, record) in self.additions.stops {
             if let Some(displacer) = record.displacer.filter(|job| !cluster.jobs.contains_key(job))
@@ -47,13 +56,7 @@ impl Stored<'_> {
             }
             cluster.stops.insert(id, record);
         }
-        for id in self.additions.permanent {
-            let job = cluster.jobs.get_mut(&id).filter(|job| job.request.time_limit() == Span::MAX);
-            let job = job.ok_or_else(|| {
-                format!("job {id}: only a job that is there and has no limit can be permanent")
-            })?;
-            job.request = job.request.clone().permanent();
-        }
+
         let mut listed = ListedContainers::with_capacity(order.len());
         for node in self.nodes {
             let id = node.id;
@@ -113,11 +116,18 @@ impl Stored<'_> {
 pub(crate) fn checked_sites(
     request: &Request,
     sites: Vec<StoredSite>,
+    tasks: Vec<u32>,
     is_queued: bool,
 ) -> Result<Sites, String> {
+    if request.is_open() {
+        return Err("it has sites, and none of its alternatives is chosen".into());
+    } else if ![0, sites.len()].contains(&tasks.len()) || tasks.contains(&0) {
+        return Err("its numbers of tasks are not those of its sites".into());
+    }
     let sites: Sites = sites
         .into_iter()
-        .map(|site| Site::new(site.node, site.devices).for_part(site.part))
+        .zip(tasks.into_iter().chain(std::iter::repeat(1)))
+        .map(|(site, tasks)| Site::new(site.node, site.devices).for_part(site.part).holding(tasks))
         .collect();
     check_gang(request, &sites).map_err(|refusal| refusal.obstacle().to_string())?;
     for site in &sites {
@@ -131,13 +141,42 @@ pub(crate) fn checked_sites(
 }
 
 impl Cluster {
-    fn load_job(&mut self, job: StoredJob, node_sets: &[NodeSet]) -> Result<(), String> {
+    fn load_counters(
+        &mut self,
+        counters: Vec<(CounterId, String, u64)>,
+        next: u64,
+    ) -> Result<(), String> {
+        for (id, name, capacity) in counters {
+            if id.0 >= next
+                || !self.counters.skip_to(id.0)
+                || self.counters.set(&name, capacity) != id
+            {
+                return Err(format!(
+                    "counter {id}: its id is out of order, or its name {name:?} is repeated"
+                ));
+            }
+        }
+        if next > u64::MAX / 2 || !self.counters.skip_to(next) {
+            return Err(format!("the next counter cannot be {next}"));
+        }
+        Ok(())
+    }
+
+    fn load_job(
+        &mut self,
+        job: StoredJob,
+        additions: Option<JobAdditions>,
+        node_sets: &[NodeSet],
+    ) -> Result<(), String> {
         let StoredJob { request, sites, started, stopping, awaited, planned_from, draws } = job;
-        let request = request.load(node_sets)?;
+        let (additions, tasks) =
+            additions.map(|JobAdditions { request, tasks }| (request, tasks)).unzip();
+        let request = request.load(additions, node_sets)?;
+        self.check_counters_exist(&request).map_err(|refusal| refusal.obstacle().to_string())?;
         // The time limit is not checked, since a stored cluster may be at the end of time, where no limit is valid.
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
         let is_queued = started.is_none() && request.class() == Class::Opportunistic;
-        let sites = checked_sites(&request, sites, is_queued)?;
+        let sites = checked_sites(&request, sites, tasks.unwrap_or_default(), is_queued)?;
         let commitment = match planned_from {
             Some(from) => {
                 let window = Interval::new(
@@ -160,7 +199,7 @@ impl Cluster {
         let (id, serial) = (request.job(), self.next_serial);
         self.next_serial.0 += 1;
         if !awaited.is_empty() {
-            self.waiting_under_limits.push(id);
+            self.awaiting_others.push(id);
         }
         let job = Allocation {
             started,
@@ -169,6 +208,8 @@ impl Cluster {
             serial,
             ..Allocation::new(request, sites, commitment)
         };
+        self.counters.add(&job, None);
+        self.exclusive.count(&job.request, |count| *count += 1);
         if self.jobs.insert(id, job).is_some() {
             return Err("the id is repeated".into());
         }

@@ -17,7 +17,7 @@ use super::stops::Record;
 use super::{Allocation, Cluster, Event, StopCause};
 use crate::node::{Node, NodeSpec, NodeStatus, job_of};
 use crate::placement::Site;
-use crate::request::{JobId, NodeSet, NodeSets, Request, StoredRequest};
+use crate::request::{CounterId, JobId, NodeSet, NodeSets, RequestAdditions, StoredRequest};
 use crate::stored::{Format, read_either_format};
 use crate::tenants::{StoredTenants, Tenants};
 
@@ -72,12 +72,23 @@ struct Additions {
     global_priority_preemption: bool,
     /// The jobs that have been preempted lately, lowest id first.
     stops: Vec<(JobId, Record)>,
-    /// The jobs that are never expected to end, in the order in which they were placed.
-    permanent: Vec<JobId>,
+    /// The jobs of which format 1 cannot say everything, in the order in which they were placed.
+    jobs: Vec<(JobId, JobAdditions)>,
+    /// The counters that requests name, lowest id first, each with its name and capacity.
+    counters: Vec<(CounterId, String, u64)>,
+    next_counter: u64,
     /// The shares of pooled reservations, in order of node.
     shares: Vec<(NodeId, Share)>,
     /// The reservations that keep other types along with their devices, each with some amount of those types.
     companions: Vec<(ReservationId, Resource)>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct JobAdditions {
+    request: Box<RequestAdditions<usize>>,
+    /// How many tasks each site holds; empty if each holds one.
+    tasks: Vec<u32>,
 }
 
 impl Additions {
@@ -136,6 +147,15 @@ pub(crate) struct StoredSite {
     devices: Vec<u16>,
 }
 
+/// How many tasks each of `sites` holds, which a [`StoredSite`] cannot say. It is empty if each holds one.
+pub(crate) fn stored_tasks(sites: &[Site]) -> Vec<u32> {
+    if sites.iter().all(|site| site.tasks() == 1) {
+        Vec::new()
+    } else {
+        sites.iter().map(Site::tasks).collect()
+    }
+}
+
 impl From<&Site> for StoredSite {
     fn from(site: &Site) -> Self {
         Self { node: site.node(), part: site.part(), devices: site.devices().to_vec() }
@@ -149,6 +169,15 @@ impl Serialize for Cluster {
         let (mut jobs, mut node_sets) =
             (self.jobs.values().collect::<Vec<_>>(), NodeSets::default());
         jobs.sort_by_cached_key(|job| job.serial.0);
+        let mut job_additions = Vec::new();
+        let jobs = jobs.into_iter().map(|job| {
+            let (request, additions) = node_sets.store(&job.request);
+            let additions =
+                additions.map(|request| JobAdditions { request, tasks: stored_tasks(&job.sites) });
+            job_additions.extend(additions.map(|additions| (request.job, additions)));
+            StoredJob::new(job, request)
+        });
+        let (jobs, (counters, next_counter)) = (jobs.collect(), self.counters.named());
         let additions = Additions {
             grace: self.grace,
             global_priority_preemption: self
@@ -161,14 +190,13 @@ impl Serialize for Cluster {
                 .map(|(node, share)| (node, share.clone()))
                 .collect(),
             companions: self.earmarks.companions.clone().into_iter().collect(),
-            permanent: jobs
-                .iter()
-                .map(|job| &job.request)
-                .filter(|job| job.is_permanent())
-                .map(Request::job)
+            jobs: job_additions,
+            counters: counters
+                .into_iter()
+                .map(|(id, name, capacity)| (id, name.into(), capacity))
                 .collect(),
+            next_counter,
         };
-        let jobs = jobs.into_iter().map(|job| StoredJob::new(job, &mut node_sets)).collect();
         let pins = self.pins.iter().map(|(reservation, pin)| StoredPin {
             reservation,
             nodes: pin.nodes.clone(),
@@ -220,10 +248,10 @@ impl<'a> StoredNode<'a> {
 }
 
 impl StoredJob {
-    fn new(job: &Allocation, node_sets: &mut NodeSets) -> Self {
+    fn new(job: &Allocation, request: StoredRequest<usize>) -> Self {
         let cover = job.commitment.as_ref().and_then(|commitment| commitment.cover.as_ref());
         Self {
-            request: node_sets.store(&job.request),
+            request,
             sites: job.sites.iter().map(StoredSite::from).collect(),
             started: job.started,
             stopping: job.stopping,

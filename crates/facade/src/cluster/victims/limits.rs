@@ -3,7 +3,7 @@
 use super::chooser::Chooser;
 use super::victim::Victim;
 use crate::cluster::{Counters, Overdraft};
-use crate::request::{CounterId, Request};
+use crate::request::{CounterKey, Request};
 use crate::tenants::{AccountId, Accounts};
 
 /// The tenants' limits that bind one job.
@@ -13,7 +13,7 @@ pub(super) struct Limits<'a> {
     pub(super) tenant: AccountId,
     pub(super) request: &'a Request,
     /// What the bookings that the job must not delay have taken of each limit.
-    pub(super) booked: &'a dyn Fn(CounterId) -> u128,
+    pub(super) booked: &'a dyn Fn(CounterKey) -> u128,
 }
 
 impl Limits<'_> {
@@ -46,7 +46,7 @@ impl Limits<'_> {
 
     /// What stopping `victim` would take off a limit. A job that has been told to stop frees nothing more, since it is
     /// counted as leaving anyway.
-    fn freed_by(&self, victim: &Victim<'_>, limit: CounterId) -> u64 {
+    fn freed_by(&self, victim: &Victim<'_>, limit: CounterKey) -> u64 {
         let counter = &self.counters[limit];
         let user = victim.job.account.filter(|_| victim.job.stopping.is_none());
         match user.zip(counter.tenant()) {

@@ -19,7 +19,7 @@ use super::pool::Commitment;
 use super::{Booked, Cluster, Proposal};
 use crate::node::{Node, Room};
 use crate::placement::{Access, Placement, Query, Site};
-use crate::request::{CounterId, JobId, NodeSet, Request};
+use crate::request::{CounterKey, JobId, NodeSet, Request};
 use crate::tenants::Rights;
 
 /// In how many of the domains that could hold a job the cost of opportunistic victims is compared.
@@ -36,7 +36,7 @@ pub(crate) struct Claim<'a> {
     /// Those bookings themselves, for the nodes on which reservations hold room.
     pub(crate) booked_on: Booked<'a>,
     /// What the bookings that the job must not delay, on any nodes, have taken of each limit.
-    pub(crate) booked: &'a dyn Fn(CounterId) -> u128,
+    pub(crate) booked: &'a dyn Fn(CounterKey) -> u128,
     /// Whether a job has yet to start, or its start could still be taken back.
     pub(crate) is_tentative: &'a dyn Fn(JobId) -> bool,
 }
@@ -151,7 +151,7 @@ impl Cluster {
         }
         let room_on = |node| {
             let earmarks = self.earmarks.before(Node::id(node), Time::MAX);
-            if !request.allows(node.id())
+            if !node.is_allowed_by(request)
                 || earmarks.is_some_and(|earmarks| earmarks.shuts_out(request, commitment.window))
             {
                 return None;

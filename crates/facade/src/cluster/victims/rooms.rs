@@ -8,7 +8,7 @@ use crate::cluster::earmarks::{Stretch, least_room};
 use crate::cluster::{Allocation, FAR_FUTURE};
 use crate::node::{DeviceList, Node, Room};
 use crate::placement::{Site, share};
-use crate::request::{GPU, Part, Request};
+use crate::request::{GPU, JobId, Part, Request};
 use crate::tenants::Ground;
 
 /// The room on one node, now and at the later instants that matter to a job. The job must fit at all of them.
@@ -17,6 +17,8 @@ pub(super) struct NodeRoom<'a> {
     node: &'a Node,
     failed: DeviceList,
     now: Room,
+    /// The jobs here with which the job may not share the node. It has no room until they have all gone.
+    conflicts: Vec<JobId>,
     /// The room that guaranteed work and bookings leave at some later instants, each with the victims that add to it.
     later: Vec<(FreedBy, Room)>,
     /// What work and reservations leave and keep whenever reservations hold room here. Victims that would run then add to it.
@@ -46,11 +48,20 @@ impl<'a> NodeRoom<'a> {
             node,
             failed,
             now,
+            conflicts: Vec::new(),
             later: Vec::new(),
             held: Vec::new(),
             unborrowed: None,
             counts_every_victim: false,
         })
+    }
+
+    pub(super) fn with_conflicts(self, conflicts: impl Iterator<Item = JobId>) -> Self {
+        Self { conflicts: conflicts.collect(), ..self }
+    }
+
+    pub(super) fn has_conflicts(&self) -> bool {
+        !self.conflicts.is_empty()
     }
 
     /// Keeps the job within `room`, whichever victims go.
@@ -88,6 +99,7 @@ impl<'a> NodeRoom<'a> {
             room.remove(victim);
         }
         let victim = victim.job;
+        self.conflicts.retain(|&conflict| conflict != victim.request.job());
         give_back(&mut self.now, victim, self.node, &self.failed);
         if victim.request.class() == Class::Guaranteed {
             let growing = self.later.iter_mut().filter(|(freed_by, _)| match *freed_by {
@@ -104,6 +116,9 @@ impl<'a> NodeRoom<'a> {
 
     /// The room that is free both now and at every later instant.
     pub(super) fn room(&self) -> Room {
+        if self.has_conflicts() {
+            return self.now.clone().emptied();
+        }
         let room = self.later.iter().fold(self.now.clone(), |room, (_, later)| room.within(later));
         let room = least_room(room, None, self.held.iter().cloned());
         match self.unborrowed.as_deref() {
@@ -144,10 +159,11 @@ impl<'a> NodeRoom<'a> {
     /// lacking, summed over the resource types.
     pub(super) fn missing_at(&self, request: &Request, sites: &[Site]) -> i64 {
         let mut room = self.room();
-        let needed: Resource = sites.iter().map(|site| site.part_of(request).size()).sum();
+        let needed: Resource = sites.iter().map(|site| site.part_of(request).size().clone()).sum();
         let missing = needed.saturating_sub(room.amounts());
-        let missing_slots =
-            sites.iter().map(|site| room.take_what_there_is(site.part_of(request), site.devices()));
+        let missing_slots = sites
+            .iter()
+            .map(|site| room.take_what_there_is(&site.part_of(request), site.devices()));
         sum_of_shares(&missing.with(GPU, missing_slots.sum()), &needed)
     }
 }
@@ -162,6 +178,6 @@ fn runs_at(job: &Allocation, time: Time) -> bool {
 
 fn give_back(room: &mut Room, job: &Allocation, node: &Node, failed: &[u16]) {
     for site in job.sites.iter().filter(|site| site.node == node.id()) {
-        room.give_back(site.part_of(&job.request), &site.devices, failed);
+        room.give_back(&site.part_of(&job.request), &site.devices, failed);
     }
 }

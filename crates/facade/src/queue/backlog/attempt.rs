@@ -39,23 +39,56 @@ pub(super) enum Outcome {
 }
 
 impl Backlog {
+    #[inline]
     pub(super) fn attempt(&mut self, key: JobKey, means: Means, pass: &mut Pass<'_>) -> Outcome {
+        let id = self.lists[key].id();
+        if pass.lines.place(id).is_none() {
+            return self.attempt_until(key, Time::MAX, means, pass);
+        }
+        let outcome = self.attempt_until(key, pass.lines.allowance(id, pass.cluster), means, pass);
+        if outcome == Outcome::Held {
+            pass.lines.note_set_aside(id);
+        } else {
+            pass.lines.note_booking(id, self.node_booking(id));
+        }
+        outcome
+    }
+
+    /// Tries a job whose counters let it run until `allowance` if it starts now, and be booked only if that is for ever.
+    fn attempt_until(
+        &mut self,
+        key: JobKey,
+        allowance: Time,
+        means: Means,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
         let (job, cluster) = (&self.lists[key], &*pass.cluster);
         let is_woken = means != Means::Preemption && self.wakeups.take_job(key);
         let status = self.bookings.get(key).map(|booked| booked.status);
 
         // 1. Rules and limits come before room. A job that has a turn is within its limits, and victims can make room under one.
         // A job that is booked for a time when its hold will have ended keeps its booking.
-        let hold = rules::check(&job.request, cluster.now(), cluster);
-        let is_booked_after =
-            |until| self.bookings.occupancy(key).is_some_and(|booked| booked.start >= until);
-        if let Some(hold) = hold.filter(|hold| !hold.until().is_some_and(is_booked_after)) {
+        let hold = if cluster.now().saturating_add(job.request.time_limit()) > allowance {
+            Some(Hold::InLine)
+        } else {
+            rules::check(&job.request, cluster.now(), cluster)
+        };
+        let keeps_booking = |hold: &Hold| {
+            let from = if *hold == Hold::InLine { Some(Time::MIN) } else { hold.until() };
+            self.bookings
+                .occupancy(key)
+                .zip(from)
+                .is_some_and(|(booked, from)| booked.start >= from)
+        };
+        if let Some(hold) = hold.filter(|hold| !keeps_booking(hold)) {
             return self.set_aside(key, hold, pass);
-        } else if means != Means::Preemption
-            && job.rank.turn().is_none()
-            && self.is_over_limit(key, cluster)
-        {
-            return Outcome::WaitsForLimit;
+        } else if means != Means::Preemption {
+            let (has_turn, is_open) = (job.rank.turn().is_some(), job.request.is_open());
+            if (!has_turn && self.is_over_limit(key, cluster))
+                || (is_open && !self.narrow(key, cluster) && !has_turn)
+            {
+                return Outcome::WaitsForLimit;
+            }
         }
 
         // 2. A booking that the job has is checked, moved up, deferred or given up.
@@ -68,7 +101,7 @@ impl Backlog {
         // 3. The job starts if it can.
         let mut proposal = match means {
             _ if hold.is_some() => None,
-            Means::FreeRoom => cluster.try_propose(&self.lists[key].request, pass.placement),
+            Means::FreeRoom => cluster.try_propose(self.lists[key].wanted(), pass.placement),
             Means::Backfill => self.propose(key, found.as_ref(), usable, pass),
             Means::MovingEarmarks => self.move_earmarks_for(key, pass.cluster),
             Means::Preemption => self.find_victims(key, pass),
@@ -78,6 +111,7 @@ impl Backlog {
         if proposal.is_none()
             && means == Means::Backfill
             && self.needs_booking(key, found.as_ref(), pass.cluster)
+            && (allowance == Time::MAX || status.is_some())
         {
             found = self.search(key, pass.cluster);
             proposal =
@@ -110,7 +144,7 @@ impl Backlog {
     pub(super) fn search(&mut self, key: JobKey, cluster: &Cluster) -> Option<Standing> {
         self.bookings.set_status(key, Status::Lifted);
         let lane = &self.lists.lanes()[self.lists.lane_of(key)?];
-        Some(self.bookings.search(&self.lists[key].request, lane.nodes(), cluster))
+        Some(self.bookings.search(self.lists[key].wanted(), lane.nodes(), cluster))
     }
 
     fn set_aside(&mut self, key: JobKey, hold: Hold, pass: &mut Pass<'_>) -> Outcome {
@@ -193,10 +227,10 @@ impl Backlog {
         let due = found
             .map_or(self.bookings.occupancy(key), Standing::occupancy)
             .filter(|booked| booked.start <= now);
-        let as_booked = || cluster.try_propose_at(&job.request, &due?.sites);
+        let as_booked = || cluster.try_propose_at(&job.request.choose(due?.chosen), &due?.sites);
         let mut anywhere = || {
             let usable = if usable == Usable::Any { None } else { self.usable_nodes(key) };
-            self.offers(cluster).propose(&job.request, &job.rank, usable, pass.placement)
+            self.offers(cluster).propose(job.wanted(), &job.rank, usable, pass.placement)
         };
         // Under `conservative` a job keeps to its own sites, since later jobs were booked around them.
         if self.bookings.backfill() == Backfill::Conservative && found.is_none() {
@@ -258,7 +292,7 @@ impl Backlog {
         }
         if is_placed && self.claimants.is_some() {
             self.note_tentative(job);
-        } else if let Some(borrowers) = &mut pass.borrowers
+        } else if let Some(borrowers) = pass.borrowers
             && is_placed
             && self.class == Class::Opportunistic
         {
@@ -288,6 +322,9 @@ impl Backlog {
                 }
                 let old = self.bookings.remove(key);
                 self.bookings.insert(key, standing, Status::Firm, &self.lists);
+                if self.lists[key].request.is_open() {
+                    self.charge_limits(key, cluster);
+                }
                 if let Some(Standing::Booked(old)) = old {
                     self.vacate(&old, was_shown, cluster);
                 }

@@ -34,13 +34,16 @@ impl Backlog {
         let (standing, age) =
             (self.bookings.get(key).map(|job| job.standing.clone()), self.bookings.age(key));
         let old = self.remove(key);
-        let is_moved = (old.request.eligible(), old.request.parts())
-            != (new.request.eligible(), new.request.parts());
+        let nodes = |request: Request| {
+            (request.eligible().cloned(), request.selector().cloned(), request.parts().to_vec())
+        };
+        let is_moved =
+            !old.request.alternatives().map(nodes).eq(new.request.alternatives().map(nodes));
         let is_alike = !is_moved && new.request.time_limit() == old.request.time_limit();
         let standing = match standing {
             // A booking with no end would not fit again beside the far ones that wait for it, so it is not checked for nothing.
             Some(Standing::Booked(booked)) if !(is_alike && is_conservative) => {
-                self.carry_over(&booked, &new.request, cluster)
+                self.carry_over(&booked, &new.request.choose(booked.chosen), cluster)
             }
             other => other.filter(|_| is_alike),
         };
@@ -61,6 +64,7 @@ impl Backlog {
             if let Some(age) = age {
                 self.bookings.defer(key, age);
             }
+            self.charge_limits(key, cluster);
         }
         if !is_conservative {
             self.wakeups.wake_job(key);
@@ -142,18 +146,15 @@ impl Backlog {
 
     /// The booking that a job keeps when its request becomes `new`. Under `easy` the next walk checks that it still fits.
     fn carry_over(&self, old: &Occupancy, new: &Request, cluster: &Cluster) -> Option<Standing> {
-        let is_allowed =
-            |site: &Site| new.allows(site.node()) && site.part_of(new).allows(site.node());
+        let is_allowed = |site: &Site| {
+            cluster.fleet().allows(new, site.node()) && site.part_of(new).allows(site.node())
+        };
         if !old.sites.iter().all(is_allowed) {
             None
         } else if self.bookings.backfill() == Backfill::Conservative {
             self.bookings.same_place(new, old, cluster)
         } else {
-            Some(Standing::Booked(Occupancy::unchecked(
-                old.start,
-                old.sites.clone(),
-                new.time_limit(),
-            )))
+            Some(Standing::Booked(Occupancy::unchecked(old.start, old.sites.clone(), new)))
         }
     }
 }

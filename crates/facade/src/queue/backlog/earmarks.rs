@@ -81,22 +81,27 @@ impl Backlog {
         key: JobKey,
         cluster: &mut Cluster,
     ) -> Option<Proposal> {
-        let request = &self.lists[key].request;
+        let request = self.lists[key].wanted();
         let window = window(cluster.now(), request.time_limit())?;
         let access = |node| {
-            let rooms =
-                self.bookings
-                    .rooms_beside(node, window, request.uses_devices(), |other, _| other != key);
+            let rooms = self.bookings.rooms_beside(
+                node,
+                request,
+                window,
+                request.uses_devices(),
+                |other, _| other != key,
+            );
             rooms
                 .map(|(_, room)| room)
                 .reduce(|least, room| least.within(&room))
                 .map_or(Access::Full, Access::Within)
         };
         let booked = &|node| self.bookings.chosen_on(node, |other, _| other != key);
-        let (proposal, moves) = cluster.try_propose_moving(request, access, booked)?;
-        if moves.sources().next().is_none() || !self.bookings.pool_admits(request, cluster) {
-            return None;
-        }
+        let (proposal, moves) = request.find_alternative(|request| {
+            let (proposal, moves) = cluster.try_propose_moving(request, access, booked)?;
+            (moves.sources().next().is_some() && self.bookings.pool_admits(request, cluster))
+                .then_some((proposal, moves))
+        })?;
         self.wakeups.free(moves.sources());
         cluster.move_earmarks(moves);
         Some(proposal)
@@ -125,9 +130,9 @@ impl Backlog {
     /// tries again when it has waited twice as long.
     fn try_moves_for(&mut self, key: JobKey, cluster: &mut Cluster) -> Option<Standing> {
         let (mut before, mut sources) = (None, Vec::new());
-        for _ in 0..self.lists[key].request.gang() {
+        for _ in 0..self.lists[key].request.alternatives().map(|request| request.gang()).max()? {
             let booked = &|node| self.bookings.chosen_on(node, |_, _| true);
-            let Some(moves) = cluster.make_way_for(&self.lists[key].request, booked) else { break };
+            let Some(moves) = cluster.make_way_for(self.lists[key].wanted(), booked) else { break };
             before.get_or_insert_with(|| cluster.save_earmarks());
             sources.extend(moves.sources());
             cluster.move_earmarks(moves);

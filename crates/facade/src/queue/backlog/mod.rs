@@ -2,6 +2,7 @@
 //!
 //! A backlog only joins its parts. [`attempt`] tries one job, and the other files here say which job is tried next.
 
+mod alternatives;
 mod attempt;
 mod changes;
 mod earmarks;
@@ -20,6 +21,7 @@ use resource_types::{Span, Time};
 
 use super::bookings::{Backfill, Bookings};
 use super::claimants::Claimants;
+use super::counters::NodeBooking;
 use super::job::{JobKey, WaitingJob};
 use super::lists::{GroupId, WaitLists};
 use super::offers::Offers;
@@ -104,6 +106,21 @@ impl Backlog {
     #[inline]
     pub(super) fn push(&mut self, job: WaitingJob) {
         self.lists.add(job);
+    }
+
+    /// The booking of a job, as its counters must know it.
+    pub(super) fn node_booking(&self, id: JobId) -> Option<NodeBooking> {
+        let key = self.lists.key(id)?;
+        let binds_all = self.bookings.backfill() == Backfill::Conservative
+            || self.lists[key].rank.turn().is_some();
+        Some(NodeBooking { start: self.bookings.occupancy(key)?.start, binds_all })
+    }
+
+    /// Has the next walk try a listed job on all its nodes.
+    pub(super) fn wake(&mut self, id: JobId) {
+        if let Some(key) = self.lists.key(id).filter(|&key| self.lists.lane_of(key).is_some()) {
+            self.wakeups.wake_job(key);
+        }
     }
 
     /// Takes a job out between walks. The next one offers its booking to the others.

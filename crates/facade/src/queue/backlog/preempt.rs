@@ -18,7 +18,7 @@ use crate::placement::{Placement, Site, by_node};
 use crate::queue::bookings::{BookedJob, heeds_heads};
 use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::pass::Pass;
-use crate::request::Tier;
+use crate::request::{Request, Tier};
 use crate::tenants::{Fit, Rights};
 
 impl Backlog {
@@ -37,8 +37,13 @@ impl Backlog {
 
     /// Where a job could start in place of victims that its rights cover.
     pub(super) fn find_victims(&self, key: JobKey, pass: &mut Pass<'_>) -> Option<Proposal> {
-        let rights = self.rights(key, pass.cluster)?;
-        rights.attempts().find_map(|rights| self.claim(key, &rights, pass.cluster, pass.placement))
+        let (job, cluster) = (&self.lists[key], &*pass.cluster);
+        Proposal::best(&job.request, |request| {
+            let rights = cluster.accounts()?.rights(job.account?, request, cluster.capacity())?;
+            rights
+                .attempts()
+                .find_map(|rights| self.claim(key, request, &rights, cluster, pass.placement))
+        })
     }
 
     /// Carries out a proposal of [`Self::find_victims`].
@@ -75,7 +80,7 @@ impl Backlog {
                 running.push(job);
             }
         }
-        pass.borrowers = Some(running);
+        *pass.borrowers = Some(running);
     }
 
     /// Keeps a job that has been placed, in case it is preempted before the pass ends.
@@ -87,7 +92,7 @@ impl Backlog {
     }
 
     #[inline]
-    pub(super) fn forget_tentative(&mut self) {
+    pub(in crate::queue) fn forget_tentative(&mut self) {
         if !self.tentative.is_empty() {
             self.tentative = HashMap::new();
         }
@@ -147,9 +152,11 @@ impl Backlog {
         )
     }
 
+    /// `request` is that of the job, with any alternative chosen.
     fn claim(
         &self,
         key: JobKey,
+        request: &Request,
         rights: &Rights<'_>,
         cluster: &Cluster,
         placement: &mut Placement,
@@ -159,7 +166,7 @@ impl Backlog {
             self.lists.lanes()[self.lists.lane_of(key)?].nodes(),
             window(cluster.now(), job.request.time_limit())?,
         );
-        let charges = cluster.limit_charges(job.account?, &job.request);
+        let charges = cluster.limit_charges(job.account?, request);
         let mut claims = self
             .bookings
             .limits()
@@ -170,6 +177,8 @@ impl Backlog {
         }) {
             return None;
         }
+        let allowed = request.chosen().map(|_| cluster.allowed_among(request, nodes));
+        let nodes = allowed.as_deref().unwrap_or(nodes);
         let is_heeded = |other: JobKey| {
             other != key
                 && heeds(job, rights, &self.lists[other], self.lists[other].rank < job.rank)
@@ -180,12 +189,12 @@ impl Backlog {
         };
         let has_met_tentative = Cell::new(false);
         let claim = Claim {
-            request: &job.request,
+            request,
             rights,
             rooms_later: &|node, of_borrowers| {
                 let is_ahead = |other: &BookedJob| of_borrowers && other.rank < job.rank;
                 self.bookings
-                    .rooms_beside(node, window, true, |key, other| {
+                    .rooms_beside(node, request, window, true, |key, other| {
                         is_ahead(other) || is_heeded(key)
                     })
                     .collect()
@@ -216,7 +225,10 @@ impl Backlog {
             || (rights.fit() == Some(Fit::Partly) && !self.is_fifo);
         let mut victims = proposal.victims().iter().filter_map(|&victim| cluster.job(victim));
         let has_victims = victims.any(|victim| victim.request().class() == Class::Guaranteed);
-        (may_pass || has_victims || self.is_over_limit(key, cluster)).then_some(proposal)
+        (may_pass
+            || has_victims
+            || self.bookings.limits().overdraft_of(job, request, key, cluster).is_some())
+        .then_some(proposal)
     }
 
     /// A job that keeps its victims' room after they would have ended delays the bookings that waited for them, whether or not they are

@@ -170,6 +170,7 @@ impl Backlog {
         for head in self.bookings.renew_claims(&mut limited, &self.lists, cluster) {
             self.wakeups.wake_job(head);
         }
+        let has_use_changed = !limited.is_empty();
         turns.check_limits(limited, self.bookings.limits(), cluster, |finding| match finding {
             Finding::Freed(group) => {
                 self.wakeups.wake_group(group);
@@ -177,6 +178,9 @@ impl Backlog {
             }
             Finding::Overbooked => self.wakeups.note_overbooking(),
         });
+        if has_use_changed {
+            self.wake_narrowed(cluster, &mut woken);
+        }
     }
 
     /// Chooses heads, once the turns are settled, and settles those again. Only a pass may do so.
@@ -195,9 +199,7 @@ impl Backlog {
     pub(super) fn join_turns(&mut self, key: JobKey, cluster: &Cluster) {
         let (Some(turns), Some(accounts)) = (&mut self.turns, cluster.accounts()) else { return };
         turns.add(key, &self.lists, cluster);
-        if self.lists[key].rank.turn().is_some() {
-            self.bookings.limits_mut().charge(key, &self.lists[key], cluster);
-        }
+        self.charge_limits(key, cluster);
         self.join_heads(key, cluster);
         if let Some(claimants) = &mut self.claimants {
             claimants.add(key, &self.lists, accounts);

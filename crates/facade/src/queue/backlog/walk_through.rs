@@ -27,7 +27,7 @@ impl Backlog {
         if self.turns.is_some() || cluster.tenants().is_some() {
             self.follow_tenants(cluster);
         }
-        if self.lists.is_cluttered() {
+        if self.lists.is_cluttered() || self.lists.must_tell_users_apart(cluster) {
             self.follow_cluster(cluster);
             self.lists.rebuild(cluster);
             self.follow_rebuild(cluster);
@@ -47,8 +47,7 @@ impl Backlog {
         if !self.lists.has_listed() && (self.turns.is_none() || self.len() == 1) {
             self.serve_front(pass);
             if self.len() == 0 || (self.is_fifo && self.turns.is_none()) {
-                self.wakeups.forget_room();
-                return self.forget_tentative();
+                return self.wakeups.forget_room();
             }
         }
         self.lapse_bookings(pass.cluster);
@@ -73,7 +72,6 @@ impl Backlog {
         } else {
             self.lists.note_who_is_owed(pass.cluster);
         }
-        self.forget_tentative();
         self.keep_vigils(pass.cluster);
         self.wakeups.end_pass(pass.cluster);
     }

@@ -14,7 +14,7 @@ use super::limit_futures::{Charges, Holder, LimitFutures};
 use crate::cluster::{Cluster, FAR_FUTURE, PerCounter};
 use crate::journal::Mark;
 use crate::queue::job::JobKey;
-use crate::request::{Charge, CounterId, JobId, Request};
+use crate::request::{Charge, CounterKey, JobId, Request};
 use crate::tenants::AccountId;
 
 /// Sorts the heads: by their highest tenant that has limits, then in the order in which they became heads, and then by the
@@ -97,12 +97,12 @@ impl Heads {
     }
 
     #[inline]
-    pub(super) fn claims_on(&self, limit: CounterId) -> &[Claim] {
+    pub(super) fn claims_on(&self, limit: CounterKey) -> &[Claim] {
         self.claims.get(limit).map_or(&[], |claims| claims)
     }
 
     /// Whether any head that has a claim on `limit` was within its limits when they were last checked.
-    pub(super) fn has_admitted(&self, limit: CounterId) -> bool {
+    pub(super) fn has_admitted(&self, limit: CounterKey) -> bool {
         self.claims_on(limit).iter().any(|claim| self.by_place[&claim.place].allowance > Time::MIN)
     }
 
@@ -208,7 +208,7 @@ impl Heads {
     ) -> (Vec<JobKey>, Vec<AccountId>) {
         let (counters, mut heads, mut tenants) = (cluster.counters(), Vec::new(), Vec::new());
         while let Some(top) = self.stale.pop_first() {
-            let mut claims = Vec::<(CounterId, Claim)>::new();
+            let mut claims = Vec::<(CounterKey, Claim)>::new();
             for (&place, head) in self.by_place.range(places_under(top)) {
                 let start = if is_strict {
                     Some(Time::MIN)

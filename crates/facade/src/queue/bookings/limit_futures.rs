@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::cluster::{Counters, PerCounter};
 use crate::queue::job::JobKey;
-use crate::request::{Charge, CounterId, JobId};
+use crate::request::{Charge, CounterKey, JobId};
 
 pub(super) type Charges = SmallVec<[Charge; 2]>;
 
@@ -47,7 +47,7 @@ impl LimitFutures {
     }
 
     /// Stops counting `holder`, and returns the last limit that it had charged, which is that of its highest tenant.
-    pub(super) fn remove(&mut self, holder: Holder) -> Option<CounterId> {
+    pub(super) fn remove(&mut self, holder: Holder) -> Option<CounterKey> {
         let (window, charges) = self.holders.remove(&holder)?;
         for charge in &charges {
             self.used
@@ -58,7 +58,7 @@ impl LimitFutures {
         charges.last().map(|charge| charge.counter)
     }
 
-    pub(super) fn used_at(&self, limit: CounterId, time: Time) -> u64 {
+    pub(super) fn used_at(&self, limit: CounterKey, time: Time) -> u64 {
         self.used.get(limit).map_or(0, |used| used.at(time).memory())
     }
 

@@ -13,7 +13,7 @@ use super::limit_futures::Charges;
 use crate::cluster::{Cluster, Counter, Overdraft, PerCounter};
 use crate::queue::job::{JobKey, WaitingJob};
 use crate::queue::lists::WaitLists;
-use crate::request::{Charge, CounterId, Request, Tier};
+use crate::request::{Charge, CounterKey, Request, Tier};
 use crate::tenants::{AccountId, Accounts};
 
 #[derive(Debug, Clone)]
@@ -42,10 +42,18 @@ impl BookedLimits {
         *self = Self::new(self.class);
     }
 
-    /// Counts a job that has been given a turn.
-    pub(in crate::queue) fn charge(&mut self, key: JobKey, job: &WaitingJob, cluster: &Cluster) {
-        let Some(user) = job.account else { return };
-        let charges: Charges = cluster.limit_charges(user, &job.request).collect();
+    /// Counts a job of `user` that has a turn, in place of what it had taken.
+    pub(in crate::queue) fn charge(
+        &mut self,
+        key: JobKey,
+        user: AccountId,
+        request: &Request,
+        cluster: &Cluster,
+    ) {
+        if self.charges.contains_key(key) {
+            self.discharge(key);
+        }
+        let charges: Charges = cluster.limit_charges(user, request).collect();
         for charge in &charges {
             *self.booked.get_mut(charge.counter) += u128::from(charge.amount);
         }
@@ -164,10 +172,21 @@ impl BookedLimits {
         key: JobKey,
         cluster: &Cluster,
     ) -> Option<Overdraft> {
+        self.overdraft_of(job, &job.request, key, cluster)
+    }
+
+    /// The same for one of the job's alternatives.
+    #[inline]
+    pub(in crate::queue) fn overdraft_of(
+        &self,
+        job: &WaitingJob,
+        request: &Request,
+        key: JobKey,
+        cluster: &Cluster,
+    ) -> Option<Overdraft> {
         let accounts = cluster.accounts().filter(|accounts| accounts.has_limits())?;
         let account = job.account.or_else(|| accounts.find_tenant(job.request.owner().tenant()))?;
-        let (counters, charges) =
-            (cluster.counters(), || cluster.limit_charges(account, &job.request));
+        let (counters, charges) = (cluster.counters(), || cluster.limit_charges(account, request));
         counters
             .overdraft(charges(), |id, counter| {
                 self.counted(id, counter) - self.charged_by(key, id)
@@ -268,7 +287,7 @@ impl BookedLimits {
     }
 
     /// What one job has booked of a limit.
-    pub(in crate::queue) fn charged_by(&self, key: JobKey, limit: CounterId) -> u128 {
+    pub(in crate::queue) fn charged_by(&self, key: JobKey, limit: CounterKey) -> u128 {
         let mut charges = self.charges.get(key).into_iter().flatten();
         charges.find(|charge| charge.counter == limit).map_or(0, |charge| charge.amount.into())
     }
@@ -287,12 +306,12 @@ impl BookedLimits {
         );
     }
 
-    fn booked(&self, limit: CounterId) -> u128 {
+    fn booked(&self, limit: CounterKey) -> u128 {
         self.booked.get(limit).copied().unwrap_or(0)
     }
 
     /// Opportunistic work gives way to guaranteed work, and so does not count against that.
-    fn counted(&self, id: CounterId, counter: &Counter) -> u128 {
+    fn counted(&self, id: CounterKey, counter: &Counter) -> u128 {
         let gives_way = if self.class == Class::Guaranteed { counter.opportunistic } else { 0 };
         counter.used - gives_way + self.booked(id)
     }

@@ -1,5 +1,6 @@
 //! The bookings of one backlog: when and where its jobs will start, and what they have taken of each limit.
 
+mod charged;
 mod depth;
 mod heads;
 mod limit_futures;
@@ -16,6 +17,7 @@ use resource_types::{Span, Time};
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
+use self::charged::Charged;
 pub(super) use self::depth::DeepBookings;
 pub(super) use self::limits::{BookedLimits, heeds_heads};
 pub(super) use self::room::Gap;
@@ -87,6 +89,7 @@ pub(super) struct Bookings {
     /// which that has happened, and when to try again.
     unbookable_groups: HashMap<GroupId, (Span, Time)>,
     limits: BookedLimits,
+    charged: Charged,
     /// Whether nodes, reservations or permanent jobs have changed since the heads were last checked against them.
     have_prospects_changed: bool,
 }
@@ -94,6 +97,7 @@ pub(super) struct Bookings {
 /// A job that has a standing.
 #[derive(Debug, Clone)]
 pub(super) struct BookedJob {
+    /// It has the alternative chosen that the job is booked on.
     pub(super) request: Request,
     pub(super) rank: Rank,
     pub(super) standing: Standing,
@@ -159,6 +163,7 @@ impl Bookings {
             deferred: 0,
             unbookable_groups: HashMap::new(),
             limits: BookedLimits::new(class),
+            charged: Charged::default(),
             have_prospects_changed: false,
         }
     }
@@ -289,7 +294,11 @@ impl Bookings {
             self.last.clone_from(&job.rank);
         }
         self.by_lane[lane].current.insert(job.rank.clone(), key);
-        let (request, rank) = (job.request.clone(), job.rank.clone());
+        let request = job.request.choose(standing.occupancy().and_then(|booked| booked.chosen));
+        let rank = job.rank.clone();
+        if standing.occupancy().is_some() {
+            self.charged.add(&request);
+        }
         self.limits.note_move(key);
         self.jobs.insert(key, BookedJob { request, rank, standing, status: Status::Lifted, lane });
         self.set_status(key, status);
@@ -300,7 +309,8 @@ impl Bookings {
     pub(super) fn remove(&mut self, key: JobKey) -> Option<Standing> {
         self.jobs.get(key)?;
         self.set_status(key, Status::Lifted);
-        let BookedJob { rank, standing, lane, .. } = self.jobs.remove(key)?;
+        let BookedJob { request, rank, standing, lane, .. } = self.jobs.remove(key)?;
+        self.charged.remove(&request);
         self.by_lane[lane].current.remove(&rank);
         self.limits.note_move(key);
         if let Some(occupancy) = standing.occupancy() {
@@ -402,6 +412,7 @@ impl Bookings {
     ) -> bool {
         !self.future.books_whole_nodes
             && booking.start == now
+            && booking.chosen == proposal.request().chosen()
             && *booking.sites == *proposal.sites()
     }
 
@@ -479,7 +490,11 @@ impl Bookings {
         let (mut starts, mut retries) = (BTreeSet::new(), BTreeSet::new());
         for (key, job) in &self.jobs {
             assert_ne!(self.backfill, Backfill::None);
-            assert_eq!((&job.request, &job.rank), (&lists[key].request, &lists[key].rank));
+            let chosen = job.standing.occupancy().and_then(|booked| booked.chosen);
+            assert_eq!(
+                (&job.request, &job.rank),
+                (&lists[key].request.choose(chosen), &lists[key].rank)
+            );
             assert_eq!(Some(job.lane), lists.lane_of(key));
             assert!(!job.rank.awaits_turn() && job.rank <= self.last);
             let (lane, is_deferred) = (&mut lanes[job.lane], job.status == Status::Deferred);

@@ -43,8 +43,28 @@ impl<'a> Gap<'a> {
 impl Bookings {
     /// What running jobs and the `heeded` bookings leave of `node`, at the first instant of `window` that each of those
     /// bookings holds. Use rises only where a booking starts, so a job that fits now and in all of these rooms delays none
-    /// of them. A closed node has no rooms, and cards are left out unless asked for.
+    /// of them. A booking that may not share the node with `request` leaves nothing. A closed node has no rooms, and cards are left out unless asked for.
     pub(in crate::queue) fn rooms_beside(
+        &self,
+        node: NodeId,
+        request: &Request,
+        window: Interval,
+        with_cards: bool,
+        heeded: impl Fn(JobKey, &BookedJob) -> bool,
+    ) -> impl Iterator<Item = (Time, Room)> {
+        let is_conflict =
+            |key, job: &BookedJob| !job.request.party().shares_with(request) && heeded(key, job);
+        let conflicts = self.booked_on(node).filter(|&(key, job, _)| is_conflict(key, job));
+        let first_conflict = conflicts
+            .filter_map(|(.., booked)| booked.first_instant_in(window))
+            .map(Interval::start)
+            .min();
+        self.rooms_left_by(node, window, with_cards, heeded).map(move |(time, room)| {
+            (time, if Some(time) == first_conflict { room.emptied() } else { room })
+        })
+    }
+
+    fn rooms_left_by(
         &self,
         node: NodeId,
         window: Interval,
@@ -84,10 +104,26 @@ impl Bookings {
     pub(in crate::queue) fn access(
         &self,
         node: NodeId,
+        request: &Request,
         window: Interval,
         rank: &Rank,
-        with_cards: bool,
     ) -> Access {
+        let is_deferred_conflict = |(_, job, booked): (_, &BookedJob, &Occupancy)| {
+            is_deferred_ahead(job, rank)
+                && booked.overlaps(window)
+                && !job.request.party().shares_with(request)
+        };
+        if self.future.has_booked_conflict(node, request, window)
+            || (self.deferred > 0 && self.booked_on(node).any(is_deferred_conflict))
+        {
+            return Access::Denied;
+        }
+        self.room_left(node, window, rank, request.uses_devices())
+    }
+
+    /// The same for a job that has no conflicts.
+    #[inline]
+    fn room_left(&self, node: NodeId, window: Interval, rank: &Rank, with_cards: bool) -> Access {
         if self.backfill == Backfill::None {
             return Access::Full;
         }
@@ -106,7 +142,7 @@ impl Bookings {
         }
         let heeded =
             |_, job: &BookedJob| job.status == Status::Firm || is_deferred_ahead(job, rank);
-        let rooms = self.rooms_beside(node, window, with_cards, heeded).map(|(_, room)| room);
+        let rooms = self.rooms_left_by(node, window, with_cards, heeded).map(|(_, room)| room);
         rooms.reduce(|least, room| least.within(&room)).map_or(Access::Denied, Access::Within)
     }
 
@@ -133,7 +169,7 @@ impl Bookings {
         let beside = if self.deferred == 0 {
             self.future.amounts(node, instant)?
         } else {
-            self.access(node, instant, rank, false)
+            self.room_left(node, instant, rank, false)
                 .limit(&Room::of_amounts(free.clone()))?
                 .amounts()
                 .clone()
@@ -156,11 +192,16 @@ impl Bookings {
         window: Interval,
         heeded: impl Fn(JobKey, &BookedJob) -> bool,
     ) -> Option<Time> {
-        let mut rooms =
-            self.rooms_beside(sites.first()?.node(), window, request.uses_devices(), heeded);
+        let mut rooms = self.rooms_beside(
+            sites.first()?.node(),
+            request,
+            window,
+            request.uses_devices(),
+            heeded,
+        );
         rooms.find_map(|(time, mut room)| {
             let fits =
-                sites.iter().all(|site| room.try_take(site.part_of(request), site.devices()));
+                sites.iter().all(|site| room.try_take(&site.part_of(request), site.devices()));
             (!fits).then_some(time)
         })
     }

@@ -1,14 +1,17 @@
 //! When and where a job could start.
 
+use std::borrow::Cow;
+
 use opportunistic::NodeId;
 use resource_types::{Span, Time};
 
-use super::{Bookings, Standing, Status};
-use crate::cluster::{Cluster, FAR_FUTURE, Future, Occupancy};
+use super::{Backfill, Bookings, Standing, Status};
+use crate::cluster::{Cluster, FAR_FUTURE, Occupancy};
 use crate::queue::job::JobKey;
 use crate::queue::lists::{GroupId, WaitLists};
 use crate::queue::rules;
 use crate::request::Request;
+use crate::tenants::Accounts;
 
 impl Bookings {
     /// The earliest booking that `request` can get on `nodes`, beside the firm ones.
@@ -19,10 +22,11 @@ impl Bookings {
         cluster: &Cluster,
     ) -> Standing {
         let now = cluster.now();
-        if let Some(found) = earliest(&mut self.future, request, nodes, now, FAR_FUTURE, cluster) {
+        if let Some(found) = self.earliest(request, nodes, now, FAR_FUTURE, cluster) {
             // The future does not show opportunistic work, which need never leave.
             let is_blocked = || {
-                !request.may_preempt() && cluster.try_propose_at(request, &found.sites).is_none()
+                !request.may_preempt()
+                    && cluster.try_propose_at(&request.choose(found.chosen), &found.sites).is_none()
             };
             return if found.start <= now && is_blocked() {
                 Standing::Unbookable { retry: now }
@@ -60,7 +64,7 @@ impl Bookings {
         cluster: &Cluster,
     ) -> Option<Standing> {
         let (now, was_firm) = (cluster.now(), self.jobs[key].status == Status::Firm);
-        let (request, nodes) = (&lists[key].request, lists.lanes()[self.jobs[key].lane].nodes());
+        let (request, nodes) = (lists[key].wanted(), lists.lanes()[self.jobs[key].lane].nodes());
         // The jobs ahead may have taken the room of a booking while it was lifted.
         let is_valid = was_firm || self.recheck(key, lists, cluster);
         let standing = &self.jobs[key].standing;
@@ -75,9 +79,8 @@ impl Bookings {
                     return None;
                 }
                 self.set_status(key, Status::Lifted);
-                let nodes = gained.filter(|_| request.gang() == 1).unwrap_or(nodes);
-                return earliest(&mut self.future, request, nodes, now, start, cluster)
-                    .map(Standing::Booked);
+                let nodes = gained.filter(|_| request.is_one_container()).unwrap_or(nodes);
+                return self.earliest(request, nodes, now, start, cluster).map(Standing::Booked);
             }
             // The jobs ahead may also have made its nodes a worse choice than others.
             Standing::Booked(_) if !was_firm => true,
@@ -120,7 +123,7 @@ impl Bookings {
             let mut displaced = Vec::new();
             for &key in keys {
                 let (request, Some(old)) =
-                    (&lists[key].request, self.jobs[key].standing.occupancy())
+                    (&self.jobs[key].request.clone(), self.occupancy(key).cloned())
                 else {
                     self.set_status(key, Status::Firm);
                     continue;
@@ -129,7 +132,13 @@ impl Bookings {
                 let slid =
                     self.future.occupancy_at(cluster, request, from, &old.sites).or_else(|| {
                         let nodes: Vec<_> = old.nodes().collect();
-                        earliest(&mut self.future, request, &nodes, from, FAR_FUTURE, cluster)
+                        self.earliest(
+                            request,
+                            &cluster.allowed_among(request, &nodes),
+                            from,
+                            FAR_FUTURE,
+                            cluster,
+                        )
                     });
                 match slid {
                     Some(slid) => {
@@ -144,8 +153,15 @@ impl Bookings {
                 }
             }
             for key in displaced {
+                // Under a tenant's limit, only the alternative that it has is known to fit.
+                let is_limited = cluster.accounts().is_some_and(Accounts::has_limits);
+                let request =
+                    if is_limited { &self.jobs[key].request } else { &lists[key].request }.clone();
                 let nodes = lists.lanes()[self.jobs[key].lane].nodes();
-                let standing = self.search(&lists[key].request, nodes, cluster);
+                let nodes = request.chosen().map_or(Cow::Borrowed(nodes), |_| {
+                    cluster.allowed_among(&request, nodes).into()
+                });
+                let standing = self.search(&request, &nodes, cluster);
                 moved.extend(self.replace(key, standing, Status::Firm, lists));
             }
         }
@@ -192,7 +208,7 @@ impl Bookings {
     ) -> Option<Occupancy> {
         match (&mut self.jobs[key].standing, standing) {
             (Standing::Booked(old), Standing::Booked(new))
-                if (old.start, &old.sites) == (new.start, &new.sites) =>
+                if (old.start, old.chosen, &old.sites) == (new.start, new.chosen, &new.sites) =>
             {
                 *old = new;
                 self.set_status(key, status);
@@ -211,7 +227,7 @@ impl Bookings {
         self.set_status(key, Status::Lifted);
         let Some(old) = self.occupancy(key) else { return true };
         let start = old.start.max(cluster.now());
-        let checked = self.future.occupancy_at(cluster, &lists[key].request, start, &old.sites);
+        let checked = self.future.occupancy_at(cluster, &self.jobs[key].request, start, &old.sites);
         checked
             .map(|checked| self.replace(key, Standing::Booked(checked), Status::Lifted, lists))
             .is_some()
@@ -232,22 +248,24 @@ impl Bookings {
                 || self.future.may_start(cluster, request, node, booked.start)
         })
     }
-}
 
-/// The earliest booking on `nodes` that starts in `from..before`, at a time that the [rules] allow.
-fn earliest(
-    future: &mut Future,
-    request: &Request,
-    nodes: &[NodeId],
-    mut from: Time,
-    before: Time,
-    cluster: &Cluster,
-) -> Option<Occupancy> {
-    loop {
-        let found = future.earliest(cluster, request, nodes, from, before)?;
-        match rules::check(request, found.start, cluster).and_then(rules::Hold::until) {
-            Some(until) if until > found.start => from = until,
-            _ => return Some(found),
+    /// The earliest booking on `nodes` that starts in `from..before`, at a time that its counters and the [rules] allow.
+    fn earliest(
+        &mut self,
+        request: &Request,
+        nodes: &[NodeId],
+        mut from: Time,
+        before: Time,
+        cluster: &Cluster,
+    ) -> Option<Occupancy> {
+        let heeds_all = self.backfill == Backfill::Conservative || cluster.tenants().is_some();
+        from = from.max(self.charged.free_from(request, heeds_all, cluster));
+        loop {
+            let found = self.future.earliest(cluster, request, nodes, from, before)?;
+            match rules::check(request, found.start, cluster).and_then(rules::Hold::until) {
+                Some(until) if until > found.start => from = until,
+                _ => return Some(found),
+            }
         }
     }
 }

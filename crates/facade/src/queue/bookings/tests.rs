@@ -61,7 +61,8 @@ proptest! {
             let starts: BTreeSet<_> = in_window.map(|booked| booked.hours.start.max(2)).collect();
             let expected = starts.into_iter().map(|start| (hour(start), CPUS.saturating_sub(used(heeded(), node, start))));
             let is_heeded = |key, _: &BookedJob| heeded().any(|booked| booked.key == key);
-            let rooms = bookings.rooms_beside(node, Interval::new(hour(2), hour(9)).unwrap(), false, is_heeded);
+            let asking = job(0, 1, 1).request;
+            let rooms = bookings.rooms_beside(node, &asking, Interval::new(hour(2), hour(9)).unwrap(), false, is_heeded);
             let rooms: Vec<_> = rooms.map(|(time, room)| (time, room.amounts().cpu())).collect();
             prop_assert_eq!(rooms, expected.collect::<Vec<_>>());
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::cluster::Cluster;
 use crate::node::{Node, NodeMap, Room};
-use crate::request::{NodeSet, Part, Request};
+use crate::request::{NodeSet, Part, Request, Selector};
 
 /// The position of a lane. It lasts until the wait lists are rebuilt.
 pub(in crate::queue) type LaneId = usize;
@@ -36,7 +36,14 @@ pub(in crate::queue) struct Lane {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct LaneKey {
     reservation: Option<ReservationId>,
+    alternatives: SmallVec<[Reach; 1]>,
+}
+
+/// The same for one alternative.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Reach {
     eligible: Option<NodeSet>,
+    selector: Option<Selector>,
     level: Option<Box<str>>,
     /// For each part, its own nodes and whether one container fits each class of hardware.
     parts: Vec<(Option<NodeSet>, Vec<bool>)>,
@@ -113,9 +120,13 @@ impl Lanes {
     /// Only lanes with lower ids may have nodes so far.
     fn find_nodes(&mut self, id: LaneId, cluster: &Cluster) {
         let sample = &self.all[id].sample;
-        let is_usable = |node: &&Node| node.could_use(cluster.fleet().whole(node), sample);
-        let nodes: Vec<_> =
-            cluster.eligible_nodes(sample).filter(is_usable).map(Node::id).collect();
+        let mut nodes = Vec::new();
+        for request in sample.alternatives() {
+            let is_usable = |node: &&Node| node.could_use(cluster.fleet().whole(node), &request);
+            nodes.extend(cluster.eligible_nodes(&request).filter(is_usable).map(Node::id));
+        }
+        nodes.sort_unstable();
+        nodes.dedup();
         let mut is_shared = vec![false; id];
         for &node in &nodes {
             let lanes = &mut self.of_node[node];
@@ -165,14 +176,19 @@ impl Lane {
 impl LaneKey {
     fn new<'a>(request: &Request, classes: &(impl Iterator<Item = &'a Room> + Clone)) -> Self {
         let fits = |part: &Part| classes.clone().map(|room| room.holds(part)).collect();
-        let mut parts: Vec<_> =
-            request.parts().iter().map(|part| (part.eligible().cloned(), fits(part))).collect();
-        parts.dedup();
-        Self {
-            reservation: request.reservation(),
-            eligible: request.eligible().cloned(),
-            level: request.required_level().map(Into::into),
-            parts,
-        }
+        let reach = |request: Request| {
+            let mut parts: Vec<_> =
+                request.parts().iter().map(|part| (part.eligible().cloned(), fits(part))).collect();
+            parts.dedup();
+            Reach {
+                eligible: request.eligible().cloned(),
+                selector: request.selector().cloned(),
+                level: request.required_level().map(Into::into),
+                parts,
+            }
+        };
+        let mut alternatives: SmallVec<_> = request.alternatives().map(reach).collect();
+        alternatives.dedup();
+        Self { reservation: request.reservation(), alternatives }
     }
 }

@@ -24,7 +24,7 @@ use super::job::{JobKey, LimitTurn, Vigil, WaitingJob};
 use super::rank::Rank;
 use crate::cluster::Cluster;
 use crate::journal::Digest;
-use crate::request::{JobId, Request};
+use crate::request::{JobId, Request, Sharing};
 use crate::tenants::AccountId;
 use crate::treap::Treap;
 
@@ -55,6 +55,9 @@ pub(super) struct WaitLists {
     lapses: BTreeSet<(Time, JobKey)>,
     /// How many listed jobs may not preempt.
     never_preempting: usize,
+    /// Whether a job has come that keeps its nodes to its user, and whether each group has since been made of one user's jobs.
+    has_nodes_for_users: bool,
+    tells_users_apart: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -66,7 +69,7 @@ struct LaneList {
 
 #[derive(Debug, Clone)]
 pub(super) struct Group {
-    /// Any one of its jobs.
+    /// Any one of its jobs, without the counters that it charges.
     sample: Request,
     lane: LaneId,
     jobs: Treap<(Rank, JobKey), Shortest>,
@@ -162,6 +165,7 @@ impl WaitLists {
     #[inline]
     pub(super) fn add(&mut self, job: WaitingJob) -> JobKey {
         let (id, rank, lapse) = (job.id(), job.rank.clone(), job.lapse());
+        self.has_nodes_for_users |= job.request.sharing() == Sharing::SameUser;
         let key = self.jobs.insert((job, None));
         if let Some(lapse) = lapse {
             self.lapses.insert((lapse, key));
@@ -204,6 +208,10 @@ impl WaitLists {
 
     pub(super) fn set_found_no_victims(&mut self, key: JobKey, time: Option<Time>) {
         self.jobs[key].0.found_no_victims = time;
+    }
+
+    pub(super) fn set_narrowed(&mut self, key: JobKey, request: Option<Request>) {
+        self.jobs[key].0.narrowed = request.map(Box::new);
     }
 
     pub(super) fn set_limit_turn(&mut self, key: JobKey, turn: Option<LimitTurn>) {
@@ -283,11 +291,18 @@ impl WaitLists {
         self.lanes.len() > jobs + SPARE_LANES || self.groups.len() > jobs + SPARE_GROUPS
     }
 
+    /// Whether the groups must be [made afresh](Self::rebuild), because it has come to depend on a job's user where it fits.
+    #[inline]
+    pub(super) fn must_tell_users_apart(&self, cluster: &Cluster) -> bool {
+        (self.has_nodes_for_users || cluster.has_nodes_for_users()) && !self.tells_users_apart
+    }
+
     /// Makes the lanes and groups afresh. Jobs keep their keys.
     pub(super) fn rebuild(&mut self, cluster: &Cluster) {
         let listed: Vec<_> = self.listed().collect();
+        let tells_users_apart = self.tells_users_apart || self.must_tell_users_apart(cluster);
         let Self { jobs, keys, arrivals, lapses, .. } = std::mem::take(self);
-        *self = Self { jobs, keys, arrivals, lapses, ..Self::default() };
+        *self = Self { jobs, keys, arrivals, lapses, tells_users_apart, ..Self::default() };
         self.follow_nodes(cluster);
         for key in listed {
             self.jobs[key].1 = Some(self.open_group(key, cluster));
@@ -336,7 +351,10 @@ impl WaitLists {
                 arrivals.insert(job.rank.clone(), key);
                 continue;
             };
-            assert!(self.groups[group].sample.shape() == job.request.shape());
+            assert!(
+                self.groups[group].sample.shape(self.tells_users_apart)
+                    == job.request.shape(self.tells_users_apart)
+            );
             lanes[self.groups[group].lane].insert(job.rank.clone(), key);
             groups[group].insert((job.rank.clone(), key), Shortest(job.request.time_limit()));
         }
@@ -411,20 +429,26 @@ impl WaitLists {
 
     fn open_group(&mut self, key: JobKey, cluster: &Cluster) -> GroupId {
         let request = &self.jobs[key].0.request;
-        let (shape, hash) = (request.shape(), self.hasher.hash_one(request.shape()));
-        if let Some(&id) = self.group_ids.find(hash, |&id| self.groups[id].sample.shape() == shape)
+        let (shape, by_user) = (request.shape(self.tells_users_apart), self.tells_users_apart);
+        let hash = self.hasher.hash_one(&shape);
+        if let Some(&id) =
+            self.group_ids.find(hash, |&id| self.groups[id].sample.shape(by_user) == shape)
         {
             return id;
         }
         let (id, lane) = (self.groups.len(), self.lanes.open(request, cluster));
         self.by_lane.resize_with(self.lanes.len(), LaneList::default);
         self.groups.push(Group {
-            sample: request.clone(),
+            sample: if request.named_charges().is_empty() {
+                request.clone()
+            } else {
+                request.clone().with_charges(&[])
+            },
             lane,
             jobs: Treap::default(),
             head: None,
         });
-        let rehash = |&id: &GroupId| self.hasher.hash_one(self.groups[id].sample.shape());
+        let rehash = |&id: &GroupId| self.hasher.hash_one(self.groups[id].sample.shape(by_user));
         self.group_ids.insert_unique(hash, id, rehash);
         id
     }

@@ -13,7 +13,7 @@ fn check_against_a_scan(lists: &WaitLists, cluster: &Cluster, cpus: u64, limit: 
     for key in lists.listed() {
         let (request, lane) = (&lists[key].request, lists.lane_of(key).unwrap());
         let could_use = |node: &&Node| {
-            request.allows(node.id()) && request.total().fits_in(node.spec().capacity())
+            node.is_allowed_by(request) && request.total().fits_in(node.spec().capacity())
         };
         let usable: Vec<_> = cluster.nodes().filter(could_use).map(Node::id).collect();
         assert_eq!(lists.lanes()[lane].nodes(), usable);

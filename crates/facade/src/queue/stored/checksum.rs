@@ -8,7 +8,7 @@ use crate::node::Room;
 /// A sum over all that a queue would have to notice. If another build makes it differ, the jobs are only looked at afresh.
 pub(super) fn checksum(cluster: &Cluster) -> u32 {
     let mut sum = Checksum(0);
-    (cluster.now(), cluster.grace(), cluster.tenants()).hash(&mut sum);
+    (cluster.now(), cluster.grace(), cluster.tenants(), cluster.counters().named()).hash(&mut sum);
     for job in cluster.jobs() {
         let request = job.request();
         (

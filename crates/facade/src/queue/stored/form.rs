@@ -7,9 +7,10 @@ use resource_types::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::StoredSite;
+use crate::queue::counters::Place;
 use crate::queue::job::{LimitTurn, Vigil};
-use crate::queue::{Decision, Policy};
-use crate::request::{JobId, NodeSet, StoredRequest};
+use crate::queue::{Conditions, Decision, Policy};
+use crate::request::{CounterId, JobId, NodeSet, RequestAdditions, StoredRequest};
 use crate::stored::Format;
 
 #[derive(Debug, Clone, Serialize)]
@@ -33,6 +34,8 @@ pub(super) struct Form {
     pub(super) keys_set_at: Option<Time>,
     /// The sets of running jobs that are taken for permanent, each until one of it ends.
     pub(super) taken_for_permanent: Vec<Vec<JobId>>,
+    /// The counters that booked jobs have lent some of, each with what running jobs held at the last pass.
+    pub(super) lent: Vec<(CounterId, u64)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -66,7 +69,11 @@ pub(super) struct StoredJob {
     pub(super) vigil: Option<Vigil>,
     /// How often such a booking has lapsed.
     pub(super) lapses: u8,
-    pub(super) permanent: bool,
+    pub(super) additions: Option<Box<RequestAdditions<usize>>>,
+    /// Those that it has yet to meet.
+    pub(super) conditions: Option<Conditions>,
+    /// Where it stands with its counters, if it charges any.
+    pub(super) counters: Option<Place>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,10 +84,15 @@ pub(super) enum State {
     /// It has no booking.
     Waiting,
     Parked,
+    /// It is out of its backlog, in the line of a counter.
+    InLine,
     /// With no start, it waits for jobs that have no limit.
     Booked {
         start: Option<Time>,
         sites: Vec<StoredSite>,
+        /// How many tasks each site holds; empty if each holds one.
+        tasks: Vec<u32>,
+        alternative: Option<usize>,
     },
     /// Other bookings hold its nodes for good.
     BehindOthers,

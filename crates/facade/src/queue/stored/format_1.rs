@@ -70,7 +70,9 @@ impl From<Job> for StoredJob {
     fn from(Job { request, arrival, turn, booking, owed_until, may_park, progress }: Job) -> Self {
         let state = match booking {
             _ if progress.is_none() => State::Parked,
-            Some(Booking::Booked { start, sites }) => State::Booked { start, sites },
+            Some(Booking::Booked { start, sites }) => {
+                State::Booked { start, sites, tasks: Vec::new(), alternative: None }
+            }
             Some(Booking::BehindOthers) => State::BehindOthers,
             Some(Booking::Nowhere { retry }) => State::Unbookable { retry },
             None if progress == Some(Progress::New) => State::New,
@@ -90,7 +92,9 @@ impl From<Job> for StoredJob {
             limit_turn: None,
             vigil: None,
             lapses: 0,
-            permanent: false,
+            additions: None,
+            conditions: None,
+            counters: None,
         }
     }
 }

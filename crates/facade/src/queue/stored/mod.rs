@@ -13,9 +13,13 @@ use self::checksum::checksum;
 use self::form::{Form, State, StoredJob, StoredPass};
 use super::Queue;
 use super::bookings::{Backfill, Standing};
+use super::counters::Place;
 use super::job::WaitingJob;
 use super::last_pass::LastPass;
-use crate::cluster::{Cluster, FAR_FUTURE, Occupancy, StoredSite, check_parts, checked_sites};
+use super::rules::Hold;
+use crate::cluster::{
+    Cluster, FAR_FUTURE, Occupancy, StoredSite, check_parts, checked_sites, stored_tasks,
+};
 use crate::placement::Site;
 use crate::request::{JobId, NodeSet, NodeSets, Request};
 use crate::stored::Format;
@@ -52,6 +56,7 @@ impl RestoreError {
 enum Destination {
     Arrivals,
     Parked,
+    InLine,
     /// The wait lists, with its standing and the age of that if it is deferred.
     Lists(Option<Standing>, Option<u32>),
 }
@@ -81,6 +86,7 @@ impl Queue {
             last_pass,
             keys_set_at: self.order.set_at(),
             taken_for_permanent: self.guaranteed.bookings().taken_for_permanent(),
+            lent: self.lines.lent(),
         };
         SavedQueue { form }
     }
@@ -109,30 +115,46 @@ impl Queue {
         queue.order.advance(form.keys_set_at.unwrap_or(cluster.now()));
 
         let (mut jobs, mut ids, mut arrivals) = (Vec::new(), HashSet::new(), HashSet::new());
-        for stored in form.waiting {
-            let (job, arrival) = (stored.request.job, stored.arrival);
+        for mut stored in form.waiting {
+            let (job, arrival, place) =
+                (stored.request.job, stored.arrival, stored.counters.filter(|_| is_same_policy));
             let loaded = if !ids.insert(job) {
                 Err("the id is repeated".into())
             } else if !arrivals.insert(arrival) || !(1..=queue.arrivals).contains(&arrival) {
                 Err(format!("it cannot be arrival {arrival} of {}", queue.arrivals))
             } else if !is_same_cluster && cluster.job(job).is_some() {
                 Err("the cluster has placed it since the queue was saved".into())
+            } else if stored
+                .conditions
+                .as_ref()
+                .is_some_and(|own| queue.unmet.circle(job, own).is_some())
+            {
+                Err("it waits for itself".into())
             } else {
+                if let Some(conditions) = stored.conditions.take() {
+                    queue.unmet.insert(job, conditions);
+                }
                 queue.load(stored, &form.node_sets, is_same_policy, cluster.now())
             };
-            jobs.push(loaded.map_err(|cause| RestoreError { job, cause })?);
+            let (job, destination) = loaded.map_err(|cause| RestoreError { job, cause })?;
+            jobs.push((job, destination, place));
         }
         let is_same_order =
-            jobs.is_sorted_by(|(one, _), (next, _)| one.rank.cmp_by_key(&next.rank).is_lt());
+            jobs.is_sorted_by(|(one, ..), (next, ..)| one.rank.cmp_by_key(&next.rank).is_lt());
         let last_pass = last_pass.filter(|_| is_same_order);
 
         for jobs in form.taken_for_permanent.iter().filter(|_| is_same_policy) {
             queue.guaranteed.restore_permanent(jobs, cluster);
         }
-        for (job, destination) in jobs {
+        for (job, destination, place) in jobs {
+            queue.enter_lines(&job, place.unwrap_or(Place::Free));
             match destination {
-                Destination::Arrivals => queue.add(job.into_arrival()),
+                _ if queue.unmet.get(job.id()).is_some() => queue.add(job.into_arrival()),
+                Destination::Arrivals => {
+                    queue.backlog_mut(job.rank.tier()).push(job.into_arrival())
+                }
                 Destination::Parked => queue.park(job, cluster),
+                Destination::InLine => queue.set_aside(job, Hold::InLine),
                 Destination::Lists(mut standing, age) => {
                     // A permanent job that was in its way may have ended since the last pass.
                     if let Some(Standing::Unbookable { retry }) = &mut standing
@@ -140,10 +162,13 @@ impl Queue {
                     {
                         *retry = Time::MIN;
                     }
+                    let id = job.id();
                     queue.backlog_mut(job.rank.tier()).restore_job(job, standing, age, cluster);
+                    queue.lines.note_booking(id, queue.guaranteed.node_booking(id));
                 }
             }
         }
+        queue.lines.restore(&form.lent, |id| queue.held.get(id).is_none());
         let (time, freed) = last_pass.map(|last| (last.time, last.freed_since)).unzip();
         for backlog in queue.backlogs_mut() {
             backlog.finish_restoring(time, freed.as_deref().unwrap_or_default(), cluster);
@@ -165,17 +190,21 @@ impl Queue {
             backlog.lists().key(job.id()).filter(|&key| backlog.lists().lane_of(key).is_some());
         let state = match key.map(|key| backlog.bookings().get(key).map(|job| &job.standing)) {
             None if self.is_parked(job.id()) => State::Parked,
+            None if matches!(self.held.get(job.id()), Some((_, Hold::InLine))) => State::InLine,
             None => State::New,
             Some(None) => State::Waiting,
             Some(Some(Standing::Booked(booked))) => State::Booked {
                 start: Some(booked.start).filter(|&start| start < FAR_FUTURE),
                 sites: booked.sites.iter().map(StoredSite::from).collect(),
+                tasks: stored_tasks(&booked.sites),
+                alternative: booked.chosen,
             },
             Some(Some(Standing::BehindOthers { .. })) => State::BehindOthers,
             Some(Some(&Standing::Unbookable { retry })) => State::Unbookable { retry },
         };
+        let (request, additions) = node_sets.store(&job.request);
         StoredJob {
-            request: node_sets.store(&job.request),
+            request,
             arrival: job.rank.arrival(),
             submitted: Some(job.submitted),
             state,
@@ -187,7 +216,9 @@ impl Queue {
             limit_turn: job.limit_turn,
             vigil: job.vigil.as_deref().cloned(),
             lapses: job.lapses,
-            permanent: job.request.is_permanent(),
+            additions,
+            conditions: self.conditions(job.id()).cloned(),
+            counters: self.lines.place(job.id()),
         }
     }
 
@@ -212,10 +243,25 @@ impl Queue {
             limit_turn,
             vigil,
             lapses,
-            permanent,
+            additions,
+            conditions: _,
+            counters,
         } = stored;
-        let request = request.load(node_sets)?;
-        let request = if permanent { request.stored_as_permanent()? } else { request };
+        let request = request.load(additions, node_sets)?.reopened();
+        match (counters, &state) {
+            (
+                Some(Place::InLine(id)),
+                State::InLine
+                | State::New
+                | State::Waiting
+                | State::BehindOthers
+                | State::Unbookable { .. },
+            ) if request.charges().any(|(own, _)| own == id) => {}
+            (Some(Place::InLine(_)), _) | (_, State::InLine) => {
+                return Err("it cannot be in that counter's line".into());
+            }
+            _ => {}
+        }
         check_parts(&request).map_err(|obstacle| obstacle.to_string())?;
         if let Some(turn) = turn
             .into_iter()
@@ -230,9 +276,12 @@ impl Queue {
             State::Parked => Destination::Parked,
             _ if !is_same_policy => Destination::Arrivals,
             State::New => Destination::Arrivals,
+            State::InLine => Destination::InLine,
             State::Waiting => Destination::Lists(None, None),
             _ if !books => return Err(format!("it cannot have a booking under {}", self.policy)),
-            State::Booked { start, sites } => listed(load_booking(&request, start, sites)?),
+            State::Booked { start, sites, tasks, alternative } => {
+                listed(load_booking(&request.choose(alternative), start, sites, tasks)?)
+            }
             State::BehindOthers => listed(Standing::BehindOthers { retry: Time::MAX }),
             State::Unbookable { retry } => {
                 Destination::Lists(Some(Standing::Unbookable { retry }), None)
@@ -260,13 +309,14 @@ fn load_booking(
     request: &Request,
     start: Option<Time>,
     sites: Vec<StoredSite>,
+    tasks: Vec<u32>,
 ) -> Result<Standing, String> {
-    let sites = checked_sites(request, sites, false)?;
+    let sites = checked_sites(request, sites, tasks, false)?;
     let apart = sites.iter().filter(|site| site.part_of(request).is_apart());
     if !sites.is_sorted_by_key(Site::node) || !apart.is_sorted_by(|one, next| one.node < next.node)
     {
         return Err("its booking's nodes are out of order, or repeated".into());
     }
     let start = start.map_or(FAR_FUTURE, |start| start.min(FAR_FUTURE));
-    Ok(Standing::Booked(Occupancy::unchecked(start, sites, request.time_limit())))
+    Ok(Standing::Booked(Occupancy::unchecked(start, sites, request)))
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::form::{Form, StoredJob, StoredPass};
 use super::format_1;
 use crate::queue::{Decision, Policy};
-use crate::request::{JobId, NodeSet};
+use crate::request::{CounterId, JobId, NodeSet};
 use crate::stored::Format;
 
 /// The fields of both formats. They have the first six in common.
@@ -33,6 +33,8 @@ struct Fields {
     keys_set_at: Option<Time>,
     #[serde(default)]
     taken_for_permanent: Vec<Vec<JobId>>,
+    #[serde(default)]
+    lent: Vec<(CounterId, u64)>,
 }
 
 const FIELDS: &[&str] = &[
@@ -50,6 +52,7 @@ const FIELDS: &[&str] = &[
     "last_pass",
     "keys_set_at",
     "taken_for_permanent",
+    "lent",
 ];
 
 impl<'de> Deserialize<'de> for Form {
@@ -66,6 +69,7 @@ impl<'de> Deserialize<'de> for Form {
             last_pass,
             keys_set_at,
             taken_for_permanent,
+            lent,
             ..
         } = fields;
         let has_pass_of_1 = fields.pending.is_some() || fields.are_parked_checked.is_some();
@@ -92,6 +96,7 @@ impl<'de> Deserialize<'de> for Form {
             last_pass,
             keys_set_at,
             taken_for_permanent,
+            lent,
         })
     }
 }
@@ -128,6 +133,7 @@ impl<'de> Visitor<'de> for FieldsVisitor {
             last_pass: if is_2 { next(seq)? } else { None },
             keys_set_at: if is_2 { next(seq)? } else { None },
             taken_for_permanent: if is_2 { next(seq)? } else { Vec::new() },
+            lent: if is_2 { next(seq)? } else { Vec::new() },
         })
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Cause;
 use crate::cluster::{Cluster, Fit};
 use crate::node::{Node, Room};
-use crate::request::{DeviceFilter, GPU, NodeSet, Part, Request};
+use crate::request::{DeviceFilter, GPU, NodeSet, Part, Request, Selector};
 
 /// What one task of a job needs of each lane.
 pub(super) type Needs = SmallVec<[(usize, Resource); 1]>;
@@ -31,6 +31,7 @@ struct Key {
     class: Class,
     /// Its reservation's, its job's and its own.
     nodes: [Option<NodeSet>; 3],
+    selector: Option<Selector>,
     filter: DeviceFilter,
     /// Whether one container fits each class of hardware.
     hardware: SmallVec<[bool; 16]>,
@@ -131,6 +132,7 @@ impl Lanes {
             class: request.class(),
             nodes: [cluster.pins().nodes_of(request), request.eligible(), part.eligible()]
                 .map(Option::<&_>::cloned),
+            selector: request.selector().cloned(),
             filter: part.filter().clone(),
             hardware: fleet.hardware().rooms().map(|room| room.holds(part)).collect(),
         };

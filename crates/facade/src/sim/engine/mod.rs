@@ -503,14 +503,20 @@ impl<'a> Engine<'a> {
 
 /// Starts a job on the nodes that it prefers, or else on others, whatever is reserved later.
 fn put_in_place(request: &Request, cluster: &mut Cluster, placement: &mut Placement) -> bool {
-    let instant = request.clone().with_time_limit(Span::from_millis(1));
+    let instant = request.clone().with_time_limit(Span::from_millis(1)).with_charges(&[]);
     let recorded = request.preferred().map(|nodes| instant.clone().with_eligible(nodes.clone()));
     let proposal = recorded
         .into_iter()
         .chain([instant])
         .find_map(|request| cluster.try_propose(&request, placement));
     proposal.is_some_and(|proposal| {
-        cluster.adopt(request.clone(), proposal.sites().to_vec(), cluster.now()).is_ok()
+        cluster
+            .adopt(
+                request.choose(proposal.request().chosen()),
+                proposal.sites().to_vec(),
+                cluster.now(),
+            )
+            .is_ok()
     })
 }
 

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::{Kind, Qos, Slurm, Tres};
 use crate::cluster::Cluster;
-use crate::request::{Charge, CounterId};
+use crate::request::{Charge, CounterKey};
 
 pub(crate) type Limits = Tres<Option<u64>>;
 
@@ -19,12 +19,12 @@ enum Scope {
 
 /// The counters that have been opened, by their scope, kind and capacity.
 #[derive(Debug, Clone, Default)]
-pub(super) struct SiteCounters(HashMap<(Scope, Kind, u64), CounterId>);
+pub(super) struct SiteCounters(HashMap<(Scope, Kind, u64), CounterKey>);
 
 /// One limit that some jobs count towards.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limit {
-    counter: CounterId,
+    counter: CounterKey,
     kind: Kind,
     capacity: u64,
     /// False if a limit of the same kind that is set elsewhere takes its place for these jobs.

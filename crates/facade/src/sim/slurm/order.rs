@@ -1,7 +1,5 @@
 //! A site's priorities as the order of a queue.
 
-use std::sync::Arc;
-
 use hashbrown::HashMap;
 use resource_types::{Span, Time};
 
@@ -128,8 +126,9 @@ impl SlurmOrder {
         if class.limits.is_empty() {
             return request;
         }
-        request
-            .with_charges(class.limits.iter().map(|limit| limit.charge(&tres)).collect::<Arc<_>>())
+        let limits = class.limits.iter().map(|limit| limit.charge(&tres));
+        let charges: Vec<_> = limits.chain(request.named_charges().iter().copied()).collect();
+        request.with_charges(&charges)
     }
 
     /// Starts charging the fair share of a task that has been placed.

@@ -18,7 +18,7 @@ use super::rooms::NodeRoom;
 use super::victim::{Cost, Harm, Victim};
 use crate::cluster::{Allocation, Cluster, Proposal};
 use crate::node::{Node, job_of};
-use crate::placement::{Site, Sites};
+use crate::placement::{Site, Sites, on_fewest_nodes};
 use crate::request::{JobId, NodeSet, Request};
 use crate::tenants::{Losses, Rights};
 
@@ -237,6 +237,12 @@ impl<'a> Chooser<'a> {
                 visited_node.victims.iter().any(|&victim| self.victims[victim].is_chosen);
             (!self.request.prefers(node), !is_vacated, node)
         });
+        if let Some(part) = self.request.tasks() {
+            let counts =
+                visited.iter().map(|&(node, visited_node)| (node, visited_node.containers));
+            let room = |node| Some(self.room_without(self.visited_node(node)?, &[]).room());
+            return on_fewest_nodes(part, counts, room);
+        }
         let mut sites = Sites::new();
         for (node, visited_node) in visited {
             let mut room = self.room_without(visited_node, &[]).room();
@@ -301,6 +307,9 @@ impl<'a> Chooser<'a> {
             let node = self.cluster.node(id).filter(|_| is_within);
             let visited_node = node.and_then(|node| {
                 let (node_room, victims) = ((self.room_on)(node)?, self.victims_on(node));
+                let conflicts = self.cluster.conflicts(id, &self.request);
+                let staying = conflicts.filter(|&(_, state)| state != ContainerState::Evicted);
+                let node_room = node_room.with_conflicts(staying.map(|(job, _)| job));
                 let short = self.short_types(node, &node_room, &victims);
                 Some(VisitedNode { node_room, victims, short, containers: 0 })
             });
@@ -357,6 +366,9 @@ impl<'a> Chooser<'a> {
     /// How many of the job's containers fit in `node_room` on `node`. With fixed sites, that is all of those on the
     /// node or none.
     fn containers_that_fit(&self, node: NodeId, node_room: &NodeRoom<'_>) -> u32 {
+        if node_room.has_conflicts() {
+            return 0;
+        }
         let mut room = node_room.room();
         let Some(sites) = self.fixed_sites_on(node) else {
             return self
@@ -366,7 +378,7 @@ impl<'a> Chooser<'a> {
                 .map_or(0, |part| room.count(part));
         };
         let take = |count, site: &Site| {
-            room.try_take(site.part_of(&self.request), &site.devices).then_some(count + 1)
+            room.try_take(&site.part_of(&self.request), &site.devices).then_some(count + site.tasks)
         };
         sites.iter().try_fold(0, take).unwrap_or(0)
     }

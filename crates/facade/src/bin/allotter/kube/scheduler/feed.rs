@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use allotter::cluster::Refusal;
 use allotter::request::Part;
-use allotter::{Class, JobId, NodeId, NodeSet, Request, ReservationId, Span};
+use allotter::{Class, JobId, NodeId, NodeSet, Queue, Request, ReservationId, Span};
 
 use super::eligibility::{FilterId, Setting};
 use super::tracked::State;
@@ -194,7 +194,9 @@ impl Scheduler {
                 if let Some(refusal) = refusals.get(&like) {
                     return Err(Blocker::Never(refusal.clone()));
                 }
-                model.queue.update(request, &model.cluster).map_err(|refusal| {
+                let enter =
+                    if model.queue.get(job).is_some() { Queue::update } else { Queue::push };
+                enter(&mut model.queue, request, &model.cluster).map_err(|refusal| {
                     Blocker::Never(refusals.entry(like).or_insert(refusal).clone())
                 })
             });

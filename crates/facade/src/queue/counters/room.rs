@@ -1,0 +1,184 @@
+//! What a counter leaves to one job, beside the running jobs, the seats and the claims that it must heed.
+//!
+//! What counters *allow* a job is the latest time by which it must end if it starts now: `Time::MIN` if it may not start, and `Time::MAX` if it
+//! may run for ever, or have a seat.
+
+use resource_types::{Span, Time};
+
+use super::{Claim, CounterLines, Entry, Seat, Waiters};
+use crate::cluster::{Cluster, Counter, FAR_FUTURE};
+use crate::queue::rank::Rank;
+use crate::queue::{Policy, Wait};
+use crate::request::{CounterId, CounterKey, JobId};
+
+/// One counter as one job sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Room<'a> {
+    counter: &'a Counter,
+    waiters: &'a Waiters,
+    /// `None` for a job that is behind all others.
+    job: Option<&'a Entry>,
+    policy: Policy,
+}
+
+impl<'a> Room<'a> {
+    /// What the counter allows a job that charges `amount`.
+    pub(super) fn allowance(self, amount: u64) -> Time {
+        let claimed: u128 = self.waiters.claims.iter().map(|claim| u128::from(claim.amount)).sum();
+        let most = self.counter.used + self.waiters.seated + claimed + u128::from(amount);
+        if most <= self.counter.capacity() && (claimed == 0 || self.policy != Policy::Fifo) {
+            return Time::MAX;
+        }
+        let too_tight = self.steps().filter(|&(_, left)| left < amount.into());
+        too_tight.map(|(time, _)| time).min().unwrap_or(Time::MAX)
+    }
+
+    /// How much the job may hold now, which comes with `Time::MIN`, and from each later time at which others are due to take some.
+    pub(super) fn steps(self) -> impl Iterator<Item = (Time, u128)> {
+        let starts = self.seats().filter_map(|seat| seat.booking.map(|booking| booking.start));
+        let unbooked = sum(self.seats().filter(|seat| seat.booking.is_none()));
+        let now = (Time::MIN, self.counter.capacity().saturating_sub(self.counter.used + unbooked));
+        let first_booked = starts.min().map(|start| (start, self.left_at(start)));
+        [now]
+            .into_iter()
+            .chain(first_booked)
+            .chain(self.claims().map(move |claim| self.step_of(claim)))
+    }
+
+    /// Whether a job that is booked on nodes at `start` will find its `amount` then.
+    pub(super) fn keeps_booking(self, amount: u64, start: Time) -> bool {
+        let claims = self.claims().map(|claim| self.step_of(claim).1);
+        claims.chain([self.left_at(start)]).all(|left| left >= amount.into())
+    }
+
+    /// When the running jobs and the seats will leave `amount`; `None` if permanent jobs never do.
+    pub(super) fn earliest(self, amount: u64) -> Option<Time> {
+        let mut ends: Vec<_> =
+            self.seats().map(|seat| (seat.end, u128::from(seat.amount))).collect();
+        ends.sort_unstable();
+        let wanted = self.counter.used + sum(self.seats()) + u128::from(amount);
+        let mut missing = wanted.saturating_sub(self.counter.capacity());
+        let mut earliest = self.counter.future.frees(missing);
+        for (end, amount) in ends {
+            if earliest.is_some_and(|earliest| earliest <= end) {
+                break;
+            }
+            missing = missing.saturating_sub(amount);
+            earliest = self.counter.future.frees(missing).map(|time| time.max(end));
+        }
+        earliest
+    }
+
+    /// The seats of other jobs that it must heed. Those that bind all heed only each other, since they were there before the rest.
+    fn seats(self) -> impl Iterator<Item = &'a Seat> {
+        let is_heeded = move |(rank, seat): &(&Rank, &Seat)| match seat.booking {
+            Some(booking) if booking.binds_all => self.job.is_none_or(|own| own.rank != **rank),
+            _ => self.yields_to(rank),
+        };
+        self.waiters.seats.iter().filter(is_heeded).map(|(_, seat)| seat)
+    }
+
+    fn claims(self) -> impl Iterator<Item = &'a Claim> {
+        self.waiters.claims.iter().filter(move |claim| self.yields_to(&claim.rank))
+    }
+
+    fn yields_to(self, rank: &Rank) -> bool {
+        self.job.is_none_or(|own| *rank < own.rank && !own.booking.is_some_and(|own| own.binds_all))
+    }
+
+    /// What a claim leaves from its start on. Under `fifo` nobody passes it.
+    fn step_of(self, claim: &Claim) -> (Time, u128) {
+        match self.policy {
+            Policy::Fifo => (Time::MIN, 0),
+            _ => (claim.start, self.left_at(claim.start).saturating_sub(claim.amount.into())),
+        }
+    }
+
+    /// What the running jobs and the seats leave at `time`. Jobs with no limit all count as ending together, so for the far future it is what
+    /// they leave while they run.
+    fn left_at(self, time: Time) -> u128 {
+        let (time, returns) =
+            (time.min(FAR_FUTURE - Span::from_millis(1)), self.counter.future.returns());
+        let running = if time + Span::from_millis(1) == FAR_FUTURE {
+            returns.rev().take_while(|&(end, _)| end > time).map(|(_, amount)| amount).sum()
+        } else {
+            let returned = returns.take_while(|&(end, _)| end <= time).map(|(_, amount)| amount);
+            self.counter.used - returned.sum::<u128>()
+        };
+        self.counter
+            .capacity()
+            .saturating_sub(running + sum(self.seats().filter(|seat| seat.end > time)))
+    }
+}
+
+impl CounterLines {
+    /// What its counters allow a job. One that charges none may run for ever.
+    pub(in crate::queue) fn allowance(&self, id: JobId, cluster: &Cluster) -> Time {
+        self.entry(id)
+            .and_then(|entry| self.tightest(entry, cluster))
+            .map_or(Time::MAX, |(end, _)| end)
+    }
+
+    /// What a job waits for, if a counter keeps it from starting and it has no booking on nodes.
+    pub(in crate::queue) fn explain(&self, id: JobId, cluster: &Cluster) -> Option<Wait> {
+        let entry = self.entry(id).filter(|entry| entry.booking.is_none())?;
+        let (allowance, id) = self.tightest(entry, cluster)?;
+        if cluster.now().saturating_add(entry.request.time_limit()) <= allowance {
+            return None;
+        }
+        let (room, asked) = self
+            .rooms(entry, cluster)
+            .find(|&(other, ..)| other == id)
+            .map(|(_, room, asked)| (room, asked))?;
+        let free = room
+            .counter
+            .capacity()
+            .saturating_sub(room.counter.used)
+            .try_into()
+            .unwrap_or(u64::MAX);
+        let first_claim = room.claims().min_by_key(|claim| &claim.rank).map(|claim| claim.head);
+        let own = room.waiters.claims.iter().find(|claim| claim.rank == entry.rank);
+        Some(Wait::Counter {
+            counter: room.counter.name().into(),
+            asked,
+            free,
+            behind: first_claim.or_else(|| room.seats().next().map(|seat| seat.job)),
+            from: own
+                .map(|claim| claim.start)
+                .filter(|&start| cluster.now() < start && start < FAR_FUTURE),
+        })
+    }
+
+    /// The counter that allows the job least, with that allowance, unless all let it run for ever.
+    pub(super) fn tightest(&self, entry: &Entry, cluster: &Cluster) -> Option<(Time, CounterId)> {
+        let each =
+            self.rooms(entry, cluster).map(|(id, room, amount)| (room.allowance(amount), id));
+        each.min().filter(|&(end, _)| end < Time::MAX)
+    }
+
+    /// Each of the job's counters as it sees that, with its amount.
+    pub(super) fn rooms<'a>(
+        &'a self,
+        entry: &'a Entry,
+        cluster: &'a Cluster,
+    ) -> impl Iterator<Item = (CounterId, Room<'a>, u64)> {
+        entry
+            .request
+            .charges()
+            .map(|(id, amount)| (id, self.room(id, Some(entry), cluster), amount))
+    }
+
+    pub(super) fn room<'a>(
+        &'a self,
+        id: CounterId,
+        job: Option<&'a Entry>,
+        cluster: &'a Cluster,
+    ) -> Room<'a> {
+        let counter = &cluster.counters()[CounterKey::Named(id)];
+        Room { counter, waiters: &self.counters[&id], job, policy: self.policy }
+    }
+}
+
+fn sum<'a>(seats: impl Iterator<Item = &'a Seat>) -> u128 {
+    seats.map(|seat| u128::from(seat.amount)).sum()
+}
