@@ -30,6 +30,7 @@ mod replay;
 mod resource;
 mod side;
 mod stored;
+mod submitted;
 mod suite;
 mod tenants;
 mod timeline;
@@ -53,6 +54,7 @@ pub fn suite() -> Suite {
             placement::rows,
             stored::rows,
             waiting::rows,
+            submitted::rows,
             replay::rows,
             backlog::rows,
             features::rows,

@@ -50,7 +50,6 @@ pub(crate) struct Counter {
 
 /// What a counter counts.
 #[derive(Debug, Clone, Default, PartialEq)]
-#[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only Slurm's limits are a site's"))]
 enum Subject {
     /// The amount of one resource type that the jobs under a tenant hold.
     Amount(AccountId, Kind),

@@ -45,7 +45,7 @@ impl Cluster {
     /// let mut placement = Placement::best_fit();
     /// cluster.commit(cluster.propose(&job(1), &mut placement)?)?;
     /// let refusal = cluster.propose(&job(2), &mut placement).unwrap_err();
-    /// assert_eq!(refusal.to_string(), r#"cannot start yet: it needs 2 of "solver", which has 1 left"#);
+    /// assert_eq!(refusal.to_string(), r#"cannot start yet: the counter "solver" is short: 2 asked, 1 available"#);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_counter(&mut self, name: &str, capacity: u64) -> CounterId {

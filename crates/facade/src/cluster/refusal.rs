@@ -386,7 +386,7 @@ impl Obstacle {
             Self::NoLabels { ref selector } => write!(f, "no eligible node has the labels {selector:?}"),
             Self::NotShared => f.write_str("the nodes that have room run jobs with which it may not share them"),
             Self::CounterShort { ref counter, asked, available } => {
-                write!(f, "it needs {asked} of {counter:?}, which has {available} left")
+                write!(f, "the counter {counter:?} is short: {asked} asked, {available} available")
             }
             Self::UnknownCounter { counter } => write!(f, "there is no counter {counter}"),
             Self::NotWaiting { job } => write!(f, "job {job} is not waiting"),

@@ -210,7 +210,8 @@ impl Search<'_> {
         let (mut sites, mut left) = (Sites::new(), self.part.gang());
         while left > 0 {
             let most = counted.peek().map_or(0, |&(count, _)| count);
-            if let Some((_, id)) = ranked.next_if(|&(score, _)| most < left && -score > most.into())
+            if let Some((_, id)) =
+                ranked.next_if(|&(score, _)| most == 0 || (most < left && -score > most.into()))
             {
                 let count = room(id).map_or(0, |room| room.count(self.part));
                 counted.extend((count > 0).then_some((count, Reverse(id))));

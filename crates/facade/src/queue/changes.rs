@@ -83,6 +83,7 @@ impl Queue {
     pub fn update(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         let (job, request) = (request.job(), request.reopened());
         let old = self.find(job).ok_or_else(|| Refusal::never(Obstacle::NotWaiting { job }))?;
+        cluster.check_form(&request)?;
         let is_alike = old.request.clone().anywhere() == request.clone().anywhere();
         let new = self.order.with_request(old, request);
         if !fits_or_parks(&new, cluster)? {
@@ -101,7 +102,7 @@ impl Queue {
     fn replace(&mut self, job: WaitingJob, cluster: &Cluster) {
         if let Some(key) = self.backlog(job.rank.tier()).lists().key(job.id()) {
             let is_seated = self.lines.place(job.id()) == Some(Place::Seated);
-            self.enter_lines(&job, if is_seated { Place::Seated } else { Place::Free });
+            self.lines.enter(&job, if is_seated { Place::Seated } else { Place::Free });
             return self.backlog_mut(job.rank.tier()).replace(key, job, cluster);
         }
         let stays_parked = self.is_parked(job.id()) && cluster.check(&job.request).is_err();

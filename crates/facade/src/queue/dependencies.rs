@@ -1,5 +1,7 @@
 //! Holding and releasing jobs, and telling those that wait for a job what has become of it.
 
+use super::job::WaitingJob;
+use super::refusals::fits_or_parks;
 use super::{Conditions, Decision, Queue};
 use crate::cluster::{Allocation, Cluster, Obstacle, Refusal, UnknownJob};
 use crate::request::{Ending, JobId, Request};
@@ -19,9 +21,11 @@ impl Queue {
     ) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
         self.check_conditions(request.job(), &conditions, cluster)?;
-        let mut job = self.next_arrival(request, cluster);
-        job.may_park = conditions.may_park;
-        let fits = super::refusals::fits_or_parks(&job, cluster)?;
+        let request = request.reopened();
+        cluster.check_form(&request)?;
+        let job =
+            WaitingJob { may_park: conditions.may_park, ..self.next_arrival(request, cluster) };
+        let fits = fits_or_parks(&job, cluster)?;
         self.arrivals += 1;
         self.unmet.set(job.id(), conditions, cluster.now());
         if fits {

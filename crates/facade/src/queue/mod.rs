@@ -139,7 +139,7 @@ impl Queue {
             },
             held: HeldJobs::default(),
             unmet: Unmet::default(),
-            lines: CounterLines::new(policy),
+            lines: CounterLines::new(Some(policy)),
             shortlist: None,
             last_pass: None,
             decisions: VecDeque::new(),
@@ -208,7 +208,11 @@ impl Queue {
     pub(crate) fn like_slurm(keys: impl Keys, depths: Depths, booked: u32, window: Span) -> Self {
         let mut queue = Self::new(Policy::Easy).with_depth(booked).ordered(Order::changing(keys));
         queue.guaranteed.bookings_mut().book_whole_nodes(window);
-        Self { shortlist: Some(Box::new(Shortlist::new(depths))), ..queue }
+        Self {
+            shortlist: Some(Box::new(Shortlist::new(depths))),
+            lines: CounterLines::new(None),
+            ..queue
+        }
     }
 
     /// The keys that order the queue, if they are of this type.
@@ -260,8 +264,9 @@ impl Queue {
     /// waits here or has not been released there, so that a job which is submitted twice runs once.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
+        let request = request.reopened();
+        cluster.check(&request)?;
         let job = self.next_arrival(request, cluster);
-        cluster.check(&job.request)?;
         self.arrivals += 1;
         self.add(job);
         Ok(())
@@ -343,7 +348,6 @@ impl Queue {
     /// `request` as the next job to be pushed.
     #[inline]
     fn next_arrival(&self, request: Request, cluster: &Cluster) -> WaitingJob {
-        let request = request.reopened();
         let rank = self.order.rank(&request, cluster.now(), self.arrivals + 1);
         WaitingJob::new(request, rank, cluster.now())
     }
@@ -354,7 +358,7 @@ impl Queue {
         if let Some(hold) = self.unmet.hold(job.id()) {
             return self.set_aside(job, hold);
         }
-        self.enter_lines(&job, Place::Free);
+        self.lines.enter(&job, Place::Free);
         let Some(shortlist) = &mut self.shortlist else {
             return self.backlog_mut(job.rank.tier()).push(job);
         };
@@ -451,7 +455,7 @@ impl Queue {
             backlog.rank_again(rank_of);
         }
         held.iter_mut().for_each(|job| job.rank = rank_of(job));
-        let mut lines = std::mem::replace(&mut self.lines, CounterLines::new(self.policy));
+        let mut lines = std::mem::replace(&mut self.lines, CounterLines::new(None));
         lines.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
         self.lines = lines;
         if let Some(mut shortlist) = self.shortlist.take() {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::counters::CounterLines;
+use super::counters::{CounterLines, Place};
 use super::job::WaitingJob;
 use super::outcome::Decision;
 use super::rules::Hold;
@@ -45,7 +45,9 @@ impl Pass<'_> {
     }
 
     /// Takes back a job that this pass has placed and then preempted for `successor`.
-    pub(super) fn retract(&mut self, victim: JobId, successor: JobId, is_displaced: bool) {
+    pub(super) fn retract(&mut self, job: &WaitingJob, successor: JobId, is_displaced: bool) {
+        let victim = job.id();
+        self.lines.enter(job, Place::Free);
         let is_its = |decision: &Decision| matches!(*decision, Decision::Placed { job, .. } if job == victim);
         let position = self.decisions.iter().rposition(is_its);
         if let Some(Decision::Placed { start, .. }) =
@@ -58,7 +60,7 @@ impl Pass<'_> {
     #[inline]
     fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
         let is_placed = outcome.is_ok();
-        self.lines.note_start(job);
+        self.lines.forget(job);
         self.is_stopped |= is_placed && !(self.goes_on)(job);
         self.decisions.push_back(match outcome {
             Ok(start) => Decision::Placed { job, start },

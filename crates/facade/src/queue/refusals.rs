@@ -99,7 +99,6 @@ impl Queue {
 
 /// Whether the nodes that are there could hold a new job. If not, it may be parked.
 pub(super) fn fits_or_parks(job: &WaitingJob, cluster: &Cluster) -> Result<bool, Refusal> {
-    cluster.check_form(&job.request)?;
     match cluster.check(&job.request) {
         Ok(()) => Ok(true),
         Err(refusal) if !job.may_park => Err(refusal),

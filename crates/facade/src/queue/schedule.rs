@@ -100,7 +100,7 @@ impl Queue {
                 break is_whole;
             }
         };
-        self.lines.placed().clear();
+
         self.guaranteed.forget_tentative();
         self.guaranteed_fifo.forget_tentative();
         if !is_whole {

@@ -45,8 +45,11 @@ impl Request {
     }
 
     /// The request as it is with each of its [alternatives](Self::or) chosen, best first. If it has none, that is the request itself.
-    pub fn alternatives(&self) -> impl ExactSizeIterator<Item = Self> {
-        self.all_needs().iter().map(|needs| self.with_needs(needs))
+    pub fn alternatives(&self) -> impl Iterator<Item = Self> {
+        let ruled_out = self.needs.ruled_out.as_deref().unwrap_or_default();
+        let is_left =
+            |needs: &&Arc<Needs>| needs.chosen.is_none_or(|own| !ruled_out.contains(&own));
+        self.all_needs().iter().filter(is_left).map(|needs| self.with_needs(needs))
     }
 
     /// Which of its [alternatives](Self::or) it stands for, counting from 0. The request of a proposal, or of a job that has been placed, has one
@@ -94,12 +97,16 @@ impl Request {
         self.find_alternative(|request| test(request).then_some(())).is_some()
     }
 
-    /// An open request with only the alternatives that are `kept`, or `None` if none is. Those keep their positions, so only the whole request
-    /// can [choose](Self::choose) among them.
+    /// An open request with only the alternatives that are `kept`, or `None` if none is.
     pub(crate) fn narrowed(&self, kept: impl Fn(&Self) -> bool) -> Option<Self> {
-        let all: Vec<_> = self.alternatives().filter(kept).map(|request| request.needs).collect();
-        (!all.is_empty())
-            .then(|| Self { alternatives: Some(Arc::new(all)), ..self.clone() }.reopened())
+        let others = self.alternatives().filter(|request| !kept(request));
+        let ruled_out: Box<[_]> = others.filter_map(|request| request.chosen()).collect();
+        (ruled_out.len() < self.all_needs().len()).then(|| {
+            self.with_needs(&Arc::new(Needs {
+                ruled_out: Some(ruled_out),
+                ..Needs::clone(&self.needs)
+            }))
+        })
     }
 
     /// The least that `amounts` gives of each type, over the open alternatives.

@@ -137,6 +137,8 @@ struct Needs {
     sharing: Sharing,
     /// Its position among the request's alternatives, if it is one.
     chosen: Option<usize>,
+    /// The positions of the alternatives that an open request leaves out.
+    ruled_out: Option<Box<[usize]>>,
 }
 
 /// Most jobs have one part, and need no further allocation for it.
@@ -197,6 +199,7 @@ impl Request {
             selector: None,
             sharing: Sharing::Anyone,
             chosen: None,
+            ruled_out: None,
         };
         Self {
             job,

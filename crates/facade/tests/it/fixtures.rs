@@ -1,13 +1,21 @@
 //! Small clusters and requests.
 
 use allotter::cluster::{Event, Refusal, Start, StopCause};
+use allotter::request::Sharing;
 use allotter::{
     Class, Cluster, GPU, Interval, JobId, NodeSpec, Placement, Request, Resource, Span, Time,
 };
 use proptest::test_runner::{Config, RngSeed};
 
+/// `PROPTEST_RNG_SEED` gives another seed.
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    let given = Some(Config::default().rng_seed).filter(|seed| matches!(seed, RngSeed::Fixed(_)));
+    Config {
+        cases,
+        rng_seed: given.unwrap_or(RngSeed::Fixed(1)),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Whole CPUs, and thousandths of a GPU.
@@ -57,13 +65,34 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         for job in cluster.jobs().filter(|job| job.started().is_some()) {
             for site in job.sites().iter().filter(|site| site.node() == node.id()) {
                 let part = &job.request().parts()[site.part()];
-                held += part.size();
-                assert_eq!(site.devices().len(), part.devices() as usize);
+                let size = part.size().saturating_mul(site.tasks().into());
+                held += &size;
+                assert_eq!(site.devices().len(), (part.devices() * site.tasks()) as usize);
                 for &device in site.devices() {
-                    slots[usize::from(device)] +=
-                        part.size().get(GPU) / site.devices().len() as u64;
+                    slots[usize::from(device)] += size.get(GPU) / site.devices().len() as u64;
                 }
             }
+        }
+        let here: Vec<_> = node
+            .jobs()
+            .filter_map(|job| cluster.job(job))
+            .filter(|job| job.started().is_some())
+            .collect();
+        for (one, other) in
+            here.iter().flat_map(|one| here.iter().map(|other| (one.request(), other.request())))
+        {
+            let may_share = match one.sharing() {
+                Sharing::Nobody => one.job() == other.job(),
+                Sharing::SameUser => one.user() == other.user(),
+                _ => true,
+            };
+            assert!(
+                may_share,
+                "jobs {} and {} share {}",
+                one.job(),
+                other.job(),
+                node.spec().host()
+            );
         }
         let capacity = node.spec().capacity();
         assert!(held.fits_in(capacity), "{} holds {held}", node.spec().host());
@@ -73,7 +102,9 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         let guaranteed =
             staying.filter(|job| job.request().class() == Class::Guaranteed).flat_map(|job| {
                 let sites = job.sites().iter().filter(|site| site.node() == node.id());
-                sites.map(|site| job.request().parts()[site.part()].size())
+                sites.map(|site| {
+                    job.request().parts()[site.part()].size().saturating_mul(site.tasks().into())
+                })
             });
         assert!(guaranteed.sum::<Resource>().fits_in(capacity));
         assert!(slots.iter().all(|&slots| slots <= 1000), "{} holds {slots:?}", node.spec().host());

@@ -12,6 +12,7 @@ mod command;
 mod composition;
 mod daemon;
 mod executors;
+mod extras;
 #[cfg(feature = "cli")]
 mod files;
 mod fixtures;
@@ -44,6 +45,7 @@ mod sim;
 mod slurm_nodes;
 #[cfg(feature = "cli")]
 mod slurm_site;
+mod submitted;
 mod tenants;
 #[cfg(feature = "sim")]
 mod trace;

@@ -5,19 +5,27 @@ use std::collections::BTreeSet;
 use allotter::cluster::Event;
 use allotter::placement::Site;
 use allotter::queue::{Decision, Policy};
+use allotter::request::Ending;
 use allotter::{
     Class, Cluster, Interval, JobId, NodeId, Placement, Queue, Request, ReservationId, Span, Time,
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
+use crate::extras::{COUNTERS, Extras, extras};
 use crate::tenants::org::{Org, org};
 use crate::world::{Host, Reserved, Task, World, host, large_world, reserved, span, task, world};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Call {
     /// With its class, whether it has no limit, and whether it may be parked. Some of those with no limit are permanent.
-    Push(Task, Class, bool, bool),
+    Push(Task, Class, bool, bool, Box<Extras>),
+    /// Gives a waiting job other needs, or other conditions.
+    Edit(Index, Box<Extras>, Option<Task>),
+    /// Holds or releases a waiting job.
+    Hold(Index, bool),
+    /// Makes or resizes a counter, or with no capacity removes it.
+    Counter(usize, Option<u64>),
     /// These start a job behind the queue's back.
     Commit(Task),
     Adopt(Task, Index),
@@ -63,7 +71,10 @@ fn call() -> impl Strategy<Value = Call> {
     let (index, sometimes) = (any::<Index>, prop::bool::weighted);
     let limit = prop_oneof![6 => (0..14_usize).prop_map(span), 1 => Just(Span::MAX)];
     prop_oneof![
-        32 => (task(), class, sometimes(0.15), sometimes(0.2)).prop_map(|(task, class, is_endless, parks)| Call::Push(task, class, is_endless, parks)),
+        32 => (task(), class, sometimes(0.15), sometimes(0.2), extras()).prop_map(|(task, class, is_endless, parks, extras)| Call::Push(task, class, is_endless, parks, Box::new(extras))),
+        2 => (index(), extras(), prop::option::of(task())).prop_map(|(job, extras, task)| Call::Edit(job, Box::new(extras), task)),
+        2 => (index(), sometimes(0.3)).prop_map(|(job, holds)| Call::Hold(job, holds)),
+        1 => (0..COUNTERS.len(), prop::option::weighted(0.9, 0..5_u64)).prop_map(|(which, capacity)| Call::Counter(which, capacity)),
         1 => task().prop_map(Call::Commit),
         1 => (task(), index()).prop_map(|(task, node)| Call::Adopt(task, node)),
         1 => (task(), index()).prop_map(|(task, node)| Call::Enqueue(task, node)),
@@ -89,11 +100,20 @@ fn call() -> impl Strategy<Value = Call> {
     ]
 }
 
-/// Half of them never have tenants.
+/// Half of them never have tenants, and in a third no job has [`Extras`].
 pub(crate) fn script(most_calls: usize) -> impl Strategy<Value = Script> {
     let calls = prop::collection::vec(call(), 0..most_calls);
-    (world(), select(Policy::ALL), 1..4_u32, prop::option::of(org()), calls).prop_map(
-        |(world, policy, depth, org, calls)| {
+    (world(), select(Policy::ALL), 1..4_u32, prop::option::of(org()), calls, 0..3).prop_map(
+        |(world, policy, depth, org, mut calls, has_extras)| {
+            if has_extras == 0 {
+                calls.retain_mut(|call| match call {
+                    Call::Push(.., extras) => {
+                        **extras = Extras::default();
+                        true
+                    }
+                    other => !matches!(other, Call::Edit(..) | Call::Hold(..)),
+                });
+            }
             let has_tenants = org.is_some();
             let calls =
                 calls.into_iter().filter(|call| has_tenants || !matches!(call, Call::Tenants(_)));
@@ -144,8 +164,11 @@ fn waiting(queue: &Queue) -> impl Iterator<Item = JobId> {
 
 impl Scheduler {
     pub(crate) fn new(Script { world, policy, depth, .. }: &Script) -> Self {
-        let ((cluster, reservations), queue) =
+        let ((mut cluster, reservations), queue) =
             (world.cluster(), Queue::new(*policy).with_depth(*depth));
+        for (name, capacity) in COUNTERS.into_iter().zip([3, 2]) {
+            cluster.set_counter(name, capacity);
+        }
         Self {
             placement: world.placement(&cluster),
             cluster,
@@ -186,23 +209,37 @@ impl Scheduler {
     fn apply_to_jobs(&mut self, id: usize, call: Call) -> Option<()> {
         let Self { cluster, queue, placement, hosts, reservations } = self;
         let node = |index: Index| NodeId::new(index.index(hosts.len()).try_into().unwrap());
-        let any_job = |index| {
-            pick(index, waiting(queue).chain(cluster.jobs().map(|job| job.request().job())))
-        };
+        let known: Vec<_> =
+            waiting(queue).chain(cluster.jobs().map(|job| job.request().job())).collect();
+        let any_job = |index| pick(index, known.iter().copied());
         match call {
-            Call::Push(task, class, is_endless, parks) => {
-                let request = task.request(id, hosts, reservations).with_class(class);
+            Call::Push(task, class, is_endless, parks, extras) => {
+                let request = extras.add_to(
+                    task.request(id, hosts, reservations).with_class(class),
+                    hosts,
+                    cluster,
+                );
                 let request = match (is_endless, id % 4) {
                     (true, 0) => request.permanent(),
                     (true, _) => request.with_time_limit(Span::MAX),
                     (false, _) => request,
                 };
-                if parks {
-                    queue.push_or_park(request, cluster).ok()
-                } else {
-                    queue.push(request, cluster).ok()
-                }
+                let conditions = extras.conditions(&known, cluster);
+                queue
+                    .push_with(
+                        request,
+                        if parks { conditions.or_park() } else { conditions },
+                        cluster,
+                    )
+                    .ok()
             }
+            Call::Edit(index, extras, Some(task)) => {
+                let request = task.request(id, hosts, reservations).with_job(any_job(index)?);
+                queue.update(extras.add_to(request, hosts, cluster), cluster).ok()
+            }
+            Call::Edit(index, extras, None) => queue
+                .set_conditions(any_job(index)?, extras.conditions(&known, cluster), cluster)
+                .ok(),
             Call::Commit(task) => {
                 let proposal =
                     cluster.try_propose(&task.request(id, hosts, reservations), placement)?;
@@ -227,8 +264,13 @@ impl Scheduler {
                 Some(())
             }
             Call::Release(index, all) => {
-                cluster
-                    .release(pick(index, cluster.jobs().map(|job| job.request().job()))?)
+                let job = pick(index, cluster.jobs().map(|job| job.request().job()))?;
+                queue
+                    .finish(
+                        job,
+                        if id % 5 == 0 { Ending::Failed } else { Ending::Succeeded },
+                        cluster,
+                    )
                     .unwrap();
                 while let Some(event) = all.then(|| cluster.poll_event()).flatten() {
                     if let Event::Stop { job, .. } = event {
@@ -258,6 +300,16 @@ impl Scheduler {
             Call::Advance(ticks) => cluster.advance(cluster.now() + span(ticks)).unwrap(),
             Call::Schedule => queue.schedule(cluster, placement),
             Call::Purge => queue.purge(cluster),
+            Call::Hold(index, true) => queue.hold(pick(index, waiting(queue))?, cluster).unwrap(),
+            Call::Hold(index, false) => {
+                let held = waiting(queue)
+                    .filter(|&job| queue.conditions(job).is_some_and(|own| own.is_held()));
+                queue.release_hold(pick(index, held)?, cluster).unwrap();
+            }
+            Call::Counter(which, Some(capacity)) => {
+                _ = cluster.set_counter(COUNTERS[which], capacity)
+            }
+            Call::Counter(which, None) => cluster.remove_counter(COUNTERS[which]).ok()?,
             Call::Reserve(reserved) => reservations.push(reserved.make(cluster)?),
             Call::Update(index, reserved) => {
                 cluster.update_reservation(reservation(index)?, reserved.reservation()).ok()?;

@@ -7,7 +7,7 @@ use allotter::addr_alloc::GroupId;
 use allotter::node::DeviceSpec;
 use allotter::placement::Site;
 use allotter::queue::Decision;
-use allotter::request::Part;
+use allotter::request::{Part, Selector};
 use allotter::{
     Cluster, Interval, JobId, NodeId, NodeSet, NodeSpec, Placement, Queue, Request, Reservation,
     ReservationId, Resource, Span, Time,
@@ -247,6 +247,9 @@ impl Host {
             DeviceSpec::new(&self.model_of(card).to_string()).in_group(group)
         });
         let spec = NodeSpec::new(name.to_string(), Resource::new(self.memory, self.cpus * 1000));
+        let labels = [format!("p{}", self.partition), format!("m{}", self.model)];
+        let spec =
+            spec.with_labels(labels.into_iter().chain((self.cpus > 2).then(|| "wide".into())));
         (0..LEVELS.len()).fold(spec.with_devices(devices), |spec, level| {
             spec.in_domain(
                 LEVELS[level],
@@ -323,9 +326,12 @@ impl Task {
         if let Some(second) = self.second {
             request = request.with_part(second.part(hosts));
         }
-        if let Some(partition) = self.partition {
-            request = request.with_eligible(in_partition(partition, hosts));
-        }
+        // A label and a set of nodes must serve alike.
+        request = match self.partition {
+            Some(partition) if id % 2 == 0 => request.with_eligible(in_partition(partition, hosts)),
+            Some(partition) => request.with_selector(Selector::label(&format!("p{partition}"))),
+            None => request,
+        };
         if let Some(level) = self.within {
             request = request.within(LEVELS[level]);
         }

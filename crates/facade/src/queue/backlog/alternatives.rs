@@ -56,7 +56,7 @@ impl Backlog {
                 continue;
             };
             let count = |backlog: &Self, has_any: bool| {
-                usize::from(has_any) * backlog.lists[key].wanted().alternatives().len()
+                usize::from(has_any) * backlog.lists[key].wanted().alternatives().count()
             };
             let before = count(self, self.lists[key].narrowed.is_some());
             let has_any = self.narrow(key, cluster);

@@ -51,6 +51,8 @@ impl Backlog {
         } else {
             pass.lines.note_booking(id, self.node_booking(id));
         }
+        // The jobs behind must heed the heads that this has made.
+        pass.lines.settle(pass.cluster);
         outcome
     }
 

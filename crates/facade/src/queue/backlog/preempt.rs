@@ -59,7 +59,7 @@ impl Backlog {
                 && let Some(job) = job.take()
             {
                 // A job that is taken back twice may be part of a circle, so it then counts as displaced.
-                pass.retract(victim, successor, std::mem::replace(was_taken_back, true));
+                pass.retract(&job, successor, std::mem::replace(was_taken_back, true));
                 let key = self.lists.add(job);
                 self.list_among_tenants(key, pass.cluster);
             }
@@ -74,7 +74,7 @@ impl Backlog {
             if let Some(StopCause::Preempted { by }) =
                 pass.cluster.job(job.id()).and_then(Allocation::stopping)
             {
-                pass.retract(job.id(), by, false);
+                pass.retract(&job, by, false);
                 self.push(job);
             } else {
                 running.push(job);

@@ -25,7 +25,8 @@ use crate::treap::{Summary, Treap};
 
 #[derive(Debug, Clone)]
 pub(super) struct CounterLines {
-    policy: Policy,
+    /// `None` in a queue that has no lines, and passes over the jobs that counters hold back.
+    policy: Option<Policy>,
     jobs: HashMap<JobId, Entry>,
     /// Only the counters that waiting jobs charge.
     counters: HashMap<CounterId, Waiters>,
@@ -35,8 +36,8 @@ pub(super) struct CounterLines {
     stale: BTreeSet<CounterId>,
     /// The counters that are stale after a time, because a job will then be too long to borrow.
     expiries: BTreeSet<(Time, CounterId)>,
-    /// The jobs that this pass has placed, and may still take back.
-    placed: Vec<JobId>,
+    /// What the queue has yet to do about the changes here. It cannot move a job while it serves a backlog.
+    moves: BTreeMap<JobId, Move>,
     /// How far the changes to the cluster's counters have been taken in.
     mark: Mark,
 }
@@ -136,7 +137,7 @@ impl Entry {
 }
 
 impl CounterLines {
-    pub(super) fn new(policy: Policy) -> Self {
+    pub(super) fn new(policy: Option<Policy>) -> Self {
         Self {
             policy,
             jobs: HashMap::new(),
@@ -144,7 +145,7 @@ impl CounterLines {
             booked: BTreeSet::new(),
             stale: BTreeSet::new(),
             expiries: BTreeSet::new(),
-            placed: Vec::new(),
+            moves: BTreeMap::new(),
             mark: Mark::default(),
         }
     }
@@ -152,7 +153,7 @@ impl CounterLines {
     /// Whether there is nothing to settle.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
-        self.counters.is_empty() && self.placed.is_empty()
+        self.counters.is_empty() && self.moves.is_empty()
     }
 
     #[inline]
@@ -160,8 +161,12 @@ impl CounterLines {
         self.entry(id).map(|entry| entry.place)
     }
 
-    /// Takes in a job that charges counters, in place of any that has its id. That one's booking stays.
+    /// Takes in a job if it charges counters, in place of any that has its id. That one's booking stays.
+    #[inline]
     pub(super) fn enter(&mut self, job: &WaitingJob, place: Place) {
+        if self.policy.is_none() || job.request.charges().next().is_none() {
+            return;
+        }
         let booking = self.leave(job.id()).and_then(|old| old.booking);
         let rank = job.rank.clone().with_turn(None);
         self.index(Entry { request: job.request.clone(), rank, place, booking });
@@ -171,21 +176,9 @@ impl CounterLines {
     #[inline]
     pub(super) fn forget(&mut self, id: JobId) {
         if self.entry(id).is_some() {
+            self.moves.remove(&id);
             self.leave(id);
         }
-    }
-
-    /// Forgets a job that a pass has placed, and whose amounts the cluster now counts.
-    #[inline]
-    pub(super) fn note_start(&mut self, id: JobId) {
-        if self.entry(id).is_some() && self.leave(id).is_some() {
-            self.placed.push(id);
-        }
-    }
-
-    /// The jobs that this pass has placed.
-    pub(super) fn placed(&mut self) -> &mut Vec<JobId> {
-        &mut self.placed
     }
 
     /// Puts a job that has been taken out of its backlog in a line. Settling finds the right one.
@@ -196,6 +189,7 @@ impl CounterLines {
             (_, Some((first, _))) => Place::InLine(first),
         };
         self.set_place(id, place);
+        self.moves.remove(&id);
     }
 
     /// Takes in the booking on nodes that a job now has, if it has one.
@@ -205,6 +199,7 @@ impl CounterLines {
         {
             let place = if entry.place == Place::Free { Place::Free } else { Place::Seated };
             self.index(Entry { place, booking, ..entry });
+            self.moves.remove(&id);
         }
     }
 
@@ -283,7 +278,7 @@ impl CounterLines {
             );
             assert!(waiters.claims.is_empty() && waiters.borrowers.is_empty());
         }
-        assert!(rest.booked.is_empty() && self.placed.is_empty());
+        assert!(rest.booked.is_empty());
     }
 
     #[inline]

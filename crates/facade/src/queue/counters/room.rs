@@ -18,7 +18,8 @@ pub(super) struct Room<'a> {
     waiters: &'a Waiters,
     /// `None` for a job that is behind all others.
     job: Option<&'a Entry>,
-    policy: Policy,
+    /// Whether nobody passes a claim, as under `fifo`.
+    is_strict: bool,
 }
 
 impl<'a> Room<'a> {
@@ -26,7 +27,7 @@ impl<'a> Room<'a> {
     pub(super) fn allowance(self, amount: u64) -> Time {
         let claimed: u128 = self.waiters.claims.iter().map(|claim| u128::from(claim.amount)).sum();
         let most = self.counter.used + self.waiters.seated + claimed + u128::from(amount);
-        if most <= self.counter.capacity() && (claimed == 0 || self.policy != Policy::Fifo) {
+        if most <= self.counter.capacity() && (claimed == 0 || !self.is_strict) {
             return Time::MAX;
         }
         let too_tight = self.steps().filter(|&(_, left)| left < amount.into());
@@ -86,11 +87,12 @@ impl<'a> Room<'a> {
         self.job.is_none_or(|own| *rank < own.rank && !own.booking.is_some_and(|own| own.binds_all))
     }
 
-    /// What a claim leaves from its start on. Under `fifo` nobody passes it.
+    /// What a claim leaves from its start on.
     fn step_of(self, claim: &Claim) -> (Time, u128) {
-        match self.policy {
-            Policy::Fifo => (Time::MIN, 0),
-            _ => (claim.start, self.left_at(claim.start).saturating_sub(claim.amount.into())),
+        if self.is_strict {
+            (Time::MIN, 0)
+        } else {
+            (claim.start, self.left_at(claim.start).saturating_sub(claim.amount.into()))
         }
     }
 
@@ -175,7 +177,12 @@ impl CounterLines {
         cluster: &'a Cluster,
     ) -> Room<'a> {
         let counter = &cluster.counters()[CounterKey::Named(id)];
-        Room { counter, waiters: &self.counters[&id], job, policy: self.policy }
+        Room {
+            counter,
+            waiters: &self.counters[&id],
+            job,
+            is_strict: self.policy == Some(Policy::Fifo),
+        }
     }
 }
 

@@ -29,11 +29,9 @@ pub(in crate::queue) enum Move {
     Refuse,
 }
 
-type Moves = BTreeMap<JobId, Move>;
-
 impl CounterLines {
-    /// Takes in the changes to the cluster's counters and to the jobs, and returns the jobs that must move. It costs what has changed.
-    pub(in crate::queue) fn settle(&mut self, cluster: &Cluster) -> Moves {
+    /// Takes in the changes to the cluster's counters and to the jobs, and notes the jobs that must move. It costs what has changed.
+    pub(in crate::queue) fn settle(&mut self, cluster: &Cluster) {
         let changed: SmallVec<[_; 4]> = match cluster.counters().changed(&mut self.mark) {
             Some(changed) => changed.collect(),
             None => self.counters.keys().copied().map(CounterKey::Named).collect(),
@@ -49,29 +47,32 @@ impl CounterLines {
             self.expiries.pop_first();
             self.touch(counter);
         }
-        let mut moves = Moves::new();
         while let Some(counter) = self.stale.pop_first() {
             if self.counters.get(&counter).is_none_or(|waiters| waiters.jobs == 0) {
                 self.counters.remove(&counter);
             } else if cluster.counters().has(counter) {
-                self.take_back_seats(counter, cluster, &mut moves);
-                self.serve_line(counter, cluster, &mut moves);
-                self.line_up_free_jobs(counter, cluster, &mut moves);
-                self.wake_lenders(counter, cluster, &mut moves);
+                self.take_back_seats(counter, cluster);
+                self.serve_line(counter, cluster);
+                self.line_up_free_jobs(counter, cluster);
+                self.wake_lenders(counter, cluster);
             } else {
                 let charges =
                     |id: &JobId| self.jobs[id].request.charges().any(|(other, _)| other == counter);
                 for id in self.jobs.keys().copied().filter(charges).collect::<Vec<_>>() {
                     self.leave(id);
-                    moves.insert(id, Move::Refuse);
+                    self.moves.insert(id, Move::Refuse);
                 }
             }
         }
-        moves
+    }
+
+    /// The jobs that must move, lowest id first.
+    pub(in crate::queue) fn take_moves(&mut self) -> BTreeMap<JobId, Move> {
+        std::mem::take(&mut self.moves)
     }
 
     /// The last seats go first, once jobs ahead of them have come to need their room or the counter has shrunk.
-    fn take_back_seats(&mut self, counter: CounterId, cluster: &Cluster, moves: &mut Moves) {
+    fn take_back_seats(&mut self, counter: CounterId, cluster: &Cluster) {
         for binds_all in [false, true] {
             while let Some(seat) = self.counters[&counter]
                 .seats
@@ -88,20 +89,20 @@ impl CounterLines {
                     break;
                 }
                 self.set_place(id, Place::InLine(counter));
-                moves.insert(id, Move::Out);
+                self.moves.insert(id, Move::Out);
             }
         }
     }
 
     /// Seats the jobs of the line that fit, makes the first that does not its head, and lets in those that could borrow.
-    fn serve_line(&mut self, counter: CounterId, cluster: &Cluster, moves: &mut Moves) {
+    fn serve_line(&mut self, counter: CounterId, cluster: &Cluster) {
         let (now, capacity) =
             (cluster.now(), cluster.counters()[CounterKey::Named(counter)].capacity());
         let (mut after, mut has_head) = (Rank::FRONT, false);
         let (mut borrowers, mut looked_at, mut expiry) = (Vec::new(), 0, None::<Time>);
         while looked_at < MOST_LOOKED_AT {
             // Behind the head, only the jobs that could get some room are worth a look.
-            let needs_head = !has_head && self.policy != Policy::Greedy;
+            let needs_head = !has_head && self.policy != Some(Policy::Greedy);
             let Some((rank, id)) =
                 self.next_in_line(counter, &after, needs_head.then_some(capacity), cluster)
             else {
@@ -111,7 +112,7 @@ impl CounterLines {
             let entry = &self.jobs[&id];
             let Some((allowance, tightest)) = self.tightest(entry, cluster) else {
                 self.set_place(id, Place::Seated);
-                moves.insert(id, Move::In);
+                self.moves.insert(id, Move::In);
                 continue;
             };
             let is_held_here = |(other, room, amount): (_, Room<'_>, _)| {
@@ -119,7 +120,7 @@ impl CounterLines {
             };
             if !self.rooms(entry, cluster).any(is_held_here) {
                 self.set_place(id, Place::InLine(tightest));
-                moves.insert(id, Move::Out);
+                self.moves.insert(id, Move::Out);
                 continue;
             }
             looked_at += 1;
@@ -152,14 +153,14 @@ impl CounterLines {
             self.set_head(counter, None);
         }
         let waiters = self.counters.entry(counter).or_default();
-        moves.extend(
+        self.moves.extend(
             waiters
                 .borrowers
                 .iter()
                 .filter(|id| !borrowers.contains(id))
                 .map(|&id| (id, Move::Out)),
         );
-        moves.extend(
+        self.moves.extend(
             borrowers.iter().filter(|id| !waiters.borrowers.contains(id)).map(|&id| (id, Move::In)),
         );
         waiters.borrowers = borrowers;
@@ -191,7 +192,7 @@ impl CounterLines {
             .cloned()
     }
 
-    fn line_up_free_jobs(&mut self, counter: CounterId, cluster: &Cluster, moves: &mut Moves) {
+    fn line_up_free_jobs(&mut self, counter: CounterId, cluster: &Cluster) {
         let last = self.room(counter, None, cluster);
         let largest = self.counters[&counter].free.iter().rev();
         let doubtful = largest.take_while(|&&(amount, _)| last.allowance(amount) < Time::MAX);
@@ -200,16 +201,18 @@ impl CounterLines {
         });
         for (_, id) in held.copied().collect::<Vec<_>>() {
             self.set_place(id, Place::InLine(counter));
-            moves.insert(id, Move::Out);
+            self.moves.insert(id, Move::Out);
         }
     }
 
-    fn wake_lenders(&mut self, counter: CounterId, cluster: &Cluster, moves: &mut Moves) {
-        let (state, waiters) =
-            (&cluster.counters()[CounterKey::Named(counter)], self.waiters(counter));
+    fn wake_lenders(&mut self, counter: CounterId, cluster: &Cluster) {
+        let (state, waiters) = (
+            &cluster.counters()[CounterKey::Named(counter)],
+            self.counters.entry(counter).or_default(),
+        );
         if waiters.lent_at.is_some_and(|used| state.used < used) {
             for seat in waiters.seats.values().filter(|seat| seat.booking.is_some()) {
-                moves.entry(seat.job).or_insert(Move::Wake);
+                self.moves.entry(seat.job).or_insert(Move::Wake);
             }
         }
         waiters.lent_at = (state.used + waiters.seated > state.capacity()).then_some(state.used);

@@ -69,7 +69,7 @@ struct LaneList {
 
 #[derive(Debug, Clone)]
 pub(super) struct Group {
-    /// Any one of its jobs, without the counters that it charges.
+    /// Any one of its jobs, without the counters that it charges unless they all do.
     sample: Request,
     lane: LaneId,
     jobs: Treap<(Rank, JobKey), Shortest>,
@@ -439,7 +439,7 @@ impl WaitLists {
         let (id, lane) = (self.groups.len(), self.lanes.open(request, cluster));
         self.by_lane.resize_with(self.lanes.len(), LaneList::default);
         self.groups.push(Group {
-            sample: if request.named_charges().is_empty() {
+            sample: if request.named_charges().is_empty() || request.is_open() {
                 request.clone()
             } else {
                 request.clone().with_charges(&[])

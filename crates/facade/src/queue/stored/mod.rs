@@ -147,7 +147,7 @@ impl Queue {
             queue.guaranteed.restore_permanent(jobs, cluster);
         }
         for (job, destination, place) in jobs {
-            queue.enter_lines(&job, place.unwrap_or(Place::Free));
+            queue.lines.enter(&job, place.unwrap_or(Place::Free));
             match destination {
                 _ if queue.unmet.get(job.id()).is_some() => queue.add(job.into_arrival()),
                 Destination::Arrivals => {

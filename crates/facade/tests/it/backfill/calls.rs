@@ -1,6 +1,7 @@
 //! Any sequence of calls leaves a queue at rest until its next wake.
 
-use allotter::queue::{Policy, Wait};
+use allotter::queue::{Conditions, Policy, Wait};
+use allotter::request::Ending;
 use allotter::{Class, Cluster, NodeSet, Placement, Queue, Request};
 use proptest::prelude::*;
 
@@ -36,7 +37,11 @@ impl Scheduler {
     fn check_afresh(&self) {
         if self.queue.policy() == Policy::Greedy {
             let mut fresh = Self { queue: Queue::new(Policy::Greedy), ..self.clone() };
-            for request in self.queue.requests() {
+            // Which of the jobs that a counter has held back go first does depend on the past.
+            let is_free = |request: &&Request| {
+                self.queue.conditions(request.job()).is_none() && request.charges().next().is_none()
+            };
+            for request in self.queue.requests().filter(is_free) {
                 fresh.queue.push(request.clone(), &fresh.cluster).ok();
             }
             // In its order other jobs may be the first of their lanes, and so have reservations moved.
@@ -67,7 +72,10 @@ impl Scheduler {
                     queue.policy() == Policy::Fifo
                         || blocker.is_some()
                         || is_booked
-                        || matches!(wait, Wait::Limit { .. })
+                        || matches!(
+                            wait,
+                            Wait::Limit { .. } | Wait::Conditions { .. } | Wait::Counter { .. }
+                        )
                         || needs_a_move(cluster, request, placement),
                     "job {} at {}: {wait:?}",
                     request.job(),
@@ -87,18 +95,35 @@ impl Scheduler {
             self.cluster.cancel_reservation(id);
         }
         self.queue.purge(&self.cluster);
-        for job in self.queue.parked().map(Request::job).collect::<Vec<_>>() {
-            self.queue.remove(job).unwrap();
+
+        for job in self.queue.requests().map(Request::job).collect::<Vec<_>>() {
+            self.queue.release_hold(job, &self.cluster).ok();
         }
         while !self.queue.is_empty() {
-            for job in self.cluster.jobs().map(|job| job.request().job()).collect::<Vec<_>>() {
-                self.cluster.release(job).unwrap();
+            // Those that were preempted and released do not come back.
+            let conditions =
+                self.queue.requests().filter_map(|job| self.queue.conditions(job.job()));
+            let awaited = conditions.flat_map(Conditions::awaited);
+            for job in self
+                .cluster
+                .jobs()
+                .map(|job| job.request().job())
+                .chain(awaited)
+                .collect::<Vec<_>>()
+            {
+                self.queue.finish(job, Ending::Succeeded, &mut self.cluster).ok();
             }
-            if self.schedule().is_empty() && !self.queue.is_empty() {
-                let wake = self
-                    .queue
-                    .next_wake(&self.cluster)
-                    .expect("an idle cluster has a job to start");
+            let is_stuck = self.schedule().is_empty();
+            let parked: Vec<_> = self.queue.parked().map(Request::job).collect();
+            parked.iter().for_each(|&job| drop(self.queue.remove(job)));
+            if is_stuck && parked.is_empty() && !self.queue.is_empty() {
+                let wake = self.queue.next_wake(&self.cluster).unwrap_or_else(|| {
+                    let Self { cluster, queue, placement, .. } = &mut self;
+                    let waits = queue
+                        .requests()
+                        .map(|job| (job.job(), queue.explain(job.job(), cluster, placement)));
+                    panic!("an idle cluster starts none of {:?}", waits.collect::<Vec<_>>())
+                });
                 self.cluster.advance(wake).unwrap();
             }
         }

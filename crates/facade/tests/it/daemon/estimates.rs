@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use allotter::cluster::Allocation;
 use allotter::placement::Site;
 use allotter::queue::Estimate;
+use allotter::request::Ending;
 use allotter::{JobId, Request, Span, Time};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -50,7 +51,7 @@ impl Scheduler {
                 }
                 let over = self.cluster.jobs().find(is_over).map(|job| job.request().job());
                 if let Some(job) = over {
-                    is_due = self.cluster.release(job).is_ok();
+                    is_due = self.end(job);
                 } else if std::mem::take(&mut is_due) {
                     self.schedule();
                     wake = self.queue.next_wake(&self.cluster);
@@ -65,6 +66,15 @@ impl Scheduler {
             self.cluster.advance(now + span(1)).unwrap();
         }
         starts
+    }
+
+    /// A job that has not been told to stop has succeeded.
+    fn end(&mut self, job: JobId) -> bool {
+        if self.cluster.job(job).unwrap().stopping().is_some() {
+            self.cluster.release(job).is_ok()
+        } else {
+            self.queue.finish(job, Ending::Succeeded, &mut self.cluster).is_ok()
+        }
     }
 
     fn start_of(&self, job: JobId) -> Time {

@@ -172,7 +172,7 @@ fn a_job_that_is_given_other_nodes_keeps_its_place_and_is_booked_on_those() {
             cluster.set_tenants(Tenants::default());
         }
         for (id, nodes) in [(1, [0]), (2, [1]), (3, [0]), (4, [0])] {
-            queue.update(job(id, &nodes), &cluster).unwrap();
+            queue.push(job(id, &nodes), &cluster).unwrap();
         }
         assert_eq!(placed(&mut queue, &mut cluster), [1, 2]);
         let mut booked_on = |nodes| {

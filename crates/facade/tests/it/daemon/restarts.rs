@@ -71,7 +71,7 @@ proptest! {
         script.world.hosts.truncate(4);
         script.world.reservations.clear();
         let script = Script { policy: Policy::Easy, depth: 99, ..script };
-        let backlog = backlog.into_iter().map(|task| (Call::Push(task, Class::Guaranteed, false, false), false));
+        let backlog = backlog.into_iter().map(|task| (Call::Push(task, Class::Guaranteed, false, false, Box::default()), false));
         let calls = script.calls.iter().cloned().zip([false, false, true, false, false].into_iter().cycle());
         assert_restarts_change_nothing(Scheduler::new(&script), backlog.chain(calls));
     }

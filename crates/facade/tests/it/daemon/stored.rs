@@ -153,7 +153,7 @@ fn what_format_1_cannot_say_makes_a_cluster_or_a_request_format_2() {
     let state = (cluster, service);
     let mut text = json!(state);
     assert_eq!(
-        [&text[0]["version"], &text[1]["version"], &text[1]["permanent"]],
+        [&text[0]["version"], &text[1]["version"], &text[1]["additions"]["permanent"]],
         [&json!(2), &json!(2), &json!(true)]
     );
     insta::assert_snapshot!(text[0]["additions"], @r#"{"companions":[],"global_priority_preemption":true,"grace":0,"permanent":[1],"shares":[],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);

@@ -1,0 +1,4 @@
+//! Selectors, conditions, counters, alternatives, tasks and nodes to oneself, and the questions that a service asks.
+
+mod cases;
+mod model;
