@@ -40,7 +40,7 @@ pub(crate) struct Query<'a, A> {
     pub(crate) eligible: Option<&'a NodeSet>,
     /// Some of those, if the job is one container that is known to fit nowhere else.
     pub(crate) among: Option<&'a [NodeId]>,
-    /// A further test that the index cannot keep, asked only of nodes that would otherwise win.
+    /// A further test that the index cannot keep, which must deny the nodes that the job's selector does not match. It is asked only of nodes that would otherwise win.
     pub(crate) access: &'a A,
 }
 
@@ -88,6 +88,12 @@ impl Placement {
             Some(index) => index.selections.get(selector, query.eligible, query.fleet),
             None => Selections::default().get(selector, query.eligible, query.fleet),
         });
+        let prefers_all = |nodes: &NodeSet| {
+            self.index
+                .as_ref()
+                .is_some_and(|index| index.selections.prefers_all_nodes(nodes, query.fleet))
+        };
+        let selected = selected.filter(|nodes| !(query.scope.is_anywhere() && prefers_all(nodes)));
         let query = Query { eligible: selected.as_ref().or(query.eligible), ..query };
         if query.scope.is_anywhere() {
             return find(self, query, true);

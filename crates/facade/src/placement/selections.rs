@@ -9,6 +9,8 @@ use crate::request::{NodeSet, Selector};
 
 /// All are forgotten once they hold so many ids between them.
 const MOST_IDS: usize = 1 << 24;
+/// So many selectors are worth an index each.
+const FEW_SELECTORS: usize = 8;
 /// What a selection costs beside its ids, in ids.
 const OVERHEAD: usize = 64;
 
@@ -20,6 +22,12 @@ pub(super) struct Selections {
 }
 
 impl Selections {
+    /// Whether the index of all nodes serves better than one of `selected` alone would. With many selectors, each of theirs would have to
+    /// catch up on every change, while a search of all soon comes to a node that a broad one matches.
+    pub(super) fn prefers_all_nodes(&self, selected: &NodeSet, fleet: &Fleet) -> bool {
+        self.sets.len() > FEW_SELECTORS && selected.len().pow(2) >= fleet.len()
+    }
+
     /// The `eligible` nodes that `selector` matches.
     pub(super) fn get(
         &mut self,

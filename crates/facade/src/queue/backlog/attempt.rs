@@ -145,8 +145,8 @@ impl Backlog {
     /// The earliest booking for a listed job, beside the firm ones of others.
     pub(super) fn search(&mut self, key: JobKey, cluster: &Cluster) -> Option<Standing> {
         self.bookings.set_status(key, Status::Lifted);
-        let lane = &self.lists.lanes()[self.lists.lane_of(key)?];
-        Some(self.bookings.search(self.lists[key].wanted(), lane.nodes(), cluster))
+        self.lists.lane_of(key)?;
+        Some(self.bookings.search(self.lists[key].wanted(), self.lists.nodes_of(key), cluster))
     }
 
     fn set_aside(&mut self, key: JobKey, hold: Hold, pass: &mut Pass<'_>) -> Outcome {
@@ -178,7 +178,7 @@ impl Backlog {
     ) -> Option<Standing> {
         let (job, lane, lanes) =
             (self.bookings.get(key)?, self.lists.lane_of(key)?, self.lists.lanes());
-        if job.status == Status::Firm || self.bookings.may_book(lane, &job.rank, lanes) {
+        if job.status == Status::Firm || self.bookings.may_book_job(key, &self.lists) {
             // A deferred booking may be far from the earliest by now.
             let gained = self
                 .walk
@@ -263,7 +263,7 @@ impl Backlog {
             job.rank.awaits_turn().then(|| self.bookings.unbookable_from(group)).flatten();
         unbookable.is_none_or(|limit| job.request.time_limit() < limit)
             && self.claims_allow(key, cluster) == Time::MAX
-            && self.bookings.may_book(self.lists.group(group).lane(), &job.rank, self.lists.lanes())
+            && self.bookings.may_book_job(key, &self.lists)
     }
 
     fn start(

@@ -22,13 +22,13 @@ impl Backlog {
         }
         self.gather_news(cluster);
         for (key, tenant) in self.far_bookings() {
-            let (job, lanes) = (&self.lists[key], self.lists.lanes());
+            let job = &self.lists[key];
             if job.lapse().is_none_or(|lapse| lapse > cluster.now())
                 || self.has_seen_an_end(key, cluster)
             {
                 continue;
             }
-            let nodes = self.lists.lane_of(key).map_or(&[][..], |lane| lanes[lane].nodes());
+            let nodes = self.lists.nodes_of(key);
             let Some(Vigil { since, jobs: awaited }) = job.vigil.as_deref() else { continue };
             // The lane's other jobs that have run all that time would serve no better. They are a set of their own, so that the end
             // of one brings the booking to them, and not back here.

@@ -24,10 +24,16 @@ impl Backlog {
         } else if is_outdated {
             self.wakeups.disturb_all();
         }
+        // Turns, deferred bookings, moves of earmarks and those of `conservative` all go lane by lane.
+        let goes_by_lane = cluster.tenants().is_some()
+            || cluster.has_movable_earmarks()
+            || self.bookings.is_deep()
+            || self.bookings.backfill() == Backfill::Conservative;
+        let must_rebuild = self.lists.allow_crowds(!goes_by_lane);
         if self.turns.is_some() || cluster.tenants().is_some() {
             self.follow_tenants(cluster);
         }
-        if self.lists.is_cluttered() || self.lists.must_tell_users_apart(cluster) {
+        if must_rebuild || self.lists.is_cluttered() || self.lists.must_tell_users_apart(cluster) {
             self.follow_cluster(cluster);
             self.lists.rebuild(cluster);
             self.follow_rebuild(cluster);
@@ -378,8 +384,8 @@ impl Backlog {
     /// Adds the next stop of the kind that has led to the job at `position`.
     fn go_on_from(&mut self, stop: Stop, key: JobKey, position: &Rank, pass: &mut Pass<'_>) {
         match stop {
-            Stop::InLane(lane) if self.bookings.may_book(lane, position, self.lists.lanes()) => {
-                if let Some((next, key)) = self.lists.in_lane(lane).after(position) {
+            Stop::InLane(lane) => {
+                if let Some((next, key)) = self.bookings.next_to_book(lane, position, &self.lists) {
                     self.walk.stop_at(next.clone(), stop, key);
                 }
             }

@@ -9,7 +9,7 @@ use resource_types::Time;
 
 use super::{Backfill, Bookings, LaneBookings, Status};
 use crate::queue::job::JobKey;
-use crate::queue::lists::{LaneId, Lanes};
+use crate::queue::lists::{Crowds, LaneId, Lanes, Reach, WaitLists};
 use crate::queue::rank::Rank;
 
 /// So many bookings on the same nodes are always at their earliest.
@@ -41,14 +41,17 @@ impl Bookings {
         }
     }
 
-    /// Whether the depth allows a booking at `rank`. The firm bookings behind that must have been lifted.
+    /// Whether the depth allows every job of `lane` a booking at `rank`. The firm bookings behind that must have been lifted.
     #[inline]
     pub(in crate::queue) fn may_book(&self, lane: LaneId, rank: &Rank, lanes: &Lanes) -> bool {
         let depth = match self.backfill {
             Backfill::Easy { depth } => depth,
             other => return other == Backfill::Conservative,
         };
-        let booked: u32 = self.rivals(lane, lanes).map(|rival| rival.depth).sum();
+        let add = |booked: u32, rival: &LaneBookings| {
+            Some(booked + rival.depth).filter(|&booked| booked < depth)
+        };
+        let booked = self.rivals(lane, lanes).try_fold(0, add).unwrap_or(depth);
         if booked >= depth || !self.defers_in(lane, lanes) {
             return booked < depth;
         }
@@ -56,6 +59,64 @@ impl Bookings {
         let is_ahead =
             |rival: &LaneBookings| rival.deferred.first().is_some_and(|first| first.0 < rank);
         booked < FIRM_DEPTH && !self.rivals(lane, lanes).any(is_ahead)
+    }
+
+    /// [`Self::may_book`] for one listed job.
+    #[inline]
+    pub(in crate::queue) fn may_book_job(&self, key: JobKey, lists: &WaitLists) -> bool {
+        lists.reach_of(key).is_some_and(|reach| self.may_book_in(reach, &lists[key].rank, lists))
+    }
+
+    /// The lane's next job behind `position`, if the depth allows it a booking. In a crowd it is the next that the depth allows one.
+    #[inline]
+    pub(in crate::queue) fn next_to_book<'a>(
+        &self,
+        lane: LaneId,
+        position: &Rank,
+        lists: &'a WaitLists,
+    ) -> Option<(&'a Rank, JobKey)> {
+        if self.may_book_in((lane, None), position, lists) {
+            return lists.in_lane(lane).after(position);
+        }
+        // Such a job shares no node with one of the bookings that have used up the depth.
+        let (crowds, depth) =
+            (lists.crowds().filter(|crowds| crowds.is_crowd(lane))?, self.depth()?);
+        let booked = self.reaches_of_rivals((lane, None), crowds, lists).take(depth);
+        let members = booked.flat_map(|booked| crowds.apart_in(lane, booked));
+        let waiting = members.filter(|&member| !crowds.jobs(member).is_empty());
+        let open =
+            waiting.filter(|&member| self.may_book_in((lane, Some(member)), position, lists));
+        open.filter_map(|member| crowds.jobs(member).after(position)).min()
+    }
+
+    #[inline]
+    fn may_book_in(&self, reach: Reach, rank: &Rank, lists: &WaitLists) -> bool {
+        self.may_book(reach.0, rank, lists.lanes())
+            || lists.crowds().zip(self.depth()).is_some_and(|(crowds, depth)| {
+                self.reaches_of_rivals(reach, crowds, lists).take(depth).count() < depth
+            })
+    }
+
+    /// The reach of each booked job that counts towards the depth of `reach`.
+    fn reaches_of_rivals(
+        &self,
+        reach: Reach,
+        crowds: &Crowds,
+        lists: &WaitLists,
+    ) -> impl Iterator<Item = Reach> {
+        let keys = self
+            .rivals(reach.0, lists.lanes())
+            .filter(|rival| rival.depth > 0)
+            .flat_map(|rival| rival.current.keys());
+        let firm = keys.filter(|&key| {
+            self.jobs[key].status == Status::Firm && self.jobs[key].standing.holds_up_others()
+        });
+        firm.map(|key| (self.jobs[key].lane, crowds.member_of(key)))
+            .filter(move |&other| crowds.overlap(reach, other))
+    }
+
+    fn depth(&self) -> Option<usize> {
+        if let Backfill::Easy { depth } = self.backfill { Some(depth as usize) } else { None }
     }
 
     /// Whether the lane's deeper bookings are deferred.

@@ -64,7 +64,11 @@ impl Bookings {
         cluster: &Cluster,
     ) -> Option<Standing> {
         let (now, was_firm) = (cluster.now(), self.jobs[key].status == Status::Firm);
-        let (request, nodes) = (lists[key].wanted(), lists.lanes()[self.jobs[key].lane].nodes());
+        let (request, nodes) = (lists[key].wanted(), lists.nodes_of(key));
+        let is_in_crowd = lists.reach_of(key).is_some_and(|(_, member)| member.is_some());
+        let own =
+            gained.filter(|_| is_in_crowd).map(|gained| cluster.allowed_among(request, gained));
+        let gained = own.as_deref().or(gained);
         // The jobs ahead may have taken the room of a booking while it was lifted.
         let is_valid = was_firm || self.recheck(key, lists, cluster);
         let standing = &self.jobs[key].standing;

@@ -4,6 +4,7 @@
 //! *group* of the jobs that differ from it only in their time limits.
 
 mod by_rank;
+mod crowd;
 mod lanes;
 mod summaries;
 
@@ -14,10 +15,13 @@ use std::hash::BuildHasher;
 use std::ops::Index;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use opportunistic::NodeId;
 use resource_types::{Span, Time};
 use slotmap::SlotMap;
 
 pub(super) use self::by_rank::ByRank;
+use self::crowd::FEW_LANES;
+pub(super) use self::crowd::{Crowds, Reach};
 pub(super) use self::lanes::{LaneId, Lanes};
 pub(super) use self::summaries::{Shortest, Smallest};
 use super::job::{JobKey, LimitTurn, Vigil, WaitingJob};
@@ -42,6 +46,9 @@ pub(super) struct WaitLists {
     keys: HashMap<JobId, JobKey>,
     arrivals: ByRank,
     lanes: Lanes,
+    /// `None` until a job has come for a crowd.
+    crowds: Option<Box<Crowds>>,
+    may_crowd: bool,
     /// Stands for the nodes that the lanes were made for.
     membership: Option<Digest>,
     by_lane: Vec<LaneList>,
@@ -142,6 +149,33 @@ impl WaitLists {
     #[inline]
     pub(super) fn lane_of(&self, key: JobKey) -> Option<LaneId> {
         self.group_of(key).map(|group| self.groups[group].lane)
+    }
+
+    /// The lane of a listed job, and its member if that is a [crowd].
+    #[inline]
+    pub(super) fn reach_of(&self, key: JobKey) -> Option<Reach> {
+        Some((self.lane_of(key)?, self.crowds().and_then(|crowds| crowds.member_of(key))))
+    }
+
+    /// The nodes that a listed job could use, in order.
+    #[inline]
+    pub(super) fn nodes_of(&self, key: JobKey) -> &[NodeId] {
+        match (self.reach_of(key), self.crowds()) {
+            (Some((_, Some(member))), Some(crowds)) => crowds.nodes(member).as_slice(),
+            (reach, _) => reach.map_or(&[], |(lane, _)| self.lanes[lane].nodes()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn crowds(&self) -> Option<&Crowds> {
+        self.crowds.as_deref()
+    }
+
+    /// Says whether jobs may join [crowds](crowd). Returns true if they may not and some have, so that the lists must be [rebuilt](Self::rebuild).
+    #[inline]
+    pub(super) fn allow_crowds(&mut self, may_crowd: bool) -> bool {
+        self.may_crowd = may_crowd;
+        !may_crowd && self.crowds.is_some()
     }
 
     /// The least that any job of the lane needs.
@@ -247,6 +281,9 @@ impl WaitLists {
         }
         let rank_of = |key| self.jobs[key].0.rank.clone();
         self.arrivals.rank_again(rank_of);
+        for member in self.crowds.iter_mut().flat_map(|crowds| crowds.members_mut()) {
+            member.jobs.rank_again(rank_of);
+        }
         for LaneList { jobs, groups } in &mut self.by_lane {
             jobs.rank_again(rank_of);
             groups.change_keys(|(first, group)| {
@@ -261,7 +298,7 @@ impl WaitLists {
     }
 
     /// Keeps the lanes in step with nodes that have joined, left or changed, at a cost that does not grow with the jobs.
-    /// Returns true if it had to [rebuild](Self::rebuild) instead, because new hardware tells a lane's jobs apart.
+    /// Returns true if it had to [rebuild](Self::rebuild) instead, because it has crowds or new hardware tells a lane's jobs apart.
     pub(super) fn follow_nodes(&mut self, cluster: &Cluster) -> bool {
         let membership = Some(cluster.fleet().membership());
         if std::mem::replace(&mut self.membership, membership) == membership {
@@ -271,7 +308,7 @@ impl WaitLists {
         let groups = self.group_ids.iter().map(|&group| &self.groups[group]);
         let shapes =
             groups.filter(|group| in_use(group.lane)).map(|group| (group.lane, &group.sample));
-        if self.lanes.would_split(shapes, cluster) {
+        if self.crowds.is_some() || self.lanes.would_split(shapes, cluster) {
             self.rebuild(cluster);
             return true;
         }
@@ -288,7 +325,8 @@ impl WaitLists {
     #[inline]
     pub(super) fn is_cluttered(&self) -> bool {
         let jobs = 2 * self.jobs.len();
-        self.lanes.len() > jobs + SPARE_LANES || self.groups.len() > jobs + SPARE_GROUPS
+        self.lanes.len() > jobs + SPARE_LANES
+            || self.groups.len() + self.crowds().map_or(0, Crowds::len) > jobs + SPARE_GROUPS
     }
 
     /// Whether the groups must be [made afresh](Self::rebuild), because it has come to depend on a job's user where it fits.
@@ -301,8 +339,9 @@ impl WaitLists {
     pub(super) fn rebuild(&mut self, cluster: &Cluster) {
         let listed: Vec<_> = self.listed().collect();
         let tells_users_apart = self.tells_users_apart || self.must_tell_users_apart(cluster);
-        let Self { jobs, keys, arrivals, lapses, .. } = std::mem::take(self);
-        *self = Self { jobs, keys, arrivals, lapses, tells_users_apart, ..Self::default() };
+        let Self { jobs, keys, arrivals, lapses, may_crowd, .. } = std::mem::take(self);
+        *self =
+            Self { jobs, keys, arrivals, lapses, may_crowd, tells_users_apart, ..Self::default() };
         self.follow_nodes(cluster);
         for key in listed {
             self.jobs[key].1 = Some(self.open_group(key, cluster));
@@ -351,10 +390,16 @@ impl WaitLists {
                 arrivals.insert(job.rank.clone(), key);
                 continue;
             };
+            let member = self.crowds().and_then(|crowds| Some((crowds, crowds.member_of(key)?)));
+            let listed =
+                member.map_or(job.request.clone(), |(crowds, _)| crowds.stand_in(&job.request));
             assert!(
                 self.groups[group].sample.shape(self.tells_users_apart)
-                    == job.request.shape(self.tells_users_apart)
+                    == listed.shape(self.tells_users_apart)
             );
+            assert!(member.is_none_or(
+                |(crowds, id)| crowds.jobs(id).from(&job.rank).next() == Some((&job.rank, key))
+            ));
             lanes[self.groups[group].lane].insert(job.rank.clone(), key);
             groups[group].insert((job.rank.clone(), key), Shortest(job.request.time_limit()));
         }
@@ -387,6 +432,9 @@ impl WaitLists {
         if job.request.reservation().is_some() && job.owed_until.is_none() {
             self.not_owed.entry((id, limit)).or_default().insert(key);
         }
+        if let Some(jobs) = self.crowds.as_mut().and_then(|crowds| crowds.jobs_beside(key)) {
+            jobs.insert(job.rank.clone(), key);
+        }
         self.by_lane[group.lane].jobs.insert(job.rank.clone(), key);
         group.jobs.insert((job.rank.clone(), key), Shortest(limit));
         self.update_head(id);
@@ -406,6 +454,9 @@ impl WaitLists {
             }
         }
         let group = &mut self.groups[id];
+        if let Some(jobs) = self.crowds.as_mut().and_then(|crowds| crowds.jobs_beside(key)) {
+            jobs.remove(&job.rank);
+        }
         self.by_lane[group.lane].jobs.remove(&job.rank);
         group.jobs.remove(&(job.rank.clone(), key));
         self.update_head(id);
@@ -428,7 +479,20 @@ impl WaitLists {
     }
 
     fn open_group(&mut self, key: JobKey, cluster: &Cluster) -> GroupId {
-        let request = &self.jobs[key].0.request;
+        let request = self.jobs[key].0.request.clone();
+        let may_crowd = self.may_crowd && self.lanes.len() >= FEW_LANES && !request.is_open();
+        if let Some(selector) = request.selector().filter(|_| may_crowd) {
+            let stand_in = self.crowds.get_or_insert_default().stand_in(&request);
+            let group = self.group_for(&stand_in, cluster);
+            let crowds = self.crowds.get_or_insert_default();
+            if crowds.join(key, selector, self.groups[group].lane, &self.lanes, cluster) {
+                return group;
+            }
+        }
+        self.group_for(&request, cluster)
+    }
+
+    fn group_for(&mut self, request: &Request, cluster: &Cluster) -> GroupId {
         let (shape, by_user) = (request.shape(self.tells_users_apart), self.tells_users_apart);
         let hash = self.hasher.hash_one(&shape);
         if let Some(&id) =
@@ -438,6 +502,7 @@ impl WaitLists {
         }
         let (id, lane) = (self.groups.len(), self.lanes.open(request, cluster));
         self.by_lane.resize_with(self.lanes.len(), LaneList::default);
+        self.crowds.iter_mut().for_each(|crowds| crowds.cover(&self.lanes));
         self.groups.push(Group {
             sample: if request.named_charges().is_empty() || request.is_open() {
                 request.clone()

@@ -67,7 +67,7 @@ impl Walk {
         };
         let (rank, usable) = (first.max(position), self.usable(group.lane()));
         let (mut longest_admitted, mut shortest_refused) = (None, None);
-        let is_admitted = |limit| {
+        let mut is_admitted = |limit| {
             if Some(limit) > longest_admitted
                 && shortest_refused.is_none_or(|refused| limit < refused)
             {
@@ -82,9 +82,18 @@ impl Walk {
             }
             Some(limit) <= longest_admitted
         };
-        let Some((rank, key)) = group.find(walked_range(position, None), is_admitted) else {
-            return;
+        // In a crowd, the group's test says nothing of the job's own selector.
+        let may_use = |key| {
+            let own =
+                offers.lists.crowds().and_then(|crowds| Some(crowds.nodes(crowds.member_of(key)?)));
+            own.zip(usable)
+                .is_none_or(|(own, usable)| usable.iter().any(|&node| own.contains(node)))
         };
+        let mut found = group.find(walked_range(position, None), &mut is_admitted);
+        while let Some((passed, _)) = found.take_if(|(_, key)| !may_use(*key)) {
+            found = group.find(walked_range(&passed, None), &mut is_admitted);
+        }
+        let Some((rank, key)) = found else { return };
         if self.next_in_group.len() <= id {
             self.next_in_group.resize(id + 1, None);
         }

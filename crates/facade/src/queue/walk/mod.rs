@@ -172,7 +172,10 @@ impl Walk {
         }
         for &id in lists.lanes().of_node(node) {
             let lane = &mut self.lanes[id];
-            if lane.from.is_some() && (again || !lane.has_gained_everywhere) {
+            if lane.from.is_some()
+                && (again || !lane.has_gained_everywhere)
+                && lists.crowds().is_none_or(|crowds| crowds.wants(id, node))
+            {
                 if lane.shown == lane.gained.len() {
                     self.with_news.push(id);
                 }
@@ -229,12 +232,15 @@ impl Walk {
 /// `first`, and the lanes with jobs that share nodes with it, or with one another in a chain that reaches it.
 fn connected(first: LaneId, lists: &WaitLists) -> SmallVec<[LaneId; 4]> {
     let (mut set, mut next): (SmallVec<[_; 4]>, _) = (smallvec![first], 0);
-    let mut is_in_set: SmallVec<[_; 64]> = smallvec![false; lists.lanes().len()];
-    is_in_set[first] = true;
-    while let Some(&lane) = set.get(next) {
+    let (mut is_seen, mut unseen): (SmallVec<[_; 64]>, _) =
+        (smallvec![false; lists.lanes().len()], lists.lanes().len() - 1);
+    is_seen[first] = true;
+    // Where most lanes overlap, the first few lead to all.
+    while let Some(&lane) = set.get(next).filter(|_| unseen > 0) {
         for &other in lists.lanes()[lane].overlaps() {
-            if !lists.in_lane(other).is_empty() && !std::mem::replace(&mut is_in_set[other], true) {
-                set.push(other);
+            if !std::mem::replace(&mut is_seen[other], true) {
+                unseen -= 1;
+                set.extend((!lists.in_lane(other).is_empty()).then_some(other));
             }
         }
         next += 1;
