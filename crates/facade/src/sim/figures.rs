@@ -41,7 +41,7 @@ impl Figures {
         self.refused.iter().map(|(&reason, &count)| (reason, count))
     }
 
-    /// From submission to the start of the run that finished; for a job of many tasks, the last of those.
+    /// From submission, or from [when its parents had ended](super::Job::ready_time), to the start of the run that finished; for a job of many tasks, the last of those.
     pub fn waits(&self) -> Summary {
         self.waits
     }

@@ -24,7 +24,7 @@ pub struct Job {
     tasks: u32,
     name: Option<Box<str>>,
     line: Option<u64>,
-    recorded_wait: Option<Span>,
+    pub(crate) recorded_wait: Option<Span>,
     /// What Slurm charged it for each second.
     pub(crate) billing: Option<u32>,
     pub(crate) is_in_place: bool,
@@ -44,6 +44,12 @@ pub(crate) struct Details {
     /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
     pub(crate) later_reservations: Option<Vec<ReservationId>>,
     pub(crate) speeds: Option<Speeds>,
+    /// The names of the jobs that it waits for, each once.
+    pub(crate) parents: Box<[Arc<str>]>,
+    /// When the last of its parents ended, once a simulation has seen that. Any time will do that is not after its arrival.
+    pub(crate) parents_ended: Option<Time>,
+    /// The name by which others wait for it, and how many jobs have that name.
+    pub(crate) awaited: Option<(Arc<str>, u32)>,
 }
 
 impl Job {
@@ -80,6 +86,43 @@ impl Job {
     #[must_use]
     pub fn with_part_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.details_mut().part_names = names.into_iter().map(|name| name.into().into()).collect();
+        self
+    }
+
+    /// Makes it wait for its *parents*, the jobs that are [awaited](Self::awaited_as) under these names, in place of any that it had.
+    /// They may arrive before or after it. Until they have all ended it keeps its place in the queue, holds up nobody and does not count as waiting.
+    ///
+    /// A parent has ended when its last task has finished, even at its limit. If a parent is refused, so is this job. If one never
+    /// comes, or waits for this job in turn, this job is refused when nothing else is left to happen.
+    ///
+    /// ```
+    /// use allotter::queue::Policy;
+    /// use allotter::sim::{Job, Simulation};
+    /// use allotter::{Cluster, JobId, NodeSpec, Placement, Queue, Request, Resource, Span, Time};
+    ///
+    /// let mut cluster = Cluster::new(allotter::schema());
+    /// cluster.add_node(NodeSpec::new("machine", Resource::new(0, 4000)))?;
+    /// let job = |id| Job::new(Request::new(JobId::new(id), Resource::new(0, 1000)), Time::ZERO, Span::HOUR);
+    /// let jobs = [job(1).awaited_as("build", 2), job(2).awaited_as("build", 2), job(3).with_after(["build"])];
+    /// let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
+    /// assert_eq!((figures.makespan().as_secs_f64(), figures.waits().max()), (7200.0, Span::ZERO));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_after(mut self, parents: impl IntoIterator<Item = impl Into<Arc<str>>>) -> Self {
+        let mut parents: Vec<_> = parents.into_iter().map(Into::into).collect();
+        parents.sort_unstable();
+        parents.dedup();
+        let details = self.details_mut();
+        (details.parents, details.parents_ended) = (parents.into(), None);
+        self
+    }
+
+    /// Lets others [wait for it](Self::with_after) under `name`, which `count` jobs have in all. They then wait for all of those.
+    /// A simulation reads its jobs one by one, and this tells it which to remember and how many are still to come.
+    #[must_use]
+    pub fn awaited_as(mut self, name: impl Into<Arc<str>>, count: u32) -> Self {
+        self.details_mut().awaited = Some((name.into(), count));
         self
     }
 
@@ -129,6 +172,37 @@ impl Job {
     /// When it arrives.
     pub fn submit_time(&self) -> Time {
         self.submit
+    }
+
+    /// When its wait began: at its arrival, or when its [parents](Self::with_after) had ended if that was later. A job
+    /// with parents has this only in the [records](super::Record) of a simulation, once they have ended.
+    #[inline]
+    pub fn ready_time(&self) -> Option<Time> {
+        match self.details.as_ref().filter(|_| !self.parents().is_empty()) {
+            Some(details) => details.parents_ended.map(|ended| ended.max(self.submit)),
+            None => Some(self.submit),
+        }
+    }
+
+    /// The names of the jobs that it [waits for](Self::with_after), in the order of the alphabet.
+    pub fn after(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.parents().iter().map(|name| &**name)
+    }
+
+    /// The name and the count with which it is [awaited](Self::awaited_as), if it is.
+    pub fn awaited(&self) -> Option<(&str, u32)> {
+        self.awaited_name().map(|(name, count)| (&**name, count))
+    }
+
+    /// A job that is already running waits for nobody.
+    #[inline]
+    pub(super) fn parents(&self) -> &[Arc<str>] {
+        self.details.as_ref().filter(|_| !self.is_in_place).map_or(&[], |details| &details.parents)
+    }
+
+    #[inline]
+    pub(super) fn awaited_name(&self) -> Option<(&Arc<str>, u32)> {
+        self.details.as_ref()?.awaited.as_ref().map(|(name, count)| (name, *count))
     }
 
     /// How long each task runs: the time given, cut to the limit.
@@ -217,7 +291,7 @@ impl Job {
         self.is_in_place
     }
 
-    /// How long it waited on the real machine, if that is known.
+    /// How long it waited on the real machine, if that is known. A trace counts it from when its parents had ended there.
     pub fn recorded_wait(&self) -> Option<Span> {
         self.recorded_wait
     }

@@ -100,8 +100,8 @@ impl Simulation {
         }
     }
 
-    /// Hands opportunistic jobs to distributed allocators. Gangs, jobs confined to some nodes and those of
-    /// tenants with limits stay with the queue. Services use allocators in any case.
+    /// Hands opportunistic jobs to distributed allocators. Gangs, jobs confined to some nodes, those of tenants with limits,
+    /// and those that charge counters or wait for other jobs stay with the queue. Services use allocators in any case.
     #[must_use]
     pub fn with_allocators(self, allocators: Allocators) -> Self {
         Self { allocators: Some(allocators), ..self }
@@ -169,7 +169,8 @@ impl Simulation {
     /// Plays `jobs` until all have ended or been refused.
     ///
     /// They are read lazily and must come in order of submission; one that comes late arrives when it is
-    /// read. Memory grows with the jobs in progress, and by 24 bytes at most for each that has ended.
+    /// read. Memory grows with the jobs in progress, and by 24 bytes at most for each that has ended. Each name that is
+    /// [awaited](Job::awaited_as) is kept to the end.
     pub fn run(self, jobs: impl IntoIterator<Item = Job>) -> Figures {
         self.run_with(jobs, |_, _| {})
     }

@@ -11,7 +11,7 @@ use crate::request::{GPU, JobId};
 /// A seeded order in which to offer jobs to a cluster, up to a load on its devices.
 ///
 /// The jobs are shuffled. Then the last are dropped, or random copies are added, until one more would take
-/// their demand for devices past the load. Their times, limits and classes play no part.
+/// their demand for devices past the load. Their times, limits, classes and parents play no part.
 ///
 /// ```
 /// use allotter::sim::{Job, Packing};

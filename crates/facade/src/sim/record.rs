@@ -16,6 +16,22 @@ pub enum Record<'a> {
         /// The job.
         job: &'a Job,
     },
+    /// The job being [explained](super::Simulation::with_explained) has arrived, and waits for its [parents](Job::with_after).
+    #[non_exhaustive]
+    Held {
+        /// The job.
+        job: &'a Job,
+        /// The names of those that have yet to end.
+        parents: &'a [&'a str],
+    },
+    /// A job that arrived before its [parents](Job::with_after) had ended now competes for room.
+    #[non_exhaustive]
+    Ready {
+        /// The job.
+        job: &'a Job,
+        /// The name of the parent that ended last.
+        parent: &'a str,
+    },
     /// A job can never start, and is dropped.
     #[non_exhaustive]
     Refused {
@@ -23,6 +39,9 @@ pub enum Record<'a> {
         job: &'a Job,
         /// Why.
         refusal: &'a Refusal,
+        /// The name of the [parent](Job::with_after) that was refused, never came or waits for this job in turn, if that is why.
+        /// `refusal` has only a number for it, which is 0 if none is known.
+        parent: Option<&'a str>,
     },
     /// The job being [explained](super::Simulation::with_explained) waits, for another reason than before.
     #[non_exhaustive]

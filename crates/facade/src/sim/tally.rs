@@ -53,7 +53,7 @@ impl Tally {
         if job.is_in_place() {
             return None;
         }
-        let (request, wait) = (job.request(), start.saturating_since(job.submit_time()));
+        let (request, wait) = (job.request(), start.saturating_since(job.ready_time()?));
         self.waits[request.tier() as usize].push(wait);
         self.recorded_waits.extend(job.recorded_wait());
         self.cut_at_limit += u64::from(job.is_cut_at_limit());
@@ -178,6 +178,13 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
         Obstacle::ReservationClosed { .. }
         | Obstacle::ReservationShort { .. }
         | Obstacle::UnknownReservation { .. } => "not covered by its reservation",
+        Obstacle::NoLabels { .. } => "no node meets its constraint",
+        Obstacle::NotShared => "no node that it may share",
+        Obstacle::CounterShort { .. } => "more licences than there are",
+        Obstacle::UnknownCounter { .. } => "unknown licence",
+        Obstacle::DependencyFailed { .. } => "after a job that can never start",
+        Obstacle::UnknownDependency { .. } => "after a job that is not played",
+        Obstacle::Circle { .. } => "circle of dependencies",
         Obstacle::SearchGaveUp => "its parts were too hard to fit",
         _ => "malformed request",
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::logged_job::NodeConstraints;
 use super::machine::index::Index;
 use super::split::Alike;
-use crate::request::{DeviceFilter, NodeSet, SLOTS_PER_DEVICE};
+use crate::request::{DeviceFilter, NodeSet, SLOTS_PER_DEVICE, Selector};
 use crate::sim::Speeds;
 
 pub(super) struct Hardware {
@@ -21,7 +21,13 @@ pub(super) struct Hardware {
 }
 
 impl Hardware {
-    pub(super) fn new(wanted: &NodeConstraints, index: &mut Index<'_>, cpu_unit: u64) -> Self {
+    /// `selector` narrows only the sizes, since the job's request has it too.
+    pub(super) fn new(
+        wanted: &NodeConstraints,
+        selector: Option<&Selector>,
+        index: &mut Index<'_>,
+        cpu_unit: u64,
+    ) -> Self {
         let (models, speeds) = index.with_stand_ins(&wanted.models);
         let mut eligible = index.eligible(&models, &wanted.partitions);
         let (mut models, mut share) = (index.spellings(&models), None);
@@ -41,7 +47,7 @@ impl Hardware {
         let (filter, partitions) =
             (DeviceFilter::default().with_models(models), index.eligible("", &wanted.partitions));
         let on = |eligible: Option<NodeSet>, with_cardless| Self {
-            sizes: sizes(index, eligible.as_ref(), &filter, wanted.within, cpu_unit),
+            sizes: sizes(index, eligible.as_ref(), selector, &filter, wanted.within, cpu_unit),
             eligible,
             filter: filter.clone(),
             speeds: speeds.clone(),
@@ -56,6 +62,7 @@ impl Hardware {
 fn sizes(
     index: &Index<'_>,
     eligible: Option<&NodeSet>,
+    selector: Option<&Selector>,
     filter: &DeviceFilter,
     level: Option<&str>,
     cpu_unit: u64,
@@ -63,6 +70,9 @@ fn sizes(
     let (mut domains, level) =
         (BTreeMap::<_, BTreeMap<_, _>>::new(), level.filter(|level| index.has_level(level)));
     for (_, member) in index.members(eligible) {
+        if selector.is_some_and(|selector| !member.spec.is_selected_by(selector)) {
+            continue;
+        }
         let (size, layout) = (member.spec.capacity(), member.spec.layout());
         let cards = (0..member.spec.device_count().unwrap_or(0))
             .filter(|&card| filter.accepts(layout.model(card)));

@@ -1,16 +1,20 @@
 //! The jobs of a file.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 use resource_types::{Resource, Span, Time};
 use rle_plan::ReservationId;
 
+use super::dependencies::{Dependencies, Graph};
 use super::error::{ReadError, UnknownReservation};
 use super::interner::Interner;
-use super::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
-use super::machine::additions::{BLOCKS, MEMORY, MODELS, PARTITIONS, RACKS, SHARDS};
+use super::licences::{Licences, Pools};
+use super::logged_job::{Constraint, JobOrSkip, Labels, LoggedJob, NodeConstraints};
+use super::machine::additions::{BLOCKS, FEATURES, MEMORY, MODELS, PARTITIONS, RACKS, SHARDS};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK, Sharing};
 use super::remarks::Remarks;
-use super::request_builder::RequestBuilder;
+use super::request_builder::{RequestBuilder, Tables};
 use super::text::header::Header;
 use super::text::time::TimeParser;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
@@ -24,6 +28,10 @@ pub struct Trace {
     components: HashMap<u64, Vec<LoggedJob>>,
     pub(super) constraints: Interner<NodeConstraints>,
     pub(super) labels: Interner<Labels>,
+    pub(super) feature_constraints: Vec<Constraint>,
+    pub(super) licences: Interner<Licences>,
+    pub(super) pools: Arc<Pools>,
+    dependencies: Dependencies,
     /// How many tasks the counts in the file have added.
     copies: u64,
     pub(super) machine: Option<Machine>,
@@ -94,7 +102,7 @@ impl Trace {
         }
         let [memory, cpu, gpu] = peak.map(|amount| u64::try_from(amount).unwrap_or(u64::MAX));
         let gpu = gpu.checked_next_multiple_of(SLOTS_PER_DEVICE.into()).unwrap_or(gpu);
-        Some(Machine::pooled(Resource::new(memory, cpu).with(GPU, gpu)))
+        Some(Machine::pooled(Resource::new(memory, cpu).with(GPU, gpu)).with_pools(&self.pools))
     }
 
     /// The log's time zero, counted from the Unix epoch, if it tells. In a log of dates, that is the
@@ -141,6 +149,8 @@ impl Trace {
                             .any(|wanted| wanted.shards.is_some_and(|(own, _)| own == sharing))
                 }),
             ),
+            (FEATURES, !self.feature_constraints.is_empty() && !machine.has_features()),
+            ("licences", self.needs_licences_beyond(machine)),
             (RACKS, lacks_level(RACK)),
             (BLOCKS, lacks_level(BLOCK)),
         ]
@@ -185,7 +195,7 @@ impl Trace {
     ) -> Result<impl ExactSizeIterator<Item = Job> + use<'_, R>, UnknownReservation> {
         let mut builder = self.builder(machine, reservation);
         builder.check_reservations(&self.jobs, self.constraints.values())?;
-        Ok(self.jobs.iter().map(move |job| builder.build(job, self.components(job))))
+        Ok(self.jobs.iter().map(move |job| self.job(job, &mut builder)))
     }
 
     pub(super) fn jobs_in_no_reservation(
@@ -193,7 +203,25 @@ impl Trace {
         machine: &Machine,
     ) -> impl ExactSizeIterator<Item = Job> + use<'_> {
         let mut builder = self.builder(machine, |_| None);
-        self.jobs.iter().map(move |job| builder.build(job, self.components(job)))
+        self.jobs.iter().map(move |job| self.job(job, &mut builder))
+    }
+
+    #[inline]
+    fn job(&self, logged: &LoggedJob, builder: &mut RequestBuilder) -> Job {
+        let mut job = builder.build(logged, self.components(logged));
+        self.dependencies.apply(logged, &mut job);
+        job
+    }
+
+    fn needs_licences_beyond(&self, machine: &Machine) -> bool {
+        let counters = self.pools.counters_among(&machine.pools);
+        self.licences.values().iter().flatten().any(|&(pool, _)| counters[pool].is_none())
+    }
+
+    /// Checks `graph`, which has a row for each job, and drops the jobs that fail. `place` names the column for messages.
+    pub(super) fn set_dependencies(&mut self, graph: Graph, place: &str) -> Result<(), ReadError> {
+        self.dependencies = graph.finish(&mut self.jobs, place, &mut self.remarks)?;
+        Ok(())
     }
 
     /// In the order of [`Self::jobs`].
@@ -233,8 +261,13 @@ impl Trace {
         let sizes = self.counts_processors.then(|| self.jobs.iter().map(|job| job.cpu));
         RequestBuilder::new(
             machine,
-            self.constraints.values(),
-            self.labels.values(),
+            &Tables {
+                constraints: self.constraints.values(),
+                labels: self.labels.values(),
+                features: &self.feature_constraints,
+                licences: self.licences.values(),
+                pools: &self.pools,
+            },
             sizes,
             if self.has_whole_cpus { MILLICORES } else { 1 },
             reservation,
@@ -249,6 +282,10 @@ impl Trace {
             may_omit_gpus: false,
             constraints: Interner::new(),
             labels: Interner::new(),
+            feature_constraints: Vec::new(),
+            licences: Interner::new(),
+            pools: Arc::default(),
+            dependencies: Dependencies::default(),
             copies: 0,
             machine: None,
             unix_start: None,
@@ -347,6 +384,9 @@ impl Trace {
     pub(super) fn finish(mut self) -> Result<Self, ReadError> {
         if self.jobs.is_empty() && self.remarks.skipped().next().is_none() {
             return Err(ReadError::Empty { what: "jobs" });
+        }
+        if !self.pools.is_empty() && self.licences.values().len() == 1 {
+            self.remarks.note("no job asks for a licence, so their counts change nothing; only CSV has a column for licences");
         }
         self.remarks.note_counts();
         if !self.jobs.is_sorted_by_key(|job| (job.submit, job.line)) {

@@ -6,7 +6,7 @@ use opportunistic::Class;
 use resource_types::{Span, Time};
 
 use super::machine::{MILLICORES, Sharing};
-use crate::request::SLOTS_PER_DEVICE;
+use crate::request::{SLOTS_PER_DEVICE, Selector};
 
 #[derive(Debug, Clone)]
 pub(super) struct LoggedJob {
@@ -46,7 +46,7 @@ pub(super) struct Labels {
     pub(super) reservation: String,
 }
 
-/// The names by which a job says where it runs. Lists have `|` or `,` between.
+/// The names by which a job says where it runs, and what it needs there. Lists have `|` or `,` between.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct NodeConstraints {
     pub(super) models: String,
@@ -58,6 +58,18 @@ pub(super) struct NodeConstraints {
     pub(super) near: Option<&'static str>,
     /// How many shards of a card it needs on each node.
     pub(super) shards: Option<(Sharing, u64)>,
+    /// The position of its [`Constraint`] in the trace's list.
+    pub(super) features_id: Option<u32>,
+    /// The position of its licences in the trace's list; 0 for none.
+    pub(super) licences_id: u32,
+}
+
+/// The features that a job asks of its nodes.
+#[derive(Debug, Clone)]
+pub(super) struct Constraint {
+    pub(super) selector: Selector,
+    /// Whether some job that has it runs on several nodes. Only such a job needs the sizes of the nodes that meet it.
+    pub(super) spans_nodes: bool,
 }
 
 /// A good record: a job, or the reason that it cannot be played.

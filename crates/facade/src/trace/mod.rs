@@ -14,12 +14,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod dependencies;
 mod error;
 mod export;
 mod formats;
 mod generate;
 mod hardware;
 mod interner;
+mod licences;
 mod log;
 mod logged_job;
 mod machine;
@@ -29,6 +31,7 @@ mod split;
 mod text;
 
 use std::io::Read;
+use std::sync::Arc;
 
 pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
 pub use export::{Export, ExportError, Pinned};
@@ -38,6 +41,7 @@ use formats::slurm::{sacct, scontrol_nodes};
 use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
+use licences::Pools;
 use log::SiteFacts;
 pub use log::Trace;
 use machine::builder::MachineBuilder;
@@ -57,6 +61,7 @@ pub struct Reader {
     ignores_times: bool,
     zone: Option<TimeZone>,
     date_order: Option<DateOrder>,
+    pools: Arc<Pools>,
 }
 
 impl Reader {
@@ -78,10 +83,17 @@ impl Reader {
     }
 
     /// Passes over the time columns of a [`Format::Csv`] table, as [packing](crate::sim::Packing) needs
-    /// none. Every job then arrives at zero and never ends.
+    /// none. Every job then arrives at zero and never ends, needs no licence and waits for no other.
     #[must_use]
     pub fn without_times(self) -> Self {
         Self { ignores_times: true, ..self }
+    }
+
+    /// Says which pools of licences there are, and how many each has. Names match in any case, and of two alike the later count is taken.
+    /// A job that names another is a bad row. Read the nodes with the same reader, since the [`Machine`] keeps the pools.
+    #[must_use]
+    pub fn with_licences(self, pools: impl IntoIterator<Item = (impl AsRef<str>, u64)>) -> Self {
+        Self { pools: Pools::new(pools), ..self }
     }
 
     /// Says what `01/02/2024` means, for a file whose other dates do not tell.
@@ -114,7 +126,7 @@ impl Reader {
     fn read_jobs_of(&self, input: impl Read, site: SiteFacts) -> Result<Trace, ReadError> {
         let mut lines = Lines::new(input)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
-        trace.site = site;
+        (trace.site, trace.pools) = (site, Arc::clone(&self.pools));
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
         let parser = TimeParser::new(zone, self.date_order);
         match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {
@@ -144,6 +156,6 @@ impl Reader {
             NodesFormat::Scontrol => scontrol_nodes::read(&mut lines, &mut nodes)?,
             NodesFormat::Sls => sls::read_nodes(&mut lines, &mut nodes)?,
         }
-        nodes.finish()
+        Ok(nodes.finish()?.with_pools(&self.pools))
     }
 }

@@ -32,6 +32,10 @@ impl Remarks {
         Self { skips_bad, ..Self::default() }
     }
 
+    pub(super) fn skips_bad(&self) -> bool {
+        self.skips_bad
+    }
+
     pub(super) fn note(&mut self, note: impl Display) {
         let note = note.to_string();
         if self.notes.len() < Self::MOST_NOTES && !self.notes.contains(&note) {

@@ -8,10 +8,11 @@ use rle_plan::ReservationId;
 
 use super::error::UnknownReservation;
 use super::hardware::Hardware;
-use super::logged_job::{Labels, LoggedJob, NodeConstraints};
+use super::licences::{Licences, Pools};
+use super::logged_job::{Constraint, Labels, LoggedJob, NodeConstraints};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK};
 use super::split::{Alike, split, split_evenly, without};
-use crate::request::{JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE};
+use crate::request::{CounterId, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE, Selector};
 use crate::sim::{Details, Job};
 
 /// Real logs have a few thousand shapes of job. One with more starts over.
@@ -26,6 +27,15 @@ struct LoggedShape {
     slots: u16,
     nodes: u32,
     constraints_id: u32,
+}
+
+/// The lists of a trace, to which its jobs refer by position.
+pub(super) struct Tables<'a> {
+    pub(super) constraints: &'a [NodeConstraints],
+    pub(super) labels: &'a [Labels],
+    pub(super) features: &'a [Constraint],
+    pub(super) licences: &'a [Licences],
+    pub(super) pools: &'a Pools,
 }
 
 pub(super) struct RequestBuilder {
@@ -49,6 +59,8 @@ struct ResolvedConstraints {
     reservation: Option<ReservationId>,
     within: Option<&'static str>,
     near: Option<&'static str>,
+    selector: Option<Selector>,
+    charges: Vec<(CounterId, u64)>,
 }
 
 struct SharedLabels {
@@ -72,8 +84,7 @@ impl RequestBuilder {
     /// `sizes` are the jobs' CPUs, if they may run on any nodes that have so many between them.
     pub(super) fn new(
         machine: &Machine,
-        constraints: &[NodeConstraints],
-        labels: &[Labels],
+        tables: &Tables<'_>,
         sizes: Option<impl Iterator<Item = u64>>,
         cpu_unit: u64,
         reservation: impl Fn(&str) -> Option<ReservationId>,
@@ -81,6 +92,14 @@ impl RequestBuilder {
         let (mut index, is_one_node) = (machine.index(), machine.nodes().len() == 1);
         let (mut hardware, levels) =
             (HashMap::new(), [RACK, BLOCK].map(|level| index.has_level(level).then_some(level)));
+        let counters = tables.pools.counters_among(&machine.pools);
+        let has_features = machine.has_features();
+        let features = |wanted: &NodeConstraints| {
+            wanted.features_id.filter(|_| has_features).map(|id| &tables.features[id as usize])
+        };
+        let for_sizes = |wanted: &NodeConstraints| {
+            features(wanted).filter(|wanted| wanted.spans_nodes).map(|wanted| &wanted.selector)
+        };
         let resolve = |constraints: &NodeConstraints| ResolvedConstraints {
             hardware: Arc::clone(
                 hardware
@@ -89,11 +108,23 @@ impl RequestBuilder {
                         constraints.partitions.clone(),
                         constraints.shards,
                         constraints.within,
+                        for_sizes(constraints),
                     ))
-                    .or_insert_with(|| Arc::new(Hardware::new(constraints, &mut index, cpu_unit))),
+                    .or_insert_with(|| {
+                        Arc::new(Hardware::new(
+                            constraints,
+                            for_sizes(constraints),
+                            &mut index,
+                            cpu_unit,
+                        ))
+                    }),
             ),
             within: constraints.within.filter(|&level| levels.contains(&Some(level))),
             near: constraints.near,
+            selector: features(constraints).map(|wanted| wanted.selector.clone()),
+            charges: (tables.licences[constraints.licences_id as usize].iter())
+                .filter_map(|&(pool, count)| Some((counters[pool]?, count)))
+                .collect(),
             preferred: index.named(&constraints.hosts),
             reservation: Some(&*constraints.reservation)
                 .filter(|name| !name.is_empty())
@@ -101,8 +132,8 @@ impl RequestBuilder {
         };
         let nodes = machine.nodes().map(|node| node.capacity().cpu() / MILLICORES * MILLICORES);
         Self {
-            resolved: constraints.iter().map(resolve).collect(),
-            labels: labels.iter().map(SharedLabels::new).collect(),
+            resolved: tables.constraints.iter().map(resolve).collect(),
+            labels: tables.labels.iter().map(SharedLabels::new).collect(),
             by_shape: HashMap::new(),
             is_one_node,
             cpu_unit,
@@ -183,7 +214,7 @@ impl RequestBuilder {
     }
 
     fn constrained(&self, mut request: Request, logged: &LoggedJob) -> Request {
-        let ResolvedConstraints { preferred, reservation, within, near, .. } =
+        let ResolvedConstraints { preferred, reservation, within, near, selector, charges, .. } =
             &self.resolved[logged.constraints_id as usize];
         if let Some(level) = within {
             request = request.within(level);
@@ -197,7 +228,12 @@ impl RequestBuilder {
         if let Some(id) = *reservation {
             request = request.with_reservation(id);
         }
-        request
+        if let Some(selector) = selector {
+            request = request.with_selector(selector.clone());
+        }
+        charges
+            .iter()
+            .fold(request, |request, &(counter, count)| request.with_charge(counter, count))
     }
 
     /// The request, and the name of each of its parts.

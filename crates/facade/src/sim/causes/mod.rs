@@ -30,6 +30,8 @@ const JOB_COST: usize = 8;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Cause {
+    /// A pool of licences, or another [counter](Cluster::set_counter) that it charges, has too little or keeps it for another job.
+    Licence,
     /// It would pass a limit of its tenant, or of its Slurm association or QOS.
     Limit,
     /// Its own reservation is closed or full, or it fits on room that another holds.
@@ -38,7 +40,7 @@ pub enum Cause {
     Outage,
     /// The nodes that could hold it have too little of this between them. Of several, it is the scarcest.
     Short(Kind),
-    /// The amounts are free, but not together on enough nodes or devices.
+    /// The amounts are free, but not together on enough nodes or devices, or not on nodes that it may [share](Request::with_sharing).
     Fragmentation,
     /// It fits, and another job goes first or has yet to leave.
     Turn,
@@ -142,13 +144,13 @@ impl<K: Key> Census<K> {
         }
     }
 
-    /// Accounts for the time from now `until` the next event.
+    /// Accounts for the time from now `until` the next event. `counter_in_the_way` tells of a task that waits for a limit or a licence.
     pub(super) fn pass<'a>(
         &mut self,
         until: Time,
         cluster: &Cluster,
         request_of: impl Fn(K) -> &'a Request,
-        is_over_limit: impl Fn(JobId) -> bool,
+        counter_in_the_way: impl Fn(JobId, &Request) -> Option<Cause>,
     ) {
         let seconds = until.saturating_since(cluster.now()).as_secs_f64();
         let Some(weight) = self.sampler.weight(seconds * self.waiting.len() as f64) else { return };
@@ -165,18 +167,20 @@ impl<K: Key> Census<K> {
                 Box::new(Seen { needs: self.lanes.needs(request, cluster), blamed: Blame::new() })
             });
             let mut blame = |cause, jobs: u64| add(blamed, cause, each * jobs as f64);
+            let counts = [entry.unstarted.into(), stride as u64];
             match entry.task {
                 Some(task) if entry.unstarted == 1 && awaits_victims(task, cluster) => {
                     blame(Cause::Turn, stride as u64);
                 }
-                Some(task) if is_over_limit(task) => blame(Cause::Limit, stride as u64),
-                _ => self.lanes.judge(
-                    request,
-                    needs,
-                    [entry.unstarted.into(), stride as u64],
-                    cluster,
-                    blame,
-                ),
+                Some(task) if let Some(cause) = counter_in_the_way(task, request) => {
+                    blame(cause, stride as u64);
+                }
+                _ if request.is_open() => {
+                    let nearest = self.lanes.nearest_alternative(request, cluster);
+                    let needs = self.lanes.needs(&nearest, cluster);
+                    self.lanes.judge(&nearest, &needs, counts, cluster, blame);
+                }
+                _ => self.lanes.judge(request, needs, counts, cluster, blame),
             }
         }
         self.sampler.looked(self.lanes.cost + JOB_COST * sample.len());

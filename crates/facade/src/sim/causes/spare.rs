@@ -68,6 +68,15 @@ impl Lanes {
         needs
     }
 
+    /// The alternative by which a job is judged: the first that fits now, or else the first that ever could.
+    pub(super) fn nearest_alternative(&mut self, request: &Request, cluster: &Cluster) -> Request {
+        self.cost += request.alternatives().len() * cluster.fleet().len();
+        let fits = |one: &Request| !matches!(cluster.fits_now(one), Fit::Nowhere);
+        (request.alternatives().find(fits))
+            .or_else(|| request.alternatives().find(|one| cluster.check(one).is_ok()))
+            .unwrap_or_else(|| request.clone())
+    }
+
     /// Tells `blame` how many of so many like `jobs`, each with so many `tasks` to start, wait for each cause.
     pub(super) fn judge(
         &mut self,

@@ -17,6 +17,10 @@ impl Engine<'_> {
         let job = |id| job_of(&self.jobs, self.containers.get(ContainerKey::of(id))?.owner);
         self.watched.retain_mut(|(key, told)| {
             let Some(waiting) = job(key.id()) else { return false };
+            // The queue knows only that such a job is held, and the observer has been told for whom.
+            if waiting.ready_time().is_none() {
+                return true;
+            }
             let (slurm, submitted) =
                 (self.queue.keys::<SlurmOrder>(), self.queue.submitted(key.id()));
             if let Some(priority) =

@@ -1,6 +1,7 @@
 //! The event loop, and the jobs that the central queue places.
 
 mod agenda;
+mod dependencies;
 mod explain;
 mod faults;
 mod messages;
@@ -15,6 +16,7 @@ use resource_types::{Span, Time};
 use slotmap::{Key, KeyData, SlotMap};
 
 use self::agenda::Agenda;
+use self::dependencies::Dependencies;
 use self::explain::Told;
 use self::faults::Fault;
 use self::messages::{Message, Remote};
@@ -24,10 +26,10 @@ use self::tasks::Tasks;
 use super::causes::Census;
 use super::slurm::SlurmOrder;
 use super::tally::{self, Tally};
-use super::{Faults, Figures, Job, Random, Record, Simulation};
+use super::{Cause, Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
-use crate::queue::{Decision, Queue, earlier};
+use crate::queue::{Conditions, Decision, Queue, earlier};
 use crate::request::{JobId, Request};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
@@ -99,6 +101,7 @@ pub(super) struct Engine<'a> {
     agenda: Agenda<Event>,
     jobs: SlotMap<JobKey, Active>,
     containers: SlotMap<ContainerKey, Container>,
+    dependencies: Dependencies,
     services: Vec<Running>,
     network: Network,
     faults: Option<Faults>,
@@ -133,6 +136,7 @@ impl<'a> Engine<'a> {
             agenda: Agenda::new(),
             jobs: SlotMap::default(),
             containers: SlotMap::default(),
+            dependencies: Dependencies::default(),
             services: Vec::new(),
             faults: setup.faults,
             absences: HashMap::new(),
@@ -221,8 +225,14 @@ impl<'a> Engine<'a> {
     /// Nothing changes `until` then.
     fn take_census(&mut self, until: Time) {
         let Self { census: Some(census), cluster, queue, jobs, .. } = self else { return };
-        let is_over_limit = |task| queue.is_over_limit(task, cluster);
-        census.pass(until, cluster, |key| jobs[key].job.request(), is_over_limit);
+        let counter_in_the_way = |task, request: &Request| {
+            if request.charges().next().is_some() && queue.awaits_counter(task, cluster) {
+                Some(Cause::Licence)
+            } else {
+                queue.is_over_limit(task, cluster).then_some(Cause::Limit)
+            }
+        };
+        census.pass(until, cluster, |key| jobs[key].job.request(), counter_in_the_way);
     }
 
     fn after(&mut self, delay: Span, event: Event) {
@@ -305,7 +315,11 @@ impl<'a> Engine<'a> {
                 census.leave(key, wait, now);
             }
             (self.observe)(Record::Finished { job: &active.job, wait }, &self.cluster);
-            self.jobs.remove(key);
+            if active.job.awaited_name().is_none() {
+                self.jobs.remove(key);
+            } else if let Some(Active { job, .. }) = self.jobs.remove(key) {
+                self.release_dependants(&job);
+            }
         }
     }
 
@@ -346,12 +360,13 @@ impl<'a> Engine<'a> {
     }
 
     fn arrive(&mut self, job: Job) {
-        (self.observe)(Record::Submitted { job: &job }, &self.cluster);
-        let request = job.request();
+        let (request, has_parents) = (job.request(), !job.parents().is_empty());
         let distributed = self.distributes
             && request.class() == Class::Opportunistic
             && request.gang() == 1
             && request.runs_anywhere()
+            && request.charges().next().is_none()
+            && !has_parents
             && !self.cluster.is_limited(request);
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
         let tasks = distributed.then(|| Box::new(Tasks::new(job.tasks(), &mut self.network)));
@@ -363,8 +378,17 @@ impl<'a> Engine<'a> {
             run: Span::ZERO,
             tasks,
         });
+        let job = &mut self.jobs[key].job;
+        if has_parents {
+            self.dependencies.enter(key, job);
+        }
+        (self.observe)(Record::Submitted { job }, &self.cluster);
+        let is_held = has_parents && job.ready_time().is_none();
         if let Some(census) = &mut self.census {
-            census.arrive(key, count, self.cluster.now());
+            census.arrive(key, if is_held { 0 } else { count }, self.cluster.now());
+        }
+        if is_held {
+            self.check_parents(key);
         }
         match refusal {
             Some(refusal) => self.refuse(key, &refusal),
@@ -409,6 +433,11 @@ impl<'a> Engine<'a> {
                 slurm.begin(key.id(), now);
             }
             self.begin(key);
+        } else if self.dependencies.hold(owner, key) {
+            let held = Conditions::new().held();
+            if let Err(refusal) = self.queue.push_with(request, held, &self.cluster) {
+                self.refuse_task(key, &refusal);
+            }
         } else {
             match self.queue.push(request, &self.cluster) {
                 Ok(()) => self.needs_schedule = true,
@@ -442,6 +471,11 @@ impl<'a> Engine<'a> {
 
     fn serve(&mut self) {
         self.queue.schedule(&mut self.cluster, &mut self.placement);
+        self.take_decisions();
+        self.drain_cluster_events();
+    }
+
+    fn take_decisions(&mut self) {
         while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {
@@ -462,12 +496,20 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        self.drain_cluster_events();
     }
 
-    /// With nothing left to wait for, gives up on the first job in the queue, if there is one.
+    /// With nothing left to wait for, gives up on the first job in the queue. Jobs that wait for their parents come last, so
+    /// that they are refused for those. Returns whether there may be more.
     fn drop_stuck_job(&mut self) -> bool {
-        let Some(request) = self.queue.first() else { return false };
+        let first = if self.dependencies.holds_any() {
+            self.queue.requests().find(|request| self.queue.conditions(request.job()).is_none())
+        } else {
+            self.queue.first()
+        };
+        let Some(request) = first else {
+            self.drop_held_jobs();
+            return false;
+        };
         let (job, obstacle) = (request.job(), self.cluster.diagnose(request).obstacle().clone());
         self.queue.remove(job);
         self.refuse_task(ContainerKey::of(job), &Refusal::Never { obstacle });
@@ -491,13 +533,26 @@ impl<'a> Engine<'a> {
     }
 
     fn drop_job(&mut self, key: JobKey, refusal: &Refusal, reason: &'static str) {
-        if let Some(Active { job, .. }) = self.jobs.remove(key) {
-            self.tally.refuse(reason);
-            if let Some(census) = &mut self.census {
-                census.leave(key, None, self.cluster.now());
-            }
-            (self.observe)(Record::Refused { job: &job, refusal }, &self.cluster);
+        if let Some(job) = self.remove_refused(key, refusal, reason, None) {
+            self.refuse_dependants(key, job);
         }
+    }
+
+    /// Counts and reports the refusal of one job, if that is still there. `parent` is the one to blame, if any is.
+    fn remove_refused(
+        &mut self,
+        key: JobKey,
+        refusal: &Refusal,
+        reason: &'static str,
+        parent: Option<&str>,
+    ) -> Option<Job> {
+        let Active { job, .. } = self.jobs.remove(key)?;
+        self.tally.refuse(reason);
+        if let Some(census) = &mut self.census {
+            census.leave(key, None, self.cluster.now());
+        }
+        (self.observe)(Record::Refused { job: &job, refusal, parent }, &self.cluster);
+        Some(job)
     }
 }
 

@@ -51,7 +51,7 @@ struct Factors {
     class: usize,
     /// The parts of the priority that do not change.
     priority: Priority,
-    /// From when the task ages.
+    /// From when the task ages. As in Slurm, it does not while it waits for other jobs.
     eligible: Time,
     array: Option<u64>,
     /// What its user is charged for each second that it runs.
@@ -117,7 +117,12 @@ impl SlurmOrder {
                 tres: multifactor.for_tres(&tres, &class.partition_size),
                 ..class.priority
             },
-            eligible: job.submit_time().saturating_sub(job.waited_before()),
+            eligible: match job.ready_time() {
+                Some(ready) if ready == job.submit_time() => {
+                    ready.saturating_sub(job.waited_before())
+                }
+                ready => ready.unwrap_or(Time::MAX),
+            },
             array: job.array(),
             rate: tres[Kind::Billing] as f64 * class.usage_factor,
             is_running: false,
@@ -129,6 +134,13 @@ impl SlurmOrder {
         let limits = class.limits.iter().map(|limit| limit.charge(&tres));
         let charges: Vec<_> = limits.chain(request.named_charges().iter().copied()).collect();
         request.with_charges(&charges)
+    }
+
+    /// Lets a task age from `now`, when the jobs that it waited for have ended.
+    pub(crate) fn age_from(&mut self, task: JobId, now: Time) {
+        if let Some(factors) = self.factors.get_mut(&task) {
+            factors.eligible = now;
+        }
     }
 
     /// Starts charging the fair share of a task that has been placed.

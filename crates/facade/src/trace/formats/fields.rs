@@ -36,6 +36,19 @@ pub(super) fn class_named(name: &str) -> Result<Class, &'static str> {
     }
 }
 
+/// A node's features, in lower case. Whatever a constraint could not have within a name separates them.
+pub(super) fn features(cell: Option<Cell<'_>>) -> Result<Vec<String>, BadRow> {
+    /// They are copied for each node that a row stands for.
+    const MOST: usize = 256;
+    let Some(cell) = cell.filter(|cell| !cell.is_unknown()) else { return Ok(Vec::new()) };
+    let names = cell.text.split(|next: char| next.is_whitespace() || "|,&".contains(next));
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
+    if names.len() > MOST {
+        return Err(cell.error(format_args!("is past the limit of {MOST} features")));
+    }
+    Ok(names)
+}
+
 pub(super) fn check_length(cell: Cell<'_>) -> Result<Cell<'_>, BadRow> {
     if cell.text.len() > LONGEST_NAME {
         return Err(cell.error(format_args!("is past the limit of {LONGEST_NAME} bytes in a name")));

@@ -24,7 +24,7 @@ impl Machine {
                 added.iter().try_fold(self.members[0].spec.capacity().clone(), |size, member| {
                     size.checked_add(&member.spec.capacity().checked_mul(copies.into())?)
                 });
-            return grown.map(Self::pooled).ok_or(ScaleError::TooLarge);
+            return grown.map(|size| self.resized(size)).ok_or(ScaleError::TooLarge);
         }
         let is_within = |count: fn(&Member) -> u64, most: u32| {
             let [own, more] =
@@ -61,6 +61,7 @@ impl Machine {
                 (MODELS, index.has_models()),
                 (PARTITIONS, index.has_partitions()),
                 (SHARDS, index.has_shards(Sharing::Shard) || index.has_shards(Sharing::Mps)),
+                (FEATURES, machine.has_features()),
                 (RACKS, index.has_level(RACK)),
                 (BLOCKS, index.has_level(BLOCK)),
             ]
@@ -90,6 +91,7 @@ pub(in crate::trace) const MEMORY: &str = "memory";
 pub(in crate::trace) const MODELS: &str = "GPU models";
 pub(in crate::trace) const PARTITIONS: &str = "partitions";
 pub(in crate::trace) const SHARDS: &str = "GPU shards";
+pub(in crate::trace) const FEATURES: &str = "features";
 pub(in crate::trace) const RACKS: &str = "racks";
 pub(in crate::trace) const BLOCKS: &str = "blocks";
 
@@ -107,6 +109,7 @@ fn without(mut member: Member, lacking: &[&str]) -> Member {
             }
             PARTITIONS => member.partitions.clear(),
             SHARDS => member.shards.clear(),
+            FEATURES => member.spec = member.spec.with_labels([""; 0]),
             RACKS => member.spec = member.spec.in_domain(RACK, ""),
             _ => member.spec = member.spec.in_domain(BLOCK, ""),
         }

@@ -1,6 +1,7 @@
 //! Gathering nodes as a file is read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
@@ -92,6 +93,7 @@ impl MachineBuilder {
             members: self.members,
             is_pooled: false,
             stand_ins: Vec::new(),
+            pools: Arc::default(),
             remarks: self.remarks,
         })
     }

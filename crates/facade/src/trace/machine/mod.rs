@@ -4,8 +4,11 @@ pub(super) mod additions;
 pub(super) mod builder;
 pub(super) mod index;
 
+use std::sync::Arc;
+
 use resource_types::{Ratio, Resource, Rounding, Schema};
 
+use super::licences::Pools;
 use super::remarks::Remarks;
 use crate::cluster::{AddNodeError, Cluster};
 use crate::node::NodeSpec;
@@ -20,13 +23,14 @@ pub(super) const BLOCK: &str = "block";
 /// A row's names are copied for each node that it stands for, so they are kept short.
 pub(super) const LONGEST_NAME: usize = crate::host_list::LONGEST_NAME;
 
-/// Nodes, and the partitions they are in.
+/// Nodes, the partitions they are in, and the [licences](super::Reader::with_licences) that jobs share.
 #[derive(Debug, Clone)]
 pub struct Machine {
     members: Vec<Member>,
     /// Whether its one node stands for a whole machine.
     is_pooled: bool,
     stand_ins: Vec<StandIn>,
+    pub(super) pools: Arc<Pools>,
     remarks: Remarks,
 }
 
@@ -95,7 +99,7 @@ impl Machine {
     /// The most GPUs on all nodes together.
     pub const MAX_DEVICES: u32 = 8_000_000;
 
-    /// The nodes, in the order of their ids in [`Self::cluster`].
+    /// The nodes, in the order of their ids in [`Self::cluster`]. Their features are their labels, in lower case.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeSpec> {
         self.members.iter().map(|member| &member.spec)
     }
@@ -110,7 +114,7 @@ impl Machine {
         &self.remarks
     }
 
-    /// An idle cluster of these nodes. `schema` must begin as [`schema`](crate::schema) does.
+    /// An idle cluster of these nodes, with a counter for each pool of licences. `schema` must begin as [`schema`](crate::schema) does.
     ///
     /// # Errors
     ///
@@ -120,6 +124,7 @@ impl Machine {
         for node in self.nodes() {
             cluster.add_node(node.clone())?;
         }
+        self.pools.set_on(&mut cluster);
         Ok(cluster)
     }
 
@@ -142,7 +147,7 @@ impl Machine {
             };
             let size = Resource::new(nearest(size.memory())?, whole(size.cpu(), MILLICORES)?)
                 .with(GPU, whole(size.get(GPU), SLOTS_PER_DEVICE.into())?);
-            return if size.is_zero() { Err(ScaleError::TooSmall) } else { Ok(Self::pooled(size)) };
+            return if size.is_zero() { Err(ScaleError::TooSmall) } else { Ok(self.resized(size)) };
         }
         match nearest(self.members.len() as u64)? {
             0 => return Err(ScaleError::TooSmall),
@@ -151,9 +156,17 @@ impl Machine {
         }
 
         let mut by_kind: Vec<_> = self.members.iter().enumerate().collect();
-        by_kind.sort_by_key(|(_, Member { spec, partitions, .. })| {
-            let size = spec.capacity();
-            (size.get(GPU), spec.model(), size.cpu(), size.memory(), partitions, spec.layout())
+        by_kind.sort_by_cached_key(|&(_, Member { spec, partitions, .. })| {
+            let (size, features) = (spec.capacity(), spec.labels().collect::<Vec<_>>());
+            (
+                size.get(GPU),
+                spec.model(),
+                size.cpu(),
+                size.memory(),
+                partitions,
+                spec.layout(),
+                features,
+            )
         });
         let mut copies = Vec::new();
         for (&(position, _), rank) in by_kind.iter().zip(0..) {
@@ -181,8 +194,22 @@ impl Machine {
             members: vec![member],
             is_pooled: true,
             stand_ins: Vec::new(),
+            pools: Arc::default(),
             remarks: Remarks::default(),
         }
+    }
+
+    pub(super) fn with_pools(self, pools: &Arc<Pools>) -> Self {
+        Self { pools: Arc::clone(pools), ..self }
+    }
+
+    /// A pooled machine of this `capacity`, with the same licences.
+    fn resized(&self, capacity: Resource) -> Self {
+        Self::pooled(capacity).with_pools(&self.pools)
+    }
+
+    pub(super) fn has_features(&self) -> bool {
+        self.nodes().any(|node| node.labels().len() > 0)
     }
 
     pub(super) fn has_memory(&self) -> bool {

@@ -224,6 +224,16 @@ impl Header {
         self.position(column).is_some()
     }
 
+    /// How messages name the column at `index`.
+    pub(super) fn place(&self, index: usize) -> String {
+        format!("column {} ({:.40})", index + 1, self.names[index])
+    }
+
+    /// How messages name `column`; empty if the table lacks it.
+    pub(crate) fn place_of(&self, column: &Column) -> String {
+        self.position(column).map(|(index, _)| self.place(index)).unwrap_or_default()
+    }
+
     /// Refuses a header with none of `columns`.
     pub(crate) fn require(&self, columns: &[&Column], advice: &str) -> Result<(), ReadError> {
         if columns.iter().any(|column| self.has(column)) {

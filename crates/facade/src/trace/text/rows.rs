@@ -181,6 +181,11 @@ impl<'a> Cell<'a> {
         self.text.split(',').any(|own| own.trim().eq_ignore_ascii_case(word))
     }
 
+    /// The items of a list with `|` or `,` between. Empty ones are left out.
+    pub(crate) fn items(self) -> impl Iterator<Item = &'a str> {
+        self.text.split(['|', ',']).map(str::trim).filter(|item| !item.is_empty())
+    }
+
     /// The names and values in a list such as `cpu=2,mem=4G`.
     pub(crate) fn pairs(self) -> impl Iterator<Item = Result<(&'a str, Self), BadRow>> {
         self.text.split(',').map(move |item| {
@@ -277,9 +282,7 @@ impl<'a> Cell<'a> {
 
     fn place(self) -> String {
         match self.place {
-            Place::Column { header, index, .. } => {
-                format!("column {} ({:.40})", index + 1, header.names[index])
-            }
+            Place::Column { header, index, .. } => header.place(index),
             Place::Key(key) => key.to_owned(),
         }
     }

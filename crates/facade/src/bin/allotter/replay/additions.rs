@@ -80,8 +80,8 @@ pub(super) fn find_use<I: Iterator<Item = Job>>(
         let request = job.request();
         let takes_any = |part: &Part| part.devices() > 0 && part.models().next().is_none();
         of_any_model += usize::from(request.parts().iter().any(takes_any));
-        kinds
-            .extend(request.parts().iter().map(|part| (part.clone(), request.eligible().cloned())));
+        let nodes = || (request.eligible().cloned(), request.selector().cloned());
+        kinds.extend(request.parts().iter().map(|part| (part.clone(), nodes())));
     }
     let mut warnings = Vec::new();
     if of_any_model > 0 && workload.args.what_if.stand_in.iter().any(|one| one.speed != Ratio::ONE)
@@ -97,7 +97,7 @@ pub(super) fn find_use<I: Iterator<Item = Job>>(
     let nodes =
         cluster.nodes().skip(cluster.nodes().count() - added.max(1)).take(file.nodes().len());
     let kinds: Vec<_> =
-        kinds.into_iter().map(|(part, eligible)| (single(&part), part, eligible)).collect();
+        kinds.into_iter().map(|(part, nodes)| (single(&part), part, nodes)).collect();
     let fitting = |node: &Node, needs_cards: bool| {
         let fits = |(request, part, _): &&(_, Part, _)| {
             (part.devices() > 0 || !needs_cards)
@@ -105,12 +105,16 @@ pub(super) fn find_use<I: Iterator<Item = Job>>(
         };
         kinds.iter().filter(fits).collect::<Vec<_>>()
     };
-    let serves = |node: &Node, needs_cards: bool| {
+    let serves_with = |node: &Node, needs_cards: bool, heeds_features: bool| {
         let has = |nodes: Option<&NodeSet>| nodes.is_none_or(|nodes| nodes.contains(node.id()));
-        fitting(node, needs_cards)
-            .iter()
-            .any(|(_, part, eligible)| has(part.eligible()) && has(eligible.as_ref()))
+        fitting(node, needs_cards).iter().any(|(_, part, (eligible, selector))| {
+            let selector = selector.as_ref().filter(|_| heeds_features);
+            has(part.eligible())
+                && has(eligible.as_ref())
+                && selector.is_none_or(|selector| node.spec().is_selected_by(selector))
+        })
     };
+    let serves = |node: &Node, needs_cards: bool| serves_with(node, needs_cards, true);
     let has_cards = |node: &Node| node.spec().capacity().get(GPU) > 0;
     let (idle, used): (Vec<_>, Vec<_>) = nodes.partition(|node| !serves(node, false));
     let is_useless = used.is_empty();
@@ -120,6 +124,8 @@ pub(super) fn find_use<I: Iterator<Item = Job>>(
         let Some(&first) = nodes.first() else { continue };
         let cause = if first.spec().capacity().memory() == 0 && cluster.capacity().memory() > 0 {
             "it has no memory, and the others do"
+        } else if serves_with(first, has_cards(first), false) {
+            "the jobs that fit it ask for other features"
         } else if !fitting(first, has_cards(first)).is_empty() {
             "the jobs that fit it ask for other partitions"
         } else if has_cards(first) {

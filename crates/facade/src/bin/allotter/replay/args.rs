@@ -10,6 +10,7 @@ use allotter::{Interval, Ratio, Span, Time};
 use clap::value_parser;
 
 use super::groups::Grouping;
+use super::licences::Pool;
 use super::what_if::WhatIf;
 use super::window::Window;
 use crate::input::Input;
@@ -59,6 +60,16 @@ pub(crate) struct Args {
     /// Share the cluster among the teams in this file: weights, guarantees, limits and preemption.
     #[arg(long, value_name = "FILE.toml")]
     pub(super) tenants: Option<PathBuf>,
+
+    /// How many there are of each licence that the jobs of a CSV file ask for: solver=3,cad=4.
+    #[arg(
+        long,
+        alias = "licenses",
+        value_name = "NAME=COUNT",
+        value_delimiter = ',',
+        requires = "trace"
+    )]
+    pub(super) licences: Vec<Pool>,
 
     /// The date and time of time zero, for a workload that does not say.
     #[arg(long, value_name = "TIME")]

@@ -12,11 +12,14 @@ use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
 
 use super::dates::Dates;
+use super::licences::{self, Pool};
+use super::refusals;
 use crate::output::text::{self, exact, for_terminal};
 
 /// Of a longer story, the start and the end are told.
 const MOST_STEPS: usize = 200;
-const NODES_NAMED: usize = 4;
+/// Of more nodes or jobs, the rest are only counted.
+const MOST_NAMED: usize = 4;
 
 #[derive(Debug, Clone, Serialize)]
 pub(super) struct Step {
@@ -35,38 +38,56 @@ pub(super) struct Step {
 #[derive(PartialEq)]
 enum Cause {
     Queued(Discriminant<Wait>, Option<Discriminant<Obstacle>>, Option<JobId>, Option<Booking>),
+    Licence(String, Option<JobId>, Option<Time>),
+    Parents,
     PassedOver,
 }
 
 pub(super) struct Explanation<'a> {
     label: &'a str,
     dates: &'a Dates,
+    pools: &'a [Pool],
     steps: Vec<Step>,
     cause: Option<Cause>,
     omitted: usize,
 }
 
 impl<'a> Explanation<'a> {
-    pub(super) fn new(label: &'a str, dates: &'a Dates) -> Self {
-        Self { label, dates, steps: Vec::new(), cause: None, omitted: 0 }
+    pub(super) fn new(label: &'a str, dates: &'a Dates, pools: &'a [Pool]) -> Self {
+        Self { label, dates, pools, steps: Vec::new(), cause: None, omitted: 0 }
     }
 
     pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
         let is_ours = |job: &Job| job.is_called(self.label);
         let (mut cause, now) = (None, cluster.now());
         let (event, detail) = match record {
-            Record::Submitted { job, .. } if is_ours(job) => ("submitted", needs(job, cluster)),
+            Record::Submitted { job, .. } if is_ours(job) => {
+                ("submitted", needs(job, self.pools, cluster))
+            }
+            Record::Held { parents, .. } => {
+                cause = Some(Cause::Parents);
+                let noun = if parents.len() == 1 { "job" } else { "jobs" };
+                ("held", format!("it waits for {noun} {} to end", first_few(parents)))
+            }
+            Record::Ready { job, parent, .. } if is_ours(job) => {
+                ("ready", format!("job {parent} has ended, and its wait counts from now"))
+            }
             Record::Waiting { wait, other, .. } => {
                 let obstacle = match wait {
                     Wait::Room { refusal, .. } => Some(discriminant(refusal.obstacle())),
                     _ => None,
                 };
-                cause = Some(Cause::Queued(
-                    discriminant(wait),
-                    obstacle,
-                    wait.held_by(),
-                    wait.booking().cloned(),
-                ));
+                cause = Some(match wait {
+                    Wait::Counter { counter, behind, from, .. } => {
+                        Cause::Licence(counter.clone(), *behind, *from)
+                    }
+                    _ => Cause::Queued(
+                        discriminant(wait),
+                        obstacle,
+                        wait.held_by(),
+                        wait.booking().cloned(),
+                    ),
+                });
                 if cause == self.cause {
                     return;
                 }
@@ -77,15 +98,16 @@ impl<'a> Explanation<'a> {
                 cause = Some(Cause::PassedOver);
                 ("waiting", format!("it is passed over: {reason}"))
             }
-            Record::Refused { job, refusal, .. } if is_ours(job) => {
-                ("refused", format!("it can never start: {}", self.obstacle(refusal, cluster)))
+            Record::Refused { job, refusal, parent, .. } if is_ours(job) => {
+                let obstacle = refusals::words(refusal, parent, cluster, self.dates);
+                ("refused", format!("it can never start: {obstacle}"))
             }
             Record::Started { job: Some(job), allocation, .. } if is_ours(job) => {
                 let real = job
                     .recorded_wait()
                     .map(|wait| format!("; the recorded wait is {}", exact(wait)));
                 let (wait, place) = (
-                    exact(now.saturating_since(job.submit_time())),
+                    exact(now.saturating_since(job.ready_time().unwrap_or(now))),
                     place(allocation.sites(), cluster),
                 );
                 (
@@ -147,6 +169,14 @@ impl<'a> Explanation<'a> {
                     user.as_ref().map(|user| format!("user {user:?} of ")).unwrap_or_default();
                 format!("{room}; it is the turn of {user}tenant {tenant:?}, with {other}")
             }
+            Wait::Counter { ref counter, asked, free, behind, from, .. } => {
+                let first = behind.map(|_| format!("; {other} goes first"));
+                let booked =
+                    from.map(|from| format!("; it is booked on its licences for {}", show(from)));
+                licences::shortage(counter, asked, free)
+                    + &first.unwrap_or_default()
+                    + &booked.unwrap_or_default()
+            }
             Wait::Behind { .. } => format!("it fits, but may not pass {other}"),
             Wait::WouldDelay { due, .. } | Wait::Booked { delays: Some((_, due)), .. } => match due
             {
@@ -163,7 +193,7 @@ impl<'a> Explanation<'a> {
     }
 
     fn obstacle(&self, refusal: &Refusal, cluster: &Cluster) -> String {
-        refusal.obstacle().display(cluster.schema(), |time| self.dates.show(time)).to_string()
+        refusals::words(refusal, None, cluster, self.dates)
     }
 }
 
@@ -173,7 +203,7 @@ impl Step {
     }
 }
 
-fn needs(job: &Job, cluster: &Cluster) -> String {
+fn needs(job: &Job, pools: &[Pool], cluster: &Cluster) -> String {
     let request = job.request();
     let part = |part: &Part| {
         let copies = match u64::from(part.gang()) * u64::from(job.tasks()) {
@@ -187,6 +217,9 @@ fn needs(job: &Job, cluster: &Cluster) -> String {
         format!("{copies}{}{models}", cluster.schema().display(part.size()))
     };
     let mut needs = request.parts().iter().map(part).collect::<Vec<_>>().join(" and ");
+    if let Some(selector) = request.selector() {
+        write!(needs, " on nodes with {selector}").ok();
+    }
     if let Some(level) = request.required_level() {
         write!(needs, " within one {level}").ok();
     }
@@ -197,16 +230,22 @@ fn needs(job: &Job, cluster: &Cluster) -> String {
         Span::MAX => "with no time limit".to_owned(),
         limit => format!("for up to {}", exact(limit)),
     };
-    format!("it needs {needs} {limit}")
+    let licences =
+        licences::of(request, pools, cluster).map(|all| format!(", and the licences {all}"));
+    format!("it needs {needs} {limit}{}", licences.unwrap_or_default())
 }
 
 fn place(sites: &[Site], cluster: &Cluster) -> String {
     let mut nodes: Vec<_> = text::nodes(sites, cluster).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    match nodes.split_at_checked(NODES_NAMED) {
+    first_few(&nodes)
+}
+
+fn first_few(names: &[&str]) -> String {
+    match names.split_at_checked(MOST_NAMED) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
-        _ => nodes.join(", "),
+        _ => names.join(", "),
     }
 }
 

@@ -39,16 +39,17 @@ impl History {
     }
 
     pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
-        let tasks = |job: &Job| f64::from(job.tasks());
+        // A job does not wait until its parents have ended.
+        let tasks = |job: &Job| job.ready_time().map_or(0.0, |_| f64::from(job.tasks()));
         let (allocation, sign, waiting) = match record {
-            Record::Submitted { job, .. } => (None, 0.0, tasks(job)),
+            Record::Submitted { job, .. } | Record::Ready { job, .. } => (None, 0.0, tasks(job)),
             Record::Refused { job, .. } => (None, 0.0, -tasks(job)),
             Record::Started { job, allocation, .. } => {
                 (Some(allocation), 1.0, -f64::from(job.is_some()))
             }
             Record::Ended { job, allocation, start, stopped, .. } => {
                 if let Some(job) = job.filter(|_| stopped.is_none()) {
-                    self.waits.add(start.saturating_since(job.submit_time()));
+                    self.waits.add(start.saturating_since(job.ready_time().unwrap_or(start)));
                     job.recorded_wait().into_iter().for_each(|wait| self.recorded_waits.add(wait));
                 }
                 (Some(allocation), -1.0, f64::from(job.is_some() && stopped.is_some()))

@@ -9,8 +9,10 @@ mod explain;
 mod findings;
 mod groups;
 mod history;
+mod licences;
 mod page;
 mod play;
+mod refusals;
 mod reservations;
 mod run;
 mod scenario;
@@ -42,6 +44,7 @@ use crate::policies::{PlacementName, QueueName};
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     args.what_if.check()?;
+    licences::check(&args.licences)?;
     let pairs = policies(args)?;
     let exported: Vec<_> = args.folder().into_iter().flat_map(input::export_files).collect();
     let inputs =

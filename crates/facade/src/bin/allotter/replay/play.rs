@@ -3,16 +3,16 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use allotter::cluster::Refusal;
 use allotter::queue::Policy;
-use allotter::sim::{Job, Record, Simulation, Slurm};
-use allotter::{Cluster, Placement, Queue};
+use allotter::sim::{Record, Simulation, Slurm};
+use allotter::{Placement, Queue};
 use indicatif::ProgressBar;
 
 use super::backlog::Patience;
 use super::explain::Explanation;
 use super::groups::Groups;
 use super::history::History;
+use super::refusals;
 use super::run::Run;
 use super::scenario::Scenario;
 use super::schedule::Schedule;
@@ -54,7 +54,8 @@ impl Player<'_> {
             simulation = simulation.with_explained(label);
         }
 
-        let mut explanation = args.explain.as_deref().map(|label| Explanation::new(label, dates));
+        let mut explanation =
+            args.explain.as_deref().map(|label| Explanation::new(label, dates, &args.licences));
         let mut history = args.report.is_some().then(History::new);
         let (mut groups, mut warnings, mut unreported) = (Groups::new(args.by), Vec::new(), 0);
         let mut patience = (self.queue == QueueName::Policy(Policy::Conservative)
@@ -89,8 +90,13 @@ impl Player<'_> {
                         self.bar.inc(std::mem::take(&mut unreported));
                     }
                 }
-                Record::Refused { job, refusal, .. } if warnings.len() < REFUSALS_SHOWN => {
-                    warnings.push(refused(scenario.workload, job, refusal, cluster));
+                Record::Refused { job, refusal, parent, .. } if warnings.len() < REFUSALS_SHOWN => {
+                    let line = job.line().map(|line| format!(" line {line}:")).unwrap_or_default();
+                    warnings.push(format!(
+                        "{name}:{line} job {} is skipped, as it can never start: {}",
+                        job.label(),
+                        refusals::words(refusal, parent, cluster, dates)
+                    ));
                 }
                 Record::Ended { job, allocation, start, stopped, .. } => {
                     if let Some(schedule) = &mut schedule {
@@ -147,14 +153,4 @@ fn simulation(scenario: &Scenario<'_>, queue: QueueName, placement: Placement) -
         simulation = simulation.with_faults(faults);
     }
     simulation
-}
-
-fn refused(workload: &Workload<'_>, job: &Job, refusal: &Refusal, cluster: &Cluster) -> String {
-    let line = job.line().map(|line| format!(" line {line}:")).unwrap_or_default();
-    let obstacle = refusal.obstacle().display(cluster.schema(), |time| workload.dates.show(time));
-    format!(
-        "{}:{line} job {} is skipped, as it can never start: {obstacle}",
-        workload.name,
-        job.label()
-    )
 }

@@ -89,8 +89,7 @@ impl<'a> Scenario<'a> {
                 refusals.collect::<String>()
             )
         })?;
-        let submissions = jobs.filter(|job| !job.is_in_place()).map(|job| job.submit_time());
-        scenario.arrivals = args.window.arrivals(change.load, dates, submissions)?;
+        scenario.arrivals = args.window.arrivals(change.load, dates, jobs)?;
         Ok(scenario)
     }
 
@@ -108,6 +107,11 @@ impl<'a> Scenario<'a> {
         if let Some((_, name)) = &self.workload.tenants {
             warnings.extend(tenants::mismatches(name, &self.cluster, self.jobs()));
         }
+        if let Some(arrivals) = self.arrivals.as_ref().filter(|arrivals| arrivals.cuts_parents())
+            && let Ok(jobs) = self.logged_jobs()
+        {
+            warnings.extend(arrivals.note_on_parents(jobs).map(|note| format!("{name}: {note}")));
+        }
         warnings.extend(self.added_use().warnings);
         if self.workload.is_generated() && self.change.load.is_some() {
             warnings.push("with --scale-load, the generated workload has no executor services, as its baseline may".to_owned());
@@ -124,19 +128,19 @@ impl<'a> Scenario<'a> {
     /// What is played of the period that was exported.
     pub(super) fn period(&self) -> Option<Interval> {
         let period = self.workload.export()?.period()?;
-        self.arrivals.map_or(Some(period), |arrivals| arrivals.within(period))
+        self.arrivals.as_ref().map_or(Some(period), |arrivals| arrivals.within(period))
     }
 
     pub(super) fn jobs(&self) -> Box<dyn Iterator<Item = Job> + '_> {
         let jobs = self.logged_jobs().expect("every reservation was found");
-        match self.arrivals {
+        match &self.arrivals {
             Some(arrivals) => Box::new(jobs.filter_map(move |job| arrivals.apply(job))),
             None => jobs,
         }
     }
 
     pub(super) fn services(&self) -> Vec<Service> {
-        match (&self.workload.source, self.arrivals) {
+        match (&self.workload.source, &self.arrivals) {
             // Their lives are made to match the whole workload's.
             (Source::Generated(generator), None) => generator.services().collect(),
             _ => Vec::new(),

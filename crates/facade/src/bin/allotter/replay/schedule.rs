@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::output::CsvFile;
 use crate::output::text;
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "job",
     "submit_s",
     "start_s",
@@ -27,6 +27,7 @@ const COLUMNS: [&str; 16] = [
     "account",
     "partition",
     "recorded_wait_s",
+    "ready_s",
 ];
 
 pub(super) struct Schedule(CsvFile);
@@ -76,6 +77,7 @@ impl Schedule {
                 &job.and_then(Job::recorded_wait)
                     .map(|wait| wait.as_secs_f64().to_string())
                     .unwrap_or_default(),
+                &seconds(job.and_then(Job::ready_time).unwrap_or(start)),
             ];
             self.0.row(&row);
         }

@@ -125,7 +125,7 @@ fn is_hopeless(run: &Run, smaller: &Run) -> bool {
     let is_all =
         |test: fn(Cause) -> bool| run.causes.ranked().iter().all(|&(cause, ..)| test(cause));
     run.refused == 0
-        && (is_all(|cause| cause == Cause::Limit)
+        && (is_all(|cause| matches!(cause, Cause::Limit | Cause::Licence))
             || (is_all(|cause| !matches!(cause, Cause::Short(_) | Cause::Fragmentation))
                 && run.waits.total_wait_s >= smaller.waits.total_wait_s))
 }
@@ -141,7 +141,7 @@ fn obstacle(run: &Run, baseline: &Run, adds_nodes: bool) -> String {
         Cause::Short(_) | Cause::Fragmentation if adds_nodes => {
             " on nodes other than the added ones"
         }
-        Cause::Limit | Cause::Restart => ", which more nodes do not change",
+        Cause::Limit | Cause::Licence | Cause::Restart => ", which more nodes do not change",
         Cause::Turn if run.opportunistic_waits.max_s >= run.waits.max_wait_s => {
             ", or to distributed allocators"
         }

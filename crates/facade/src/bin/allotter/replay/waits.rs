@@ -6,7 +6,7 @@ use allotter::{GPU, Span};
 use serde::{Serialize, Serializer};
 
 /// Each cause, its key, and what a job waits for.
-pub(super) const CAUSES: [(Cause, &str, &str); 9] = [
+pub(super) const CAUSES: [(Cause, &str, &str); 10] = [
     (Cause::Short(GPU), "gpus", "GPUs"),
     (Cause::Short(Kind::CPU), "cpus", "CPUs"),
     (Cause::Short(Kind::MEMORY), "memory", "memory"),
@@ -15,6 +15,7 @@ pub(super) const CAUSES: [(Cause, &str, &str); 9] = [
     (Cause::Reservation, "reservation", "a reservation"),
     (Cause::Turn, "turn", "another job's turn"),
     (Cause::Outage, "outage", "an outage"),
+    (Cause::Licence, "licence", "a licence"),
     (Cause::Restart, "restart", "starting over"),
 ];
 

@@ -5,6 +5,7 @@ use allotter::sim::Job;
 use allotter::trace::HORIZON;
 use allotter::{Interval, Ratio, Span, Time};
 use anyhow::{Context, Result, ensure};
+use hashbrown::HashMap;
 
 use super::dates::Dates;
 use crate::output;
@@ -20,21 +21,30 @@ pub(super) struct Window {
     until: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(super) struct Arrivals {
     from: Time,
     until: Time,
     /// What the time since the first arrival is multiplied by.
     stretch: Option<(Time, Ratio)>,
+    /// The awaited jobs that are not played, by their id.
+    cut_parents: HashMap<String, CutParents>,
+}
+
+/// Of the jobs that have one id, how many are outside the window, and how many there are in all.
+#[derive(Debug, Clone, Copy)]
+struct CutParents {
+    outside: u32,
+    all: u32,
 }
 
 impl Window {
-    /// `None` if nothing changes. `submissions` are in order.
+    /// `None` if nothing changes. `jobs` are in order of submission.
     pub(super) fn arrivals(
         &self,
         load: Option<Ratio>,
         dates: &Dates,
-        submissions: impl Iterator<Item = Time>,
+        jobs: impl Iterator<Item = Job>,
     ) -> Result<Option<Arrivals>> {
         if self.from.is_none() && self.until.is_none() && load.is_none() {
             return Ok(None);
@@ -49,12 +59,16 @@ impl Window {
         let widen = |range: Option<(Time, Time)>, time| {
             Some((range.map_or(time, |(first, _)| first), time))
         };
-        let (all, played) = submissions.fold((None, None), |(all, played), time| {
-            (
-                widen(all, time),
-                if (from..until).contains(&time) { widen(played, time) } else { played },
-            )
-        });
+        let (mut all, mut played, mut cut_parents) = (None, None, HashMap::new());
+        for job in jobs.filter(|job| !job.is_in_place()) {
+            let time = job.submit_time();
+            all = widen(all, time);
+            if (from..until).contains(&time) {
+                played = widen(played, time);
+            } else if let Some((id, all)) = job.awaited() {
+                cut_parents.entry_ref(id).or_insert(CutParents { outside: 0, all }).outside += 1;
+            }
+        }
         let (first, last) = played.with_context(|| {
             let range = all.map(|(first, last)| {
                 format!("; they are submitted from {} to {}", dates.show(first), dates.show(last))
@@ -67,12 +81,15 @@ impl Window {
             "--scale-load spreads the jobs past the limit of {} seconds",
             HORIZON.as_secs_f64()
         );
-        Ok(Some(Arrivals { from, until, stretch: stretch.map(|by| (first, by)) }))
+        Ok(Some(Arrivals { from, until, stretch: stretch.map(|by| (first, by)), cut_parents }))
     }
 }
 
 impl Arrivals {
-    pub(super) fn apply(self, job: Job) -> Option<Job> {
+    pub(super) fn apply(&self, mut job: Job) -> Option<Job> {
+        if self.cuts_parents() {
+            job = self.without_cut_parents(job);
+        }
         if job.is_in_place() {
             return Some(job);
         }
@@ -81,12 +98,39 @@ impl Arrivals {
         Some(job.with_submit_time(self.moved(submit)))
     }
 
+    pub(super) fn cuts_parents(&self) -> bool {
+        !self.cut_parents.is_empty()
+    }
+
+    /// A warning if some of `jobs`, which are those of the whole log, are played without a parent.
+    pub(super) fn note_on_parents(&self, jobs: impl Iterator<Item = Job>) -> Option<String> {
+        let played = jobs.filter(|job| (self.from..self.until).contains(&job.submit_time()));
+        let count =
+            played.filter(|job| job.after().any(|id| self.cut_parents.contains_key(id))).count();
+        (count > 0).then(|| {
+            format!("jobs after one that --from or --until leaves out, which do not wait for that: {count}")
+        })
+    }
+
+    /// The machine starts empty, so a job that is not played is taken to have ended.
+    fn without_cut_parents(&self, mut job: Job) -> Job {
+        let is_gone = |id: &str| self.cut_parents.get(id).is_some_and(|cut| cut.outside == cut.all);
+        if job.after().any(is_gone) {
+            let left: Vec<_> = job.after().filter(|id| !is_gone(id)).map(str::to_owned).collect();
+            job = job.with_after(left);
+        }
+        match job.awaited().and_then(|(id, _)| self.cut_parents.get_key_value(id)) {
+            Some((id, cut)) => job.awaited_as(id.as_str(), cut.all - cut.outside),
+            None => job,
+        }
+    }
+
     /// The part of `period` in which jobs still arrive.
-    pub(super) fn within(self, period: Interval) -> Option<Interval> {
+    pub(super) fn within(&self, period: Interval) -> Option<Interval> {
         Interval::new(period.start().max(self.from), self.moved(period.end().min(self.until))).ok()
     }
 
-    fn moved(self, time: Time) -> Time {
+    fn moved(&self, time: Time) -> Time {
         self.stretch.map_or(time, |(first, by)| {
             first.saturating_add(stretched(time.saturating_since(first), by))
         })

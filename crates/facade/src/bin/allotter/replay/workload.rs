@@ -118,7 +118,8 @@ fn named<T>(
 }
 
 fn read(args: &Args, path: &Path, zone: &Zone) -> Result<Source> {
-    let mut reader = args.input.reader();
+    let pools = args.licences.iter().map(|pool| (&pool.name, pool.count));
+    let mut reader = args.input.reader().with_licences(pools);
     if zone.name() != Zone::UTC.name() {
         reader = reader.with_time_zone(zone.name())?;
     }

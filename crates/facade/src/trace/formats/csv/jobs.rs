@@ -4,7 +4,9 @@ use opportunistic::Class;
 use resource_types::Dialect::{Kubernetes, Slurm};
 use resource_types::{Span, Time, Unit};
 
+use super::requirements::{AFTER, CONSTRAINT, LICENCES, Requirements};
 use crate::request::SLOTS_PER_DEVICE;
+use crate::trace::dependencies::RowKind;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
     ACCOUNT, CPUS, GPUS, MEMORY, MODEL, PARTITION, USER, bare_memory_note, class_named,
@@ -79,6 +81,9 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &HOSTS,
     &WITHIN,
     &NEAR,
+    &CONSTRAINT,
+    &LICENCES,
+    &AFTER,
     &TENANT,
     &ACCOUNT,
     &TEAM,
@@ -115,22 +120,42 @@ pub(crate) fn read(
             .remarks
             .note("bare numbers in mem_req are read as MiB, for all of a job's nodes together");
     }
-    let mut memory_note = None;
+    let (mut memory_note, mut rows) = (None, 0);
+    let mut requirements = Requirements::new(header, parser.is_some(), trace);
     for_each_row(lines, header, |line, row| {
-        let job = row.and_then(|row| {
-            memory_note = memory_note.take().or_else(|| bare_memory_note(&row, line));
-            logged_job(&row, line, parser.as_mut(), trace)
-        });
-        trace.remarks.skip_or_fail(line, job)?.map_or(Ok(()), |job| trace.add(job))
+        rows += 1;
+        let Some(row) = trace.remarks.skip_or_fail(line, row)? else { return Ok(()) };
+        memory_note = memory_note.take().or_else(|| bare_memory_note(&row, line));
+        // Where rows name each other by their numbers, one that is skipped must not shift the rest.
+        let number = if requirements.has_parents() { rows } else { trace.next_id() };
+        let job = logged_job(&row, [line, number], parser.as_mut(), &mut requirements, trace);
+        let played_before = trace.len();
+        let kind =
+            match trace.remarks.skip_or_fail(line, job)?.map(|job| trace.add(job)).transpose()? {
+                None => RowKind::Bad,
+                Some(()) if trace.len() == played_before => RowKind::Unplayed,
+                Some(()) => RowKind::Played,
+            };
+        if !requirements.has_parents() {
+            return Ok(());
+        }
+        match row.get(if row.has(&ID) { &ID } else { &NAME }) {
+            Some(id) => requirements.add_parents(&row, line, id.text, kind),
+            None if kind == RowKind::Bad && (row.has(&ID) || row.has(&NAME)) => Ok(()),
+            None => requirements.add_parents(&row, line, &number.to_string(), kind),
+        }
     })?;
     trace.remarks.note_any(memory_note);
-    parser.map_or(Ok(()), |parser| trace.rebase_dates(&parser, header))
+    parser.map_or(Ok(()), |parser| trace.rebase_dates(&parser, header))?;
+    requirements.finish(header, trace)
 }
 
+/// `number` is its id if it names none.
 fn logged_job(
     row: &Row<'_>,
-    line: u64,
+    [line, number]: [u64; 2],
     parser: Option<&mut TimeParser>,
+    requirements: &mut Requirements,
     trace: &mut Trace,
 ) -> Result<JobOrSkip, BadRow> {
     let name = row.name(&ID)?.map_or_else(|| row.name(&NAME), |id| Ok(Some(id)))?;
@@ -146,6 +171,8 @@ fn logged_job(
         within: level(row, &WITHIN)?,
         near: level(row, &NEAR)?,
         shards: None,
+        features_id: requirements.constraint(row, nodes, trace)?,
+        licences_id: requirements.licences(row, trace)?,
     };
     let mut job = LoggedJob {
         cpu: row
@@ -168,7 +195,7 @@ fn logged_job(
         })?,
         constraints_id: trace.constraints.intern(constraints),
         labels_id: trace.labels.intern(labels(row)),
-        ..LoggedJob::new(line, trace.next_id(), Time::ZERO, Span::MAX)
+        ..LoggedJob::new(line, number, Time::ZERO, Span::MAX)
     };
     if let Some(name) = name {
         job = job.named(name.text);

@@ -7,7 +7,7 @@ use crate::host_list;
 use crate::node::{DeviceSpec, NodeSpec};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
-    CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, check_length,
+    CPUS, GPUS, MEMORY, MODEL, PARTITION, bare_memory_note, check_length, features,
 };
 use crate::trace::formats::slurm::gres::Gres;
 use crate::trace::formats::slurm::node_states::NodeStates;
@@ -26,8 +26,11 @@ static GROUPS: Column = Column::plain("gpugroups");
 static GRES: Column = Column::plain("gres");
 static STATE: Column = Column::of(Measure::Label, "state statecompact statelong");
 static WEIGHT: Column = Column::of(Measure::Label, "weight");
+static FEATURES: Column =
+    Column::of(Measure::Label, "features feature availfeatures availablefeatures");
+/// `sinfo -l` cuts the features short under `AVAIL_FE`, so those cannot be trusted.
 static SINFO_UNUSED: Column =
-    Column::of(Measure::Label, "sct tmpdisk availfe availfeatures features reason avail timelimit");
+    Column::of(Measure::Label, "sct tmpdisk availfe reason avail timelimit");
 
 pub(crate) static COLUMNS: &[&Column] = &[
     &NAME,
@@ -42,6 +45,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &GPUS,
     &MODEL,
     &PARTITION,
+    &FEATURES,
     &STATE,
     &WEIGHT,
     &SINFO_UNUSED,
@@ -119,6 +123,7 @@ fn member(row: &Row<'_>, dialect: Dialect) -> Result<Member, BadRow> {
         [] => NodeSpec::new("", size).with_model(short_text(row, &MODEL)?),
         _ => NodeSpec::new("", size).with_devices(devices),
     };
+    let spec = spec.with_labels(features(row.get(&FEATURES))?);
     Ok(Member {
         spec: spec.in_rack(short_text(row, &RACK)?).in_domain(BLOCK, short_text(row, &BLOCKS)?),
         partitions: short_text(row, &PARTITION)?.to_owned(),

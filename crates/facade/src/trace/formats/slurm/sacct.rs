@@ -78,11 +78,14 @@ static SIZES: [&Column; 4] = [&GIVEN, &ASKED, &CPUS, &ASKED_CPUS];
 pub(crate) fn is_header(header: &Header, plain: Option<&Header>) -> bool {
     let has_id = header.has(&ID) || header.has(&RAW_ID);
     let has_size = SIZES.iter().any(|size| header.has(size));
+    // A plain table reads these two, but spelt just so they are no sign of one.
+    let passed_over =
+        header.names.iter().filter(|&name| name == "Constraints" || name == "Licenses");
     header.has(&GIVEN)
         || header.has(&ASKED)
         || (has_id
             && (has_size || header.separator == '|' || header.has_fixed_widths())
-            && header.known() >= plain.map_or(0, Header::known))
+            && header.known() + passed_over.count() >= plain.map_or(0, Header::known))
 }
 
 pub(crate) fn read(

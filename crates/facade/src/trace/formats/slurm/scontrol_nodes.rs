@@ -8,7 +8,7 @@ use super::node_states::NodeStates;
 use super::records::{self, Record, for_each_record};
 use crate::node::NodeSpec;
 use crate::trace::error::{BadRow, ReadError};
-use crate::trace::formats::fields::check_length;
+use crate::trace::formats::fields::{check_length, features};
 use crate::trace::machine::Member;
 use crate::trace::machine::builder::MachineBuilder;
 use crate::trace::text::lines::Lines;
@@ -59,7 +59,9 @@ fn member_and_weight(record: &Record) -> Result<(Member, u32), BadRow> {
     let member = Member {
         shards: gres.shards(&devices),
         partitions: record.get("Partitions").map_or("", |cell| cell.text).to_owned(),
-        spec: NodeSpec::new(name.text, size).with_devices(devices),
+        spec: NodeSpec::new(name.text, size)
+            .with_devices(devices)
+            .with_labels(features(record.get("AvailableFeatures"))?),
     };
     Ok((member, record.get("Weight").map_or(Ok(1), |cell| cell.count(Slurm, u32::MAX))?))
 }

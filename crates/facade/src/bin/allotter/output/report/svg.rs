@@ -15,8 +15,9 @@ impl Colour {
 
     /// Distinct on light and dark pages, and to most colour-blind readers.
     pub(crate) fn nth(index: usize) -> Self {
-        const ALL: [&str; 8] = [
+        const ALL: [&str; 9] = [
             "#2f7ed8", "#e8890c", "#10a37f", "#c9539b", "#7b61d9", "#d1493f", "#4db8dc", "#a69b1f",
+            "#9c6644",
         ];
         Self(ALL[index % ALL.len()])
     }
