@@ -76,6 +76,11 @@ impl Trace {
         self.jobs.is_empty()
     }
 
+    /// Whether some job [waits for another](Job::with_after).
+    pub fn has_dependencies(&self) -> bool {
+        !self.dependencies.is_empty()
+    }
+
     /// The machine, if the log describes it.
     pub fn machine(&self) -> Option<&Machine> {
         self.machine.as_ref()

@@ -16,6 +16,8 @@ mod executors;
 mod files;
 mod fixtures;
 mod hardware;
+#[cfg(feature = "cli")]
+mod job_columns;
 #[cfg(feature = "kube")]
 mod kube;
 mod model;

@@ -120,6 +120,10 @@ impl Lanes {
         if held > 0 {
             self.cost +=
                 needs.iter().map(|&(lane, _)| self.by_number[lane].nodes.len()).sum::<usize>();
+            // A selector is tried on the nodes outside its lane too.
+            self.cost += request
+                .selector()
+                .map_or(0, |selector| selector.labels().count() * cluster.fleet().len());
             let cause = match cluster.fits_now(request) {
                 Fit::Nowhere => Cause::Fragmentation,
                 Fit::OnReserved => Cause::Reservation,

@@ -147,12 +147,15 @@ impl Graph {
         number
     }
 
-    /// Takes the parent `7.0` for the job `7`. A data frame writes a column of numbers so if it has empty cells.
+    /// Takes the parent `7.0` for the job `7`, and the other way round. A data frame writes a column of numbers so if it has empty cells.
     fn match_decimals(&mut self) {
         for parent in &mut self.parents {
             let Id { text, last_row: None, .. } = &self.ids[*parent as usize] else { continue };
-            let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<u64>().is_ok());
-            *parent = whole.and_then(|whole| self.numbers.get(whole)).copied().unwrap_or(*parent);
+            let whole = text.strip_suffix(".0").unwrap_or(text);
+            if whole.parse::<u64>().is_ok() {
+                let other = if whole == &**text { &format!("{whole}.0") } else { whole };
+                *parent = self.numbers.get(other).copied().unwrap_or(*parent);
+            }
         }
         self.numbers = HashMap::new();
     }
@@ -263,6 +266,10 @@ impl Graph {
 }
 
 impl Dependencies {
+    pub(super) fn is_empty(&self) -> bool {
+        self.links.is_empty()
+    }
+
     /// Gives `job`, which is made from `logged`, its parents and the name by which it is awaited.
     #[inline]
     pub(super) fn apply(&self, logged: &LoggedJob, job: &mut Job) {

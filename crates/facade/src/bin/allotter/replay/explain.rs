@@ -231,7 +231,7 @@ fn needs(job: &Job, pools: &[Pool], cluster: &Cluster) -> String {
         limit => format!("for up to {}", exact(limit)),
     };
     let licences =
-        licences::of(request, pools, cluster).map(|all| format!(", and the licences {all}"));
+        licences::of(request, pools, cluster).map(|all| format!(", and licences ({all})"));
     format!("it needs {needs} {limit}{}", licences.unwrap_or_default())
 }
 
@@ -244,7 +244,7 @@ fn place(sites: &[Site], cluster: &Cluster) -> String {
 
 fn first_few(names: &[&str]) -> String {
     match names.split_at_checked(MOST_NAMED) {
-        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),
     }
 }

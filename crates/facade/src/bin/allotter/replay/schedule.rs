@@ -10,6 +10,7 @@ use anyhow::Result;
 use crate::output::CsvFile;
 use crate::output::text;
 
+/// The last is left out of a log with no dependencies, where it would only repeat `submit_s`.
 const COLUMNS: [&str; 17] = [
     "job",
     "submit_s",
@@ -30,11 +31,16 @@ const COLUMNS: [&str; 17] = [
     "ready_s",
 ];
 
-pub(super) struct Schedule(CsvFile);
+pub(super) struct Schedule {
+    file: CsvFile,
+    /// How many of the columns it has.
+    width: usize,
+}
 
 impl Schedule {
-    pub(super) fn create(path: &Path) -> Result<Self> {
-        CsvFile::create(path, &COLUMNS).map(Self)
+    pub(super) fn create(path: &Path, has_dependencies: bool) -> Result<Self> {
+        let width = COLUMNS.len() - usize::from(!has_dependencies);
+        Ok(Self { file: CsvFile::create(path, &COLUMNS[..width])?, width })
     }
 
     pub(super) fn add(
@@ -48,6 +54,8 @@ impl Schedule {
         let request = allocation.request();
         let seconds = |time: Time| time.as_secs_f64().to_string();
         let label = job.map_or_else(|| "executor".to_owned(), |job| job.label().to_string());
+        let ready = job.filter(|_| self.width == COLUMNS.len()).and_then(Job::ready_time);
+        let ready = ready.map(seconds).unwrap_or_default();
         for (index, part) in request.parts().iter().enumerate() {
             let sites = allocation.sites().iter().filter(|site| site.part() == index);
             let row: [&str; COLUMNS.len()] = [
@@ -77,13 +85,13 @@ impl Schedule {
                 &job.and_then(Job::recorded_wait)
                     .map(|wait| wait.as_secs_f64().to_string())
                     .unwrap_or_default(),
-                &seconds(job.and_then(Job::ready_time).unwrap_or(start)),
+                &ready,
             ];
-            self.0.row(&row);
+            self.file.row(&row[..self.width]);
         }
     }
 
     pub(super) fn finish(self) -> Result<()> {
-        self.0.finish()
+        self.file.finish()
     }
 }

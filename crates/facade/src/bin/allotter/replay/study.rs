@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use allotter::trace::Trace;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
@@ -198,8 +199,9 @@ impl<'a> Scenarios<'a> {
             Ok(run)
         };
         let record = |scenario: &Scenario<'_>| {
-            let mut schedule =
-                workload.args.schedule.as_deref().map(Schedule::create).transpose()?;
+            let has_dependencies = workload.source.trace().is_some_and(Trace::has_dependencies);
+            let create = |path| Schedule::create(path, has_dependencies);
+            let mut schedule = workload.args.schedule.as_deref().map(create).transpose()?;
             let run = play(scenario, schedule.as_mut());
             schedule.map(Schedule::finish).transpose()?;
             anyhow::Ok(run)
