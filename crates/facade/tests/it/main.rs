@@ -17,6 +17,8 @@ mod extras;
 mod files;
 mod fixtures;
 mod hardware;
+#[cfg(feature = "cli")]
+mod job_columns;
 #[cfg(feature = "kube")]
 mod kube;
 mod model;
