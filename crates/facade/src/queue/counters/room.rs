@@ -5,19 +5,28 @@
 
 use resource_types::{Span, Time};
 
-use super::{Claim, CounterLines, Entry, Seat, Waiters};
+use super::{Claim, CounterLines, Entry, Place, Seat, Waiters};
 use crate::cluster::{Cluster, Counter, FAR_FUTURE};
 use crate::queue::rank::Rank;
 use crate::queue::{Policy, Wait};
 use crate::request::{CounterId, CounterKey, JobId};
+
+/// Whose view a [`Room`] is.
+#[derive(Clone, Copy)]
+pub(super) enum Viewer<'a> {
+    Job(&'a Entry),
+    /// A job that comes just behind this rank.
+    Behind(&'a Rank),
+    /// A job that comes behind all others.
+    Last,
+}
 
 /// One counter as one job sees it.
 #[derive(Clone, Copy)]
 pub(super) struct Room<'a> {
     counter: &'a Counter,
     waiters: &'a Waiters,
-    /// `None` for a job that is behind all others.
-    job: Option<&'a Entry>,
+    viewer: Viewer<'a>,
     /// Whether nobody passes a claim, as under `fifo`.
     is_strict: bool,
 }
@@ -73,7 +82,9 @@ impl<'a> Room<'a> {
     /// The seats of other jobs that it must heed. Those that bind all heed only each other, since they were there before the rest.
     fn seats(self) -> impl Iterator<Item = &'a Seat> {
         let is_heeded = move |(rank, seat): &(&Rank, &Seat)| match seat.booking {
-            Some(booking) if booking.binds_all => self.job.is_none_or(|own| own.rank != **rank),
+            Some(booking) if booking.binds_all => {
+                !matches!(self.viewer, Viewer::Job(own) if own.rank == **rank)
+            }
             _ => self.yields_to(rank),
         };
         self.waiters.seats.iter().filter(is_heeded).map(|(_, seat)| seat)
@@ -84,7 +95,11 @@ impl<'a> Room<'a> {
     }
 
     fn yields_to(self, rank: &Rank) -> bool {
-        self.job.is_none_or(|own| *rank < own.rank && !own.booking.is_some_and(|own| own.binds_all))
+        match self.viewer {
+            Viewer::Job(own) => *rank < own.rank && !own.booking.is_some_and(|own| own.binds_all),
+            Viewer::Behind(last) => rank <= last,
+            Viewer::Last => true,
+        }
     }
 
     /// What a claim leaves from its start on.
@@ -125,7 +140,8 @@ impl CounterLines {
     pub(in crate::queue) fn explain(&self, id: JobId, cluster: &Cluster) -> Option<Wait> {
         let entry = self.entry(id).filter(|entry| entry.booking.is_none())?;
         let (allowance, id) = self.tightest(entry, cluster)?;
-        if cluster.now().saturating_add(entry.request.time_limit()) <= allowance {
+        let is_let_in = !matches!(entry.place, Place::InLine(line) if !self.counters[&line].borrowers.contains(&entry.request.job()));
+        if is_let_in && cluster.now().saturating_add(entry.request.time_limit()) <= allowance {
             return None;
         }
         let (room, asked) = self
@@ -167,20 +183,20 @@ impl CounterLines {
         entry
             .request
             .charges()
-            .map(|(id, amount)| (id, self.room(id, Some(entry), cluster), amount))
+            .map(|(id, amount)| (id, self.room(id, Viewer::Job(entry), cluster), amount))
     }
 
     pub(super) fn room<'a>(
         &'a self,
         id: CounterId,
-        job: Option<&'a Entry>,
+        viewer: Viewer<'a>,
         cluster: &'a Cluster,
     ) -> Room<'a> {
         let counter = &cluster.counters()[CounterKey::Named(id)];
         Room {
             counter,
             waiters: &self.counters[&id],
-            job,
+            viewer,
             is_strict: self.policy == Some(Policy::Fifo),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use resource_types::{Span, Time};
 use smallvec::SmallVec;
 
-use super::room::Room;
+use super::room::{Room, Viewer};
 use super::{CounterLines, Least, Place};
 use crate::cluster::Cluster;
 use crate::queue::Policy;
@@ -80,7 +80,7 @@ impl CounterLines {
                 .rfind(|seat| seat.booking.is_some_and(|booking| booking.binds_all) == binds_all)
             {
                 let (id, room) =
-                    (seat.job, self.room(counter, Some(&self.jobs[&seat.job]), cluster));
+                    (seat.job, self.room(counter, Viewer::Job(&self.jobs[&seat.job]), cluster));
                 let is_kept = room.allowance(seat.amount) == Time::MAX
                     || seat
                         .booking
@@ -182,7 +182,7 @@ impl CounterLines {
         line.first()?;
         let steps: SmallVec<[_; 4]> = match most {
             Some(most) => [(Time::MIN, most)].into_iter().collect(),
-            None => self.room(counter, None, cluster).steps().collect(),
+            None => self.room(counter, Viewer::Behind(after), cluster).steps().collect(),
         };
         let fits = |least: &Least| {
             let end = cluster.now().saturating_add(least.limit.max(Span::from_millis(1)));
@@ -193,11 +193,11 @@ impl CounterLines {
     }
 
     fn line_up_free_jobs(&mut self, counter: CounterId, cluster: &Cluster) {
-        let last = self.room(counter, None, cluster);
+        let last = self.room(counter, Viewer::Last, cluster);
         let largest = self.counters[&counter].free.iter().rev();
         let doubtful = largest.take_while(|&&(amount, _)| last.allowance(amount) < Time::MAX);
         let held = doubtful.filter(|(amount, id)| {
-            self.room(counter, Some(&self.jobs[id]), cluster).allowance(*amount) < Time::MAX
+            self.room(counter, Viewer::Job(&self.jobs[id]), cluster).allowance(*amount) < Time::MAX
         });
         for (_, id) in held.copied().collect::<Vec<_>>() {
             self.set_place(id, Place::InLine(counter));

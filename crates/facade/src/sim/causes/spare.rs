@@ -70,7 +70,7 @@ impl Lanes {
 
     /// The alternative by which a job is judged: the first that fits now, or else the first that ever could.
     pub(super) fn nearest_alternative(&mut self, request: &Request, cluster: &Cluster) -> Request {
-        self.cost += request.alternatives().len() * cluster.fleet().len();
+        self.cost += request.alternatives().count() * cluster.fleet().len();
         let fits = |one: &Request| !matches!(cluster.fits_now(one), Fit::Nowhere);
         (request.alternatives().find(fits))
             .or_else(|| request.alternatives().find(|one| cluster.check(one).is_ok()))

@@ -313,6 +313,7 @@ impl Play<'_> {
                 .queue
                 .explain(JobId::new(id as u64), &self.cluster, &mut Placement::first_fit())
                 .unwrap();
+            assert_ne!(wait, Wait::Ready, "job {id} at {now}");
             let is_first = *first_free.get_or_insert(id) == id;
             let has_rivals = waiting
                 .iter()
