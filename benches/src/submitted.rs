@@ -19,11 +19,11 @@ const LABELS: u64 = 20;
 const SELECTORS: u64 = 1000;
 const LICENCES: u64 = 100;
 /// Jobs take 1, 2, 4 and so on up to 64 CPUs, and run for 10 minutes to 4 hours.
-const MEAN_CPUS: f64 = 127.0 / 7.0;
-const MEAN_MINUTES: f64 = 124.5;
+const RUNNING_WHEN_FULL: u64 = NODES * CPUS * 7 / 127;
+const MEAN_RUN: Span = Span::from_secs(7470);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Feature {
+enum Feature {
     Plain,
     /// Each job waits for the one that came 1,000 before it, so there are 1,000 chains.
     Chains,
@@ -40,9 +40,9 @@ pub(crate) fn rows(suite: &mut Suite) {
         (Feature::Licences, "with 100 licences"),
     ];
     for (feature, label) in features {
-        for load in [0.95, 1.3] {
+        for load in [95, 130] {
             let side = move |feature| Side::long(move || play(feature, load));
-            let name = format!("queue plays 100,000 jobs {label}, load {load}");
+            let name = format!("queue plays 100,000 jobs {label}, load {load}%");
             suite.row(&name, "self, plain", 0.5, move || Ok([side(feature), side(Feature::Plain)]));
         }
     }
@@ -71,6 +71,10 @@ fn start_and_end(request: Request) -> Result<Side> {
     }))
 }
 
+fn index(number: u64) -> usize {
+    number.try_into().unwrap_or(usize::MAX)
+}
+
 fn selector(number: u64) -> Selector {
     let label = |number: u64| Selector::label(&format!("f{}", number % LABELS));
     let (first, second) = (number % LABELS, number / LABELS % 10 + 1);
@@ -84,19 +88,19 @@ fn selector(number: u64) -> Selector {
     }
 }
 
-/// Returns the sum of the waits, in seconds.
-pub(crate) fn play(feature: Feature, load: f64) -> Result<u64> {
+/// `load` is in percent. Returns the sum of the waits, in seconds.
+fn play(feature: Feature, load: u64) -> Result<u64> {
     let (mut cluster, mut placement) = (cluster()?, Placement::best_fit());
-    let running = (NODES * CPUS) as f64 / MEAN_CPUS;
-    let gap = Span::from_millis((MEAN_MINUTES * 60_000.0 / running / load) as u64);
+
+    let gap = Span::from_millis(MEAN_RUN.as_millis() * 100 / (RUNNING_WHEN_FULL * load));
     let selectors: Vec<_> = (0..SELECTORS).map(selector).collect();
     let pools = (0..LICENCES).filter(|_| feature == Feature::Licences);
     let pools: Vec<_> = pools
-        .map(|pool| cluster.set_counter(&pool.to_string(), running as u64 / LICENCES))
+        .map(|pool| cluster.set_counter(&pool.to_string(), RUNNING_WHEN_FULL / LICENCES))
         .collect();
     let run_of = |id: u64| Span::from_mins(10) + Span::from_mins(1) * mix(id << 8, 230);
     let (mut queue, mut ends) = (Queue::new(Policy::Easy), BinaryHeap::new());
-    let (mut is_over, mut next, mut waited) = (vec![false; JOBS as usize], 0, 0);
+    let (mut is_over, mut next, mut waited) = (vec![false; index(JOBS)], 0, 0);
     loop {
         let arrival = (next < JOBS).then(|| Time::ZERO + gap * next);
         let end = ends.peek().map(|&Reverse((end, _))| end);
@@ -108,24 +112,24 @@ pub(crate) fn play(feature: Feature, load: f64) -> Result<u64> {
         while let Some(&Reverse((_, id))) = ends.peek().filter(|Reverse((end, _))| *end == now) {
             ends.pop();
             queue.finish(JobId::new(id), Ending::Succeeded, &mut cluster)?;
-            is_over[id as usize] = true;
+            is_over[index(id)] = true;
         }
         if arrival == Some(now) {
             let cpus = 1 << mix(next << 16, 7);
-            let size = Resource::new(cpus * (1 + mix(next << 24, 4)) << 30, cpus * 1000);
+            let size = Resource::new((cpus * (1 + mix(next << 24, 4))) << 30, cpus * 1000);
             let mut request = Request::new(JobId::new(next), size)
                 .with_time_limit(run_of(next) * (1 + mix(next << 32, 3)));
             let (mut conditions, parent) = (Conditions::new(), next.checked_sub(JOBS / CHAIN));
-            match (feature, parent.filter(|&parent| !is_over[parent as usize])) {
+            match (feature, parent.filter(|&parent| !is_over[index(parent)])) {
                 (Feature::Chains, Some(parent)) => {
-                    conditions = conditions.after_success(JobId::new(parent))
+                    conditions = conditions.after_success(JobId::new(parent));
                 }
                 (Feature::Selectors, _) => {
-                    request = request
-                        .with_selector(selectors[mix(next << 40, SELECTORS) as usize].clone())
+                    request =
+                        request.with_selector(selectors[index(mix(next << 40, SELECTORS))].clone());
                 }
                 (Feature::Licences, _) => {
-                    request = request.with_charge(pools[mix(next << 40, LICENCES) as usize], 1)
+                    request = request.with_charge(pools[index(mix(next << 40, LICENCES))], 1);
                 }
                 _ => {}
             }

@@ -88,7 +88,7 @@ impl Cluster {
 
     /// Records a job that has been running at `sites` since `started`, whatever reservations say and
     /// whether or not its nodes and devices are in service: it is not told to stop. Where a site names no devices,
-    /// failed ones are the last to be chosen.
+    /// failed ones are the last to be chosen. Unless one of its [alternatives](Request::alternatives) is chosen, the first is meant.
     ///
     /// # Errors
     ///
@@ -102,7 +102,7 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         self.check_new(&request)?;
         let mut sites: Sites = sites.into_iter().collect();
-        let request = request.choose(request.chosen().or(Some(0)));
+        let request = request.or_first();
         check_gang(&request, &sites)?;
         self.check_conflicts(&request, &sites)?;
         let needed = |site: &Site| site.part_of(&request).devices();
@@ -149,7 +149,7 @@ impl Cluster {
     ///
     /// Refuses an id in use, a gang, a node that is not open or is too small, a full queue, and a counter that has too little left.
     pub fn enqueue(&mut self, request: Request, node: NodeId) -> Result<(), Refusal> {
-        let request = request.choose(request.chosen().or(Some(0))).with_class(Class::Opportunistic);
+        let request = request.or_first().with_class(Class::Opportunistic);
         self.check_new(&request)?;
         self.check_charges(&request)?;
         let sites: Sites = smallvec![Site::new(node, [])];

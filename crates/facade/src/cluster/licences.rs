@@ -67,15 +67,11 @@ impl Cluster {
     ///
     /// Refuses a counter of which a job holds any.
     pub fn remove_counter(&mut self, name: &str) -> Result<(), CounterInUse> {
-        match self.counter(name) {
-            Some(CounterUse { used: used @ 1.., .. }) => {
-                Err(CounterInUse { name: name.into(), used })
-            }
-            _ => {
-                self.counters.close(name);
-                Ok(())
-            }
+        if let Some(CounterUse { used: used @ 1.., .. }) = self.counter(name) {
+            return Err(CounterInUse { name: name.into(), used });
         }
+        self.counters.close(name);
+        Ok(())
     }
 
     /// Refuses a job that charges a counter which the cluster does not have.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use resource_types::Resource;
 
 use super::layout::{DeviceSpec, Layout};
-use crate::request::{GPU, SLOTS_PER_DEVICE, Selector};
+use crate::request::{GPU, Label, SLOTS_PER_DEVICE, Selector};
 
 /// The level of [`NodeSpec::in_rack`].
 pub(crate) const RACK: &str = "rack";
@@ -28,7 +28,7 @@ pub struct NodeSpec {
     /// Levels and names, in order of level.
     domains: Vec<(Arc<str>, Arc<str>)>,
     /// In order, each once.
-    labels: Vec<Arc<str>>,
+    labels: Vec<Label>,
     layout: Layout,
     capacity: Resource,
     queue_limit: Option<usize>,
@@ -75,8 +75,8 @@ impl NodeSpec {
     /// Gives it these labels, in place of any that it had, for requests to [select](crate::request::Selector) on.
     #[must_use]
     pub fn with_labels(self, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut labels: Vec<Arc<str>> = labels.into_iter().map(|one| one.as_ref().into()).collect();
-        labels.sort_unstable();
+        let mut labels: Vec<_> = labels.into_iter().map(Label::from).collect();
+        labels.sort_unstable_by(|one, other| one.as_str().cmp(other.as_str()));
         labels.dedup();
         Self { labels, ..self }
     }
@@ -127,12 +127,12 @@ impl NodeSpec {
 
     /// Its labels, in the order of the alphabet.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.labels.iter().map(|label| &**label)
+        self.labels.iter().map(Label::as_str)
     }
 
     /// Whether `selector` matches its labels.
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
-        selector.matches(|wanted| self.labels().any(|label| label == wanted))
+        selector.selects(|label| self.labels.contains(label))
     }
 
     /// The first model that its devices have, or the empty string.

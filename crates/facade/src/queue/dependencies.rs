@@ -29,9 +29,9 @@ impl Queue {
         self.arrivals += 1;
         self.unmet.set(job.id(), conditions, cluster.now());
         if fits {
-            self.add(job)
+            self.add(job);
         } else {
-            self.park(job, cluster)
+            self.park(job, cluster);
         }
         Ok(())
     }

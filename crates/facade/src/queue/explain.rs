@@ -47,11 +47,14 @@ impl Queue {
         let (tier, booking) = (waiting.rank.tier(), self.booking(job));
         let backlog = self.backlog(tier);
         let Some(key) = backlog.lists().key(job) else { return Some(Wait::Ready) };
-        if let Some((tenant, excess)) =
-            overdraft(backlog, key, cluster).and_then(|overdraft| cluster.excess(overdraft))
-        {
-            return Some(Wait::Limit { tenant, excess });
-        }
+        let limit = |request: &Request| {
+            let (tenant, excess) = cluster.excess(overdraft(backlog, key, request, cluster)?)?;
+            Some(Wait::Limit { tenant, excess })
+        };
+        let Some(within_limits) = waiting.request.narrowed(|request| limit(request).is_none())
+        else {
+            return waiting.request.find_alternative(limit);
+        };
         let is_fifo = self.policy == Policy::Fifo && tier != Tier::Reserved;
         let head = first_rival(backlog, key, is_fifo, cluster).filter(|head| head.id() != job);
         let turn = |refusal: Option<Refusal>| {
@@ -62,8 +65,15 @@ impl Queue {
                 refusal.as_ref().and_then(|refusal| no_reclaim(waiting, refusal, cluster));
             Some(Wait::Turn { head: head.job(), tenant, user, refusal, no_reclaim })
         };
-        let proposal = match cluster.propose_beside_earmarks(waiting.wanted(), placement) {
+        let proposal = match cluster.propose_beside_earmarks(&within_limits, placement) {
             Ok(proposal) => proposal,
+            Err(_)
+                if let Some(limit) = waiting.request.find_alternative(|request| {
+                    limit(request).filter(|_| cluster.try_propose(request, placement).is_some())
+                }) =>
+            {
+                return Some(limit);
+            }
             Err(refusal)
                 if let Some(turn) = turn(Some(refusal.clone())).filter(|_| !refusal.is_never()) =>
             {
@@ -102,10 +112,11 @@ impl Queue {
         let is_over = |job: &WaitingJob| {
             let backlog = self.backlog(job.rank.tier());
             matches!(rules::check(&job.request, cluster.now(), cluster), Some(Hold::Counter(_)))
-                || backlog
-                    .lists()
-                    .key(job.id())
-                    .is_some_and(|key| overdraft(backlog, key, cluster).is_some())
+                || backlog.lists().key(job.id()).is_some_and(|key| {
+                    !job.request.any_alternative(|request| {
+                        overdraft(backlog, key, request, cluster).is_none()
+                    })
+                })
         };
         !cluster.counters().is_empty() && self.find(job).is_some_and(is_over)
     }
@@ -195,21 +206,22 @@ fn no_reclaim(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -> Option<
     )
 }
 
-/// The nearest limit of its tenants that a job would pass.
-fn overdraft(backlog: &Backlog, key: JobKey, cluster: &Cluster) -> Option<Overdraft> {
+/// The nearest limit of its tenants that a job would pass as `request`, which is one of its alternatives.
+fn overdraft(
+    backlog: &Backlog,
+    key: JobKey,
+    request: &Request,
+    cluster: &Cluster,
+) -> Option<Overdraft> {
     let job = Some(&backlog.lists()[key])
         .filter(|job| job.account.is_some() && backlog.turns(cluster).is_some())?;
     // Opportunistic work counts only against a job that may not preempt it.
-    let overdraft = |request: &Request| {
-        let beside_all = || {
-            cluster
-                .limit_overdraft(request, |_, counter| counter.used)
-                .filter(|_| !request.may_preempt())
-        };
-        backlog.bookings().limits().overdraft_of(job, request, key, cluster).or_else(beside_all)
+    let beside_all = || {
+        cluster
+            .limit_overdraft(request, |_, counter| counter.used)
+            .filter(|_| !request.may_preempt())
     };
-    let is_over = !job.request.any_alternative(|request| overdraft(request).is_none());
-    is_over.then(|| job.request.find_alternative(overdraft))?
+    backlog.bookings().limits().overdraft_of(job, request, key, cluster).or_else(beside_all)
 }
 
 /// Under `fifo`, the job that goes next. Otherwise, for a job that awaits a turn, the first in turn that could use one of

@@ -107,9 +107,9 @@ impl<'a> Packer<'a> {
             let request = request.clone().never_preempting();
             if !self.place(&request) {
                 for alternative in request.alternatives() {
-                    if self.cluster.is_blocked_by_limit(&alternative) {
-                        continue;
-                    } else if self.place_on_new_nodes(&alternative)? {
+                    if !self.cluster.is_blocked_by_limit(&alternative)
+                        && self.place_on_new_nodes(&alternative)?
+                    {
                         break;
                     }
                 }
@@ -171,7 +171,9 @@ impl<'a> Packer<'a> {
                 closed.push(add_node(&self.kinds[kind], &mut self.cluster)?);
             }
             closed.reverse();
-            closed.iter().for_each(|&node| drop(self.cluster.drain_node(node)));
+            for &node in &*closed {
+                self.cluster.drain_node(node).ok();
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ impl Queue {
                     match refusal {
                         Some(refusal) => self.refuse(job, refusal, cluster),
                         None if step == Move::In => {
-                            self.backlog_mut(job.rank.tier()).push(job.into_arrival())
+                            self.backlog_mut(job.rank.tier()).push(job.into_arrival());
                         }
                         None => self.held.insert(job, Hold::InLine),
                     }

@@ -76,6 +76,12 @@ impl Request {
         Self { needs: Arc::new(Needs { chosen: None, ..Needs::clone(&all[0]) }), ..self }
     }
 
+    /// The same request with its first alternative chosen, if it is open.
+    #[inline]
+    pub(crate) fn or_first(self) -> Self {
+        if self.is_open() { self.choose(Some(0)) } else { self }
+    }
+
     /// The request with the alternative at `position` chosen. With `None`, or a position that it does not have, it is unchanged.
     #[inline]
     pub(crate) fn choose(&self, position: Option<usize>) -> Self {
@@ -97,8 +103,11 @@ impl Request {
         self.find_alternative(|request| test(request).then_some(())).is_some()
     }
 
-    /// An open request with only the alternatives that are `kept`, or `None` if none is.
+    /// The request with only the alternatives that are `kept`, or `None` if none is.
     pub(crate) fn narrowed(&self, kept: impl Fn(&Self) -> bool) -> Option<Self> {
+        if !self.is_open() {
+            return kept(self).then(|| self.clone());
+        }
         let others = self.alternatives().filter(|request| !kept(request));
         let ruled_out: Box<[_]> = others.filter_map(|request| request.chosen()).collect();
         (ruled_out.len() < self.all_needs().len()).then(|| {

@@ -24,6 +24,7 @@ pub(crate) use part::DeviceFilter;
 pub use part::{GPU, Part, SLOTS_PER_DEVICE};
 use resource_types::{Resource, Schema, Span, Unit};
 use rle_plan::ReservationId;
+pub(crate) use selector::Label;
 pub use selector::{ParseSelectorError, Selector};
 pub(crate) use sharing::Party;
 pub use sharing::Sharing;

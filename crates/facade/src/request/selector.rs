@@ -1,6 +1,6 @@
 //! Choosing nodes by their labels.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::{fmt, ops};
@@ -35,10 +35,44 @@ struct Expression {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 enum Step {
-    Label(Box<str>),
+    Label(Label),
     Not,
     And,
     Or,
+}
+
+/// The text of a label, after a digest that tells most labels apart at once.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(from = "String", into = "String"))]
+pub(crate) struct Label(u64, Arc<str>);
+
+impl Label {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.1
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Label {
+    fn from(text: T) -> Self {
+        Self(
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(text.as_ref()),
+            text.as_ref().into(),
+        )
+    }
+}
+
+#[cfg(feature = "serde")]
+impl From<Label> for String {
+    fn from(label: Label) -> Self {
+        label.as_str().into()
+    }
+}
+
+impl fmt::Debug for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.1.fmt(f)
+    }
 }
 
 /// Text that is not a [`Selector`].
@@ -57,6 +91,10 @@ impl Selector {
 
     /// Whether it selects a node whose labels are those that `has` accepts.
     pub fn matches(&self, has: impl Fn(&str) -> bool) -> bool {
+        self.selects(|label| has(label.as_str()))
+    }
+
+    pub(crate) fn selects(&self, has: impl Fn(&Label) -> bool) -> bool {
         self.fold(
             has,
             |value| !value,
@@ -69,7 +107,7 @@ impl Selector {
     /// The labels that it names, in the order in which they are written.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.0.steps.iter().filter_map(|step| match step {
-            Step::Label(label) => Some(&**label),
+            Step::Label(label) => Some(label.as_str()),
             Step::Not | Step::And | Step::Or => None,
         })
     }
@@ -83,7 +121,7 @@ impl Selector {
     /// Works out a value from the labels up. `join` is told whether its operator is `&`. Returns `None` unless the steps make one expression.
     fn fold<T>(
         &self,
-        label: impl Fn(&str) -> T,
+        label: impl Fn(&Label) -> T,
         not: impl Fn(T) -> T,
         join: impl Fn(T, bool, T) -> T,
     ) -> Option<T> {
@@ -146,7 +184,7 @@ impl FromStr for Selector {
                 (true, Some('(')) => open.push(None),
                 (true, Some(first)) if !ends_label(first) => {
                     length = text.find(ends_label).unwrap_or(text.len());
-                    steps.push(Step::Label(text[..length].into()));
+                    steps.push(Step::Label((&text[..length]).into()));
                     wants_operand = false;
                 }
                 (true, _) => return error("a label"),
@@ -175,7 +213,7 @@ impl fmt::Display for Selector {
             None => text,
         };
         let text = self.fold(
-            |label| (label.to_owned(), None),
+            |label| (label.as_str().to_owned(), None),
             |operand| (format!("!{}", grouped(operand)), None),
             |left, is_and, right| {
                 let operator = if is_and { '&' } else { '|' };

@@ -268,7 +268,7 @@ impl Scheduler {
                 queue
                     .finish(
                         job,
-                        if id % 5 == 0 { Ending::Failed } else { Ending::Succeeded },
+                        if id.is_multiple_of(5) { Ending::Failed } else { Ending::Succeeded },
                         cluster,
                     )
                     .unwrap();
@@ -302,12 +302,13 @@ impl Scheduler {
             Call::Purge => queue.purge(cluster),
             Call::Hold(index, true) => queue.hold(pick(index, waiting(queue))?, cluster).unwrap(),
             Call::Hold(index, false) => {
-                let held = waiting(queue)
-                    .filter(|&job| queue.conditions(job).is_some_and(|own| own.is_held()));
+                let held = waiting(queue).filter(|&job| {
+                    queue.conditions(job).is_some_and(allotter::queue::Conditions::is_held)
+                });
                 queue.release_hold(pick(index, held)?, cluster).unwrap();
             }
             Call::Counter(which, Some(capacity)) => {
-                _ = cluster.set_counter(COUNTERS[which], capacity)
+                _ = cluster.set_counter(COUNTERS[which], capacity);
             }
             Call::Counter(which, None) => cluster.remove_counter(COUNTERS[which]).ok()?,
             Call::Reserve(reserved) => reservations.push(reserved.make(cluster)?),

@@ -328,7 +328,9 @@ impl Task {
         }
         // A label and a set of nodes must serve alike.
         request = match self.partition {
-            Some(partition) if id % 2 == 0 => request.with_eligible(in_partition(partition, hosts)),
+            Some(partition) if id.is_multiple_of(2) => {
+                request.with_eligible(in_partition(partition, hosts))
+            }
             Some(partition) => request.with_selector(Selector::label(&format!("p{partition}"))),
             None => request,
         };

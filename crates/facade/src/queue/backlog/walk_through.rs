@@ -63,6 +63,9 @@ impl Backlog {
                 self.serve_fifo_turns(pass);
             } else {
                 self.walk_until_settled(pass);
+                if self.bookings.backfill() == Backfill::Conservative && !pass.lines.is_idle() {
+                    self.try_unbooked(pass);
+                }
                 if self.start_by_moving_earmarks(pass) {
                     continue;
                 }
@@ -118,6 +121,20 @@ impl Backlog {
             }
             if !self.wakeups.needs_another_walk() {
                 return;
+            }
+        }
+    }
+
+    /// Under `conservative` a walk finds a job by its booking. The jobs that counters let start, but not be booked, have none.
+    fn try_unbooked(&mut self, pass: &mut Pass<'_>) {
+        for id in pass.lines.borrowers() {
+            if let Some(key) = self
+                .lists
+                .key(id)
+                .filter(|&key| self.lists.lane_of(key).is_some() && !pass.is_stopped)
+            {
+                self.wakeups.wake_job(key);
+                self.attempt(key, Means::Backfill, pass);
             }
         }
     }

@@ -203,6 +203,14 @@ impl CounterLines {
         }
     }
 
+    /// The jobs in line that could borrow room, in order.
+    pub(super) fn borrowers(&self) -> Vec<JobId> {
+        let mut jobs: Vec<_> =
+            self.counters.values().flat_map(|waiters| &waiters.borrowers).copied().collect();
+        jobs.sort_unstable_by_key(|id| &self.jobs[id].rank);
+        jobs
+    }
+
     pub(super) fn booked(&self) -> impl Iterator<Item = JobId> {
         self.booked.iter().copied()
     }

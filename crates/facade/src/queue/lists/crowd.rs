@@ -161,7 +161,9 @@ impl Crowds {
 
     fn add_member(&mut self, lane: LaneId, nodes: NodeSet, lanes: &Lanes) -> MemberId {
         let (id, apart) = (self.members.len(), self.apart_from(nodes.as_slice()));
-        apart.iter().for_each(|&other| self.members[other].apart.push(id));
+        for &other in &apart {
+            self.members[other].apart.push(id);
+        }
         for (other, members) in self.by_lane.iter_mut().enumerate() {
             members.apart.extend(are_apart(lanes[other].nodes(), nodes.as_slice()).then_some(id));
         }

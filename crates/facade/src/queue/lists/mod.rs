@@ -341,7 +341,7 @@ impl WaitLists {
         let tells_users_apart = self.tells_users_apart || self.must_tell_users_apart(cluster);
         let Self { jobs, keys, arrivals, lapses, may_crowd, .. } = std::mem::take(self);
         *self =
-            Self { jobs, keys, arrivals, lapses, may_crowd, tells_users_apart, ..Self::default() };
+            Self { jobs, keys, arrivals, may_crowd, lapses, tells_users_apart, ..Self::default() };
         self.follow_nodes(cluster);
         for key in listed {
             self.jobs[key].1 = Some(self.open_group(key, cluster));

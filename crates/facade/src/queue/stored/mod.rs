@@ -151,7 +151,7 @@ impl Queue {
             match destination {
                 _ if queue.unmet.get(job.id()).is_some() => queue.add(job.into_arrival()),
                 Destination::Arrivals => {
-                    queue.backlog_mut(job.rank.tier()).push(job.into_arrival())
+                    queue.backlog_mut(job.rank.tier()).push(job.into_arrival());
                 }
                 Destination::Parked => queue.park(job, cluster),
                 Destination::InLine => queue.set_aside(job, Hold::InLine),

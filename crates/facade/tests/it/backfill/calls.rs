@@ -115,7 +115,9 @@ impl Scheduler {
             }
             let is_stuck = self.schedule().is_empty();
             let parked: Vec<_> = self.queue.parked().map(Request::job).collect();
-            parked.iter().for_each(|&job| drop(self.queue.remove(job)));
+            for &job in &parked {
+                self.queue.remove(job);
+            }
             if is_stuck && parked.is_empty() && !self.queue.is_empty() {
                 let wake = self.queue.next_wake(&self.cluster).unwrap_or_else(|| {
                     let Self { cluster, queue, placement, .. } = &mut self;

@@ -139,7 +139,9 @@ fn circles_unknown_jobs_and_changes_to_jobs_that_do_not_wait_are_refused() {
         farm.queue.update(job(1, 1, 1), &farm.cluster),
         farm.queue.hold(id(1), &farm.cluster),
     ];
-    outcomes.into_iter().for_each(|outcome| farm.note(outcome));
+    for outcome in outcomes {
+        farm.note(outcome);
+    }
     farm.queue.remove(id(3));
     farm.pass(1, &[(1, Ending::Cancelled)]);
     insta::assert_snapshot!(farm.log);

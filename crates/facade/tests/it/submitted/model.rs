@@ -329,11 +329,13 @@ impl Play<'_> {
                 );
             }
             if is_first && policy == Policy::Easy && world.counters_admit(id, now, &self.running) {
-                let earliest = (now..).find(|&start| world.fit(id, start, &self.running).is_some());
+                let earliest =
+                    (now..LAST_TICK).find(|&start| world.fit(id, start, &self.running).is_some());
                 assert_eq!(own.map(|run| run.0), earliest, "job {id} at {now}");
             } else if is_first && policy == Policy::Easy && own.is_none() {
-                let earliest =
-                    (now..).find(|&start| world.counters_admit(id, start, &self.running)).map(time);
+                let earliest = (now..LAST_TICK)
+                    .find(|&start| world.counters_admit(id, start, &self.running))
+                    .map(time);
                 assert!(
                     matches!(wait, Wait::Counter { from, .. } if from == earliest),
                     "job {id} at {now}: {wait:?}"

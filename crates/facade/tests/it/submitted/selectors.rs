@@ -34,7 +34,7 @@ proptest! {
             let outcomes = [0, 1].map(|side| {
                 let (cluster, queue, placement) = &mut sides[side];
                 cluster.advance(time(now)).unwrap();
-                let ended = cluster.jobs().map(|job| job.request().job()).filter(|job| (job.number() + now as u64) % 4 == 0);
+                let ended = cluster.jobs().map(|job| job.request().job()).filter(|job| (job.number() + now as u64).is_multiple_of(4));
                 ended.collect::<Vec<_>>().into_iter().for_each(|job| drop(cluster.release(job)));
                 if now == 20 {
                     cluster.drain_node(NodeId::new(0)).unwrap();
