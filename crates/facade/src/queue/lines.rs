@@ -35,6 +35,11 @@ impl Queue {
                     match refusal {
                         Some(refusal) => self.refuse(job, refusal, cluster),
                         None if step == Move::In => {
+                            if !job.request.any_alternative(|request| {
+                                cluster.limit_overdraft(request, |_, limit| limit.used).is_none()
+                            }) {
+                                self.lines.unseat(id);
+                            }
                             self.backlog_mut(job.rank.tier()).push(job.into_arrival());
                         }
                         None => self.held.insert(job, Hold::InLine),

@@ -107,7 +107,7 @@ pub struct Queue {
     /// The guaranteed jobs. Under `fifo` it has only those with a reservation, which go as they fit.
     guaranteed: Backlog,
     /// Under `fifo`, the other guaranteed jobs.
-    guaranteed_fifo: Backlog,
+    guaranteed_fifo: Box<Backlog>,
     opportunistic: Backlog,
     /// The jobs that are in no backlog.
     held: HeldJobs,
@@ -132,7 +132,7 @@ impl Queue {
             order: Order::Priority,
             arrivals: 0,
             guaranteed: Backlog::new(Class::Guaranteed, backfill),
-            guaranteed_fifo: Backlog::fifo(Class::Guaranteed),
+            guaranteed_fifo: Box::new(Backlog::fifo(Class::Guaranteed)),
             opportunistic: match policy {
                 Policy::Fifo => Backlog::fifo(Class::Opportunistic),
                 _ => Backlog::new(Class::Opportunistic, Backfill::None),

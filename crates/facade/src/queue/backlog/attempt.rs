@@ -6,6 +6,7 @@ use resource_types::Time;
 use super::Backlog;
 use crate::cluster::{Cluster, Occupancy, Proposal};
 use crate::queue::bookings::{Backfill, Standing, Status, heeds_heads};
+use crate::queue::counters::may_start;
 use crate::queue::job::JobKey;
 use crate::queue::pass::Pass;
 use crate::queue::rules::{self, Hold};
@@ -50,6 +51,9 @@ impl Backlog {
             pass.lines.note_set_aside(id);
         } else {
             pass.lines.note_booking(id, self.node_booking(id));
+            if self.bookings.get(key).is_some_and(|own| !own.standing.holds_up_others()) {
+                pass.lines.unseat(id);
+            }
         }
         // The jobs behind must heed the heads that this has made.
         pass.lines.settle(pass.cluster);
@@ -70,10 +74,10 @@ impl Backlog {
 
         // 1. Rules and limits come before room. A job that has a turn is within its limits, and victims can make room under one.
         // A job that is booked for a time when its hold will have ended keeps its booking.
-        let hold = if cluster.now().saturating_add(job.request.time_limit()) > allowance {
-            Some(Hold::InLine)
-        } else {
+        let hold = if may_start(allowance, cluster.now(), job.request.time_limit()) {
             rules::check(&job.request, cluster.now(), cluster)
+        } else {
+            Some(Hold::InLine)
         };
         let keeps_booking = |hold: &Hold| {
             let from = if *hold == Hold::InLine { Some(Time::MIN) } else { hold.until() };

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 use resource_types::{Span, Time};
 
+pub(super) use self::room::may_start;
 pub(super) use self::settle::Move;
 use super::Policy;
 use super::job::WaitingJob;
@@ -190,6 +191,16 @@ impl CounterLines {
         };
         self.set_place(id, place);
         self.moves.remove(&id);
+    }
+
+    /// Takes the seat of a job that something else holds back, so that its amounts do not lie idle meanwhile.
+    pub(super) fn unseat(&mut self, id: JobId) {
+        if self
+            .entry(id)
+            .is_some_and(|entry| entry.place == Place::Seated && entry.booking.is_none())
+        {
+            self.set_place(id, Place::Free);
+        }
     }
 
     /// Takes in the booking on nodes that a job now has, if it has one.

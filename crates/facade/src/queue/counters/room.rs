@@ -11,6 +11,15 @@ use crate::queue::rank::Rank;
 use crate::queue::{Policy, Wait};
 use crate::request::{CounterId, CounterKey, JobId};
 
+/// The allowance of a job that may run for as long as it likes, but may not have a seat.
+const ANY_END: Time = Time::MAX.saturating_sub(Span::from_millis(1));
+
+/// Whether a job with this time limit may start `now`, given its `allowance`.
+#[inline]
+pub(in crate::queue) fn may_start(allowance: Time, now: Time, limit: Span) -> bool {
+    allowance >= ANY_END || now.saturating_add(limit) <= allowance
+}
+
 /// Whose view a [`Room`] is.
 #[derive(Clone, Copy)]
 pub(super) enum Viewer<'a> {
@@ -27,8 +36,7 @@ pub(super) struct Room<'a> {
     counter: &'a Counter,
     waiters: &'a Waiters,
     viewer: Viewer<'a>,
-    /// Whether nobody passes a claim, as under `fifo`.
-    is_strict: bool,
+    policy: Option<Policy>,
 }
 
 impl<'a> Room<'a> {
@@ -36,7 +44,7 @@ impl<'a> Room<'a> {
     pub(super) fn allowance(self, amount: u64) -> Time {
         let claimed: u128 = self.waiters.claims.iter().map(|claim| u128::from(claim.amount)).sum();
         let most = self.counter.used + self.waiters.seated + claimed + u128::from(amount);
-        if most <= self.counter.capacity() && (claimed == 0 || !self.is_strict) {
+        if most <= self.counter.capacity() && (claimed == 0 || self.policy != Some(Policy::Fifo)) {
             return Time::MAX;
         }
         let too_tight = self.steps().filter(|&(_, left)| left < amount.into());
@@ -47,9 +55,11 @@ impl<'a> Room<'a> {
     pub(super) fn steps(self) -> impl Iterator<Item = (Time, u128)> {
         let starts = self.seats().filter_map(|seat| seat.booking.map(|booking| booking.start));
         let unbooked = sum(self.seats().filter(|seat| seat.booking.is_none()));
-        let now = (Time::MIN, self.counter.capacity().saturating_sub(self.counter.used + unbooked));
+        let free = self.counter.capacity().saturating_sub(self.counter.used);
+        // Under `greedy` a seat keeps nobody from starting. It only spares the backlog the rest of the line.
+        let kept_from = if self.policy == Some(Policy::Greedy) { ANY_END } else { Time::MIN };
         let first_booked = starts.min().map(|start| (start, self.left_at(start)));
-        [now]
+        [(Time::MIN, free), (kept_from, free.saturating_sub(unbooked))]
             .into_iter()
             .chain(first_booked)
             .chain(self.claims().map(move |claim| self.step_of(claim)))
@@ -102,9 +112,9 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// What a claim leaves from its start on.
+    /// What a claim leaves from its start on. Under `fifo` nobody passes it.
     fn step_of(self, claim: &Claim) -> (Time, u128) {
-        if self.is_strict {
+        if self.policy == Some(Policy::Fifo) {
             (Time::MIN, 0)
         } else {
             (claim.start, self.left_at(claim.start).saturating_sub(claim.amount.into()))
@@ -141,7 +151,7 @@ impl CounterLines {
         let entry = self.entry(id).filter(|entry| entry.booking.is_none())?;
         let (allowance, id) = self.tightest(entry, cluster)?;
         let is_let_in = !matches!(entry.place, Place::InLine(line) if !self.counters[&line].borrowers.contains(&entry.request.job()));
-        if is_let_in && cluster.now().saturating_add(entry.request.time_limit()) <= allowance {
+        if is_let_in && may_start(allowance, cluster.now(), entry.request.time_limit()) {
             return None;
         }
         let (room, asked) = self
@@ -193,12 +203,7 @@ impl CounterLines {
         cluster: &'a Cluster,
     ) -> Room<'a> {
         let counter = &cluster.counters()[CounterKey::Named(id)];
-        Room {
-            counter,
-            waiters: &self.counters[&id],
-            viewer,
-            is_strict: self.policy == Some(Policy::Fifo),
-        }
+        Room { counter, waiters: &self.counters[&id], viewer, policy: self.policy }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use resource_types::{Span, Time};
+use resource_types::Time;
 use smallvec::SmallVec;
 
-use super::room::{Room, Viewer};
+use super::room::{Room, Viewer, may_start};
 use super::{CounterLines, Least, Place};
 use crate::cluster::Cluster;
 use crate::queue::Policy;
@@ -141,7 +141,7 @@ impl CounterLines {
                 own.map(|(_, room, amount)| room.allowance(amount)).into_iter().chain([allowance]);
             let last_starts = ends.map(|end| end.saturating_sub(request.time_limit()));
             expiry = last_starts.filter(|&last| last >= now).chain(expiry).min();
-            if now.saturating_add(request.time_limit()) <= allowance {
+            if may_start(allowance, now, request.time_limit()) {
                 borrowers.push(id);
             }
             for (other, _) in request.charges().filter(|&(other, _)| other != counter) {
@@ -185,8 +185,9 @@ impl CounterLines {
             None => self.room(counter, Viewer::Behind(after), cluster).steps().collect(),
         };
         let fits = |least: &Least| {
-            let end = cluster.now().saturating_add(least.limit.max(Span::from_millis(1)));
-            steps.iter().all(|&(time, left)| u128::from(least.amount) <= left || end <= time)
+            steps.iter().all(|&(time, left)| {
+                u128::from(least.amount) <= left || may_start(time, cluster.now(), least.limit)
+            })
         };
         line.find(|(rank, _)| if rank > after { Ordering::Equal } else { Ordering::Less }, fits)
             .cloned()

@@ -189,6 +189,21 @@ fn a_job_that_is_booked_on_nodes_lends_its_licence_until_then() {
 }
 
 #[test]
+fn a_job_that_cannot_use_its_licence_does_not_keep_it() {
+    for policy in [Policy::Greedy, Policy::Easy, Policy::Conservative] {
+        let mut farm = Farm::new(policy, [4, 4]);
+        let cad = farm.cluster.set_counter("cad", 1);
+        let on =
+            |id, node| job(id, 1, 9).with_charge(cad, 1).with_eligible([NodeId::new(node)].into());
+        farm.push([on(1, 0), on(2, 1), on(3, 0)]);
+        farm.pass(0, &[]);
+        farm.cluster.drain_node(NodeId::new(1)).unwrap();
+        farm.pass(1, &[(1, DONE)]);
+        assert!(farm.cluster.job(id(3)).is_some(), "{policy}: {}", farm.log);
+    }
+}
+
+#[test]
 fn a_job_is_booked_on_the_alternative_that_starts_first_and_starts_on_any_within_its_limit() {
     for (limit, booked, started) in
         [(8, Some(1), Some(0)), (3, Some(0), Some(0)), (8, Some(1), Some(1))]

@@ -320,7 +320,9 @@ impl Play<'_> {
                 .any(|&other| world.shares_a_counter(id, other) && self.is_free(other, now));
             let mut others = planned.clone();
             let own = others.remove(&id);
-            if !has_rivals && (is_first || policy != Policy::Fifo) {
+            // Under `greedy`, only a line of more than 16 could hide a job.
+            let is_in_sight = !has_rivals || (policy == Policy::Greedy && waiting.len() <= 16);
+            if is_in_sight && (is_first || policy != Policy::Fifo) {
                 let could_start =
                     world.fit(id, now, &others).is_some() && world.counters_admit(id, now, &others);
                 assert!(
