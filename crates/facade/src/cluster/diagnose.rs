@@ -43,6 +43,12 @@ impl Cluster {
     /// [`Refusal::NotNow`] with [`Obstacle::SearchGaveUp`].
     pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         self.check_form(request)?;
+        self.check_counter_capacities(request)?;
+        self.check_nodes(request)
+    }
+
+    /// The part of [`Self::check`] that is not about the form or the counters.
+    pub(crate) fn check_nodes(&self, request: &Request) -> Result<(), Refusal> {
         // One alternative is enough. If none will do, the first says why.
         let mut first = None;
         let is_possible = request.any_alternative(|request| {
@@ -225,7 +231,6 @@ impl Cluster {
     }
 
     /// Whether the job has a reservation that is closed or full.
-    #[cfg(feature = "sim")]
     pub(crate) fn awaits_own_reservation(&self, request: &Request) -> bool {
         request.reservation().is_some() && self.admissible_commitment(request).is_err()
     }

@@ -83,10 +83,17 @@ impl Cluster {
         }
     }
 
+    /// Refuses a job that needs more than all of a counter.
+    #[inline]
+    pub(crate) fn check_counter_capacities(&self, request: &Request) -> Result<(), Refusal> {
+        self.counter_shortage(request, true).map_or(Ok(()), |short| Err(Refusal::never(short)))
+    }
+
     /// The first counter that has too little for the job: beside the jobs that hold some, or if it is `alone` even so.
     #[inline]
     pub(crate) fn counter_shortage(&self, request: &Request, alone: bool) -> Option<Obstacle> {
-        let charges = request.named_charges().iter().copied();
+        let charges =
+            Some(request.named_charges()).filter(|charges| !charges.is_empty())?.iter().copied();
         let short =
             self.counters.overdraft(charges, |_, counter| if alone { 0 } else { counter.used })?;
         let counter = &self.counters[short.counter];

@@ -206,8 +206,7 @@ impl Cluster {
     #[inline]
     pub(crate) fn is_blocked_by_limit(&self, request: &Request) -> bool {
         (!request.may_preempt() && self.tenant_over_limit(request).is_some())
-            || (!request.named_charges().is_empty()
-                && self.counter_shortage(request, false).is_some())
+            || self.counter_shortage(request, false).is_some()
     }
 
     /// Whether the job's reservation is a pooled one that has room for it now.

@@ -114,14 +114,11 @@ impl Cluster {
         jobs
     }
 
-    /// Refuses a job that exceeds a counter, or a limit of its tenants, all by itself.
+    /// Refuses a job that exceeds a limit of its tenants all by itself.
     pub(crate) fn check_limits(&self, request: &Request) -> Result<(), Refusal> {
         match self.limit_overdraft(request, |_, _| 0).and_then(|overdraft| self.excess(overdraft)) {
             Some((tenant, excess)) => Err(Refusal::never(Obstacle::TenantLimit { tenant, excess })),
-            None if request.named_charges().is_empty() => Ok(()),
-            None => self
-                .counter_shortage(request, true)
-                .map_or(Ok(()), |short| Err(Refusal::never(short))),
+            None => Ok(()),
         }
     }
 }

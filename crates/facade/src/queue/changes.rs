@@ -50,6 +50,15 @@ impl Queue {
         cluster: &mut Cluster,
     ) -> Result<(), TimeLimitError> {
         let Some(old) = self.find(job) else {
+            if let Some(running) = cluster.job(job).filter(|running| running.stopping().is_none()) {
+                let end = |limit| running.started().unwrap_or(cluster.now()).saturating_add(limit);
+                let (request, until) = (running.request(), end(limit));
+                if let Some((job, due)) =
+                    self.lines.first_delayed(request, end(request.time_limit()), until, cluster)
+                {
+                    return Err(TimeLimitError::WouldDelay { job, due });
+                }
+            }
             if let Some((request, gained)) = cluster.extension(job, limit)? {
                 if let Some((job, due)) = self.guaranteed.first_delayed(&request, gained, cluster) {
                     return Err(TimeLimitError::WouldDelay { job, due });
@@ -62,8 +71,9 @@ impl Queue {
         let request = old.request.clone().with_time_limit(limit);
         cluster.check_form(&request)?;
         let new = self.order.with_request(old, request);
-        match cluster.check(&new.request) {
-            Err(refusal) if !self.is_parked(job) || !may_park(&new, &refusal, cluster) => {
+        let is_parked = self.is_parked(job) || self.conditions(job).is_some();
+        match cluster.check_nodes(&new.request) {
+            Err(refusal) if !is_parked || !may_park(&new, &refusal, cluster) => {
                 return Err(refusal.into());
             }
             _ if limit == old.request.time_limit() => {}
@@ -105,7 +115,7 @@ impl Queue {
             self.lines.enter(&job, if is_seated { Place::Seated } else { Place::Free });
             return self.backlog_mut(job.rank.tier()).replace(key, job, cluster);
         }
-        let stays_parked = self.is_parked(job.id()) && cluster.check(&job.request).is_err();
+        let stays_parked = self.is_parked(job.id()) && cluster.check_nodes(&job.request).is_err();
         self.take(job.id());
         if stays_parked { self.park(job, cluster) } else { self.add_changed(job) }
     }

@@ -151,10 +151,7 @@ impl Unmet {
     /// Forgets a job's own conditions. Others may still wait for it.
     #[inline]
     pub(super) fn remove(&mut self, job: JobId) {
-        let Some(conditions) = self.get(job).is_some().then(|| self.of_job.remove(&job)).flatten()
-        else {
-            return;
-        };
+        let Some(conditions) = self.of_job.remove(&job) else { return };
         for awaited in conditions.awaited() {
             self.edges.remove(&(awaited, job));
         }
@@ -174,6 +171,23 @@ impl Unmet {
             next = open.pop()?;
         }
         Some(next)
+    }
+
+    /// The lowest job that is in a circle or waits for one, if any does.
+    #[cfg(feature = "serde")]
+    pub(super) fn first_stuck(&self) -> Option<JobId> {
+        let mut rest = self.clone();
+        let mut free: Vec<_> = self
+            .edges
+            .iter()
+            .map(|&(job, _)| job)
+            .filter(|&job| self.get(job).is_none_or(|own| own.after.is_empty()))
+            .collect();
+        while let Some(job) = free.pop() {
+            let waiting = rest.note_end(job, Ending::Succeeded).into_iter().map(|(other, _)| other);
+            free.extend(waiting.filter(|other| rest.of_job[other].after.is_empty()));
+        }
+        rest.edges.iter().map(|&(_, job)| job).min()
     }
 
     /// Takes in the end of `job`. Returns the jobs that waited for it, lowest id first, each with whether it may still start.

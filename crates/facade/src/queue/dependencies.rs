@@ -75,15 +75,16 @@ impl Queue {
         conditions: Conditions,
         cluster: &Cluster,
     ) -> Result<(), Refusal> {
-        self.find(job).ok_or_else(|| Refusal::never(Obstacle::NotWaiting { job }))?;
+        let could_park =
+            self.find(job).ok_or_else(|| Refusal::never(Obstacle::NotWaiting { job }))?.may_park;
         self.check_conditions(job, &conditions, cluster)?;
         let (had_any, may_park) = (self.unmet.get(job).is_some(), conditions.may_park);
         self.unmet.set(job, conditions, cluster.now());
-        if (had_any || self.unmet.get(job).is_some())
+        if (had_any || self.unmet.get(job).is_some() || (may_park && !could_park))
             && let Some(mut job) = self.take(job)
         {
             job.may_park |= may_park;
-            self.add_or_refuse(job.into_arrival(), cluster);
+            self.take_back(job.into_arrival(), cluster);
         }
         Ok(())
     }
@@ -139,13 +140,16 @@ impl Queue {
                 || cluster.job(other).is_some()
                 || self.unmet.is_awaited(other)
         };
-        let obstacle =
-            self.unmet.circle(job, conditions).map(|job| Obstacle::Circle { job }).or_else(|| {
-                conditions
-                    .awaited()
-                    .find(|other| !is_known(other))
-                    .map(|job| Obstacle::UnknownDependency { job })
-            });
+        // The jobs that it waits for already close no circle.
+        let awaited = self.unmet.get(job).into_iter().flat_map(Conditions::awaited);
+        let circle =
+            conditions.awaited().ne(awaited).then(|| self.unmet.circle(job, conditions)).flatten();
+        let obstacle = circle.map(|job| Obstacle::Circle { job }).or_else(|| {
+            conditions
+                .awaited()
+                .find(|other| !is_known(other))
+                .map(|job| Obstacle::UnknownDependency { job })
+        });
         obstacle.map_or(Ok(()), |obstacle| Err(Refusal::never(obstacle)))
     }
 }

@@ -6,7 +6,7 @@ use super::{Decision, Queue};
 use crate::cluster::{AddNodeError, Cluster};
 use crate::node::{NodeSpec, Room};
 use crate::placement::{Placement, Site};
-use crate::request::{JobId, Part, Request};
+use crate::request::{JobId, NodeSet, Part, Request};
 
 /// The queue may place jobs otherwise than the packing does, so the jobs that it leaves are packed again, up to so many times.
 const MOST_ROUNDS: usize = 16;
@@ -27,7 +27,7 @@ impl Queue {
     /// [conditions](super::Conditions), tenants' limits or counters hold, or would once the others had started, and those that no kind suits.
     ///
     /// The jobs are packed in order, first fit: on free room, then on the nodes added so far, and then on new ones of the first kind that suits
-    /// them, so list the cheapest first. Copies of the queue and the cluster then check what starts, with the nodes added kind by kind. The
+    /// them, so list the cheapest first. Copies of the queue and the cluster then check what starts, with the nodes added kind by kind, and those that stay empty are left out. The
     /// hosts of the kinds play no part. It costs a few such copies, and a few passes that start every job.
     ///
     /// ```
@@ -53,31 +53,67 @@ impl Queue {
         cluster: &Cluster,
         placement: &Placement,
     ) -> Result<Growth, AddNodeError> {
-        let (mut nodes, mut best) = (vec![0; kinds.len()], None::<Growth>);
+        let mut best = self.try_with(vec![0; kinds.len()], kinds, cluster, placement)?;
+        let mut last = best.clone();
         for _ in 0..MOST_ROUNDS {
-            let (mut queue, mut cluster) = (self.clone(), cluster.clone());
-            for (kind, &count) in kinds.iter().zip(&nodes) {
-                (0..count).try_for_each(|_| add_node(kind, &mut cluster).map(drop))?;
-            }
-            queue.decisions.clear();
-            queue.schedule(&mut cluster, &mut placement.fresh());
-            let placed = queue.decisions.iter().filter_map(|decision| match *decision {
-                Decision::Placed { job, .. } => Some(job),
-                Decision::Refused { .. } => None,
-            });
-            let growth = Growth { nodes: nodes.clone(), starting: placed.collect() };
-            // Nodes that start no more jobs are of no use, unless further ones do.
-            if best.as_ref().is_none_or(|best| best.starting.len() < growth.starting.len()) {
-                best = Some(growth);
-            }
-            let more = Packer::new(kinds, cluster).pack(&queue)?;
+            let more = Packer::new(kinds, &last.queue, last.cluster).pack(&last.queue)?;
             if more.iter().all(|&count| count == 0) {
                 break;
             }
-            nodes.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+            let nodes =
+                last.growth.nodes.iter().zip(more).map(|(count, more)| count + more).collect();
+            last = self.try_with(nodes, kinds, cluster, placement)?;
+            // Nodes that start no more jobs are of no use, unless further ones do.
+            if best.growth.starting.len() < last.growth.starting.len() {
+                best = last.clone();
+            }
         }
-        Ok(best.unwrap_or(Growth { nodes, starting: Vec::new() }))
+        while best.used != best.growth.nodes {
+            match self.try_with(best.used.clone(), kinds, cluster, placement)? {
+                fewer if fewer.growth.starting.len() >= best.growth.starting.len() => best = fewer,
+                _ => break,
+            }
+        }
+        Ok(best.growth)
     }
+
+    /// Makes a pass on copies, with so many more `nodes` of each kind.
+    fn try_with(
+        &self,
+        nodes: Vec<u32>,
+        kinds: &[NodeSpec],
+        cluster: &Cluster,
+        placement: &Placement,
+    ) -> Result<Trial, AddNodeError> {
+        let (mut queue, mut cluster) = (self.clone(), cluster.clone());
+        let add = |(kind, &count)| {
+            (0..count).map(|_| add_node(kind, &mut cluster)).collect::<Result<Vec<_>, _>>()
+        };
+        let added: Vec<_> = kinds.iter().zip(&nodes).map(add).collect::<Result<_, _>>()?;
+        queue.decisions.clear();
+        queue.schedule(&mut cluster, &mut placement.fresh());
+        let placed = queue.decisions.iter().filter_map(|decision| match *decision {
+            Decision::Placed { job, .. } => Some(job),
+            Decision::Refused { .. } => None,
+        });
+        let is_used =
+            |&node: &NodeId| cluster.node(node).is_some_and(|node| node.jobs().next().is_some());
+        let used = added
+            .iter()
+            .map(|nodes| nodes.iter().map(|node| u32::from(is_used(node))).sum())
+            .collect();
+        Ok(Trial { growth: Growth { nodes, starting: placed.collect() }, used, queue, cluster })
+    }
+}
+
+/// What a pass has done with some nodes added.
+#[derive(Clone)]
+struct Trial {
+    growth: Growth,
+    /// How many of the added nodes of each kind have a job.
+    used: Vec<u32>,
+    queue: Queue,
+    cluster: Cluster,
 }
 
 /// Packs jobs on a copy of the cluster, and opens new nodes for those that do not fit.
@@ -91,7 +127,17 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    fn new(kinds: &'a [NodeSpec], cluster: Cluster) -> Self {
+    /// The free room on a node that has a booking may not be for the others to take, so it is left out.
+    fn new(kinds: &'a [NodeSpec], queue: &Queue, mut cluster: Cluster) -> Self {
+        let bookings = queue.jobs().filter_map(|job| queue.booking(job.id()));
+        for node in bookings
+            .flat_map(|booking| booking.sites().to_vec())
+            .map(|site| site.node())
+            .collect::<NodeSet>()
+            .iter()
+        {
+            cluster.drain_node(node).ok();
+        }
         Self {
             kinds,
             cluster,
@@ -102,7 +148,9 @@ impl<'a> Packer<'a> {
 
     /// Returns how many nodes of each kind it has opened.
     fn pack(mut self, queue: &Queue) -> Result<Vec<u32>, AddNodeError> {
-        for request in queue.requests().filter(|request| queue.conditions(request.job()).is_none())
+        for request in queue
+            .requests()
+            .filter(|request| queue.is_in_backlog(request.job()) || queue.is_parked(request.job()))
         {
             let request = request.clone().never_preempting();
             if !self.place(&request) {
@@ -125,8 +173,12 @@ impl<'a> Packer<'a> {
 
     /// Opens as many nodes as the job could need, and closes those again that it does not take.
     fn place_on_new_nodes(&mut self, request: &Request) -> Result<bool, AddNodeError> {
-        let wanted: Option<Vec<_>> =
-            request.parts().iter().map(|part| self.kind_for(part, request)).collect();
+        let wanted: Option<Vec<_>> = request
+            .parts()
+            .iter()
+            .filter(|part| part.eligible().is_none())
+            .map(|part| self.kind_for(part, request))
+            .collect();
         let mut opened = Vec::new();
         for (kind, count) in wanted.unwrap_or_default() {
             for _ in 0..count {
@@ -135,7 +187,7 @@ impl<'a> Packer<'a> {
         }
         let is_placed = !opened.is_empty() && self.place(request);
         let sites = self.cluster.job(request.job()).map_or(&[][..], |job| job.sites());
-        let used: crate::NodeSet = sites.iter().map(Site::node).collect();
+        let used: NodeSet = sites.iter().map(Site::node).collect();
         for (kind, node) in opened.into_iter().rev().filter(|&(_, node)| !used.contains(node)) {
             self.cluster.drain_node(node).ok();
             self.stock[kind].0 -= 1;
@@ -144,11 +196,8 @@ impl<'a> Packer<'a> {
         Ok(is_placed)
     }
 
-    /// The first kind that suits `part`, and how many such nodes would hold it all. A part that is confined to certain nodes needs none.
+    /// The first kind that suits `part`, and how many such nodes would hold it all.
     fn kind_for(&self, part: &Part, request: &Request) -> Option<(usize, u32)> {
-        if part.eligible().is_some() {
-            return Some((0, 0));
-        }
         self.kinds.iter().enumerate().find_map(|(position, kind)| {
             let is_allowed = request.eligible().is_none()
                 && request.selector().is_none_or(|selector| kind.is_selected_by(selector))

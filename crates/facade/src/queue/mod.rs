@@ -139,7 +139,7 @@ impl Queue {
             },
             held: HeldJobs::default(),
             unmet: Unmet::default(),
-            lines: CounterLines::new(Some(policy)),
+            lines: CounterLines::new(policy),
             shortlist: None,
             last_pass: None,
             decisions: VecDeque::new(),
@@ -210,7 +210,7 @@ impl Queue {
         queue.guaranteed.bookings_mut().book_whole_nodes(window);
         Self {
             shortlist: Some(Box::new(Shortlist::new(depths))),
-            lines: CounterLines::new(None),
+            lines: CounterLines::default(),
             ..queue
         }
     }
@@ -455,7 +455,7 @@ impl Queue {
             backlog.rank_again(rank_of);
         }
         held.iter_mut().for_each(|job| job.rank = rank_of(job));
-        let mut lines = std::mem::replace(&mut self.lines, CounterLines::new(None));
+        let mut lines = std::mem::take(&mut self.lines);
         lines.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
         self.lines = lines;
         if let Some(mut shortlist) = self.shortlist.take() {

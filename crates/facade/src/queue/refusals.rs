@@ -35,7 +35,10 @@ impl Queue {
     /// Refuses, or [parks](Self::push_or_park), the waiting jobs that can no longer ever start. Call it after removing nodes, making
     /// reservations or lowering limits, so that they do not block the others. It costs a [`Cluster::check`] for each.
     pub fn purge(&mut self, cluster: &Cluster) {
-        let others = self.jobs().map(WaitingJob::id).filter(|&id| !self.is_parked(id)).collect();
+        let is_checked = |job: &&WaitingJob| {
+            !self.is_parked(job.id()) || cluster.check_counter_capacities(&job.request).is_err()
+        };
+        let others = self.jobs().filter(is_checked).map(WaitingJob::id).collect();
         for id in self.parked().map(Request::job).collect::<Vec<_>>() {
             if let Some(job) = self.held.remove(id) {
                 self.add_or_refuse(job, cluster);
@@ -46,10 +49,30 @@ impl Queue {
 
     /// Adds a job that has been set aside, unless it cannot start on the nodes that are there.
     pub(super) fn add_or_refuse(&mut self, job: WaitingJob, cluster: &Cluster) {
-        match cluster.check(&job.request) {
+        match cluster.check_form(&job.request).and_then(|()| cluster.check_nodes(&job.request)) {
             Ok(()) => self.add(job),
             Err(refusal) => self.refuse(job, refusal, cluster),
         }
+    }
+
+    /// Adds a job that its conditions or counters have held, unless it must be parked or refused.
+    pub(super) fn take_back(&mut self, job: WaitingJob, cluster: &Cluster) {
+        match self.refusal_on_return(&job, cluster) {
+            Some(refusal) => self.refuse(job, refusal, cluster),
+            None => self.add(job),
+        }
+    }
+
+    /// Why a job that comes back from a hold may not wait as the others do, which only [`purge`](Self::purge) checks against nodes and counters:
+    /// its counter has been removed, it has missed its reservation, or it may be parked.
+    pub(super) fn refusal_on_return(&self, job: &WaitingJob, cluster: &Cluster) -> Option<Refusal> {
+        cluster.check_form(&job.request).err().or_else(|| {
+            let has_reservation = job.request.reservation().is_some();
+            let is_worth_checking =
+                (job.may_park || has_reservation) && self.unmet.get(job.id()).is_none();
+            let refusal = is_worth_checking.then(|| cluster.check_nodes(&job.request).err())??;
+            (has_reservation || may_park(job, &refusal, cluster)).then_some(refusal)
+        })
     }
 
     /// Checks each of these waiting jobs, and refuses or parks those that fail, in order.
@@ -99,7 +122,8 @@ impl Queue {
 
 /// Whether the nodes that are there could hold a new job. If not, it may be parked.
 pub(super) fn fits_or_parks(job: &WaitingJob, cluster: &Cluster) -> Result<bool, Refusal> {
-    match cluster.check(&job.request) {
+    cluster.check_counter_capacities(&job.request)?;
+    match cluster.check_nodes(&job.request) {
         Ok(()) => Ok(true),
         Err(refusal) if !job.may_park => Err(refusal),
         Err(refusal) if may_park(job, &refusal, cluster) => Ok(false),
@@ -116,7 +140,8 @@ pub(super) fn may_park(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -
         cluster.node(node).is_some() || node.index() as u64 >= cluster.fleet().next_id()
     };
     // With alternatives, the refusal is only that of the first.
-    let lacks_nodes = job.request.is_open()
+    let lacks_nodes = (job.request.is_open()
+        && !matches!(refusal.obstacle(), Obstacle::CounterShort { .. }))
         || matches!(
             refusal.obstacle(),
             Obstacle::NoNodes
@@ -133,7 +158,7 @@ pub(super) fn may_park(job: &WaitingJob, refusal: &Refusal, cluster: &Cluster) -
                 | Obstacle::Kept
                 | Obstacle::SearchGaveUp
         );
-    (is_cut
+    ((is_cut && !matches!(refusal.obstacle(), Obstacle::CounterShort { .. }))
         || (job.may_park && lacks_nodes && !reservation.is_some_and(|id| cluster.has_ended(id))))
         && cluster.check_form(&job.request).is_ok()
         && job.request.any_alternative(|request| {

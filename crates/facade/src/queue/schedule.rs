@@ -191,12 +191,16 @@ impl Queue {
                     self.held.set_hold(id, Hold::Depth(shortlist.depths()));
                     shortlist.compete(id);
                 }
-                _ => jobs.extend(self.held.remove(id)),
+                _ => jobs.extend(self.held.remove(id).map(|job| (job, is_freed))),
             }
         }
-        jobs.sort_by(|one, other| one.rank.cmp(&other.rank));
-        for job in jobs {
-            self.add_or_refuse(job, cluster);
+        jobs.sort_by(|(one, _), (other, _)| one.rank.cmp(&other.rank));
+        for (job, is_freed) in jobs {
+            if is_freed {
+                self.take_back(job, cluster);
+            } else {
+                self.add_or_refuse(job, cluster);
+            }
         }
         has_freed
     }

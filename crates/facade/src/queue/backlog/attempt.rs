@@ -51,7 +51,7 @@ impl Backlog {
             pass.lines.note_set_aside(id);
         } else {
             pass.lines.note_booking(id, self.node_booking(id));
-            if self.bookings.get(key).is_some_and(|own| !own.standing.holds_up_others()) {
+            if outcome != Outcome::Started && self.is_unbookable(key) {
                 pass.lines.unseat(id);
             }
         }
@@ -151,6 +151,15 @@ impl Backlog {
         self.bookings.set_status(key, Status::Lifted);
         self.lists.lane_of(key)?;
         Some(self.bookings.search(self.lists[key].wanted(), self.lists.nodes_of(key), cluster))
+    }
+
+    /// Whether the job cannot be booked even on idle nodes. Among tenants, its group remembers that.
+    fn is_unbookable(&self, key: JobKey) -> bool {
+        let from = self.lists.group_of(key).and_then(|group| self.bookings.unbookable_from(group));
+        self.bookings.get(key).map_or(
+            from.is_some_and(|limit| limit <= self.lists[key].request.time_limit()),
+            |own| !own.standing.holds_up_others(),
+        )
     }
 
     fn set_aside(&mut self, key: JobKey, hold: Hold, pass: &mut Pass<'_>) -> Outcome {

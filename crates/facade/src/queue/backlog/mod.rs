@@ -116,6 +116,15 @@ impl Backlog {
         Some(NodeBooking { start: self.bookings.occupancy(key)?.start, binds_all })
     }
 
+    /// Whether a job is here, and has to wait for more than room: for a limit of its tenants, or for its reservation.
+    pub(super) fn is_stalled(&self, id: JobId, cluster: &Cluster) -> bool {
+        self.lists.key(id).is_some_and(|key| {
+            let job = &self.lists[key];
+            (job.rank.turn().is_none() && self.is_over_limit(key, cluster))
+                || cluster.awaits_own_reservation(&job.request)
+        })
+    }
+
     /// Has the next walk try a listed job on all its nodes.
     pub(super) fn wake(&mut self, id: JobId) {
         if let Some(key) = self.lists.key(id).filter(|&key| self.lists.lane_of(key).is_some()) {

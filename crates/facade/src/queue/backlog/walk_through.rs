@@ -127,7 +127,7 @@ impl Backlog {
 
     /// Under `conservative` a walk finds a job by its booking. The jobs that counters let start, but not be booked, have none.
     fn try_unbooked(&mut self, pass: &mut Pass<'_>) {
-        for id in pass.lines.borrowers() {
+        for id in pass.lines.backfillers() {
             if let Some(key) = self
                 .lists
                 .key(id)

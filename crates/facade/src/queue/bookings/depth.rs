@@ -9,7 +9,7 @@ use resource_types::Time;
 
 use super::{Backfill, Bookings, LaneBookings, Status};
 use crate::queue::job::JobKey;
-use crate::queue::lists::{Crowds, LaneId, Lanes, Reach, WaitLists};
+use crate::queue::lists::{Crowds, Footprint, LaneId, Lanes, WaitLists};
 use crate::queue::rank::Rank;
 
 /// So many bookings on the same nodes are always at their earliest.
@@ -64,7 +64,9 @@ impl Bookings {
     /// [`Self::may_book`] for one listed job.
     #[inline]
     pub(in crate::queue) fn may_book_job(&self, key: JobKey, lists: &WaitLists) -> bool {
-        lists.reach_of(key).is_some_and(|reach| self.may_book_in(reach, &lists[key].rank, lists))
+        lists
+            .footprint_of(key)
+            .is_some_and(|footprint| self.may_book_in(footprint, &lists[key].rank, lists))
     }
 
     /// The lane's next job behind `position`, if the depth allows it a booking. In a crowd it is the next that the depth allows one.
@@ -81,7 +83,7 @@ impl Bookings {
         // Such a job shares no node with one of the bookings that have used up the depth.
         let (crowds, depth) =
             (lists.crowds().filter(|crowds| crowds.is_crowd(lane))?, self.depth()?);
-        let booked = self.reaches_of_rivals((lane, None), crowds, lists).take(depth);
+        let booked = self.footprints_of_rivals((lane, None), crowds, lists).take(depth);
         let members = booked.flat_map(|booked| crowds.apart_in(lane, booked));
         let waiting = members.filter(|&member| !crowds.jobs(member).is_empty());
         let open =
@@ -90,29 +92,29 @@ impl Bookings {
     }
 
     #[inline]
-    fn may_book_in(&self, reach: Reach, rank: &Rank, lists: &WaitLists) -> bool {
-        self.may_book(reach.0, rank, lists.lanes())
+    fn may_book_in(&self, footprint: Footprint, rank: &Rank, lists: &WaitLists) -> bool {
+        self.may_book(footprint.0, rank, lists.lanes())
             || lists.crowds().zip(self.depth()).is_some_and(|(crowds, depth)| {
-                self.reaches_of_rivals(reach, crowds, lists).take(depth).count() < depth
+                self.footprints_of_rivals(footprint, crowds, lists).take(depth).count() < depth
             })
     }
 
-    /// The reach of each booked job that counts towards the depth of `reach`.
-    fn reaches_of_rivals(
+    /// The footprint of each booked job that counts towards the depth of `footprint`.
+    fn footprints_of_rivals(
         &self,
-        reach: Reach,
+        footprint: Footprint,
         crowds: &Crowds,
         lists: &WaitLists,
-    ) -> impl Iterator<Item = Reach> {
+    ) -> impl Iterator<Item = Footprint> {
         let keys = self
-            .rivals(reach.0, lists.lanes())
+            .rivals(footprint.0, lists.lanes())
             .filter(|rival| rival.depth > 0)
             .flat_map(|rival| rival.current.keys());
         let firm = keys.filter(|&key| {
             self.jobs[key].status == Status::Firm && self.jobs[key].standing.holds_up_others()
         });
         firm.map(|key| (self.jobs[key].lane, crowds.member_of(key)))
-            .filter(move |&other| crowds.overlap(reach, other))
+            .filter(move |&other| crowds.overlap(footprint, other))
     }
 
     fn depth(&self) -> Option<usize> {

@@ -65,7 +65,7 @@ impl Bookings {
     ) -> Option<Standing> {
         let (now, was_firm) = (cluster.now(), self.jobs[key].status == Status::Firm);
         let (request, nodes) = (lists[key].wanted(), lists.nodes_of(key));
-        let is_in_crowd = lists.reach_of(key).is_some_and(|(_, member)| member.is_some());
+        let is_in_crowd = lists.footprint_of(key).is_some_and(|(_, member)| member.is_some());
         let own =
             gained.filter(|_| is_in_crowd).map(|gained| cluster.allowed_among(request, gained));
         let gained = own.as_deref().or(gained);

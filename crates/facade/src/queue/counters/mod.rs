@@ -7,6 +7,7 @@
 //! is lent to jobs that end before.
 
 mod room;
+mod rounds;
 mod settle;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use hashbrown::HashMap;
 use resource_types::{Span, Time};
 
 pub(super) use self::room::may_start;
+use self::rounds::Rounds;
 pub(super) use self::settle::Move;
 use super::Policy;
 use super::job::WaitingJob;
@@ -24,7 +26,7 @@ use crate::journal::Mark;
 use crate::request::{CounterId, JobId, Request};
 use crate::treap::{Summary, Treap};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct CounterLines {
     /// `None` in a queue that has no lines, and passes over the jobs that counters hold back.
     policy: Option<Policy>,
@@ -46,7 +48,7 @@ pub(super) struct CounterLines {
 #[derive(Debug, Clone)]
 struct Entry {
     request: Request,
-    /// It has no turn, since a line goes by the queue's own order, whatever the tenants' shares.
+    /// Its turn is not the job's among the tenants, but its [round](rounds) in line.
     rank: Rank,
     place: Place,
     booking: Option<NodeBooking>,
@@ -82,11 +84,18 @@ struct Waiters {
     /// Those that have no seat and are in no line, by amount.
     free: BTreeSet<(u64, JobId)>,
     line: Treap<(Rank, JobId), Least>,
-    seats: BTreeMap<Rank, Seat>,
-    /// The amounts of all the seats.
+    rounds: Rounds,
+    /// The seats of the jobs that are booked on nodes.
+    booked: BTreeMap<Rank, BookedSeat>,
+    /// The other seats, each with its amount.
+    unbooked: BTreeMap<Rank, (JobId, u64)>,
+    /// The amounts of all the seats, and of the latter.
     seated: u128,
+    seated_unbooked: u128,
+    /// Its capacity when it was last settled.
+    capacity: u128,
     /// The jobs in the line that are in their backlogs all the same, since they could borrow room.
-    borrowers: Vec<JobId>,
+    backfillers: Vec<JobId>,
     head: Option<JobId>,
     /// The claims of its own head, and of other counters' heads that charge it.
     claims: Vec<Claim>,
@@ -98,11 +107,11 @@ struct Waiters {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Seat {
+struct BookedSeat {
     job: JobId,
     amount: u64,
-    booking: Option<NodeBooking>,
-    /// The far future if the job has no booking or no limit.
+    booking: NodeBooking,
+    /// The far future if the job has no limit.
     end: Time,
 }
 
@@ -135,20 +144,15 @@ impl Entry {
     fn has_seat(&self) -> bool {
         self.place == Place::Seated || self.booking.is_some()
     }
+
+    fn line(&self) -> Option<CounterId> {
+        if let Place::InLine(counter) = self.place { Some(counter) } else { None }
+    }
 }
 
 impl CounterLines {
-    pub(super) fn new(policy: Option<Policy>) -> Self {
-        Self {
-            policy,
-            jobs: HashMap::new(),
-            counters: HashMap::new(),
-            booked: BTreeSet::new(),
-            stale: BTreeSet::new(),
-            expiries: BTreeSet::new(),
-            moves: BTreeMap::new(),
-            mark: Mark::default(),
-        }
+    pub(super) fn new(policy: Policy) -> Self {
+        Self { policy: Some(policy), ..Self::default() }
     }
 
     /// Whether there is nothing to settle.
@@ -162,14 +166,15 @@ impl CounterLines {
         self.entry(id).map(|entry| entry.place)
     }
 
-    /// Takes in a job if it charges counters, in place of any that has its id. That one's booking stays.
+    /// Takes in a job if it charges counters, in place of any that has its id. That one's booking and round stay.
     #[inline]
     pub(super) fn enter(&mut self, job: &WaitingJob, place: Place) {
         if self.policy.is_none() || job.request.charges().next().is_none() {
             return;
         }
-        let booking = self.leave(job.id()).and_then(|old| old.booking);
-        let rank = job.rank.clone().with_turn(None);
+        let (booking, round) =
+            self.leave(job.id()).map_or((None, None), |old| (old.booking, old.rank.turn()));
+        let rank = job.rank.clone().with_turn(round);
         self.index(Entry { request: job.request.clone(), rank, place, booking });
     }
 
@@ -215,11 +220,16 @@ impl CounterLines {
     }
 
     /// The jobs in line that could borrow room, in order.
-    pub(super) fn borrowers(&self) -> Vec<JobId> {
+    pub(super) fn backfillers(&self) -> Vec<JobId> {
         let mut jobs: Vec<_> =
-            self.counters.values().flat_map(|waiters| &waiters.borrowers).copied().collect();
+            self.counters.values().flat_map(|waiters| &waiters.backfillers).copied().collect();
         jobs.sort_unstable_by_key(|id| &self.jobs[id].rank);
         jobs
+    }
+
+    /// The jobs that have a seat, and no booking on nodes.
+    pub(super) fn seated(&self) -> impl Iterator<Item = JobId> {
+        self.counters.values().flat_map(|waiters| waiters.unbooked.values().map(|&(id, _)| id))
     }
 
     pub(super) fn booked(&self) -> impl Iterator<Item = JobId> {
@@ -230,16 +240,15 @@ impl CounterLines {
     pub(super) fn rank_again(&mut self, rank_of: impl Fn(JobId) -> Option<Rank>) {
         for (&id, entry) in &mut self.jobs {
             if let Some(rank) = rank_of(id) {
-                entry.rank = rank.with_turn(None);
+                entry.rank = rank.with_turn(entry.rank.turn());
             }
         }
         for (&counter, waiters) in &mut self.counters {
             waiters.line.change_keys(|(rank, id)| rank.clone_from(&self.jobs[id].rank));
-            waiters.seats = waiters
-                .seats
-                .values()
-                .map(|seat| (self.jobs[&seat.job].rank.clone(), *seat))
-                .collect();
+            let rank = |id: JobId| self.jobs[&id].rank.clone();
+            waiters.booked = waiters.booked.values().map(|&seat| (rank(seat.job), seat)).collect();
+            waiters.unbooked =
+                waiters.unbooked.values().map(|&seat| (rank(seat.0), seat)).collect();
             waiters
                 .claims
                 .iter_mut()
@@ -266,7 +275,7 @@ impl CounterLines {
         is_in_backlog: impl Fn(JobId) -> bool,
     ) {
         for (id, waiters) in &mut self.counters {
-            waiters.borrowers = waiters
+            waiters.backfillers = waiters
                 .line
                 .iter()
                 .map(|(&(_, job), _)| job)
@@ -282,7 +291,7 @@ impl CounterLines {
         let mut rest = self.clone();
         for (&id, entry) in &self.jobs {
             let is_let_in = match entry.place {
-                Place::InLine(counter) => self.counters[&counter].borrowers.contains(&id),
+                Place::InLine(counter) => self.counters[&counter].backfillers.contains(&id),
                 Place::Free | Place::Seated => true,
             };
             assert_eq!(is_in_backlog(id), is_let_in, "job {id}");
@@ -292,10 +301,10 @@ impl CounterLines {
             assert_eq!((waiters.jobs, waiters.seated, waiters.head), (0, 0, None));
             assert!(
                 waiters.free.is_empty()
-                    && waiters.seats.is_empty()
+                    && waiters.booked.len() + waiters.unbooked.len() == 0
                     && waiters.line.first().is_none()
             );
-            assert!(waiters.claims.is_empty() && waiters.borrowers.is_empty());
+            assert!(waiters.claims.is_empty() && waiters.backfillers.is_empty());
         }
         assert!(rest.booked.is_empty());
     }
@@ -322,20 +331,27 @@ impl CounterLines {
         for (counter, amount) in entry.request.charges() {
             let waiters = self.waiters(counter);
             waiters.jobs += 1;
+            match (entry.booking, entry.place) {
+                (Some(booking), _) => {
+                    let end = booking.start.saturating_add(limit).min(FAR_FUTURE);
+                    waiters
+                        .booked
+                        .insert(entry.rank.clone(), BookedSeat { job: id, amount, booking, end });
+                }
+                (None, Place::Seated) => {
+                    waiters.unbooked.insert(entry.rank.clone(), (id, amount));
+                    waiters.seated_unbooked += u128::from(amount);
+                }
+                (None, Place::InLine(line)) if line == counter => {
+                    waiters.line.insert((entry.rank.clone(), id), Least { amount, limit });
+                    waiters.rounds.add(&entry);
+                }
+                (None, Place::InLine(_)) => {}
+                (None, Place::Free) => drop(waiters.free.insert((amount, id))),
+            }
             if entry.has_seat() {
-                let end = entry
-                    .booking
-                    .map_or(FAR_FUTURE, |own| own.start.saturating_add(limit).min(FAR_FUTURE));
-                waiters.seats.insert(
-                    entry.rank.clone(),
-                    Seat { job: id, amount, booking: entry.booking, end },
-                );
                 waiters.seated += u128::from(amount);
                 self.touch(counter);
-            } else if entry.place == Place::InLine(counter) {
-                waiters.line.insert((entry.rank.clone(), id), Least { amount, limit });
-            } else if entry.place == Place::Free {
-                waiters.free.insert((amount, id));
             }
             self.stale.insert(counter);
         }
@@ -351,7 +367,7 @@ impl CounterLines {
 
     fn leave(&mut self, id: JobId) -> Option<Entry> {
         if let Place::InLine(counter) = self.jobs.get(&id)?.place {
-            self.waiters(counter).borrowers.retain(|&other| other != id);
+            self.waiters(counter).backfillers.retain(|&other| other != id);
             if self.waiters(counter).head == Some(id) {
                 self.set_head(counter, None);
             }
@@ -362,11 +378,15 @@ impl CounterLines {
             let waiters = self.waiters(counter);
             waiters.jobs -= 1;
             if entry.has_seat() {
-                waiters.seats.remove(&entry.rank);
+                if waiters.booked.remove(&entry.rank).is_none() {
+                    waiters.unbooked.remove(&entry.rank);
+                    waiters.seated_unbooked -= u128::from(amount);
+                }
                 waiters.seated -= u128::from(amount);
                 self.touch(counter);
-            } else if entry.place == Place::InLine(counter) {
+            } else if entry.line() == Some(counter) {
                 waiters.line.remove(&(entry.rank.clone(), id));
+                waiters.rounds.remove(&entry);
             } else {
                 waiters.free.remove(&(amount, id));
             }

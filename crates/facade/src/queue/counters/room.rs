@@ -4,12 +4,13 @@
 //! may run for ever, or have a seat.
 
 use resource_types::{Span, Time};
+use smallvec::SmallVec;
 
-use super::{Claim, CounterLines, Entry, Place, Seat, Waiters};
+use super::{BookedSeat, Claim, CounterLines, Entry, Waiters};
 use crate::cluster::{Cluster, Counter, FAR_FUTURE};
 use crate::queue::rank::Rank;
 use crate::queue::{Policy, Wait};
-use crate::request::{CounterId, CounterKey, JobId};
+use crate::request::{CounterId, CounterKey, JobId, Request};
 
 /// The allowance of a job that may run for as long as it likes, but may not have a seat.
 const ANY_END: Time = Time::MAX.saturating_sub(Span::from_millis(1));
@@ -53,8 +54,7 @@ impl<'a> Room<'a> {
 
     /// How much the job may hold now, which comes with `Time::MIN`, and from each later time at which others are due to take some.
     pub(super) fn steps(self) -> impl Iterator<Item = (Time, u128)> {
-        let starts = self.seats().filter_map(|seat| seat.booking.map(|booking| booking.start));
-        let unbooked = sum(self.seats().filter(|seat| seat.booking.is_none()));
+        let (starts, unbooked) = (self.booked().map(|seat| seat.booking.start), self.unbooked());
         let free = self.counter.capacity().saturating_sub(self.counter.used);
         // Under `greedy` a seat keeps nobody from starting. It only spares the backlog the rest of the line.
         let kept_from = if self.policy == Some(Policy::Greedy) { ANY_END } else { Time::MIN };
@@ -73,10 +73,12 @@ impl<'a> Room<'a> {
 
     /// When the running jobs and the seats will leave `amount`; `None` if permanent jobs never do.
     pub(super) fn earliest(self, amount: u64) -> Option<Time> {
-        let mut ends: Vec<_> =
-            self.seats().map(|seat| (seat.end, u128::from(seat.amount))).collect();
+        let booked = self.booked().map(|seat| (seat.end, u128::from(seat.amount)));
+        let mut ends: SmallVec<[_; 4]> = booked.chain([(FAR_FUTURE, self.unbooked())]).collect();
         ends.sort_unstable();
-        let wanted = self.counter.used + sum(self.seats()) + u128::from(amount);
+        let wanted = self.counter.used
+            + ends.iter().map(|&(_, seated)| seated).sum::<u128>()
+            + u128::from(amount);
         let mut missing = wanted.saturating_sub(self.counter.capacity());
         let mut earliest = self.counter.future.frees(missing);
         for (end, amount) in ends {
@@ -89,15 +91,28 @@ impl<'a> Room<'a> {
         earliest
     }
 
-    /// The seats of other jobs that it must heed. Those that bind all heed only each other, since they were there before the rest.
-    fn seats(self) -> impl Iterator<Item = &'a Seat> {
-        let is_heeded = move |(rank, seat): &(&Rank, &Seat)| match seat.booking {
-            Some(booking) if booking.binds_all => {
-                !matches!(self.viewer, Viewer::Job(own) if own.rank == **rank)
-            }
-            _ => self.yields_to(rank),
+    /// The seats with a booking that it must heed. Those that bind all heed only each other, since they were there before the rest.
+    fn booked(self) -> impl Iterator<Item = &'a BookedSeat> {
+        let is_heeded = move |(rank, seat): &(&Rank, &BookedSeat)| match self.viewer {
+            Viewer::Job(own) if seat.booking.binds_all => own.rank != **rank,
+            _ => seat.booking.binds_all || self.yields_to(rank),
         };
-        self.waiters.seats.iter().filter(is_heeded).map(|(_, seat)| seat)
+        self.waiters.booked.iter().filter(is_heeded).map(|(_, seat)| seat)
+    }
+
+    /// The amounts of the other seats that it must heed. They are counted from both ends, since most jobs are near one.
+    fn unbooked(self) -> u128 {
+        let (mut seats, mut ahead, mut behind) = (self.waiters.unbooked.iter(), 0, 0);
+        loop {
+            match seats.next() {
+                Some((rank, &(_, amount))) if self.yields_to(rank) => ahead += u128::from(amount),
+                _ => return ahead,
+            }
+            match seats.next_back() {
+                Some((rank, &(_, amount))) if !self.yields_to(rank) => behind += u128::from(amount),
+                _ => return self.waiters.seated_unbooked - behind,
+            }
+        }
     }
 
     fn claims(self) -> impl Iterator<Item = &'a Claim> {
@@ -132,9 +147,9 @@ impl<'a> Room<'a> {
             let returned = returns.take_while(|&(end, _)| end <= time).map(|(_, amount)| amount);
             self.counter.used - returned.sum::<u128>()
         };
-        self.counter
-            .capacity()
-            .saturating_sub(running + sum(self.seats().filter(|seat| seat.end > time)))
+        let booked =
+            self.booked().filter(|seat| seat.end > time).map(|seat| u128::from(seat.amount));
+        self.counter.capacity().saturating_sub(running + self.unbooked() + booked.sum::<u128>())
     }
 }
 
@@ -150,7 +165,9 @@ impl CounterLines {
     pub(in crate::queue) fn explain(&self, id: JobId, cluster: &Cluster) -> Option<Wait> {
         let entry = self.entry(id).filter(|entry| entry.booking.is_none())?;
         let (allowance, id) = self.tightest(entry, cluster)?;
-        let is_let_in = !matches!(entry.place, Place::InLine(line) if !self.counters[&line].borrowers.contains(&entry.request.job()));
+        let is_let_in = entry
+            .line()
+            .is_none_or(|line| self.counters[&line].backfillers.contains(&entry.request.job()));
         if is_let_in && may_start(allowance, cluster.now(), entry.request.time_limit()) {
             return None;
         }
@@ -165,16 +182,49 @@ impl CounterLines {
             .try_into()
             .unwrap_or(u64::MAX);
         let first_claim = room.claims().min_by_key(|claim| &claim.rank).map(|claim| claim.head);
+        let first_seat = room
+            .waiters
+            .unbooked
+            .first_key_value()
+            .filter(|(rank, _)| room.yields_to(rank))
+            .map(|(_, &(job, _))| job);
         let own = room.waiters.claims.iter().find(|claim| claim.rank == entry.rank);
         Some(Wait::Counter {
             counter: room.counter.name().into(),
             asked,
             free,
-            behind: first_claim.or_else(|| room.seats().next().map(|seat| seat.job)),
+            behind: first_claim
+                .or_else(|| room.booked().next().map(|seat| seat.job))
+                .or(first_seat),
             from: own
                 .map(|claim| claim.start)
                 .filter(|&start| cluster.now() < start && start < FAR_FUTURE),
         })
+    }
+
+    /// The first job that is booked on nodes or on counters which a running job would delay if it also held its counters from `from` until `to`,
+    /// and when that is due.
+    pub(in crate::queue) fn first_delayed(
+        &self,
+        request: &Request,
+        from: Time,
+        to: Time,
+        cluster: &Cluster,
+    ) -> Option<(JobId, Time)> {
+        let delayed = request.charges().filter(|(id, _)| self.counters.contains_key(id)).flat_map(
+            |(id, amount)| {
+                let room = self.room(id, Viewer::Last, cluster);
+                let booked = room.booked().map(move |seat| {
+                    (seat.job, (seat.booking.start, room.left_at(seat.booking.start)))
+                });
+                let all =
+                    booked.chain(room.claims().map(move |claim| (claim.head, room.step_of(claim))));
+                all.filter(move |&(_, (due, left))| {
+                    (from..to.min(FAR_FUTURE)).contains(&due) && left < amount.into()
+                })
+            },
+        );
+        delayed.map(|(job, (due, _))| (job, due)).min_by_key(|&(job, due)| (due, job))
     }
 
     /// The counter that allows the job least, with that allowance, unless all let it run for ever.
@@ -205,8 +255,4 @@ impl CounterLines {
         let counter = &cluster.counters()[CounterKey::Named(id)];
         Room { counter, waiters: &self.counters[&id], viewer, policy: self.policy }
     }
-}
-
-fn sum<'a>(seats: impl Iterator<Item = &'a Seat>) -> u128 {
-    seats.map(|seat| u128::from(seat.amount)).sum()
 }

@@ -7,7 +7,7 @@ use resource_types::Time;
 use smallvec::SmallVec;
 
 use super::room::{Room, Viewer, may_start};
-use super::{CounterLines, Least, Place};
+use super::{CounterLines, Least, Place, Waiters};
 use crate::cluster::Cluster;
 use crate::queue::Policy;
 use crate::queue::rank::Rank;
@@ -27,6 +27,16 @@ pub(in crate::queue) enum Move {
     Wake,
     /// It charges a counter that has been removed, and has been forgotten here.
     Refuse,
+}
+
+impl Waiters {
+    /// The last seat whose booking binds all, or the last whose booking does not.
+    fn last_booked(&self, binds_all: bool) -> Option<(JobId, u64)> {
+        self.booked
+            .values()
+            .rfind(|seat| seat.booking.binds_all == binds_all)
+            .map(|seat| (seat.job, seat.amount))
+    }
 }
 
 impl CounterLines {
@@ -52,6 +62,9 @@ impl CounterLines {
                 self.counters.remove(&counter);
             } else if cluster.counters().has(counter) {
                 self.take_back_seats(counter, cluster);
+                if cluster.tenants().is_some() {
+                    self.give_rounds(counter);
+                }
                 self.serve_line(counter, cluster);
                 self.line_up_free_jobs(counter, cluster);
                 self.wake_lenders(counter, cluster);
@@ -73,25 +86,41 @@ impl CounterLines {
 
     /// The last seats go first, once jobs ahead of them have come to need their room or the counter has shrunk.
     fn take_back_seats(&mut self, counter: CounterId, cluster: &Cluster) {
-        for binds_all in [false, true] {
-            while let Some(seat) = self.counters[&counter]
-                .seats
+        let capacity = cluster.counters()[CounterKey::Named(counter)].capacity();
+        if capacity < std::mem::replace(&mut self.waiters(counter).capacity, capacity) {
+            let waiters = &self.counters[&counter];
+            let seats = waiters
+                .booked
                 .values()
-                .rfind(|seat| seat.booking.is_some_and(|booking| booking.binds_all) == binds_all)
+                .map(|seat| (seat.job, seat.amount))
+                .chain(waiters.unbooked.values().copied());
+            for (id, _) in seats.filter(|&(_, amount)| capacity < amount.into()).collect::<Vec<_>>()
             {
-                let (id, room) =
-                    (seat.job, self.room(counter, Viewer::Job(&self.jobs[&seat.job]), cluster));
-                let is_kept = room.allowance(seat.amount) == Time::MAX
-                    || seat
-                        .booking
-                        .is_some_and(|booking| room.keeps_booking(seat.amount, booking.start));
-                if is_kept {
-                    break;
-                }
-                self.set_place(id, Place::InLine(counter));
-                self.moves.insert(id, Move::Out);
+                self.send_to_line(id, counter);
             }
         }
+        let last_seats: [fn(&Waiters) -> Option<(JobId, u64)>; 3] = [
+            |waiters| waiters.unbooked.values().next_back().copied(),
+            |waiters| waiters.last_booked(false),
+            |waiters| waiters.last_booked(true),
+        ];
+        for last_seat in last_seats {
+            while let Some((id, amount)) = last_seat(&self.counters[&counter]) {
+                let entry = &self.jobs[&id];
+                let room = self.room(counter, Viewer::Job(entry), cluster);
+                if room.allowance(amount) == Time::MAX
+                    || entry.booking.is_some_and(|own| room.keeps_booking(amount, own.start))
+                {
+                    break;
+                }
+                self.send_to_line(id, counter);
+            }
+        }
+    }
+
+    fn send_to_line(&mut self, id: JobId, counter: CounterId) {
+        self.set_place(id, Place::InLine(counter));
+        self.moves.insert(id, Move::Out);
     }
 
     /// Seats the jobs of the line that fit, makes the first that does not its head, and lets in those that could borrow.
@@ -99,7 +128,7 @@ impl CounterLines {
         let (now, capacity) =
             (cluster.now(), cluster.counters()[CounterKey::Named(counter)].capacity());
         let (mut after, mut has_head) = (Rank::FRONT, false);
-        let (mut borrowers, mut looked_at, mut expiry) = (Vec::new(), 0, None::<Time>);
+        let (mut backfillers, mut looked_at, mut expiry) = (Vec::new(), 0, None::<Time>);
         while looked_at < MOST_LOOKED_AT {
             // Behind the head, only the jobs that could get some room are worth a look.
             let needs_head = !has_head && self.policy != Some(Policy::Greedy);
@@ -119,8 +148,7 @@ impl CounterLines {
                 other == counter && room.allowance(amount) < Time::MAX
             };
             if !self.rooms(entry, cluster).any(is_held_here) {
-                self.set_place(id, Place::InLine(tightest));
-                self.moves.insert(id, Move::Out);
+                self.send_to_line(id, tightest);
                 continue;
             }
             looked_at += 1;
@@ -142,7 +170,7 @@ impl CounterLines {
             let last_starts = ends.map(|end| end.saturating_sub(request.time_limit()));
             expiry = last_starts.filter(|&last| last >= now).chain(expiry).min();
             if may_start(allowance, now, request.time_limit()) {
-                borrowers.push(id);
+                backfillers.push(id);
             }
             for (other, _) in request.charges().filter(|&(other, _)| other != counter) {
                 let watchers = &mut self.waiters(other).watchers;
@@ -155,15 +183,18 @@ impl CounterLines {
         let waiters = self.counters.entry(counter).or_default();
         self.moves.extend(
             waiters
-                .borrowers
+                .backfillers
                 .iter()
-                .filter(|id| !borrowers.contains(id))
+                .filter(|id| !backfillers.contains(id))
                 .map(|&id| (id, Move::Out)),
         );
         self.moves.extend(
-            borrowers.iter().filter(|id| !waiters.borrowers.contains(id)).map(|&id| (id, Move::In)),
+            backfillers
+                .iter()
+                .filter(|id| !waiters.backfillers.contains(id))
+                .map(|&id| (id, Move::In)),
         );
-        waiters.borrowers = borrowers;
+        waiters.backfillers = backfillers;
         if let Some(old) = std::mem::replace(&mut waiters.expiry, expiry) {
             self.expiries.remove(&(old, counter));
         }
@@ -201,8 +232,7 @@ impl CounterLines {
             self.room(counter, Viewer::Job(&self.jobs[id]), cluster).allowance(*amount) < Time::MAX
         });
         for (_, id) in held.copied().collect::<Vec<_>>() {
-            self.set_place(id, Place::InLine(counter));
-            self.moves.insert(id, Move::Out);
+            self.send_to_line(id, counter);
         }
     }
 
@@ -212,7 +242,7 @@ impl CounterLines {
             self.counters.entry(counter).or_default(),
         );
         if waiters.lent_at.is_some_and(|used| state.used < used) {
-            for seat in waiters.seats.values().filter(|seat| seat.booking.is_some()) {
+            for seat in waiters.booked.values() {
                 self.moves.entry(seat.job).or_insert(Move::Wake);
             }
         }

@@ -21,7 +21,7 @@ const NARROW: usize = 16;
 pub(in crate::queue) type MemberId = usize;
 
 /// The nodes that some jobs could use: those of a lane, or of one member of it.
-pub(in crate::queue) type Reach = (LaneId, Option<MemberId>);
+pub(in crate::queue) type Footprint = (LaneId, Option<MemberId>);
 
 #[derive(Debug, Clone)]
 pub(in crate::queue) struct Crowds {
@@ -130,26 +130,29 @@ impl Crowds {
             || members.any(|member| !member.jobs.is_empty() && member.nodes.contains(node))
     }
 
-    /// The members of `lane` that share no node with `reach`.
+    /// The members of `lane` that share no node with `footprint`.
     pub(in crate::queue) fn apart_in(
         &self,
         lane: LaneId,
-        reach: Reach,
+        footprint: Footprint,
     ) -> impl Iterator<Item = MemberId> {
-        self.apart(reach).iter().copied().filter(move |&member| self.members[member].lane == lane)
+        self.apart(footprint)
+            .iter()
+            .copied()
+            .filter(move |&member| self.members[member].lane == lane)
     }
 
-    /// Whether two reaches share a node, given that their lanes do.
-    pub(in crate::queue) fn overlap(&self, one: Reach, other: Reach) -> bool {
+    /// Whether two footprints share a node, given that their lanes do.
+    pub(in crate::queue) fn overlap(&self, one: Footprint, other: Footprint) -> bool {
         match (one, other) {
-            (reach, (_, Some(member))) | ((_, Some(member)), reach) => {
-                self.apart(reach).binary_search(&member).is_err()
+            (footprint, (_, Some(member))) | ((_, Some(member)), footprint) => {
+                self.apart(footprint).binary_search(&member).is_err()
             }
             _ => true,
         }
     }
 
-    fn apart(&self, (lane, member): Reach) -> &[MemberId] {
+    fn apart(&self, (lane, member): Footprint) -> &[MemberId] {
         member.map_or(&self.by_lane[lane].apart, |member| &self.members[member].apart)
     }
 

@@ -36,12 +36,12 @@ pub(in crate::queue) struct Lane {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct LaneKey {
     reservation: Option<ReservationId>,
-    alternatives: SmallVec<[Reach; 1]>,
+    alternatives: SmallVec<[AlternativeKey; 1]>,
 }
 
 /// The same for one alternative.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Reach {
+struct AlternativeKey {
     eligible: Option<NodeSet>,
     selector: Option<Selector>,
     level: Option<Box<str>>,
@@ -176,18 +176,18 @@ impl Lane {
 impl LaneKey {
     fn new<'a>(request: &Request, classes: &(impl Iterator<Item = &'a Room> + Clone)) -> Self {
         let fits = |part: &Part| classes.clone().map(|room| room.holds(part)).collect();
-        let reach = |request: Request| {
+        let key = |request: Request| {
             let mut parts: Vec<_> =
                 request.parts().iter().map(|part| (part.eligible().cloned(), fits(part))).collect();
             parts.dedup();
-            Reach {
+            AlternativeKey {
                 eligible: request.eligible().cloned(),
                 selector: request.selector().cloned(),
                 level: request.required_level().map(Into::into),
                 parts,
             }
         };
-        let mut alternatives: SmallVec<_> = request.alternatives().map(reach).collect();
+        let mut alternatives: SmallVec<_> = request.alternatives().map(key).collect();
         alternatives.dedup();
         Self { reservation: request.reservation(), alternatives }
     }

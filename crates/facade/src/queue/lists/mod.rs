@@ -21,7 +21,7 @@ use slotmap::SlotMap;
 
 pub(super) use self::by_rank::ByRank;
 use self::crowd::FEW_LANES;
-pub(super) use self::crowd::{Crowds, Reach};
+pub(super) use self::crowd::{Crowds, Footprint};
 pub(super) use self::lanes::{LaneId, Lanes};
 pub(super) use self::summaries::{Shortest, Smallest};
 use super::job::{JobKey, LimitTurn, Vigil, WaitingJob};
@@ -153,16 +153,16 @@ impl WaitLists {
 
     /// The lane of a listed job, and its member if that is a [crowd].
     #[inline]
-    pub(super) fn reach_of(&self, key: JobKey) -> Option<Reach> {
+    pub(super) fn footprint_of(&self, key: JobKey) -> Option<Footprint> {
         Some((self.lane_of(key)?, self.crowds().and_then(|crowds| crowds.member_of(key))))
     }
 
     /// The nodes that a listed job could use, in order.
     #[inline]
     pub(super) fn nodes_of(&self, key: JobKey) -> &[NodeId] {
-        match (self.reach_of(key), self.crowds()) {
+        match (self.footprint_of(key), self.crowds()) {
             (Some((_, Some(member))), Some(crowds)) => crowds.nodes(member).as_slice(),
-            (reach, _) => reach.map_or(&[], |(lane, _)| self.lanes[lane].nodes()),
+            (footprint, _) => footprint.map_or(&[], |(lane, _)| self.lanes[lane].nodes()),
         }
     }
 

@@ -72,8 +72,8 @@ pub(super) struct StoredJob {
     pub(super) additions: Option<Box<RequestAdditions<usize>>>,
     /// Those that it has yet to meet.
     pub(super) conditions: Option<Conditions>,
-    /// Where it stands with its counters, if it charges any.
-    pub(super) counters: Option<Place>,
+    /// Where it stands with its counters, if it charges any, and among tenants its round in line.
+    pub(super) counters: Option<(Place, Option<u64>)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -124,12 +124,6 @@ impl Queue {
                 Err(format!("it cannot be arrival {arrival} of {}", queue.arrivals))
             } else if !is_same_cluster && cluster.job(job).is_some() {
                 Err("the cluster has placed it since the queue was saved".into())
-            } else if stored
-                .conditions
-                .as_ref()
-                .is_some_and(|own| queue.unmet.circle(job, own).is_some())
-            {
-                Err("it waits for itself".into())
             } else {
                 if let Some(conditions) = stored.conditions.take() {
                     queue.unmet.insert(job, conditions);
@@ -139,6 +133,12 @@ impl Queue {
             let (job, destination) = loaded.map_err(|cause| RestoreError { job, cause })?;
             jobs.push((job, destination, place));
         }
+        if let Some(job) = queue.unmet.first_stuck() {
+            return Err(RestoreError {
+                job,
+                cause: "it waits for jobs that wait for each other".into(),
+            });
+        }
         let is_same_order =
             jobs.is_sorted_by(|(one, ..), (next, ..)| one.rank.cmp_by_key(&next.rank).is_lt());
         let last_pass = last_pass.filter(|_| is_same_order);
@@ -147,7 +147,10 @@ impl Queue {
             queue.guaranteed.restore_permanent(jobs, cluster);
         }
         for (job, destination, place) in jobs {
-            queue.lines.enter(&job, place.unwrap_or(Place::Free));
+            queue.lines.enter(&job, place.map_or(Place::Free, |(place, _)| place));
+            if let Some((_, Some(round))) = place {
+                queue.lines.set_round(job.id(), round);
+            }
             match destination {
                 _ if queue.unmet.get(job.id()).is_some() => queue.add(job.into_arrival()),
                 Destination::Arrivals => {
@@ -218,7 +221,7 @@ impl Queue {
             lapses: job.lapses,
             additions,
             conditions: self.conditions(job.id()).cloned(),
-            counters: self.lines.place(job.id()),
+            counters: self.lines.place(job.id()).map(|place| (place, self.lines.round(job.id()))),
         }
     }
 
@@ -248,7 +251,7 @@ impl Queue {
             counters,
         } = stored;
         let request = request.load(additions, node_sets)?.reopened();
-        match (counters, &state) {
+        match (counters.map(|(place, _)| place), &state) {
             (
                 Some(Place::InLine(id)),
                 State::InLine
@@ -266,6 +269,7 @@ impl Queue {
         if let Some(turn) = turn
             .into_iter()
             .chain(limit_turn.map(|head| head.turn))
+            .chain(counters.and_then(|(_, round)| round))
             .find(|turn| !(1..MOST_COUNT).contains(turn))
         {
             return Err(format!("it cannot have turn {turn}"));

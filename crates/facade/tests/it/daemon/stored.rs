@@ -156,7 +156,7 @@ fn what_format_1_cannot_say_makes_a_cluster_or_a_request_format_2() {
         [&text[0]["version"], &text[1]["version"], &text[1]["additions"]["permanent"]],
         [&json!(2), &json!(2), &json!(true)]
     );
-    insta::assert_snapshot!(text[0]["additions"], @r#"{"companions":[],"global_priority_preemption":true,"grace":0,"permanent":[1],"shares":[],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);
+    insta::assert_snapshot!(text[0]["additions"], @r#"{"companions":[],"counters":[],"global_priority_preemption":true,"grace":0,"jobs":[[1,{"request":{"alternatives":[],"charges":[],"chosen":null,"first":{"selector":null,"tasks":[]},"permanent":true,"sharing":"anyone"},"tasks":[]}]],"next_counter":0,"shares":[],"stops":[[2,{"displacer":3,"last":0,"times":1}]]}"#);
     assert_eq!(serde_json::from_value::<(Cluster, Request)>(text.clone()).unwrap(), state);
     assert_eq!(
         postcard::from_bytes::<(Cluster, Request)>(&postcard::to_allocvec(&state).unwrap())

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use allotter::cluster::Refusal;
+use allotter::cluster::{Refusal, TimeLimitError};
 use allotter::queue::{Conditions, Decision, Estimate, Policy};
 use allotter::request::{Ending, Selector, Sharing};
 use allotter::tenants::{Tenant, Tenants};
@@ -201,6 +201,63 @@ fn a_job_that_cannot_use_its_licence_does_not_keep_it() {
         farm.pass(1, &[(1, DONE)]);
         assert!(farm.cluster.job(id(3)).is_some(), "{policy}: {}", farm.log);
     }
+}
+
+#[test]
+fn a_user_does_not_wait_for_a_counter_behind_all_the_jobs_of_another() {
+    for (&policy, max_jobs) in Policy::ALL.iter().flat_map(|policy| [(policy, 1), (policy, 9)]) {
+        let mut farm = Farm::new(policy, [64]);
+        farm.cluster.set_tenants(Tenants::new([Tenant::new("a").with_max_jobs(max_jobs)]).unwrap());
+        let pool = farm.cluster.set_counter("pool", 4);
+        let of = |id, tenant, amount| job(id, 1, 1).with_charge(pool, amount).with_tenant(tenant);
+        farm.push([of(0, "c", 4)]);
+        farm.pass(0, &[]);
+        farm.push((1..=40).map(|id| of(id, "a", 1)));
+        farm.pass(0, &[]);
+        farm.push([41, 42, 43].map(|id| of(id, "b", 1)));
+        let estimate = farm.queue.estimate(id(43), &farm.cluster, &Placement::best_fit());
+        let due = hour(if max_jobs == 1 { 1 } else { 2 });
+        assert!(
+            matches!(estimate, Some(Estimate::Start { time, .. }) if time == due),
+            "{policy}, {max_jobs}: {estimate:?}"
+        );
+    }
+}
+
+#[test]
+fn a_counter_that_shrinks_refuses_nobody_and_a_borrower_is_not_extended() {
+    let mut farm = Farm::new(Policy::Conservative, [4, 1]);
+    let cad = farm.cluster.set_counter("cad", 2);
+    farm.push([job(1, 4, 2), job(2, 4, 1).with_charge(cad, 2), job(3, 1, 1).with_charge(cad, 1)]);
+    farm.push_with(job(4, 1, 1).with_charge(cad, 2), Conditions::new().after(id(3)));
+    farm.pass(0, &[]);
+    let error = farm.queue.set_time_limit(id(3), Span::DAY, &mut farm.cluster).unwrap_err();
+    assert!(
+        matches!(error, TimeLimitError::WouldDelay { job, due, .. } if (job, due) == (id(2), hour(2)))
+    );
+    farm.cluster.set_counter("cad", 1);
+    farm.pass(1, &[(3, DONE)]);
+    farm.queue.hold(id(2), &farm.cluster).unwrap();
+    farm.cluster.set_counter("cad", 2);
+    farm.pass(1, &[]);
+    insta::assert_snapshot!(farm.log);
+}
+
+#[test]
+fn nodes_are_added_for_a_job_behind_a_booking_and_not_for_those_behind_a_claim() {
+    let mut farm = Farm::new(Policy::Easy, [4]);
+    let pool = farm.cluster.set_counter("pool", 20);
+    farm.push([
+        job(1, 2, 2).with_charge(pool, 1),
+        job(2, 4, 1).with_eligible([NodeId::new(0)].into()),
+        job(3, 2, 10),
+    ]);
+    farm.push((4..24).map(|id| job(id, 4, 9).with_charge(pool, if id == 4 { 20 } else { 1 })));
+    let growth = farm
+        .queue
+        .nodes_to_add(&[NodeSpec::new("", size(4, 0))], &farm.cluster, &Placement::best_fit())
+        .unwrap();
+    assert_eq!((growth.nodes, growth.starting), (vec![1], vec![id(1), id(3)]));
 }
 
 #[test]
