@@ -48,7 +48,11 @@ impl Cluster {
     }
 
     /// The part of [`Self::check`] that is not about the form or the counters.
+    #[inline]
     pub(crate) fn check_nodes(&self, request: &Request) -> Result<(), Refusal> {
+        if !request.is_open() {
+            return self.check_alternative(request);
+        }
         // One alternative is enough. If none will do, the first says why.
         let mut first = None;
         let is_possible = request.any_alternative(|request| {
@@ -190,12 +194,13 @@ impl Cluster {
 
     /// Whether the job could start now if no other job waited, and whether reservations are what stops it.
     #[cfg(feature = "sim")]
-    pub(crate) fn fits_now<'a>(&'a self, request: &'a Request) -> Fit {
+    pub(crate) fn fits_now(&self, request: &Request) -> Fit {
         let class = request.class();
-        let room = |node: &'a Node| {
-            node.room_for(class).filter(|_| !self.is_kept_from(node.id(), request, class))
-        };
-        if self.fit_on_eligible_nodes(request, room).is_err() {
+        let is_shut_out =
+            || self.may_have_conflicts(request) && !self.fits_beside_earmarks(request, class, None);
+        if self.fit_on_eligible_nodes(request, |node| node.room_for(class)).is_err()
+            || is_shut_out()
+        {
             return Fit::Nowhere;
         }
         let is_clear =

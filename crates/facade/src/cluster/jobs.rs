@@ -342,8 +342,8 @@ impl Cluster {
     #[inline]
     fn check_conflicts(&self, request: &Request, sites: &[Site]) -> Result<(), Refusal> {
         let conflict =
-            self.may_have_conflicts(request).then(|| self.conflicts_at(sites, request).next());
-        conflict.flatten().map_or(Ok(()), |(node, ..)| Err(node_taken(node)))
+            self.may_have_conflicts(request).then(|| self.first_shared_node(sites, request));
+        conflict.flatten().map_or(Ok(()), |node| Err(node_taken(node)))
     }
 
     /// Checks that the job's containers fit together at `sites`, in the room that is free, and meet no conflict there.

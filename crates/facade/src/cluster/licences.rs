@@ -92,8 +92,15 @@ impl Cluster {
     /// The first counter that has too little for the job: beside the jobs that hold some, or if it is `alone` even so.
     #[inline]
     pub(crate) fn counter_shortage(&self, request: &Request, alone: bool) -> Option<Obstacle> {
-        let charges =
-            Some(request.named_charges()).filter(|charges| !charges.is_empty())?.iter().copied();
+        if request.named_charges().is_empty() {
+            None
+        } else {
+            self.first_short_counter(request, alone)
+        }
+    }
+
+    fn first_short_counter(&self, request: &Request, alone: bool) -> Option<Obstacle> {
+        let charges = request.named_charges().iter().copied();
         let short =
             self.counters.overdraft(charges, |_, counter| if alone { 0 } else { counter.used })?;
         let counter = &self.counters[short.counter];

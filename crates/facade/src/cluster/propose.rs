@@ -43,15 +43,19 @@ impl Proposal {
         request: &Request,
         mut propose: impl FnMut(&Request) -> Option<Self>,
     ) -> Option<Self> {
-        let mut with_victims = None;
-        let in_free_room = request.find_alternative(|alternative| match propose(alternative)? {
-            proposal if proposal.victims.is_empty() || !request.is_open() => Some(proposal),
-            proposal => {
-                with_victims.get_or_insert(proposal);
-                None
-            }
-        });
-        in_free_room.or(with_victims)
+        if request.is_open() { Self::best_of_open(request, &mut propose) } else { propose(request) }
+    }
+
+    #[cold]
+    fn best_of_open(
+        request: &Request,
+        propose: &mut dyn FnMut(&Request) -> Option<Self>,
+    ) -> Option<Self> {
+        let mut proposals = request.alternatives().filter_map(|request| propose(&request));
+        let first = proposals.next()?;
+        let in_free_room =
+            (!first.victims.is_empty()).then(|| proposals.find(|next| next.victims.is_empty()));
+        Some(in_free_room.flatten().unwrap_or(first))
     }
 }
 
@@ -244,7 +248,22 @@ impl Cluster {
     }
 
     /// Refuses a request that is invalid on any nodes: it has a bad gang size or device amount, an unknown counter, or no time to run.
+    #[inline]
     pub(crate) fn check_form(&self, request: &Request) -> Result<(), Refusal> {
+        let is_sound = |part: &Part| {
+            (1..=Request::MAX_GANG).contains(&part.gang()) && part.slots() <= SLOTS_PER_DEVICE
+        };
+        let is_plain = !request.is_open()
+            && request.named_charges().is_empty()
+            && request.only_part().is_some_and(is_sound);
+        if is_plain && Interval::starting(self.now, request.time_limit()).is_ok() {
+            Ok(())
+        } else {
+            self.check_whole_form(request)
+        }
+    }
+
+    fn check_whole_form(&self, request: &Request) -> Result<(), Refusal> {
         check_parts(request).map_err(Refusal::never)?;
         self.check_counters_exist(request)?;
         match Interval::starting(self.now, request.time_limit()) {

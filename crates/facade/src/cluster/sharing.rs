@@ -22,6 +22,11 @@ impl Cluster {
     /// Whether `node` has a conflict of the job that work of `class` cannot displace.
     #[inline]
     pub(super) fn is_kept_from(&self, node: NodeId, request: &Request, class: Class) -> bool {
+        self.may_have_conflicts(request) && self.has_staying_conflict(node, request, class)
+    }
+
+    #[cold]
+    fn has_staying_conflict(&self, node: NodeId, request: &Request, class: Class) -> bool {
         let stays = |state| {
             class == Class::Opportunistic
                 || matches!(
@@ -29,8 +34,7 @@ impl Cluster {
                     ContainerState::Running(Class::Guaranteed) | ContainerState::Waiting(_)
                 )
         };
-        self.may_have_conflicts(request)
-            && self.conflicts(node, request).any(|(_, state)| stays(state))
+        self.conflicts(node, request).any(|(_, state)| stays(state))
     }
 
     /// The job's conflicts that are on `node` or have been promised room there, once for each of their containers.
@@ -58,6 +62,12 @@ impl Cluster {
         let job =
             (self.exclusive != Exclusive::default()).then(|| self.job(job_of(next.id())))??;
         self.is_kept_from(node, &job.request, Class::Opportunistic).then(|| job.request.job())
+    }
+
+    /// The first of `sites` at which the job has a conflict.
+    #[cold]
+    pub(super) fn first_shared_node(&self, sites: &[Site], request: &Request) -> Option<NodeId> {
+        Some(self.conflicts_at(sites, request).next()?.0)
     }
 
     /// The job's conflicts at any of `sites`, with the node of each.

@@ -48,7 +48,11 @@ impl Fleet {
     #[inline]
     pub(crate) fn allows(&self, request: &Request, node: NodeId) -> bool {
         (request.eligible().is_none() && request.selector().is_none())
-            || self.get(node).is_some_and(|node| node.is_allowed_by(request))
+            || self.is_allowed(request, node)
+    }
+
+    fn is_allowed(&self, request: &Request, node: NodeId) -> bool {
+        self.get(node).is_some_and(|node| node.is_allowed_by(request))
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Node> {

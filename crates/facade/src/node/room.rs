@@ -64,7 +64,7 @@ impl Room {
     /// Whether one container of `request` fits, of any of its parts or open alternatives.
     #[inline]
     pub fn fits(&self, request: &Request) -> bool {
-        request.any_alternative(|request| request.parts().iter().any(|part| self.holds(part)))
+        request.any_part(|part| self.holds(part))
     }
 
     /// Whether one container of `part` fits.

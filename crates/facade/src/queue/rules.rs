@@ -29,7 +29,8 @@ pub(super) enum Hold {
 /// about to get.
 #[inline]
 pub(super) fn check(request: &Request, _start: Time, cluster: &Cluster) -> Option<Hold> {
-    let charges = request.named_charges().iter().copied();
+    let charges =
+        Some(request.named_charges()).filter(|charges| !charges.is_empty())?.iter().copied();
     let overdraft = cluster.counters().overdraft(charges, |_, counter| counter.used);
     overdraft.map(|overdraft| Hold::Counter(overdraft.counter))
 }

@@ -101,8 +101,10 @@ impl Queue {
             }
         };
 
-        self.guaranteed.forget_tentative();
-        self.guaranteed_fifo.forget_tentative();
+        if cluster.tenants().is_some() {
+            self.guaranteed.forget_tentative();
+            self.guaranteed_fifo.forget_tentative();
+        }
         if !is_whole {
             self.last_pass = self.last_pass.map(LastPass::cut_short);
         }
@@ -112,6 +114,11 @@ impl Queue {
     /// Takes in what has been decided since there were `decided` decisions. Returns whether that has moved any job into a backlog or out of one.
     #[inline]
     fn follow_round(&mut self, decided: usize, cluster: &Cluster) -> bool {
+        !(self.shortlist.is_none() && self.unmet.is_empty() && self.lines.is_idle())
+            && self.move_between_parts(decided, cluster)
+    }
+
+    fn move_between_parts(&mut self, decided: usize, cluster: &Cluster) -> bool {
         let mut has_moved = self.shortlist.is_some() && self.prune_shortlist(decided, cluster);
         if !self.unmet.is_empty() {
             let decisions = self.decisions.iter().skip(decided);

@@ -7,7 +7,16 @@ use std::sync::Arc;
 
 use resource_types::Resource;
 
-use super::{Needs, Request};
+use super::{Needs, Part, Parts, Request};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Alternatives {
+    /// Best first. They have no alternatives of their own.
+    pub(super) all: Arc<Vec<Needs>>,
+    chosen: Option<usize>,
+    /// The positions of those that an open request leaves out.
+    ruled_out: Box<[usize]>,
+}
 
 impl Request {
     /// Adds alternatives that it likes less: the parts, nodes and domains of `other`. The rest of `other`, such as its id, time limit,
@@ -31,37 +40,35 @@ impl Request {
     #[expect(clippy::needless_pass_by_value, reason = "a builder takes what it is built from")]
     pub fn or(self, other: Self) -> Self {
         let Needs { reservation, charges, sharing, .. } = &*self.needs;
-        let all = self.all_needs().iter().chain(other.all_needs()).enumerate();
-        let all = all.map(|(position, needs)| {
-            Arc::new(Needs {
-                chosen: Some(position),
-                reservation: *reservation,
-                charges: charges.clone(),
-                sharing: *sharing,
-                ..Needs::clone(needs)
-            })
+        let all = self.all_needs().iter().chain(other.all_needs()).map(|needs| Needs {
+            reservation: *reservation,
+            charges: charges.clone(),
+            sharing: *sharing,
+            alternatives: None,
+            ..needs.clone()
         });
-        Self { alternatives: Some(Arc::new(all.collect())), ..self.clone() }.reopened()
+        self.among(Arc::new(all.collect()), None, Box::default())
     }
 
     /// The request as it is with each of its [alternatives](Self::or) chosen, best first. If it has none, that is the request itself.
     pub fn alternatives(&self) -> impl Iterator<Item = Self> {
-        let ruled_out = self.needs.ruled_out.as_deref().unwrap_or_default();
-        let is_left =
-            |needs: &&Arc<Needs>| needs.chosen.is_none_or(|own| !ruled_out.contains(&own));
-        self.all_needs().iter().filter(is_left).map(|needs| self.with_needs(needs))
+        self.positions().map(|position| self.choose(Some(position)))
     }
 
     /// Which of its [alternatives](Self::or) it stands for, counting from 0. The request of a proposal, or of a job that has been placed, has one
     /// chosen if there are any. Pushing it again opens them all.
     pub fn chosen(&self) -> Option<usize> {
-        self.needs.chosen
+        self.needs.alternatives.as_ref()?.chosen
     }
 
     /// The alternatives that are still to be chosen from, if there are any.
     #[inline]
-    pub(super) fn open_needs(&self) -> Option<&[Arc<Needs>]> {
-        self.alternatives.as_deref().filter(|_| self.needs.chosen.is_none()).map(Vec::as_slice)
+    pub(super) fn open_needs(&self) -> Option<&[Needs]> {
+        self.needs
+            .alternatives
+            .as_ref()
+            .filter(|own| own.chosen.is_none())
+            .map(|own| own.all.as_slice())
     }
 
     #[inline]
@@ -72,8 +79,10 @@ impl Request {
     /// The same request with no alternative chosen.
     #[inline]
     pub(crate) fn reopened(self) -> Self {
-        let Some(all) = &self.alternatives else { return self };
-        Self { needs: Arc::new(Needs { chosen: None, ..Needs::clone(&all[0]) }), ..self }
+        match &self.needs.alternatives {
+            Some(own) => self.among(Arc::clone(&own.all), None, Box::default()),
+            None => self,
+        }
     }
 
     /// The same request with its first alternative chosen, if it is open.
@@ -85,8 +94,12 @@ impl Request {
     /// The request with the alternative at `position` chosen. With `None`, or a position that it does not have, it is unchanged.
     #[inline]
     pub(crate) fn choose(&self, position: Option<usize>) -> Self {
-        let needs = position.and_then(|position| self.all_needs().get(position));
-        self.with_needs(needs.unwrap_or(&self.needs))
+        match (&self.needs.alternatives, position) {
+            (Some(own), Some(chosen)) if chosen < own.all.len() => {
+                self.among(Arc::clone(&own.all), position, Box::default())
+            }
+            _ => self.clone(),
+        }
     }
 
     /// The first answer of `find` for an alternative that is open, or else its answer for the request itself.
@@ -103,25 +116,31 @@ impl Request {
         self.find_alternative(|request| test(request).then_some(())).is_some()
     }
 
+    /// Whether `test` holds for a part of the request, or of an alternative that is open.
+    #[inline]
+    pub(crate) fn any_part(&self, mut test: impl FnMut(&Part) -> bool) -> bool {
+        match self.open_needs() {
+            Some(_) => self.any_open_part(&mut test),
+            None => self.parts().iter().any(test),
+        }
+    }
+
     /// The request with only the alternatives that are `kept`, or `None` if none is.
     pub(crate) fn narrowed(&self, kept: impl Fn(&Self) -> bool) -> Option<Self> {
         if !self.is_open() {
             return kept(self).then(|| self.clone());
         }
-        let others = self.alternatives().filter(|request| !kept(request));
-        let ruled_out: Box<[_]> = others.filter_map(|request| request.chosen()).collect();
-        (ruled_out.len() < self.all_needs().len()).then(|| {
-            self.with_needs(&Arc::new(Needs {
-                ruled_out: Some(ruled_out),
-                ..Needs::clone(&self.needs)
-            }))
-        })
+        let (all, is_kept) = (Arc::clone(&self.needs.alternatives.as_ref()?.all), |&at: &usize| {
+            kept(&self.choose(Some(at)))
+        });
+        let ruled_out: Box<[_]> = (0..all.len()).filter(|position| !is_kept(position)).collect();
+        (ruled_out.len() < all.len()).then(|| self.among(all, None, ruled_out))
     }
 
     /// The least that `amounts` gives of each type, over the open alternatives.
     #[cold]
-    pub(super) fn least_of(&self, amounts: fn(&Self) -> Resource) -> Resource {
-        let each = self.alternatives().map(|request| amounts(&request));
+    pub(super) fn least_of(&self, amounts: fn(&Parts) -> Resource) -> Resource {
+        let each = self.positions().map(|position| amounts(&self.all_needs()[position].parts));
         each.reduce(|least, next| least.each_min(&next)).unwrap_or_default()
     }
 
@@ -130,13 +149,26 @@ impl Request {
         self.alternatives().find_map(|request| find(&request))
     }
 
-    fn all_needs(&self) -> &[Arc<Needs>] {
-        self.alternatives.as_deref().map_or(std::slice::from_ref(&self.needs), Vec::as_slice)
+    #[cold]
+    fn any_open_part(&self, test: &mut dyn FnMut(&Part) -> bool) -> bool {
+        self.positions().flat_map(|position| self.all_needs()[position].parts.as_slice()).any(test)
     }
 
-    #[inline]
-    fn with_needs(&self, needs: &Arc<Needs>) -> Self {
-        let (owner, alternatives) = (self.owner.clone(), self.alternatives.clone());
-        Self { needs: Arc::clone(needs), owner, alternatives, ..*self }
+    fn all_needs(&self) -> &[Needs] {
+        self.needs.alternatives.as_ref().map_or(std::slice::from_ref(&self.needs), |own| &own.all)
+    }
+
+    /// The positions of the alternatives that are not ruled out.
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        let ruled_out = self.needs.alternatives.as_ref().map_or(&[][..], |own| &own.ruled_out);
+        (0..self.all_needs().len()).filter(|position| !ruled_out.contains(position))
+    }
+
+    /// The same job with these alternatives.
+    #[cold]
+    fn among(&self, all: Arc<Vec<Needs>>, chosen: Option<usize>, ruled_out: Box<[usize]>) -> Self {
+        let mut needs = all[chosen.unwrap_or(0)].clone();
+        needs.alternatives = Some(Box::new(Alternatives { all, chosen, ruled_out }));
+        Self { needs: Arc::new(needs), owner: self.owner.clone(), ..*self }
     }
 }

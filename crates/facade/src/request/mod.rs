@@ -14,6 +14,7 @@ mod stored;
 use std::fmt;
 use std::sync::Arc;
 
+use alternatives::Alternatives;
 pub use charge::CounterId;
 pub(crate) use charge::{Charge, CounterKey};
 pub use ending::Ending;
@@ -120,8 +121,6 @@ pub struct Request {
     is_permanent: bool,
     owner: Owner,
     needs: Arc<Needs>,
-    /// Every way to meet it, best first, if there are several. `needs` is then the chosen one, or until one is chosen a copy of the first.
-    alternatives: Option<Arc<Vec<Arc<Needs>>>>,
 }
 
 /// Copies of a request share this, so that passing one from queue to proposal to allocation costs little.
@@ -136,10 +135,8 @@ struct Needs {
     /// The named counters that it charges. Its tenants' limits follow from its owner.
     charges: Option<Arc<[Charge]>>,
     sharing: Sharing,
-    /// Its position among the request's alternatives, if it is one.
-    chosen: Option<usize>,
-    /// The positions of the alternatives that an open request leaves out.
-    ruled_out: Option<Box<[usize]>>,
+    /// Every way to meet the request, if there are several. The fields above are then those of the chosen one, or until one is chosen of the first.
+    alternatives: Option<Box<Alternatives>>,
 }
 
 /// Most jobs have one part, and need no further allocation for it.
@@ -150,6 +147,30 @@ enum Parts {
 }
 
 impl Parts {
+    #[inline]
+    fn as_slice(&self) -> &[Part] {
+        match self {
+            Self::One(part) => std::slice::from_ref(part),
+            Self::Many(parts) => parts,
+        }
+    }
+
+    #[inline]
+    fn total(&self) -> Resource {
+        match self {
+            Self::One(part) => part.total(),
+            Self::Many(parts) => {
+                parts.iter().fold(Resource::ZERO, |sum, part| sum.saturating_add(&part.total()))
+            }
+        }
+    }
+
+    #[inline]
+    fn least_size(&self) -> Resource {
+        let parts = self.as_slice();
+        parts[1..].iter().fold(parts[0].size().clone(), |least, part| least.each_min(part.size()))
+    }
+
     fn as_mut(&mut self) -> &mut [Part] {
         match self {
             Self::One(part) => std::slice::from_mut(part),
@@ -175,7 +196,7 @@ pub(crate) struct Shape<'a> {
     selector: Option<&'a Selector>,
     sharing: Sharing,
     may_preempt: bool,
-    alternatives: Option<&'a [Arc<Needs>]>,
+    alternatives: Option<&'a [Needs]>,
     owner: Option<&'a Owner>,
 }
 
@@ -199,8 +220,7 @@ impl Request {
             charges: None,
             selector: None,
             sharing: Sharing::Anyone,
-            chosen: None,
-            ruled_out: None,
+            alternatives: None,
         };
         Self {
             job,
@@ -212,7 +232,6 @@ impl Request {
             is_permanent: false,
             owner: Owner::default(),
             needs: Arc::new(needs),
-            alternatives: None,
         }
     }
 
@@ -402,22 +421,13 @@ impl Request {
     /// is the least of each type that any of them needs.
     #[inline]
     pub fn total(&self) -> Resource {
-        match &self.needs.parts {
-            _ if self.is_open() => self.least_of(Self::total),
-            Parts::One(part) => part.total(),
-            Parts::Many(parts) => {
-                parts.iter().fold(Resource::ZERO, |sum, part| sum.saturating_add(&part.total()))
-            }
-        }
+        if self.is_open() { self.least_of(Parts::total) } else { self.needs.parts.total() }
     }
 
     /// Its kinds of container, of which there is at least one.
     #[inline]
     pub fn parts(&self) -> &[Part] {
-        match &self.needs.parts {
-            Parts::One(part) => std::slice::from_ref(part),
-            Parts::Many(parts) => parts,
-        }
+        self.needs.parts.as_slice()
     }
 
     /// How many devices one container uses.
@@ -565,7 +575,8 @@ impl Request {
     /// Whether it needs only one container, whichever alternative is chosen.
     #[inline]
     pub(crate) fn is_one_container(&self) -> bool {
-        !self.any_alternative(|request| request.gang() > 1)
+        let is_one = |needs: &Needs| matches!(&needs.parts, Parts::One(part) if part.gang() == 1);
+        self.open_needs().map_or(is_one(&self.needs), |all| all.iter().all(is_one))
     }
 
     #[inline]
@@ -608,17 +619,17 @@ impl Request {
 
     #[inline]
     pub(crate) fn uses_devices(&self) -> bool {
-        self.any_alternative(|request| request.parts().iter().any(|part| part.devices() > 0))
+        self.any_part(|part| part.devices() > 0)
     }
 
     /// What each of its containers needs at least.
     #[inline]
     pub(crate) fn least_size(&self) -> Resource {
         if self.is_open() {
-            return self.least_of(Self::least_size);
+            self.least_of(Parts::least_size)
+        } else {
+            self.needs.parts.least_size()
         }
-        let others = self.parts()[1..].iter();
-        others.fold(self.size().clone(), |least, part| least.each_min(part.size()))
     }
 
     /// If several parts are apart, one that needs as many nodes as they do together and fits wherever any does.
@@ -645,9 +656,10 @@ impl Request {
 
     /// Changes its needs, and those of every alternative.
     fn change(mut self, change: impl Fn(&mut Needs)) -> Self {
-        change(Arc::make_mut(&mut self.needs));
-        for needs in self.alternatives.iter_mut().flat_map(Arc::make_mut) {
-            change(Arc::make_mut(needs));
+        let needs = Arc::make_mut(&mut self.needs);
+        change(needs);
+        if let Some(alternatives) = &mut needs.alternatives {
+            Arc::make_mut(&mut alternatives.all).iter_mut().for_each(change);
         }
         self
     }
@@ -659,7 +671,7 @@ impl Request {
             |part: &Part| part.eligible().is_none() && *part.filter() == DeviceFilter::default();
         self.needs.eligible.is_none()
             && self.needs.selector.is_none()
-            && self.alternatives.is_none()
+            && self.needs.alternatives.is_none()
             && !self.is_exclusive()
             && self.needs.levels.is_none()
             && self.parts().iter().all(is_plain)

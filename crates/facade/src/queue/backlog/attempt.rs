@@ -42,6 +42,14 @@ pub(super) enum Outcome {
 impl Backlog {
     #[inline]
     pub(super) fn attempt(&mut self, key: JobKey, means: Means, pass: &mut Pass<'_>) -> Outcome {
+        if pass.lines.is_idle() {
+            self.attempt_until(key, Time::MAX, means, pass)
+        } else {
+            self.attempt_beside_lines(key, means, pass)
+        }
+    }
+
+    fn attempt_beside_lines(&mut self, key: JobKey, means: Means, pass: &mut Pass<'_>) -> Outcome {
         let id = self.lists[key].id();
         if pass.lines.place(id).is_none() {
             return self.attempt_until(key, Time::MAX, means, pass);

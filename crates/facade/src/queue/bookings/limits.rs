@@ -172,6 +172,7 @@ impl BookedLimits {
         key: JobKey,
         cluster: &Cluster,
     ) -> Option<Overdraft> {
+        cluster.accounts()?;
         self.overdraft_of(job, &job.request, key, cluster)
     }
 

@@ -169,9 +169,12 @@ impl CounterLines {
     /// Takes in a job if it charges counters, in place of any that has its id. That one's booking and round stay.
     #[inline]
     pub(super) fn enter(&mut self, job: &WaitingJob, place: Place) {
-        if self.policy.is_none() || job.request.charges().next().is_none() {
-            return;
+        if !job.request.named_charges().is_empty() && self.policy.is_some() {
+            self.enter_charging(job, place);
         }
+    }
+
+    fn enter_charging(&mut self, job: &WaitingJob, place: Place) {
         let (booking, round) =
             self.leave(job.id()).map_or((None, None), |old| (old.booking, old.rank.turn()));
         let rank = job.rank.clone().with_turn(round);
@@ -181,9 +184,8 @@ impl CounterLines {
     /// Forgets a job, if it is here.
     #[inline]
     pub(super) fn forget(&mut self, id: JobId) {
-        if self.entry(id).is_some() {
+        if !self.jobs.is_empty() && self.leave(id).is_some() {
             self.moves.remove(&id);
-            self.leave(id);
         }
     }
 

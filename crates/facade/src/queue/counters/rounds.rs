@@ -28,7 +28,10 @@ impl Rounds {
 
     pub(super) fn remove(&mut self, entry: &Entry) {
         let id = entry.request.job();
-        let Some(round) = entry.rank.turn() else { return drop(self.without.remove(&id)) };
+        let Some(round) = entry.rank.turn() else {
+            self.without.remove(&id);
+            return;
+        };
         self.of_user.entry(user(entry)).and_replace_entry_with(|_, mut jobs| {
             jobs.remove(&(round, id));
             (!jobs.is_empty()).then_some(jobs)

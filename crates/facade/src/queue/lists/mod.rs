@@ -479,7 +479,11 @@ impl WaitLists {
     }
 
     fn open_group(&mut self, key: JobKey, cluster: &Cluster) -> GroupId {
-        let request = self.jobs[key].0.request.clone();
+        let request = &self.jobs[key].0.request;
+        if let Some(id) = request.selector().is_none().then(|| self.find_shape(request)).flatten() {
+            return id;
+        }
+        let request = request.clone();
         let may_crowd = self.may_crowd && self.lanes.len() >= FEW_LANES && !request.is_open();
         if let Some(selector) = request.selector().filter(|_| may_crowd) {
             let stand_in = self.crowds.get_or_insert_default().stand_in(&request);
@@ -492,14 +496,19 @@ impl WaitLists {
         self.group_for(&request, cluster)
     }
 
+    #[inline]
+    fn find_shape(&self, request: &Request) -> Option<GroupId> {
+        let shape = request.shape(self.tells_users_apart);
+        let is_its = |&id: &GroupId| self.groups[id].sample.shape(self.tells_users_apart) == shape;
+        self.group_ids.find(self.hasher.hash_one(&shape), is_its).copied()
+    }
+
     fn group_for(&mut self, request: &Request, cluster: &Cluster) -> GroupId {
-        let (shape, by_user) = (request.shape(self.tells_users_apart), self.tells_users_apart);
-        let hash = self.hasher.hash_one(&shape);
-        if let Some(&id) =
-            self.group_ids.find(hash, |&id| self.groups[id].sample.shape(by_user) == shape)
-        {
+        if let Some(id) = self.find_shape(request) {
             return id;
         }
+        let by_user = self.tells_users_apart;
+        let hash = self.hasher.hash_one(request.shape(by_user));
         let (id, lane) = (self.groups.len(), self.lanes.open(request, cluster));
         self.by_lane.resize_with(self.lanes.len(), LaneList::default);
         self.crowds.iter_mut().for_each(|crowds| crowds.cover(&self.lanes));

@@ -175,12 +175,14 @@ impl<K: Key> Census<K> {
                 Some(task) if let Some(cause) = counter_in_the_way(task, request) => {
                     blame(cause, stride as u64);
                 }
-                _ if request.is_open() => {
-                    let nearest = self.lanes.nearest_alternative(request, cluster);
-                    let needs = self.lanes.needs(&nearest, cluster);
-                    self.lanes.judge(&nearest, &needs, counts, cluster, blame);
+                _ => {
+                    let nearest =
+                        request.is_open().then(|| self.lanes.nearest_alternative(request, cluster));
+                    let (request, needs) = nearest
+                        .as_deref()
+                        .map_or((request, &*needs), |(request, needs)| (request, needs));
+                    self.lanes.judge(request, needs, counts, cluster, blame);
                 }
-                _ => self.lanes.judge(request, needs, counts, cluster, blame),
             }
         }
         self.sampler.looked(self.lanes.cost + JOB_COST * sample.len());

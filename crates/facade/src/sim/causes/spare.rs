@@ -56,6 +56,7 @@ impl Lanes {
         (self.look, self.cost) = (self.look + 1, 0);
     }
 
+    #[inline]
     pub(super) fn needs(&mut self, request: &Request, cluster: &Cluster) -> Needs {
         let mut needs = Needs::new();
         for part in request.parts() {
@@ -68,13 +69,20 @@ impl Lanes {
         needs
     }
 
-    /// The alternative by which a job is judged: the first that fits now, or else the first that ever could.
-    pub(super) fn nearest_alternative(&mut self, request: &Request, cluster: &Cluster) -> Request {
+    /// The alternative by which a job is judged, with its needs: the first that fits now, or else the first that ever could.
+    #[cold]
+    pub(super) fn nearest_alternative(
+        &mut self,
+        request: &Request,
+        cluster: &Cluster,
+    ) -> Box<(Request, Needs)> {
         self.cost += request.alternatives().count() * cluster.fleet().len();
         let fits = |one: &Request| !matches!(cluster.fits_now(one), Fit::Nowhere);
-        (request.alternatives().find(fits))
+        let nearest = (request.alternatives().find(fits))
             .or_else(|| request.alternatives().find(|one| cluster.check(one).is_ok()))
-            .unwrap_or_else(|| request.clone())
+            .unwrap_or_else(|| request.clone());
+        let needs = self.needs(&nearest, cluster);
+        Box::new((nearest, needs))
     }
 
     /// Tells `blame` how many of so many like `jobs`, each with so many `tasks` to start, wait for each cause.

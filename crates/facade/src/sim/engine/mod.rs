@@ -226,7 +226,9 @@ impl<'a> Engine<'a> {
     fn take_census(&mut self, until: Time) {
         let Self { census: Some(census), cluster, queue, jobs, .. } = self else { return };
         let counter_in_the_way = |task, request: &Request| {
-            if request.charges().next().is_some() && queue.awaits_counter(task, cluster) {
+            if cluster.counters().is_empty() {
+                None
+            } else if request.charges().next().is_some() && queue.awaits_counter(task, cluster) {
                 Some(Cause::Licence)
             } else {
                 queue.is_over_limit(task, cluster).then_some(Cause::Limit)
