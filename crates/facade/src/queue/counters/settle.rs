@@ -99,7 +99,7 @@ impl CounterLines {
                 self.send_to_line(id, counter);
             }
         }
-        let last_seats: [fn(&Waiters) -> Option<(JobId, u64)>; 3] = [
+        let last_seats: [fn(&Waiters) -> _; 3] = [
             |waiters| waiters.unbooked.values().next_back().copied(),
             |waiters| waiters.last_booked(false),
             |waiters| waiters.last_booked(true),

@@ -71,6 +71,10 @@ impl Lanes {
 
     /// The alternative by which a job is judged, with its needs: the first that fits now, or else the first that ever could.
     #[cold]
+    #[expect(
+        clippy::unnecessary_box_returns,
+        reason = "the caller's frame stays small for plain jobs"
+    )]
     pub(super) fn nearest_alternative(
         &mut self,
         request: &Request,
