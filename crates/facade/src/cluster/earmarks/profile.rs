@@ -171,6 +171,12 @@ impl Profile {
         self.plan.earliest_fit(size, duration, Interval::new(from, Time::MAX).ok()?)
     }
 
+    /// Whether a job could ever have `size` here until its limit. One that does not share its node needs all of it.
+    pub(super) fn has_gap_for(&self, request: &Request, size: &Resource, from: Time) -> bool {
+        let size = if request.is_exclusive() { &self.capacity } else { size };
+        self.first_gap(size, request.time_limit(), from).is_some()
+    }
+
     /// Takes from `room` what is held even at the times that leave most to a job. For a job of several parts it may take too little.
     pub(in crate::cluster) fn keep_in_best_gap(
         &self,
@@ -178,10 +184,7 @@ impl Profile {
         request: &Request,
         from: Time,
     ) {
-        let has_gap = |size: &Resource| {
-            let size = if request.is_exclusive() { &self.capacity } else { size };
-            self.first_gap(size, request.time_limit(), from).is_some()
-        };
+        let has_gap = |size: &Resource| self.has_gap_for(request, size, from);
         let Some(part) = request.only_part().filter(|_| !request.is_exclusive()) else {
             if !has_gap(&request.least_size()) {
                 room.keep(&self.capacity, |_| ());

@@ -253,7 +253,7 @@ impl Mover<'_, '_> {
                 work,
                 Some(request.job()),
             );
-            stretches.iter().all(|stretch| stretch.spares(request, &sites))
+            stretches.into_iter().all(|stretch| stretch.for_job(request).spares(request, &sites))
         };
         cluster
             .stretches(node, &profile, rest, Vec::new(), work, None)

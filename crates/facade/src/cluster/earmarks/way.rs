@@ -61,7 +61,9 @@ impl Cluster {
             let Ok(run) = Interval::starting(start, request.time_limit()) else { return false };
             let kept: Vec<_> = profiles.iter().map(|profile| profile.kept(run, &[])).collect();
             let in_run = |profile: &Profile, room: &mut Room| {
-                room.keep(&profile.kept(run, &[]), |_| ());
+                let kept = profile.kept(run, &[]);
+                let is_shut_out = request.is_exclusive() && !kept.is_zero();
+                room.keep(if is_shut_out { profile.capacity() } else { &kept }, |_| ());
             };
             tried.insert(kept) && self.fit_between_earmarks(request, in_run) != Err(Misfit::NoRoom)
         };
@@ -157,9 +159,9 @@ impl Cluster {
         let sites = self.sites_sparing_earmarks(request, room)?;
         let is_in_the_way = |sites: &&[Site]| {
             let size = sites.iter().map(|site| site.part_of(request).size().clone()).sum();
-            self.earmarks.profile(sites[0].node).is_some_and(|profile| {
-                profile.first_gap(&size, request.time_limit(), self.now).is_none()
-            })
+            self.earmarks
+                .profile(sites[0].node)
+                .is_some_and(|profile| !profile.has_gap_for(request, &size, self.now))
         };
         let sources = by_node(&sites).filter(is_in_the_way).map(|sites| sites[0].node).collect();
         Some((sites, sources))

@@ -7,10 +7,11 @@ use allotter::queue::{Conditions, Decision, Estimate, Policy};
 use allotter::request::{Ending, Selector, Sharing};
 use allotter::tenants::{Tenant, Tenants};
 use allotter::{
-    Class, Cluster, GPU, JobId, NodeId, NodeSpec, Placement, Queue, Request, Resource, Span,
+    Class, Cluster, GPU, JobId, NodeId, NodeSpec, Placement, Queue, Request, Reservation, Resource,
+    Span,
 };
 
-use crate::fixtures::{cluster, hour, request, size};
+use crate::fixtures::{cluster, hour, hours, place, request, size};
 
 /// A queue and its cluster, and a transcript of what they decide.
 struct Farm {
@@ -299,6 +300,17 @@ fn tasks_take_the_fewest_nodes_and_jobs_keep_nodes_to_themselves() {
     farm.push([5, 6].map(|id| of("bob", job(id, 1, 4).with_sharing(Sharing::Nobody))));
     farm.pass(0, &[]);
     insta::assert_snapshot!(farm.log);
+}
+
+#[test]
+fn a_reservation_moves_off_the_nodes_of_a_job_that_has_them_to_itself_and_not_among_them() {
+    let mut cluster = cluster([4, 4, 4].map(|cpus| size(cpus, 0)));
+    let pool = cluster.reserve(Reservation::once(hours(2, 6), size(1, 0))).unwrap();
+    let gang = |nodes| job(1, 1, 4).with_gang_apart(nodes).with_sharing(Sharing::Nobody);
+    assert!(place(&mut cluster, &gang(3)).is_err());
+    place(&mut cluster, &gang(2)).unwrap();
+    cluster.advance(hour(2)).unwrap();
+    place(&mut cluster, &job(2, 1, 1).with_reservation(pool)).unwrap();
 }
 
 #[test]
