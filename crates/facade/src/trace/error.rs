@@ -65,6 +65,17 @@ pub struct UnknownTimeZone {
     pub name: String,
 }
 
+/// The name is not that of an encoding.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "unknown encoding {name:?}; use a name such as windows-1252, iso-8859-2, shift_jis or utf-16le"
+)]
+#[non_exhaustive]
+pub struct UnknownEncoding {
+    /// The name as given.
+    pub name: String,
+}
+
 /// A job names a reservation that the caller does not know.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: there is no reservation {name:?}")]
@@ -77,7 +88,7 @@ pub struct UnknownReservation {
 }
 
 /// What is wrong with one record.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct BadRow {
     /// The heading under which the record is counted if it is skipped.
     pub(super) reason: String,
@@ -88,6 +99,21 @@ pub(super) struct BadRow {
 impl BadRow {
     pub(super) fn new(reason: impl Display, place: impl Display, cause: impl Display) -> Self {
         Self { reason: reason.to_string(), place: place.to_string(), cause: cause.to_string() }
+    }
+}
+
+/// What stands in the text for bytes that the file's encoding does not allow.
+pub(super) const BAD_BYTES: char = char::REPLACEMENT_CHARACTER;
+
+/// Continues a sentence that begins with a value which has [`BAD_BYTES`].
+pub(super) const NOT_TEXT: &str = "has bytes that are not text";
+
+/// What to add to a complaint about `text`, in case bad bytes are the cause.
+pub(super) fn encoding_hint(text: &str) -> &'static str {
+    if text.contains(BAD_BYTES) {
+        "; name the file's encoding, as in --encoding windows-1252"
+    } else {
+        ""
     }
 }
 

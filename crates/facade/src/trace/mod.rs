@@ -33,7 +33,8 @@ mod text;
 use std::io::Read;
 use std::sync::Arc;
 
-pub use error::{ReadError, UnknownReservation, UnknownTimeZone};
+use encoding_rs::Encoding;
+pub use error::{ReadError, UnknownEncoding, UnknownReservation, UnknownTimeZone};
 pub use export::{Export, ExportError, Pinned};
 pub use formats::detect::Format;
 use formats::detect::{JobsFormat, NodesFormat};
@@ -59,6 +60,7 @@ pub struct Reader {
     format: Option<Format>,
     skips_bad: bool,
     ignores_times: bool,
+    encoding: Option<&'static Encoding>,
     zone: Option<TimeZone>,
     date_order: Option<DateOrder>,
     pools: Arc<Pools>,
@@ -66,6 +68,7 @@ pub struct Reader {
 
 impl Reader {
     /// Tells the format by the content, stops at the first bad row, and takes dates to be in UTC.
+    /// Files are UTF-8, or UTF-16 with a byte order mark.
     pub fn new() -> Self {
         Self::default()
     }
@@ -114,6 +117,28 @@ impl Reader {
         }
     }
 
+    /// The encoding of files that have no byte order mark, by its name in the
+    /// [Encoding Standard](https://encoding.spec.whatwg.org/#names-and-labels), in any case.
+    ///
+    /// ```
+    /// # use allotter::trace::Reader;
+    /// let nodes = &b"name,cpus\ncaf\xe9,4"[..];
+    /// assert!(Reader::new().read_nodes(nodes).is_err());
+    /// let machine = Reader::new().with_encoding("windows-1252")?.read_nodes(nodes)?;
+    /// assert!(machine.nodes().all(|node| node.host() == "café"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Refuses a name that the standard lacks, or has no decoder for.
+    pub fn with_encoding(self, name: &str) -> Result<Self, UnknownEncoding> {
+        match Encoding::for_label_no_replacement(name.as_bytes()) {
+            None => Err(UnknownEncoding { name: name.to_owned() }),
+            encoding => Ok(Self { encoding, ..self }),
+        }
+    }
+
     /// Reads a log of jobs. Memory grows by about 120 bytes for each.
     ///
     /// # Errors
@@ -124,7 +149,7 @@ impl Reader {
     }
 
     fn read_jobs_of(&self, input: impl Read, site: SiteFacts) -> Result<Trace, ReadError> {
-        let mut lines = Lines::new(input)?;
+        let mut lines = Lines::new(input, self.encoding)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
         (trace.site, trace.pools) = (site, Arc::clone(&self.pools));
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
@@ -149,7 +174,7 @@ impl Reader {
     ///
     /// Reports the first line that is bad, cut short or past a limit, and a file with no nodes.
     pub fn read_nodes(&self, input: impl Read) -> Result<Machine, ReadError> {
-        let mut lines = Lines::new(input)?;
+        let mut lines = Lines::new(input, self.encoding)?;
         let mut nodes = MachineBuilder::new(Remarks::new(self.skips_bad));
         match detect::nodes(&mut lines, &mut nodes.remarks)? {
             NodesFormat::Table(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,

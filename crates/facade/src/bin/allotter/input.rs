@@ -53,6 +53,10 @@ pub(crate) struct Input {
     #[arg(long, ignore_case = true)]
     format: Option<FormatName>,
 
+    /// The encoding of files of jobs and nodes, such as windows-1252 [default: UTF-8, or UTF-16 with its mark].
+    #[arg(long = "encoding", value_name = "NAME", value_parser = |name: &str| Reader::new().with_encoding(name))]
+    encoded_reader: Option<Reader>,
+
     /// Go on past bad rows, and count them by reason.
     #[arg(long)]
     skip_bad: bool,
@@ -64,7 +68,8 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn reader(&self) -> Reader {
-        let mut reader = Reader::new().with_skip_bad(self.skip_bad);
+        let mut reader =
+            self.encoded_reader.clone().unwrap_or_default().with_skip_bad(self.skip_bad);
         if let Some(format) = self.format {
             reader = reader.with_format(format.into());
         }

@@ -82,7 +82,8 @@ impl<'a, R: Read> Folder<'a, R> {
     ) -> Result<Option<T>, ExportError> {
         let (mut unmodelled, mut notes) = (Unmodelled::new(), Vec::new());
         let outcome = self.required(name, |reader, input| {
-            let (lines, zone) = (Lines::new(input)?, reader.zone.clone().unwrap_or(TimeZone::UTC));
+            let (lines, zone) =
+                (Lines::new(input, reader.encoding)?, reader.zone.clone().unwrap_or(TimeZone::UTC));
             let mut file = File {
                 lines,
                 zone,

@@ -2,7 +2,7 @@
 
 use super::slurm::{sacct, scontrol_nodes};
 use super::{csv, foreign, swf};
-use crate::trace::error::{ReadError, quote};
+use crate::trace::error::{ReadError, encoding_hint, quote};
 use crate::trace::remarks::Remarks;
 use crate::trace::text::header::Header;
 use crate::trace::text::lines::Lines;
@@ -122,9 +122,10 @@ fn first_recognised<T>(
         return Ok(found);
     }
     Err(match title.first() {
-        Some((line, text)) => {
-            ReadError::Malformed { line: *line, cause: format!("{text} is not {expected}") }
-        }
+        Some((line, text)) => ReadError::Malformed {
+            line: *line,
+            cause: format!("{text} is not {expected}{}", encoding_hint(text)),
+        },
         None => ReadError::Empty { what },
     })
 }

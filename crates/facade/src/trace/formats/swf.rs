@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use resource_types::{Resource, Span, Time};
 
 use super::swf_parts::Parts;
-use crate::trace::error::{BadRow, ReadError, quote};
+use crate::trace::error::{BAD_BYTES, BadRow, ReadError, encoding_hint, quote};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob};
 use crate::trace::machine::{MILLICORES, Machine};
@@ -146,7 +146,11 @@ fn read_comment(comment: &str, trace: &mut Trace, sizes: &mut Sizes) -> Result<(
         let thousandths = thousandths(value).ok().and_then(|number| u64::try_from(number).ok());
         match thousandths.filter(|number| number % 1000 == 0) {
             Some(thousandths) => Ok(Some(thousandths / 1000)),
-            None => Err(format!("{key} is {}, not a whole number in range", quote(value))),
+            None => Err(format!(
+                "{key} is {}, not a whole number in range{}",
+                quote(value),
+                encoding_hint(value)
+            )),
         }
     };
     match &*key.to_ascii_lowercase() {
@@ -220,15 +224,22 @@ fn any_record(line: TextLine<'_>, may_be_wide: bool) -> Result<(Record, bool), B
     let (found, expected) = (splits[0].len(), FIELDS.len());
     if found < expected || (!may_be_wide && splits[0].get(expected).is_some_and(is_number)) {
         let hint = if found < expected { line.cut_short_hint() } else { "" };
-        let cause = format!("an SWF record has {expected} fields, and this has {found}{hint}");
+        let cause = format!(
+            "an SWF record has {expected} fields, and this has {found}{hint}{}",
+            encoding_hint(&text)
+        );
         return Err(BadRow::new("wrong number of fields", "", cause));
     }
     let mut record = [0; FIELDS.len()];
     for (position, text) in splits[0][..expected].iter().enumerate() {
         let text = text.trim().trim_matches('"');
+        if !is_read(position) && text.contains(BAD_BYTES) {
+            continue;
+        }
         if USED.contains(&position) || !number::is_decimal(&text.replace(',', ".")) {
-            record[position] = thousandths(text)
-                .map_err(|complaint| error(position, &format!("{} {complaint}", quote(text))))?;
+            record[position] = thousandths(text).map_err(|complaint| {
+                error(position, &format!("{} {complaint}{}", quote(text), encoding_hint(text)))
+            })?;
         } else if is_read(position) {
             record[position] = thousandths(text).unwrap_or(-1);
         }

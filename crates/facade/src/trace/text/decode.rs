@@ -1,10 +1,11 @@
-//! Undoes gzip, UTF-16 and byte order marks.
+//! Unpacks gzip, and turns bytes into text.
 
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::rc::Rc;
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
@@ -20,26 +21,34 @@ const UNSUPPORTED: [(&[u8], &str); 5] = [
     (b"\x28\xb5\x2f\xfd", "it is packed with zstd; unpack it, or pack it with gzip"),
 ];
 
-pub(crate) fn open<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+/// The file as UTF-8, and the encoding that it is in. A byte order mark overrules the `named` encoding.
+/// A file in UTF-8 is passed on unchecked, so that the numbers of a long log are never decoded.
+pub(crate) fn open<'a>(
+    input: impl Read + 'a,
+    named: Option<&'static Encoding>,
+) -> io::Result<(Box<dyn Read + 'a>, &'static Encoding)> {
     let (mut start, mut rest) = split_magic(Box::new(input))?;
     if start.starts_with(b"\x1f\x8b") {
-        let (input, packed) = watch(Cursor::new(start).chain(rest));
-        let input = MultiGzDecoder::new(input);
+        let packed = Rc::default();
+        let input =
+            MultiGzDecoder::new(Counted(Cursor::new(start).chain(rest), Rc::clone(&packed)));
         (start, rest) = split_magic(Box::new(Unpacked { input, packed, given: 0 }))?;
     }
     if let Some((_, advice)) = UNSUPPORTED.iter().find(|(magic, _)| start == *magic) {
         return Err(io::Error::new(ErrorKind::InvalidData, *advice));
     }
-    let (input, source) = watch(Cursor::new(start).chain(rest));
-    // What follows a UTF-8 mark is left as it is, since some of its lines may be Latin-1.
-    let input = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input);
-    Ok(Box::new(Decoded { input, source }))
+    let encoding = Encoding::for_bom(&start).map(|(marked, _)| marked).or(named).unwrap_or(UTF_8);
+    let input = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding).filter(|&encoding| encoding != UTF_8))
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(Cursor::new(start).chain(rest));
+    Ok((Box::new(input), encoding))
 }
 
-/// UTF-8 if it can be, and otherwise Latin-1, as older spreadsheets save.
+/// Bytes that are not UTF-8 become U+FFFD, as the bad bytes of any other encoding already have.
 pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes)
-        .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), Cow::from)
+    UTF_8.decode_without_bom_handling(bytes).0
 }
 
 /// The first four bytes, however few a pipe gives at a time, and the rest.
@@ -49,33 +58,21 @@ fn split_magic(mut input: Box<dyn Read + '_>) -> io::Result<(Vec<u8>, Box<dyn Re
     Ok((start, input))
 }
 
-/// How far a decoder has read into its input.
-#[derive(Default)]
-struct Progress {
-    bytes: Cell<u64>,
-    has_ended: Cell<bool>,
-}
+/// Adds up the bytes that are read, where the owner of the gzip decoder can see them.
+struct Counted<R>(R, Rc<Cell<u64>>);
 
-struct Watched<R>(R, Rc<Progress>);
-
-fn watch<R>(input: R) -> (Watched<R>, Rc<Progress>) {
-    let progress = Rc::default();
-    (Watched(input, Rc::clone(&progress)), progress)
-}
-
-impl<R: Read> Read for Watched<R> {
+impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(input, progress) = self;
+        let Self(input, bytes) = self;
         let count = input.read(buffer)?;
-        progress.bytes.update(|sum| sum + count as u64);
-        progress.has_ended.set(count == 0);
+        bytes.update(|sum| sum + count as u64);
         Ok(count)
     }
 }
 
 struct Unpacked<R> {
     input: R,
-    packed: Rc<Progress>,
+    packed: Rc<Cell<u64>>,
     given: u64,
 }
 
@@ -89,28 +86,11 @@ impl<R: Read> Read for Unpacked<R> {
             _ => error,
         })?;
         self.given += count as u64;
-        if self.given > FREE_EXPANSION.max(self.packed.bytes.get().saturating_mul(MOST_EXPANSION)) {
+        if self.given > FREE_EXPANSION.max(self.packed.get().saturating_mul(MOST_EXPANSION)) {
             return Err(io::Error::other(format!(
                 "the gzip file expands past the limit of {MOST_EXPANSION} times its size; \
                  if it is sound, unpack it first"
             )));
-        }
-        Ok(count)
-    }
-}
-
-/// Refuses a file that ends within a character. The decoder reports that only by giving U+FFFD, whose
-/// first byte is `0xef`, after its input has ended.
-struct Decoded<R> {
-    input: R,
-    source: Rc<Progress>,
-}
-
-impl<R: Read> Read for Decoded<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(buffer)?;
-        if self.source.has_ended.get() && buffer[..count].starts_with(&[0xef]) {
-            return Err(io::Error::other("the file is cut short"));
         }
         Ok(count)
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use resource_types::{Span, Unit};
 
 use super::cells::{Unclosed, split, split_at_widths, split_words};
-use crate::trace::error::{ReadError, quote};
+use crate::trace::error::{BAD_BYTES, ReadError, encoding_hint, quote};
 
 /// In order of preference. A space stands for any run of spaces.
 const SEPARATORS: [char; 5] = [',', ';', '\t', '|', ' '];
@@ -240,7 +240,8 @@ impl Header {
             return Ok(());
         }
         let names: Vec<_> = columns.iter().map(|column| column.name()).collect();
-        Err(self.error(format!("there is no column for {}{advice}", names.join(" or "))))
+        let hint = encoding_hint(&self.names.concat());
+        Err(self.error(format!("there is no column for {}{advice}{hint}", names.join(" or "))))
     }
 
     /// Refuses two columns with one meaning.
@@ -266,7 +267,12 @@ impl Header {
         let names = names.filter(|&(index, name)| !name.is_empty() && !is_known(index));
         let names: Vec<_> = names.take(20).map(|(_, name)| quote(name)).collect();
         (!names.is_empty()).then(|| {
-            format!("line {}: unknown columns are ignored: {}", self.line, names.join(", "))
+            let names = names.join(", ");
+            format!(
+                "line {}: unknown columns are ignored: {names}{}",
+                self.line,
+                encoding_hint(&names)
+            )
         })
     }
 
@@ -277,7 +283,8 @@ impl Header {
 
 /// `Memory (GiB)`, `memory_gib` and `memoryGiB` are one name. `None` if it cannot be a known one.
 fn key(name: &str) -> Option<String> {
-    let letters = name.chars().filter(|c| c.is_alphanumeric());
+    // Bad bytes may stand for letters, without which the name could be another.
+    let letters = name.chars().filter(|&c| c.is_alphanumeric() || c == BAD_BYTES);
     letters
         .map(|c| c.is_ascii_alphabetic().then_some(c.to_ascii_lowercase()))
         .collect::<Option<String>>()

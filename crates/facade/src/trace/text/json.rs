@@ -7,8 +7,8 @@ use resource_types::{Dialect, Span, Unit};
 use serde_json::Value;
 
 use super::lines::Lines;
-use super::{decode, number};
-use crate::trace::error::{BadRow, ReadError, quote};
+use super::number;
+use crate::trace::error::{BAD_BYTES, BadRow, NOT_TEXT, ReadError, encoding_hint, quote};
 
 const LONGEST_OBJECT: usize = 64 << 20;
 
@@ -25,8 +25,12 @@ pub(crate) fn for_each_object(
 ) -> Result<(), ReadError> {
     let malformed = |line, cause: &str| ReadError::Malformed { line, cause: cause.to_owned() };
     let (mut object, mut first, mut depth, mut array) = (String::new(), 0, 0_usize, None);
+    let mut last_with_bad_bytes = 0;
     while let Some(line) = lines.next()? {
-        let text = decode::text(line.bytes);
+        let (text, has_bad_bytes) = line.text();
+        if has_bad_bytes {
+            last_with_bad_bytes = line.number;
+        }
         let (mut in_string, mut is_escaped) = (false, false);
         for (at, c) in text.char_indices() {
             match c {
@@ -45,7 +49,8 @@ pub(crate) fn for_each_object(
                         ']' if array.is_some() => array = None,
                         _ if c == ',' || c.is_whitespace() => {}
                         _ => {
-                            let cause = format!("{} is not a JSON object", quote(&text[at..]));
+                            let (shown, hint) = (quote(&text[at..]), encoding_hint(&text[at..]));
+                            let cause = format!("{shown} is not a JSON object{hint}");
                             return Err(malformed(line.number, &cause));
                         }
                     }
@@ -63,7 +68,7 @@ pub(crate) fn for_each_object(
                     let line = first + (error.line() as u64).saturating_sub(1);
                     malformed(line, &format!("it is not JSON: {cause}"))
                 })?;
-                visit(first, Object::new(&value, String::new()))?;
+                visit(first, Object::new(&value, String::new(), last_with_bad_bytes >= first))?;
                 object.clear();
             }
         }
@@ -86,14 +91,17 @@ pub(crate) struct Object<'a> {
     members: BTreeMap<String, &'a Value>,
     /// Where it lies within the outermost object.
     path: String,
+    /// Whether some line of the outermost object has bad bytes.
+    has_bad_bytes: bool,
 }
 
 impl<'a> Object<'a> {
-    fn new(value: &'a Value, path: String) -> Self {
+    fn new(value: &'a Value, path: String, has_bad_bytes: bool) -> Self {
         let members = value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         Self {
             members: members.map(|(key, value)| (key.trim().to_lowercase(), value)).collect(),
             path,
+            has_bad_bytes,
         }
     }
 
@@ -122,6 +130,10 @@ impl<'a> Object<'a> {
             Some(Value::Number(number)) => number.to_string(),
             Some(_) => return Err(self.error(key, "it is neither text nor a number")),
         };
+        if self.has_bad_bytes && text.contains(BAD_BYTES) {
+            let hint = encoding_hint(&text);
+            return Err(self.error(key, format_args!("{} {NOT_TEXT}{hint}", quote(&text))));
+        }
         let value =
             read(&text).map_err(|cause| self.error(key, format_args!("{} {cause}", quote(&text))));
         value.map(Some)
@@ -157,7 +169,7 @@ impl<'a> Object<'a> {
         Ok(list
             .iter()
             .zip(1..)
-            .map(|(value, n)| Self::new(value, format!("{item} {n}, ")))
+            .map(|(value, n)| Self::new(value, format!("{item} {n}, "), self.has_bad_bytes))
             .collect())
     }
 }

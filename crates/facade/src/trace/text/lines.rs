@@ -1,9 +1,12 @@
 //! Numbered lines, which end in LF, CRLF or CR.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind, Read};
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::decode;
-use crate::trace::error::ReadError;
+use crate::trace::error::{BAD_BYTES, ReadError};
 
 const LONGEST_LINE: usize = 1 << 20;
 
@@ -15,6 +18,8 @@ const BUFFER: usize = 1 << 18;
 
 pub(crate) struct Lines<'a> {
     input: Box<dyn Read + 'a>,
+    /// Whether the file is in another encoding than UTF-8, so that its bad bytes have already been replaced.
+    is_transcoded: bool,
     buffer: Vec<u8>,
     /// The part of the buffer that has yet to be handed out.
     start: usize,
@@ -34,9 +39,18 @@ pub(crate) struct TextLine<'a> {
     pub(crate) bytes: &'a [u8],
     /// Whether the file ends here with no line break.
     pub(crate) is_unterminated: bool,
+    is_transcoded: bool,
 }
 
-impl TextLine<'_> {
+impl<'a> TextLine<'a> {
+    /// Its text, and whether a U+FFFD in that stands for bad bytes. In UTF-8 it may also be written as itself.
+    pub(crate) fn text(self) -> (Cow<'a, str>, bool) {
+        let text = decode::text(self.bytes);
+        let has_bad_bytes =
+            matches!(text, Cow::Owned(_)) || (self.is_transcoded && text.contains(BAD_BYTES));
+        (text, has_bad_bytes)
+    }
+
     /// What to add to a complaint that the line holds too little.
     pub(crate) fn cut_short_hint(self) -> &'static str {
         if self.is_unterminated { "; the file seems to be cut short" } else { "" }
@@ -44,9 +58,16 @@ impl TextLine<'_> {
 }
 
 impl<'a> Lines<'a> {
-    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, ReadError> {
+    /// `encoding` is that of a file with no byte order mark, if it is not UTF-8.
+    pub(crate) fn new(
+        input: impl Read + 'a,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self, ReadError> {
+        let (input, encoding) =
+            decode::open(input, encoding).map_err(|cause| ReadError::Io { line: 1, cause })?;
         let mut lines = Self {
-            input: decode::open(input).map_err(|cause| ReadError::Io { line: 1, cause })?,
+            input,
+            is_transcoded: encoding != UTF_8,
             buffer: vec![0; BUFFER],
             start: 0,
             end: 0,
@@ -97,7 +118,12 @@ impl<'a> Lines<'a> {
         (self.number, self.previous) = (line, self.start);
         self.start += length + ending;
         let bytes = &self.buffer[self.previous..][..length];
-        Ok(Some(TextLine { number: line, bytes, is_unterminated: ending == 0 }))
+        Ok(Some(TextLine {
+            number: line,
+            bytes,
+            is_unterminated: ending == 0,
+            is_transcoded: self.is_transcoded,
+        }))
     }
 
     /// Makes the line that was just read the next again.

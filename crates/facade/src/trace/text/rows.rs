@@ -1,17 +1,18 @@
 //! The rows of a table, each checked against its header.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::fmt::Display;
 
 use resource_types::{Dialect, Span, Unit};
 
 use super::header::{Column, Header, Scale};
 use super::lines::Lines;
+use super::number;
 use super::repeated_hour::Reading;
 use super::time::{self, TimeParser};
-use super::{decode, number};
 use crate::host_list;
-use crate::trace::error::{BadRow, ReadError, quote};
+use crate::trace::error::{BAD_BYTES, BadRow, NOT_TEXT, ReadError, encoding_hint, quote};
 
 /// A quoted cell may hold line breaks, within these bounds.
 const MOST_LINES_IN_ROW: usize = 100;
@@ -22,13 +23,14 @@ const LONGEST_OPEN_ROW: usize = 1 << 16;
 pub(crate) fn for_each_row(
     lines: &mut Lines<'_>,
     header: &Header,
-    mut visit: impl FnMut(u64, Result<Row<'_>, BadRow>) -> Result<(), ReadError>,
+    mut visit: impl FnMut(u64, RowOrBad<'_>) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     let mut text = String::new();
     while let Some(line) = lines.next()? {
         let (number, hint) = (line.number, line.cut_short_hint());
+        let (first, mut has_bad_bytes) = line.text();
         text.clear();
-        text.push_str(decode::text(line.bytes).trim_start_matches('\u{feff}'));
+        text.push_str(first.trim_start_matches('\u{feff}'));
         let mut joined = 0;
         let cells = loop {
             if let Ok(cells) = header.split(&text) {
@@ -40,8 +42,9 @@ pub(crate) fn for_each_row(
                 let cause = "a quote is opened and not closed".to_owned();
                 return Err(ReadError::Malformed { line: number, cause });
             };
-            text.push('\n');
-            text.push_str(&decode::text(line.bytes));
+            let (more, has_more_bad_bytes) = line.text();
+            text.extend(["\n", &more]);
+            has_bad_bytes |= has_more_bad_bytes;
         };
         let (found, expected) = (cells.len(), header.names.len());
         let is_comment = text.starts_with('#') && found != expected;
@@ -49,19 +52,20 @@ pub(crate) fn for_each_row(
         if is_comment || is_blank || cells == header.names {
             continue;
         }
+        let bad_bytes = OnceCell::new();
         let row = if found == expected {
-            Ok(Row { header, cells })
+            Ok(Row { header, cells, bad_bytes: has_bad_bytes.then_some(&bad_bytes) })
         } else {
             let hint = if found > expected {
                 format!("; does a name or another value hold a {:?}?", header.separator)
             } else {
-                hint.to_owned()
+                hint.to_owned() + encoding_hint(&text)
             };
             let cause =
                 format!("the header has {expected} columns, and this row has {found}{hint}");
             Err(BadRow::new("wrong number of columns", "", cause))
         };
-        visit(number, row)?;
+        visit(number, RowOrBad(row))?;
     }
     Ok(())
 }
@@ -74,10 +78,10 @@ pub(crate) fn preview_dates(
     columns: &[&'static Column],
     parser: &mut TimeParser,
 ) {
-    let Ok(mut head) = Lines::new(lines.head()) else { return };
+    let Ok(mut head) = Lines::new(lines.head(), None) else { return };
     // What is wrong with a row is reported when it is read.
     let _ = for_each_row(&mut head, header, |_, row| {
-        if let Ok(row) = row {
+        if let RowOrBad(Ok(row)) = row {
             for column in columns {
                 parser.settle_order(row.text(column));
             }
@@ -86,9 +90,27 @@ pub(crate) fn preview_dates(
     });
 }
 
+/// A row, or why its line cannot be split into one.
+pub(crate) struct RowOrBad<'a>(Result<Row<'a>, BadRow>);
+
+impl<'a> RowOrBad<'a> {
+    /// What `read` makes of the row, unless it looks at a cell that has bad bytes. They do no harm in other cells.
+    pub(crate) fn and_then<T>(
+        self,
+        read: impl FnOnce(Row<'a>) -> Result<T, BadRow>,
+    ) -> Result<T, BadRow> {
+        let row = self.0?;
+        let bad_bytes = row.bad_bytes;
+        let outcome = read(row);
+        bad_bytes.and_then(OnceCell::get).cloned().map_or(outcome, Err)
+    }
+}
+
 pub(crate) struct Row<'a> {
     header: &'a Header,
     cells: Vec<Cow<'a, str>>,
+    /// For a row that has bad bytes, the complaint about the first cell that is looked at and has some.
+    bad_bytes: Option<&'a OnceCell<BadRow>>,
 }
 
 impl Row<'_> {
@@ -139,7 +161,11 @@ impl Row<'_> {
     fn cell(&self, column: &'static Column) -> Option<Cell<'_>> {
         let (index, scale) = self.header.position(column)?;
         let place = Place::Column { header: self.header, column, index };
-        Some(Cell { text: &self.cells[index], place, scale })
+        let cell = Cell { text: &self.cells[index], place, scale };
+        if let Some(first) = self.bad_bytes.filter(|_| cell.text.contains(BAD_BYTES)) {
+            first.get_or_init(|| cell.error_as("bad bytes", NOT_TEXT));
+        }
+        Some(cell)
     }
 }
 
@@ -230,7 +256,8 @@ impl<'a> Cell<'a> {
     }
 
     pub(crate) fn error_as(self, reason: impl Display, complaint: impl Display) -> BadRow {
-        BadRow::new(reason, self.place(), format_args!("{} {complaint}", quote(self.text)))
+        let hint = encoding_hint(self.text);
+        BadRow::new(reason, self.place(), format_args!("{} {complaint}{hint}", quote(self.text)))
     }
 
     /// So many of `unit`, rounded up. A bare number counts the unit in the column's name, or else `bare`.

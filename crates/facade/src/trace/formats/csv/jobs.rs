@@ -124,11 +124,18 @@ pub(crate) fn read(
     let mut requirements = Requirements::new(header, parser.is_some(), trace);
     for_each_row(lines, header, |line, row| {
         rows += 1;
-        let Some(row) = trace.remarks.skip_or_fail(line, row)? else { return Ok(()) };
-        memory_note = memory_note.take().or_else(|| bare_memory_note(&row, line));
         // Where rows name each other by their numbers, one that is skipped must not shift the rest.
         let number = if requirements.has_parents() { rows } else { trace.next_id() };
-        let job = logged_job(&row, [line, number], parser.as_mut(), &mut requirements, trace);
+        let mut split_row = None;
+        let job = row.and_then(|row| {
+            let row = split_row.insert(row);
+            memory_note = memory_note.take().or_else(|| bare_memory_note(row, line));
+            if requirements.has_parents() {
+                // The parents are read once the job is added, which is too late to refuse their bad bytes.
+                row.get(&AFTER);
+            }
+            logged_job(row, [line, number], parser.as_mut(), &mut requirements, trace)
+        });
         let played_before = trace.len();
         let kind =
             match trace.remarks.skip_or_fail(line, job)?.map(|job| trace.add(job)).transpose()? {
@@ -136,9 +143,7 @@ pub(crate) fn read(
                 Some(()) if trace.len() == played_before => RowKind::Unplayed,
                 Some(()) => RowKind::Played,
             };
-        if !requirements.has_parents() {
-            return Ok(());
-        }
+        let Some(row) = split_row.filter(|_| requirements.has_parents()) else { return Ok(()) };
         match row.get(if row.has(&ID) { &ID } else { &NAME }) {
             Some(id) => requirements.add_parents(&row, line, id.text, kind),
             None if kind == RowKind::Bad && (row.has(&ID) || row.has(&NAME)) => Ok(()),
