@@ -168,7 +168,10 @@ impl Trace {
         let has_gpus = machine.nodes().any(|node| node.capacity().get(GPU) > 0);
         let note = "the nodes have GPUs and no job has any; Slurm records them only if \
                     AccountingStorageTRES has gres/gpu, and sacct shows them in AllocTRES";
-        (self.may_omit_gpus && has_gpus).then(|| note.to_owned()).into_iter()
+        (self.may_omit_gpus && has_gpus)
+            .then(|| note.to_owned())
+            .into_iter()
+            .chain(self.spread_note(machine))
     }
 
     /// The jobs as requests on [`machine`'s cluster](Machine::cluster). Each is made as it is asked for,
@@ -258,7 +261,7 @@ impl Trace {
         waited
     }
 
-    fn builder(
+    pub(super) fn builder(
         &self,
         machine: &Machine,
         reservation: impl Fn(&str) -> Option<ReservationId>,

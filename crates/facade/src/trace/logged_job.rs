@@ -62,6 +62,8 @@ pub(super) struct NodeConstraints {
     pub(super) features_id: Option<u32>,
     /// The position of its licences in the trace's list; 0 for none.
     pub(super) licences_id: u32,
+    /// Whether its file gives no number of nodes, so that it may take several if none holds it.
+    pub(super) may_spread: bool,
 }
 
 /// The features that a job asks of its nodes.

@@ -28,6 +28,7 @@ mod machine;
 mod remarks;
 mod request_builder;
 mod split;
+mod spread;
 mod text;
 
 use std::io::Read;
@@ -177,7 +178,7 @@ impl Reader {
         let mut lines = Lines::new(input, self.encoding)?;
         let mut nodes = MachineBuilder::new(Remarks::new(self.skips_bad));
         match detect::nodes(&mut lines, &mut nodes.remarks)? {
-            NodesFormat::Table(header) => csv::nodes::read(&mut lines, &header, &mut nodes)?,
+            NodesFormat::Table(header) => csv::nodes::read(&mut lines, header, &mut nodes)?,
             NodesFormat::Scontrol => scontrol_nodes::read(&mut lines, &mut nodes)?,
             NodesFormat::Sls => sls::read_nodes(&mut lines, &mut nodes)?,
         }

@@ -11,7 +11,7 @@ use super::hardware::Hardware;
 use super::licences::{Licences, Pools};
 use super::logged_job::{Constraint, Labels, LoggedJob, NodeConstraints};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK};
-use super::split::{Alike, split, split_evenly, without};
+use super::split::{Alike, least_nodes, split, split_evenly, without};
 use crate::request::{CounterId, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE, Selector};
 use crate::sim::{Details, Job};
 
@@ -61,6 +61,7 @@ struct ResolvedConstraints {
     near: Option<&'static str>,
     selector: Option<Selector>,
     charges: Vec<(CounterId, u64)>,
+    may_spread: bool,
 }
 
 struct SharedLabels {
@@ -121,6 +122,7 @@ impl RequestBuilder {
             ),
             within: constraints.within.filter(|&level| levels.contains(&Some(level))),
             near: constraints.near,
+            may_spread: constraints.may_spread,
             selector: features(constraints).map(|wanted| wanted.selector.clone()),
             charges: (tables.licences[constraints.licences_id as usize].iter())
                 .filter_map(|&(pool, count)| Some((counters[pool]?, count)))
@@ -202,6 +204,8 @@ impl RequestBuilder {
         if let Some(request) = self.by_shape.get(&shape) {
             return request.clone();
         }
+        let spread = self.spread(logged);
+        let logged = spread.as_ref().unwrap_or(logged);
         let mut request = self.constrained(self.sized_request(logged, None), logged);
         if let Some(nodes) = &self.hardware(logged).eligible {
             request = request.with_eligible(nodes.clone());
@@ -211,6 +215,40 @@ impl RequestBuilder {
         }
         self.by_shape.insert(shape, request.clone());
         request
+    }
+
+    /// Whether the job may take several nodes, and none that it may use has both its CPUs and its cards.
+    /// Memory is no reason to take several, and a share of a card cannot be divided.
+    pub(super) fn is_too_wide(&self, logged: &LoggedJob) -> bool {
+        let (hardware, cpu) = (self.hardware(logged), logged.cpu / self.cpu_unit);
+        let holds = |&([_, cpus, cards], _): &Alike| cpus >= cpu && cards >= logged.cards.into();
+        self.resolved[logged.constraints_id as usize].may_spread
+            && !self.is_one_node
+            && (logged.cards == 0 || logged.slots == SLOTS_PER_DEVICE)
+            && hardware.share.is_none()
+            && !hardware.sizes.iter().flatten().any(holds)
+    }
+
+    /// A job that is too wide for one node, on the fewest that hold it, with at least a CPU on each.
+    pub(super) fn spread(&self, logged: &LoggedJob) -> Option<LoggedJob> {
+        /// Nodes of unlike shapes may need more than each amount alone does. The search gives up after so many more.
+        const MOST_EXTRA_NODES: u32 = 64;
+        if !self.is_too_wide(logged) {
+            return None;
+        }
+        let memory = if self.has_memory { logged.memory } else { 0 };
+        let total = |job: &LoggedJob| [memory, job.cpu / self.cpu_unit, job.cards.into()];
+        let hardware = self.hardware(logged);
+        let widest = hardware.with_cardless.as_deref().unwrap_or(hardware);
+        let least = least_nodes(total(logged), &widest.sizes)?.max(2);
+        let on = |nodes| LoggedJob {
+            nodes,
+            cpu: logged.cpu.max(u64::from(nodes) * MILLICORES),
+            ..logged.clone()
+        };
+        (least..=least + MOST_EXTRA_NODES)
+            .map(on)
+            .find(|job| split(total(job), job.nodes, &self.hardware(job).sizes).is_some())
     }
 
     fn constrained(&self, mut request: Request, logged: &LoggedJob) -> Request {

@@ -33,6 +33,25 @@ pub(super) fn split(total: Amounts, nodes: u32, machines: &[Vec<Alike>]) -> Opti
         .map(|nodes| fill(total, &nodes))
 }
 
+/// A number of nodes below which none of the `machines` has `total`. `None` if all the nodes of each have less.
+pub(super) fn least_nodes(total: Amounts, machines: &[Vec<Alike>]) -> Option<u32> {
+    let for_kind = |machine: &Vec<Alike>, kind: usize| {
+        let mut largest_first = machine.clone();
+        largest_first.retain(|(capacity, _)| capacity[kind] > 0);
+        largest_first.sort_unstable_by_key(|(capacity, _)| Reverse(capacity[kind]));
+        let (mut missing, mut nodes) = (total[kind], 0);
+        for (capacity, count) in largest_first {
+            let taken = missing.div_ceil(capacity[kind]).min(count.into());
+            missing = missing.saturating_sub(capacity[kind].saturating_mul(taken));
+            nodes += taken;
+        }
+        u32::try_from(nodes).ok().filter(|_| missing == 0)
+    };
+    let for_machine =
+        |machine| (0..3).try_fold(1, |most, kind| Some(for_kind(machine, kind)?.max(most)));
+    machines.iter().filter_map(for_machine).min()
+}
+
 pub(super) fn split_evenly(total: Amounts, nodes: u32) -> Vec<Alike> {
     fill(total, &[([u64::MAX; 3], nodes)])
 }

@@ -358,12 +358,12 @@ proptest! {
         rows in vec(row(), 1..20), slack in 0..20_u32, has_allocators: bool, has_faults: bool,
     ) {
         let parents = |job: usize| rows[job].parents.iter().filter_map(move |&parent| parent.checked_rem(job));
-        let mut text = "id,submit,duration,limit,cpus,tasks,class,constraint,licences,after\n".to_owned();
+        let mut text = "id,submit,duration,limit,cpus,nodes,tasks,class,constraint,licences,after\n".to_owned();
         let mut is_playable = Vec::new();
         for (job, Row { submit, run, cpus, tasks, class, constraint, licences: [p, q], .. }) in rows.iter().enumerate() {
             let after = parents(job).map(|parent| format!("j{parent}")).collect::<Vec<_>>().join("|");
             let (constraint, limit) = (CONSTRAINTS[*constraint].0, run + slack);
-            writeln!(text, "j{job},{submit},{run},{limit},{cpus},{tasks},{class},{constraint},p:{p}|q:{q},{after}").unwrap();
+            writeln!(text, "j{job},{submit},{run},{limit},{cpus},1,{tasks},{class},{constraint},p:{p}|q:{q},{after}").unwrap();
             is_playable.push(*cpus <= 4 && parents(job).all(|parent| is_playable[parent]));
         }
         let reader = Reader::new().with_licences(POOLS);

@@ -11,6 +11,8 @@ mod cluster_model;
 mod command;
 mod composition;
 mod daemon;
+#[cfg(feature = "cli")]
+mod encodings;
 mod executors;
 mod extras;
 #[cfg(feature = "cli")]
@@ -43,6 +45,8 @@ mod scheduler;
 #[cfg(feature = "sim")]
 mod shapes;
 mod sim;
+#[cfg(feature = "cli")]
+mod site_tables;
 #[cfg(feature = "sim")]
 mod slurm_nodes;
 #[cfg(feature = "cli")]

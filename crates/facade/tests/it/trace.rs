@@ -214,12 +214,12 @@ fn names_keep_quotes_line_breaks_and_accents() {
         let jobs = trace.jobs(&machine(NODES)).unwrap();
         jobs.map(|job| (job.label().to_string(), job.line().unwrap())).collect::<Vec<_>>()
     };
-    let found = names(b"id,start,end\n\"a,\"\"b\"\"\n\",0,1\ncaf\xe9,0,1\n#1,0,1\n007,0,1");
+    let found = names(b"id,start,end\n\"a,\"\"b\"\"\n\",0,1\ncaf\xc3\xa9,0,1\n#1,0,1\n007,0,1");
     assert_eq!(
         found,
         [("a,\"b\"".into(), 2), ("café".into(), 4), ("#1".into(), 5), ("007".into(), 6)]
     );
-    assert_eq!(names(b"\xef\xbb\xbfid,start,end\ncaf\xe9,0,1"), [("café".into(), 2)]);
+    assert_eq!(names(b"\xef\xbb\xbfid,start,end\ncaf\xc3\xa9,0,1"), [("café".into(), 2)]);
     assert_eq!(names("start,end,id\n0,1,caf\u{fffd}".as_bytes()), [("caf\u{fffd}".into(), 2)]);
     assert_eq!(
         names(b"name|start|end\n\"open|0|1\n\"a\"b|0|1"),
@@ -530,7 +530,11 @@ fn the_format_can_be_forced() {
 fn utf16_that_ends_within_a_character_is_refused() {
     let whole = utf16("start,end,id\n0,1,a\u{1f680}", u16::to_le_bytes);
     for lost in [1, 2, 3, 5] {
-        assert_eq!(jobs(&whole[..whole.len() - lost]), "error: line 2: the file is cut short");
+        let outcome = jobs(&whole[..whole.len() - lost]);
+        assert!(
+            outcome.starts_with("error: line 2, column 3 (id)") && outcome.contains("not text"),
+            "{outcome}"
+        );
     }
 }
 

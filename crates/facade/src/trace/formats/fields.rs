@@ -5,23 +5,27 @@ use opportunistic::Class;
 use crate::trace::error::BadRow;
 use crate::trace::machine::LONGEST_NAME;
 use crate::trace::text::header::{Column, Measure};
-use crate::trace::text::rows::{Cell, Row};
+use crate::trace::text::rows::Cell;
 
-pub(super) static CPUS: Column =
+/// Tables of jobs and of nodes qualify these three with different words, since what is allocated is a job's size and not a node's.
+pub(super) const CPU_NAMES: Column =
     Column::of(Measure::Cores, "cpus cpu cores vcores vcpus ncpus numcpus numcpu processors procs")
         .or_else("cpunum processorsreq cpusreq requestednumberofresources res");
-pub(super) static MEMORY: Column = Column::of(Measure::Bytes, "memory mem ram");
-pub(super) static GPUS: Column =
+pub(super) const MEMORY_NAMES: Column = Column::of(Measure::Bytes, "memory mem ram");
+pub(super) const GPU_NAMES: Column =
     Column::plain("gpus gpu numgpu numgpus ngpus gpucount").or_else("gpunum gpusreq");
-pub(super) static MODEL: Column = Column::plain("model models gpumodel gpuspec gputype");
+
+pub(super) static MODEL: Column =
+    Column::plain("model models gpumodel gpuspec gputype").or_else("gpuspecpublic");
 pub(super) static PARTITION: Column = Column::plain("partition partitions");
 pub(super) static USER: Column = Column::of(Measure::Label, "user username");
 pub(super) static ACCOUNT: Column = Column::of(Measure::Label, "account");
 
 /// A note on a bare number that is unlikely to be meant as bytes.
-pub(super) fn bare_memory_note(row: &Row<'_>, line: u64) -> Option<String> {
-    let cell = row.get(&MEMORY).filter(|cell| !cell.has_unit())?;
-    let bytes = cell.text.parse::<u32>().ok().filter(|bytes| (1..1 << 22).contains(bytes))?;
+pub(super) fn bare_memory_note(memory: Option<Cell<'_>>, line: u64) -> Option<String> {
+    let cell = memory.filter(|cell| !cell.has_unit())?;
+    let bytes =
+        cell.text.parse::<f64>().ok().filter(|&bytes| bytes > 0.0 && bytes < f64::from(1 << 22))?;
     Some(format!(
         "line {line}: a memory of {bytes} is read as bytes; \
          write 4Gi, or name the column like memory_gib, for another unit"

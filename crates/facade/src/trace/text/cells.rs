@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use crate::trace::error::BAD_BYTES;
+
 /// The text ends within quotes.
 pub(super) struct Unclosed;
 
@@ -59,15 +61,49 @@ pub(super) fn split_words(text: &str, count: usize) -> Vec<Cow<'_, str>> {
 /// The cells of a row whose columns have these widths, and one space between. A value that is too wide
 /// pushes the rest of the row along.
 pub(super) fn split_at_widths<'a>(text: &'a str, widths: &[usize]) -> Vec<Cow<'a, str>> {
-    let (mut cells, mut rest) = (Vec::new(), text);
+    /// Widths count the bytes of the original, whose number decoding has lost. These are the sizes that
+    /// bad bytes and other characters beyond ASCII may have had, where `None` is the size in UTF-8.
+    const SIZES: [(usize, Option<usize>); 5] =
+        [(1, None), (2, None), (3, None), (1, Some(1)), (1, Some(2))];
+
+    let in_line = |&(bad, other): &(usize, Option<usize>)| {
+        let size = |c: char| match c {
+            _ if c.is_ascii() => 1,
+            BAD_BYTES => bad,
+            _ => other.unwrap_or(c.len_utf8()),
+        };
+        let length = |rest: &str, width| {
+            let mut used = 0;
+            rest.find(|c| {
+                used += size(c);
+                used > width
+            })
+            .unwrap_or(rest.len())
+        };
+        let (cells, is_pushed) = split_by_length(text, widths, length);
+        (!is_pushed).then_some(cells)
+    };
+    let cells = if text.is_ascii() { None } else { SIZES.iter().find_map(in_line) };
+    cells.unwrap_or_else(|| split_by_length(text, widths, |rest, width| rest.len().min(width)).0)
+}
+
+/// `length` says how many bytes at the start of a text make up a width. Also returns whether some value is too wide.
+fn split_by_length<'a>(
+    text: &'a str,
+    widths: &[usize],
+    length: impl Fn(&str, usize) -> usize,
+) -> (Vec<Cow<'a, str>>, bool) {
+    let (mut cells, mut rest, mut is_pushed) = (Vec::new(), text, false);
     for &width in widths {
-        let overhang = rest.bytes().skip(width).take_while(|&byte| byte != b' ').count();
-        let (cell, after) = rest.split_at(rest.len().min(width + overhang));
+        let length = length(rest, width);
+        let overhang = rest.bytes().skip(length).take_while(|&byte| byte != b' ').count();
+        let (cell, after) = rest.split_at(length + overhang);
         cells.push(cell.trim().into());
         rest = after.strip_prefix(' ').unwrap_or(after);
+        is_pushed |= overhang > 0;
     }
     cells.extend(Some(rest.trim()).filter(|rest| !rest.is_empty()).map(Cow::from));
-    cells
+    (cells, is_pushed)
 }
 
 /// The text up to the closing quote, and what follows that.

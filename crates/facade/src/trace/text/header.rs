@@ -1,10 +1,14 @@
 //! The first row of a table: its separator, and which column means what.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use resource_types::{Span, Unit};
 
 use super::cells::{Unclosed, split, split_at_widths, split_words};
+use super::delimiter;
+use super::widths::{Fill, Widths};
 use crate::trace::error::{BAD_BYTES, ReadError, encoding_hint, quote};
 
 /// In order of preference. A space stands for any run of spaces.
@@ -20,6 +24,8 @@ pub(crate) struct Column {
     names: &'static str,
     /// Names that count only in a table that has none of the others.
     fallbacks: &'static str,
+    /// Words that may stand before or after one of `names`, as in `cpu_request`, where a table has no fallback either.
+    qualifiers: &'static str,
     measure: Measure,
 }
 
@@ -67,11 +73,15 @@ impl Column {
     }
 
     pub(crate) const fn of(measure: Measure, names: &'static str) -> Self {
-        Self { names, fallbacks: "", measure }
+        Self { names, fallbacks: "", qualifiers: "", measure }
     }
 
     pub(crate) const fn or_else(self, fallbacks: &'static str) -> Self {
         Self { fallbacks, ..self }
+    }
+
+    pub(crate) const fn qualified_by(self, qualifiers: &'static str) -> Self {
+        Self { qualifiers, ..self }
     }
 
     /// What a suffix such as `GB` or `MiB` means, if this is a column of bytes.
@@ -104,6 +114,24 @@ impl Column {
             .find_map(|suffix| self.scale(suffix).or(suffix.is_empty().then_some(Scale::Unnamed)))
     }
 
+    /// Whether `key` is one of its names with qualifiers around it, and perhaps a unit at the end.
+    fn matches_qualified(&self, key: &str) -> Option<Scale> {
+        let mut suffixes = self.names.split(' ').filter_map(|name| key.strip_prefix(name));
+        suffixes
+            .find_map(|suffix| self.scale_after_qualifiers(suffix))
+            .or_else(|| self.without_qualifier(key).find_map(|rest| self.matches_qualified(rest)))
+    }
+
+    fn scale_after_qualifiers(&self, suffix: &str) -> Option<Scale> {
+        (self.scale(suffix).or(suffix.is_empty().then_some(Scale::Unnamed))).or_else(|| {
+            self.without_qualifier(suffix).find_map(|rest| self.scale_after_qualifiers(rest))
+        })
+    }
+
+    fn without_qualifier<'a>(&self, key: &'a str) -> impl Iterator<Item = &'a str> {
+        self.qualifiers.split_ascii_whitespace().filter_map(|word| key.strip_prefix(word))
+    }
+
     fn scale(&self, suffix: &str) -> Option<Scale> {
         let mut units = UNITS.iter().filter(|(measure, ..)| *measure == self.measure);
         let unit = units.find(|(_, names, _)| names.split(' ').any(|name| name == suffix));
@@ -120,45 +148,56 @@ pub(crate) static UNUSED: Column = Column::of(
 #[derive(Debug)]
 pub(crate) struct Header {
     line: u64,
+    /// The whole line.
+    text: String,
+    /// It is `|` for any delimiter that was chosen in the place of Slurm's usual one.
     pub(crate) separator: char,
     /// As written.
     pub(crate) names: Vec<String>,
     found: Vec<(&'static Column, usize, Scale)>,
     layout: Layout,
+    /// Present if values may be cut to the widths that the header shows.
+    widths: Option<Widths>,
 }
 
 #[derive(Debug)]
 enum Layout {
     Separated,
+    /// The header has this between all its names: the separator, and spaces that a row may leave out.
+    Padded(String),
+    /// This separates the cells, and nothing is quoted.
+    Delimited(String),
     /// Spaces separate the cells, and the last may hold more of them, as a reason from `sinfo` does.
     EndsInText,
     FixedWidths(Vec<usize>),
 }
 
 impl Header {
-    fn new(line: u64, separator: char, names: Vec<String>, columns: &[&'static Column]) -> Self {
-        let keys: Vec<_> = names.iter().map(|name| key(name).unwrap_or_default()).collect();
-        let mut found = Vec::new();
-        let mut fallbacks = Vec::new();
-        for (index, key) in keys.iter().enumerate() {
-            let among = |names: fn(&Column) -> &str| {
-                columns
-                    .iter()
-                    .find_map(|&column| Some((column, index, column.matches(names(column), key)?)))
-            };
-            match among(|column| column.names) {
-                Some(known) => found.push(known),
-                None => fallbacks.extend(among(|column| column.fallbacks)),
-            }
-        }
-        for fallback in fallbacks {
-            if !found.iter().any(|(column, ..)| column.is(fallback.0)) {
-                found.push(fallback);
-            }
-        }
+    fn new(
+        line: u64,
+        text: &str,
+        separator: char,
+        names: Vec<String>,
+        columns: &[&'static Column],
+    ) -> Self {
+        let found = find_columns(&names, columns);
         let ends_in_text = separator == ' ' && names.last().is_some_and(|last| last == "REASON");
         let layout = if ends_in_text { Layout::EndsInText } else { Layout::Separated };
-        Self { line, separator, names, found, layout }
+        Self { line, text: text.to_owned(), separator, names, found, layout, widths: None }
+    }
+
+    /// The header of a table from `sinfo`, in which names mean `columns`. It may cut values to their columns' widths,
+    /// and print a name twice, of which the first is then read.
+    pub(crate) fn of_sinfo(self, columns: &[&'static Column]) -> Self {
+        let widths = Widths::new(&self.text, self.separator, &self.names);
+        let mut names = self.names.clone();
+        let mut seen = HashSet::new();
+        for (name, own) in names.iter_mut().zip(&self.names) {
+            if !seen.insert(own) {
+                name.clear();
+            }
+        }
+        Self { found: find_columns(&names, columns), widths, ..self }
     }
 
     /// A header whose columns are as wide as the runs of dashes in `rule`, the line below it.
@@ -177,7 +216,7 @@ impl Header {
             return None;
         }
         let header =
-            Self::new(line, ' ', names.into_iter().map(Cow::into_owned).collect(), columns);
+            Self::new(line, text, ' ', names.into_iter().map(Cow::into_owned).collect(), columns);
         (header.known() >= 2).then_some(Self { layout: Layout::FixedWidths(widths), ..header })
     }
 
@@ -185,30 +224,109 @@ impl Header {
         matches!(self.layout, Layout::FixedWidths(_))
     }
 
+    /// What stands between the cells, for messages.
+    pub(super) fn quoted_separator(&self) -> String {
+        match &self.layout {
+            Layout::Delimited(delimiter) => quote(delimiter),
+            _ => format!("{:?}", self.separator),
+        }
+    }
+
     /// The cells of a row of its table.
     pub(super) fn split<'a>(&self, text: &'a str) -> Result<Vec<Cow<'a, str>>, Unclosed> {
+        if let Some(cells) = self.widths.as_ref().and_then(|widths| widths.split(text)) {
+            return Ok(cells);
+        }
         match &self.layout {
-            Layout::Separated => split(text, self.separator),
+            Layout::Separated | Layout::Padded(_) => {
+                let cells = split(text, self.separator)?;
+                let has_too_many = cells.len() > self.names.len();
+                Ok(has_too_many.then(|| self.split_unquoted(text)).flatten().unwrap_or(cells))
+            }
+            Layout::Delimited(delimiter) => match delimiter::split(text, delimiter) {
+                // The rows under `Name,#CPUs,#GPUs` show that only its comma is the delimiter.
+                cells if cells.len() == 1 && !text.starts_with('#') => {
+                    let usual =
+                        SEPARATORS.into_iter().find(|&separator| delimiter.contains(separator));
+                    usual.map_or(Ok(cells), |separator| split(text, separator))
+                }
+                cells => Ok(cells),
+            },
             Layout::EndsInText => Ok(split_words(text, self.names.len())),
             Layout::FixedWidths(_) if text.starts_with('#') => Ok(vec![text.into()]),
             Layout::FixedWidths(widths) => Ok(split_at_widths(text, widths)),
         }
     }
 
+    /// Slurm quotes nothing, so its values may hold the separator. `None` unless that gives a cell for each column.
+    fn split_unquoted<'a>(&self, text: &'a str) -> Option<Vec<Cow<'a, str>>> {
+        let cells = match &self.layout {
+            _ if text.contains('"') => return None,
+            Layout::Padded(delimiter) => delimiter::split(text, delimiter),
+            _ if self.separator == ',' && self.text.contains("TRES") => {
+                delimiter::split_around_lists(text, &self.names)
+            }
+            _ => return None,
+        };
+        (cells.len() == self.names.len()).then_some(cells)
+    }
+
+    /// How much of its column each of the `cells` of the row `text` takes; empty if the table has no widths.
+    pub(super) fn fills(&self, text: &str, cells: &[Cow<'_, str>]) -> Vec<Fill> {
+        self.widths.as_ref().and_then(|widths| widths.fills(text, cells)).unwrap_or_default()
+    }
+
     /// Takes the separator that shows the most known columns, if that is two or more.
     pub(crate) fn find(line: u64, text: &str, columns: &[&'static Column]) -> Option<Self> {
-        let with = |&separator: &char| {
-            let names: Vec<_> = match split(text, separator) {
-                Ok(cells) => cells.into_iter().map(Cow::into_owned).collect(),
-                Err(Unclosed) => return None,
-            };
-            let header = Self::new(line, separator, names, columns);
+        if text.len() > LONGEST {
+            return None;
+        }
+        let with = |separator, cells: Vec<Cow<'_, str>>| {
+            let names = cells.into_iter().map(Cow::into_owned).collect();
+            let header = Self::new(line, text, separator, names, columns);
             // A title may well hold two words that are column names.
             let is_prose = separator == ' ' && header.known() * 3 < header.names.len() * 2;
             (header.known() >= 2 && !is_prose).then_some(header)
         };
-        let separators = SEPARATORS.iter().rev().filter(|_| text.len() <= LONGEST);
-        separators.filter_map(with).max_by_key(|header| header.found.len())
+        let usual = SEPARATORS
+            .iter()
+            .rev()
+            .filter_map(|&separator| with(separator, split(text, separator).ok()?));
+        let usual = usual.max_by_key(Self::known);
+
+        // A part of the delimiter may show as many columns, since punctuation in a name does not matter.
+        let shown = |header: &Self| {
+            (header.known(), header.names.iter().filter(|name| key(name).is_some()).count())
+        };
+        // The end of a name can pass for the start of a delimiter, as `LIST|` does in `NODELIST|CPUS`.
+        let letters = |delimiter: &str| delimiter.matches(char::is_alphanumeric).count();
+        let chosen = delimiter::candidates(text)
+            .into_iter()
+            .filter_map(|delimiter| {
+                Some((with('|', delimiter::split(text, delimiter))?, delimiter))
+            })
+            .max_by_key(|(header, delimiter)| {
+                (shown(header), Reverse(letters(delimiter)), delimiter.len())
+            });
+        match (usual, chosen) {
+            (usual, None) => usual,
+            (Some(usual), Some((chosen, delimiter)))
+                if (shown(&usual), letters(delimiter)) > (shown(&chosen), 0) =>
+            {
+                Some(usual)
+            }
+            (Some(usual), Some((_, delimiter))) if delimiter.chars().eq([usual.separator]) => {
+                Some(usual)
+            }
+            (Some(usual), Some((_, delimiter)))
+                if delimiter.trim().chars().eq([usual.separator]) =>
+            {
+                Some(Self { layout: Layout::Padded(delimiter.to_owned()), ..usual })
+            }
+            (_, Some((chosen, delimiter))) => {
+                Some(Self { layout: Layout::Delimited(delimiter.to_owned()), ..chosen })
+            }
+        }
     }
 
     pub(crate) fn known(&self) -> usize {
@@ -262,10 +380,10 @@ impl Header {
 
     /// A note on the columns that mean nothing, in case one is misspelt.
     pub(crate) fn unknown(&self) -> Option<String> {
-        let is_known = |index| self.found.iter().any(|&(_, known, _)| known == index);
-        let names = self.names.iter().enumerate();
-        let names = names.filter(|&(index, name)| !name.is_empty() && !is_known(index));
-        let names: Vec<_> = names.take(20).map(|(_, name)| quote(name)).collect();
+        let known: HashSet<_> =
+            self.found.iter().map(|&(_, index, _)| &self.names[index]).collect();
+        let names = self.names.iter().filter(|name| !name.is_empty() && !known.contains(name));
+        let names: Vec<_> = names.take(20).map(|name| quote(name)).collect();
         (!names.is_empty()).then(|| {
             let names = names.join(", ");
             format!(
@@ -279,6 +397,33 @@ impl Header {
     pub(crate) fn error(&self, cause: String) -> ReadError {
         ReadError::Malformed { line: self.line, cause }
     }
+}
+
+/// The column that each of `names` means, if any, with its position and its unit.
+fn find_columns(
+    names: &[String],
+    columns: &[&'static Column],
+) -> Vec<(&'static Column, usize, Scale)> {
+    let (mut found, mut fallbacks, mut qualified) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, name) in names.iter().enumerate() {
+        let Some(key) = key(name) else { continue };
+        let among = |matches: fn(&Column, &str) -> Option<Scale>| {
+            columns.iter().find_map(|&column| Some((column, index, matches(column, &key)?)))
+        };
+        if let Some(known) = among(|column, key| column.matches(column.names, key)) {
+            found.push(known);
+        } else if let Some(known) = among(|column, key| column.matches(column.fallbacks, key)) {
+            fallbacks.push(known);
+        } else {
+            qualified.extend(among(Column::matches_qualified));
+        }
+    }
+    for fallback in fallbacks.into_iter().chain(qualified) {
+        if !found.iter().any(|(column, ..)| column.is(fallback.0)) {
+            found.push(fallback);
+        }
+    }
+    found
 }
 
 /// `Memory (GiB)`, `memory_gib` and `memoryGiB` are one name. `None` if it cannot be a known one.

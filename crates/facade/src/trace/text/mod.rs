@@ -2,6 +2,7 @@
 
 mod cells;
 pub(super) mod decode;
+mod delimiter;
 pub(super) mod header;
 pub(super) mod json;
 pub(super) mod lines;
@@ -9,3 +10,4 @@ pub(super) mod number;
 mod repeated_hour;
 pub(super) mod rows;
 pub(super) mod time;
+pub(super) mod widths;

@@ -11,8 +11,10 @@ use super::lines::Lines;
 use super::number;
 use super::repeated_hour::Reading;
 use super::time::{self, TimeParser};
+use super::widths::Fill;
 use crate::host_list;
 use crate::trace::error::{BAD_BYTES, BadRow, NOT_TEXT, ReadError, encoding_hint, quote};
+use crate::trace::remarks::Remarks;
 
 /// A quoted cell may hold line breaks, within these bounds.
 const MOST_LINES_IN_ROW: usize = 100;
@@ -54,10 +56,11 @@ pub(crate) fn for_each_row(
         }
         let bad_bytes = OnceCell::new();
         let row = if found == expected {
-            Ok(Row { header, cells, bad_bytes: has_bad_bytes.then_some(&bad_bytes) })
+            let fills = header.fills(&text, &cells);
+            Ok(Row { header, cells, fills, bad_bytes: has_bad_bytes.then_some(&bad_bytes) })
         } else {
             let hint = if found > expected {
-                format!("; does a name or another value hold a {:?}?", header.separator)
+                format!("; does a name or another value hold a {}?", header.quoted_separator())
             } else {
                 hint.to_owned() + encoding_hint(&text)
             };
@@ -109,6 +112,8 @@ impl<'a> RowOrBad<'a> {
 pub(crate) struct Row<'a> {
     header: &'a Header,
     cells: Vec<Cow<'a, str>>,
+    /// One for each cell, or none if the table has no widths.
+    fills: Vec<Fill>,
     /// For a row that has bad bytes, the complaint about the first cell that is looked at and has some.
     bad_bytes: Option<&'a OnceCell<BadRow>>,
 }
@@ -118,6 +123,10 @@ impl Row<'_> {
         self.header.has(column)
     }
 
+    pub(crate) fn has_any(&self, columns: &[&Column]) -> bool {
+        columns.iter().any(|column| self.has(column))
+    }
+
     /// `None` if the table has no such column, or the cell is empty.
     pub(crate) fn get(&self, column: &'static Column) -> Option<Cell<'_>> {
         self.cell(column).filter(|cell| !cell.text.is_empty())
@@ -125,6 +134,19 @@ impl Row<'_> {
 
     pub(crate) fn has_fixed_widths(&self) -> bool {
         self.header.has_fixed_widths()
+    }
+
+    /// How much of its column's width a cell takes.
+    pub(crate) fn fill(&self, column: &Column) -> Fill {
+        let index = self.header.position(column).map(|(index, _)| index);
+        index.and_then(|index| self.fills.get(index).copied()).unwrap_or(Fill::Part)
+    }
+
+    /// Counts the names in `columns` that `sacct` has marked as cut to their column's width.
+    pub(crate) fn count_cut_names(&self, columns: &[&'static Column], remarks: &mut Remarks) {
+        for _ in columns.iter().filter(|column| self.get(column).is_some_and(Cell::is_cut)) {
+            remarks.count("names that are cut short with a +, which sacct -P would prevent");
+        }
     }
 
     /// A cell's text; empty if the cell is missing or says the like of `n/a`.
@@ -225,6 +247,7 @@ impl<'a> Cell<'a> {
     /// The names in a Slurm host list.
     pub(crate) fn hosts(self) -> Result<Vec<String>, BadRow> {
         host_list::expand(self.text)
+            .filter(|_| !self.is_cut())
             .ok_or_else(|| self.error("is not a host list such as n[01-16]"))
     }
 
@@ -248,6 +271,9 @@ impl<'a> Cell<'a> {
 
     /// `complaint` continues a sentence that begins with the text.
     pub(crate) fn error(self, complaint: impl Display) -> BadRow {
+        if self.is_cut() {
+            return self.error_as("value cut short", "is cut short; run sacct with -P");
+        }
         let name = match self.place {
             Place::Column { column, .. } => column.name(),
             Place::Key(key) => key,
@@ -289,6 +315,12 @@ impl<'a> Cell<'a> {
 
     pub(crate) fn time(self, parser: &mut TimeParser) -> Result<Reading, BadRow> {
         parser.time(&self.number()?, self.time_unit()).map_err(|cause| self.error(cause))
+    }
+
+    /// Whether it ends in the `+` with which `sacct` marks a value that is wider than its column.
+    fn is_cut(self) -> bool {
+        matches!(self.place, Place::Column { header, .. } if header.has_fixed_widths())
+            && self.text.ends_with('+')
     }
 
     fn time_unit(self) -> Option<Span> {

@@ -9,16 +9,28 @@ use crate::request::SLOTS_PER_DEVICE;
 use crate::trace::dependencies::RowKind;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
-    ACCOUNT, CPUS, GPUS, MEMORY, MODEL, PARTITION, USER, bare_memory_note, class_named,
+    ACCOUNT, CPU_NAMES, GPU_NAMES, MEMORY_NAMES, MODEL, PARTITION, USER, bare_memory_note,
+    class_named,
 };
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::{BLOCK, Machine, RACK};
+use crate::trace::remarks::Remarks;
 use crate::trace::text::header::{Column, Header, Measure, Scale, UNUSED};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row, preview_dates};
 use crate::trace::text::time::TimeParser;
 
+const QUALIFIERS: &str =
+    "request requests requested req required alloc allocated num number numberof count total";
+
+static CPUS: Column = CPU_NAMES.qualified_by(QUALIFIERS);
+static MEMORY: Column = MEMORY_NAMES.qualified_by(QUALIFIERS);
+static GPUS: Column = GPU_NAMES.qualified_by(QUALIFIERS);
+/// As Alibaba's PAI trace has them: hundredths of a core, hundredths of a card, and GB.
+static PLANNED_CPU: Column = Column::plain("plancpu");
+static PLANNED_GPU: Column = Column::plain("plangpu");
+static PLANNED_MEMORY: Column = Column::plain("planmem");
 static ID: Column = Column::plain("id job jobid jobnumber jobno pod");
 static NAME: Column = Column::plain("name jobname podname");
 static SUBMIT: Column = Column::of(
@@ -38,13 +50,15 @@ static DURATION: Column =
     Column::of(Measure::Time, "duration runtime run elapsed length").or_else("executiontime");
 static WALLTIME: Column = Column::of(Measure::Time, "walltime");
 static LIMIT: Column = Column::of(Measure::Time, "limit timelimit requestedtime reqtime estimate")
-    .or_else("wallclockreq");
+    .or_else("wallclockreq walltimereq walltimerequest reqwalltime requestedwalltime timerequest");
 static WAIT: Column = Column::of(Measure::Time, "wait waittime waited").or_else("waitingtime");
 static SHARE: Column = Column::plain("gpumilli");
-static NODES: Column = Column::plain("nodes nnodes numnodes nodecount").or_else("nodenum nodesreq");
+static NODES: Column = Column::plain("nodes nnodes numnodes nodecount").or_else("nodenum nodesreq numnodesreq reqnodes noderequest nodesrequest nodesrequested requestednodes nodesalloc numnodesalloc");
 /// As the Eagle logs have it from Slurm, whose bare numbers are MiB.
-static SLURM_MEMORY: Column = Column::of(Measure::Bytes, "memreq");
+static SLURM_MEMORY: Column = Column::of(Measure::Bytes, "memreq").or_else("reqmem");
 static TASKS: Column = Column::plain("tasks count copies");
+/// In Alibaba's traces, each of these has the job's amounts.
+static WORKERS: Column = Column::plain("workernum instnum instancenum");
 static PRIORITY: Column = Column::plain("priority");
 static CLASS: Column = Column::plain("class");
 static RESERVATION: Column = Column::plain("reservation");
@@ -53,7 +67,7 @@ static WITHIN: Column = Column::plain("within");
 static NEAR: Column = Column::plain("near");
 static TENANT: Column = Column::of(Measure::Label, "tenant");
 static TEAM: Column = Column::of(Measure::Label, "team");
-static PROJECT: Column = Column::of(Measure::Label, "project");
+static PROJECT: Column = Column::of(Measure::Label, "project").or_else("organization organisation");
 static OWNER: Column = Column::of(Measure::Label, "owner");
 
 pub(crate) static COLUMNS: &[&Column] = &[
@@ -70,11 +84,15 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &MEMORY,
     &SLURM_MEMORY,
     &GPUS,
+    &PLANNED_CPU,
+    &PLANNED_GPU,
+    &PLANNED_MEMORY,
     &SHARE,
     &MODEL,
     &PARTITION,
     &NODES,
     &TASKS,
+    &WORKERS,
     &PRIORITY,
     &CLASS,
     &RESERVATION,
@@ -106,20 +124,11 @@ pub(crate) fn read(
         let advice = ", and a replay needs times; `allotter pack` needs none";
         header.require(&[&DURATION, &END, &WALLTIME], advice)?;
         header.require(&[&SUBMIT, &START], "")?;
-    } else {
+    } else if !header.has(&PLANNED_GPU) {
         header.require(&[&GPUS, &SHARE], "")?;
     }
     trace.remarks.note_any(header.unknown());
-    if !header.has(&CPUS) {
-        trace.remarks.note("there is no column for cpus, so each job takes one CPU on each node");
-    }
-    if !header.has(&MEMORY)
-        && header.position(&SLURM_MEMORY).is_some_and(|(_, unit)| unit == Scale::Unnamed)
-    {
-        trace
-            .remarks
-            .note("bare numbers in mem_req are read as MiB, for all of a job's nodes together");
-    }
+    note_assumptions(header, &mut trace.remarks);
     let (mut memory_note, mut rows) = (None, 0);
     let mut requirements = Requirements::new(header, parser.is_some(), trace);
     for_each_row(lines, header, |line, row| {
@@ -129,7 +138,7 @@ pub(crate) fn read(
         let mut split_row = None;
         let job = row.and_then(|row| {
             let row = split_row.insert(row);
-            memory_note = memory_note.take().or_else(|| bare_memory_note(row, line));
+            memory_note = memory_note.take().or_else(|| bare_memory_note(row.get(&MEMORY), line));
             if requirements.has_parents() {
                 // The parents are read once the job is added, which is too late to refuse their bad bytes.
                 row.get(&AFTER);
@@ -155,6 +164,43 @@ pub(crate) fn read(
     requirements.finish(header, trace)
 }
 
+/// Says what the header leaves to be assumed.
+fn note_assumptions(header: &Header, remarks: &mut Remarks) {
+    let is_read = |column, usual| header.has(column) && !header.has(usual);
+    let has_bare_slurm_memory =
+        header.position(&SLURM_MEMORY).is_some_and(|(_, unit)| unit == Scale::Unnamed);
+    for (applies, note) in [
+        (
+            !header.has(&CPUS) && !header.has(&PLANNED_CPU),
+            "there is no column for cpus, so each job takes one CPU on each node",
+        ),
+        (
+            !header.has(&MEMORY) && has_bare_slurm_memory,
+            "bare numbers in mem_req are read as MiB, for all of a job's nodes together",
+        ),
+        (
+            is_read(&PLANNED_CPU, &CPUS) || is_read(&PLANNED_GPU, &GPUS),
+            "plan_cpu and plan_gpu are read as hundredths, as in Alibaba's traces",
+        ),
+        (
+            is_read(&PLANNED_MEMORY, &MEMORY) && header.has(&PLANNED_GPU),
+            "plan_mem is read as GB, as in Alibaba's GPU trace",
+        ),
+        (
+            header.has(&PLANNED_MEMORY) && !header.has(&PLANNED_GPU),
+            "plan_mem is ignored, since Alibaba's traces without plan_gpu give it no unit",
+        ),
+        (
+            is_read(&WORKERS, &TASKS),
+            "each of a job's workers or instances has the row's amounts, and they start independently",
+        ),
+    ] {
+        if applies {
+            remarks.note(note);
+        }
+    }
+}
+
 /// `number` is its id if it names none.
 fn logged_job(
     row: &Row<'_>,
@@ -167,6 +213,8 @@ fn logged_job(
     let count = |column, most| row.get(column).map_or(Ok(1), |cell| cell.count(Kubernetes, most));
     let amount = |cell: Cell<'_>, unit| cell.amount(Kubernetes, Unit::One, unit);
     let (nodes, (cards, slots)) = (count(&NODES, Machine::MAX_NODES)?.max(1), devices(row)?);
+    // The rows of a list of pods, which has shares of cards or counts workers, are each one container.
+    let may_spread = row.get(&NODES).is_none() && !row.has_any(&[&SHARE, &WORKERS]);
     let constraints = NodeConstraints {
         models: row.text(&MODEL).to_owned(),
         partitions: row.text(&PARTITION).to_owned(),
@@ -176,22 +224,27 @@ fn logged_job(
         within: level(row, &WITHIN)?,
         near: level(row, &NEAR)?,
         shards: None,
-        features_id: requirements.constraint(row, nodes, trace)?,
+        features_id: requirements.constraint(row, nodes > 1 || may_spread, trace)?,
         licences_id: requirements.licences(row, trace)?,
+        may_spread,
     };
     let mut job = LoggedJob {
-        cpu: row
-            .filled(&CPUS)?
-            .map_or(Ok(u64::from(nodes) * 1000), |cell| amount(cell, Unit::Milli))?,
+        cpu: match (row.filled(&CPUS)?, planned(row, &PLANNED_CPU, &[&CPUS])) {
+            (Some(cell), _) => amount(cell, Unit::Milli)?,
+            (None, Some(cell)) => thousandths_of_percent(cell)?,
+            (None, None) => u64::from(nodes) * 1000,
+        },
         memory: match (row.get(&MEMORY), row.get(&SLURM_MEMORY)) {
             (Some(cell), _) => amount(cell, Unit::One)?,
             (None, Some(cell)) if !row.has(&MEMORY) => cell.amount(Slurm, Unit::Mebi, Unit::One)?,
-            _ => 0,
+            _ => planned(row, &PLANNED_MEMORY, &[&MEMORY, &SLURM_MEMORY])
+                .filter(|_| row.has(&PLANNED_GPU))
+                .map_or(Ok(0), |cell| cell.amount(Kubernetes, Unit::Giga, Unit::One))?,
         },
         cards,
         slots,
         nodes,
-        tasks: count(&TASKS, Trace::MAX_COUNT)?,
+        tasks: count(if row.has(&TASKS) { &TASKS } else { &WORKERS }, Trace::MAX_COUNT)?,
         priority: row.get(&PRIORITY).map_or(Ok(0), |cell| {
             cell.text.parse().map_err(|_| cell.error("is not a whole number in range"))
         })?,
@@ -209,6 +262,15 @@ fn logged_job(
         Some(parser) => with_times(job, row, parser),
         None => Ok(Ok(job)),
     }
+}
+
+/// The cell of one of the PAI trace's columns, if the table has none of the `usual` ones for the same thing.
+fn planned<'a>(row: &'a Row<'_>, column: &'static Column, usual: &[&Column]) -> Option<Cell<'a>> {
+    (row.has(column) && !row.has_any(usual)).then(|| row.get(column))?
+}
+
+fn thousandths_of_percent(cell: Cell<'_>) -> Result<u64, BadRow> {
+    Ok(cell.amount(Kubernetes, Unit::One, Unit::Milli)?.div_ceil(100))
 }
 
 fn level(row: &Row<'_>, column: &'static Column) -> Result<Option<&'static str>, BadRow> {
@@ -251,7 +313,8 @@ fn devices(row: &Row<'_>) -> Result<(u32, u16), BadRow> {
         _ => Err(cell.error("is neither a share of one GPU nor a whole number of them")),
     };
     match (row.get(&GPUS), row.get(&SHARE)) {
-        (None, None) => Ok((0, 0)),
+        (None, None) => planned(row, &PLANNED_GPU, &[&GPUS, &SHARE])
+            .map_or(Ok((0, 0)), |cell| split(cell, thousandths_of_percent(cell)?)),
         (Some(gpus), None) => split(gpus, gpus.amount(Kubernetes, Unit::One, Unit::Milli)?),
         (None, Some(share)) => split(share, share.count(Kubernetes, u32::MAX)?.into()),
         (Some(gpus), Some(share)) => {

@@ -38,12 +38,12 @@ impl Requirements {
         }
     }
 
-    /// The position of the row's constraint in the trace's list, if it has one. The job runs on so many `nodes`.
+    /// The position of the row's constraint in the trace's list, if it has one. `spans_nodes` says whether the job may run on several.
     #[inline]
     pub(super) fn constraint(
         &mut self,
         row: &Row<'_>,
-        nodes: u32,
+        spans_nodes: bool,
         trace: &mut Trace,
     ) -> Result<Option<u32>, BadRow> {
         let position = parse_once(&mut self.constraints, row, &CONSTRAINT, |cell| {
@@ -55,7 +55,7 @@ impl Requirements {
             Ok(u32::try_from(trace.feature_constraints.len() - 1).expect("a file has fewer lines"))
         })?;
         if let Some(position) = position {
-            trace.feature_constraints[position as usize].spans_nodes |= nodes > 1;
+            trace.feature_constraints[position as usize].spans_nodes |= spans_nodes;
         }
         Ok(position)
     }

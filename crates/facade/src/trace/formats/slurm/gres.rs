@@ -122,7 +122,7 @@ impl<'a> Gres<'a> {
 }
 
 /// Such as `4` or `80G`, and not a model such as `1g.10gb`.
-fn is_count(word: &str) -> bool {
+pub(super) fn is_count(word: &str) -> bool {
     let digits =
         word.strip_suffix(['K', 'M', 'G', 'T']).filter(|digits| !digits.is_empty()).unwrap_or(word);
     digits.bytes().all(|byte| byte.is_ascii_digit())

@@ -1,5 +1,6 @@
 //! Slurm's records and notations. `sinfo` prints a table, which `csv::nodes` reads.
 
+pub(super) mod cut_values;
 pub(super) mod gres;
 mod heterogeneous;
 pub(super) mod node_states;

@@ -208,6 +208,7 @@ fn logged_job(
         models: models.join("|"),
         shards: shards.filter(|&(_, count)| count > 0 && cards.unwrap_or(0) == 0),
         partitions: row.text(&PARTITION).to_owned(),
+        may_spread: given.nodes.or(asked.nodes).is_none() && !row.has_any(&[&NODES, &ASKED_NODES]),
         ..NodeConstraints::default()
     };
     let [account, user, partition, qos, reservation] =
@@ -250,6 +251,7 @@ fn check_widths(row: &Row<'_>, trace: &mut Trace) -> Result<(), BadRow> {
     if let Some(cell) = needed.iter().find_map(cut) {
         return Err(cell.error_as("value cut short", "is cut short; run sacct with -P"));
     }
+    row.count_cut_names(&[&RAW_ID, &QOS, &RESERVATION], &mut trace.remarks);
     if [&ID, &USER, &ACCOUNT].iter().find_map(cut).is_some() {
         trace
             .remarks
