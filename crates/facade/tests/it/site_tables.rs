@@ -32,8 +32,8 @@ fn jobs(text: &str, nodes: &str) -> String {
         let containers: u32 = request.parts().iter().map(allotter::request::Part::gang).sum();
         format!("{} {} in {containers}", job.label(), schema.display(&request.total()))
     });
-    let notes = trace.remarks().notes().map(str::to_owned).chain(trace.notes_on(&machine));
-    jobs.chain(notes).collect::<Vec<_>>().join("\n")
+    let warnings = trace.remarks().notes().map(str::to_owned).chain(trace.notes_on(&machine));
+    jobs.chain(warnings).collect::<Vec<_>>().join("\n")
 }
 
 const FOUR_NODES: &str = "name,count,cpus,memory,gpus\nn,4,32,100Gi,4";

@@ -8,6 +8,9 @@ const LONGEST_NAME: usize = 32;
 const LONGEST_DELIMITER: usize = 32;
 const MOST_NAMES: usize = 300;
 
+/// A line that repeats itself has hundreds of candidates, so they end once they have made this many names.
+const MOST_NAMES_TRIED: usize = 6000;
+
 /// Each string that follows the start of `header` and cuts all of it into names as Slurm spells them.
 pub(super) fn candidates(header: &str) -> Vec<&str> {
     let starts = (2..=LONGEST_NAME).filter(|&start| header.get(..start).is_some_and(is_name));
@@ -22,6 +25,10 @@ pub(super) fn candidates(header: &str) -> Vec<&str> {
         .flat_map(ends)
         .filter(|delimiter| !delimiter.trim().is_empty())
         .filter(cuts_into_names)
+        .scan(0, |tried, delimiter| {
+            *tried += header.split(delimiter).count();
+            (*tried <= MOST_NAMES_TRIED).then_some(delimiter)
+        })
         .collect()
 }
 
