@@ -1,10 +1,11 @@
 //! The one ledger of limits. A counter is an amount with a capacity that belongs to no node, and a job charges a list
 //! of them: the limits of its tenants, and those that its request names.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 
 use hashbrown::HashMap;
-use opportunistic::Class;
+use opportunistic::{Class, NodeId};
 use resource_types::{Kind, Resource};
 
 use super::allocation::Allocation;
@@ -28,6 +29,8 @@ pub(crate) struct Counters {
     missing: Counter,
     /// The named counters that have changed, so that a queue can look again at the jobs that charge them.
     changed: Journal<CounterKey>,
+    /// Whether any counter is a [limit on nodes](super::node_limits).
+    has_node_limits: bool,
 }
 
 /// One capacity, and what jobs have taken of it. The sums are wider than amounts, because queued and booked jobs are
@@ -60,6 +63,8 @@ enum Subject {
     Charges,
     /// The same for a limit of a Slurm site, on which nobody is booked.
     SiteLimit,
+    /// The nodes on which the jobs run that charge a limit of a Slurm site, each with how many of their containers it has.
+    SiteNodes(BTreeMap<NodeId, u128>),
 }
 
 /// A counter that has too little left for a job.
@@ -108,8 +113,26 @@ impl Counters {
 
     /// Makes a limit of a Slurm site, which requests can name.
     #[cfg(feature = "sim")]
-    pub(super) fn open_site_limit(&mut self, name: Box<str>, capacity: u64) -> CounterKey {
-        CounterKey::Named(self.open(Counter { name, ..Counter::new(Subject::SiteLimit, capacity) }))
+    pub(super) fn open_site_limit(
+        &mut self,
+        name: Box<str>,
+        capacity: u64,
+        counts_nodes: bool,
+    ) -> CounterKey {
+        self.has_node_limits |= counts_nodes;
+        let subject =
+            if counts_nodes { Subject::SiteNodes(BTreeMap::new()) } else { Subject::SiteLimit };
+        CounterKey::Named(self.open(Counter { name, ..Counter::new(subject, capacity) }))
+    }
+
+    #[inline]
+    pub(super) fn has_node_limits(&self) -> bool {
+        self.has_node_limits
+    }
+
+    pub(super) fn resize(&mut self, counter: CounterKey, capacity: u64) {
+        self.by_id.get_mut(counter).capacity = capacity;
+        self.note_change(counter);
     }
 
     /// Makes or resizes the caller's counter of this name.
@@ -118,8 +141,7 @@ impl Counters {
             let id = self.open(Counter { name: name.into(), ..Counter::default() });
             *self.by_name.entry(name.into()).or_insert(id)
         });
-        self.by_id.get_mut(CounterKey::Named(id)).capacity = capacity;
-        self.note_change(CounterKey::Named(id));
+        self.resize(CounterKey::Named(id), capacity);
         id
     }
 
@@ -161,7 +183,7 @@ impl Counters {
         id
     }
 
-    fn note_change(&mut self, counter: CounterKey) {
+    pub(super) fn note_change(&mut self, counter: CounterKey) {
         self.changed.record(counter, self.by_id.named.len() + 64);
     }
 
@@ -201,7 +223,7 @@ impl Counters {
         })
     }
 
-    /// The first of `charges` that does not fit beside what `counted` says is in use.
+    /// The first of `charges` that does not fit beside what `counted` says is in use. Limits on nodes are [judged apart](super::node_limits).
     pub(crate) fn overdraft(
         &self,
         charges: impl IntoIterator<Item = Charge>,
@@ -211,7 +233,8 @@ impl Counters {
         binding.find_map(|Charge { counter, amount, .. }| {
             let overdraft =
                 Overdraft { counter, asked: amount, used: counted(counter, &self[counter]) };
-            (!self.is_cleared_by(overdraft, 0)).then_some(overdraft)
+            (!self.is_cleared_by(overdraft, 0) && !self[counter].counts_nodes())
+                .then_some(overdraft)
         })
     }
 
@@ -232,7 +255,7 @@ impl Counters {
         let (tenant, excess) = match self[counter].subject {
             Subject::Amount(tenant, kind) => (tenant, Excess::Amount { kind, asked, used, limit }),
             Subject::Jobs(tenant) => (tenant, Excess::Jobs { limit }),
-            Subject::Charges | Subject::SiteLimit => return None,
+            _ => return None,
         };
         Some((accounts[tenant].name.to_string(), excess))
     }
@@ -302,7 +325,18 @@ impl Counters {
             }
         }
         for charge in job.request.named_charges() {
-            count(self.by_id.get_mut(charge.counter), charge.amount);
+            match self.by_id.get_mut(charge.counter) {
+                Counter { subject: Subject::SiteNodes(nodes), used, .. } => {
+                    for site in &job.sites {
+                        apply(nodes.entry(site.node).or_default(), 1);
+                        if nodes[&site.node] == 0 {
+                            nodes.remove(&site.node);
+                        }
+                    }
+                    *used = nodes.len() as u128;
+                }
+                counter => count(counter, charge.amount),
+            }
         }
     }
 
@@ -335,7 +369,21 @@ impl Counter {
     }
 
     pub(crate) fn is_site_limit(&self) -> bool {
-        self.subject == Subject::SiteLimit
+        matches!(self.subject, Subject::SiteLimit | Subject::SiteNodes(_))
+    }
+
+    pub(super) fn counts_nodes(&self) -> bool {
+        matches!(self.subject, Subject::SiteNodes(_))
+    }
+
+    /// The nodes that count towards it, if it is a limit on nodes.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        let nodes = if let Subject::SiteNodes(nodes) = &self.subject { Some(nodes) } else { None };
+        nodes.into_iter().flat_map(BTreeMap::keys).copied()
+    }
+
+    pub(super) fn has_node(&self, node: NodeId) -> bool {
+        matches!(&self.subject, Subject::SiteNodes(nodes) if nodes.contains_key(&node))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -351,7 +399,7 @@ impl Counter {
         match self.subject {
             Subject::Amount(_, kind) => total.get(kind),
             Subject::Jobs(_) => 1,
-            Subject::Charges | Subject::SiteLimit => 0,
+            _ => 0,
         }
     }
 
@@ -359,7 +407,7 @@ impl Counter {
     pub(super) fn types(&self, request: &Request) -> Resource {
         match self.subject {
             Subject::Amount(_, kind) => Resource::ZERO.with(kind, request.total().get(kind)),
-            Subject::Jobs(_) | Subject::Charges | Subject::SiteLimit => request.total(),
+            _ => request.total(),
         }
     }
 
@@ -367,7 +415,7 @@ impl Counter {
     pub(crate) fn tenant(&self) -> Option<AccountId> {
         match self.subject {
             Subject::Amount(tenant, _) | Subject::Jobs(tenant) => Some(tenant),
-            Subject::Charges | Subject::SiteLimit => None,
+            _ => None,
         }
     }
 }

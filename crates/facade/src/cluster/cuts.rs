@@ -158,7 +158,7 @@ impl Cluster {
     /// Admits all reservations afresh, each with as much as still fits of what it holds: first the pinned ones, whose
     /// nodes nobody else can use, and then the rest, oldest first. Only after that do the cut ones get more, so that
     /// one reservation's gain never cuts another.
-    fn readmit_reservations(&mut self) {
+    pub(super) fn readmit_reservations(&mut self) {
         self.pool.plan.forget_before(self.now);
         let (mut cuts, window) = (std::mem::take(&mut self.pool.cuts), self.capacity_window());
         let reservations = self.pool.plan.iter().map(|(id, held)| match self.pins.get(id) {

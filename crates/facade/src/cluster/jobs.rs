@@ -184,6 +184,7 @@ impl Cluster {
     pub fn release(&mut self, job: JobId) -> Result<Allocation, UnknownJob> {
         let allocation = self.take_off_nodes(job)?;
         self.ease_crowding(&allocation.sites);
+        self.note_room_under_node_limits(&allocation.sites);
         match allocation.stopping {
             Some(StopCause::Preempted { by }) => {
                 let displacer =

@@ -13,6 +13,7 @@ mod forecast;
 mod future;
 mod jobs;
 mod licences;
+mod node_limits;
 mod nodes;
 mod pins;
 mod pool;
@@ -325,8 +326,15 @@ impl Cluster {
         &mut self,
         description: String,
         capacity: u64,
+        counts_nodes: bool,
     ) -> crate::request::CounterKey {
-        self.counters.open_site_limit(description.into(), capacity)
+        self.counters.open_site_limit(description.into(), capacity, counts_nodes)
+    }
+
+    /// Gives a limit of a Slurm site another capacity.
+    #[cfg(feature = "sim")]
+    pub(crate) fn resize_counter(&mut self, limit: crate::request::CounterKey, capacity: u64) {
+        self.counters.resize(limit, capacity);
     }
 
     /// Panics unless each counter's sums equal what the jobs charge it.

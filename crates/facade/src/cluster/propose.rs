@@ -133,9 +133,11 @@ impl Cluster {
             self.access(node, request, Class::Opportunistic, commitment.as_ref(), booked)
                 .and(|| access(node))
         };
+        let sharing =
+            self.nodes_to_share(request).map(|nodes| request.clone().with_preferred(nodes));
         let query = Query {
             fleet,
-            request,
+            request: sharing.as_ref().unwrap_or(request),
             reach: Reach::Free,
             scope,
             eligible,
@@ -143,7 +145,7 @@ impl Cluster {
             access: beside_earmarks,
         };
         let mut find = |query: Query<'_, _>| {
-            let attempts = fleet.attempts(request, scope);
+            let attempts = fleet.attempts(query.request, scope);
             let preferred = attempts.iter().find_map(|Attempt { request, scope }| {
                 placement.find(Query { request, scope: *scope, ..query })
             });

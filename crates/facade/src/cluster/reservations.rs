@@ -124,6 +124,20 @@ impl Cluster {
         Ok(id)
     }
 
+    /// Gives a pinned reservation these `nodes` in place of its own, whatever runs on them. It does without those that others pin at its times.
+    #[cfg(feature = "sim")]
+    pub(crate) fn repin(&mut self, id: ReservationId, nodes: &NodeSet) {
+        let Some(times) = self.reservation(id).cloned() else { return };
+        self.pins.remove(id);
+        let pinned = |node| self.pins.with_reservation(id, &times, [node], self.now).ok();
+        let repinned: Repinned = nodes.iter().filter_map(pinned).flatten().collect();
+        let pin = Pin::new(repinned.iter().map(|&(node, _)| node).collect());
+        self.pins.set(id, pin, repinned);
+        self.readmit_reservations();
+        self.fleet.note_regrouping(nodes);
+        self.note_plan_change((id, nodes));
+    }
+
     /// Gives a reservation other times or another size. It keeps its id and its age, and a pinned one its nodes. Its
     /// running jobs draw on it where they still can, and otherwise go on as ordinary guaranteed work.
     /// O(reservations + jobs).

@@ -83,7 +83,7 @@ impl Cluster {
     }
 }
 
-/// How many of a cluster's jobs keep their nodes to themselves, and how many to their user.
+/// How many of a cluster's jobs keep their nodes to themselves or their like, and how many to their user.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Exclusive {
     for_jobs: usize,
@@ -96,7 +96,7 @@ impl Exclusive {
         match request.sharing() {
             Sharing::Anyone => {}
             Sharing::SameUser => change(&mut self.for_users),
-            Sharing::Nobody => change(&mut self.for_jobs),
+            Sharing::Nobody | Sharing::Alike => change(&mut self.for_jobs),
         }
     }
 }

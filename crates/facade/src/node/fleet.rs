@@ -87,6 +87,12 @@ impl Fleet {
         self.membership
     }
 
+    /// Has the queues find out afresh which nodes each job could use, since some reservation now has these.
+    #[cfg(feature = "sim")]
+    pub(crate) fn note_regrouping(&mut self, nodes: &crate::request::NodeSet) {
+        self.membership.add(nodes);
+    }
+
     pub(crate) fn hardware(&self) -> &Hardware {
         &self.hardware
     }

@@ -57,7 +57,12 @@ impl Placement {
     #[inline]
     pub(crate) fn find(&mut self, query: Query<'_, impl Fn(NodeId) -> Access>) -> Option<Sites> {
         self.by_domain(query, |placement, query, is_indexed| match query.request.only_part() {
-            Some(part) if part.is_tasks() => placement.find_tasks(query, part, is_indexed),
+            Some(part)
+                if part.is_tasks()
+                    && (placement.listings.is_none() || query.request.preferred().is_some()) =>
+            {
+                placement.find_tasks(query, part, is_indexed)
+            }
             Some(part) => placement.search(query, part, None, is_indexed),
             None => placement.find_parts(query, is_indexed),
         })
@@ -171,7 +176,18 @@ impl Placement {
         is_indexed: bool,
     ) -> Option<Sites> {
         let Query { fleet, request, eligible, access, .. } = query;
-        let lists = self.lists(query, request.gang() as usize, is_indexed)?;
+        // Slurm gives a job that names some of its nodes the others from beside those, and the higher ones first.
+        let named = request.first().eligible().filter(|_| self.listings.is_some());
+        let named = named
+            .filter(|nodes| nodes.len() == request.first().gang() as usize)
+            .and_then(|nodes| nodes.iter().next());
+        let length = request.gang() as usize + named.map_or(0, |_| SHORTLIST);
+        let mut lists = self.lists(query, length, is_indexed)?;
+        if let Some(named) = named {
+            lists.iter_mut().for_each(|list| {
+                list.sort_by_key(|&node| (node < named, node.index().abs_diff(named.index())))
+            });
+        }
         let preferred = request.preferred().into_iter().flat_map(NodeSet::iter);
         let preferred = preferred.filter(|&node| eligible.is_none_or(|nodes| nodes.contains(node)));
         fit_parts(
@@ -206,7 +222,8 @@ impl Placement {
         is_indexed: bool,
     ) -> Option<Sites> {
         let Query { fleet, request, reach, eligible: jobs, among, .. } = query;
-        let search = Search { fleet, request, part, scorer: &*self.scorer, reach, shortlist };
+        let (scorer, listings) = (&*self.scorer, self.listings.as_deref());
+        let search = Search { fleet, request, part, scorer, listings, reach, shortlist };
         let is_narrower = |own: &&NodeSet| jobs.is_none_or(|nodes| own.len() < nodes.len());
         let eligible = part.eligible().filter(is_narrower).or(jobs);
         let members = Members { fleet, eligible };

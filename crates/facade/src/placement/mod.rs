@@ -7,6 +7,7 @@ mod frag;
 mod mix;
 mod parts;
 mod ranking;
+mod runs;
 mod scorer;
 mod search;
 mod selections;
@@ -27,6 +28,7 @@ pub(crate) use mix::Mix;
 pub(crate) use mix::slivers;
 use opportunistic::NodeId;
 pub(crate) use parts::{Bin, Misfit, fit_parts};
+pub(crate) use runs::Listing;
 pub(crate) use scorer::share;
 pub use scorer::{Candidate, Scorer};
 pub(crate) use search::{Access, Reach};
@@ -74,6 +76,8 @@ pub struct Placement {
     /// `None` to score every node for every decision.
     index: Option<Index>,
     order: Option<Order>,
+    /// If it chooses as Slurm does, how that lists each node.
+    listings: Option<Arc<[Listing]>>,
     scratch: BinaryHeap<Reverse<(i64, NodeId)>>,
 }
 
@@ -85,6 +89,7 @@ impl Placement {
             scorer: Arc::new(scorer),
             index: Some(Index::default()),
             order: None,
+            listings: None,
             scratch: BinaryHeap::new(),
         }
     }
@@ -100,6 +105,19 @@ impl Placement {
     /// The first node that fits, and its first devices that do.
     pub fn first_fit() -> Self {
         Self { order: Some(Order::FirstFit), ..Self::new("first-fit", scorer::FirstFit) }
+    }
+
+    /// Slurm's choice. Nodes with room whose ids follow each other are a *run*. A job takes the run with the least free CPU that holds it,
+    /// and fills its nodes in order, or takes the tightest if one will do. Where no run holds it, it begins with the largest.
+    ///
+    /// It compares the first nodes that hold the job and the next 32 that have room, and is first fit for a job of several parts.
+    pub fn slurm() -> Self {
+        Self::slurm_with([].into())
+    }
+
+    /// Like [`Self::slurm`], for nodes that have these weights and neighbours, by id.
+    pub(crate) fn slurm_with(listings: Arc<[Listing]>) -> Self {
+        Self { name: "slurm".into(), listings: Some(listings), ..Self::first_fit() }
     }
 
     /// The node left with the least CPU and GPU, each over the largest node's, and its tightest devices. A container
@@ -151,7 +169,8 @@ impl Placement {
             Arc::clone(&self.scorer),
             self.index.as_ref().map(|_| Index::default()),
         );
-        Self { name, scorer, order: self.order, index, scratch: BinaryHeap::new() }
+        let (order, listings) = (self.order, self.listings.clone());
+        Self { name, scorer, order, listings, index, scratch: BinaryHeap::new() }
     }
 
     /// Its name, such as `best-fit`.

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use opportunistic::NodeId;
 use smallvec::smallvec;
 
+use super::runs::Listing;
 use super::scorer::{Candidate, Scorer, share};
 use super::site::{Site, Sites};
 use super::tasks::add_sites;
@@ -109,6 +110,8 @@ pub(super) struct Search<'a> {
     pub(super) request: &'a Request,
     pub(super) part: &'a Part,
     pub(super) scorer: &'a dyn Scorer,
+    /// `None` unless nodes are chosen as Slurm does.
+    pub(super) listings: Option<&'a [Listing]>,
     pub(super) reach: Reach,
     /// How many nodes to list, if the search is not to place the containers.
     pub(super) shortlist: Option<usize>,
@@ -137,6 +140,8 @@ impl Search<'_> {
             return self.list(ranked, length, access);
         } else if self.reach == Reach::Roomiest {
             return self.fill(ranked, access);
+        } else if let Some(listings) = self.listings.filter(|_| self.suits_runs()) {
+            return self.fit_in_runs(listings, ranked, access);
         } else if part.gang() == 1 && request.preferred().is_none() {
             return ranked.into_iter().find_map(|(_, id)| {
                 let node = self.fleet.get(id)?;

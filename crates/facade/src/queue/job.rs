@@ -25,6 +25,8 @@ pub(super) struct WaitingJob {
     pub(super) owed_until: Option<Time>,
     /// Whether the job is parked, and not refused, while the nodes cannot hold it.
     pub(super) may_park: bool,
+    /// Whether the job is [shortlisted](super::shortlist::Listed) only to start, and is never booked.
+    pub(super) starts_only: bool,
     /// When the job last found no victims by priority, while it backs off from looking again.
     pub(super) found_no_victims: Option<Time>,
     /// The job's place among the heads, if it is [booked on its tenants' limits](super::bookings::Heads).
@@ -73,6 +75,7 @@ impl WaitingJob {
             submitted,
             owed_until: None,
             may_park: false,
+            starts_only: false,
             found_no_victims: None,
             limit_turn: None,
             vigil: None,

@@ -25,6 +25,7 @@ mod refusals;
 mod rules;
 mod schedule;
 mod shortlist;
+mod shortlisting;
 #[cfg(feature = "serde")]
 mod stored;
 #[cfg(test)]
@@ -219,8 +220,7 @@ impl Queue {
     #[cfg(feature = "sim")]
     #[inline]
     pub(crate) fn keys<K: Keys>(&self) -> Option<&K> {
-        let Order::Changing { keys, .. } = &self.order else { return None };
-        (&**keys as &dyn std::any::Any).downcast_ref()
+        (self.order.keys()? as &dyn std::any::Any).downcast_ref()
     }
 
     /// The same, to tell them what they go by. A waiting job's key must change only when all are set again.
@@ -348,7 +348,9 @@ impl Queue {
     /// `request` as the next job to be pushed.
     #[inline]
     fn next_arrival(&self, request: Request, cluster: &Cluster) -> WaitingJob {
-        let rank = self.order.rank(&request, cluster.now(), self.arrivals + 1);
+        let arrival = self.arrivals + 1;
+        let tie = self.order.keys().map_or(arrival, |keys| keys.tie(&request, arrival));
+        let rank = self.order.rank(&request, cluster.now(), tie);
         WaitingJob::new(request, rank, cluster.now())
     }
 
@@ -362,7 +364,8 @@ impl Queue {
         let Some(shortlist) = &mut self.shortlist else {
             return self.backlog_mut(job.rank.tier()).push(job);
         };
-        shortlist.enter(job.id(), job.rank.clone(), self.order.line(&job.request));
+        let line = self.order.keys().map(|keys| keys.line(&job.request)).unwrap_or_default();
+        shortlist.enter(job.id(), job.rank.clone(), line);
         self.held.insert(job, Hold::Depth(shortlist.depths()));
     }
 

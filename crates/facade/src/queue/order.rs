@@ -7,6 +7,7 @@ use resource_types::{Span, Time};
 
 use super::job::WaitingJob;
 use super::rank::{Compare, Rank};
+use crate::cluster::{Allocation, Cluster};
 use crate::request::Request;
 
 /// Keys that are set again as time passes. The lowest goes first.
@@ -22,14 +23,35 @@ pub(crate) trait Keys: Any + Send + Sync {
         Line::default()
     }
 
+    /// What orders the job among those with the same key, given how many jobs have been pushed. No two jobs may get the same.
+    fn tie(&self, _: &Request, arrival: u64) -> u64 {
+        arrival
+    }
+
+    /// Whether any job runs that some other could preempt.
+    fn has_victims(&self) -> bool {
+        false
+    }
+
+    /// False if a waiting job could not start even if all the jobs were gone that it may preempt.
+    fn could_preempt(&self, _: &Request, _: &Cluster) -> bool {
+        false
+    }
+
+    /// If a waiting job may preempt `_victim`, that one's place among the others that it may. The lowest goes first.
+    fn victim_order(&self, _: &Request, _victim: &Allocation) -> Option<i128> {
+        None
+    }
+
     fn boxed_clone(&self) -> Box<dyn Keys>;
 }
 
 /// The sets of jobs of which a pass looks only at the first few.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Line {
-    /// Partitions are numbered from 0.
+    /// Partitions and users are numbered from 0.
     pub(crate) partition: usize,
+    pub(crate) user: usize,
     /// The job array of which the job is a task.
     pub(crate) array: Option<u64>,
 }
@@ -71,6 +93,7 @@ impl Order {
             }),
             vigil: job.vigil.clone(),
             lapses: job.lapses,
+            starts_only: job.starts_only,
             ..WaitingJob::new(request, rank, job.submitted)
         }
     }
@@ -96,11 +119,10 @@ impl Order {
         last_setting(&**keys, now).checked_add(keys.period().0).filter(|&next| next > now)
     }
 
-    pub(super) fn line(&self, request: &Request) -> Line {
-        match self {
-            Self::Changing { keys, .. } => keys.line(request),
-            Self::Priority | Self::Fixed(_) => Line::default(),
-        }
+    /// `None` if the order is fixed.
+    #[inline]
+    pub(super) fn keys(&self) -> Option<&dyn Keys> {
+        if let Self::Changing { keys, .. } = self { Some(&**keys) } else { None }
     }
 }
 

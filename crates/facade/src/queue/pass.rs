@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::counters::{CounterLines, Place};
 use super::job::WaitingJob;
+use super::order::Keys;
 use super::outcome::Decision;
 use super::rules::Hold;
 use crate::cluster::{Cluster, Proposal, Refusal, Start};
@@ -15,6 +16,8 @@ pub(super) struct Pass<'a> {
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
     pub(super) lines: &'a mut CounterLines,
+    /// The keys of a Slurm site, while jobs run there that others could preempt.
+    pub(super) preemption: Option<&'a dyn Keys>,
     /// The jobs that a rule has held back, which the queue sets aside afterwards.
     pub(super) held: Vec<(WaitingJob, Hold)>,
     /// The opportunistic jobs that it has placed, if guaranteed work is served again after them and may preempt them.

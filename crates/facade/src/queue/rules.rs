@@ -32,7 +32,8 @@ pub(super) fn check(request: &Request, _start: Time, cluster: &Cluster) -> Optio
     let charges =
         Some(request.named_charges()).filter(|charges| !charges.is_empty())?.iter().copied();
     let overdraft = cluster.counters().overdraft(charges, |_, counter| counter.used);
-    overdraft.map(|overdraft| Hold::Counter(overdraft.counter))
+    let short = overdraft.map(|overdraft| overdraft.counter);
+    short.or_else(|| cluster.node_limit_in_the_way(request)).map(Hold::Counter)
 }
 
 impl Hold {
@@ -54,9 +55,10 @@ impl Hold {
                 limit if limit.is_site_limit() => limit.name().into(),
                 counter => format!("too little of {:?} is free", counter.name()),
             },
-            Self::Depth(Depths { partition, array }) => format!(
-                "the scheduler looks only at the first {partition} jobs of a partition, and {array} of an array"
-            ),
+            Self::Depth(Depths { all, user, array }) => {
+                let user = user.map(|user| format!(", {user} of a user")).unwrap_or_default();
+                format!("backfill looks only at the first {all} jobs{user} and {array} of an array")
+            }
         }
     }
 }

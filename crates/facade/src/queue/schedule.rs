@@ -6,7 +6,7 @@ use super::backlog::earlier;
 use super::job::WaitingJob;
 use super::last_pass::LastPass;
 use super::pass::Pass;
-use super::rules::{self, Hold};
+use super::rules::Hold;
 use super::{Decision, Queue};
 use crate::cluster::Cluster;
 use crate::placement::Placement;
@@ -151,7 +151,10 @@ impl Queue {
         placement: &mut Placement,
         goes_on: &mut dyn FnMut(JobId) -> bool,
     ) -> bool {
-        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, lines, .. } = self;
+        if self.shortlist.is_some() {
+            self.wake_preemptors(cluster);
+        }
+        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, lines, order, .. } = self;
         for backlog in [&mut *guaranteed, guaranteed_fifo, opportunistic] {
             backlog.begin_pass(is_outdated, cluster);
         }
@@ -161,6 +164,7 @@ impl Queue {
             placement,
             decisions,
             lines,
+            preemption: order.keys().filter(|keys| keys.has_victims()),
             held: Vec::new(),
             borrowers,
             goes_on,
@@ -232,61 +236,5 @@ impl Queue {
             }
             self.refuse_those_that_never_start(heads, cluster);
         }
-    }
-
-    /// Takes the jobs off the shortlist that have left the queue since there were `decided` decisions, and those that their
-    /// starts have put over a limit. Returns whether there were any of the latter.
-    fn prune_shortlist(&mut self, decided: usize, cluster: &Cluster) -> bool {
-        let Some(shortlist) = &mut self.shortlist else { return false };
-        let mut has_charged = false;
-        for &(Decision::Placed { job, .. } | Decision::Refused { job, .. }) in
-            self.decisions.iter().skip(decided)
-        {
-            shortlist.remove(job);
-            has_charged |=
-                cluster.job(job).is_some_and(|job| !job.request().named_charges().is_empty());
-        }
-        if !has_charged {
-            return false;
-        }
-        let shortlisted: Vec<_> = shortlist.iter().collect();
-        let check = |id| Some((id, rules::check(&self.find(id)?.request, cluster.now(), cluster)?));
-        let stopped: Vec<_> = shortlisted.into_iter().filter_map(check).collect();
-        for &(id, hold) in &stopped {
-            if let Some(job) = self.take(id) {
-                self.set_aside(job, hold);
-            }
-        }
-        !stopped.is_empty()
-    }
-
-    /// Moves the jobs that are now among the first into the backlogs, and those that they displace out. Returns whether there
-    /// were any.
-    #[inline]
-    fn fill_shortlist(&mut self, cluster: &Cluster) -> bool {
-        let Some(shortlist) = &mut self.shortlist else { return false };
-        let (mut admitted, depth) = (Vec::<WaitingJob>::new(), Hold::Depth(shortlist.depths()));
-        let displaced = shortlist.fill(|id| {
-            let Some((job, _)) = self.held.get(id) else { return false };
-            let hold = rules::check(&job.request, cluster.now(), cluster);
-            match hold {
-                Some(hold) => self.held.set_hold(id, hold),
-                None => admitted.extend(self.held.remove(id)),
-            }
-            hold.is_none()
-        });
-        for id in displaced {
-            if let Some(job) = self.take(id) {
-                self.held.insert(job, depth);
-            }
-        }
-        let has_admitted = !admitted.is_empty();
-        for job in admitted {
-            match cluster.check(&job.request) {
-                Ok(()) => self.backlog_mut(job.rank.tier()).push(job),
-                Err(refusal) => self.refuse(job, refusal, cluster),
-            }
-        }
-        has_admitted
     }
 }

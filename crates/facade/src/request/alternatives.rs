@@ -85,6 +85,13 @@ impl Request {
         }
     }
 
+    /// The same request with the alternative that is chosen, and no others.
+    #[cfg(feature = "sim")]
+    pub(crate) fn alone(mut self) -> Self {
+        Arc::make_mut(&mut self.needs).alternatives = None;
+        self
+    }
+
     /// The same request with its first alternative chosen, if it is open.
     #[inline]
     pub(crate) fn or_first(self) -> Self {

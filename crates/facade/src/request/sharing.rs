@@ -15,6 +15,8 @@ pub enum Sharing {
     SameUser,
     /// No other job may.
     Nobody,
+    /// Only the jobs that say so too may, as those of Slurm do that share their cores.
+    Alike,
 }
 
 /// Whose a job is, and with whom it shares its nodes.
@@ -28,8 +30,8 @@ impl Party {
     /// Whether this job and that of `request` may be on one node at one time.
     pub(crate) fn shares_with(&self, request: &Request) -> bool {
         match (self.sharing, request.sharing()) {
-            (Sharing::Anyone, Sharing::Anyone) => true,
-            (Sharing::Nobody, _) | (_, Sharing::Nobody) => false,
+            (Sharing::Anyone, Sharing::Anyone) | (Sharing::Alike, Sharing::Alike) => true,
+            (Sharing::Nobody | Sharing::Alike, _) | (_, Sharing::Nobody | Sharing::Alike) => false,
             _ => self.owner.is_same_user(request.owner()),
         }
     }

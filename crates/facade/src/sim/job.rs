@@ -6,6 +6,7 @@ use std::sync::Arc;
 use resource_types::{Ratio, Rounding, Span, Time};
 use rle_plan::ReservationId;
 
+use super::slurm::Terms;
 use crate::cluster::Cluster;
 use crate::placement::Site;
 use crate::request::Request;
@@ -39,17 +40,31 @@ pub(crate) struct Details {
     pub(crate) partition: Option<Arc<str>>,
     pub(crate) qos: Option<Arc<str>>,
     pub(crate) part_names: Vec<Box<str>>,
-    /// How long it had waited when the exported period began.
-    pub(crate) waited_before: Span,
+    pub(crate) terms: Option<Arc<Terms>>,
+    pub(crate) past: Past,
+    /// It does not start before then, when its reservation begins inside another.
+    pub(crate) not_before: Option<Time>,
     /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
     pub(crate) later_reservations: Option<Vec<ReservationId>>,
     pub(crate) speeds: Option<Speeds>,
     /// The names of the jobs that it waits for, each once.
     pub(crate) parents: Box<[Arc<str>]>,
-    /// When the last of its parents ended, once a simulation has seen that. Any time will do that is not after its arrival.
+    /// When the last of its parents ended and its array's throttle let it go, once a simulation has seen that. Any time will do that is not after its arrival.
     pub(crate) parents_ended: Option<Time>,
     /// The name by which others wait for it, and how many jobs have that name.
     pub(crate) awaited: Option<(Arc<str>, u32)>,
+}
+
+/// What Slurm's record says of a job's time in the queue. The spans count back or on from its arrival.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Past {
+    /// How long ago it was submitted.
+    pub(crate) held: Span,
+    /// For how much of that it was eligible, before the exported period began.
+    pub(crate) aged: Span,
+    /// Whether it was cancelled while it waited, or still waited at the export.
+    pub(crate) never_started: bool,
+    pub(crate) cancelled_after: Option<Span>,
 }
 
 impl Job {
@@ -178,7 +193,7 @@ impl Job {
     /// with parents has this only in the [records](super::Record) of a simulation, once they have ended.
     #[inline]
     pub fn ready_time(&self) -> Option<Time> {
-        match self.details.as_ref().filter(|_| !self.parents().is_empty()) {
+        match self.details.as_ref().filter(|_| self.may_be_held()) {
             Some(details) => details.parents_ended.map(|ended| ended.max(self.submit)),
             None => Some(self.submit),
         }
@@ -192,6 +207,18 @@ impl Job {
     /// The name and the count with which it is [awaited](Self::awaited_as), if it is.
     pub fn awaited(&self) -> Option<(&str, u32)> {
         self.awaited_name().map(|(name, count)| (&**name, count))
+    }
+
+    /// Whether it has parents, or is a task of an array that has a throttle.
+    #[inline]
+    pub(super) fn may_be_held(&self) -> bool {
+        !self.parents().is_empty() || (self.throttle().is_some() && !self.is_in_place)
+    }
+
+    /// Its array, and how many tasks of that may run at once.
+    #[inline]
+    pub(super) fn throttle(&self) -> Option<(u64, u32)> {
+        self.terms().throttle.and_then(|slots| Some((self.array()?, slots)))
     }
 
     /// A job that is already running waits for nobody.
@@ -214,8 +241,21 @@ impl Job {
         Arc::make_mut(self.details.get_or_insert_default())
     }
 
-    pub(super) fn waited_before(&self) -> Span {
-        self.details.as_ref().map_or(Span::ZERO, |details| details.waited_before)
+    #[inline]
+    pub(super) fn past(&self) -> Past {
+        self.details.as_ref().map(|details| details.past).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn terms(&self) -> &Terms {
+        self.details.as_ref().and_then(|details| details.terms.as_deref()).unwrap_or(Terms::NONE)
+    }
+
+    /// Notes that it has got the partition at this `position` in its list, if it has one.
+    pub(super) fn note_partition(&mut self, position: usize) {
+        if let Some(partition) = self.terms().partitions.get(position).cloned() {
+            self.details_mut().partition = Some(partition);
+        }
     }
 
     /// How long a task runs at these sites, at the pace of its slowest device. A slow one takes it past its limit.
@@ -274,7 +314,7 @@ impl Job {
         self.details.as_ref()?.account.as_deref()
     }
 
-    /// The partition that it asked for, if it named one.
+    /// The partition that it asked for, if it named one. Of a list, it is the one in which it last ran.
     pub fn partition(&self) -> Option<&str> {
         self.details.as_ref()?.partition.as_deref()
     }
@@ -289,6 +329,12 @@ impl Job {
     /// If none have room, it is refused.
     pub fn is_in_place(&self) -> bool {
         self.is_in_place
+    }
+
+    /// Whether an [export](crate::trace::Export) has it as cancelled while it waited, or as still waiting. It competes as any other job does,
+    /// runs until it is cancelled or reaches its limit, and is in no figure of waits.
+    pub fn never_started(&self) -> bool {
+        self.past().never_started
     }
 
     /// How long it waited on the real machine, if that is known. A trace counts it from when its parents had ended there.

@@ -33,10 +33,11 @@ mod tally;
 pub use allocators::Allocators;
 pub use causes::Cause;
 use engine::Engine;
+pub(crate) use engine::Repin;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
 pub use job::Job;
-pub(crate) use job::{Details, Speeds};
+pub(crate) use job::{Details, Past, Speeds};
 use opportunistic::NodeId;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
@@ -67,6 +68,7 @@ pub struct Simulation {
     explained: Option<String>,
     slurm: Option<Slurm>,
     outages: Vec<(NodeId, Interval)>,
+    repins: Vec<Repin>,
     period: Option<Interval>,
     finds_causes: bool,
 }
@@ -95,6 +97,7 @@ impl Simulation {
             explained: None,
             slurm: None,
             outages: Vec::new(),
+            repins: Vec::new(),
             period: None,
             finds_causes: false,
         }
@@ -108,8 +111,8 @@ impl Simulation {
     }
 
     /// Schedules as a Slurm site does, in place of the queue's own policy and order: by multifactor priority, within
-    /// the site's limits, and with bookings that take their nodes whole. If the cluster has tenants, they take the
-    /// place of the site's fair shares and limits.
+    /// the site's limits, with its preemption, and with bookings that take their nodes whole. If the cluster has tenants, they take the
+    /// place of the site's fair shares, limits and preemption.
     #[must_use]
     pub fn with_slurm(self, slurm: Slurm) -> Self {
         Self { slurm: Some(slurm), ..self }
@@ -120,6 +123,11 @@ impl Simulation {
     pub fn with_outages(mut self, outages: impl IntoIterator<Item = (NodeId, Interval)>) -> Self {
         self.outages.extend(outages);
         self
+    }
+
+    /// Has the cluster's pinned reservations get their nodes at these times.
+    pub(crate) fn with_repins(self, repins: Vec<Repin>) -> Self {
+        Self { repins, ..self }
     }
 
     /// Has the makespan, and the figures of use, cover only what falls within `period`.

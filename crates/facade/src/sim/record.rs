@@ -21,7 +21,7 @@ pub enum Record<'a> {
     Held {
         /// The job.
         job: &'a Job,
-        /// The names of those that have yet to end.
+        /// The names of those that have yet to end. With none, it waits for the throttle of its array.
         parents: &'a [&'a str],
     },
     /// A job that arrived before its [parents](Job::with_after) had ended now competes for room.
@@ -31,6 +31,12 @@ pub enum Record<'a> {
         job: &'a Job,
         /// The name of the parent that ended last.
         parent: &'a str,
+    },
+    /// A task of a Slurm site's job will not run, or not again: its user has cancelled it, or a preemption has.
+    #[non_exhaustive]
+    Cancelled {
+        /// The job.
+        job: &'a Job,
     },
     /// A job can never start, and is dropped.
     #[non_exhaustive]
@@ -94,7 +100,7 @@ pub enum Record<'a> {
     Finished {
         /// The job.
         job: &'a Job,
-        /// Its [wait](super::Figures::waits); `None` if it was [in place](Job::is_in_place).
+        /// Its [wait](super::Figures::waits); `None` if it was [in place](Job::is_in_place), or [never started](Job::never_started) in the record.
         wait: Option<Span>,
     },
     /// Nothing more will happen.

@@ -50,7 +50,7 @@ impl Tally {
     /// `run` is how long a task took. Returns its wait, if that counts.
     pub(super) fn finish(&mut self, job: &Job, start: Time, run: Span, now: Time) -> Option<Span> {
         self.extend(job.submit_time(), now);
-        if job.is_in_place() {
+        if job.is_in_place() || job.never_started() {
             return None;
         }
         let (request, wait) = (job.request(), start.saturating_since(job.ready_time()?));

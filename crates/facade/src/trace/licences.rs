@@ -38,6 +38,10 @@ impl Pools {
         self.counts.is_empty()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.counts.iter().map(|(name, count)| (&**name, *count))
+    }
+
     /// Gives `cluster` a counter for each, and returns those by position.
     pub(super) fn set_on(&self, cluster: &mut Cluster) -> Vec<CounterId> {
         self.counts.iter().map(|(name, count)| cluster.set_counter(name, *count)).collect()
@@ -70,7 +74,7 @@ impl Pools {
         Ok(licences)
     }
 
-    fn find(&self, name: &str) -> Option<usize> {
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
         self.positions.get(name).or_else(|| self.positions.get(&name.to_lowercase())).copied()
     }
 

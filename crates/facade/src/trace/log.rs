@@ -10,11 +10,12 @@ use super::dependencies::{Dependencies, Graph};
 use super::error::{ReadError, UnknownReservation};
 use super::interner::Interner;
 use super::licences::{Licences, Pools};
-use super::logged_job::{Constraint, JobOrSkip, Labels, LoggedJob, NodeConstraints};
+use super::logged_job::{Constraint, JobOrSkip, Labels, LoggedJob, NodeConstraints, Stay};
 use super::machine::additions::{BLOCKS, FEATURES, MEMORY, MODELS, PARTITIONS, RACKS, SHARDS};
 use super::machine::{BLOCK, MILLICORES, Machine, RACK, Sharing};
 use super::remarks::Remarks;
 use super::request_builder::{RequestBuilder, Tables};
+use super::site::{Reach, SiteFacts};
 use super::text::header::Header;
 use super::text::time::TimeParser;
 use crate::request::{GPU, SLOTS_PER_DEVICE};
@@ -31,7 +32,11 @@ pub struct Trace {
     pub(super) feature_constraints: Vec<Constraint>,
     pub(super) licences: Interner<Licences>,
     pub(super) pools: Arc<Pools>,
-    dependencies: Dependencies,
+    pub(super) dependencies: Dependencies,
+    /// By line.
+    pub(super) stays: HashMap<u64, Stay>,
+    /// An export's recorded starts outside reservations.
+    pub(super) reaches: Vec<Reach>,
     /// How many tasks the counts in the file have added.
     copies: u64,
     pub(super) machine: Option<Machine>,
@@ -44,15 +49,6 @@ pub struct Trace {
     pub(super) may_omit_gpus: bool,
     pub(super) site: SiteFacts,
     pub(super) remarks: Remarks,
-}
-
-/// What the other files of an export say that reading its jobs needs.
-#[derive(Debug, Clone, Default)]
-pub(super) struct SiteFacts {
-    /// From the Unix epoch. Only the jobs that started before it keep their recorded nodes.
-    pub(super) period_start: Option<Time>,
-    /// By partition.
-    pub(super) max_times: std::collections::HashMap<String, Span>,
 }
 
 impl Trace {
@@ -76,9 +72,11 @@ impl Trace {
         self.jobs.is_empty()
     }
 
-    /// Whether some job [waits for another](Job::with_after).
+    /// Whether some job [waits for another](Job::with_after), or for the throttle of its array.
     pub fn has_dependencies(&self) -> bool {
-        !self.dependencies.is_empty()
+        let has_throttle =
+            |labels: &Labels| labels.terms.as_ref().is_some_and(|terms| terms.throttle.is_some());
+        !self.dependencies.is_empty() || self.labels.values().iter().any(has_throttle)
     }
 
     /// The machine, if the log describes it.
@@ -136,7 +134,7 @@ impl Trace {
         let is_asked = |name: fn(&NodeConstraints) -> &str| {
             self.constraints.values().iter().any(|constraints| !name(constraints).is_empty())
         };
-        let (index, all) = (machine.index(), self.constraints.values());
+        let (index, all, gres) = (machine.index(), self.constraints.values(), machine.gres_kinds());
         let lacks_level = |level| {
             !index.has_level(level)
                 && all.iter().any(|wanted| [wanted.within, wanted.near].contains(&Some(level)))
@@ -155,6 +153,12 @@ impl Trace {
                 }),
             ),
             (FEATURES, !self.feature_constraints.is_empty() && !machine.has_features()),
+            (
+                "generic resources",
+                all.iter()
+                    .flat_map(|wanted| &wanted.gres)
+                    .any(|(name, _)| gres.iter().all(|(own, _)| **own != **name)),
+            ),
             ("licences", self.needs_licences_beyond(machine)),
             (RACKS, lacks_level(RACK)),
             (BLOCKS, lacks_level(BLOCK)),
@@ -218,6 +222,13 @@ impl Trace {
     fn job(&self, logged: &LoggedJob, builder: &mut RequestBuilder) -> Job {
         let mut job = builder.build(logged, self.components(logged));
         self.dependencies.apply(logged, &mut job);
+        if let Some(&Stay { past, held_for }) =
+            (!self.stays.is_empty()).then(|| self.stays.get(&logged.line)).flatten()
+        {
+            job.details_mut().past = past;
+            job.recorded_wait =
+                logged.wait.map(|wait| wait.checked_sub(held_for).unwrap_or_default());
+        }
         job
     }
 
@@ -237,28 +248,40 @@ impl Trace {
         self.jobs.iter().map(|job| (job, &self.labels.values()[job.labels_id as usize]))
     }
 
-    pub(super) fn forget_memory(&mut self) {
-        self.jobs
-            .iter_mut()
-            .chain(self.components.values_mut().flatten())
-            .for_each(|job| job.memory = 0);
+    /// In the order of [`Self::jobs`], or of the file while that is read.
+    pub(super) fn logged_jobs(&self) -> &[LoggedJob] {
+        &self.jobs
+    }
+
+    pub(super) fn jobs_mut(&mut self) -> &mut [LoggedJob] {
+        &mut self.jobs
+    }
+
+    /// Changes the labels of the job at `position` alone.
+    pub(super) fn relabel(&mut self, position: usize, change: impl FnOnce(&mut Labels)) {
+        let mut labels = self.labels.values()[self.jobs[position].labels_id as usize].clone();
+        change(&mut labels);
+        self.jobs[position].labels_id = self.labels.intern(labels);
     }
 
     /// Has the jobs that started before `start` arrive when they did, and those that were waiting arrive at `start`.
-    /// Returns how long each of the latter had waited, by line.
-    pub(super) fn begin_at(&mut self, start: Time) -> HashMap<u64, Span> {
-        let mut waited = HashMap::new();
+    pub(super) fn begin_at(&mut self, start: Time) {
         for job in self.jobs.iter_mut().take_while(|job| job.submit < start) {
             let started = job.start();
             if let Some(started) = started.filter(|&started| started < start) {
                 (job.submit, job.wait) = (started, None);
+                self.stays.remove(&job.line);
             } else {
-                waited.insert(job.line, start - job.submit);
+                let (Stay { past, held_for }, early) =
+                    (self.stays.entry(job.line).or_default(), start - job.submit);
+                let less = |span: Span, other| span.checked_sub(other).unwrap_or_default();
+                (past.held, past.aged) = (past.held + early, less(early, *held_for));
+                past.cancelled_after = past.cancelled_after.map(|span| less(span, early));
+                *held_for = less(*held_for, early);
                 (job.submit, job.wait) = (start, started.map(|started| started - start));
             }
         }
         self.jobs.sort_by_key(|job| job.submit);
-        waited
     }
 
     pub(super) fn builder(
@@ -294,6 +317,8 @@ impl Trace {
             licences: Interner::new(),
             pools: Arc::default(),
             dependencies: Dependencies::default(),
+            stays: HashMap::new(),
+            reaches: Vec::new(),
             copies: 0,
             machine: None,
             unix_start: None,
@@ -394,7 +419,7 @@ impl Trace {
             return Err(ReadError::Empty { what: "jobs" });
         }
         if !self.pools.is_empty() && self.licences.values().len() == 1 {
-            self.remarks.note("no job asks for a licence, so their counts change nothing; only CSV has a column for licences");
+            self.remarks.note("no job asks for a licence, so their counts change nothing; Slurm records them only if AccountingStorageTRES names them");
         }
         self.remarks.note_counts();
         if !self.jobs.is_sorted_by_key(|job| (job.submit, job.line)) {

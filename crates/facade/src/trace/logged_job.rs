@@ -1,12 +1,14 @@
 //! A job as its file gives it, before it meets a machine.
 
-use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use opportunistic::Class;
 use resource_types::{Span, Time};
 
 use super::machine::{MILLICORES, Sharing};
-use crate::request::{SLOTS_PER_DEVICE, Selector};
+use crate::request::{self, SLOTS_PER_DEVICE, Selector};
+use crate::sim::Past;
+use crate::sim::slurm::Terms;
 
 #[derive(Debug, Clone)]
 pub(super) struct LoggedJob {
@@ -26,7 +28,7 @@ pub(super) struct LoggedJob {
     pub(super) tasks: u32,
     pub(super) priority: i32,
     /// What Slurm charged it for each second.
-    pub(super) billing: Option<NonZeroU32>,
+    pub(super) billing: Option<u32>,
     pub(super) class: Class,
     /// Its position in the trace's list of [`NodeConstraints`]; 0 for none.
     pub(super) constraints_id: u32,
@@ -44,6 +46,7 @@ pub(super) struct Labels {
     pub(super) qos: String,
     /// Slurm's, which only an export gives the times of.
     pub(super) reservation: String,
+    pub(super) terms: Option<Arc<Terms>>,
 }
 
 /// The names by which a job says where it runs, and what it needs there. Lists have `|` or `,` between.
@@ -51,7 +54,19 @@ pub(super) struct Labels {
 pub(super) struct NodeConstraints {
     pub(super) models: String,
     pub(super) partitions: String,
+    /// The nodes that it prefers, the only ones that it takes, those that must be among its nodes, and those that it will not take.
     pub(super) hosts: String,
+    pub(super) only: String,
+    pub(super) required: String,
+    pub(super) excluded: String,
+    pub(super) sharing: request::Sharing,
+    pub(super) division: Division,
+    /// How much of each other generic resource it needs on each node.
+    pub(super) gres: Vec<(Box<str>, u64)>,
+    /// If it shares its CPUs with other jobs, the thousandths that it needs of each.
+    pub(super) cpu_share: Option<u64>,
+    /// If it has a list of partitions, the position of its constraints in each, best first.
+    pub(super) alternatives: Vec<u32>,
     pub(super) reservation: String,
     /// The levels of domain that it requires and prefers.
     pub(super) within: Option<&'static str>,
@@ -64,6 +79,25 @@ pub(super) struct NodeConstraints {
     pub(super) licences_id: u32,
     /// Whether its file gives no number of nodes, so that it may take several if none holds it.
     pub(super) may_spread: bool,
+}
+
+/// How a job's CPUs lie on its nodes. Each task has so many.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) enum Division {
+    #[default]
+    Even,
+    /// Its nodes may have unlike numbers of tasks.
+    Uneven(u32),
+    /// Its tasks may go on any number of nodes.
+    Tasks(u32),
+}
+
+/// A Slurm job's time in the queue, where there is more to it than a wait from its arrival.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Stay {
+    pub(super) past: Past,
+    /// For how long after its arrival other jobs held it back. Its recorded wait counts from then.
+    pub(super) held_for: Span,
 }
 
 /// The features that a job asks of its nodes.
@@ -105,6 +139,28 @@ impl LoggedJob {
     /// When it started on the real machine, if that is known.
     pub(super) fn start(&self) -> Option<Time> {
         Some(self.submit.saturating_add(self.wait?))
+    }
+
+    /// Its name, or else its id.
+    pub(super) fn label(&self) -> String {
+        self.name.as_deref().map_or_else(|| self.id.to_string(), str::to_owned)
+    }
+
+    /// The 12 of a Slurm job that is called `12`, `12_3` or `12+0`.
+    pub(super) fn number(&self) -> u64 {
+        self.name
+            .as_ref()
+            .and_then(|name| name.split(['_', '+']).next()?.parse().ok())
+            .unwrap_or(self.id)
+    }
+
+    pub(super) fn is_in_array(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| name.contains('_'))
+    }
+
+    /// The 3 of `12_3`.
+    pub(super) fn task(&self) -> Option<u64> {
+        self.name.as_ref()?.split_once('_')?.1.parse().ok()
     }
 
     /// A name that is a number is the id.

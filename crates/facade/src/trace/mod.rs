@@ -15,6 +15,7 @@
 //! ```
 
 mod dependencies;
+mod division;
 mod error;
 mod export;
 mod formats;
@@ -27,6 +28,7 @@ mod logged_job;
 mod machine;
 mod remarks;
 mod request_builder;
+mod site;
 mod split;
 mod spread;
 mod text;
@@ -44,11 +46,11 @@ use formats::{csv, detect, sls, swf};
 pub use generate::Generator;
 use jiff::tz::TimeZone;
 use licences::Pools;
-use log::SiteFacts;
 pub use log::Trace;
 use machine::builder::MachineBuilder;
 pub use machine::{Machine, ScaleError};
 pub use remarks::Remarks;
+use site::SiteFacts;
 use text::lines::Lines;
 pub use text::number::HORIZON;
 pub use text::time::DateOrder;

@@ -6,13 +6,16 @@ use hashbrown::HashMap;
 use resource_types::Resource;
 use rle_plan::ReservationId;
 
+use super::division;
 use super::error::UnknownReservation;
 use super::hardware::Hardware;
 use super::licences::{Licences, Pools};
-use super::logged_job::{Constraint, Labels, LoggedJob, NodeConstraints};
-use super::machine::{BLOCK, MILLICORES, Machine, RACK};
+use super::logged_job::{Constraint, Division, Labels, LoggedJob, NodeConstraints};
+use super::machine::{BLOCK, MILLICORES, Machine, RACK, with_gres};
 use super::split::{Alike, least_nodes, split, split_evenly, without};
-use crate::request::{CounterId, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE, Selector};
+use crate::request::{
+    CounterId, JobId, NodeSet, Owner, Part, Request, SLOTS_PER_DEVICE, Selector, Sharing,
+};
 use crate::sim::{Details, Job};
 
 /// Real logs have a few thousand shapes of job. One with more starts over.
@@ -47,6 +50,8 @@ pub(super) struct RequestBuilder {
     by_shape: HashMap<LoggedShape, Request>,
     is_one_node: bool,
     has_memory: bool,
+    /// The CPU of the largest node.
+    largest_cpu: u64,
     /// The CPU of the pieces that jobs are split into, if they are.
     piece: Option<u64>,
     /// The CPU that cannot be divided among nodes.
@@ -56,6 +61,13 @@ pub(super) struct RequestBuilder {
 struct ResolvedConstraints {
     hardware: Arc<Hardware>,
     preferred: Option<NodeSet>,
+    required: Option<NodeSet>,
+    sharing: Sharing,
+    division: Division,
+    /// What each container needs of other generic resources.
+    gres: Resource,
+    cpu_share: Option<u64>,
+    alternatives: Vec<u32>,
     reservation: Option<ReservationId>,
     within: Option<&'static str>,
     near: Option<&'static str>,
@@ -70,10 +82,16 @@ struct SharedLabels {
 }
 
 impl SharedLabels {
-    fn new(Labels { tenant, user, account, partition, qos, .. }: &Labels) -> Self {
+    fn new(Labels { tenant, user, account, partition, qos, terms, .. }: &Labels) -> Self {
         let [account, partition, qos] =
             [account, partition, qos].map(|name| (!name.is_empty()).then(|| name.as_str().into()));
-        let details = Details { account, partition, qos, ..Details::default() };
+        let details = Details {
+            account,
+            partition,
+            qos,
+            terms: terms.as_deref().cloned().map(Arc::new),
+            ..Details::default()
+        };
         Self {
             owner: Owner::new(tenant, user),
             details: (details != Details::default()).then(|| Arc::new(details)),
@@ -94,7 +112,7 @@ impl RequestBuilder {
         let (mut hardware, levels) =
             (HashMap::new(), [RACK, BLOCK].map(|level| index.has_level(level).then_some(level)));
         let counters = tables.pools.counters_among(&machine.pools);
-        let has_features = machine.has_features();
+        let (has_features, gres_kinds) = (machine.has_features(), machine.gres_kinds());
         let features = |wanted: &NodeConstraints| {
             wanted.features_id.filter(|_| has_features).map(|id| &tables.features[id as usize])
         };
@@ -106,7 +124,8 @@ impl RequestBuilder {
                 hardware
                     .entry((
                         constraints.models.clone(),
-                        constraints.partitions.clone(),
+                        [&constraints.partitions, &constraints.only, &constraints.excluded]
+                            .map(String::clone),
                         constraints.shards,
                         constraints.within,
                         for_sizes(constraints),
@@ -128,6 +147,12 @@ impl RequestBuilder {
                 .filter_map(|&(pool, count)| Some((counters[pool]?, count)))
                 .collect(),
             preferred: index.named(&constraints.hosts),
+            required: index.named(&constraints.required),
+            sharing: constraints.sharing,
+            division: constraints.division,
+            gres: with_gres(Resource::ZERO, &constraints.gres, &gres_kinds),
+            cpu_share: constraints.cpu_share,
+            alternatives: constraints.alternatives.clone(),
             reservation: Some(&*constraints.reservation)
                 .filter(|name| !name.is_empty())
                 .and_then(&reservation),
@@ -140,6 +165,7 @@ impl RequestBuilder {
             is_one_node,
             cpu_unit,
             has_memory: machine.has_memory(),
+            largest_cpu: machine.nodes().map(|node| node.capacity().cpu()).max().unwrap_or(0),
             piece: sizes.filter(|_| !is_one_node).map(|sizes| nodes.chain(sizes).fold(0, gcd)),
         }
     }
@@ -190,7 +216,7 @@ impl RequestBuilder {
             };
         }
         let billings = [logged].into_iter().chain(components).filter_map(|part| part.billing);
-        job.billing = billings.map(u32::from).reduce(u32::saturating_add);
+        job.billing = billings.reduce(u32::saturating_add);
         if let Some(wait) = logged.wait {
             job = job.with_recorded_wait(wait);
         }
@@ -204,12 +230,14 @@ impl RequestBuilder {
         if let Some(request) = self.by_shape.get(&shape) {
             return request.clone();
         }
-        let spread = self.spread(logged);
-        let logged = spread.as_ref().unwrap_or(logged);
-        let mut request = self.constrained(self.sized_request(logged, None), logged);
-        if let Some(nodes) = &self.hardware(logged).eligible {
-            request = request.with_eligible(nodes.clone());
-        }
+        let in_partition = |&constraints_id: &u32| {
+            self.request_on_nodes(&LoggedJob { constraints_id, ..logged.clone() })
+        };
+        let listed = self.resolved[constraints_id as usize].alternatives.iter().map(in_partition);
+        let request = self.constrained(
+            listed.reduce(Request::or).unwrap_or_else(|| self.request_on_nodes(logged)),
+            logged,
+        );
         if self.by_shape.len() == MOST_SHAPES {
             self.by_shape.clear();
         }
@@ -251,9 +279,49 @@ impl RequestBuilder {
             .find(|job| split(total(job), job.nodes, &self.hardware(job).sizes).is_some())
     }
 
-    fn constrained(&self, mut request: Request, logged: &LoggedJob) -> Request {
-        let ResolvedConstraints { preferred, reservation, within, near, selector, charges, .. } =
+    /// The job's containers on its eligible nodes, with each way to divide it among them.
+    fn request_on_nodes(&self, logged: &LoggedJob) -> Request {
+        let spread = self.spread(logged);
+        let logged = spread.as_ref().unwrap_or(logged);
+        let ResolvedConstraints { required, division, .. } =
             &self.resolved[logged.constraints_id as usize];
+        let (even, hardware) = (self.sized_request(logged, None), self.hardware(logged));
+        let total = even.total();
+        let request = match (*division, required) {
+            _ if self.is_one_node => even,
+            (Division::Tasks(cpus), _) => division::tasks(even.job(), &total, cpus),
+            (Division::Uneven(cpus), _) => {
+                let largest = hardware.sizes.iter().flatten().map(|&([_, cpus, _], _)| cpus).max();
+                let ways = division::uneven(&total, logged.nodes, cpus, largest.unwrap_or(0));
+                ways.map(|parts| request_of(even.job(), parts))
+                    .rfold(even.clone(), |rest, first| first.or(rest))
+            }
+            (Division::Even, Some(nodes)) => {
+                request_of(even.job(), division::on_required(even.parts(), nodes))
+            }
+            (Division::Even, None) => even,
+        };
+        hardware.eligible.iter().cloned().fold(request, Request::with_eligible)
+    }
+
+    fn constrained(&self, mut request: Request, logged: &LoggedJob) -> Request {
+        let ResolvedConstraints {
+            preferred,
+            reservation,
+            within,
+            near,
+            selector,
+            charges,
+            sharing,
+            ..
+        } = &self.resolved[logged.constraints_id as usize];
+        // A job that fills any node has it to itself anyway, and that costs less.
+        if *sharing != Sharing::Anyone
+            && !self.is_one_node
+            && request.least_size().cpu() < self.largest_cpu
+        {
+            request = request.with_sharing(*sharing);
+        }
         if let Some(level) = within {
             request = request.within(level);
         }
@@ -321,9 +389,16 @@ impl RequestBuilder {
             Some((cards, slots)) => (cards.saturating_mul(logged.nodes), slots),
             None => (logged.cards, logged.slots),
         };
-        let part = |size, cards| match cards {
-            0 => Part::new(size),
-            _ => Part::new(size).with_devices(cards, slots).with_filter(hardware.filter.clone()),
+        let ResolvedConstraints { gres, cpu_share, .. } =
+            &self.resolved[logged.constraints_id as usize];
+        let part = |size: Resource, cards| {
+            let cpu = cpu_share.map_or(size.cpu(), |share| size.cpu() / MILLICORES * share);
+            let part = Part::new(gres + &Resource::new(size.memory(), cpu));
+            if cards == 0 {
+                part
+            } else {
+                part.with_devices(cards, slots).with_filter(hardware.filter.clone())
+            }
         };
         if logged.nodes == 1 || self.is_one_node {
             if let Some(taken) = taken {

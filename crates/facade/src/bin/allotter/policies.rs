@@ -47,6 +47,8 @@ pub(crate) enum PlacementName {
     Fgd,
     /// The node and GPU that will waste the least.
     Frag,
+    /// Slurm's: the tightest run of neighbours, by weight.
+    Slurm,
 }
 
 impl PlacementName {
@@ -59,6 +61,7 @@ impl PlacementName {
         match self {
             Self::FirstFit => Placement::first_fit(),
             Self::BestFit => Placement::best_fit(),
+            Self::Slurm => Placement::slurm(),
             Self::Spread => Placement::spread(),
             Self::Fgd => Placement::fgd(cluster.nodes(), sample),
             Self::Frag => Placement::frag(cluster.nodes(), sample),

@@ -1,12 +1,12 @@
 //! Choosing the jobs to preempt. The same code serves guaranteed work that displaces opportunistic work, a tenant that
-//! reclaims its guarantee, and a job that preempts by priority.
+//! reclaims its guarantee, a job that preempts by priority, and one that a Slurm site lets preempt.
 
 mod chooser;
 mod limits;
 mod rooms;
 mod victim;
 
-use chooser::Chooser;
+use chooser::{Chooser, VictimOrder};
 use limits::Limits;
 use opportunistic::NodeId;
 use resource_types::{Resource, Shortfall, Span, Time};
@@ -16,7 +16,7 @@ use rooms::NodeRoom;
 use super::earmarks::Work;
 use super::forecast::PooledForecast;
 use super::pool::Commitment;
-use super::{Booked, Cluster, Proposal};
+use super::{Booked, Cluster, NO_BOOKINGS, Proposal};
 use crate::node::{Node, Room};
 use crate::placement::{Access, Placement, Query, Site};
 use crate::request::{CounterKey, JobId, NodeSet, Request};
@@ -228,6 +228,35 @@ impl Cluster {
             limits.overdraft(chooser).is_none()
                 && self.pool_conflict(request, &commitment, chooser).is_none()
         })
+    }
+
+    /// Proposes a job on `nodes` in place of the jobs that come first in `order`, within the room that `access` leaves it. Pass the
+    /// result to [`Self::preempt`]. The call looks at every job on those nodes.
+    pub(crate) fn try_preempt_in_order(
+        &self,
+        request: &Request,
+        nodes: &[NodeId],
+        order: VictimOrder<'_>,
+        access: impl Fn(NodeId) -> Access,
+    ) -> Option<Proposal> {
+        let commitment = self.admissible_commitment(request).ok()??;
+        let room_on = |node| {
+            let earmarks = self.earmarks.before(Node::id(node), Time::MAX);
+            let is_shut_out = !node.is_allowed_by(request)
+                || earmarks.is_some_and(|earmarks| earmarks.shuts_out(request, commitment.window));
+            let mut node_room = (!is_shut_out).then(|| NodeRoom::new(node))??;
+            match access(node.id()) {
+                Access::Denied => return None,
+                Access::Within(room) => node_room.confine(room),
+                Access::Full => {}
+            }
+            let work = Work::Planned(NO_BOOKINGS);
+            node_room.respect_earmarks(self.stretches_for(node, request, &commitment, work));
+            Some(node_room)
+        };
+        let mut chooser = Chooser::new(self, request, &room_on).in_order(order);
+        chooser.make_room(nodes.iter().copied())?;
+        chooser.finish(request, |_| true).filter(|proposal| !proposal.victims.is_empty())
     }
 
     /// The first instant at which shapeless reservations leave the job too little once its victims have gone, and what it

@@ -10,9 +10,9 @@ use crate::placement::{Site, share};
 use crate::tenants::{AccountId, Ground, Loser};
 
 /// How reluctantly a job is preempted; the lowest level goes first. `None` is a job whose start can still be taken
-/// back, which loses nothing. Otherwise the pair is whether the job is guaranteed, and its priority, so that
-/// opportunistic work goes first and then the least urgent.
-pub(super) type Level = Option<(bool, Reverse<i32>)>;
+/// back, which loses nothing. Otherwise the pair is whether the job is guaranteed, and its
+/// [urgency](Victim::urgency), so that opportunistic work goes first and then the least urgent.
+pub(super) type Level = Option<(bool, i128)>;
 
 /// What settles the choice between victims that do equal harm. The first to go is of the tenant furthest above its share, then
 /// the one stopped least often, and then the newest, by start time and serial.
@@ -24,6 +24,8 @@ pub(super) struct Victim<'a> {
     pub(super) job: &'a Allocation,
     /// The job's tenant, whose guarantee may protect it, and the rule that covers it; `None` for opportunistic work.
     pub(super) covered: Option<(AccountId, Ground)>,
+    /// The higher it is, the later the job goes. It follows the job's priority, unless a Slurm site orders the victims.
+    pub(super) urgency: i128,
     /// How far that tenant is above its share, once the chosen victims have gone.
     pub(super) surplus: u64,
     /// How often the job has been preempted before.
@@ -47,6 +49,7 @@ impl<'a> Victim<'a> {
         Self {
             job,
             covered,
+            urgency: -i128::from(job.request.priority()),
             surplus: 0,
             stops: 0,
             total,
@@ -57,9 +60,7 @@ impl<'a> Victim<'a> {
     }
 
     pub(super) fn level(&self) -> Level {
-        let request = &self.job.request;
-        (!self.is_tentative)
-            .then(|| (request.class() == Class::Guaranteed, Reverse(request.priority())))
+        (!self.is_tentative).then(|| (self.job.request.class() == Class::Guaranteed, self.urgency))
     }
 
     pub(super) fn standing(&self) -> Standing {

@@ -121,6 +121,17 @@ impl Backlog {
             Means::Preemption => self.find_victims(key, pass),
         };
 
+        if proposal.is_none()
+            && pass.preemption.is_some()
+            && means == Means::Backfill
+            && hold.is_none()
+            && let Some(proposal) = self.find_site_victims(key, pass)
+            && pass.cluster.node_limit_passed(proposal.request(), proposal.sites()).is_none()
+        {
+            self.preempt_at_site(key, proposal, pass);
+            return Outcome::Started;
+        }
+
         // 4. Otherwise it gets the earliest booking, if the depth allows. That may still turn out to be for now.
         if proposal.is_none()
             && means == Means::Backfill
@@ -283,6 +294,7 @@ impl Backlog {
         let unbookable =
             job.rank.awaits_turn().then(|| self.bookings.unbookable_from(group)).flatten();
         unbookable.is_none_or(|limit| job.request.time_limit() < limit)
+            && !job.starts_only
             && self.claims_allow(key, cluster) == Time::MAX
             && self.bookings.may_book_job(key, &self.lists)
     }
@@ -295,7 +307,9 @@ impl Backlog {
         was_shown: bool,
         pass: &mut Pass<'_>,
     ) -> Outcome {
-        if means == Means::Preemption {
+        if let Some(limit) = pass.cluster.node_limit_passed(proposal.request(), proposal.sites()) {
+            return self.set_aside(key, Hold::Counter(limit), pass);
+        } else if means == Means::Preemption {
             self.preempt_for(key, proposal, pass);
             return Outcome::Started;
         } else if means == Means::MovingEarmarks {

@@ -11,6 +11,7 @@ mod lapse;
 mod preempt;
 #[cfg(feature = "serde")]
 mod restore;
+mod site;
 mod take_turns;
 mod tenants;
 mod walk_through;

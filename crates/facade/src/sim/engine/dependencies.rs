@@ -10,7 +10,8 @@ use resource_types::Time;
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{ContainerKey, Engine, JobKey};
+use super::throttles::Throttles;
+use super::{Active, ContainerKey, Engine, JobKey};
 use crate::cluster::{Obstacle, Refusal};
 use crate::request::{Ending, JobId};
 use crate::sim::slurm::SlurmOrder;
@@ -21,6 +22,7 @@ pub(super) struct Dependencies {
     /// A parent is kept after it has ended, since a job that waits for it may arrive at any time.
     parents: HashMap<Arc<str>, Parent>,
     held: SecondaryMap<JobKey, Held>,
+    throttles: Throttles,
 }
 
 /// The jobs that are [awaited](Job::awaited_as) under one name.
@@ -31,7 +33,7 @@ enum Parent {
     Refused(JobId),
 }
 
-/// A job of which some parents have yet to end.
+/// A job of which some parents have yet to end. A slot of its array's throttle counts as one.
 #[derive(Debug)]
 struct Held {
     open_parents: usize,
@@ -47,7 +49,7 @@ impl Default for Parent {
 impl Dependencies {
     /// Makes a job that arrives wait for its parents, or marks it as ready if they have all ended.
     pub(super) fn enter(&mut self, key: JobKey, job: &mut Job) {
-        let mut open_parents = 0;
+        let mut open_parents = usize::from(self.throttles.enter(key, job));
         for name in job.parents() {
             match self.parents.entry(Arc::clone(name)).or_default() {
                 Parent::Open { dependants, .. } => dependants.push(key),
@@ -112,13 +114,12 @@ impl Engine<'_> {
     }
 
     /// Frees the jobs that waited only for `parent`, which has finished.
-    pub(super) fn release_dependants(&mut self, parent: &Job) {
-        let Some((name, count)) = parent.awaited_name() else { return };
-        for key in self.dependencies.finish(name, count) {
-            let Some(held) = self.dependencies.held.get_mut(key) else { continue };
-            held.open_parents -= 1;
-            if held.open_parents == 0 {
-                self.release(key, name);
+    pub(super) fn release_dependants(&mut self, key: JobKey, parent: &Job) {
+        self.dependencies.held.remove(key);
+        self.pass_slot_on(key, parent);
+        if let Some((name, count)) = parent.awaited_name() {
+            for key in self.dependencies.finish(name, count) {
+                self.note_end_of_parent(key, name);
             }
         }
         // The queue refuses a freed job at once if its reservation has passed, and may then be too empty to be served.
@@ -133,6 +134,7 @@ impl Engine<'_> {
                 self.queue.remove(task.id());
                 self.forget(task);
             }
+            self.pass_slot_on(key, &job);
             let Some((name, _)) = job.awaited_name() else { continue };
             let (id, parents) = (job.request().job(), &mut self.dependencies.parents);
             let refusal = Refusal::never(failed(id));
@@ -171,14 +173,24 @@ impl Engine<'_> {
         }
     }
 
-    fn release(&mut self, key: JobKey, last_parent: &str) {
-        let Some(held) = self.dependencies.held.remove(key) else { return };
-        let (job, now) = (&mut self.jobs[key].job, self.cluster.now());
+    fn pass_slot_on(&mut self, key: JobKey, job: &Job) {
+        if let Some(next) = self.dependencies.throttles.leave(key, job) {
+            self.note_end_of_parent(next, &job.label().to_string());
+        }
+    }
+
+    /// Frees the job if `parent` was its last.
+    fn note_end_of_parent(&mut self, key: JobKey, parent: &str) {
+        let Some(held) = self.dependencies.held.get_mut(key) else { return };
+        held.open_parents -= 1;
+        let held = (held.open_parents == 0).then(|| self.dependencies.held.remove(key)).flatten();
+        let Some((held, Active { job, .. })) = held.zip(self.jobs.get_mut(key)) else { return };
+        let now = self.cluster.now();
         job.details_mut().parents_ended = Some(now);
         if let Some(census) = &mut self.census {
             census.count(key, |_| job.tasks(), now);
         }
-        (self.observe)(Record::Ready { job, parent: last_parent }, &self.cluster);
+        (self.observe)(Record::Ready { job, parent }, &self.cluster);
         for task in held.tasks {
             if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
                 slurm.age_from(task.id(), now);

@@ -8,11 +8,17 @@ mod messages;
 mod network;
 mod probes;
 mod services;
+mod site;
+mod submit;
 mod tasks;
+mod throttles;
+
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
 use resource_types::{Span, Time};
+use rle_plan::ReservationId;
 use slotmap::{Key, KeyData, SlotMap};
 
 use self::agenda::Agenda;
@@ -22,6 +28,7 @@ use self::faults::Fault;
 use self::messages::{Message, Remote};
 use self::network::Network;
 use self::services::{Running, ServiceEvent};
+pub(crate) use self::site::Repin;
 use self::tasks::Tasks;
 use super::causes::Census;
 use super::slurm::SlurmOrder;
@@ -29,8 +36,8 @@ use super::tally::{self, Tally};
 use super::{Cause, Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
-use crate::queue::{Conditions, Decision, Queue, earlier};
-use crate::request::{JobId, Request};
+use crate::queue::{Decision, Queue, earlier};
+use crate::request::{JobId, NodeSet, Request};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
 /// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
@@ -92,6 +99,9 @@ enum Event {
     Service(usize, ServiceEvent),
     Fault(Fault),
     Drain(NodeId),
+    Cancel(ContainerKey),
+    MakeReservation(ReservationId),
+    Repin(ReservationId, NodeSet),
 }
 
 pub(super) struct Engine<'a> {
@@ -101,12 +111,16 @@ pub(super) struct Engine<'a> {
     agenda: Agenda<Event>,
     jobs: SlotMap<JobKey, Active>,
     containers: SlotMap<ContainerKey, Container>,
+    /// For each waiting task that has [twins](submit), all of them in the order of their partitions.
+    twins: HashMap<ContainerKey, Arc<[ContainerKey]>>,
     dependencies: Dependencies,
     services: Vec<Running>,
     network: Network,
     faults: Option<Faults>,
     /// For each node, how many faults and planned outages keep it out of service.
     absences: HashMap<NodeId, u32>,
+    /// The reservations that are yet to be made, with their nodes.
+    unmade: HashMap<ReservationId, NodeSet>,
     random: Random,
     tally: Tally,
     census: Option<Box<Census<JobKey>>>,
@@ -136,10 +150,12 @@ impl<'a> Engine<'a> {
             agenda: Agenda::new(),
             jobs: SlotMap::default(),
             containers: SlotMap::default(),
+            twins: HashMap::new(),
             dependencies: Dependencies::default(),
             services: Vec::new(),
             faults: setup.faults,
             absences: HashMap::new(),
+            unmade: HashMap::new(),
             random: Random::new(setup.seed),
             tally: Tally::within(setup.period),
             census: setup.finds_causes.then(|| Box::new(Census::new())),
@@ -155,6 +171,7 @@ impl<'a> Engine<'a> {
         }
         engine.start_faults();
         engine.plan_outages(&setup.outages);
+        engine.plan_repins(setup.repins);
         engine
     }
 
@@ -193,7 +210,7 @@ impl<'a> Engine<'a> {
             }
             let now = self.cluster.now();
             if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-                slurm.advance(now);
+                slurm.advance(&mut self.cluster);
             }
             while let Some(event) = self.agenda.pop_due(now) {
                 self.handle(event);
@@ -226,7 +243,9 @@ impl<'a> Engine<'a> {
     fn take_census(&mut self, until: Time) {
         let Self { census: Some(census), cluster, queue, jobs, .. } = self else { return };
         let counter_in_the_way = |task, request: &Request| {
-            if cluster.counters().is_empty() {
+            if request.reservation().is_none() && queue.conditions(task).is_some() {
+                Some(Cause::Restart)
+            } else if cluster.counters().is_empty() {
                 None
             } else if request.charges().next().is_some() && queue.awaits_counter(task, cluster) {
                 Some(Cause::Licence)
@@ -247,6 +266,9 @@ impl<'a> Engine<'a> {
         container.start = Some(self.cluster.now());
         let (owner, allocation) = (container.owner, self.cluster.job(key.id()));
         if let Some(allocation) = allocation {
+            if let Some(chosen) = allocation.request().chosen() {
+                note_partition(&mut self.jobs, owner, chosen);
+            }
             self.tally.place(allocation, &self.cluster);
             (self.observe)(
                 Record::Started { job: job_of(&self.jobs, owner), allocation },
@@ -301,7 +323,8 @@ impl<'a> Engine<'a> {
 
     fn forget(&mut self, key: ContainerKey) -> Option<Container> {
         if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-            slurm.end(key.id(), self.cluster.now());
+            slurm.end(key.id(), &mut self.cluster);
+            self.twins.remove(&key);
         }
         self.containers.remove(key)
     }
@@ -317,10 +340,13 @@ impl<'a> Engine<'a> {
                 census.leave(key, wait, now);
             }
             (self.observe)(Record::Finished { job: &active.job, wait }, &self.cluster);
-            if active.job.awaited_name().is_none() {
+            if active.job.awaited_name().is_none()
+                && active.job.throttle().is_none()
+                && !active.job.never_started()
+            {
                 self.jobs.remove(key);
             } else if let Some(Active { job, .. }) = self.jobs.remove(key) {
-                self.release_dependants(&job);
+                self.release_dependants(key, &job);
             }
         }
     }
@@ -335,6 +361,9 @@ impl<'a> Engine<'a> {
             Event::Review(owner) => self.review(owner),
             Event::Service(index, event) => self.handle_service(index, event),
             Event::Drain(node) => self.drain(node),
+            Event::Cancel(key) => self.cancel(key),
+            Event::MakeReservation(id) => self.make_reservation(id),
+            Event::Repin(id, nodes) => self.repin(id, &nodes),
             Event::Fault(fault) => self.handle_fault(fault),
         }
     }
@@ -351,7 +380,7 @@ impl<'a> Engine<'a> {
                 },
                 ClusterEvent::Stop { job, cause } => {
                     let grace = if matches!(cause, StopCause::Preempted { .. }) {
-                        self.cluster.grace()
+                        self.grace(ContainerKey::of(job))
                     } else {
                         Span::ZERO
                     };
@@ -362,7 +391,7 @@ impl<'a> Engine<'a> {
     }
 
     fn arrive(&mut self, job: Job) {
-        let (request, has_parents) = (job.request(), !job.parents().is_empty());
+        let (request, has_parents) = (job.request(), job.may_be_held());
         let distributed = self.distributes
             && request.class() == Class::Opportunistic
             && request.gang() == 1
@@ -381,7 +410,7 @@ impl<'a> Engine<'a> {
             tasks,
         });
         let job = &mut self.jobs[key].job;
-        if has_parents {
+        if has_parents || job.throttle().is_some() {
             self.dependencies.enter(key, job);
         }
         (self.observe)(Record::Submitted { job }, &self.cluster);
@@ -395,60 +424,13 @@ impl<'a> Engine<'a> {
         match refusal {
             Some(refusal) => self.refuse(key, &refusal),
             None if distributed => self.ask_for_tasks(key),
-            None => (0..count).for_each(|_| self.submit(key, None)),
-        }
-    }
-
-    /// Puts one task in the central queue, perhaps in place of an attempt that was `stopped`.
-    fn submit(&mut self, owner: JobKey, stopped: Option<ContainerKey>) {
-        let Some(Active { job, .. }) = self.jobs.get(owner) else { return };
-        let key = self.containers.insert(Container {
-            owner: Owner::Job(owner),
-            start: None,
-            remote: None,
-        });
-        if let Some(stopped) = stopped {
-            self.cluster.carry_stops_over(stopped.id(), key.id());
-        }
-        if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
-            self.watched.push((key, Told::default()));
-        }
-        if let Some(census) = &mut self.census {
-            census.queue(owner, key.id());
-        }
-        let (mut request, now) = (job.request().clone().with_job(key.id()), self.cluster.now());
-        if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-            request = slurm.submit(request, job, &mut self.cluster);
-            self.needs_schedule = true;
-        }
-        if job.is_in_place() && job.submit_time() == now {
-            if !put_in_place(&request, &mut self.cluster, &mut self.placement) {
-                let obstacle = self.cluster.diagnose(&request).obstacle().clone();
-                self.forget(key);
-                return self.drop_job(
-                    owner,
-                    &Refusal::never(obstacle),
-                    "no room for it before the period",
-                );
-            }
-            if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-                slurm.begin(key.id(), now);
-            }
-            self.begin(key);
-        } else if self.dependencies.hold(owner, key) {
-            let held = Conditions::new().held();
-            if let Err(refusal) = self.queue.push_with(request, held, &self.cluster) {
-                self.refuse_task(key, &refusal);
-            }
-        } else {
-            match self.queue.push(request, &self.cluster) {
-                Ok(()) => self.needs_schedule = true,
-                Err(refusal) => self.refuse_task(key, &refusal),
-            }
+            None => (0..count).for_each(|_| self.submit(key, None, None)),
         }
     }
 
     fn end(&mut self, key: ContainerKey, stopped: Option<StopCause>) {
+        let fate =
+            matches!(stopped, Some(StopCause::Preempted { .. })).then(|| self.fate(key)).flatten();
         match self.close(key, stopped) {
             Some(Container { owner, start, remote: Some(remote) }) => {
                 self.remote_ended(key, owner, remote, start.filter(|_| stopped.is_none()));
@@ -458,7 +440,16 @@ impl<'a> Engine<'a> {
             {
                 self.finish_task(owner, start);
             }
-            Some(Container { owner: Owner::Job(owner), .. }) => self.submit(owner, Some(key)),
+            Some(Container { owner: Owner::Job(owner), start, .. }) => {
+                match fate.map(|fate| fate.requeue_delay) {
+                    Some(None) => self.give_up(owner, start.unwrap_or(Time::MIN)),
+                    delay => {
+                        let time =
+                            delay.flatten().map(|delay| self.cluster.now().saturating_add(delay));
+                        self.submit(owner, Some(key), time);
+                    }
+                }
+            }
             _ => {}
         }
     }
@@ -481,8 +472,15 @@ impl<'a> Engine<'a> {
         while let Some(decision) = self.queue.poll_decision() {
             match decision {
                 Decision::Placed { job, start } => {
+                    if let Some(position) = self.withdraw_twins(ContainerKey::of(job)) {
+                        note_partition(
+                            &mut self.jobs,
+                            self.containers[ContainerKey::of(job)].owner,
+                            position,
+                        );
+                    }
                     if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-                        slurm.begin(job, self.cluster.now());
+                        slurm.begin(job, &self.cluster);
                     }
                     if self.network.has_view()
                         && let Some(allocation) = self.cluster.job(job)
@@ -519,17 +517,14 @@ impl<'a> Engine<'a> {
         true
     }
 
-    fn refuse_task(&mut self, key: ContainerKey, refusal: &Refusal) {
-        if let Some(Container { owner: Owner::Job(owner), .. }) = self.forget(key) {
-            self.refuse(owner, refusal);
-        }
-    }
-
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
         if let Some(Active { job, .. }) = self.jobs.get_mut(key)
             && job.leave_reservation()
         {
-            return self.submit(key, None);
+            return self.submit(key, None, None);
+        } else if self.jobs.get(key).is_some_and(|active| active.job.never_started()) {
+            // The real machine did not run it either.
+            return self.give_up(key, Time::MIN);
         }
         self.drop_job(key, refusal, tally::reason(refusal));
     }
@@ -558,23 +553,12 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// Starts a job on the nodes that it prefers, or else on others, whatever is reserved later.
-fn put_in_place(request: &Request, cluster: &mut Cluster, placement: &mut Placement) -> bool {
-    let instant = request.clone().with_time_limit(Span::from_millis(1)).with_charges(&[]);
-    let recorded = request.preferred().map(|nodes| instant.clone().with_eligible(nodes.clone()));
-    let proposal = recorded
-        .into_iter()
-        .chain([instant])
-        .find_map(|request| cluster.try_propose(&request, placement));
-    proposal.is_some_and(|proposal| {
-        cluster
-            .adopt(
-                request.choose(proposal.request().chosen()),
-                proposal.sites().to_vec(),
-                cluster.now(),
-            )
-            .is_ok()
-    })
+fn note_partition(jobs: &mut SlotMap<JobKey, Active>, owner: Owner, position: usize) {
+    if let Owner::Job(key) = owner
+        && let Some(active) = jobs.get_mut(key)
+    {
+        active.job.note_partition(position);
+    }
 }
 
 fn job_of(jobs: &SlotMap<JobKey, Active>, owner: Owner) -> Option<&Job> {

@@ -1,12 +1,23 @@
 //! The limits of associations and QOS on what runs at once, as counters of the cluster.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashMap;
+use resource_types::Time;
 
-use super::{Kind, Qos, Slurm, Tres};
+use super::{Kind, Qos, Slurm};
 use crate::cluster::Cluster;
-use crate::request::{Charge, CounterKey};
+use crate::request::{Charge, CounterKey, JobId};
+use crate::sim::Job;
 
-pub(crate) type Limits = Tres<Option<u64>>;
+/// A limit as the site has set it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Bound {
+    pub(crate) kind: Kind,
+    /// Whether it bounds the amount times the minutes that running jobs have left, as `GrpTRESRunMins` does.
+    pub(crate) counts_minutes: bool,
+    pub(crate) most: u64,
+}
 
 /// Whose running jobs are added up.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -17,29 +28,76 @@ enum Scope {
     QosAccount(String, String),
 }
 
-/// The counters that have been opened, by their scope, kind and capacity.
 #[derive(Debug, Clone, Default)]
-pub(super) struct SiteCounters(HashMap<(Scope, Kind, u64), CounterKey>);
+pub(super) struct SiteCounters {
+    opened: HashMap<(Scope, Bound), CounterKey>,
+    /// The limits on minutes that running jobs count towards. A charge stays as it is while its job runs, so the counter grows instead
+    /// by what the job has worked off.
+    minutes: BTreeMap<CounterKey, Minutes>,
+}
+
+/// The amounts are in seconds.
+#[derive(Debug, Clone)]
+struct Minutes {
+    capacity: u64,
+    worked_off: u64,
+    jobs: HashMap<JobId, Running>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Running {
+    start: Time,
+    work: Work,
+    worked_off: u64,
+}
+
+/// What a job charges to a limit on minutes, and over how many seconds it works that off.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Work {
+    counter: CounterKey,
+    capacity: u64,
+    amount: u64,
+    seconds: u64,
+}
 
 /// One limit that some jobs count towards.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Limit {
     counter: CounterKey,
-    kind: Kind,
-    capacity: u64,
+    bound: Bound,
     /// False if a limit of the same kind that is set elsewhere takes its place for these jobs.
     is_binding: bool,
 }
 
+impl Bound {
+    /// Under a limit of zero too, a job may run alone.
+    fn capacity(&self) -> u64 {
+        self.most.saturating_mul(if self.counts_minutes { 60 } else { 1 }).max(1)
+    }
+
+    fn measures_as(&self, other: &Self) -> bool {
+        (&self.kind, self.counts_minutes) == (&other.kind, other.counts_minutes)
+    }
+}
+
 impl Limit {
-    /// A job that passes a limit on its own did run, so the limit was not the same then. It fills the counter, and so may
-    /// run alone.
-    pub(super) fn charge(self, job: &Tres<u64>) -> Charge {
-        Charge {
-            counter: self.counter,
-            amount: job[self.kind].min(self.capacity),
-            is_binding: self.is_binding,
+    /// `None` if the job has none of the kind. A job that passes a limit on its own did run, so the limit was not the same then. It
+    /// fills the counter, and so may run alone.
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "Slurm cuts it too"
+    )]
+    pub(super) fn charge(&self, job: &Job, usage_factor: f64) -> Option<(Charge, Option<Work>)> {
+        let Self { counter, ref bound, is_binding } = *self;
+        let (seconds, capacity) = (job.request().time_limit().as_millis() / 1000, bound.capacity());
+        let mut amount = bound.kind.of(job);
+        if bound.counts_minutes {
+            amount = amount.saturating_mul((seconds as f64 * usage_factor) as u64);
         }
+        let amount = Some(amount.min(capacity)).filter(|&amount| amount > 0)?;
+        let work = bound.counts_minutes.then_some(Work { counter, capacity, amount, seconds });
+        Some((Charge { counter, amount, is_binding: is_binding && bound.kind.binds(job) }, work))
     }
 }
 
@@ -65,7 +123,7 @@ impl SiteCounters {
         if all.last().is_some_and(|(_, qos)| qos.overrides_partition) {
             all.reverse();
         }
-        let (mut found, mut set) = (Vec::new(), [Limits::default(); 3]);
+        let (mut found, mut set) = (Vec::new(), <[Vec<Bound>; 3]>::default());
         for (name, Qos { group, per_user, per_account, .. }) in all {
             let scopes = [
                 (Scope::Qos(name.clone()), group, format!("QOS {name:?}")),
@@ -80,9 +138,9 @@ impl SiteCounters {
                     format!("account {account:?} in QOS {name:?}"),
                 ),
             ];
-            for ((scope, limits, name), set) in scopes.into_iter().zip(&mut set) {
-                found.extend(self.open(&scope, &name, &[(limits, set)], cluster));
-                *set = set.zip(*limits, Option::or);
+            for ((scope, bounds, name), set) in scopes.into_iter().zip(&mut set) {
+                found.extend(self.open(&scope, &name, &[(bounds, set)], cluster));
+                set.extend_from_slice(bounds);
             }
         }
         let [group_set, per_user_set, _] = &set;
@@ -90,46 +148,83 @@ impl SiteCounters {
             let above = &slurm.associations[id];
             let user =
                 above.user.as_ref().map(|user| format!("user {user:?} in ")).unwrap_or_default();
-            let (name, limits) = (
+            let (name, bounds) = (
                 format!("{user}account {:?}", above.account),
-                [(&above.group, group_set), (&above.own, per_user_set)],
+                [(&*above.group, &**group_set), (&*above.own, &**per_user_set)],
             );
-            found.extend(self.open(&Scope::Association(id), &name, &limits, cluster));
+            found.extend(self.open(&Scope::Association(id), &name, &bounds, cluster));
         }
         found
     }
 
-    /// The limits of one scope, kind by kind and the lowest first. Each of `limits` comes with those that are set elsewhere
-    /// and take its place.
+    pub(super) fn begin(&mut self, job: JobId, work: Work, start: Time) {
+        let unused = || Minutes { capacity: work.capacity, worked_off: 0, jobs: HashMap::new() };
+        let minutes = self.minutes.entry(work.counter).or_insert_with(unused);
+        minutes.jobs.insert(job, Running { start, work, worked_off: 0 });
+    }
+
+    pub(super) fn end(&mut self, job: JobId, work: Work, cluster: &mut Cluster) {
+        let Some(minutes) = self.minutes.get_mut(&work.counter) else { return };
+        minutes.worked_off -= minutes.jobs.remove(&job).map_or(0, |job| job.worked_off);
+        cluster.resize_counter(work.counter, minutes.capacity.saturating_add(minutes.worked_off));
+        if minutes.jobs.is_empty() {
+            self.minutes.remove(&work.counter);
+        }
+    }
+
+    /// Takes off the limits on minutes what has been worked by `time`. Slurm does so whenever it calculates priorities.
+    pub(super) fn work_off(&mut self, time: Time, cluster: &mut Cluster) {
+        for (&counter, minutes) in &mut self.minutes {
+            for Running { start, work, worked_off } in minutes.jobs.values_mut() {
+                let ran = time.saturating_since(*start).as_millis() / 1000;
+                let share =
+                    u128::from(work.amount) * u128::from(ran) / u128::from(work.seconds.max(1));
+                *worked_off = share.try_into().map_or(work.amount, |share| work.amount.min(share));
+            }
+            minutes.worked_off =
+                minutes.jobs.values().map(|job| job.worked_off).fold(0, u64::saturating_add);
+            cluster.resize_counter(counter, minutes.capacity.saturating_add(minutes.worked_off));
+        }
+    }
+
+    /// The limits of one scope, kind by kind and the lowest first. Each list of `bounds` comes with those that are set elsewhere
+    /// and take their place.
     fn open(
         &mut self,
         scope: &Scope,
         name: &str,
-        limits: &[(&Limits, &Limits)],
+        bounds: &[(&[Bound], &[Bound])],
         cluster: &mut Cluster,
     ) -> Vec<Limit> {
         let mut opened = Vec::new();
-        for kind in Kind::ALL {
-            for (limits, elsewhere) in limits {
-                let Some(limit) = limits[kind] else { continue };
-                // Under a limit of zero too, a job may run alone.
-                let (capacity, unit) = (limit.max(1), if kind == Kind::Memory { "M" } else { "" });
+        for &(bounds, elsewhere) in bounds {
+            for bound @ Bound { kind, counts_minutes, most } in bounds {
                 let open = || {
+                    let unit = if *kind == Kind::Memory { "M" } else { "" };
+                    let words = if *counts_minutes {
+                        format!("{name} may have {kind}={most}{unit} times minutes left to run")
+                    } else {
+                        format!("{name} may run {kind}={most}{unit} at once")
+                    };
                     cluster.open_counter(
-                        format!("{name} may run {}={limit}{unit} at once", kind.name()),
-                        capacity,
+                        words,
+                        bound.capacity(),
+                        *kind == Kind::Node && !counts_minutes,
                     )
                 };
-                let counter = *self.0.entry((scope.clone(), kind, limit)).or_insert_with(open);
                 opened.push(Limit {
-                    counter,
-                    kind,
-                    capacity,
-                    is_binding: elsewhere[kind].is_none(),
+                    counter: *self
+                        .opened
+                        .entry((scope.clone(), bound.clone()))
+                        .or_insert_with(open),
+                    bound: bound.clone(),
+                    is_binding: !elsewhere.iter().any(|other| other.measures_as(bound)),
                 });
             }
         }
-        opened.sort_by_key(|limit| (limit.kind as usize, limit.capacity, !limit.is_binding));
+        opened.sort_by(|one, other| {
+            (&one.bound, other.is_binding).cmp(&(&other.bound, one.is_binding))
+        });
         opened.dedup_by_key(|limit| limit.counter);
         opened
     }

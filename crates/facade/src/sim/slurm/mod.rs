@@ -1,35 +1,43 @@
 //! How a Slurm site orders and limits its jobs. The queue does the rest.
 
+mod classes;
 mod fair_tree;
 mod limits;
 mod order;
+mod preemption;
 mod priority;
+mod terms;
 mod tres;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-pub(crate) use limits::Limits;
-pub(super) use order::SlurmOrder;
+pub(crate) use limits::Bound;
+pub(super) use order::{Fate, SlurmOrder, Submission};
+pub(crate) use preemption::{AsVictim, Mode, PreemptBy, Preemption};
 pub(crate) use priority::Multifactor;
 pub use priority::Priority;
 use resource_types::Span;
+pub(crate) use terms::{NamedAmount, Terms};
 pub(crate) use tres::{Kind, Tres};
 
 /// A site's scheduling settings, from [`Export::slurm`](crate::trace::Export::slurm): its priorities, its
-/// accounts and their limits, and how it backfills. See [`Simulation::with_slurm`](super::Simulation::with_slurm).
+/// accounts and their limits, who preempts whom, and how it backfills. See [`Simulation::with_slurm`](super::Simulation::with_slurm).
 #[derive(Debug, Clone)]
 pub struct Slurm {
     pub(crate) multifactor: Multifactor,
     /// `bf_max_job_test`.
     pub(crate) depth: u32,
+    /// `bf_max_job_user`.
+    pub(crate) user_depth: Option<u32>,
     /// `bf_max_job_array_resv`.
     pub(crate) array_depth: u32,
     /// `bf_window`.
     pub(crate) window: Span,
+    pub(crate) preemption: Preemption,
     /// Each comes after its parent, and the first is the root.
     pub(crate) associations: Vec<Association>,
-    pub(crate) qos: HashMap<String, Qos>,
-    pub(crate) partitions: HashMap<String, Partition>,
+    pub(crate) qos: BTreeMap<String, Qos>,
+    pub(crate) partitions: BTreeMap<String, Partition>,
 }
 
 /// An account, or a user of one.
@@ -43,19 +51,23 @@ pub(crate) struct Association {
     /// `None` for `parent`.
     pub(crate) shares: Option<u32>,
     /// Of all the jobs beneath it together.
-    pub(crate) group: Limits,
+    pub(crate) group: Vec<Bound>,
     /// Of a user's jobs.
-    pub(crate) own: Limits,
+    pub(crate) own: Vec<Bound>,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Qos {
+    pub(crate) priority: u32,
     /// Its priority factor.
     pub(crate) factor: f64,
     pub(crate) usage_factor: f64,
-    pub(crate) group: Limits,
-    pub(crate) per_user: Limits,
-    pub(crate) per_account: Limits,
+    pub(crate) group: Vec<Bound>,
+    pub(crate) per_user: Vec<Bound>,
+    pub(crate) per_account: Vec<Bound>,
+    /// The names of the QOS that it may preempt.
+    pub(crate) preempts: Vec<String>,
+    pub(crate) as_victim: AsVictim,
     /// `OverPartQOS`: its limits go before those of the partition's QOS.
     pub(crate) overrides_partition: bool,
 }
@@ -68,10 +80,11 @@ pub(crate) struct Partition {
     pub(crate) qos: String,
     /// What its nodes add up to.
     pub(crate) size: Tres<u64>,
+    pub(crate) as_victim: AsVictim,
 }
 
 impl Slurm {
-    /// Looks at so many waiting jobs of each partition, in place of the site's `bf_max_job_test`; at least one.
+    /// Has backfill look at so many waiting jobs, in place of the site's `bf_max_job_test`; at least one.
     #[must_use]
     pub fn with_depth(self, depth: u32) -> Self {
         Self { depth: depth.max(1), ..self }

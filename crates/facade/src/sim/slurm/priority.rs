@@ -3,10 +3,13 @@
 use resource_types::{Span, Time};
 
 use super::{Kind, Tres};
+use crate::sim::Job;
 
 /// The `Priority*` settings. With no weights, jobs go in order of arrival.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Multifactor {
+    /// `priority/basic`: jobs go by their nice values, and then by submission.
+    pub(crate) is_basic: bool,
     pub(crate) age: f64,
     pub(crate) fair_share: f64,
     pub(crate) size: f64,
@@ -39,6 +42,8 @@ pub struct Priority {
     pub qos: f64,
     /// For its share of its partition's resources.
     pub tres: f64,
+    /// Its `--nice`, which is taken off.
+    pub nice: i32,
     /// Its user's fair-share factor, from 0 to 1, as `sshare` shows it.
     pub fair_share_factor: f64,
 }
@@ -51,8 +56,8 @@ impl Priority {
         reason = "Slurm cuts it too"
     )]
     pub fn total(&self) -> u32 {
-        ((self.age + self.fair_share + self.size + self.partition + self.qos + self.tres) as u32)
-            .max(1)
+        let sum = self.age + self.fair_share + self.size + self.partition + self.qos + self.tres;
+        ((sum - f64::from(self.nice)) as u32).max(1)
     }
 }
 
@@ -66,19 +71,23 @@ impl Multifactor {
         self.age * share
     }
 
-    /// `all` is the cluster's size.
-    pub(super) fn for_size(&self, job: &Tres<u64>, limit: Span, all: &Tres<u64>) -> f64 {
-        let [nodes, cpus] = [Kind::Node, Kind::Cpu].map(|kind| share(job[kind], all[kind]));
+    /// `all` are the cluster's nodes and CPUs.
+    pub(super) fn for_size(&self, job: &Job, all: [u64; 2]) -> f64 {
+        let [nodes, cpus] = [share(Kind::Node.of(job), all[0]), share(Kind::Cpu.of(job), all[1])];
         let size = if self.is_size_relative_to_time {
-            nodes.max(cpus) / (limit.as_secs_f64() / 60.0).max(1.0)
+            nodes.max(cpus) / (job.request().time_limit().as_secs_f64() / 60.0).max(1.0)
         } else {
             nodes.midpoint(cpus)
         };
         self.size * if self.favors_small { 1.0 - size } else { size }
     }
 
-    pub(super) fn for_tres(&self, job: &Tres<u64>, partition: &Tres<u64>) -> f64 {
-        Kind::ALL.into_iter().map(|kind| self.tres[kind] * share(job[kind], partition[kind])).sum()
+    pub(super) fn for_tres(&self, job: &Job, partition: &Tres<u64>) -> f64 {
+        let size =
+            |kind| partition.iter().find(|(own, _)| own == kind).map_or(0, |&(_, size)| size);
+        self.tres
+            .iter()
+            .fold(0.0, |sum, (kind, weight)| sum + weight * share(kind.of(job), size(kind)))
     }
 }
 

@@ -266,6 +266,34 @@ impl Graph {
 }
 
 impl Dependencies {
+    /// From each job's line, its position in `names` and those of its parents, in order of line. It has no recorded ends.
+    pub(super) fn of(
+        names: Vec<Arc<str>>,
+        jobs: impl Iterator<Item = (u64, usize, Vec<usize>)>,
+    ) -> Self {
+        let none = |id| Namesakes { id, count: 0, is_awaited: false, recorded_end: Time::MIN };
+        let mut all = Self { namesakes: names.into_iter().map(none).collect(), ..Self::default() };
+        for (line, name, mut parents) in jobs {
+            parents.sort_unstable();
+            parents.dedup();
+            parents.truncate(MOST_PARENTS - all.parents.len());
+            let first = narrow(all.parents.len());
+            for parent in parents {
+                all.namesakes[parent].is_awaited = true;
+                all.parents.push(narrow(parent));
+            }
+            all.namesakes[name].count += 1;
+            all.links.push(Link {
+                line,
+                id: narrow(name),
+                parents: first..narrow(all.parents.len()),
+            });
+        }
+        all.links
+            .retain(|link| !link.parents.is_empty() || all.namesakes[link.id as usize].is_awaited);
+        all
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.links.is_empty()
     }

@@ -5,7 +5,8 @@ use resource_types::Dialect::Slurm;
 
 use super::config::Config;
 use super::folder::File;
-use super::qos::{GROUP_JOBS, GROUP_TRES, UNMODELLED};
+use super::qos::{GROUP, UNMODELLED};
+use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
 use crate::sim::slurm::Association;
 use crate::trace::Trace;
@@ -19,13 +20,15 @@ static USER: Column = Column::plain("user");
 static PARTITION: Column = Column::plain("partition");
 static SHARES: Column = Column::plain("share shares fairshare");
 static JOBS: Column = Column::plain("maxjobs");
+static OWN: LimitColumns = LimitColumns { jobs: &JOBS, lists: &[] };
 
 const ROOT: &str = "root";
 const MOST_LEVELS: usize = 100;
 
 /// Each comes after its parent, and the first is the root.
 pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Vec<Association>, ReadError> {
-    let mut others = vec![&PARTITION, &JOBS, &GROUP_JOBS, &GROUP_TRES];
+    let mut others = vec![&PARTITION, &JOBS];
+    others.extend(GROUP.columns());
     others.extend(UNMODELLED.map(|(column, _)| column));
     let rows = file.table(&[&ACCOUNT, &USER, &PARENT, &SHARES], &others, |row, unmodelled| {
         association(row, config, unmodelled)
@@ -133,10 +136,10 @@ fn association(
     }
     if config.enforces_limits {
         tres::note_filled(row, &UNMODELLED, unmodelled);
-        own.group = tres::limits(row, &GROUP_JOBS, Some((&GROUP_TRES, "GrpTRES")), unmodelled)?;
+        own.group = GROUP.read(row, unmodelled)?;
         // An account's `MaxJobs` is the default for its users, whose rows show it.
         if own.user.is_some() {
-            own.own = tres::limits(row, &JOBS, None, unmodelled)?;
+            own.own = OWN.read(row, unmodelled)?;
         }
     }
     let parent = if own.user.is_some() { name } else { text(&PARENT).unwrap_or(ROOT.to_owned()) };

@@ -1,18 +1,18 @@
 //! When nodes were reserved or out of service, and the period that was exported.
 
-use hashbrown::HashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use jiff::tz::TimeZone;
-use resource_types::{Interval, Resource, Time};
-use rle_plan::{Reservation, ReservationId};
+use resource_types::{Interval, Time};
 
 use super::folder::File;
 use super::tres;
-use crate::cluster::Cluster;
-use crate::node::Node;
-use crate::request::NodeSet;
+use crate::host_list;
 use crate::sim::slurm::Kind;
-use crate::trace::error::{BadRow, ReadError, quote};
+use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
+use crate::trace::site::Reach;
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::{Cell, Row};
 use crate::trace::text::time::TimeParser;
@@ -42,27 +42,30 @@ pub(super) struct Period {
 
 #[derive(Debug, Clone)]
 pub(super) struct Reserved {
-    line: u64,
-    name: String,
-    during: Interval,
-    /// `None` for all.
-    hosts: Option<Vec<String>>,
-    cpus: Option<u64>,
-    is_maintenance: bool,
+    pub(super) line: u64,
+    pub(super) name: String,
+    pub(super) during: Interval,
+    /// In order; `None` for all.
+    pub(super) hosts: Option<Vec<String>>,
+    pub(super) cpus: Option<u64>,
+    pub(super) claim: Claim,
+    /// The last recorded start of a job whose limit reached into it, which Slurm would not have allowed had it been made.
+    pub(super) made_after: Option<Time>,
+}
+
+/// Who has a node that two reservations name. The first of these does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Claim {
+    Maintenance,
+    /// Two that both have this flag share the node.
+    Overlap,
+    Plain,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Event {
     pub(super) host: String,
     pub(super) during: Interval,
-}
-
-/// An [`Export`](super::Export)'s reservations on one cluster.
-#[derive(Debug, Clone, Default)]
-pub struct Pinned {
-    /// Each name's occurrences, in order.
-    by_name: HashMap<String, Vec<(Interval, ReservationId)>>,
-    notes: Vec<String>,
 }
 
 impl Period {
@@ -102,10 +105,16 @@ pub(super) fn reservations(file: &mut File<'_>, origin: Time) -> Result<Vec<Rese
             let cpus = items
                 .into_iter()
                 .find(|(kind, _)| *kind == Ok(Kind::Cpu))
-                .map(|(_, value)| tres::amount(Kind::Cpu, value));
-            let (cpus, hosts) = (cpus.transpose()?, hosts(row)?);
+                .map(|(_, value)| tres::amount(&Kind::Cpu, value));
+            let (cpus, mut hosts) = (cpus.transpose()?, hosts(row)?);
+            hosts.sort_unstable();
             let is_all = has_flag("ALL_NODES") || row.text(&NODES).eq_ignore_ascii_case("all");
-            let (name, is_maintenance) = (row.text(&NAME).to_owned(), has_flag("MAINT"));
+            let claims = [("MAINT", Claim::Maintenance), ("OVERLAP", Claim::Overlap)];
+            let claim = claims
+                .into_iter()
+                .find(|(flag, _)| has_flag(flag))
+                .map_or(Claim::Plain, |(_, claim)| claim);
+            let name = row.text(&NAME).to_owned();
             let during = during(row, &mut times, origin)?.filter(|_| is_all || !hosts.is_empty());
             Ok(during.map(|during| Reserved {
                 line: 0,
@@ -113,7 +122,8 @@ pub(super) fn reservations(file: &mut File<'_>, origin: Time) -> Result<Vec<Rese
                 during,
                 hosts: (!is_all).then_some(hosts),
                 cpus,
-                is_maintenance,
+                claim,
+                made_after: None,
             }))
         })?;
     let mut all: Vec<_> = rows
@@ -130,8 +140,45 @@ pub(super) fn reservations(file: &mut File<'_>, origin: Time) -> Result<Vec<Rese
         let whole = Interval::new(last.during.start(), last.during.end().max(next.during.end()));
         whole.ok().filter(|_| is_more).map(|whole| last.during = whole).is_some()
     });
-    all.sort_by_key(|reserved| (!reserved.is_maintenance, reserved.during.start()));
+    all.sort_by_key(|reserved| (reserved.claim, reserved.during.start()));
     Ok(all)
+}
+
+/// The reservation that a job ran in, if it became eligible just when that opened and then ran on its nodes. `sacct` names none for a job
+/// that was submitted before its reservation opened. `by_start` has those that could be meant.
+pub(super) fn apparent<'a>(
+    by_start: &BTreeMap<Time, Vec<&'a Reserved>>,
+    reach: &Reach,
+    origin: Time,
+) -> Option<&'a str> {
+    let rows = by_start.get(&since(reach.held_until?, origin))?;
+    let hosts = host_list::expand(&reach.hosts)?;
+    let has_all = |own: &Vec<String>| hosts.iter().all(|host| own.binary_search(host).is_ok());
+    let is_its = |row: &&&Reserved| {
+        row.during.contains(since(reach.start, origin)) && row.hosts.as_ref().is_none_or(has_all)
+    };
+    Some(&rows.iter().find(is_its)?.name)
+}
+
+/// Finds out how late each reservation was made at least. The times of `reaches` count from the Unix epoch, and not from `origin`.
+pub(super) fn date(reservations: &mut [Reserved], mut reaches: Vec<Reach>, origin: Time) {
+    let mut undated: Vec<_> = reservations.iter_mut().collect();
+    undated.sort_by_key(|row| row.during.start());
+    reaches.retain(|_| !undated.is_empty());
+    reaches.sort_unstable_by_key(|reach| Reverse(reach.start));
+    for Reach { start, until, hosts, .. } in reaches {
+        let (start, until) = (since(start, origin), since(until, origin));
+        let first = undated.partition_point(|row| row.during.start() <= start);
+        let reached = first..undated.partition_point(|row| row.during.start() < until).max(first);
+        let hosts =
+            (!reached.is_empty()).then(|| host_list::expand(&hosts)).flatten().unwrap_or_default();
+        let has_any = |row: &mut &mut Reserved| {
+            row.hosts
+                .as_ref()
+                .is_none_or(|own| hosts.iter().any(|host| own.binary_search(host).is_ok()))
+        };
+        undated.extract_if(reached, has_any).for_each(|row| row.made_after = Some(start));
+    }
 }
 
 /// Like [`reservations`].
@@ -185,102 +232,4 @@ fn during(row: &Row<'_>, times: &mut TimeParser, origin: Time) -> Result<Option<
     let end = cell.time(times)?;
     let end = [end.early, end.late].into_iter().find(|&end| end >= start);
     Ok(rebased(start, end.ok_or_else(|| cell.error("is before the start"))?, origin))
-}
-
-impl Pinned {
-    /// Sentences for the user on the reservations that are not as the site had them, and on their jobs.
-    pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.notes.iter().map(String::as_str)
-    }
-
-    pub(super) fn new(reservations: &[Reserved], cluster: &mut Cluster) -> Self {
-        let (mut pinned, mut taken) = (Self::default(), Vec::<(Interval, NodeSet)>::new());
-        let mut troubles = std::collections::BTreeMap::<String, (usize, &Reserved)>::new();
-        for reserved in reservations {
-            let mut note =
-                |trouble: &str| troubles.entry(trouble.to_owned()).or_insert((0, reserved)).0 += 1;
-            let nodes: Vec<_> = match &reserved.hosts {
-                Some(hosts) => hosts.iter().filter_map(|host| cluster.find_node(host)).collect(),
-                None => cluster.nodes().collect(),
-            };
-            let cpus: u64 = nodes.iter().map(|node| node.spec().capacity().cpu() / 1000).sum();
-            if reserved.hosts.as_ref().is_some_and(|hosts| hosts.len() > nodes.len()) {
-                note("it names nodes that are not there");
-            } else if reserved.hosts.is_some() && reserved.cpus.is_some_and(|own| own < cpus) {
-                note("it has only some CPUs of its nodes, which are closed whole");
-            }
-            let nodes: NodeSet = nodes.into_iter().map(Node::id).collect();
-            let parts = left_by(&taken, reserved.during, &nodes);
-            if parts != [(reserved.during, nodes)] {
-                note("it gives up the nodes that another has at the same time");
-            }
-            for (during, nodes) in parts {
-                match cluster.reserve_nodes(&Reservation::once(during, Resource::ZERO), &nodes) {
-                    Ok(id) => {
-                        pinned.by_name.entry_ref(&reserved.name).or_default().push((during, id));
-                        taken.push((during, nodes));
-                    }
-                    Err(_) => note("it is left out, as other reservations leave it no room"),
-                }
-            }
-        }
-        pinned
-            .by_name
-            .values_mut()
-            .for_each(|times| times.sort_by_key(|(during, _)| during.start()));
-        pinned.notes.extend(troubles.into_iter().map(|(trouble, (count, first))| {
-            format!(
-                "reservations.txt: line {}: {}: {trouble} ({count} in all)",
-                first.line,
-                quote(&first.name)
-            )
-        }));
-        pinned
-    }
-
-    /// The occurrences that have not ended when a job arrives, in order.
-    pub(super) fn find(
-        &self,
-        name: &str,
-        submit: Time,
-    ) -> impl Iterator<Item = (Interval, ReservationId)> {
-        self.by_name
-            .get(name)
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(move |(during, _)| during.end() > submit)
-    }
-
-    /// `jobs` are those that name a reservation, with their arrivals.
-    pub(super) fn note_strays<'a>(&mut self, jobs: impl Iterator<Item = (&'a str, Time)>) {
-        let mut strays = jobs.filter(|&(name, submit)| self.find(name, submit).next().is_none());
-        let note = strays.next().map(|(name, _)| {
-            format!("jobs whose reservation, such as {}, is not listed or has ended run as ordinary work: {}", quote(name), 1 + strays.count())
-        });
-        self.notes.extend(note);
-    }
-}
-
-/// The stretches of `whole`, each with those of `nodes` that are not `taken` then.
-fn left_by(
-    taken: &[(Interval, NodeSet)],
-    whole: Interval,
-    nodes: &NodeSet,
-) -> Vec<(Interval, NodeSet)> {
-    let is_rival = |(during, theirs): &&(Interval, NodeSet)| {
-        during.overlaps(whole) && theirs.iter().any(|node| nodes.contains(node))
-    };
-    let rivals: Vec<_> = taken.iter().filter(is_rival).collect();
-    let times = rivals.iter().filter_map(|(during, _)| during.intersection(whole)).chain([whole]);
-    let mut edges: Vec<_> = times.flat_map(|during| [during.start(), during.end()]).collect();
-    edges.sort_unstable();
-    let left = |during: Interval| {
-        let is_free = |&node: &_| {
-            !rivals.iter().any(|(then, theirs)| then.overlaps(during) && theirs.contains(node))
-        };
-        (during, nodes.iter().filter(is_free).collect::<NodeSet>())
-    };
-    let stretches = edges.windows(2).filter_map(|pair| Interval::new(pair[0], pair[1]).ok());
-    stretches.map(left).filter(|(_, nodes)| !nodes.is_empty()).collect()
 }

@@ -1,33 +1,51 @@
 //! `scontrol show config`.
 
-use hashbrown::HashMap;
 use resource_types::Dialect::Slurm;
 use resource_types::{Span, Time};
 
 use super::folder::File;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::Multifactor;
+use crate::sim::slurm::{Mode, Multifactor, PreemptBy, Preemption};
 use crate::trace::error::{BadRow, ReadError};
+use crate::trace::formats::slurm::amounts::licence_list;
 use crate::trace::text::decode;
 use crate::trace::text::rows::Cell;
 use crate::trace::text::time::TimeParser;
 
-/// Settings that affect scheduling, each with the values at which it does not.
-const UNMODELLED: [(&str, &str); 9] = [
+/// Settings that affect scheduling, each with its default and the other values at which it does not.
+const UNMODELLED: [(&str, &str); 11] = [
     ("SelectType", "select/cons_tres select/cons_res"),
-    ("PreemptType", "preempt/none"),
     ("OverTimeLimit", "0"),
     ("ResvOverRun", "0"),
+    ("CompleteWait", "0"),
     ("PriorityUsageResetPeriod", ""),
     ("PrioritySiteFactorPlugin", "site_factor/none"),
     ("TopologyPlugin", "topology/none topology/default topology/flat"),
-    ("Licenses", ""),
+    ("MCSPlugin", "mcs/none"),
+    ("NodeFeaturesPlugins", ""),
+    ("BurstBufferType", ""),
     ("SuspendProgram", ""),
 ];
 
+/// The same for those that matter only with preemption.
+const UNMODELLED_PREEMPTION: [(&str, &str); 2] =
+    [("PreemptExemptTime", "00:00:00"), ("PreemptParameters", "send_user_signal")];
+
 /// `SchedulerParameters` that only say how the controller spends its time, or what it takes in.
-const HARMLESS: &str = "bf_continue bf_yield_interval bf_yield_sleep bf_yield_rpc_cnt max_rpc_cnt max_script_size \
-    max_array_tasks max_depend_depth kill_invalid_depend nohold_on_prolog_fail enable_user_top ignore_numa bf_node_space_size";
+const HARMLESS: &str = "bf_continue bf_yield_interval bf_yield_sleep bf_yield_rpc_cnt max_rpc_cnt max_script_size max_submit_line_size \
+    max_array_tasks max_depend_depth kill_invalid_depend nohold_on_prolog_fail enable_user_top ignore_numa bf_node_space_size \
+    build_queue_timeout enable_hetjob_steps disable_hetjob_steps salloc_wait_nodes sbatch_wait_nodes step_retry_count step_retry_time \
+    bf_one_resv_per_job";
+
+/// Other `SchedulerParameters` at their defaults, or so low that no time passes unseen.
+const IDLE_PARAMETERS: &str = "bf_interval=30 bf_interval=1 bf_resolution=60 bf_resolution=1 bf_max_time=30 sched_interval=60 \
+    sched_interval=1 sched_interval=0 batch_sched_delay=3 batch_sched_delay=1 batch_sched_delay=0 sched_min_interval=2 sched_min_interval=1 \
+    sched_min_interval=0 default_queue_depth=100 max_sched_time=2 max_switch_wait=300 bb_array_stage_cnt=10 correspond_after_task_cnt=10 \
+    bf_job_part_count_reserve=0 bf_max_job_assoc=0 bf_max_job_part=0 bf_max_job_start=0 bf_max_job_user_part=0 bf_min_age_reserve=0 \
+    bf_min_prio_reserve=0 partition_job_depth=0 sched_max_job_start=0 delay_boot=0";
+
+/// The default of `cred_expire`, for which a requeued job must wait.
+const CREDENTIAL_LIFE: Span = Span::from_secs(120);
 
 #[derive(Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are Slurm's own switches")]
@@ -36,8 +54,13 @@ pub(super) struct Config {
     /// From the Unix epoch.
     pub(super) boot: Option<Time>,
     pub(super) depth: u32,
+    pub(super) user_depth: Option<u32>,
     pub(super) array_depth: u32,
     pub(super) window: Span,
+    pub(super) preemption: Preemption,
+    pub(super) licences: Vec<(String, u64)>,
+    /// Whether `PrivateData` hides other users' jobs.
+    pub(super) hides_jobs: bool,
     pub(super) enforces_limits: bool,
     pub(super) counts_memory: bool,
     /// Whether priorities count over the largest of their kind.
@@ -57,8 +80,12 @@ impl Default for Config {
             },
             boot: None,
             depth: 500,
+            user_depth: None,
             array_depth: 20,
             window: Span::DAY,
+            preemption: Preemption { requeues: true, ..Preemption::default() },
+            licences: Vec::new(),
+            hides_jobs: false,
             enforces_limits: true,
             counts_memory: true,
             normalises_partitions: true,
@@ -71,19 +98,23 @@ struct Reading<'a> {
     config: Config,
     times: TimeParser,
     unmodelled: &'a mut Unmodelled,
-    /// The `SchedulerParameters` for time that passes unseen, in seconds.
-    delays: HashMap<&'static str, u32>,
+    /// What is not modelled if the site preempts.
+    unmodelled_preemption: Unmodelled,
+    /// `requeue_delay`, which goes before `cred_expire`.
+    requeue_delay: Option<Span>,
+    credential_life: Span,
     is_multifactor: bool,
     backfills: bool,
 }
 
 pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
-    let delays = [("bf_interval", 30), ("bf_resolution", 60)].into_iter().collect();
     let mut reading = Reading {
         config: Config::default(),
         times: file.time_parser(),
         unmodelled: file.unmodelled,
-        delays,
+        unmodelled_preemption: Unmodelled::new(),
+        requeue_delay: None,
+        credential_life: CREDENTIAL_LIFE,
         is_multifactor: true,
         backfills: true,
     };
@@ -106,22 +137,36 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
             "there is no SchedulerType; export all that scontrol show config prints".to_owned();
         return Err(ReadError::Malformed { line: 1, cause });
     }
-    let Reading { mut config, unmodelled, delays, .. } = reading;
+    let Reading { mut config, unmodelled, unmodelled_preemption, .. } = reading;
     if !reading.is_multifactor {
-        config.multifactor = Config::default().multifactor;
+        config.multifactor = Multifactor { is_basic: true, ..Config::default().multifactor };
     }
-    if reading.backfills {
-        unmodelled.extend(
-            delays
-                .iter()
-                .filter(|&(_, &seconds)| seconds > 1)
-                .map(|(name, seconds)| format!("{name}={seconds}")),
-        );
-    } else {
-        config.depth = 1;
-        unmodelled.insert("scheduling without backfill where partitions overlap".into());
+    if !reading.backfills {
+        (config.depth, config.user_depth) = (1, None);
     }
+    if config.preemption.by.is_some() {
+        unmodelled.extend(unmodelled_preemption);
+    }
+    config.preemption.requeue_delay =
+        reading.requeue_delay.unwrap_or(reading.credential_life) + Span::SECOND;
     Ok(config)
+}
+
+/// `None` if it leaves the mode to the site. A job that would be suspended is not preempted. `owner` begins the name of the setting.
+pub(super) fn preempt_mode(
+    list: Cell<'_>,
+    owner: &str,
+    unmodelled: &mut Unmodelled,
+) -> Option<Mode> {
+    let others = ["SUSPEND", "WITHIN", "PRIORITY"].into_iter().filter(|word| list.lists(word));
+    unmodelled.extend(others.map(|word| format!("{owner}PreemptMode={word}")));
+    let modes = [
+        ("requeue", Mode::Requeue),
+        ("cancel", Mode::Cancel),
+        ("off", Mode::Off),
+        ("suspend", Mode::Off),
+    ];
+    modes.into_iter().find(|(word, _)| list.lists(word)).map(|(_, mode)| mode)
 }
 
 impl Reading<'_> {
@@ -139,8 +184,27 @@ impl Reading<'_> {
                 config.counts_memory = lower.contains("memory");
                 self.name_all(key, words().filter(|word| word.is_any_of("cr_lln cr_pack_nodes")));
             }
-            // The other modes matter only with a `PreemptType`.
-            "preemptmode" => self.name_all(key, words().filter(|word| word.is_any_of("gang"))),
+            "preempttype" => match &*lower {
+                "preempt/qos" => config.preemption.by = Some(PreemptBy::Qos),
+                "preempt/partition_prio" => config.preemption.by = Some(PreemptBy::Partition),
+                _ => self.name_all(key, (lower != "preempt/none").then_some(value)),
+            },
+            "preemptmode" => {
+                config.preemption.mode =
+                    preempt_mode(value, "", &mut self.unmodelled_preemption).unwrap_or_default();
+                self.name_all(key, words().filter(|word| word.is_any_of("gang")));
+            }
+            "jobrequeue" => config.preemption.requeues = !value.is_any_of("0 no"),
+            "authinfo" => {
+                if let Some(life) = words().find_map(|word| word.text.strip_prefix("cred_expire="))
+                {
+                    self.credential_life = value.part(life).span(Slurm, Span::SECOND)?;
+                }
+            }
+            "licenses" => config
+                .licences
+                .extend(licence_list(value.text).map(|(name, count)| (name.to_owned(), count))),
+            "privatedata" => config.hides_jobs = value.lists("jobs"),
             "schedulertype" => self.backfills = lower != "sched/builtin",
             "schedulerparameters" => words().try_for_each(|word| self.set_parameter(word))?,
             "prioritytype" => self.is_multifactor = lower != "priority/basic",
@@ -153,7 +217,7 @@ impl Reading<'_> {
             "priorityweighttres" => {
                 for (kind, weight) in tres::items(value)? {
                     match kind {
-                        Ok(kind) => multifactor.tres[kind] = tres::factor(weight)?,
+                        Ok(kind) => multifactor.tres.push((kind, tres::weight(weight)?)),
                         Err(other) => drop(self.unmodelled.insert(format!("{key} {other:.40}"))),
                     }
                 }
@@ -173,6 +237,9 @@ impl Reading<'_> {
                     name.eq_ignore_ascii_case(key) && !value.is_any_of(idle)
                 };
                 self.name_all(key, UNMODELLED.iter().any(is_in_force).then_some(value));
+                let with_preemption = UNMODELLED_PREEMPTION.iter().any(is_in_force);
+                self.unmodelled_preemption
+                    .extend(with_preemption.then(|| format!("{key}={:.40}", value.text)));
             }
         }
         Ok(())
@@ -194,13 +261,15 @@ impl Reading<'_> {
         let number = || value.count(Slurm, u32::MAX);
         match &*name {
             "bf_max_job_test" => self.config.depth = number()?.max(1),
+            "bf_max_job_user" => {
+                self.config.user_depth = Some(number()?).filter(|&depth| depth > 0)
+            }
+            "requeue_delay" => self.requeue_delay = Some(Span::from_secs(number()?)),
             "bf_max_job_array_resv" => self.config.array_depth = number()?,
             "bf_window" => self.config.window = Span::from_mins(number()?),
             "bf_interval" if value.text == "-1" => self.backfills = false,
-            "sched_interval" | "batch_sched_delay" | "sched_min_interval"
-                if value.is_any_of("0 1") => {}
-            _ if let Some(delay) = self.delays.get_mut(&*name) => *delay = number()?,
-            _ if HARMLESS.split(' ').any(|harmless| harmless == name) => {}
+            _ if parameter.is_any_of(IDLE_PARAMETERS)
+                || parameter.part(&name).is_any_of(HARMLESS) => {}
             _ => drop(self.unmodelled.insert(format!("{:.60}", parameter.text))),
         }
         Ok(())

@@ -107,7 +107,7 @@ impl<'a, R: Read> Folder<'a, R> {
             Ok(None) => {}
             outcome => return outcome,
         }
-        self.missing.extend((name != "period.txt").then_some(name));
+        self.missing.extend((!["period.txt", "licences.txt"].contains(&name)).then_some(name));
         Ok(None)
     }
 

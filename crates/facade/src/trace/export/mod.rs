@@ -4,23 +4,26 @@ mod associations;
 mod calendar;
 mod config;
 mod folder;
+mod licences;
 mod partitions;
+mod pinned;
 mod qos;
 mod tres;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
-pub use calendar::Pinned;
 use calendar::{Event, Period, Reserved};
 pub use folder::ExportError;
 use folder::Folder;
-use hashbrown::HashMap;
 use opportunistic::NodeId;
-use resource_types::{Interval, Span, Time};
+use pinned::Occurrence;
+pub use pinned::Pinned;
+use resource_types::{Interval, Time};
 
-use super::log::SiteFacts;
+use super::licences::Pools;
 use super::logged_job::LoggedJob;
+use super::site::{Reach, SiteFacts};
 use super::{Machine, Reader, Trace};
 use crate::cluster::Cluster;
 use crate::node::NodeSpec;
@@ -38,13 +41,14 @@ type Unmodelled = BTreeSet<String>;
 /// use allotter::queue::Policy;
 /// use allotter::sim::Simulation;
 /// use allotter::trace::Reader;
-/// use allotter::{Placement, Queue};
+/// use allotter::Queue;
 ///
 /// let export = Reader::new().read_export(|name| std::fs::File::open(format!("site/{name}")))?;
 /// let mut cluster = export.machine().cluster(allotter::schema())?;
 /// let (pinned, outages) = (export.reserve_on(&mut cluster), export.outages(&cluster));
-/// let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::first_fit())
+/// let figures = Simulation::new(cluster, Queue::new(Policy::Easy), export.machine().slurm_placement())
 ///     .with_slurm(export.slurm().clone())
+///     .with_pinned(&pinned)
 ///     .with_outages(outages)
 ///     .run(export.jobs(export.machine(), &pinned));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -57,15 +61,13 @@ pub struct Export {
     reservations: Vec<Reserved>,
     events: Vec<Event>,
     period: Option<Interval>,
-    /// By line, how long the jobs that were waiting when the period began had waited.
-    waited: HashMap<u64, Span>,
     notes: Vec<String>,
     unmodelled: Unmodelled,
 }
 
 impl Reader {
     /// Reads `jobs.txt` and `nodes.txt`, and those of `config.txt`, `partitions.txt`, `associations.txt`, `qos.txt`,
-    /// `reservations.txt`, `events.txt` and `period.txt` that are there. Settings that are not given have Slurm's defaults.
+    /// `licences.txt`, `reservations.txt`, `events.txt` and `period.txt` that are there. Settings that are not given have Slurm's defaults.
     ///
     /// `open` is given a file's name, and says [`NotFound`](io::ErrorKind::NotFound) of one that is not there.
     ///
@@ -83,27 +85,35 @@ impl Reader {
         }
         let period = period.map(|period| period.interval);
         let config = folder.optional("config.txt", config::read)?.unwrap_or_default();
-        let (partitions, max_times) = folder
+        let (partitions, facts) = folder
             .optional("partitions.txt", |file| partitions::read(file, &config))?
             .unwrap_or_default();
         let qos = folder.optional("qos.txt", |file| qos::read(file, &config))?.unwrap_or_default();
         let associations =
             folder.optional("associations.txt", |file| associations::read(file, &config))?;
+        let listed = folder.optional("licences.txt", licences::read)?.unwrap_or_default();
+        let pools = config.licences.iter().chain(&listed).map(|(name, count)| (&**name, *count));
+        folder.reader.pools = Pools::new(pools.chain(self.pools.iter()));
 
-        let machine = folder.required("nodes.txt", Self::read_nodes)?;
-        let facts = SiteFacts { period_start: period.map(Interval::start), max_times };
+        let mut machine = folder.required("nodes.txt", Self::read_nodes)?;
+        let facts =
+            SiteFacts::new(&machine, facts, period.map(Interval::start), config.counts_memory);
         let mut trace =
             folder.required("jobs.txt", |reader, input| reader.read_jobs_of(input, facts))?;
-        if !config.counts_memory {
-            trace.forget_memory();
-        }
+        let asked = trace.constraints.values().iter().flat_map(|constraints| &constraints.gres);
+        let asked: BTreeSet<_> = asked.map(|(name, _)| &**name).collect();
+        machine.keep_gres(|name| asked.contains(name));
         let origin = trace.unix_start().unwrap_or_default();
-        let reservations =
-            folder.optional("reservations.txt", |file| calendar::reservations(file, origin))?;
+        let mut reservations = folder
+            .optional("reservations.txt", |file| calendar::reservations(file, origin))?
+            .unwrap_or_default();
+        let reaches = std::mem::take(&mut trace.reaches);
+        folder.notes.extend(name_reservations(&reservations, &reaches, &mut trace));
+        calendar::date(&mut reservations, reaches, origin);
         let events = folder.optional("events.txt", |file| calendar::events(file, origin))?;
         let period =
             period.and_then(|period| calendar::rebased(period.start(), period.end(), origin));
-        let waited = period.map(|period| trace.begin_at(period.start())).unwrap_or_default();
+        period.into_iter().for_each(|period| trace.begin_at(period.start()));
 
         let mut multifactor = config.multifactor;
         multifactor.boot = config.boot.map_or(Time::ZERO, |boot| calendar::since(boot, origin));
@@ -116,13 +126,16 @@ impl Reader {
         let slurm = Slurm {
             multifactor,
             depth: config.depth,
+            user_depth: config.user_depth,
             array_depth: config.array_depth,
+            preemption: config.preemption,
             window: config.window,
             associations,
             qos,
             partitions,
         };
         let (mut notes, unmodelled) = folder.finish();
+        notes.extend(only_one_user(&slurm, &trace).filter(|_| config.hides_jobs));
         notes.extend(unlisted(&slurm, &trace));
         notes.extend(without_nodes(&machine, &trace));
         let hosts: BTreeSet<_> = machine.nodes().map(NodeSpec::host).collect();
@@ -135,10 +148,9 @@ impl Reader {
             trace,
             machine,
             slurm,
-            reservations: reservations.unwrap_or_default(),
+            reservations,
             events: events.unwrap_or_default(),
             period,
-            waited,
             notes,
             unmodelled,
         })
@@ -172,12 +184,13 @@ impl Export {
         self.notes.iter().map(String::as_str)
     }
 
-    /// The settings in force that affect scheduling and are not modelled.
+    /// The settings in force that affect scheduling, are not at Slurm's defaults and are not modelled.
     pub fn unmodelled(&self) -> impl Iterator<Item = &str> {
         self.unmodelled.iter().map(String::as_str)
     }
 
-    /// Pins the site's reservations on `cluster`. Where they overlap, maintenance goes first, and then the earlier.
+    /// Pins the site's reservations on `cluster`. A node that two name goes to maintenance, and else to the one with `OVERLAP`; equals share it.
+    /// Give the result to [`Simulation::with_pinned`](crate::sim::Simulation::with_pinned).
     pub fn reserve_on(&self, cluster: &mut Cluster) -> Pinned {
         let mut pinned = Pinned::new(&self.reservations, cluster);
         pinned.note_strays(self.trace.logged().filter_map(|(job, labels)| {
@@ -209,19 +222,62 @@ impl Export {
         let jobs = self.trace.jobs_in_no_reservation(machine);
         jobs.zip(self.trace.logged()).map(|(mut job, (logged, labels))| {
             job.is_in_place = self.period.is_some_and(|period| logged.submit < period.start());
-            if let Some(&waited) = self.waited.get(&logged.line) {
-                job.details_mut().waited_before = waited;
-            }
             let mut occurrences = pinned.find(&labels.reservation, logged.submit);
-            let Some((during, id)) = occurrences.next() else { return job };
-            job.details_mut().later_reservations =
-                Some(occurrences.take(MOST_LATER_OCCURRENCES).map(|(_, id)| id).collect());
+            let Some(&Occurrence { during, pin, ref shared }) = occurrences.next() else {
+                return job;
+            };
+            let later =
+                occurrences.filter(|later| later.shared.is_none()).take(MOST_LATER_OCCURRENCES);
+            job.details_mut().later_reservations = Some(later.map(|later| later.pin).collect());
+            if let Some(shared) = shared {
+                let is_eligible =
+                    |&node: &NodeId| job.request().eligible().is_none_or(|own| own.contains(node));
+                let nodes = shared.iter().filter(is_eligible).collect();
+                job = job.map_request(|request| request.with_eligible(nodes));
+                job.details_mut().not_before = Some(during.start());
+            }
             // Slurm lets a job start whatever time is left, and ends it with the reservation.
             let left = during.end().saturating_since(during.start().max(logged.submit));
             let limit = logged.limit.min(left.max(job.run_time()));
-            job.map_request(|request| request.with_reservation(id).with_time_limit(limit))
+            job.map_request(|request| request.with_reservation(pin).with_time_limit(limit))
         })
     }
+}
+
+/// Puts the jobs in their reservations that `sacct` has not named one for. Returns a note if there are any.
+fn name_reservations(
+    reservations: &[Reserved],
+    reaches: &[Reach],
+    trace: &mut Trace,
+) -> Option<String> {
+    let (mut by_start, origin) =
+        (BTreeMap::<_, Vec<_>>::new(), trace.unix_start().unwrap_or_default());
+    reservations.iter().for_each(|row| by_start.entry(row.during.start()).or_default().push(row));
+    let named = |reach: &Reach| Some((reach.line, calendar::apparent(&by_start, reach, origin)?));
+    let names: BTreeMap<_, _> = reaches.iter().filter_map(named).collect();
+    (!names.is_empty()).then_some(())?;
+    for position in 0..trace.len() {
+        if let Some(&name) = names.get(&trace.logged_jobs()[position].line) {
+            trace.relabel(position, |labels| name.clone_into(&mut labels.reservation));
+        }
+    }
+    Some(format!(
+        "jobs taken to be in a reservation, as they became eligible when it opened and ran on its nodes: {}",
+        names.len()
+    ))
+}
+
+/// A note if the site has several users, and the log only one.
+fn only_one_user(slurm: &Slurm, trace: &Trace) -> Option<String> {
+    let logged: BTreeSet<_> = trace.logged().map(|(_, labels)| &*labels.user).collect();
+    let listed = slurm.associations.iter().filter_map(|own| own.user.as_deref());
+    let has_others = listed.filter(|&user| user != "root").any(|user| !logged.contains(user));
+    let user = super::error::quote(logged.first().filter(|_| logged.len() == 1)?);
+    // `PrivateData=users` hides the other associations too.
+    let hint = if has_others { "" } else { ", if there are others" };
+    Some(format!(
+        "every job is of user {user}, and PrivateData=jobs hides those of other users{hint}; export as an operator"
+    ))
 }
 
 /// Notes on the partitions and QOS that jobs name and their files do not.

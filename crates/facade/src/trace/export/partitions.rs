@@ -1,47 +1,54 @@
 //! `scontrol show partition`. Which nodes each has is read from the nodes' own records.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
 use resource_types::Dialect::Slurm;
 use resource_types::Span;
 
-use super::config::Config;
+use super::config::{Config, preempt_mode};
 use super::folder::File;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::{Partition, Tres};
+use crate::request::Sharing;
+use crate::sim::slurm::{AsVictim, Partition, PreemptBy, Tres};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
+use crate::trace::site::PartitionFacts;
 use crate::trace::text::rows::Cell;
 
-/// Settings that affect scheduling, each with the values at which it does not. The jobs of an exclusive partition
-/// are recorded with their whole nodes.
-const UNMODELLED: [(&str, &str); 9] = [
-    ("Exclusive", "no node"),
+/// Settings that affect scheduling, each with the values at which it does not, or is modelled.
+const UNMODELLED: [(&str, &str); 8] = [
+    ("Exclusive", "no node user"),
     ("LLN", "no"),
-    ("OverSubscribe", "no exclusive"),
-    ("ExclusiveUser", "no"),
     ("ExclusiveTopo", "no"),
     ("MaxCPUsPerNode", "unlimited"),
     ("MaxCPUsPerSocket", "unlimited"),
     ("OverTimeLimit", "0"),
     ("State", "up"),
+    ("Topology", "default"),
 ];
 
-/// The partitions, and their `MaxTime`.
-type Partitions = (HashMap<String, Partition>, HashMap<String, Span>);
+/// How many jobs a CPU serves under an `OverSubscribe` that gives no count.
+const JOBS_ON_A_CPU: u16 = 4;
+
+/// What the queue needs of each, and what reading the jobs does.
+type Partitions = (BTreeMap<String, Partition>, HashMap<String, PartitionFacts>);
 
 pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Partitions, ReadError> {
-    let (mut partitions, mut max_times) = Partitions::default();
+    let (mut partitions, mut all_facts) = Partitions::default();
     for_each_record(&mut file.lines, "PartitionName", |record| {
         let read = record.require("PartitionName").and_then(|name| {
             if partitions.contains_key(name.text) {
                 return Err(name.error("is listed twice"));
             }
-            let max_time = record.get("MaxTime").map(Cell::slurm_limit);
-            Ok((name.text.to_owned(), partition(record, file.unmodelled)?, max_time.transpose()?))
+            Ok((
+                name.text.to_owned(),
+                partition(record, config, file.unmodelled)?,
+                facts(record, file.unmodelled)?,
+            ))
         });
-        if let Some((name, partition, max_time)) = file.remarks.skip_or_fail(record.line, read)? {
-            max_times.extend(max_time.map(|time| (name.clone(), time)));
+        if let Some((name, partition, facts)) = file.remarks.skip_or_fail(record.line, read)? {
+            all_facts.insert(name.clone(), facts);
             partitions.insert(name, partition);
         }
         Ok(())
@@ -52,24 +59,77 @@ pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Partitions, R
             partition.factor /= most;
         }
     }
-    Ok((partitions, max_times))
+    Ok((partitions, all_facts))
 }
 
-fn partition(record: &Record, unmodelled: &mut Unmodelled) -> Result<Partition, BadRow> {
+fn partition(
+    record: &Record,
+    config: &Config,
+    unmodelled: &mut Unmodelled,
+) -> Result<Partition, BadRow> {
     for (key, idle) in UNMODELLED {
         let value = record.get(key).filter(|value| !value.is_any_of(idle));
         unmodelled.extend(value.map(|value| format!("a partition's {key}={:.40}", value.text)));
     }
-    let mut size = Tres::default();
+    let mut size = Tres::new();
     for (kind, value) in record.get("TRES").map(tres::items).transpose()?.unwrap_or_default() {
         if let Ok(kind) = kind {
-            size[kind] = tres::amount(kind, value)?;
+            size.push((kind.clone(), tres::amount(&kind, value)?));
         }
+    }
+    let mut as_victim = AsVictim::default();
+    if config.preemption.by == Some(PreemptBy::Partition) {
+        as_victim.mode = record
+            .get("PreemptMode")
+            .and_then(|cell| preempt_mode(cell, "a partition's ", unmodelled));
+        as_victim.grace = record
+            .get("GraceTime")
+            .map_or(Ok(Span::ZERO), |cell| cell.span(Slurm, Span::SECOND))?;
     }
     Ok(Partition {
         factor: tres::factor(record.require("PriorityJobFactor")?)?,
         tier: record.require("PriorityTier")?.count(Slurm, u32::MAX)?,
         qos: record.get("QoS").map(|qos| qos.text.to_owned()).unwrap_or_default(),
         size,
+        as_victim,
+    })
+}
+
+fn facts(record: &Record, unmodelled: &mut Unmodelled) -> Result<PartitionFacts, BadRow> {
+    let is = |key, words| record.get(key).is_some_and(|value| value.is_any_of(words));
+    let number =
+        |key| record.get(key).and_then(|cell| cell.count(Slurm, u32::MAX).ok()).unwrap_or(0);
+    let (mut jobs_on_a_cpu, mut forces_sharing) = (None, false);
+    if let Some(cell) = record.get("OverSubscribe").filter(|cell| !cell.is_any_of("no exclusive")) {
+        let (how, count) =
+            cell.text.split_once(':').map_or((cell.text, None), |(how, count)| (how, Some(count)));
+        let count =
+            count.map(|count| cell.part(count).count(Slurm, u16::MAX.into())).transpose()?;
+        jobs_on_a_cpu =
+            Some(count.and_then(|count| count.try_into().ok()).unwrap_or(JOBS_ON_A_CPU))
+                .filter(|&jobs| jobs > 1);
+        forces_sharing = how.eq_ignore_ascii_case("force");
+        // A script's own `--oversubscribe` is not recorded.
+        unmodelled.extend(
+            (jobs_on_a_cpu.is_some() && !forces_sharing)
+                .then(|| format!("a partition's OverSubscribe={:.40}", cell.text)),
+        );
+    }
+    Ok(PartitionFacts {
+        max_time: record.get("MaxTime").map(Cell::slurm_limit).transpose()?,
+        precedence: (number("PriorityTier"), number("PriorityJobFactor")),
+        counts_memory: record
+            .get("SelectTypeParameters")
+            .is_some_and(|cell| cell.text.to_ascii_lowercase().contains("memory")),
+        has_billing_weights: record.get("TRESBillingWeights").is_some(),
+        sharing: if is("OverSubscribe", "exclusive") || is("Exclusive", "node topo") {
+            Sharing::Nobody
+        } else if is("ExclusiveUser", "yes") || is("Exclusive", "user") {
+            Sharing::SameUser
+        } else {
+            Sharing::Anyone
+        },
+        jobs_on_a_cpu,
+        forces_sharing,
     })
 }

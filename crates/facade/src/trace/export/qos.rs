@@ -1,11 +1,15 @@
 //! `sacctmgr -P show qos`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::config::Config;
+use resource_types::Dialect::Slurm;
+use resource_types::Span;
+
+use super::config::{Config, preempt_mode};
 use super::folder::File;
+use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::{Limits, Qos};
+use crate::sim::slurm::{AsVictim, PreemptBy, Qos};
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::Row;
@@ -14,51 +18,61 @@ static NAME: Column = Column::plain("name");
 static PRIORITY: Column = Column::plain("priority");
 static FLAGS: Column = Column::plain("flags");
 static USAGE_FACTOR: Column = Column::plain("usagefactor");
-static USAGE_THRESHOLD: Column = Column::plain("usagethres usagethreshold");
-pub(super) static GROUP_JOBS: Column = Column::plain("grpjobs");
-pub(super) static GROUP_TRES: Column = Column::plain("grptres");
+static PREEMPT: Column = Column::plain("preempt");
+static PREEMPT_MODE: Column = Column::plain("preemptmode");
+static GRACE: Column = Column::plain("gracetime");
+static EXEMPT: Column = Column::plain("preemptexempttime");
+
+static GROUP_JOBS: Column = Column::plain("grpjobs");
+static GROUP_TRES: Column = Column::plain("grptres");
+static GROUP_MINUTES: Column = Column::plain("grptresrunmins");
 static USER_JOBS: Column = Column::plain("maxjobspu maxjobsperuser");
 static USER_TRES: Column = Column::plain("maxtrespu maxtresperuser");
+static USER_MINUTES: Column = Column::plain("maxtresrunminspu maxtresrunminsperuser");
 static ACCOUNT_JOBS: Column = Column::plain("maxjobspa maxjobsperaccount");
 static ACCOUNT_TRES: Column = Column::plain("maxtrespa maxtresperaccount");
-static MINUTES: Column = Column::plain("grptresmins");
-static RUNNING_MINUTES: Column = Column::plain("grptresrunmins");
-static USER_MINUTES: Column = Column::plain("maxtresrunminspu maxtresrunminsperuser");
 static ACCOUNT_MINUTES: Column = Column::plain("maxtresrunminspa maxtresrunminsperaccount");
+
+pub(super) static GROUP: LimitColumns = LimitColumns {
+    jobs: &GROUP_JOBS,
+    lists: &[(&GROUP_TRES, "GrpTRES"), (&GROUP_MINUTES, "GrpTRESRunMins")],
+};
+static PER_USER: LimitColumns = LimitColumns {
+    jobs: &USER_JOBS,
+    lists: &[(&USER_TRES, "MaxTRESPerUser"), (&USER_MINUTES, "MaxTRESRunMinsPerUser")],
+};
+static PER_ACCOUNT: LimitColumns = LimitColumns {
+    jobs: &ACCOUNT_JOBS,
+    lists: &[(&ACCOUNT_TRES, "MaxTRESPerAccount"), (&ACCOUNT_MINUTES, "MaxTRESRunMinsPerAccount")],
+};
+
+static USAGE_THRESHOLD: Column = Column::plain("usagethres usagethreshold");
+static MINUTES: Column = Column::plain("grptresmins");
 static LIMIT_FACTOR: Column = Column::plain("limitfactor");
-static THRESHOLD: Column = Column::plain("minpriothres minpriothreshold");
+static THRESHOLD: Column = Column::plain("minpriothres minpriothresh minpriothreshold");
 static WALL: Column = Column::plain("grpwall");
 static ACCRUING: Column = Column::plain("grpjobsaccrue");
-static OWN_ACCRUING: Column = Column::plain("maxjobsaccrue maxjobsaccruepu");
+static OWN_ACCRUING: Column = Column::plain("maxjobsaccrue maxjobsaccruepu maxjobsaccrueperuser");
+static ACCOUNT_ACCRUING: Column = Column::plain("maxjobsaccruepa maxjobsaccrueperaccount");
 
 /// Limits that hold jobs back. Those on one job, or on submissions, only decide what is in the log.
-pub(super) static UNMODELLED: [(&Column, &str); 10] = [
-    (&USER_MINUTES, "MaxTRESRunMinsPerUser"),
-    (&ACCOUNT_MINUTES, "MaxTRESRunMinsPerAccount"),
+pub(super) static UNMODELLED: [(&Column, &str); 8] = [
     (&LIMIT_FACTOR, "LimitFactor"),
     (&THRESHOLD, "MinPrioThreshold"),
     (&MINUTES, "GrpTRESMins"),
-    (&RUNNING_MINUTES, "GrpTRESRunMins"),
     (&WALL, "GrpWall"),
     (&ACCRUING, "GrpJobsAccrue"),
     (&OWN_ACCRUING, "MaxJobsAccrue"),
+    (&ACCOUNT_ACCRUING, "MaxJobsAccruePerAccount"),
     (&USAGE_THRESHOLD, "UsageThreshold"),
 ];
 
 pub(super) fn read(
     file: &mut File<'_>,
     config: &Config,
-) -> Result<HashMap<String, Qos>, ReadError> {
-    let mut others = vec![
-        &FLAGS,
-        &USAGE_FACTOR,
-        &GROUP_JOBS,
-        &GROUP_TRES,
-        &USER_JOBS,
-        &USER_TRES,
-        &ACCOUNT_JOBS,
-        &ACCOUNT_TRES,
-    ];
+) -> Result<BTreeMap<String, Qos>, ReadError> {
+    let mut others = vec![&FLAGS, &USAGE_FACTOR, &PREEMPT, &PREEMPT_MODE, &GRACE, &EXEMPT];
+    others.extend([&GROUP, &PER_USER, &PER_ACCOUNT].into_iter().flat_map(LimitColumns::columns));
     others.extend(UNMODELLED.map(|(column, _)| column));
     let rows =
         file.table(&[&NAME, &PRIORITY], &others, |row, unmodelled| qos(row, config, unmodelled))?;
@@ -67,7 +81,7 @@ pub(super) fn read(
         .map(|(_, (_, qos))| qos.factor)
         .filter(|_| config.normalises_qos)
         .fold(1.0, f64::max);
-    let mut all = HashMap::new();
+    let mut all = BTreeMap::new();
     for (line, (name, qos)) in rows {
         if all.insert(name.clone(), Qos { factor: qos.factor / most, ..qos }).is_some() {
             return Err(ReadError::Malformed {
@@ -95,21 +109,33 @@ fn qos(
     if config.enforces_limits {
         tres::note_filled(row, &UNMODELLED, unmodelled);
     }
+    let mut as_victim = AsVictim::default();
+    if config.preemption.by == Some(PreemptBy::Qos) {
+        tres::note_filled(row, &[(&EXEMPT, "a QOS's PreemptExemptTime")], unmodelled);
+        as_victim.mode =
+            row.get(&PREEMPT_MODE).and_then(|cell| preempt_mode(cell, "a QOS's ", unmodelled));
+        as_victim.grace =
+            row.get(&GRACE).map_or(Ok(Span::ZERO), |cell| cell.span(Slurm, Span::SECOND))?;
+    }
     // Relative limits are percentages.
     let is_limited = config.enforces_limits && !has_flag("Relative");
-    let mut limits = |jobs, list| {
-        if is_limited {
-            tres::limits(row, jobs, Some(list), unmodelled)
-        } else {
-            Ok(Limits::default())
-        }
+    let mut limits = |columns: &LimitColumns| {
+        if is_limited { columns.read(row, unmodelled) } else { Ok(Vec::new()) }
     };
+    let factor = row.get(&PRIORITY).map_or(Ok(0.0), tres::factor)?;
     let qos = Qos {
-        factor: row.get(&PRIORITY).map_or(Ok(0.0), tres::factor)?,
+        priority: row.get(&PRIORITY).and_then(|cell| cell.count(Slurm, u32::MAX).ok()).unwrap_or(0),
+        factor,
         usage_factor: row.get(&USAGE_FACTOR).map_or(Ok(1.0), tres::factor)?,
-        group: limits(&GROUP_JOBS, (&GROUP_TRES, "GrpTRES"))?,
-        per_user: limits(&USER_JOBS, (&USER_TRES, "MaxTRESPerUser"))?,
-        per_account: limits(&ACCOUNT_JOBS, (&ACCOUNT_TRES, "MaxTRESPerAccount"))?,
+        group: limits(&GROUP)?,
+        per_user: limits(&PER_USER)?,
+        per_account: limits(&PER_ACCOUNT)?,
+        preempts: row
+            .get(&PREEMPT)
+            .into_iter()
+            .flat_map(|list| list.items().map(str::to_owned))
+            .collect(),
+        as_victim,
         overrides_partition: has_flag("OverPartQOS"),
     };
     Ok((name, qos))

@@ -4,7 +4,7 @@ use resource_types::Dialect::Slurm;
 use resource_types::Unit;
 
 use super::Unmodelled;
-use crate::sim::slurm::{Kind, Limits};
+use crate::sim::slurm::{Bound, Kind};
 use crate::trace::error::BadRow;
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::{Cell, Row};
@@ -12,61 +12,76 @@ use crate::trace::text::rows::{Cell, Row};
 /// An item's kind, or its name if that is not one that is counted, and its value.
 pub(super) type Item<'a> = (Result<Kind, &'a str>, Cell<'a>);
 
-pub(super) fn items(list: Cell<'_>) -> Result<Vec<Item<'_>>, BadRow> {
-    let items = list.pairs().map(|pair| {
-        let (name, value) = pair?;
-        let kind = Kind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
-        Ok((kind.ok_or(name), value))
-    });
-    items.collect()
+/// The columns that have the limits of one scope, such as those on each user of a QOS.
+pub(super) struct LimitColumns {
+    pub(super) jobs: &'static Column,
+    /// The lists of what may run at once, and of that times the minutes that are left. Each comes with Slurm's name for it.
+    pub(super) lists: &'static [(&'static Column, &'static str)],
 }
 
-pub(super) fn amount(kind: Kind, value: Cell<'_>) -> Result<u64, BadRow> {
-    let unit = if kind == Kind::Memory { Unit::Mebi } else { Unit::One };
+pub(super) fn items(list: Cell<'_>) -> Result<Vec<Item<'_>>, BadRow> {
+    list.pairs()
+        .map(|pair| pair.map(|(name, value)| (Kind::named(name).ok_or(name), value)))
+        .collect()
+}
+
+pub(super) fn amount(kind: &Kind, value: Cell<'_>) -> Result<u64, BadRow> {
+    let unit = if *kind == Kind::Memory { Unit::Mebi } else { Unit::One };
     value.amount(Slurm, unit, unit)
 }
 
 /// A weight or a factor.
 pub(super) fn factor(cell: Cell<'_>) -> Result<f64, BadRow> {
-    let number = cell
-        .text
-        .replace(',', ".")
-        .parse()
-        .ok()
-        .filter(|number| (0.0..=f64::from(u32::MAX)).contains(number));
+    let number = weight(cell).ok().filter(|&number| number >= 0.0);
     number.ok_or_else(|| cell.error("is not a number from 0 to 4294967295"))
 }
 
-/// From the columns for a number of jobs and for a list. `name` is Slurm's for the list.
-pub(super) fn limits(
-    row: &Row<'_>,
-    jobs: &'static Column,
-    list: Option<(&'static Column, &str)>,
-    unmodelled: &mut Unmodelled,
-) -> Result<Limits, BadRow> {
-    let mut limits = Limits::default();
-    limits[Kind::Jobs] = row.get(jobs).map(|cell| amount(Kind::Jobs, cell)).transpose()?;
-    let Some((list, name)) = list.and_then(|(column, name)| Some((row.get(column)?, name))) else {
-        return Ok(limits);
-    };
-    for (kind, value) in items(list)? {
-        match kind {
-            Ok(kind) => limits[kind] = Some(amount(kind, value)?),
-            Err(other) => drop(unmodelled.insert(format!("{name} {other:.40}"))),
-        }
-    }
-    if limits[Kind::Node].is_some() {
-        unmodelled.insert(format!("{name} node (a node counts once for each job on it)"));
-    }
-    Ok(limits)
+/// One of `PriorityWeightTRES`, which may be negative.
+pub(super) fn weight(cell: Cell<'_>) -> Result<f64, BadRow> {
+    let number = cell.text.replace(',', ".").parse().ok();
+    let number = number.filter(|number: &f64| number.abs() <= u32::MAX.into());
+    number.ok_or_else(|| cell.error("is not a number from -4294967295 to 4294967295"))
 }
 
-/// Names each of these columns that is filled.
+impl LimitColumns {
+    pub(super) fn columns(&self) -> impl Iterator<Item = &'static Column> {
+        self.lists.iter().map(|&(column, _)| column).chain([self.jobs])
+    }
+
+    pub(super) fn read(
+        &self,
+        row: &Row<'_>,
+        unmodelled: &mut Unmodelled,
+    ) -> Result<Vec<Bound>, BadRow> {
+        let mut bounds = Vec::new();
+        if let Some(cell) = row.get(self.jobs) {
+            bounds.push(Bound {
+                kind: Kind::Jobs,
+                counts_minutes: false,
+                most: amount(&Kind::Jobs, cell)?,
+            });
+        }
+        for (&(column, name), counts_minutes) in self.lists.iter().zip([false, true]) {
+            for (kind, value) in row.get(column).map(items).transpose()?.unwrap_or_default() {
+                match kind {
+                    Ok(kind) => {
+                        bounds.push(Bound { most: amount(&kind, value)?, kind, counts_minutes })
+                    }
+                    Err(other) => drop(unmodelled.insert(format!("{name} {other:.40}"))),
+                }
+            }
+        }
+        Ok(bounds)
+    }
+}
+
+/// Names each of these columns that is filled, with anything but zero.
 pub(super) fn note_filled(
     row: &Row<'_>,
     columns: &[(&'static Column, &str)],
     unmodelled: &mut Unmodelled,
 ) {
-    let filled = columns.iter().filter(|(column, _)| row.get(column).is_some());
+    let is_set = |cell: Cell<'_>| !cell.is_any_of("0 00:00:00 0.000000");
+    let filled = columns.iter().filter(|(column, _)| row.get(column).is_some_and(is_set));
     unmodelled.extend(filled.map(|&(_, name)| name.to_owned()));
 }

@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 use resource_types::{Ratio, Resource};
 
 use super::{BLOCK, Machine, Member, RACK, ScaleError, Sharing, StandIn, devices};
+use crate::placement::Listing;
 use crate::request::GPU;
 
 impl Machine {
@@ -46,7 +47,10 @@ impl Machine {
                     *suffix += 1;
                     host = format!("{}+{suffix}", member.spec.host());
                 }
-                extended.members.push(member.named(host));
+                // A file that gives no weights has none that could be compared with the machine's own.
+                let weight = extended.members.last().map_or(0, |last| last.listing.weight);
+                let listing = Listing { weight, position: extended.members.len() };
+                extended.members.push(Member { listing, ..member.named(host) });
             }
         }
         Ok(extended)

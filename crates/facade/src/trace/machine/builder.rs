@@ -6,13 +6,13 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::{BLOCK, Machine, Member, RACK, Sharing, devices};
+use crate::placement::Listing;
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::remarks::Remarks;
 
 /// A machine that is being read.
 pub(in crate::trace) struct MachineBuilder {
     members: Vec<Member>,
-    weights: Vec<u32>,
     /// Each name's position and line.
     seen: HashMap<String, (usize, u64)>,
     devices: u64,
@@ -25,14 +25,7 @@ impl MachineBuilder {
     const MOST_MENTIONS: u64 = 4 * Machine::MAX_NODES as u64;
 
     pub(in crate::trace) fn new(remarks: Remarks) -> Self {
-        Self {
-            members: Vec::new(),
-            weights: Vec::new(),
-            seen: HashMap::new(),
-            devices: 0,
-            mentions: 0,
-            remarks,
-        }
+        Self { members: Vec::new(), seen: HashMap::new(), devices: 0, mentions: 0, remarks }
     }
 
     pub(in crate::trace) fn add(&mut self, line: u64, new: Member) -> Result<(), ReadError> {
@@ -50,7 +43,7 @@ impl MachineBuilder {
         let within = |count: u64, what, most: u64| {
             if count > most { Err(ReadError::TooLarge { line, what, most }) } else { Ok(()) }
         };
-        let Member { spec, partitions, shards } = &new;
+        let Member { spec, partitions, shards, .. } = &new;
         self.mentions += 1;
         within(self.mentions, "mentions of nodes", Self::MOST_MENTIONS)?;
         if let Some(&(position, first)) = self.seen.get(spec.host()) {
@@ -69,9 +62,24 @@ impl MachineBuilder {
         within(self.devices, "GPUs", Machine::MAX_DEVICES.into())?;
         within(self.members.len() as u64 + 1, "nodes", Machine::MAX_NODES.into())?;
         self.seen.insert(spec.host().to_owned(), (self.members.len(), line));
-        self.members.push(new);
-        self.weights.push(weight);
+        self.members
+            .push(Member { listing: Listing { weight, position: self.members.len() }, ..new });
         Ok(())
+    }
+
+    /// No job can run on such a node, as on a login node. If no node has a partition, the file just does not name them.
+    pub(in crate::trace) fn drop_nodes_in_no_partition(&mut self) {
+        let is_outside = |member: &&Member| member.partitions.is_empty();
+        let count = self.members.iter().filter(is_outside).count();
+        if let Some(first) =
+            self.members.iter().find(is_outside).filter(|_| count < self.members.len())
+        {
+            self.remarks.note(format!(
+                "nodes in no partition, such as {}, are left out: {count}",
+                quote(first.spec.host())
+            ));
+            self.members.retain(|member| !is_outside(&member));
+        }
     }
 
     pub(in crate::trace) fn len(&self) -> usize {
@@ -82,10 +90,7 @@ impl MachineBuilder {
         if self.members.is_empty() {
             return Err(ReadError::Empty { what: "nodes" });
         }
-        if !self.weights.is_sorted() {
-            let (seen, weights) = (&self.seen, &self.weights);
-            self.members.sort_by_cached_key(|member| weights[seen[member.spec.host()].0]);
-        }
+        self.members.sort_by_key(|member| member.listing.weight);
         self.nest_racks();
         self.note_unlike_shards(Sharing::Shard);
         self.note_unlike_shards(Sharing::Mps);

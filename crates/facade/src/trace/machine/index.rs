@@ -116,6 +116,24 @@ impl<'a> Index<'a> {
         all.filter(|(_, shards)| shards.sharing == sharing && is_wanted(&shards.model)).collect()
     }
 
+    /// Those of the `eligible` nodes that a job's `--nodelist` and `--exclude` leave it. A list of which the machine has no node is left out.
+    pub(in crate::trace) fn narrowed(
+        &self,
+        eligible: Option<NodeSet>,
+        only: &str,
+        excluded: &str,
+    ) -> Option<NodeSet> {
+        let (only, excluded) = (self.named(only), self.named(excluded));
+        if only.is_none() && excluded.is_none() {
+            return eligible;
+        }
+        let is_left = |&node: &NodeId| {
+            only.as_ref().is_none_or(|only| only.contains(node))
+                && !excluded.as_ref().is_some_and(|excluded| excluded.contains(node))
+        };
+        Some(self.members(eligible.as_ref()).map(|(node, _)| node).filter(is_left).collect())
+    }
+
     /// `None` if the machine has none of them.
     pub(in crate::trace) fn named(&self, hosts: &str) -> Option<NodeSet> {
         let nodes: NodeSet =

@@ -4,21 +4,26 @@ pub(super) mod additions;
 pub(super) mod builder;
 pub(super) mod index;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use resource_types::{Ratio, Resource, Rounding, Schema};
+use resource_types::{Kind, Ratio, Resource, Rounding, Schema, Unit};
 
 use super::licences::Pools;
 use super::remarks::Remarks;
 use crate::cluster::{AddNodeError, Cluster};
 use crate::node::NodeSpec;
 pub(super) use crate::node::RACK;
+use crate::placement::{Listing, Placement};
 use crate::request::{GPU, SLOTS_PER_DEVICE};
 
 pub(super) const MILLICORES: u64 = 1000;
 
 /// The level of domain that files can name beside racks.
 pub(super) const BLOCK: &str = "block";
+
+/// Each is a type of resource in every amount, so only so many of a machine's other generic resources are counted.
+const MOST_GRES: usize = 16;
 
 /// A row's names are copied for each node that it stands for, so they are kept short.
 pub(super) const LONGEST_NAME: usize = crate::host_list::LONGEST_NAME;
@@ -48,6 +53,9 @@ pub(super) struct Member {
     /// With `,` between.
     pub(super) partitions: String,
     pub(super) shards: Vec<Shards>,
+    /// Its generic resources that are no part of a card, by name.
+    pub(super) gres: Vec<(Box<str>, u64)>,
+    pub(super) listing: Listing,
 }
 
 /// Into how many shards Slurm divides a node's cards of one model.
@@ -67,7 +75,13 @@ pub(super) enum Sharing {
 
 impl Member {
     pub(super) fn new(spec: NodeSpec) -> Self {
-        Self { spec, partitions: String::new(), shards: Vec::new() }
+        Self {
+            spec,
+            partitions: String::new(),
+            shards: Vec::new(),
+            gres: Vec::new(),
+            listing: Listing::default(),
+        }
     }
 
     pub(super) fn named(&self, host: String) -> Self {
@@ -115,17 +129,39 @@ impl Machine {
     }
 
     /// An idle cluster of these nodes, with a counter for each pool of licences. `schema` must begin as [`schema`](crate::schema) does.
+    /// The nodes' other generic resources, such as Slurm's `fpga`, are the types that follow those three, and are added to `schema` if it has no more.
     ///
     /// # Errors
     ///
     /// Refuses amounts that add up to more than a cluster can count.
-    pub fn cluster(&self, schema: Schema) -> Result<Cluster, AddNodeError> {
+    pub fn cluster(&self, mut schema: Schema) -> Result<Cluster, AddNodeError> {
+        let kinds = self.gres_kinds();
+        for &(name, kind) in &kinds {
+            if schema.name(kind).is_none() {
+                schema = schema.clone().with(&format!("gres/{name}"), Unit::One).unwrap_or(schema);
+            }
+        }
         let mut cluster = Cluster::new(schema);
-        for node in self.nodes() {
-            cluster.add_node(node.clone())?;
+        for Member { spec, gres, .. } in &self.members {
+            let size = with_gres(spec.capacity().clone(), gres, &kinds);
+            cluster.add_node(if gres.is_empty() {
+                spec.clone()
+            } else {
+                spec.clone().with_capacity(size)
+            })?;
         }
         self.pools.set_on(&mut cluster);
         Ok(cluster)
+    }
+
+    /// [Slurm's choice](Placement::slurm) among these nodes, which goes by their `Weight` and their order in the file.
+    pub fn slurm_placement(&self) -> Placement {
+        Placement::slurm_with(self.members.iter().map(|member| member.listing).collect())
+    }
+
+    /// The name of each pool of licences, and how many it has.
+    pub fn licences(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.pools.iter()
     }
 
     /// `factor` times as many nodes, to the nearest, with each kind in proportion. The copies of `n1` are
@@ -156,7 +192,7 @@ impl Machine {
         }
 
         let mut by_kind: Vec<_> = self.members.iter().enumerate().collect();
-        by_kind.sort_by_cached_key(|&(_, Member { spec, partitions, .. })| {
+        by_kind.sort_by_cached_key(|&(_, Member { spec, partitions, gres, .. })| {
             let (size, features) = (spec.capacity(), spec.labels().collect::<Vec<_>>());
             (
                 size.get(GPU),
@@ -166,6 +202,7 @@ impl Machine {
                 partitions,
                 spec.layout(),
                 features,
+                gres,
             )
         });
         let mut copies = Vec::new();
@@ -208,6 +245,18 @@ impl Machine {
         Self::pooled(capacity).with_pools(&self.pools)
     }
 
+    /// The type of resource that stands for each of the nodes' other generic resources.
+    pub(super) fn gres_kinds(&self) -> Vec<(&str, Kind)> {
+        let names: BTreeSet<_> =
+            self.members.iter().flat_map(|member| &member.gres).map(|(name, _)| &**name).collect();
+        names.into_iter().take(MOST_GRES).zip((3..).map(Kind::new)).collect()
+    }
+
+    /// Forgets the other generic resources that nobody asks for, since each type makes every amount slower.
+    pub(super) fn keep_gres(&mut self, is_asked: impl Fn(&str) -> bool) {
+        self.members.iter_mut().for_each(|member| member.gres.retain(|(name, _)| is_asked(name)));
+    }
+
     pub(super) fn has_features(&self) -> bool {
         self.nodes().any(|node| node.labels().len() > 0)
     }
@@ -215,6 +264,17 @@ impl Machine {
     pub(super) fn has_memory(&self) -> bool {
         self.nodes().any(|node| node.capacity().memory() > 0)
     }
+}
+
+/// `size` with those of the amounts in `gres` that have one of the `kinds`.
+pub(super) fn with_gres(
+    size: Resource,
+    gres: &[(Box<str>, u64)],
+    kinds: &[(&str, Kind)],
+) -> Resource {
+    let kind_of = |name: &str| kinds.iter().find(|(own, _)| *own == name).map(|&(_, kind)| kind);
+    let known = gres.iter().filter_map(|(name, count)| Some((kind_of(name)?, *count)));
+    known.fold(size, |size, (kind, count)| size.with(kind, count))
 }
 
 fn devices(node: &NodeSpec) -> u64 {

@@ -8,12 +8,12 @@ use allotter::placement::Site;
 use allotter::queue::{Booking, Wait};
 use allotter::request::Part;
 use allotter::sim::{Job, Priority, Record};
+use allotter::trace::Machine;
 use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
 
 use super::dates::Dates;
-use super::licences::{self, Pool};
-use super::refusals;
+use super::{licences, refusals};
 use crate::output::text::{self, exact, for_terminal};
 
 /// Of a longer story, the start and the end are told.
@@ -46,15 +46,15 @@ enum Cause {
 pub(super) struct Explanation<'a> {
     label: &'a str,
     dates: &'a Dates,
-    pools: &'a [Pool],
+    machine: Option<&'a Machine>,
     steps: Vec<Step>,
     cause: Option<Cause>,
     omitted: usize,
 }
 
 impl<'a> Explanation<'a> {
-    pub(super) fn new(label: &'a str, dates: &'a Dates, pools: &'a [Pool]) -> Self {
-        Self { label, dates, pools, steps: Vec::new(), cause: None, omitted: 0 }
+    pub(super) fn new(label: &'a str, dates: &'a Dates, machine: Option<&'a Machine>) -> Self {
+        Self { label, dates, machine, steps: Vec::new(), cause: None, omitted: 0 }
     }
 
     pub(super) fn observe(&mut self, record: Record<'_>, cluster: &Cluster) {
@@ -62,7 +62,14 @@ impl<'a> Explanation<'a> {
         let (mut cause, now) = (None, cluster.now());
         let (event, detail) = match record {
             Record::Submitted { job, .. } if is_ours(job) => {
-                ("submitted", needs(job, self.pools, cluster))
+                ("submitted", needs(job, self.machine, cluster))
+            }
+            Record::Held { parents: [], .. } => {
+                cause = Some(Cause::Parents);
+                ("held", "its array may run only so many tasks at once".to_owned())
+            }
+            Record::Cancelled { job, .. } if is_ours(job) => {
+                ("cancelled", "it will not start".to_owned())
             }
             Record::Held { parents, .. } => {
                 cause = Some(Cause::Parents);
@@ -203,7 +210,7 @@ impl Step {
     }
 }
 
-fn needs(job: &Job, pools: &[Pool], cluster: &Cluster) -> String {
+fn needs(job: &Job, machine: Option<&Machine>, cluster: &Cluster) -> String {
     let request = job.request();
     let part = |part: &Part| {
         let copies = match u64::from(part.gang()) * u64::from(job.tasks()) {
@@ -231,7 +238,7 @@ fn needs(job: &Job, pools: &[Pool], cluster: &Cluster) -> String {
         limit => format!("for up to {}", exact(limit)),
     };
     let licences =
-        licences::of(request, pools, cluster).map(|all| format!(", and licences ({all})"));
+        licences::of(request, machine, cluster).map(|all| format!(", and licences ({all})"));
     format!("it needs {needs} {limit}{}", licences.unwrap_or_default())
 }
 
@@ -262,10 +269,12 @@ pub(super) fn text(label: &str, run: &str, steps: &[Step], dates: &Dates) -> Str
 }
 
 fn parts(priority: &Priority) -> String {
-    let Priority { age, fair_share, size, partition, qos, tres, fair_share_factor, .. } = priority;
+    let Priority { age, fair_share, size, partition, qos, tres, nice, fair_share_factor, .. } =
+        priority;
+    let nice = if *nice == 0 { String::new() } else { format!("nice {nice}, ") };
     format!(
         "{}: age {age:.0}, size {size:.0}, partition {partition:.0}, QOS {qos:.0}, TRES {tres:.0}, \
-         fair share {fair_share:.0} for a factor of {fair_share_factor:.6}",
+         {nice}fair share {fair_share:.0} for a factor of {fair_share_factor:.6}",
         priority.total()
     )
 }

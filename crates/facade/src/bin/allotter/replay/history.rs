@@ -44,11 +44,12 @@ impl History {
         let (allocation, sign, waiting) = match record {
             Record::Submitted { job, .. } | Record::Ready { job, .. } => (None, 0.0, tasks(job)),
             Record::Refused { job, .. } => (None, 0.0, -tasks(job)),
+            Record::Cancelled { job, .. } => (None, 0.0, -tasks(job).min(1.0)),
             Record::Started { job, allocation, .. } => {
                 (Some(allocation), 1.0, -f64::from(job.is_some()))
             }
             Record::Ended { job, allocation, start, stopped, .. } => {
-                if let Some(job) = job.filter(|_| stopped.is_none()) {
+                if let Some(job) = job.filter(|job| stopped.is_none() && !job.never_started()) {
                     self.waits.add(start.saturating_since(job.ready_time().unwrap_or(start)));
                     job.recorded_wait().into_iter().for_each(|wait| self.recorded_waits.add(wait));
                 }

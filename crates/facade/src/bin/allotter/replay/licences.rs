@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
+use allotter::trace::Machine;
 use allotter::{Cluster, Request};
 use anyhow::Result;
 
@@ -38,8 +39,12 @@ pub(super) fn check(pools: &[Pool]) -> Result<()> {
 }
 
 /// Such as `solver:2 and cad:1`; `None` if the job needs none.
-pub(super) fn of(request: &Request, pools: &[Pool], cluster: &Cluster) -> Option<String> {
-    let needed = pools.iter().filter_map(|Pool { name, .. }| {
+pub(super) fn of(
+    request: &Request,
+    machine: Option<&Machine>,
+    cluster: &Cluster,
+) -> Option<String> {
+    let needed = machine?.licences().filter_map(|(name, _)| {
         let id = cluster.counter(name)?.id;
         let (_, count) = request.charges().find(|&(counter, _)| counter == id)?;
         Some(format!("{name}:{count}"))

@@ -84,7 +84,7 @@ fn policies(args: &Args) -> Result<Vec<(QueueName, PlacementName)>> {
         named => named.to_vec(),
     };
     let placements = match &*args.placement {
-        [] if is_export => &[PlacementName::FirstFit],
+        [] if is_export => &[PlacementName::Slurm],
         [] => &[PlacementName::BestFit],
         named => named,
     };

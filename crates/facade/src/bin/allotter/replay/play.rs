@@ -54,8 +54,9 @@ impl Player<'_> {
             simulation = simulation.with_explained(label);
         }
 
+        let machine = scenario.workload.source.machine();
         let mut explanation =
-            args.explain.as_deref().map(|label| Explanation::new(label, dates, &args.licences));
+            args.explain.as_deref().map(|label| Explanation::new(label, dates, machine));
         let mut history = args.report.is_some().then(History::new);
         let (mut groups, mut warnings, mut unreported) = (Groups::new(args.by), Vec::new(), 0);
         let mut patience = (self.queue == QueueName::Policy(Policy::Conservative)
@@ -135,7 +136,9 @@ fn simulation(scenario: &Scenario<'_>, queue: QueueName, placement: Placement) -
     .with_grace(args.grace)
     .with_seed(args.seed);
     if let Some(export) = workload.export() {
-        simulation = simulation.with_outages(export.outages(&scenario.cluster));
+        simulation = simulation
+            .with_outages(export.outages(&scenario.cluster))
+            .with_pinned(&scenario.pinned);
         if let Some(period) = scenario.period() {
             simulation = simulation.with_period(period);
         }

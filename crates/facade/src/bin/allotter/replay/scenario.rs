@@ -27,7 +27,7 @@ pub(super) struct Scenario<'a> {
     pub(super) reservations: Admitted,
     /// `None` for a generated workload.
     machine: Option<Machine>,
-    pinned: Pinned,
+    pub(super) pinned: Pinned,
     arrivals: Option<Arrivals>,
 }
 
@@ -149,6 +149,9 @@ impl<'a> Scenario<'a> {
 
     pub(super) fn placement(&self, name: PlacementName) -> Placement {
         let count = match name {
+            PlacementName::Slurm if let Some(machine) = &self.machine => {
+                return machine.slurm_placement();
+            }
             PlacementName::Fgd | PlacementName::Frag if self.workload.is_generated() => {
                 GENERATED_SAMPLE
             }

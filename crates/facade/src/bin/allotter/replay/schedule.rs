@@ -1,8 +1,11 @@
 //! `--schedule`: one CSV row for each run of a task, and for each size if its containers differ.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use allotter::cluster::{Allocation, StopCause};
+use allotter::placement::Site;
 use allotter::sim::Job;
 use allotter::{Cluster, GPU, Time};
 use anyhow::Result;
@@ -56,8 +59,15 @@ impl Schedule {
         let label = job.map_or_else(|| "executor".to_owned(), |job| job.label().to_string());
         let ready = job.filter(|_| self.width == COLUMNS.len()).and_then(Job::ready_time);
         let ready = ready.map(seconds).unwrap_or_default();
-        for (index, part) in request.parts().iter().enumerate() {
-            let sites = allocation.sites().iter().filter(|site| site.part() == index);
+        // Tasks are one container on each node, whose size goes by their number.
+        let size_of = |site: &Site| (site.part(), Reverse(site.tasks()));
+        for (index, Reverse(tasks)) in
+            allocation.sites().iter().map(size_of).collect::<BTreeSet<_>>()
+        {
+            let sites =
+                allocation.sites().iter().filter(|site| size_of(site) == (index, Reverse(tasks)));
+            let part = &request.parts()[index];
+            let size = part.size().saturating_mul(tasks.into());
             let row: [&str; COLUMNS.len()] = [
                 job.and_then(|job| job.part_name(index)).unwrap_or(&label),
                 &seconds(job.map_or(start, Job::submit_time)),
@@ -71,13 +81,14 @@ impl Schedule {
                     .join(" "),
                 &request.tier().to_string(),
                 match stopped {
+                    None if job.is_some_and(Job::never_started) => "unrecorded",
                     None => "finished",
                     Some(StopCause::Preempted { .. }) => "preempted",
                     Some(_) => "interrupted",
                 },
-                &part.size().cpu().to_string(),
-                &part.size().memory().to_string(),
-                &part.size().get(GPU).to_string(),
+                &size.cpu().to_string(),
+                &size.memory().to_string(),
+                &size.get(GPU).to_string(),
                 request.tenant().unwrap_or_default(),
                 request.user().unwrap_or_default(),
                 job.and_then(Job::account).unwrap_or_default(),

@@ -5,8 +5,11 @@ use allotter::sim::{Cause, Figures, Summary};
 use allotter::{GPU, Span};
 use serde::{Serialize, Serializer};
 
+/// It stands for every type of resource past the GPUs.
+const OTHER_GRES: Kind = Kind::new(3);
+
 /// Each cause, its key, and what a job waits for.
-pub(super) const CAUSES: [(Cause, &str, &str); 10] = [
+pub(super) const CAUSES: [(Cause, &str, &str); 11] = [
     (Cause::Short(GPU), "gpus", "GPUs"),
     (Cause::Short(Kind::CPU), "cpus", "CPUs"),
     (Cause::Short(Kind::MEMORY), "memory", "memory"),
@@ -16,6 +19,7 @@ pub(super) const CAUSES: [(Cause, &str, &str); 10] = [
     (Cause::Turn, "turn", "another job's turn"),
     (Cause::Outage, "outage", "an outage"),
     (Cause::Licence, "licence", "a licence"),
+    (Cause::Short(OTHER_GRES), "other_gres", "another generic resource"),
     (Cause::Restart, "restart", "starting over"),
 ];
 
@@ -80,7 +84,11 @@ impl Causes {
     pub(super) fn new(figures: &Figures) -> Self {
         let whole = figures.causes().map(|(_, seconds)| seconds).sum();
         let seconds = |cause| {
-            figures.causes().find(|&(own, _)| own == cause).map_or(0.0, |(_, seconds)| seconds)
+            let is_its = |&(own, _): &(Cause, f64)| match own {
+                Cause::Short(kind) => cause == Cause::Short(kind.min(OTHER_GRES)),
+                _ => cause == own,
+            };
+            figures.causes().filter(is_its).fold(0.0, |sum, (_, seconds)| sum + seconds)
         };
         Self(CAUSES.map(|(cause, ..)| share(seconds(cause), whole)))
     }

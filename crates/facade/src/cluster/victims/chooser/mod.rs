@@ -28,6 +28,9 @@ const EXPECTED_JOBS: usize = 1024;
 /// Some victims, as positions in [`Chooser::victims`].
 type VictimIndices = SmallVec<[usize; 8]>;
 
+/// For a guaranteed job that may be preempted, its place among the others. The lowest goes first.
+pub(crate) type VictimOrder<'a> = &'a dyn Fn(&Allocation) -> Option<i128>;
+
 /// The state of one search for the victims that make room for a job.
 pub(super) struct Chooser<'a> {
     cluster: &'a Cluster,
@@ -36,6 +39,8 @@ pub(super) struct Chooser<'a> {
     domain: Option<NodeSet>,
     /// Which guaranteed work the job may preempt; `None` if it may preempt only opportunistic work.
     rights: Option<&'a Rights<'a>>,
+    /// At a Slurm site, this says so instead.
+    order: Option<VictimOrder<'a>>,
     /// If set, the job must run at exactly these sites, which are in order of node.
     fixed_sites: Option<Sites>,
     /// Whether the chooser picked `fixed_sites` itself, for a job of several parts, and so may pick others.
@@ -80,6 +85,7 @@ impl<'a> Chooser<'a> {
             domain: None,
             may_move: false,
             rights: None,
+            order: None,
             is_tentative: &|_| false,
             fixed_sites: None,
             room_on,
@@ -99,6 +105,11 @@ impl<'a> Chooser<'a> {
     ) -> Self {
         let positions = HashMap::with_capacity(self.cluster.jobs.len().min(EXPECTED_JOBS));
         Self { rights: Some(rights), is_tentative, positions, ..self }
+    }
+
+    /// Lets the chooser also preempt the guaranteed work that has a place in `order`.
+    pub(super) fn in_order(self, order: VictimOrder<'a>) -> Self {
+        Self { order: Some(order), ..self }
     }
 
     /// Confines the job to exactly these sites, which must be in order of node.
@@ -264,9 +275,9 @@ impl<'a> Chooser<'a> {
 
     /// The position of `job` in `victims`, where it is added when first seen; `None` if it may not be preempted.
     fn position(&mut self, job: JobId) -> Option<usize> {
-        let Self { cluster, rights, victims, positions, is_tentative, losses, .. } = self;
+        let Self { cluster, rights, order, victims, positions, is_tentative, losses, .. } = self;
         *positions.entry(job).or_insert_with(|| {
-            let victim = as_victim(cluster.job(job)?, *rights, cluster)?;
+            let victim = as_victim(cluster.job(job)?, *rights, *order, cluster)?;
             victims.push(Victim {
                 is_tentative: if rights.is_some() {
                     is_tentative(job)
@@ -289,7 +300,8 @@ impl<'a> Chooser<'a> {
             ContainerState::Running(Class::Guaranteed),
             ContainerState::Waiting(Class::Guaranteed),
         ];
-        let guaranteed = if self.rights.is_some() { &guaranteed[..] } else { &[] };
+        let guaranteed =
+            if self.rights.is_some() || self.order.is_some() { &guaranteed[..] } else { &[] };
         let states =
             guaranteed.iter().copied().chain([ContainerState::Running(Class::Opportunistic)]);
         let containers = states.flat_map(|state| node.queue().containers_in(state));
@@ -536,15 +548,20 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// `job` as a possible victim; `None` if it is guaranteed work that is protected, already stopping, or not covered by
-/// `rights`.
+/// `job` as a possible victim; `None` if it is guaranteed work that is protected, already stopping, or covered by neither
+/// `rights` nor `order`.
 fn as_victim<'a>(
     job: &'a Allocation,
     rights: Option<&Rights<'_>>,
+    order: Option<VictimOrder<'_>>,
     cluster: &Cluster,
 ) -> Option<Victim<'a>> {
     let covered = match job.request.class() {
         Class::Opportunistic => None,
+        Class::Guaranteed if let Some(order) = order => {
+            let urgency = order(job).filter(|_| job.stopping.is_none() && job.started.is_some())?;
+            return Some(Victim { urgency, ..Victim::new(job, None, cluster.capacity()) });
+        }
         Class::Guaranteed => {
             let rights =
                 rights.filter(|_| job.stopping.is_none() && !job.request.is_protected())?;

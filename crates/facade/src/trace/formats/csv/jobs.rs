@@ -223,10 +223,10 @@ fn logged_job(
         reservation: if parser.is_some() { row.text(&RESERVATION) } else { "" }.to_owned(),
         within: level(row, &WITHIN)?,
         near: level(row, &NEAR)?,
-        shards: None,
         features_id: requirements.constraint(row, nodes > 1 || may_spread, trace)?,
         licences_id: requirements.licences(row, trace)?,
         may_spread,
+        ..NodeConstraints::default()
     };
     let mut job = LoggedJob {
         cpu: match (row.filled(&CPUS)?, planned(row, &PLANNED_CPU, &[&CPUS])) {

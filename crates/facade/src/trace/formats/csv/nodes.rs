@@ -223,6 +223,8 @@ fn member(row: &Row<'_>, dialect: Dialect) -> Result<Member, BadRow> {
         spec: spec.in_rack(short_text(row, &RACK)?).in_domain(BLOCK, short_text(row, &BLOCKS)?),
         partitions: short_text(row, &PARTITION)?.to_owned(),
         shards,
+        gres: gres.others(),
+        listing: crate::placement::Listing::default(),
     })
 }
 

@@ -1,5 +1,7 @@
 //! Slurm's lists of generic resources, such as `gpu:a100:4(S:0-1),shard:a100:16,tmp:100G`.
 
+use std::collections::BTreeMap;
+
 use addr_alloc::GroupId;
 use resource_types::Dialect::Slurm;
 use resource_types::Unit;
@@ -12,11 +14,15 @@ use crate::trace::text::rows::Cell;
 /// More than any machine has, which bounds what a range can stand for.
 const MOST_SOCKETS: u32 = 1024;
 
-/// The entries of a list that concern GPUs.
+/// The most that one node has of another resource, so that a cluster can add them up. It is 16 TiB of a disk.
+const MOST_OF_OTHERS: u64 = u64::MAX / (1 << 20);
+
 #[derive(Default)]
 pub(crate) struct Gres<'a> {
     gpus: Vec<Entry<'a>>,
     shards: Vec<Entry<'a>>,
+    /// How much there is of each resource that is no part of a card, by its name in lower case.
+    others: BTreeMap<Box<str>, u64>,
 }
 
 struct Entry<'a> {
@@ -42,7 +48,10 @@ impl<'a> Gres<'a> {
                 name if name.is_any_of("gpu gres/gpu") => None,
                 name if name.is_any_of("shard gres/shard") => Some(Sharing::Shard),
                 name if name.is_any_of("mps gres/mps") => Some(Sharing::Mps),
-                _ => continue,
+                name => {
+                    gres.add_other(name, words.last(), entry.contains("no_consume"));
+                    continue;
+                }
             };
             let (model, count) = match (words.next(), words.next()) {
                 (Some(model), Some(count)) => (model, count),
@@ -63,6 +72,27 @@ impl<'a> Gres<'a> {
             list.push(Entry { sharing, model, count, sockets });
         }
         Ok(gres)
+    }
+
+    /// `last` is the entry's last word, if it has more than a name.
+    fn add_other(&mut self, name: Cell<'_>, last: Option<&str>, is_never_used_up: bool) {
+        let count = name.part(last.filter(|word| is_count(word)).unwrap_or("1"));
+        let own = name.text.to_lowercase();
+        let own = own.strip_prefix("gres/").unwrap_or(&own);
+        let is_word = !own.is_empty()
+            && own.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
+        if let Some(count) =
+            count.amount(Slurm, Unit::One, Unit::One).ok().filter(|_| is_word && !name.is_unknown())
+        {
+            let sum = self.others.entry(own.into()).or_default();
+            *sum = sum
+                .saturating_add(if is_never_used_up { MOST_OF_OTHERS } else { count })
+                .min(MOST_OF_OTHERS);
+        }
+    }
+
+    pub(crate) fn others(&self) -> Vec<(Box<str>, u64)> {
+        self.others.clone().into_iter().collect()
     }
 
     pub(crate) fn cards(&self) -> u32 {

@@ -1,8 +1,8 @@
 //! Slurm's records and notations. `sinfo` prints a table, which `csv::nodes` reads.
 
+pub(crate) mod amounts;
 pub(super) mod cut_values;
 pub(super) mod gres;
-mod heterogeneous;
 pub(super) mod node_states;
 pub(crate) mod records;
 pub(crate) mod sacct;

@@ -7,6 +7,7 @@ use super::gres::Gres;
 use super::node_states::NodeStates;
 use super::records::{self, Record, for_each_record};
 use crate::node::NodeSpec;
+use crate::placement::Listing;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{check_length, features};
 use crate::trace::machine::Member;
@@ -35,6 +36,7 @@ pub(crate) fn read(lines: &mut Lines<'_>, machine: &mut MachineBuilder) -> Resul
         }
     })?;
     states.report(&mut machine.remarks);
+    machine.drop_nodes_in_no_partition();
     Ok(())
 }
 
@@ -58,6 +60,8 @@ fn member_and_weight(record: &Record) -> Result<(Member, u32), BadRow> {
     let devices: Vec<_> = gres.devices().collect();
     let member = Member {
         shards: gres.shards(&devices),
+        gres: gres.others(),
+        listing: Listing::default(),
         partitions: record.get("Partitions").map_or("", |cell| cell.text).to_owned(),
         spec: NodeSpec::new(name.text, size)
             .with_devices(devices)

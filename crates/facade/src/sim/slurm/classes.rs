@@ -1,0 +1,113 @@
+//! What the jobs of one account, user, partition and QOS have in common.
+
+use std::ops::Index;
+
+use hashbrown::HashMap;
+
+use super::limits::{Limit, SiteCounters};
+use super::preemption::Rights;
+use super::{Priority, Slurm, Tres};
+use crate::cluster::Cluster;
+use crate::sim::Job;
+
+#[derive(Debug, Clone)]
+pub(super) struct Class {
+    /// `None` if the cluster's tenants take the place of the site's fair shares and limits.
+    pub(super) association: Option<usize>,
+    /// Users are numbered from 0.
+    pub(super) user: usize,
+    pub(super) partition_size: Tres<u64>,
+    pub(super) tier: u32,
+    /// The parts of the priority for the partition and the QOS.
+    pub(super) priority: Priority,
+    pub(super) usage_factor: f64,
+    pub(super) limits: Vec<Limit>,
+    pub(super) rights: Rights,
+    /// Partitions are numbered from 0.
+    pub(super) partition: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Classes {
+    all: Vec<Class>,
+    /// The number of each class, by account, user, partition and QOS.
+    numbers: HashMap<String, usize>,
+    /// The associations of users, by account, user and partition. With tenants there are none.
+    associations: HashMap<[String; 3], usize>,
+    users: HashMap<String, usize>,
+    /// The number of each partition that has had a job.
+    partitions: HashMap<String, usize>,
+    pub(super) counters: SiteCounters,
+}
+
+impl Classes {
+    pub(super) fn new(slurm: &Slurm, has_tenants: bool) -> Self {
+        let listed = slurm.associations.iter().enumerate().filter(|_| !has_tenants);
+        let associations = listed.filter_map(|(id, own)| {
+            Some(([own.account.clone(), own.user.clone()?, own.partition.clone()], id))
+        });
+        Self {
+            all: Vec::new(),
+            numbers: HashMap::new(),
+            associations: associations.collect(),
+            users: HashMap::new(),
+            partitions: HashMap::new(),
+            counters: SiteCounters::default(),
+        }
+    }
+
+    /// The number of the class that `job` has in `partition`.
+    pub(super) fn find(
+        &mut self,
+        job: &Job,
+        partition: &str,
+        slurm: &Slurm,
+        cluster: &mut Cluster,
+    ) -> usize {
+        let [account, user, qos] =
+            [job.account(), job.request().user(), job.qos()].map(Option::unwrap_or_default);
+        *self.numbers.entry([account, user, partition, qos].join("\n")).or_insert_with(|| {
+            let find = |partition| {
+                self.associations.get(&[account, user, partition].map(str::to_owned)).copied()
+            };
+            let association = find(partition).or_else(|| find(""));
+            let (settings, of_qos) = (slurm.partitions.get(partition), slurm.qos.get(qos));
+            self.all.push(Class {
+                association,
+                user: number(&mut self.users, user),
+                partition_size: settings.map(|settings| settings.size.clone()).unwrap_or_default(),
+                tier: settings.map_or(0, |settings| settings.tier),
+                priority: Priority {
+                    partition: slurm.multifactor.partition
+                        * settings.map_or(0.0, |settings| settings.factor),
+                    qos: slurm.multifactor.qos * of_qos.map_or(0.0, |qos| qos.factor),
+                    ..Priority::default()
+                },
+                usage_factor: of_qos.map_or(1.0, |qos| qos.usage_factor),
+                limits: association
+                    .map(|user| self.counters.limits(slurm, user, qos, partition, cluster))
+                    .unwrap_or_default(),
+                rights: if cluster.tenants().is_some() {
+                    Rights::default()
+                } else {
+                    slurm.rights(qos, partition)
+                },
+                partition: number(&mut self.partitions, partition),
+            });
+            self.all.len() - 1
+        })
+    }
+}
+
+impl Index<usize> for Classes {
+    type Output = Class;
+
+    fn index(&self, number: usize) -> &Class {
+        &self.all[number]
+    }
+}
+
+fn number(numbers: &mut HashMap<String, usize>, name: &str) -> usize {
+    let next = numbers.len();
+    *numbers.entry_ref(name).or_insert(next)
+}
