@@ -73,7 +73,8 @@ impl Multifactor {
 
     /// `all` are the cluster's nodes and CPUs.
     pub(super) fn for_size(&self, job: &Job, all: [u64; 2]) -> f64 {
-        let [nodes, cpus] = [share(Kind::Node.of(job), all[0]), share(Kind::Cpu.of(job), all[1])];
+        let [nodes, cpus] =
+            [share(Kind::Node.of(job), all[0]), share(Kind::Cpu.asked_by(job), all[1])];
         let size = if self.is_size_relative_to_time {
             nodes.max(cpus) / (job.request().time_limit().as_secs_f64() / 60.0).max(1.0)
         } else {
@@ -87,7 +88,7 @@ impl Multifactor {
             |kind| partition.iter().find(|(own, _)| own == kind).map_or(0, |&(_, size)| size);
         self.tres
             .iter()
-            .fold(0.0, |sum, (kind, weight)| sum + weight * share(kind.of(job), size(kind)))
+            .fold(0.0, |sum, (kind, weight)| sum + weight * share(kind.asked_by(job), size(kind)))
     }
 }
 

@@ -9,6 +9,8 @@ pub(crate) struct Terms {
     pub(crate) partitions: Vec<Arc<str>>,
     /// It is taken off the job's priority.
     pub(crate) nice: i32,
+    /// The CPUs that it asked for, if it was given more. Its priority goes by these.
+    pub(crate) asked_cpus: Option<u32>,
     /// Its models of card, other generic resources and licences.
     pub(crate) amounts: Vec<NamedAmount>,
     /// How many jobs each of its CPUs serves at once, if that is more than one.
@@ -32,6 +34,7 @@ impl Terms {
     pub(crate) const NONE: &Self = &Self {
         partitions: Vec::new(),
         nice: 0,
+        asked_cpus: None,
         amounts: Vec::new(),
         jobs_on_a_cpu: None,
         requeues: None,

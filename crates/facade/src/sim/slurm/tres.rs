@@ -61,6 +61,14 @@ impl Kind {
         }
     }
 
+    /// How much of it `job` has while it waits.
+    pub(super) fn asked_by(&self, job: &Job) -> u64 {
+        job.terms()
+            .asked_cpus
+            .filter(|_| *self == Self::Cpu)
+            .map_or_else(|| self.of(job), u64::from)
+    }
+
     /// Whether a limit on it can hold `job` back. One that takes any card counts towards the model that it got, but does not wait for that.
     pub(super) fn binds(&self, job: &Job) -> bool {
         !matches!(self, Self::Named(name) if job.terms().amount(name).is_some_and(|amount| !amount.is_asked))

@@ -154,6 +154,21 @@ impl Row<'_> {
         self.get(column).filter(|cell| !cell.is_unknown()).map_or("", |cell| cell.text)
     }
 
+    /// What `read` takes from a cell's text. Bad bytes do no harm unless they are among the `used` parts of that.
+    pub(crate) fn excerpt<'r, T, Parts: IntoIterator<Item = &'r str>>(
+        &'r self,
+        column: &'static Column,
+        read: impl FnOnce(&'r str) -> T,
+        used: impl FnOnce(&T) -> Parts,
+    ) -> T {
+        let taken = read(self.header.position(column).map_or("", |(index, _)| &self.cells[index]));
+        if self.bad_bytes.is_some() && used(&taken).into_iter().any(|part| part.contains(BAD_BYTES))
+        {
+            self.cell(column);
+        }
+        taken
+    }
+
     /// `None` only if the table has no such column.
     pub(crate) fn filled(&self, column: &'static Column) -> Result<Option<Cell<'_>>, BadRow> {
         match self.cell(column) {

@@ -24,6 +24,7 @@ use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::MILLICORES;
+use crate::trace::remarks::Remarks;
 use crate::trace::site::Reach;
 use crate::trace::text::header::{Column, Header, Measure};
 use crate::trace::text::lines::Lines;
@@ -213,7 +214,7 @@ fn logged_job(
         }));
     };
 
-    let options = &Options::parse(row.text(&SUBMIT_LINE));
+    let options = &row.excerpt(&SUBMIT_LINE, Options::parse, Options::values);
     // The tasks of an array that have not started are one row, such as `12_[3-100%2]`.
     let waiting_tasks = name.split_once("_[").map(|(_, tasks)| tasks.trim_end_matches(']'));
     history.dependency = options.get("dependency").map(Box::from);
@@ -286,7 +287,7 @@ fn logged_job(
         memory: if trace.site.ignores_memory && !facts.counts_memory { 0 } else { memory },
         cards,
         nodes,
-        tasks: waiting_tasks.map_or(1, count_tasks),
+        tasks: waiting_tasks.map_or(1, |tasks| count_tasks(tasks, &mut trace.remarks)),
         billing: given.billing.or(asked.billing).or(facts.has_billing_weights.then_some(0)),
         constraints_id,
         labels_id: trace.labels.intern(labels),
@@ -297,7 +298,7 @@ fn logged_job(
 }
 
 /// How many of the tasks in the like of `3-100:2,200%8` compete. Backfill looks at only the first, and a throttle lets only so many go.
-fn count_tasks(tasks: &str) -> u32 {
+fn count_tasks(tasks: &str, remarks: &mut Remarks) -> u32 {
     /// Slurm's default for `bf_max_job_array_resv`.
     const MOST: u32 = 20;
     let count = |range: &str| {
@@ -307,11 +308,12 @@ fn count_tasks(tasks: &str) -> u32 {
         Some(distance.checked_div(step.parse().ok()?)?.saturating_add(1))
     };
     let ranges = tasks.split('%').take(1).flat_map(|ranges| ranges.split(','));
-    ranges
-        .filter_map(count)
-        .fold(0, u32::saturating_add)
-        .min(throttle_of(tasks).unwrap_or(MOST))
-        .clamp(1, MOST)
+    let all = ranges.filter_map(count).fold(0, u32::saturating_add);
+    let competing = all.min(throttle_of(tasks).unwrap_or(MOST)).clamp(1, MOST);
+    if competing < all {
+        remarks.count("arrays with tasks that never started, of which only the first 20 or a throttle's worth are played");
+    }
+    competing
 }
 
 /// Without `-P`, `sacct` cuts a value to its column's width.

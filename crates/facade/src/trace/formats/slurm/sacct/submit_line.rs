@@ -84,6 +84,10 @@ impl<'a> Options<'a> {
         options
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.values.into_iter().flatten()
+    }
+
     /// Whether there was a line that could be read.
     pub(super) fn is_known(&self) -> bool {
         self.is_batch.is_some()

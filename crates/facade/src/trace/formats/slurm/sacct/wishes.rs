@@ -83,6 +83,7 @@ impl Asked<'_> {
         let terms = Terms {
             partitions: self.partitions(&trace.site),
             nice: options.nice(),
+            asked_cpus: asked.cpus.filter(|&cpus| cpus < self.cpus),
             amounts: held.named.iter().map(named).collect(),
             jobs_on_a_cpu,
             requeues: options.requeues(),
