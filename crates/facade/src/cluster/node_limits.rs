@@ -1,6 +1,7 @@
 //! A Slurm site's limits on nodes. A node counts once towards one, however many of the limit's jobs share it.
 
 use super::{Cluster, Counter};
+use crate::node::Node;
 use crate::placement::{Site, by_node};
 use crate::request::{Charge, CounterKey, NodeSet, Request};
 
@@ -52,15 +53,15 @@ impl Cluster {
         if !self.counters.has_node_limits() {
             return;
         }
-        let neighbours = sites
-            .iter()
-            .filter_map(|site| self.fleet.get(site.node()))
-            .flat_map(|node| node.jobs());
+        let neighbours =
+            sites.iter().filter_map(|site| self.fleet.get(site.node())).flat_map(Node::jobs);
         let limits = neighbours.flat_map(|job| self.node_limits(&self.jobs[&job].request));
         let mut limits: Vec<_> = limits.map(|(charge, _)| charge.counter).collect();
         limits.sort_unstable();
         limits.dedup();
-        limits.into_iter().for_each(|limit| self.counters.note_change(limit));
+        for limit in limits {
+            self.counters.note_change(limit);
+        }
     }
 
     #[inline]

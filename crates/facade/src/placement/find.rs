@@ -184,9 +184,9 @@ impl Placement {
         let length = request.gang() as usize + named.map_or(0, |_| SHORTLIST);
         let mut lists = self.lists(query, length, is_indexed)?;
         if let Some(named) = named {
-            lists.iter_mut().for_each(|list| {
-                list.sort_by_key(|&node| (node < named, node.index().abs_diff(named.index())))
-            });
+            for list in &mut lists {
+                list.sort_by_key(|&node| (node < named, node.index().abs_diff(named.index())));
+            }
         }
         let preferred = request.preferred().into_iter().flat_map(NodeSet::iter);
         let preferred = preferred.filter(|&node| eligible.is_none_or(|nodes| nodes.contains(node)));
@@ -243,15 +243,15 @@ impl Placement {
         let among = among.filter(|nodes| nodes.len() <= FEW_NODES);
         let is_indexed = is_indexed && among.is_none() && members.len() > FEW_NODES;
         let Some(index) = self.index.as_mut().filter(|_| is_indexed) else {
-            let scored = |node: &Node| {
-                Some(Reverse((search.score(node), node.id()))).filter(|scored| scored.0.0 != UNFIT)
+            let rated = |node: &Node| {
+                Some(Reverse((search.score(node), node.id()))).filter(|rating| rating.0.0 != UNFIT)
             };
             self.scratch.clear();
             match among {
                 Some(nodes) => self
                     .scratch
-                    .extend(nodes.iter().filter_map(|&id| fleet.get(id)).filter_map(scored)),
-                None => self.scratch.extend(members.nodes().flatten().filter_map(scored)),
+                    .extend(nodes.iter().filter_map(|&id| fleet.get(id)).filter_map(rated)),
+                None => self.scratch.extend(members.nodes().flatten().filter_map(rated)),
             }
             return search.run(members, std::iter::from_fn(|| Some(self.scratch.pop()?.0)), access);
         };

@@ -39,9 +39,9 @@ impl Engine<'_> {
         };
         let Some(slurm) = self.queue.keys_mut::<SlurmOrder>().filter(|_| has_twins) else {
             let key = attempt();
-            stopped
-                .into_iter()
-                .for_each(|stopped| self.cluster.carry_stops_over(stopped.id(), key.id()));
+            if let Some(stopped) = stopped {
+                self.cluster.carry_stops_over(stopped.id(), key.id());
+            }
             return self.push(
                 owner,
                 key,

@@ -169,15 +169,20 @@ pub(super) fn date(reservations: &mut [Reserved], mut reaches: Vec<Reach>, origi
     for Reach { start, until, hosts, .. } in reaches {
         let (start, until) = (since(start, origin), since(until, origin));
         let first = undated.partition_point(|row| row.during.start() <= start);
-        let reached = first..undated.partition_point(|row| row.during.start() < until).max(first);
-        let hosts =
-            (!reached.is_empty()).then(|| host_list::expand(&hosts)).flatten().unwrap_or_default();
-        let has_any = |row: &mut &mut Reserved| {
+        let overlapped =
+            first..undated.partition_point(|row| row.during.start() < until).max(first);
+        let hosts = (!overlapped.is_empty())
+            .then(|| host_list::expand(&hosts))
+            .flatten()
+            .unwrap_or_default();
+        let has_any = |row: &Reserved| {
             row.hosts
                 .as_ref()
                 .is_none_or(|own| hosts.iter().any(|host| own.binary_search(host).is_ok()))
         };
-        undated.extract_if(reached, has_any).for_each(|row| row.made_after = Some(start));
+        undated
+            .extract_if(overlapped, |row| has_any(row))
+            .for_each(|row| row.made_after = Some(start));
     }
 }
 

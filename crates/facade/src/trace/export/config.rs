@@ -262,7 +262,7 @@ impl Reading<'_> {
         match &*name {
             "bf_max_job_test" => self.config.depth = number()?.max(1),
             "bf_max_job_user" => {
-                self.config.user_depth = Some(number()?).filter(|&depth| depth > 0)
+                self.config.user_depth = Some(number()?).filter(|&depth| depth > 0);
             }
             "requeue_delay" => self.requeue_delay = Some(Span::from_secs(number()?)),
             "bf_max_job_array_resv" => self.config.array_depth = number()?,

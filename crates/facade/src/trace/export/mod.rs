@@ -113,7 +113,9 @@ impl Reader {
         let events = folder.optional("events.txt", |file| calendar::events(file, origin))?;
         let period =
             period.and_then(|period| calendar::rebased(period.start(), period.end(), origin));
-        period.into_iter().for_each(|period| trace.begin_at(period.start()));
+        if let Some(period) = period {
+            trace.begin_at(period.start());
+        }
 
         let mut multifactor = config.multifactor;
         multifactor.boot = config.boot.map_or(Time::ZERO, |boot| calendar::since(boot, origin));
@@ -252,9 +254,12 @@ fn name_reservations(
 ) -> Option<String> {
     let (mut by_start, origin) =
         (BTreeMap::<_, Vec<_>>::new(), trace.unix_start().unwrap_or_default());
-    reservations.iter().for_each(|row| by_start.entry(row.during.start()).or_default().push(row));
-    let named = |reach: &Reach| Some((reach.line, calendar::apparent(&by_start, reach, origin)?));
-    let names: BTreeMap<_, _> = reaches.iter().filter_map(named).collect();
+    for row in reservations {
+        by_start.entry(row.during.start()).or_default().push(row);
+    }
+    let apparent =
+        |reach: &Reach| Some((reach.line, calendar::apparent(&by_start, reach, origin)?));
+    let names: BTreeMap<_, _> = reaches.iter().filter_map(apparent).collect();
     (!names.is_empty()).then_some(())?;
     for position in 0..trace.len() {
         if let Some(&name) = names.get(&trace.logged_jobs()[position].line) {

@@ -80,7 +80,9 @@ impl Pinned {
                 .collect();
             own.sort_unstable();
             own.dedup();
-            own.into_iter().for_each(|trouble| troubles.entry(trouble).or_insert((0, row)).0 += 1);
+            for trouble in own {
+                troubles.entry(trouble).or_insert((0, row)).0 += 1;
+            }
         }
         pinned.by_name.values_mut().for_each(|all| all.sort_by_key(|one| one.during.start()));
         pinned.notes.extend(troubles.into_iter().map(|(trouble, (count, first))| {

@@ -65,7 +65,7 @@ impl LimitColumns {
             for (kind, value) in row.get(column).map(items).transpose()?.unwrap_or_default() {
                 match kind {
                     Ok(kind) => {
-                        bounds.push(Bound { most: amount(&kind, value)?, kind, counts_minutes })
+                        bounds.push(Bound { most: amount(&kind, value)?, kind, counts_minutes });
                     }
                     Err(other) => drop(unmodelled.insert(format!("{name} {other:.40}"))),
                 }

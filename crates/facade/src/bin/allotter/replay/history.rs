@@ -51,7 +51,9 @@ impl History {
             Record::Ended { job, allocation, start, stopped, .. } => {
                 if let Some(job) = job.filter(|job| stopped.is_none() && !job.never_started()) {
                     self.waits.add(start.saturating_since(job.ready_time().unwrap_or(start)));
-                    job.recorded_wait().into_iter().for_each(|wait| self.recorded_waits.add(wait));
+                    if let Some(wait) = job.recorded_wait() {
+                        self.recorded_waits.add(wait);
+                    }
                 }
                 (Some(allocation), -1.0, f64::from(job.is_some() && stopped.is_some()))
             }

@@ -49,7 +49,7 @@ impl<'a> Gres<'a> {
                 name if name.is_any_of("shard gres/shard") => Some(Sharing::Shard),
                 name if name.is_any_of("mps gres/mps") => Some(Sharing::Mps),
                 name => {
-                    gres.add_other(name, words.last(), entry.contains("no_consume"));
+                    gres.add_other(name, words.next_back(), entry.contains("no_consume"));
                     continue;
                 }
             };

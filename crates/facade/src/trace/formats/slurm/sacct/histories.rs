@@ -228,7 +228,9 @@ impl<'a> Directory<'a> {
             };
             if let Some(slots) = said.or_else(inferred) {
                 let first = tasks.iter().map(|&task| self.all[task].eligible).min();
-                tasks.iter().for_each(|&task| holds[task] = (first, Some(slots)));
+                for &task in tasks {
+                    holds[task] = (first, Some(slots));
+                }
             }
         }
         let mut parents = Vec::new();
@@ -370,7 +372,7 @@ impl<'a> Directory<'a> {
             add(job.label())
         };
         let own: Vec<_> = self.jobs.iter().map(name_of).collect();
-        let names_of = |parent: &Parent| match *parent {
+        let awaited_names = |parent: &Parent| match *parent {
             Parent::Job(position) => vec![own[position]],
             Parent::Array(number) => {
                 let awaited = if split.contains(&number) { MOST_TASKS_AWAITED } else { 1 };
@@ -381,7 +383,7 @@ impl<'a> Directory<'a> {
         Dependencies::of(
             names,
             rows.map(|((job, &name), parents)| {
-                (job.line, name, parents.iter().flat_map(names_of).collect())
+                (job.line, name, parents.iter().flat_map(awaited_names).collect())
             }),
         )
     }

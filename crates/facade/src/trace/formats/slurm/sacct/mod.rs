@@ -10,12 +10,14 @@ mod wishes;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use resource_types::Span;
+
 use self::heterogeneous::Heterogeneous;
 use self::histories::{Histories, History, Outcome};
 use self::size::{Size, cards, size};
 use self::submit_line::{Options, throttle_of};
 use self::times::times;
-use self::wishes::{Asked, Features};
+use self::wishes::{Features, Wishes};
 use super::amounts::Tres;
 use crate::request::Sharing;
 use crate::sim::slurm::Terms;
@@ -146,17 +148,17 @@ pub(crate) fn read(
                 }
                 let position = trace.len();
                 heterogeneous.add(Ok(job), trace)?;
-                trace
-                    .logged_jobs()
-                    .get(position)
-                    .into_iter()
-                    .for_each(|job| histories.push(job, history.clone()));
+                if let Some(job) = trace.logged_jobs().get(position) {
+                    histories.push(job, history);
+                }
                 Ok(())
             }
             (job, _) => job.map_or(Ok(()), |job| heterogeneous.add(job.map(|(job, _)| job), trace)),
         }
     })?;
-    histories.into_iter().for_each(|histories| histories.finish(trace));
+    if let Some(histories) = histories {
+        histories.finish(trace);
+    }
     if clusters.len() > 1 {
         let names: Vec<_> = clusters.iter().take(3).map(|name| quote(name)).collect();
         trace.remarks.note(format_args!(
@@ -196,13 +198,7 @@ fn logged_job(
         .get(partition.split(',').next().unwrap_or_default())
         .cloned()
         .unwrap_or_default();
-    let limit = match known(row, &LIMIT)
-        .filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"))
-    {
-        Some(cell) => cell.slurm_limit()?,
-        None => facts.max_time.map_or(run, |most| most.max(run)),
-    };
-    let limit = if limit.is_zero() { run } else { limit };
+    let limit = time_limit(row, run, facts.max_time)?;
     let tres =
         |column| known(row, column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (&tres(&GIVEN)?, &tres(&ASKED)?);
@@ -228,7 +224,7 @@ fn logged_job(
     // A heterogeneous job's line has the options of all its components.
     let own_options = if name.contains('+') { &Options::default() } else { options };
     let (constraint, licences) = (row.text(&CONSTRAINTS), row.text(&LICENCES));
-    let wishes = Asked {
+    let wishes = Wishes {
         options: own_options,
         given,
         asked,
@@ -295,6 +291,14 @@ fn logged_job(
             .named(name)
     };
     Ok(Ok((job, history)))
+}
+
+/// A job that names none has the longest that its partition allows.
+fn time_limit(row: &Row<'_>, run: Span, longest: Option<Span>) -> Result<Span, BadRow> {
+    let own =
+        known(row, &LIMIT).filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"));
+    let limit = own.map(Cell::slurm_limit).transpose()?.or(longest.map(|most| most.max(run)));
+    Ok(limit.filter(|limit| !limit.is_zero()).unwrap_or(run))
 }
 
 /// How many of the tasks in the like of `3-100:2,200%8` compete. Backfill looks at only the first, and a throttle lets only so many go.

@@ -62,7 +62,9 @@ impl<'a> Options<'a> {
                 let is_bare =
                     BARE.split(' ').any(|bare| bare == position.map_or(name, |at| READ[at].0));
                 let value = value.or_else(|| if is_bare { Some("") } else { words.next() });
-                position.into_iter().for_each(|at| options.values[at] = value);
+                if let Some(at) = position {
+                    options.values[at] = value;
+                }
                 continue;
             }
             for (at, letter) in word.char_indices() {

@@ -21,7 +21,7 @@ use crate::trace::site::SiteFacts;
 use crate::trace::text::rows::Cell;
 
 /// What one row says.
-pub(super) struct Asked<'a> {
+pub(super) struct Wishes<'a> {
     pub(super) options: &'a Options<'a>,
     pub(super) given: &'a Tres<'a>,
     pub(super) asked: &'a Tres<'a>,
@@ -38,7 +38,7 @@ pub(super) struct Asked<'a> {
 #[derive(Default)]
 pub(super) struct Features(HashMap<String, Result<u32, &'static str>>);
 
-impl Asked<'_> {
+impl Wishes<'_> {
     /// A job that was given more CPUs than it asked for, and just as many as its nodes have, had them to itself.
     pub(super) fn sharing(&self, site: &SiteFacts, remarks: &mut Remarks) -> Sharing {
         let of_partition = site.partitions.get(self.partition).map(|partition| partition.sharing);
