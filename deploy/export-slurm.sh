@@ -81,6 +81,7 @@ BEGIN {
     keep("dependency", after "([,?]" after ")*")
     keep("begin", moment "([+][0-9]+((second|minute|hour|day|week)s?)?)?")
     keep("partition", name "(," name ")*")
+    keep("reservation", name "(," name ")*")
     keep("nodelist exclude", hosts)
     keep("constraint", "[][a-z0-9_.,&|()*!:=-]+")
     keep("licenses gres", counted "([,;|]" counted ")*")
@@ -89,7 +90,7 @@ BEGIN {
     keep("exclusive", "(user|mcs|topo)?")
     keep("requeue", "(expedite)?")
     keep("hold oversubscribe no-requeue", "")
-    add(holds_names, "partition nodelist exclude constraint licenses gres gpus gpus-per-node gpus-per-task")
+    add(holds_names, "partition reservation nodelist exclude constraint licenses gres gpus gpus-per-node gpus-per-task")
 
     # These are stepped over. They take no value, a value of one word, or a text that may go on after a space.
     # Any other option ends the line, and that is meant for --wrap, --export and --comment too.
@@ -99,7 +100,7 @@ BEGIN {
     add(one_word, "account clusters core-spec cores-per-socket cpu-bind cpu_bind cpu-freq cpus-per-gpu deadline")
     add(one_word, "distribution extra-node-info gid gpu-bind gpu-freq gpus-per-socket gres-flags hint jobid")
     add(one_word, "kill-on-invalid-dep mail-type mem-bind mem-per-gpu mincpus mpi ntasks-per-core ntasks-per-gpu")
-    add(one_word, "ntasks-per-socket open-mode priority qos reservation signal sockets-per-node switches")
+    add(one_word, "ntasks-per-socket open-mode priority qos signal sockets-per-node switches")
     add(one_word, "threads-per-core time time-min tmp tres-per-task uid wait-all-nodes")
     add(text, "chdir error input job-name mail-user output prefer wckey")
 
@@ -112,6 +113,7 @@ BEGIN {
 
     learn_names("nodes.txt")
     learn_names("licences.txt")
+    learn_names("reservations.txt")
 }
 
 function add(set, list,    n, items) {
@@ -196,9 +198,9 @@ function scheduling_options(line,    count, going) {
         if (words[at] == ":") kept = kept " :"
         else if (words[at] ~ /^--./) going = take_long(substr(words[at], 3))
         else if (words[at] ~ /^-./) going = take_short(substr(words[at], 2))
-        else going = 0 # This is the script or the command.
+        else break # This is the script or the command.
     }
-    return kept
+    return kept (going || words[at - 1] ~ /^--wrap(=|$)/ ? "" : " ...") # The reader counts the lines that are cut.
 }
 
 NR == 1 { width = NF; has_submit_line = $NF == "SubmitLine" }
@@ -219,7 +221,6 @@ AWK
 printf 'Start=%s\nEnd=%s\nTimeZone=UTC\n' "$start" "$end" >period.txt
 required nodes.txt scontrol --all show nodes
 optional licences.txt scontrol -o show licenses
-required jobs.txt list_jobs
 optional config.txt scontrol show config
 optional partitions.txt scontrol --all show partition
 optional associations.txt sacctmgr -P show assoc cluster="$cluster" \
@@ -236,3 +237,4 @@ optional reservations.txt sacctmgr -P show reservation cluster="$cluster" start=
     format=ID,Name,TRES,Start,End,NodeNames,Flags
 optional events.txt sacctmgr -P show event cluster="$cluster" start="$start" event=node \
     format=NodeName,Start,End,State
+required jobs.txt list_jobs

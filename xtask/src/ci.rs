@@ -21,10 +21,12 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     check_fuzz_targets()?;
     package::run()?;
     peers::build()?;
+    slurm::run(None)?;
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
-        slurm::run(&shared.join("slurm/sites"))?;
+        slurm::run(Some(&shared.join("slurm/sites")))?;
+        slurm::run(Some(&shared.join("slurm/features")))?;
     }
     manual::run(&manual::Options { shared: shared.map(Path::to_owned), write: false })?;
     e2e::run(&e2e::Options::default())

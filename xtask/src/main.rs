@@ -68,8 +68,8 @@ enum Task {
     Package,
     /// Replay exports of real Slurm, and compare the starts and fair shares with Slurm's own.
     Slurm {
-        /// A folder of exports.
-        folder: PathBuf,
+        /// A folder of exports, in place of the repository's own recordings.
+        folder: Option<PathBuf>,
     },
     /// Rewrite the snapshots that no longer match; review them with `git diff`.
     Snapshots {
@@ -94,7 +94,7 @@ fn main() -> ExitCode {
         Task::E2e(options) => e2e::run(&options),
         Task::Manual(options) => manual::run(&options),
         Task::Package => package::run(),
-        Task::Slurm { folder } => slurm::run(&folder),
+        Task::Slurm { folder } => slurm::run(folder.as_deref()),
         Task::Snapshots { review } => snapshots::run(review),
     };
     match outcome {

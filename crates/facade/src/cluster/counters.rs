@@ -364,6 +364,11 @@ impl Index<CounterKey> for Counters {
 }
 
 impl Counter {
+    /// What is left of its capacity.
+    pub(crate) fn room(&self) -> u64 {
+        self.capacity.saturating_sub(self.used.try_into().unwrap_or(u64::MAX))
+    }
+
     fn new(subject: Subject, capacity: u64) -> Self {
         Self { subject, capacity, ..Self::default() }
     }
@@ -372,7 +377,7 @@ impl Counter {
         matches!(self.subject, Subject::SiteLimit | Subject::SiteNodes(_))
     }
 
-    pub(super) fn counts_nodes(&self) -> bool {
+    pub(crate) fn counts_nodes(&self) -> bool {
         matches!(self.subject, Subject::SiteNodes(_))
     }
 

@@ -24,6 +24,14 @@ impl Cluster {
         Some(self.node_limits(request).find(is_passed)?.0.counter)
     }
 
+    /// Whether some node that counts towards `limit` has a CPU free, without which no job of Slurm's can share it.
+    pub(crate) fn has_room_on(&self, limit: &Counter) -> bool {
+        limit
+            .nodes()
+            .filter_map(|node| self.node(node)?.free())
+            .any(|room| room.amounts().cpu() > 0)
+    }
+
     /// The first limit that the job would pass at `sites`. A job may always run alone.
     pub(crate) fn node_limit_passed(
         &self,

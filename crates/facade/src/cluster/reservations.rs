@@ -132,8 +132,13 @@ impl Cluster {
         let pinned = |node| self.pins.with_reservation(id, &times, [node], self.now).ok();
         let repinned: Repinned = nodes.iter().filter_map(pinned).flatten().collect();
         let pin = Pin::new(repinned.iter().map(|&(node, _)| node).collect());
+        let whole = times.resized(self.capacity_of(&pin.nodes).unwrap_or_default());
         self.pins.set(id, pin, repinned);
-        self.readmit_reservations();
+        if self.pool.cuts.is_empty() && update_in_plan(&mut self.pool.plan, id, whole).is_ok() {
+            self.renew_commitments_of(|other| other == id);
+        } else {
+            self.readmit_reservations();
+        }
         self.fleet.note_regrouping(nodes);
         self.note_plan_change((id, nodes));
     }

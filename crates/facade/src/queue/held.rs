@@ -1,29 +1,36 @@
 //! The jobs that are set aside, each with its [`Hold`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 use resource_types::Time;
 
 use super::job::WaitingJob;
+use super::rank::Rank;
 use super::rules::Hold;
 use crate::cluster::Cluster;
 use crate::journal::Mark;
 use crate::request::{CounterKey, JobId};
 
-/// What may end a hold.
+/// A counter that gains room first lets go of the jobs that fill it, and of so many more in case some of those cannot start.
+const SPARE_JOBS: usize = 16;
+
+/// What may end a hold, besides a counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Trigger {
     Time(Time),
     /// Nodes, reservations or tenants change.
     Nodes,
-    Counter(CounterKey),
 }
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct HeldJobs {
     jobs: HashMap<JobId, (WaitingJob, Hold)>,
     triggers: BTreeSet<(Trigger, JobId)>,
+    /// The jobs that each counter holds back, with what they would charge to it.
+    by_counter: BTreeMap<CounterKey, BTreeMap<Rank, (JobId, u64)>>,
+    /// The counters that have let go of only their first jobs.
+    unfinished: Vec<CounterKey>,
     /// How far the releases from the cluster's counters have been taken in.
     mark: Mark,
 }
@@ -44,9 +51,12 @@ impl HeldJobs {
         self.jobs.values().map(|(job, hold)| (job, *hold))
     }
 
-    /// Every job, in no order, so that it can be given another rank.
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut WaitingJob> {
-        self.jobs.values_mut().map(|(job, _)| job)
+    pub(super) fn rank_again(&mut self, rank_of: impl Fn(&WaitingJob) -> Rank) {
+        self.jobs.values_mut().for_each(|(job, _)| job.rank = rank_of(job));
+        for jobs in self.by_counter.values_mut() {
+            *jobs =
+                jobs.values().map(|&entry| (self.jobs[&entry.0].0.rank.clone(), entry)).collect();
+        }
     }
 
     /// The parked jobs, in order.
@@ -59,30 +69,24 @@ impl HeldJobs {
 
     /// The job's id must be new here.
     pub(super) fn insert(&mut self, job: WaitingJob, hold: Hold) {
-        self.triggers.extend(triggers(hold).map(|trigger| (trigger, job.id())));
-        self.jobs.insert(
-            job.id(),
-            (WaitingJob { limit_turn: None, vigil: None, ..job.into_arrival() }, hold),
-        );
+        let (id, job) =
+            (job.id(), WaitingJob { limit_turn: None, vigil: None, ..job.into_arrival() });
+        self.jobs.insert(id, (job, hold));
+        self.index(id);
     }
 
     pub(super) fn remove(&mut self, id: JobId) -> Option<WaitingJob> {
         let (job, hold) = self.jobs.remove(&id)?;
-        for trigger in triggers(hold) {
-            self.triggers.remove(&(trigger, id));
-        }
+        self.unindex(id, &job.rank, hold);
         Some(job)
     }
 
     /// Gives a job that is here another hold.
     pub(super) fn set_hold(&mut self, id: JobId, new: Hold) {
-        let Some((_, hold)) = self.jobs.get_mut(&id) else { return };
-        for trigger in triggers(std::mem::replace(hold, new)) {
-            self.triggers.remove(&(trigger, id));
-        }
-        for trigger in triggers(new) {
-            self.triggers.insert((trigger, id));
-        }
+        let Some((job, hold)) = self.jobs.get_mut(&id) else { return };
+        let (rank, old) = (job.rank.clone(), std::mem::replace(hold, new));
+        self.unindex(id, &rank, old);
+        self.index(id);
     }
 
     /// The first time at which a hold ends by itself.
@@ -97,7 +101,7 @@ impl HeldJobs {
     /// The jobs whose holds may have ended, in no order and some perhaps twice. Parked jobs are left unless it is asked for them.
     #[inline]
     pub(super) fn due(&mut self, cluster: &Cluster, with_parked: bool) -> Vec<JobId> {
-        if self.triggers.is_empty() {
+        if self.triggers.is_empty() && self.by_counter.is_empty() {
             return Vec::new();
         }
         let due = self.triggers.iter().take_while(|entry| entry.0 <= Trigger::Time(cluster.now()));
@@ -105,15 +109,25 @@ impl HeldJobs {
         if with_parked {
             ids.extend(self.waiting_for(Trigger::Nodes));
         }
-        if let Some(counters) = cluster.counters().changed(&mut self.mark).map(BTreeSet::from_iter)
-        {
-            ids.extend(counters.into_iter().flat_map(|id| self.waiting_for(Trigger::Counter(id))));
-        } else {
-            let on_counters =
-                self.triggers.iter().rev().take_while(|entry| entry.0 > Trigger::Nodes);
-            ids.extend(on_counters.map(|&(_, id)| id));
+        let changed = cluster.counters().changed(&mut self.mark).map(BTreeSet::from_iter);
+        for counter in changed.unwrap_or_else(|| self.by_counter.keys().copied().collect()) {
+            let (mut room, mut spare) = (cluster.counters()[counter].room(), SPARE_JOBS);
+            let is_first = |&(_, amount): &(JobId, u64)| {
+                spare -= usize::from(amount > room);
+                room = room.saturating_sub(amount);
+                spare > 0
+            };
+            ids.extend(self.with_room_in(counter, cluster).take_while(is_first).map(|(id, _)| id));
+            self.unfinished.extend((spare == 0).then_some(counter));
         }
         ids
+    }
+
+    /// The jobs that [`Self::due`] has left, and for which their counters still have room.
+    #[inline]
+    pub(super) fn still_due(&mut self, cluster: &Cluster) -> Vec<JobId> {
+        let counters = std::mem::take(&mut self.unfinished).into_iter();
+        counters.flat_map(|counter| self.with_room_in(counter, cluster)).map(|(id, _)| id).collect()
     }
 
     /// Panics unless every hold has its triggers, and no others exist.
@@ -123,6 +137,52 @@ impl HeldJobs {
             triggers(hold).map(move |trigger| (trigger, id))
         };
         assert_eq!(self.triggers, self.iter().flat_map(of_job).collect());
+        let on_counters = self.iter().filter_map(|(job, hold)| match hold {
+            Hold::Counter(counter) => Some(self.by_counter[&counter][&job.rank].0 == job.id()),
+            _ => None,
+        });
+        assert!(on_counters.eq(self.by_counter.values().flatten().map(|_| true)));
+    }
+
+    fn index(&mut self, id: JobId) {
+        let &(ref job, hold) = &self.jobs[&id];
+        self.triggers.extend(triggers(hold).map(|trigger| (trigger, id)));
+        if let Hold::Counter(counter) = hold {
+            let charge =
+                job.request.named_charges().iter().find(|charge| charge.counter == counter);
+            let entry = (id, charge.map_or(0, |charge| charge.amount));
+            self.by_counter.entry(counter).or_default().insert(job.rank.clone(), entry);
+        }
+    }
+
+    fn unindex(&mut self, id: JobId, rank: &Rank, hold: Hold) {
+        for trigger in triggers(hold) {
+            self.triggers.remove(&(trigger, id));
+        }
+        if let Hold::Counter(counter) = hold
+            && let Some(jobs) = self.by_counter.get_mut(&counter)
+            && jobs.remove(rank).is_some()
+            && jobs.is_empty()
+        {
+            self.by_counter.remove(&counter);
+        }
+    }
+
+    /// The jobs that `key` holds back although it has room for each, in order.
+    fn with_room_in(
+        &self,
+        key: CounterKey,
+        cluster: &Cluster,
+    ) -> impl Iterator<Item = (JobId, u64)> {
+        let counter = &cluster.counters()[key];
+        // A job can share the nodes that already count towards a full limit.
+        let may_share = counter.counts_nodes() && cluster.has_room_on(counter);
+        let jobs = self.by_counter.get(&key).filter(|_| counter.room() > 0 || may_share);
+        jobs.into_iter().flat_map(BTreeMap::values).copied().filter(move |&(id, amount)| {
+            amount <= counter.room()
+                || (may_share
+                    && cluster.node_limit_in_the_way(&self.jobs[&id].0.request) != Some(key))
+        })
     }
 
     fn waiting_for(&self, trigger: Trigger) -> impl Iterator<Item = JobId> {
@@ -132,14 +192,6 @@ impl HeldJobs {
 }
 
 fn triggers(hold: Hold) -> impl Iterator<Item = Trigger> {
-    #[allow(
-        clippy::match_wildcard_for_single_variants,
-        reason = "a new rule need only say until when it holds"
-    )]
-    let event = match hold {
-        Hold::Parked { .. } => Some(Trigger::Nodes),
-        Hold::Counter(counter) => Some(Trigger::Counter(counter)),
-        _ => None,
-    };
+    let event = matches!(hold, Hold::Parked { .. }).then_some(Trigger::Nodes);
     event.into_iter().chain(hold.until().map(Trigger::Time))
 }

@@ -457,7 +457,7 @@ impl Queue {
         for backlog in [guaranteed, guaranteed_fifo, opportunistic] {
             backlog.rank_again(rank_of);
         }
-        held.iter_mut().for_each(|job| job.rank = rank_of(job));
+        held.rank_again(rank_of);
         let mut lines = std::mem::take(&mut self.lines);
         lines.rank_again(|id| self.find(id).map(|job| job.rank.clone()));
         self.lines = lines;

@@ -79,7 +79,8 @@ impl Queue {
         // 2. Jobs whose holds may have ended come back, and those that have missed their reservations leave.
         let mut is_outdated = !self.last_pass.is_some_and(|last| last.holds_for(cluster));
         if self.held.len() > 0 {
-            self.release_held(is_outdated, cluster);
+            let due = self.held.due(cluster, is_outdated);
+            self.release(due, cluster);
         }
         if is_outdated {
             self.refuse_missed_reservations(cluster);
@@ -96,7 +97,8 @@ impl Queue {
             let (decided, is_outdated) = (self.decisions.len(), std::mem::take(&mut is_outdated));
             let is_whole =
                 self.serve_backlogs(is_outdated, &mut borrowers, cluster, placement, goes_on);
-            if !(self.follow_round(decided, cluster) && is_whole) {
+            let has_moved = self.follow_round(decided, cluster) || self.release_rest(cluster);
+            if !(has_moved && is_whole) {
                 break is_whole;
             }
         };
@@ -133,8 +135,8 @@ impl Queue {
         loop {
             let is_any_due = !self.unmet.is_empty()
                 && self.held.next_release().is_some_and(|time| time <= cluster.now());
-            if !((is_any_due && self.release_held(false, cluster)) | self.settle_counters(cluster))
-            {
+            let due = if is_any_due { self.held.due(cluster, false) } else { Vec::new() };
+            if !(self.release(due, cluster) | self.settle_counters(cluster)) {
                 return (self.shortlist.is_some() && self.fill_shortlist(cluster)) || has_moved;
             }
             has_moved = true;
@@ -189,10 +191,22 @@ impl Queue {
         !is_stopped
     }
 
-    /// Returns whether any job has met its conditions.
-    fn release_held(&mut self, with_parked: bool, cluster: &Cluster) -> bool {
+    /// Lets the other jobs of a counter compete if its first have left room in it. Returns whether there are any.
+    #[inline]
+    fn release_rest(&mut self, cluster: &Cluster) -> bool {
+        let due = self.held.still_due(cluster);
+        if due.is_empty() {
+            return false;
+        }
+        self.release(due, cluster);
+        self.fill_shortlist(cluster);
+        true
+    }
+
+    /// Ends the holds of these jobs. Returns whether any has met its conditions.
+    fn release(&mut self, due: Vec<JobId>, cluster: &Cluster) -> bool {
         let (mut jobs, mut has_freed) = (Vec::new(), false);
-        for id in self.held.due(cluster, with_parked) {
+        for id in due {
             let is_freed = self.unmet.get(id).is_some();
             has_freed |= is_freed;
             self.unmet.remove(id);

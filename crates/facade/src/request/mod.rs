@@ -361,6 +361,16 @@ impl Request {
         self.change(|needs| needs.eligible = Some(nodes.clone()))
     }
 
+    /// Takes all but `nodes` from the eligible nodes of each alternative.
+    #[cfg(feature = "sim")]
+    pub(crate) fn confined_to(self, nodes: &NodeSet) -> Self {
+        self.change(|needs| {
+            let is_eligible =
+                |node: &_| needs.eligible.as_ref().is_none_or(|own| own.contains(*node));
+            needs.eligible = Some(nodes.iter().filter(is_eligible).collect());
+        })
+    }
+
     /// All its parts run only on nodes whose labels `selector` matches, among any that are [eligible](Self::with_eligible). It follows the nodes
     /// as they join and change.
     #[must_use]

@@ -53,6 +53,8 @@ pub(crate) struct Details {
     pub(crate) parents_ended: Option<Time>,
     /// The name by which others wait for it, and how many jobs have that name.
     pub(crate) awaited: Option<(Arc<str>, u32)>,
+    /// Whether those others are known to have run. If it is refused, it then counts as running elsewhere.
+    pub(crate) frees_dependants: bool,
 }
 
 /// What Slurm's record says of a job's time in the queue. The spans count back or on from its arrival.
@@ -62,9 +64,9 @@ pub(crate) struct Past {
     pub(crate) held: Span,
     /// For how much of that it was eligible, before the exported period began.
     pub(crate) aged: Span,
-    /// Whether it was cancelled while it waited, or still waited at the export.
-    pub(crate) never_started: bool,
-    pub(crate) cancelled_after: Option<Span>,
+    /// If it never started: how long it is known to have waited, until it was cancelled or until the export.
+    pub(crate) waited_in_vain: Option<Span>,
+    pub(crate) is_cancelled: bool,
 }
 
 impl Job {
@@ -246,6 +248,12 @@ impl Job {
         self.details.as_ref().map(|details| details.past).unwrap_or_default()
     }
 
+    /// If it never started: until when the record shows that it did not run.
+    #[inline]
+    pub(super) fn unstarted_until(&self) -> Option<Time> {
+        self.past().waited_in_vain.map(|waited| self.submit.saturating_add(waited))
+    }
+
     #[inline]
     pub(super) fn terms(&self) -> &Terms {
         self.details.as_ref().and_then(|details| details.terms.as_deref()).unwrap_or(Terms::NONE)
@@ -334,7 +342,7 @@ impl Job {
     /// Whether an [export](crate::trace::Export) has it as cancelled while it waited, or as still waiting. It competes as any other job does,
     /// runs until it is cancelled or reaches its limit, and is in no figure of waits.
     pub fn never_started(&self) -> bool {
-        self.past().never_started
+        self.past().waited_in_vain.is_some()
     }
 
     /// How long it waited on the real machine, if that is known. A trace counts it from when its parents had ended there.

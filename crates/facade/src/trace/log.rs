@@ -154,7 +154,7 @@ impl Trace {
             ),
             (FEATURES, !self.feature_constraints.is_empty() && !machine.has_features()),
             (
-                "generic resources",
+                "generic resources of some kinds that jobs name",
                 all.iter()
                     .flat_map(|wanted| &wanted.gres)
                     .any(|(name, _)| gres.iter().all(|(own, _)| **own != **name)),
@@ -276,7 +276,7 @@ impl Trace {
                     (self.stays.entry(job.line).or_default(), start - job.submit);
                 let less = |span: Span, other| span.checked_sub(other).unwrap_or_default();
                 (past.held, past.aged) = (past.held + early, less(early, *held_for));
-                past.cancelled_after = past.cancelled_after.map(|span| less(span, early));
+                past.waited_in_vain = past.waited_in_vain.map(|span| less(span, early));
                 *held_for = less(*held_for, early);
                 (job.submit, job.wait) = (start, started.map(|started| started - start));
             }
@@ -419,7 +419,7 @@ impl Trace {
             return Err(ReadError::Empty { what: "jobs" });
         }
         if !self.pools.is_empty() && self.licences.values().len() == 1 {
-            self.remarks.note("no job asks for a licence, so their counts change nothing; Slurm records them only if AccountingStorageTRES names them");
+            self.remarks.note("no job asks for a licence, so their counts change nothing; CSV has a column for licences, and Slurm records those that AccountingStorageTRES names");
         }
         self.remarks.note_counts();
         if !self.jobs.is_sorted_by_key(|job| (job.submit, job.line)) {

@@ -11,7 +11,7 @@ use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
 use super::throttles::Throttles;
-use super::{Active, ContainerKey, Engine, JobKey};
+use super::{Active, ContainerKey, Engine, Event, JobKey};
 use crate::cluster::{Obstacle, Refusal};
 use crate::request::{Ending, JobId};
 use crate::sim::slurm::SlurmOrder;
@@ -33,7 +33,7 @@ enum Parent {
     Refused(JobId),
 }
 
-/// A job of which some parents have yet to end. A slot of its array's throttle counts as one.
+/// A job that waits for parents, and after those for a slot of its array's throttle.
 #[derive(Debug)]
 struct Held {
     open_parents: usize,
@@ -49,7 +49,7 @@ impl Default for Parent {
 impl Dependencies {
     /// Makes a job that arrives wait for its parents, or marks it as ready if they have all ended.
     pub(super) fn enter(&mut self, key: JobKey, job: &mut Job) {
-        let mut open_parents = usize::from(self.throttles.enter(key, job));
+        let mut open_parents = 0;
         for name in job.parents() {
             match self.parents.entry(Arc::clone(name)).or_default() {
                 Parent::Open { dependants, .. } => dependants.push(key),
@@ -58,8 +58,9 @@ impl Dependencies {
             }
             open_parents += 1;
         }
-        job.details_mut().parents_ended = (open_parents == 0).then_some(Time::MIN);
-        if open_parents > 0 {
+        let is_held = open_parents > 0 || self.throttles.enter(key, job);
+        job.details_mut().parents_ended = (!is_held).then_some(Time::MIN);
+        if is_held {
             self.held.insert(key, Held { open_parents, tasks: SmallVec::new() });
         }
     }
@@ -115,11 +116,21 @@ impl Engine<'_> {
 
     /// Frees the jobs that waited only for `parent`, which has finished.
     pub(super) fn release_dependants(&mut self, key: JobKey, parent: &Job) {
-        self.dependencies.held.remove(key);
-        self.pass_slot_on(key, parent);
-        if let Some((name, count)) = parent.awaited_name() {
-            for key in self.dependencies.finish(name, count) {
-                self.note_end_of_parent(key, name);
+        self.leave(key, parent);
+        match parent.awaited_name() {
+            Some((name, count)) => self.note_end(name, count),
+            None => self.take_decisions(),
+        }
+    }
+
+    /// Takes in the end of one of the `count` jobs that are called `name`.
+    pub(super) fn note_end(&mut self, name: &Arc<str>, count: u32) {
+        for key in self.dependencies.finish(name, count) {
+            let Dependencies { held, throttles, .. } = &mut self.dependencies;
+            let Some(held) = held.get_mut(key) else { continue };
+            held.open_parents -= 1;
+            if held.open_parents == 0 && !throttles.enter(key, &self.jobs[key].job) {
+                self.free(key, name);
             }
         }
         // The queue refuses a freed job at once if its reservation has passed, and may then be too empty to be served.
@@ -130,12 +141,20 @@ impl Engine<'_> {
     pub(super) fn refuse_dependants(&mut self, key: JobKey, job: Job) {
         let mut refused = vec![(key, job)];
         while let Some((key, job)) = refused.pop() {
-            for task in self.dependencies.held.remove(key).into_iter().flat_map(|held| held.tasks) {
+            for task in self.leave(key, &job).into_iter().flat_map(|held| held.tasks) {
                 self.queue.remove(task.id());
                 self.forget(task);
             }
-            self.pass_slot_on(key, &job);
-            let Some((name, _)) = job.awaited_name() else { continue };
+            let Some((name, count)) = job.awaited_name() else { continue };
+            if job.details.as_ref().is_some_and(|details| details.frees_dependants) {
+                let start =
+                    self.cluster.now().saturating_add(job.recorded_wait().unwrap_or_default());
+                self.agenda.push(
+                    start.saturating_add(job.run_time()),
+                    Event::EndElsewhere(Arc::clone(name), count),
+                );
+                continue;
+            }
             let (id, parents) = (job.request().job(), &mut self.dependencies.parents);
             let refusal = Refusal::never(failed(id));
             for key in parents.entry(Arc::clone(name)).or_default().close(Parent::Refused(id)) {
@@ -173,17 +192,20 @@ impl Engine<'_> {
         }
     }
 
-    fn pass_slot_on(&mut self, key: JobKey, job: &Job) {
-        if let Some(next) = self.dependencies.throttles.leave(key, job) {
-            self.note_end_of_parent(next, &job.label().to_string());
+    /// Forgets a job that is over, and passes on its slot if it has one.
+    fn leave(&mut self, key: JobKey, job: &Job) -> Option<Held> {
+        let held = self.dependencies.held.remove(key);
+        if held.as_ref().is_none_or(|held| held.open_parents == 0)
+            && let Some(next) = self.dependencies.throttles.leave(key, job)
+        {
+            self.free(next, &job.label().to_string());
         }
+        held
     }
 
-    /// Frees the job if `parent` was its last.
-    fn note_end_of_parent(&mut self, key: JobKey, parent: &str) {
-        let Some(held) = self.dependencies.held.get_mut(key) else { return };
-        held.open_parents -= 1;
-        let held = (held.open_parents == 0).then(|| self.dependencies.held.remove(key)).flatten();
+    /// Lets a job go that last waited for `parent`.
+    fn free(&mut self, key: JobKey, parent: &str) {
+        let held = self.dependencies.held.remove(key);
         let Some((held, Active { job, .. })) = held.zip(self.jobs.get_mut(key)) else { return };
         let now = self.cluster.now();
         job.details_mut().parents_ended = Some(now);

@@ -102,6 +102,8 @@ enum Event {
     Cancel(ContainerKey),
     MakeReservation(ReservationId),
     Repin(ReservationId, NodeSet),
+    /// A job that others await under this name and count has ended elsewhere.
+    EndElsewhere(Arc<str>, u32),
 }
 
 pub(super) struct Engine<'a> {
@@ -121,6 +123,8 @@ pub(super) struct Engine<'a> {
     absences: HashMap<NodeId, u32>,
     /// The reservations that are yet to be made, with their nodes.
     unmade: HashMap<ReservationId, NodeSet>,
+    /// The reservations whose nodes are yet to change: how often, and the jobs that their present nodes cannot hold.
+    changing: HashMap<ReservationId, (usize, Vec<JobKey>)>,
     random: Random,
     tally: Tally,
     census: Option<Box<Census<JobKey>>>,
@@ -156,6 +160,7 @@ impl<'a> Engine<'a> {
             faults: setup.faults,
             absences: HashMap::new(),
             unmade: HashMap::new(),
+            changing: HashMap::new(),
             random: Random::new(setup.seed),
             tally: Tally::within(setup.period),
             census: setup.finds_causes.then(|| Box::new(Census::new())),
@@ -277,7 +282,12 @@ impl<'a> Engine<'a> {
         }
         let Owner::Job(owner) = owner else { return };
         let Some(active) = self.jobs.get_mut(owner) else { return };
-        let run = active.job.run_time_at(allocation.map_or(&[], Allocation::sites), &self.cluster);
+        // Something that is not modelled may have held the job back, and to run it would add work that was never done.
+        let run = if Some(self.cluster.now()) < active.job.unstarted_until() {
+            Span::ZERO
+        } else {
+            active.job.run_time_at(allocation.map_or(&[], Allocation::sites), &self.cluster)
+        };
         active.run = run;
         if let Some(census) = &mut self.census {
             census.count(owner, |unstarted| unstarted.saturating_sub(1), self.cluster.now());
@@ -363,7 +373,8 @@ impl<'a> Engine<'a> {
             Event::Drain(node) => self.drain(node),
             Event::Cancel(key) => self.cancel(key),
             Event::MakeReservation(id) => self.make_reservation(id),
-            Event::Repin(id, nodes) => self.repin(id, &nodes),
+            Event::Repin(id, nodes) => self.change_reservation(id, &nodes),
+            Event::EndElsewhere(name, count) => self.note_end(&name, count),
             Event::Fault(fault) => self.handle_fault(fault),
         }
     }
@@ -518,7 +529,10 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
-        if let Some(Active { job, .. }) = self.jobs.get_mut(key)
+        let reservation = self.jobs.get(key).and_then(|active| active.job.request().reservation());
+        if let Some((1.., jobs)) = reservation.and_then(|id| self.changing.get_mut(&id)) {
+            return jobs.push(key);
+        } else if let Some(Active { job, .. }) = self.jobs.get_mut(key)
             && job.leave_reservation()
         {
             return self.submit(key, None, None);

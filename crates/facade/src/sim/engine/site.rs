@@ -26,6 +26,7 @@ impl Engine<'_> {
                 self.unmade.insert(reservation, nodes);
                 self.agenda.push(time, Event::MakeReservation(reservation));
             } else {
+                self.changing.entry(reservation).or_default().0 += 1;
                 self.agenda.push(time, Event::Repin(reservation, nodes));
             }
         }
@@ -34,13 +35,20 @@ impl Engine<'_> {
     /// A reservation is made at its time, or when a job names it if that is sooner.
     pub(super) fn make_reservation(&mut self, id: ReservationId) {
         if let Some(nodes) = self.unmade.remove(&id) {
-            self.repin(id, &nodes);
+            self.cluster.repin(id, &nodes);
+            self.needs_schedule = true;
         }
     }
 
-    pub(super) fn repin(&mut self, id: ReservationId, nodes: &NodeSet) {
+    pub(super) fn change_reservation(&mut self, id: ReservationId, nodes: &NodeSet) {
+        self.unmade.remove(&id);
         self.cluster.repin(id, nodes);
         self.needs_schedule = true;
+        let Some((changes_left, jobs)) = self.changing.get_mut(&id) else { return };
+        *changes_left -= 1;
+        for job in std::mem::take(jobs) {
+            self.submit(job, None, None);
+        }
     }
 
     pub(super) fn fate(&self, key: ContainerKey) -> Option<Fate> {

@@ -100,9 +100,8 @@ impl Engine<'_> {
                 census.queue(owner, key.id());
             }
         }
-        if let Some(patience) = job.past().cancelled_after {
-            self.agenda
-                .push(job.submit_time().saturating_add(patience).max(now), Event::Cancel(key));
+        if let Some(time) = job.unstarted_until().filter(|_| job.past().is_cancelled) {
+            self.agenda.push(time.max(now), Event::Cancel(key));
         }
         let not_before = submission
             .requeued_for

@@ -54,6 +54,8 @@ struct Task {
     rate: f64,
     is_running: bool,
     requeues: bool,
+    /// A job that never started stopped nobody.
+    may_preempt: bool,
     /// The counter that it shares with its twins.
     token: Option<Arc<CounterKey>>,
     work: Vec<Work>,
@@ -167,6 +169,7 @@ impl SlurmOrder {
             rate: Kind::Billing.of(job) as f64 * class.usage_factor,
             is_running: false,
             requeues: terms.requeues.unwrap_or(slurm.preemption.requeues),
+            may_preempt: !job.never_started(),
             token,
             work,
         };
@@ -255,7 +258,8 @@ impl SlurmOrder {
 
     /// The groups that a waiting job may preempt.
     fn rights_over(&self, request: &Request) -> &[usize] {
-        self.tasks.get(&request.job()).map_or(&[], |task| &self.classes[task.class].rights.over)
+        let task = self.tasks.get(&request.job()).filter(|task| task.may_preempt);
+        task.map_or(&[], |task| &self.classes[task.class].rights.over)
     }
 }
 

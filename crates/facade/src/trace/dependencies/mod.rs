@@ -68,6 +68,8 @@ pub(super) struct Dependencies {
     parents: Vec<u32>,
     /// By the number of their id.
     namesakes: Vec<Namesakes>,
+    /// Whether every job is known to have run after its parents.
+    were_met: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -261,18 +263,22 @@ impl Graph {
             }
         }
         links.retain(|link| !link.parents.is_empty() || namesakes[link.id as usize].is_awaited);
-        Ok(Dependencies { links, parents, namesakes })
+        Ok(Dependencies { links, parents, namesakes, were_met: false })
     }
 }
 
 impl Dependencies {
-    /// From each job's line, its position in `names` and those of its parents, in order of line. It has no recorded ends.
+    /// From each job's line, its position in `names` and those of its parents, in order of line. All were met, and it has no recorded ends.
     pub(super) fn of(
         names: Vec<Arc<str>>,
         jobs: impl Iterator<Item = (u64, usize, Vec<usize>)>,
     ) -> Self {
         let none = |id| Namesakes { id, count: 0, is_awaited: false, recorded_end: Time::MIN };
-        let mut all = Self { namesakes: names.into_iter().map(none).collect(), ..Self::default() };
+        let mut all = Self {
+            namesakes: names.into_iter().map(none).collect(),
+            were_met: true,
+            ..Self::default()
+        };
         for (line, name, mut parents) in jobs {
             parents.sort_unstable();
             parents.dedup();
@@ -315,6 +321,7 @@ impl Dependencies {
         let details = job.details_mut();
         details.parents = parents.map(|all| Arc::clone(&all.id)).collect();
         details.parents.sort_unstable();
+        details.frees_dependants = self.were_met;
         details.awaited = own.is_awaited.then(|| (Arc::clone(&own.id), own.count));
     }
 }

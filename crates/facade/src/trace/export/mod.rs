@@ -96,8 +96,7 @@ impl Reader {
         folder.reader.pools = Pools::new(pools.chain(self.pools.iter()));
 
         let mut machine = folder.required("nodes.txt", Self::read_nodes)?;
-        let facts =
-            SiteFacts::new(&machine, facts, period.map(Interval::start), config.counts_memory);
+        let facts = SiteFacts::new(&machine, facts, period, config.counts_memory);
         let mut trace =
             folder.required("jobs.txt", |reader, input| reader.read_jobs_of(input, facts))?;
         let asked = trace.constraints.values().iter().flat_map(|constraints| &constraints.gres);
@@ -232,10 +231,7 @@ impl Export {
                 occurrences.filter(|later| later.shared.is_none()).take(MOST_LATER_OCCURRENCES);
             job.details_mut().later_reservations = Some(later.map(|later| later.pin).collect());
             if let Some(shared) = shared {
-                let is_eligible =
-                    |&node: &NodeId| job.request().eligible().is_none_or(|own| own.contains(node));
-                let nodes = shared.iter().filter(is_eligible).collect();
-                job = job.map_request(|request| request.with_eligible(nodes));
+                job = job.map_request(|request| request.confined_to(shared));
                 job.details_mut().not_before = Some(during.start());
             }
             // Slurm lets a job start whatever time is left, and ends it with the reservation.

@@ -13,7 +13,7 @@ use crate::request::Sharing;
 use crate::sim::slurm::{AsVictim, Partition, PreemptBy, Tres};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
-use crate::trace::site::PartitionFacts;
+use crate::trace::site::{Admission, PartitionFacts};
 use crate::trace::text::rows::Cell;
 
 /// Settings that affect scheduling, each with the values at which it does not, or is modelled.
@@ -97,8 +97,19 @@ fn partition(
 
 fn facts(record: &Record, unmodelled: &mut Unmodelled) -> Result<PartitionFacts, BadRow> {
     let is = |key, words| record.get(key).is_some_and(|value| value.is_any_of(words));
-    let number =
-        |key| record.get(key).and_then(|cell| cell.count(Slurm, u32::MAX).ok()).unwrap_or(0);
+    let number = |key| record.get(key).and_then(|cell| cell.count(Slurm, u32::MAX).ok());
+    let list = |key| {
+        Some(
+            record
+                .get(key)
+                .filter(|cell| !cell.is_any_of("all"))?
+                .items()
+                .map(String::from)
+                .collect(),
+        )
+    };
+    let admission =
+        |allow, deny| Admission { allowed: list(allow), denied: list(deny).unwrap_or_default() };
     let (mut jobs_on_a_cpu, mut forces_sharing) = (None, false);
     if let Some(cell) = record.get("OverSubscribe").filter(|cell| !cell.is_any_of("no exclusive")) {
         let (how, count) =
@@ -117,7 +128,7 @@ fn facts(record: &Record, unmodelled: &mut Unmodelled) -> Result<PartitionFacts,
     }
     Ok(PartitionFacts {
         max_time: record.get("MaxTime").map(Cell::slurm_limit).transpose()?,
-        precedence: (number("PriorityTier"), number("PriorityJobFactor")),
+        precedence: (number("PriorityTier").unwrap_or(0), number("PriorityJobFactor").unwrap_or(0)),
         counts_memory: record
             .get("SelectTypeParameters")
             .is_some_and(|cell| cell.text.to_ascii_lowercase().contains("memory")),
@@ -131,5 +142,12 @@ fn facts(record: &Record, unmodelled: &mut Unmodelled) -> Result<PartitionFacts,
         },
         jobs_on_a_cpu,
         forces_sharing,
+        is_closed: is("State", "down drain inactive")
+            || is("RootOnly", "yes")
+            || is("ReqResv", "yes")
+            || list("AllowGroups").is_some(),
+        accounts: admission("AllowAccounts", "DenyAccounts"),
+        qos: admission("AllowQos", "DenyQos"),
+        nodes: (number("MinNodes"), number("MaxNodes")),
     })
 }

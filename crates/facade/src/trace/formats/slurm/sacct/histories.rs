@@ -6,13 +6,15 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
-use resource_types::{Span, Time};
+use resource_types::{Interval, Span, Time};
 
+use super::submit_line::{Options, throttle_of};
 use crate::sim::Past;
 use crate::trace::dependencies::Dependencies;
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{LoggedJob, Stay};
 use crate::trace::remarks::Remarks;
+use crate::trace::site::Reach;
 
 /// Slurm notices within this time that a job has become eligible, by default.
 const NOTICED_WITHIN: Span = Span::MINUTE;
@@ -81,6 +83,27 @@ struct Directory<'a> {
     users: Vec<&'a str>,
 }
 
+impl History {
+    /// `waiting_tasks` are those in an id such as `12_[3-100%2]`.
+    pub(super) fn take_in(&mut self, options: &Options<'_>, waiting_tasks: Option<&str>) {
+        self.dependency = options.get("dependency").map(Box::from);
+        self.throttle = options.throttle().or(waiting_tasks.and_then(throttle_of));
+        self.is_held = options.get("hold").or(options.get("begin")).is_some();
+    }
+
+    pub(super) fn reach(&self, line: u64, limit: Span, hosts: &str) -> Option<Reach> {
+        let (start, held_until) =
+            (self.start?, Some(self.eligible).filter(|&time| time > self.submitted));
+        Some(Reach {
+            line,
+            held_until,
+            start,
+            until: start.saturating_add(limit),
+            hosts: hosts.into(),
+        })
+    }
+}
+
 impl Histories {
     /// Makes `run` part of an earlier job, if that was preempted and this is its next run. Returns whether it is.
     pub(super) fn continues(
@@ -100,7 +123,7 @@ impl Histories {
         {
             return false;
         }
-        let is_in_place = first.start.is_some() && first.start < trace.site.period_start;
+        let is_in_place = trace.site.is_before_period(first.start);
         let job = &mut trace.jobs_mut()[position];
         (job.run, job.limit) = (
             if history.outcome == Outcome::Ended { run.run } else { job.run.max(run.run) },
@@ -141,12 +164,13 @@ impl Histories {
             );
             (trace.remarks, trace.dependencies) = (remarks, dependencies);
         }
+        let last_seen = |(job, own): (&LoggedJob, &History)| {
+            own.end.or(own.start.map(|start| start.saturating_add(job.run))).unwrap_or(own.eligible)
+        };
+        let exported = trace.logged_jobs().iter().zip(&self.all).map(last_seen).max();
         for (position, (history, (arrival, throttle))) in self.all.iter().zip(holds).enumerate() {
             let History { submitted, eligible, end, outcome, .. } = *history;
-            let (arrival, never_started) =
-                (arrival.unwrap_or(eligible), outcome == Outcome::NeverStarted);
-            let cancelled_after =
-                end.filter(|_| never_started).map(|end| end.saturating_since(arrival));
+            let arrival = arrival.unwrap_or(eligible);
             if throttle.is_some() || outcome == Outcome::Preempted {
                 trace.relabel(position, |labels| {
                     let terms = Arc::make_mut(labels.terms.get_or_insert_default());
@@ -162,15 +186,16 @@ impl Histories {
             if outcome != Outcome::Ended {
                 // With no limit, it is taken to be halfway through.
                 let unlimited = (job.run + job.run).max(Span::HOUR);
-                job.run = cancelled_after
-                    .unwrap_or(if job.limit == Span::MAX { unlimited } else { job.limit })
-                    .min(job.limit)
-                    .max(Span::SECOND);
+                job.run = if job.limit == Span::MAX { unlimited } else { job.limit };
             }
+            let waited_until = end
+                .or(exported.max(trace.site.period.map(Interval::end)))
+                .filter(|_| outcome == Outcome::NeverStarted);
+            let job = &trace.logged_jobs()[position];
             let past = Past {
                 held: arrival.saturating_since(submitted),
-                never_started,
-                cancelled_after,
+                waited_in_vain: waited_until.map(|time| time.saturating_since(arrival)),
+                is_cancelled: waited_until.and(end).is_some(),
                 ..Past::default()
             };
             let (stay, line) = (Stay { past, held_for: sooner }, job.line);
@@ -181,7 +206,7 @@ impl Histories {
                 Outcome::Ended => {}
                 Outcome::Preempted => trace.remarks.count("jobs that a preemption ended for good, which run to their limits unless it does so again"),
                 Outcome::Running => trace.remarks.count("jobs that still ran at the export, which run to their limits"),
-                Outcome::NeverStarted => trace.remarks.count("jobs that were cancelled while they waited or still wait, which compete and count in no wait"),
+                Outcome::NeverStarted => trace.remarks.count("jobs that were cancelled while they waited or still wait, which hold bookings, and take no time on nodes before the export or count in a wait"),
             }
         }
     }
@@ -218,7 +243,13 @@ impl<'a> Directory<'a> {
         remarks: &mut Remarks,
     ) -> Dependencies {
         for tasks in self.arrays.values() {
-            let said = tasks.iter().find_map(|&task| self.all[task].throttle);
+            let said = tasks.iter().find_map(|&task| self.all[task].throttle).map(|said| {
+                let seen = self.most_at_once(tasks);
+                if seen > said {
+                    remarks.count("arrays whose throttle is taken to have been raised, as more of their tasks ran at once");
+                }
+                said.max(seen)
+            });
             let inferred = || {
                 let slots = self.apparent_throttle(tasks).filter(|_| infers)?;
                 remarks.count(
@@ -326,7 +357,13 @@ impl<'a> Directory<'a> {
                 .filter(|&time| time > first.saturating_add(Span::SECOND))
         };
         (2 * late().filter(follows_an_end).count() > late().count()).then_some(())?;
-        let runs = histories()
+        Some(self.most_at_once(tasks)).filter(|&slots| slots > 0)
+    }
+
+    fn most_at_once(&self, tasks: &[usize]) -> u32 {
+        let runs = tasks
+            .iter()
+            .map(|&task| &self.all[task])
             .filter_map(|task| Some([(task.start?, 1), (task.end.unwrap_or(Time::MAX), -1)]));
         let mut edges: Vec<_> = runs.flatten().collect();
         edges.sort_unstable();
@@ -334,7 +371,7 @@ impl<'a> Directory<'a> {
             *running += change;
             Some(*running)
         });
-        running.max()?.try_into().ok().filter(|&slots| slots > 0)
+        running.max().and_then(|most| most.try_into().ok()).unwrap_or(0)
     }
 
     fn end(&self, parent: Parent) -> Option<Time> {

@@ -27,7 +27,6 @@ use crate::trace::log::Trace;
 use crate::trace::logged_job::{Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::MILLICORES;
 use crate::trace::remarks::Remarks;
-use crate::trace::site::Reach;
 use crate::trace::text::header::{Column, Header, Measure};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row, preview_dates};
@@ -192,13 +191,11 @@ fn logged_job(
         Err(reason) => return Ok(Err(reason)),
     };
     let partition = row.text(&PARTITION);
-    let facts = trace
-        .site
-        .partitions
-        .get(partition.split(',').next().unwrap_or_default())
-        .cloned()
-        .unwrap_or_default();
-    let limit = time_limit(row, run, facts.max_time)?;
+    let facts = trace.site.partitions.get(partition.split(',').next().unwrap_or_default());
+    let counts_memory =
+        !trace.site.ignores_memory || facts.is_some_and(|facts| facts.counts_memory);
+    let no_billing = facts.filter(|facts| facts.has_billing_weights).map(|_| 0);
+    let limit = time_limit(row, run, facts.and_then(|facts| facts.max_time))?;
     let tres =
         |column| known(row, column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (&tres(&GIVEN)?, &tres(&ASKED)?);
@@ -213,34 +210,37 @@ fn logged_job(
     let options = &row.excerpt(&SUBMIT_LINE, Options::parse, Options::values);
     // The tasks of an array that have not started are one row, such as `12_[3-100%2]`.
     let waiting_tasks = name.split_once("_[").map(|(_, tasks)| tasks.trim_end_matches(']'));
-    history.dependency = options.get("dependency").map(Box::from);
-    history.throttle = options.throttle().or(waiting_tasks.and_then(throttle_of));
-    history.is_held = options.get("hold").or(options.get("begin")).is_some();
-    if trace.site.is_export && !options.is_known() && row.has(&ELIGIBLE) {
-        trace
-            .remarks
-            .count("jobs with no submit line, whose options are inferred where the record allows");
+    history.take_in(options, waiting_tasks);
+    if trace.site.is_export && !options.is_whole() && row.has(&ELIGIBLE) {
+        trace.remarks.count("jobs with no submit line or only part of one, whose options are inferred where the record allows");
     }
     // A heterogeneous job's line has the options of all its components.
     let own_options = if name.contains('+') { &Options::default() } else { options };
-    let (constraint, licences) = (row.text(&CONSTRAINTS), row.text(&LICENCES));
+    let [account, user, qos] = [&ACCOUNT, &USER, &QOS].map(|column| row.text(column));
+    let is_in_place = trace.site.is_before_period(history.start);
     let wishes = Wishes {
         options: own_options,
         given,
         asked,
         partition,
-        constraint,
-        licences,
+        account,
+        qos,
+        hosts: if trace.site.is_export { row.text(&HOSTS) } else { "" },
+        constraint: row.text(&CONSTRAINTS),
+        licences: row.text(&LICENCES),
+        is_in_place,
         cpus,
         nodes,
         limit,
     };
+    if history.outcome == Outcome::NeverStarted && wishes.is_shut_out(&trace.site) {
+        return Ok(Err("never started"));
+    }
     let sharing = wishes.sharing(&trace.site, &mut trace.remarks);
     // A job that has its nodes to itself is given all their cards.
     let is_given_all = sharing == Sharing::Nobody && asked.cpus.is_some();
     let (cards, constraints) =
         cards(row, [if is_given_all { asked } else { given }, asked], nodes, trace)?;
-    let is_in_place = history.start.is_some() && history.start < trace.site.period_start;
     let hosts = known(row, &HOSTS).filter(|_| is_in_place).map(Cell::hosts);
     let constraints = NodeConstraints {
         hosts: hosts.transpose()?.unwrap_or_default().join(","),
@@ -252,17 +252,11 @@ fn logged_job(
     let has_cards = cards > 0 || constraints.shards.is_some();
     let (constraints_id, terms) = wishes.intern(constraints, has_cards, features, trace);
 
-    let [account, user, qos] = [&ACCOUNT, &USER, &QOS].map(|column| row.text(column).to_owned());
+    let [account, user, qos] = [account, user, qos].map(str::to_owned);
     let named = Some(row.text(&RESERVATION)).filter(|name| !name.is_empty());
     let reservation = named.or(own_options.get("reservation")).unwrap_or_default().to_owned();
-    if let Some(start) = history.start.filter(|_| trace.site.is_export && reservation.is_empty()) {
-        trace.reaches.push(Reach {
-            line,
-            held_until: Some(history.eligible).filter(|&eligible| eligible > history.submitted),
-            start,
-            until: start.saturating_add(limit),
-            hosts: row.text(&HOSTS).into(),
-        });
+    if trace.site.is_export && reservation.is_empty() {
+        trace.reaches.extend(history.reach(line, limit, wishes.hosts));
     }
     let partition = terms
         .partitions
@@ -280,11 +274,11 @@ fn logged_job(
             .filter(|_| row.has(&SUBMIT))
             .and_then(|start| start.checked_since(history.eligible)),
         cpu: u64::from(cpus) * MILLICORES,
-        memory: if trace.site.ignores_memory && !facts.counts_memory { 0 } else { memory },
+        memory: if counts_memory { memory } else { 0 },
         cards,
         nodes,
         tasks: waiting_tasks.map_or(1, |tasks| count_tasks(tasks, &mut trace.remarks)),
-        billing: given.billing.or(asked.billing).or(facts.has_billing_weights.then_some(0)),
+        billing: given.billing.or(asked.billing).or(no_billing),
         constraints_id,
         labels_id: trace.labels.intern(labels),
         ..LoggedJob::new(line, history.raw_id.unwrap_or(trace.next_id()), history.eligible, run)

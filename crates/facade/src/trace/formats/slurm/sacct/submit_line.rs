@@ -40,6 +40,8 @@ pub(super) struct Options<'a> {
     /// The last value of each, with an empty one for an option that has none.
     values: [Option<&'a str>; READ.len()],
     is_batch: Option<bool>,
+    /// Whether it ends in the `...` with which the export script marks a line that it has cut short.
+    is_cut: bool,
 }
 
 impl<'a> Options<'a> {
@@ -51,6 +53,7 @@ impl<'a> Options<'a> {
             Some("srun" | "salloc") => Some(false),
             _ => return options,
         };
+        options.is_cut = line.ends_with(" ...");
         while let Some(word) = words.next().and_then(|word| word.strip_prefix('-')) {
             if let Some(long) = word.strip_prefix('-') {
                 let (name, value) =
@@ -90,9 +93,9 @@ impl<'a> Options<'a> {
         self.values.into_iter().flatten()
     }
 
-    /// Whether there was a line that could be read.
-    pub(super) fn is_known(&self) -> bool {
-        self.is_batch.is_some()
+    /// Whether there was a line, and all its options could be read.
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_batch.is_some() && !self.is_cut
     }
 
     /// `name` is spelt in full.
@@ -167,6 +170,9 @@ mod tests {
         }
         assert_eq!((plain.get("ntasks"), plain.nice(), plain.get("nodes")), (Some("4"), 5, None));
         assert_eq!(Options::parse("srun --nice --exclusive bash").nice(), 100);
-        assert!(!Options::parse("python -n4").is_known());
+        assert!(plain.is_whole());
+        assert!(
+            !["python -n4", "sbatch --hold ..."].iter().any(|line| Options::parse(line).is_whole())
+        );
     }
 }

@@ -17,7 +17,7 @@ use crate::trace::formats::slurm::gres::Gres;
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{Constraint, Division, NodeConstraints};
 use crate::trace::remarks::Remarks;
-use crate::trace::site::SiteFacts;
+use crate::trace::site::{PartitionFacts, SiteFacts};
 use crate::trace::text::rows::Cell;
 
 /// What one row says.
@@ -27,11 +27,16 @@ pub(super) struct Wishes<'a> {
     pub(super) asked: &'a Tres<'a>,
     /// The one in which it ran, or a list if it has not.
     pub(super) partition: &'a str,
+    pub(super) account: &'a str,
+    pub(super) qos: &'a str,
+    /// Its recorded nodes, as a host list.
+    pub(super) hosts: &'a str,
     pub(super) constraint: &'a str,
     pub(super) licences: &'a str,
     pub(super) cpus: u32,
     pub(super) nodes: u32,
     pub(super) limit: Span,
+    pub(super) is_in_place: bool,
 }
 
 /// The position of each constraint in the trace's list, or else why it is left out.
@@ -44,9 +49,11 @@ impl Wishes<'_> {
         let of_partition = site.partitions.get(self.partition).map(|partition| partition.sharing);
         let said = [self.options.sharing(), of_partition];
         let is_filled = || {
-            let is_whole = |&cpus: &u64| cpus * u64::from(self.nodes) == u64::from(self.cpus);
+            let cpus_of = |host: String| site.cpus_by_host.get(&*host).copied();
+            let all =
+                || host_list::expand(self.hosts)?.into_iter().map(cpus_of).sum::<Option<u64>>();
             self.asked.cpus.is_some_and(|asked| asked < self.cpus)
-                && site.node_cpus.iter().any(is_whole)
+                && all() == Some(self.cpus.into())
         };
         if said.contains(&Some(Sharing::Nobody)) {
             Sharing::Nobody
@@ -102,7 +109,7 @@ impl Wishes<'_> {
             } else {
                 held
             });
-        self.name_hosts(&mut constraints, &mut trace.remarks);
+        self.name_hosts(&mut constraints, &trace.site, &mut trace.remarks);
         let is_rigid =
             has_cards || jobs_on_a_cpu.is_some() || constraints.sharing == Sharing::Nobody;
         if !is_rigid && constraints.gres.is_empty() && options.get("nodelist").is_none() {
@@ -118,19 +125,16 @@ impl Wishes<'_> {
         (trace.constraints.intern(constraints), terms)
     }
 
-    /// If the job has a list of partitions: those that allow its time limit, best first.
+    /// If the job has a list of partitions: those that would take it, best first.
     fn partitions(&self, site: &SiteFacts) -> Vec<Arc<str>> {
         let has_own = |list: &&str| list.split(',').any(|name| name == self.partition);
         let list = self.options.get("partition").filter(has_own).unwrap_or(self.partition);
-        if !list.contains(',') {
+        if !list.contains(',') || self.is_in_place {
             return Vec::new();
         }
         let mut names = Vec::new();
         for name in list.split(',') {
-            let allows = site
-                .partitions
-                .get(name)
-                .is_none_or(|own| own.max_time.is_none_or(|most| self.limit <= most));
+            let allows = site.partitions.get(name).is_none_or(|own| self.is_admitted_to(own));
             names.extend(
                 ((allows || name == self.partition) && !names.contains(&name)).then_some(name),
             );
@@ -139,6 +143,26 @@ impl Wishes<'_> {
             Reverse(site.partitions.get(name).map(|partition| partition.precedence))
         });
         names.into_iter().map(Arc::from).collect()
+    }
+
+    /// Whether no partition that the job names would ever start it.
+    pub(super) fn is_shut_out(&self, site: &SiteFacts) -> bool {
+        let refuses =
+            |name| site.partitions.get(name).is_some_and(|own| !self.is_within_limits_of(own));
+        self.partition.split(',').all(refuses)
+    }
+
+    fn is_within_limits_of(&self, partition: &PartitionFacts) -> bool {
+        partition.max_time.is_none_or(|most| self.limit <= most)
+            && partition.nodes.0.is_none_or(|least| self.nodes >= least)
+            && partition.nodes.1.is_none_or(|most| self.nodes <= most)
+    }
+
+    fn is_admitted_to(&self, partition: &PartitionFacts) -> bool {
+        !partition.is_closed
+            && partition.accounts.admits(self.account)
+            && partition.qos.admits(self.qos)
+            && self.is_within_limits_of(partition)
     }
 
     fn licences_id(&self, held: &Tres<'_>, trace: &mut Trace) -> u32 {
@@ -178,7 +202,12 @@ impl Wishes<'_> {
         needed.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    fn name_hosts(&self, constraints: &mut NodeConstraints, remarks: &mut Remarks) {
+    fn name_hosts(
+        &self,
+        constraints: &mut NodeConstraints,
+        site: &SiteFacts,
+        remarks: &mut Remarks,
+    ) {
         let mut hosts = |option| {
             let list = self.options.get(option)?;
             let hosts = host_list::expand(list).filter(|_| !list.contains('/'));
@@ -189,7 +218,13 @@ impl Wishes<'_> {
             hosts
         };
         constraints.excluded = hosts("exclude").unwrap_or_default().join(",");
-        match hosts("nodelist").unwrap_or_default() {
+        let named = hosts("nodelist").unwrap_or_default();
+        if site.is_export && named.iter().any(|host| !site.cpus_by_host.contains_key(&**host)) {
+            remarks.count(
+                "jobs whose --nodelist has a node that nodes.txt lacks, which is left out of it",
+            );
+        }
+        match named {
             hosts if hosts.len() < self.nodes as usize => constraints.required = hosts.join(","),
             hosts => constraints.only = hosts.join(","),
         }
@@ -201,9 +236,9 @@ impl Wishes<'_> {
         if !self.cpus.is_multiple_of(cpus) || self.cpus == cpus {
             return Division::Even;
         }
-        let is_beyond = |&most: &u64| u64::from(self.cpus) > most * u64::from(self.nodes);
+        let is_beyond = |most: u64| u64::from(self.cpus) > most * u64::from(self.nodes);
         let has_outgrown = self.asked.nodes.is_some_and(|asked| asked < self.nodes)
-            || site.node_cpus.last().is_some_and(is_beyond);
+            || site.most_cpus.is_some_and(is_beyond);
         match options.get("nodes") {
             Some(_) if options.has_loose_tasks() && may_vary && self.nodes > 1 => {
                 Division::Uneven(cpus)
