@@ -20,7 +20,7 @@ use crate::sim::Job;
 /// A tie has the second of a job's submission above so many bits of its arrival.
 const ARRIVAL_BITS: u32 = 28;
 
-/// Slurm ends the jobs whose grace is over every so many milliseconds, from a second after it has started.
+/// Slurm ends the jobs whose grace is over every so many milliseconds, from when it has started.
 const LIMITS_CHECKED_EVERY: i64 = 30_000;
 
 #[derive(Debug, Clone)]
@@ -230,7 +230,7 @@ impl SlurmOrder {
     pub(crate) fn fate(&self, id: JobId, now: Time) -> Option<Fate> {
         let task = self.tasks.get(&id)?;
         let Victim { mode, grace, .. } = self.classes[task.class].rights.victim?;
-        let first_check = self.slurm.multifactor.boot.saturating_add(Span::SECOND);
+        let first_check = self.slurm.multifactor.boot;
         let late = now.saturating_add(grace).as_millis().saturating_sub(first_check.as_millis());
         let until_check = Span::from_millis(
             late.saturating_neg().rem_euclid(LIMITS_CHECKED_EVERY).cast_unsigned(),

@@ -44,6 +44,9 @@ const IDLE_PARAMETERS: &str = "bf_interval=30 bf_interval=1 bf_resolution=60 bf_
     bf_job_part_count_reserve=0 bf_max_job_assoc=0 bf_max_job_part=0 bf_max_job_start=0 bf_max_job_user_part=0 bf_min_age_reserve=0 \
     bf_min_prio_reserve=0 partition_job_depth=0 sched_max_job_start=0 delay_boot=0";
 
+/// `BOOT_TIME` is cut to the second, and the controller's timers begin only once it has read its state.
+const START_UP: Span = Span::SECOND;
+
 /// The default of `cred_expire`, for which a requeued job must wait.
 const CREDENTIAL_LIFE: Span = Span::from_secs(120);
 
@@ -51,7 +54,7 @@ const CREDENTIAL_LIFE: Span = Span::from_secs(120);
 #[expect(clippy::struct_excessive_bools, reason = "they are Slurm's own switches")]
 pub(super) struct Config {
     pub(super) multifactor: Multifactor,
-    /// From the Unix epoch.
+    /// When the controller's timers began, from the Unix epoch.
     pub(super) boot: Option<Time>,
     pub(super) depth: u32,
     pub(super) user_depth: Option<u32>,
@@ -176,7 +179,9 @@ impl Reading<'_> {
         let (config, lower) = (&mut self.config, value.text.to_ascii_lowercase());
         let multifactor = &mut config.multifactor;
         match &*key.to_ascii_lowercase() {
-            "boot_time" => config.boot = Some(value.time(&mut self.times)?.early),
+            "boot_time" => {
+                config.boot = Some(value.time(&mut self.times)?.early.saturating_add(START_UP))
+            }
             "accountingstorageenforce" => {
                 config.enforces_limits = words().any(|word| word.is_any_of("limits safe all"));
             }
