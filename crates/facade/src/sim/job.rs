@@ -340,7 +340,7 @@ impl Job {
     }
 
     /// Whether an [export](crate::trace::Export) has it as cancelled while it waited, or as still waiting. It competes as any other job does,
-    /// runs until it is cancelled or reaches its limit, and is in no figure of waits.
+    /// but preempts nobody and is in no figure of waits. If it starts while the record still has it waiting, it leaves at once; after the export it runs to its limit.
     pub fn never_started(&self) -> bool {
         self.past().waited_in_vain.is_some()
     }

@@ -31,7 +31,7 @@ pub(crate) fn extras() -> impl Strategy<Value = Extras> {
         [select(&[0, 0, 0, 1, 1, 2, 3]), select(&[0, 0, 0, 0, 1, 1, 1])],
         prop::option::weighted(0.2, task()),
         prop::option::weighted(0.2, 2..7_u32),
-        prop_oneof![8 => Just(Sharing::Anyone), 1 => Just(Sharing::SameUser), 1 => Just(Sharing::Nobody)],
+        prop_oneof![8 => Just(Sharing::Anyone), 1 => Just(Sharing::SameUser), 1 => Just(Sharing::Nobody), 1 => Just(Sharing::Alike)],
     );
     let after = prop_oneof![3 => Just(Vec::new()), 1 => prop::collection::vec(any::<(Index, bool)>(), 1..3)];
     (needs, prop::bool::weighted(0.05), select(&[0, 0, 0, 0, 0, 0, 0, 2, 5]), after).prop_map(

@@ -83,6 +83,7 @@ pub(crate) fn assert_not_overcommitted(cluster: &Cluster) {
         {
             let may_share = match one.sharing() {
                 Sharing::Nobody => one.job() == other.job(),
+                Sharing::Alike => other.sharing() == Sharing::Alike,
                 Sharing::SameUser => one.user() == other.user(),
                 _ => true,
             };

@@ -51,6 +51,8 @@ mod site_tables;
 mod slurm_nodes;
 #[cfg(feature = "cli")]
 mod slurm_site;
+#[cfg(feature = "cli")]
+mod slurm_submissions;
 mod submitted;
 mod tenants;
 #[cfg(feature = "sim")]

@@ -64,7 +64,7 @@ fn world() -> impl Strategy<Value = World> {
     let needs = (
         prop::collection::vec(shape, 1..3),
         [select(&[0, 0, 0, 1, 1, 2, 3]), select(&[0, 0, 0, 0, 1])],
-        prop_oneof![6 => Just(Sharing::Anyone), 1 => Just(Sharing::SameUser), 1 => Just(Sharing::Nobody)],
+        prop_oneof![6 => Just(Sharing::Anyone), 1 => Just(Sharing::SameUser), 1 => Just(Sharing::Nobody), 1 => Just(Sharing::Alike)],
         0..2_u8,
     );
     let rest = (
@@ -142,6 +142,7 @@ impl World {
                 for (_, tasks) in sites.iter().filter(|site| site.0 == node) {
                     let sharing = [job.sharing, other.sharing];
                     let is_kept = sharing.contains(&Sharing::Nobody)
+                        || (sharing.contains(&Sharing::Alike) && job.sharing != other.sharing)
                         || (sharing.contains(&Sharing::SameUser) && job.user != other.user);
                     free = if is_kept {
                         0

@@ -206,7 +206,7 @@ impl Histories {
                 Outcome::Ended => {}
                 Outcome::Preempted => trace.remarks.count("jobs that a preemption ended for good, which run to their limits unless it does so again"),
                 Outcome::Running => trace.remarks.count("jobs that still ran at the export, which run to their limits"),
-                Outcome::NeverStarted => trace.remarks.count("jobs that were cancelled while they waited or still wait, which hold bookings, and take no time on nodes before the export or count in a wait"),
+                Outcome::NeverStarted => trace.remarks.count("jobs that were cancelled while they waited or still wait, which hold bookings and count in no wait"),
             }
         }
     }
