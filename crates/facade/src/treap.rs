@@ -140,7 +140,7 @@ impl<K: Ord, S: Summary> Treap<K, S> {
     where
         K: Clone,
     {
-        let positions = self.positions();
+        let positions: Path = self.positions(|_| true).collect();
         positions.iter().for_each(|&at| change(&mut self.entries[at].key));
         if positions.is_sorted_by_key(|&at| &self.entries[at].key) {
             return;
@@ -157,21 +157,30 @@ impl<K: Ord, S: Summary> Treap<K, S> {
 
     /// Every key with its own summary, in order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &S)> {
-        self.positions().into_iter().map(|at| (&self.entries[at].key, &self.summaries[at].own))
+        self.positions(|_| true).map(|at| (&self.entries[at].key, &self.summaries[at].own))
     }
 
-    /// The positions of the entries, in the order of their keys.
-    fn positions(&self) -> Path {
-        let (mut positions, mut above, mut at) = (Path::new(), Path::new(), self.root);
-        loop {
-            while let Some(entry) = self.entries.get(at) {
-                above.push(at);
-                at = entry.children[0];
+    /// The keys whose summaries are `enough`, in order. That must stay true when a summary widens.
+    pub(crate) fn filter(&self, enough: impl Fn(&S) -> bool) -> impl Iterator<Item = &K> {
+        self.positions(enough).map(|at| &self.entries[at].key)
+    }
+
+    /// The positions of the entries whose summaries are `enough`, in the order of their keys.
+    fn positions(&self, enough: impl Fn(&S) -> bool) -> impl Iterator<Item = usize> {
+        let (mut above, mut at) = (Path::new(), self.root);
+        std::iter::from_fn(move || {
+            loop {
+                while self.summaries.get(at).is_some_and(|summaries| enough(&summaries.below)) {
+                    above.push(at);
+                    at = self.entries[at].children[0];
+                }
+                let next = above.pop()?;
+                at = self.entries[next].children[1];
+                if enough(&self.summaries[next].own) {
+                    return Some(next);
+                }
             }
-            let Some(next) = above.pop() else { return positions };
-            positions.push(next);
-            at = self.entries[next].children[1];
-        }
+        })
     }
 
     fn sum_up_below(&mut self, at: usize) {
@@ -295,6 +304,7 @@ mod tests {
                 let found = treap.find(|key| key.cmp(key.clamp(&low, &high)), |&most| most >= wanted);
                 let scanned = model.range(low..=high).find(|(_, amount)| **amount >= wanted);
                 prop_assert_eq!(found, scanned.map(|(key, _)| key));
+                prop_assert!(treap.filter(|&most| most >= wanted).eq(model.keys().filter(|key| model[key] >= wanted)));
                 prop_assert_eq!((treap.first(), treap.summary()), (model.keys().next(), model.values().max()));
             }
         }

@@ -260,7 +260,10 @@ impl Placement {
             let key = (eligible.cloned(), part.filter().clone(), order);
             let sorted = index.sorted.get(key, Sorted::bytes(members.len()), fleet);
             sorted.update(order, part.filter(), members);
-            return search.run(members, sorted.best_first(order, search), access);
+            return match order {
+                Order::FirstFit => search.run(members, sorted.by_id(search), access),
+                _ => search.run(members, sorted.best_first(order, search), access),
+            };
         }
         let key = (eligible.cloned(), part.alone(), reach);
         let ranking = index.rankings.get(key, Ranking::bytes(members.len()), fleet);

@@ -102,6 +102,19 @@ impl Summary for Most {
     }
 }
 
+/// Says whether one of the nodes that a summary stands for could hold a container of `part`.
+#[inline]
+fn may_hold(part: &Part, fleet: &Fleet) -> impl Fn(&Most) -> bool {
+    let (slots, [cpu, with_memory]) = (part.slots(), cpu_shares(part.size(), fleet));
+    let grade = grade(slots, part.devices());
+    move |most| {
+        cpu <= most.by_grade[0][grade]
+            && with_memory <= most.by_grade[1][grade]
+            && slots <= most.slots_on_a_device
+            && part.size().fits_in(&most.amounts)
+    }
+}
+
 /// The grade of `slots` on one device; if that is all of it, of so many `whole` ones.
 fn grade(slots: u16, whole: u32) -> usize {
     let share = usize::from(slots > 0) + usize::from(slots) * 11 / usize::from(SLOTS_PER_DEVICE);
@@ -152,6 +165,15 @@ impl Sorted {
         }
     }
 
+    /// Under first fit, where all have one score: the nodes that fit, by id.
+    pub(super) fn by_id<'a>(&'a self, search: Search<'a>) -> impl Iterator<Item = (i64, NodeId)> {
+        let Search { fleet, part, .. } = search;
+        let holds = move |&id: &NodeId| {
+            fleet.get(id).and_then(Node::free).is_some_and(|room| room.holds(part))
+        };
+        self.tree.filter(may_hold(part, fleet)).map(|&(_, id)| id).filter(holds).map(|id| (0, id))
+    }
+
     /// The nodes that fit, by score and then by id.
     pub(super) fn best_first<'a>(&'a self, order: Order, search: Search<'a>) -> BestFirst<'a> {
         BestFirst {
@@ -200,21 +222,14 @@ impl BestFirst<'_> {
     /// Adds to the heads the first node that fits, after `after` and in a state that `is_within` the range.
     fn find(&mut self, mut after: Option<Key>, is_within: impl Fn(State) -> bool) -> Option<State> {
         let Search { fleet, part, .. } = self.search;
-        let (slots, [cpu, with_memory]) = (part.slots(), cpu_shares(part.size(), fleet));
-        let grade = grade(slots, part.devices());
-        let may_hold = |most: &Most| {
-            cpu <= most.by_grade[0][grade]
-                && with_memory <= most.by_grade[1][grade]
-                && slots <= most.slots_on_a_device
-                && part.size().fits_in(&most.amounts)
-        };
+        let may_hold = may_hold(part, fleet);
         loop {
             let range = |&key: &Key| match after {
                 Some(after) if key <= after => Ordering::Less,
                 _ if is_within(key.0) => Ordering::Equal,
                 _ => Ordering::Greater,
             };
-            let &(state, id) = self.sorted.tree.find(range, may_hold)?;
+            let &(state, id) = self.sorted.tree.find(range, &may_hold)?;
             if let Some(room) = fleet.get(id)?.free().filter(|room| room.holds(part)) {
                 // Neither scorer looks at devices, so none are chosen for a node that may be passed over.
                 let score =

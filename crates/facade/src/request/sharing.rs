@@ -20,7 +20,7 @@ pub enum Sharing {
 }
 
 /// Whose a job is, and with whom it shares its nodes.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Party {
     pub(super) owner: Owner,
     pub(super) sharing: Sharing,

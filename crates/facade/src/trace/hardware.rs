@@ -46,8 +46,8 @@ impl Hardware {
         }
         let (filter, partitions) =
             (DeviceFilter::default().with_models(models), index.eligible("", &wanted.partitions));
-        let [eligible, partitions] = [eligible, partitions]
-            .map(|nodes| index.narrowed(nodes, &wanted.only, &wanted.excluded));
+        let [eligible, partitions] =
+            [eligible, partitions].map(|nodes| index.narrowed(nodes, wanted.named.as_deref()));
         let on = |eligible: Option<NodeSet>, with_cardless| Self {
             sizes: sizes(index, eligible.as_ref(), selector, &filter, wanted.within, cpu_unit),
             eligible,

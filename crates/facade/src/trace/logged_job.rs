@@ -54,11 +54,9 @@ pub(super) struct Labels {
 pub(super) struct NodeConstraints {
     pub(super) models: String,
     pub(super) partitions: String,
-    /// The nodes that it prefers, the only ones that it takes, those that must be among its nodes, and those that it will not take.
+    /// The nodes that it prefers.
     pub(super) hosts: String,
-    pub(super) only: String,
-    pub(super) required: String,
-    pub(super) excluded: String,
+    pub(super) named: Option<Box<NamedHosts>>,
     pub(super) sharing: request::Sharing,
     pub(super) division: Division,
     /// How much of each other generic resource it needs on each node.
@@ -79,6 +77,16 @@ pub(super) struct NodeConstraints {
     pub(super) licences_id: u32,
     /// Whether its file gives no number of nodes, so that it may take several if none holds it.
     pub(super) may_spread: bool,
+}
+
+/// What `--nodelist` and `--exclude` say. An empty list says nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct NamedHosts {
+    /// The only nodes that the job takes.
+    pub(super) only: String,
+    /// Those that must be among its nodes.
+    pub(super) required: String,
+    pub(super) excluded: String,
 }
 
 /// How a job's CPUs lie on its nodes. Each task has so many.

@@ -124,8 +124,8 @@ impl RequestBuilder {
                 hardware
                     .entry((
                         constraints.models.clone(),
-                        [&constraints.partitions, &constraints.only, &constraints.excluded]
-                            .map(String::clone),
+                        constraints.partitions.clone(),
+                        constraints.named.clone(),
                         constraints.shards,
                         constraints.within,
                         for_sizes(constraints),
@@ -147,7 +147,7 @@ impl RequestBuilder {
                 .filter_map(|&(pool, count)| Some((counters[pool]?, count)))
                 .collect(),
             preferred: index.named(&constraints.hosts),
-            required: index.named(&constraints.required),
+            required: constraints.named.as_ref().and_then(|hosts| index.named(&hosts.required)),
             sharing: constraints.sharing,
             division: constraints.division,
             gres: with_gres(Resource::ZERO, &constraints.gres, &gres_kinds),

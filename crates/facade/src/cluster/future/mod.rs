@@ -23,7 +23,7 @@ use super::{Allocation, Cluster, PooledForecast};
 use crate::journal::Mark;
 use crate::node::{Node, NodeMap, Room};
 use crate::placement::{Site, Sites, by_node};
-use crate::request::{JobId, Request};
+use crate::request::{JobId, Party, Request};
 
 /// The smallest step of time.
 const TICK: Span = Span::from_millis(1);
@@ -223,10 +223,11 @@ impl Future {
         }
         self.exclusive += usize::from(request.is_exclusive());
         let Some(during) = booking.window else { return };
+        let party = self.party_of(request);
         for node in booking.nodes() {
             let booked = &mut self.nodes[node].booked;
             let position = booked.partition_point(|(other, _)| other.start() < during.start());
-            booked.insert(position, (during, request.party()));
+            booked.insert(position, (during, party.clone()));
         }
     }
 
@@ -238,7 +239,7 @@ impl Future {
         }
         self.exclusive -= usize::from(request.is_exclusive());
         let Some(during) = booking.window else { return };
-        let own = (during, request.party());
+        let own = (during, self.party_of(request));
         for node in booking.nodes() {
             let booked = &mut self.nodes[node].booked;
             let first = booked.partition_point(|(other, _)| other.start() < during.start());
@@ -246,6 +247,11 @@ impl Future {
                 booked.remove(first + offset);
             }
         }
+    }
+
+    /// A booking that takes whole nodes keeps out every job, so it need not be known whose it is.
+    fn party_of(&self, request: &Request) -> Party {
+        if self.books_whole_nodes { Party::default() } else { request.party() }
     }
 
     /// The start of the earliest booking on `node`.

@@ -8,7 +8,7 @@ use crate::cluster::earmarks::Draw;
 use crate::cluster::pool::Update;
 use crate::node::{DeviceList, Layout, Node, NodeStatus, Room};
 use crate::placement::Site;
-use crate::request::{Part, Party, Request, SLOTS_PER_DEVICE};
+use crate::request::{GPU, Part, Party, Request, SLOTS_PER_DEVICE};
 
 /// Why an update of a node's timelines cannot fail.
 const BOUNDED: &str = "jobs and bookings each fit the node, and leave as they came";
@@ -125,11 +125,17 @@ impl NodeFuture {
         if !with_devices {
             return Some(Room::of_amounts(amounts));
         }
-        Some(Room::new(
-            amounts,
-            (0..self.device_count).map(|device| self.free_slots(device, window)).collect(),
-            &self.layout,
-        ))
+        // The amounts count every slot in use, so they can spare a look at each device.
+        let are_all_free =
+            amounts.get(GPU) == u64::from(self.device_count) * u64::from(SLOTS_PER_DEVICE);
+        let free = |device| {
+            if are_all_free {
+                self.free_slots_given(device, 0)
+            } else {
+                self.free_slots(device, window)
+            }
+        };
+        Some(Room::new(amounts, (0..self.device_count).map(free).collect(), &self.layout))
     }
 
     /// What would be free at `time` without these containers, all of which occupy the node then. Each container is

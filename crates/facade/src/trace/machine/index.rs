@@ -6,6 +6,7 @@ use opportunistic::NodeId;
 use super::{Machine, Member, Shards, Sharing, StandIn};
 use crate::request::NodeSet;
 use crate::sim::Speeds;
+use crate::trace::logged_job::NamedHosts;
 
 fn names(list: &str) -> impl Iterator<Item = &str> {
     list.split(['|', ',']).map(str::trim).filter(|name| !name.is_empty())
@@ -120,10 +121,10 @@ impl<'a> Index<'a> {
     pub(in crate::trace) fn narrowed(
         &self,
         eligible: Option<NodeSet>,
-        only: &str,
-        excluded: &str,
+        hosts: Option<&NamedHosts>,
     ) -> Option<NodeSet> {
-        let (only, excluded) = (self.named(only), self.named(excluded));
+        let (only, excluded) = hosts
+            .map_or((None, None), |hosts| (self.named(&hosts.only), self.named(&hosts.excluded)));
         if only.is_none() && excluded.is_none() {
             return eligible;
         }

@@ -15,7 +15,7 @@ use crate::trace::error::quote;
 use crate::trace::formats::slurm::amounts::{Tres, licence_list};
 use crate::trace::formats::slurm::gres::Gres;
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{Constraint, Division, NodeConstraints};
+use crate::trace::logged_job::{Constraint, Division, NamedHosts, NodeConstraints};
 use crate::trace::remarks::Remarks;
 use crate::trace::site::{PartitionFacts, SiteFacts};
 use crate::trace::text::rows::Cell;
@@ -109,7 +109,7 @@ impl Wishes<'_> {
             } else {
                 held
             });
-        self.name_hosts(&mut constraints, &trace.site, &mut trace.remarks);
+        constraints.named = self.named_hosts(&trace.site, &mut trace.remarks);
         let is_rigid =
             has_cards || jobs_on_a_cpu.is_some() || constraints.sharing == Sharing::Nobody;
         if !is_rigid && constraints.gres.is_empty() && options.get("nodelist").is_none() {
@@ -202,12 +202,7 @@ impl Wishes<'_> {
         needed.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    fn name_hosts(
-        &self,
-        constraints: &mut NodeConstraints,
-        site: &SiteFacts,
-        remarks: &mut Remarks,
-    ) {
+    fn named_hosts(&self, site: &SiteFacts, remarks: &mut Remarks) -> Option<Box<NamedHosts>> {
         let mut hosts = |option| {
             let list = self.options.get(option)?;
             let hosts = host_list::expand(list).filter(|_| !list.contains('/'));
@@ -217,17 +212,20 @@ impl Wishes<'_> {
             }
             hosts
         };
-        constraints.excluded = hosts("exclude").unwrap_or_default().join(",");
+        let excluded = hosts("exclude").unwrap_or_default().join(",");
         let named = hosts("nodelist").unwrap_or_default();
         if site.is_export && named.iter().any(|host| !site.cpus_by_host.contains_key(&**host)) {
             remarks.count(
                 "jobs whose --nodelist has a node that nodes.txt lacks, which is left out of it",
             );
         }
-        match named {
-            hosts if hosts.len() < self.nodes as usize => constraints.required = hosts.join(","),
-            hosts => constraints.only = hosts.join(","),
+        let mut hosts = NamedHosts { excluded, ..NamedHosts::default() };
+        if named.len() < self.nodes as usize {
+            hosts.required = named.join(",");
+        } else {
+            hosts.only = named.join(",");
         }
+        (!(named.is_empty() && hosts.excluded.is_empty())).then(|| Box::new(hosts))
     }
 
     /// `may_vary` is false if the job has alternatives already.
