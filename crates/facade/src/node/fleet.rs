@@ -47,12 +47,10 @@ impl Fleet {
     /// False if the job is confined to other nodes than `node`.
     #[inline]
     pub(crate) fn allows(&self, request: &Request, node: NodeId) -> bool {
-        (request.eligible().is_none() && request.selector().is_none())
-            || self.is_allowed(request, node)
-    }
-
-    fn is_allowed(&self, request: &Request, node: NodeId) -> bool {
-        self.get(node).is_some_and(|node| node.is_allowed_by(request))
+        match request.selector() {
+            None => request.eligible().is_none_or(|nodes| nodes.contains(node)),
+            Some(_) => self.get(node).is_some_and(|node| node.is_allowed_by(request)),
+        }
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Node> {

@@ -342,16 +342,43 @@ impl Future {
         start: Time,
         sites: &Sites,
     ) -> Option<Occupancy> {
-        if cluster.first_unsuitable_site(request, sites).is_some() {
-            return None;
-        } else if start >= FAR_FUTURE {
-            return self.far_occupancy_at(cluster, request, sites);
+        if start >= FAR_FUTURE {
+            let suits = cluster.first_unsuitable_site(request, sites).is_none();
+            return suits.then(|| self.far_occupancy_at(cluster, request, sites))?;
         }
+        let commitment = self.commitment_at(cluster, request, start, sites)?;
+        Some(self.new_booking(request, commitment, sites.clone()))
+    }
+
+    /// Makes a booking that is not entered again as it was, if it still fits. It must start before the far future.
+    pub(crate) fn renew(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        booking: &mut Occupancy,
+    ) -> bool {
+        let Some(commitment) = self.commitment_at(cluster, request, booking.start, &booking.sites)
+        else {
+            return false;
+        };
+        *booking = self.new_booking(request, commitment, std::mem::take(&mut booking.sites));
+        true
+    }
+
+    /// Like [`Self::commitment`], if `sites` suit the job and have room for it.
+    fn commitment_at(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        start: Time,
+        sites: &[Site],
+    ) -> Option<Commitment> {
         let commitment = self.commitment(cluster, request, start)?;
         let window = window(start, request.time_limit())?;
-        let fits = self.has_room(cluster, request, sites, window)
+        let fits = cluster.first_unsuitable_site(request, sites).is_none()
+            && self.has_room(cluster, request, sites, window)
             && self.spares_earmarks(cluster, request, &commitment, sites, window);
-        fits.then(|| self.new_booking(request, commitment, sites.clone()))
+        fits.then_some(commitment)
     }
 
     /// Whether the job's containers fit at `sites` throughout `window`, and meet no conflict there.
@@ -363,11 +390,16 @@ impl Future {
         window: Interval,
     ) -> bool {
         by_node(sites).all(|sites| {
-            let room = self.room(sites[0].node, window, request.uses_devices());
-            self.conflicts_end(cluster, sites[0].node, request, window).is_none()
-                && room.is_some_and(|mut room| {
+            let node = sites[0].node;
+            let fits = match sites {
+                [site] if site.devices.is_empty() => self
+                    .amounts(node, window)
+                    .is_some_and(|free| site.part_of(request).size().fits_in(&free)),
+                _ => self.room(node, window, request.uses_devices()).is_some_and(|mut room| {
                     sites.iter().all(|site| room.try_take(&site.part_of(request), &site.devices))
-                })
+                }),
+            };
+            fits && self.conflicts_end(cluster, node, request, window).is_none()
         })
     }
 

@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use addr_alloc::Strategy;
 use opportunistic::NodeId;
 use resource_types::{Interval, Resource, Span, Time};
+use smallvec::SmallVec;
 
 use super::{Future, LAST_BEFORE_FAR, Occupancy, TICK, window};
 use crate::cluster::earmarks::Profile;
@@ -19,6 +20,12 @@ use crate::request::{Part, Request};
 /// are in the way by then, and a search that runs out of steps assumes that they always will be, as with pins that
 /// never leave a gang's nodes free together.
 const MAX_STEPS_PAST_HORIZON: usize = 256;
+
+/// In place of an index in the queue of recounts, it stands for all the counts that have not been queued yet.
+const THE_REST: usize = usize::MAX;
+
+/// One in so many counts is looked at to guess how far a search will get.
+const SAMPLED: usize = 16;
 
 /// The working state of a search. It is kept between searches, so that they do not allocate.
 #[derive(Debug, Clone, Default)]
@@ -61,6 +68,8 @@ struct NodeCount {
     recount_at: Option<Time>,
     /// Whether this count is listed in [`Scratch::candidates`].
     is_candidate: bool,
+    /// Whether it has been in [`Scratch::recount_queue`].
+    is_queued: bool,
 }
 
 /// One search for a job's earliest start.
@@ -164,6 +173,27 @@ impl Future {
     }
 }
 
+impl Scratch {
+    /// Most searches end after about as many nodes as the gang has, so only some times as many are put in order at first.
+    fn queue_first_recounts(&mut self, gang: u32) {
+        let mut sample: SmallVec<[_; 64]> =
+            self.counts.iter().step_by(SAMPLED).filter_map(|count| count.recount_at).collect();
+        let rank = 2 * gang as usize / SAMPLED + 3;
+        let cut = (rank < sample.len() / 2).then(|| *sample.select_nth_unstable(rank).1);
+        self.recount_queue.clear();
+        self.queue_recounts(|count| cut.is_none() || count.recount_at <= cut);
+        self.recount_queue.extend(cut.map(|cut| Reverse((cut.saturating_add(TICK), THE_REST))));
+    }
+
+    fn queue_recounts(&mut self, is_wanted: impl Fn(&NodeCount) -> bool) {
+        let wanted = self.counts.iter_mut().enumerate().filter(|(_, count)| is_wanted(count));
+        self.recount_queue.extend(wanted.filter_map(|(index, count)| {
+            count.is_queued = true;
+            Some(Reverse((count.recount_at?, index)))
+        }));
+    }
+}
+
 impl Search<'_> {
     /// Sweeps forward from `time`, keeping an upper bound on how many containers fit on each node. Once the bounds add
     /// up to the gang, it counts those nodes again, since a booking may have come in the way since their last count.
@@ -177,7 +207,10 @@ impl Search<'_> {
                 soonest.filter(|&(next, _)| lacks_containers || next <= time)
             {
                 scratch.recount_queue.pop();
-                if scratch.counts[index].recount_at != Some(next) {
+                if index == THE_REST {
+                    scratch.queue_recounts(|count| !count.is_queued);
+                    continue;
+                } else if scratch.counts[index].recount_at != Some(next) {
                     continue;
                 }
                 time = time.max(next);
@@ -308,17 +341,12 @@ impl Search<'_> {
                         counted_at: from,
                         recount_at: next,
                         is_candidate: false,
+                        is_queued: false,
                     });
                 }
             }
         }
-        scratch.recount_queue.clear();
-        let recounts = scratch
-            .counts
-            .iter()
-            .enumerate()
-            .filter_map(|(index, count)| Some((count.recount_at?, index)));
-        scratch.recount_queue.extend(recounts.map(Reverse));
+        scratch.queue_first_recounts(self.request.gang());
         Some(())
     }
 

@@ -229,9 +229,13 @@ impl Bookings {
     /// Lifts a standing that is not firm, and says whether it still holds. A booking that is late slides to the present.
     fn recheck(&mut self, key: JobKey, lists: &WaitLists, cluster: &Cluster) -> bool {
         self.set_status(key, Status::Lifted);
-        let Some(old) = self.occupancy(key) else { return true };
+        let Some(job) = self.jobs.get_mut(key) else { return true };
+        let Standing::Booked(old) = &mut job.standing else { return true };
+        if (cluster.now()..FAR_FUTURE).contains(&old.start) {
+            return self.future.renew(cluster, &job.request, old);
+        }
         let start = old.start.max(cluster.now());
-        let checked = self.future.occupancy_at(cluster, &self.jobs[key].request, start, &old.sites);
+        let checked = self.future.occupancy_at(cluster, &job.request, start, &old.sites);
         checked
             .map(|checked| self.replace(key, Standing::Booked(checked), Status::Lifted, lists))
             .is_some()
