@@ -62,8 +62,10 @@ enum Subject {
     #[default]
     Charges,
     /// The same for a limit of a Slurm site, on which nobody is booked.
+    #[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only a simulation has a site"))]
     SiteLimit,
     /// The nodes on which the jobs run that charge a limit of a Slurm site, each with how many of their containers it has.
+    #[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only a simulation has a site"))]
     SiteNodes(BTreeMap<NodeId, u128>),
 }
 

@@ -53,6 +53,7 @@ impl SiteFacts {
 }
 
 #[derive(Debug, Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are Slurm's own switches")]
 pub(super) struct PartitionFacts {
     pub(super) max_time: Option<Span>,
     /// Its `PriorityTier` and `PriorityJobFactor`.

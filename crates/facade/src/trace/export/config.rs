@@ -180,7 +180,7 @@ impl Reading<'_> {
         let multifactor = &mut config.multifactor;
         match &*key.to_ascii_lowercase() {
             "boot_time" => {
-                config.boot = Some(value.time(&mut self.times)?.early.saturating_add(START_UP))
+                config.boot = Some(value.time(&mut self.times)?.early.saturating_add(START_UP));
             }
             "accountingstorageenforce" => {
                 config.enforces_limits = words().any(|word| word.is_any_of("limits safe all"));

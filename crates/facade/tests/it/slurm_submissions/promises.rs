@@ -71,7 +71,7 @@ fn rows(draws: &mut [Draw]) -> Vec<Row> {
         for wish in &*wishes {
             match wish {
                 Wish::AfterTheLast => {
-                    options.push(format!("-d afterany:{}", rows[rows.len() - 1].id))
+                    options.push(format!("-d afterany:{}", rows[rows.len() - 1].id));
                 }
                 Wish::Licence => options.push("-L cad:2".into()),
                 Wish::Fpga => options.push("--gres=fpga:2".into()),
