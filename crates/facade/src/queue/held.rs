@@ -13,7 +13,8 @@ use crate::journal::Mark;
 use crate::request::{CounterKey, JobId};
 
 /// A counter that gains room first lets go of the jobs that fill it, and of so many more in case some of those cannot start.
-const SPARE_JOBS: usize = 16;
+/// That is as deep as Slurm looks when a job ends, by default.
+const SPARE_JOBS: usize = 100;
 
 /// What may end a hold, besides a counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

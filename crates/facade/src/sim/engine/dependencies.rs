@@ -117,10 +117,15 @@ impl Engine<'_> {
     /// Frees the jobs that waited only for `parent`, which has finished.
     pub(super) fn release_dependants(&mut self, key: JobKey, parent: &Job) {
         self.leave(key, parent);
-        match parent.awaited_name() {
-            Some((name, count)) => self.note_end(name, count),
-            None => self.take_decisions(),
+        // A job that never started may leave before it is cancelled, and its dependants wait for the latter.
+        match (parent.awaited_name(), parent.unstarted_until()) {
+            (Some((name, count)), Some(time)) if time > self.cluster.now() => {
+                self.agenda.push(time, Event::EndElsewhere(Arc::clone(name), count));
+            }
+            (Some((name, count)), _) => return self.note_end(name, count),
+            (None, _) => {}
         }
+        self.take_decisions();
     }
 
     /// Takes in the end of one of the `count` jobs that are called `name`.

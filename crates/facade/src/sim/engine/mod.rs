@@ -529,7 +529,8 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
-        let reservation = self.jobs.get(key).and_then(|active| active.job.request().reservation());
+        let job = self.jobs.get(key).map(|active| &active.job).filter(|job| !job.never_started());
+        let reservation = job.and_then(|job| job.request().reservation());
         if let Some((1.., jobs)) = reservation.and_then(|id| self.changing.get_mut(&id)) {
             return jobs.push(key);
         } else if let Some(Active { job, .. }) = self.jobs.get_mut(key)

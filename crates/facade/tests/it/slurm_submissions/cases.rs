@@ -42,6 +42,44 @@ fn a_parent_that_cannot_run_counts_as_running_elsewhere() {
 }
 
 #[test]
+fn the_dependants_of_a_job_that_never_started_wait_until_it_is_cancelled() {
+    let child = row("2", 1, 10, 1, "-d afterany:1").held_until(500);
+    let parent = row("1", 0, 0, 1, "").unstarted(Some(500));
+    assert_eq!(site(2, "", &[parent.clone(), child.clone()]).starts(".")["2"], 500);
+    let too_wide = Row { reservation: "r", nodes: 2, cpus: 8, ..parent };
+    let rows = format!(
+        "Name|TimeStart|TimeEnd|NodeName\nr|{}|{1}|n1\nr|{1}|{2}|n[1-2]\n",
+        date(0),
+        date(5000),
+        date(9000)
+    );
+    assert_eq!(
+        site(4, "", &[too_wide, child]).with("reservations.txt", rows).starts(".")["2"],
+        500
+    );
+}
+
+#[test]
+fn a_requeued_task_does_not_raise_its_throttle() {
+    let task = |id, submit| row(id, submit, 10, 1, "-a 1-2%1");
+    let rows = [
+        Row { state: "PREEMPTED", ..task("1_1", 0) },
+        task("1_2", 0).held_until(10),
+        task("1_1", 10).held_until(20),
+    ];
+    assert_eq!(starts(&site(1, "", &rows), ""), "1_1: 0 on n1; 1_2: 10 on n1");
+}
+
+#[test]
+fn a_job_that_a_licence_held_goes_before_later_ones_although_many_ahead_have_no_room() {
+    let mut rows = vec![row("1", 0, 500, 4, "-w n1"), row("2", 0, 10, 4, "-L cad")];
+    rows.extend((10..90).map(|id| row(id.to_string(), 1, 1, 1, "-L cad -w n1")));
+    rows.extend([row("3", 2, 10, 4, "-L cad"), row("4", 3, 10, 4, "")]);
+    let starts = site(2, "Licenses = cad:1", &rows).starts(".");
+    assert_eq!([starts["3"], starts["4"]], [10, 20]);
+}
+
+#[test]
 fn a_throttle_holds_on_any_machine_and_is_at_least_what_was_seen() {
     let task = |task: u32, start| row(format!("1_{task}"), 0, 10, 1, "-a 1-3%1").held_until(start);
     let one_by_one = site(1, "", &[task(1, 0), task(2, 10), task(3, 20)]);
@@ -167,7 +205,7 @@ fn two_reservations_share_a_node_with_a_job_that_has_a_list_of_partitions() {
 #[test]
 fn a_freed_licence_goes_to_the_first_job_that_can_use_it_however_far_back_that_is() {
     let mut rows = vec![row("1", 0, 500, 4, "-w n1"), row("2", 0, 10, 1, "-L cad")];
-    rows.extend((10..50).map(|id| row(id.to_string(), 1, 1, 1, "-L cad -w n1")));
+    rows.extend((10..150).map(|id| row(id.to_string(), 1, 1, 1, "-L cad -w n1")));
     rows.push(row("3", 2, 10, 1, "-L cad"));
     assert_eq!(site(2, "Licenses = cad:1", &rows).starts(".")["3"], 10);
 }

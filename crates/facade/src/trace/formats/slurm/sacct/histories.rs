@@ -34,6 +34,8 @@ pub(super) struct History {
     pub(super) submitted: Time,
     pub(super) eligible: Time,
     pub(super) start: Option<Time>,
+    /// That of its last run, if it has had several.
+    pub(super) last_start: Option<Time>,
     /// `None` if it had not ended.
     pub(super) end: Option<Time>,
     pub(super) outcome: Outcome,
@@ -132,7 +134,8 @@ impl Histories {
         if !is_in_place {
             job.wait = history.start.and_then(|start| start.checked_since(job.submit));
         }
-        (first.end, first.outcome) = (history.end, history.outcome);
+        (first.last_start, first.end, first.outcome) =
+            (history.start, history.end, history.outcome);
         if history.outcome == Outcome::Preempted {
             self.preempted.insert(run.label(), position);
         }
@@ -364,7 +367,7 @@ impl<'a> Directory<'a> {
         let runs = tasks
             .iter()
             .map(|&task| &self.all[task])
-            .filter_map(|task| Some([(task.start?, 1), (task.end.unwrap_or(Time::MAX), -1)]));
+            .filter_map(|task| Some([(task.last_start?, 1), (task.end.unwrap_or(Time::MAX), -1)]));
         let mut edges: Vec<_> = runs.flatten().collect();
         edges.sort_unstable();
         let running = edges.into_iter().scan(0_i64, |running, (_, change)| {

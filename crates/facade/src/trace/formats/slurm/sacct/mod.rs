@@ -130,7 +130,9 @@ pub(crate) fn read(
     let (mut histories, mut clusters) = (has_histories.then(Histories::default), BTreeSet::new());
     for_each_row(lines, header, |line, row| {
         let job = row.and_then(|row| {
-            let id = row.filled(&ID)?.or(row.filled(&RAW_ID)?).ok_or_else(|| row.missing(&ID))?;
+            let id = row
+                .filled(if header.has(&ID) { &ID } else { &RAW_ID })?
+                .ok_or_else(|| row.missing(&ID))?;
             if id.text.contains('.') {
                 return Ok(None);
             } else if let Some(cluster) =

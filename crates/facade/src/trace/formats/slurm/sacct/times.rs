@@ -77,6 +77,7 @@ pub(super) fn times(
             submitted,
             eligible,
             start,
+            last_start: start,
             end,
             outcome,
             raw_id,
