@@ -50,8 +50,7 @@ impl Cluster {
     pub(super) fn nodes_to_share(&self, request: &Request) -> Option<NodeSet> {
         let counters = self.node_limits(request).map(|(_, counter)| counter);
         let in_use = counters.filter(|counter| counter.used > 0);
-        let fullest =
-            in_use.min_by_key(|counter| counter.capacity().saturating_sub(counter.used))?;
+        let fullest = in_use.min_by_key(|counter| counter.room())?;
         Some(fullest.nodes().collect())
     }
 

@@ -529,19 +529,18 @@ impl<'a> Engine<'a> {
     }
 
     fn refuse(&mut self, key: JobKey, refusal: &Refusal) {
-        let job = self.jobs.get(key).map(|active| &active.job).filter(|job| !job.never_started());
-        let reservation = job.and_then(|job| job.request().reservation());
+        let Some(Active { job, .. }) = self.jobs.get_mut(key) else { return };
+        let reservation = job.request().reservation().filter(|_| !job.never_started());
         if let Some((1.., jobs)) = reservation.and_then(|id| self.changing.get_mut(&id)) {
-            return jobs.push(key);
-        } else if let Some(Active { job, .. }) = self.jobs.get_mut(key)
-            && job.leave_reservation()
-        {
-            return self.submit(key, None, None);
-        } else if self.jobs.get(key).is_some_and(|active| active.job.never_started()) {
+            jobs.push(key);
+        } else if job.leave_reservation() {
+            self.submit(key, None, None);
+        } else if job.never_started() {
             // The real machine did not run it either.
-            return self.give_up(key, Time::MIN);
+            self.give_up(key, Time::MIN);
+        } else {
+            self.drop_job(key, refusal, tally::reason(refusal));
         }
-        self.drop_job(key, refusal, tally::reason(refusal));
     }
 
     fn drop_job(&mut self, key: JobKey, refusal: &Refusal, reason: &'static str) {

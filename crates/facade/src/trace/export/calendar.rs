@@ -162,9 +162,11 @@ pub(super) fn apparent<'a>(
 
 /// Finds out how late each reservation was made at least. The times of `reaches` count from the Unix epoch, and not from `origin`.
 pub(super) fn date(reservations: &mut [Reserved], mut reaches: Vec<Reach>, origin: Time) {
+    if reservations.is_empty() {
+        return;
+    }
     let mut undated: Vec<_> = reservations.iter_mut().collect();
     undated.sort_by_key(|row| row.during.start());
-    reaches.retain(|_| !undated.is_empty());
     reaches.sort_unstable_by_key(|reach| Reverse(reach.start));
     for Reach { start, until, hosts, .. } in reaches {
         let (start, until) = (since(start, origin), since(until, origin));

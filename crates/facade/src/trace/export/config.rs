@@ -5,7 +5,7 @@ use resource_types::{Span, Time};
 
 use super::folder::File;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::{Mode, Multifactor, PreemptBy, Preemption};
+use crate::sim::slurm::{AsVictim, Mode, Multifactor, PreemptBy, Preemption};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::amounts::licence_list;
 use crate::trace::text::decode;
@@ -155,12 +155,21 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
     Ok(config)
 }
 
-/// `None` if it leaves the mode to the site. A job that would be suspended is not preempted. `owner` begins the name of the setting.
-pub(super) fn preempt_mode(
-    list: Cell<'_>,
+/// From the `PreemptMode` and `GraceTime` of a QOS or partition. `owner` begins the name of a setting that is not modelled.
+pub(super) fn as_victim(
+    mode: Option<Cell<'_>>,
+    grace: Option<Cell<'_>>,
     owner: &str,
     unmodelled: &mut Unmodelled,
-) -> Option<Mode> {
+) -> Result<AsVictim, BadRow> {
+    Ok(AsVictim {
+        mode: mode.and_then(|cell| preempt_mode(cell, owner, unmodelled)),
+        grace: grace.map_or(Ok(Span::ZERO), |cell| cell.span(Slurm, Span::SECOND))?,
+    })
+}
+
+/// `None` if it leaves the mode to the site. A job that would be suspended is not preempted. `owner` begins the name of the setting.
+fn preempt_mode(list: Cell<'_>, owner: &str, unmodelled: &mut Unmodelled) -> Option<Mode> {
     let others = ["SUSPEND", "WITHIN", "PRIORITY"].into_iter().filter(|word| list.lists(word));
     unmodelled.extend(others.map(|word| format!("{owner}PreemptMode={word}")));
     let modes = [

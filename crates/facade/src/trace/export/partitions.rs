@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use resource_types::Dialect::Slurm;
-use resource_types::Span;
 
-use super::config::{Config, preempt_mode};
+use super::config::{Config, as_victim};
 use super::folder::File;
 use super::{Unmodelled, tres};
 use crate::request::Sharing;
@@ -77,15 +76,11 @@ fn partition(
             size.push((kind.clone(), tres::amount(&kind, value)?));
         }
     }
-    let mut as_victim = AsVictim::default();
-    if config.preemption.by == Some(PreemptBy::Partition) {
-        as_victim.mode = record
-            .get("PreemptMode")
-            .and_then(|cell| preempt_mode(cell, "a partition's ", unmodelled));
-        as_victim.grace = record
-            .get("GraceTime")
-            .map_or(Ok(Span::ZERO), |cell| cell.span(Slurm, Span::SECOND))?;
-    }
+    let as_victim = if config.preemption.by == Some(PreemptBy::Partition) {
+        as_victim(record.get("PreemptMode"), record.get("GraceTime"), "a partition's ", unmodelled)?
+    } else {
+        AsVictim::default()
+    };
     Ok(Partition {
         factor: tres::factor(record.require("PriorityJobFactor")?)?,
         tier: record.require("PriorityTier")?.count(Slurm, u32::MAX)?,

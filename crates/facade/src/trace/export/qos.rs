@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use resource_types::Dialect::Slurm;
-use resource_types::Span;
 
-use super::config::{Config, preempt_mode};
+use super::config::{Config, as_victim};
 use super::folder::File;
 use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
@@ -109,14 +108,12 @@ fn qos(
     if config.enforces_limits {
         tres::note_filled(row, &UNMODELLED, unmodelled);
     }
-    let mut as_victim = AsVictim::default();
-    if config.preemption.by == Some(PreemptBy::Qos) {
+    let as_victim = if config.preemption.by == Some(PreemptBy::Qos) {
         tres::note_filled(row, &[(&EXEMPT, "a QOS's PreemptExemptTime")], unmodelled);
-        as_victim.mode =
-            row.get(&PREEMPT_MODE).and_then(|cell| preempt_mode(cell, "a QOS's ", unmodelled));
-        as_victim.grace =
-            row.get(&GRACE).map_or(Ok(Span::ZERO), |cell| cell.span(Slurm, Span::SECOND))?;
-    }
+        as_victim(row.get(&PREEMPT_MODE), row.get(&GRACE), "a QOS's ", unmodelled)?
+    } else {
+        AsVictim::default()
+    };
     // Relative limits are percentages.
     let is_limited = config.enforces_limits && !has_flag("Relative");
     let mut limits = |columns: &LimitColumns| {

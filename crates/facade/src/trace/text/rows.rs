@@ -149,9 +149,14 @@ impl Row<'_> {
         }
     }
 
+    /// Like [`Self::get`], and `None` too if the cell says the like of `n/a`.
+    pub(crate) fn known(&self, column: &'static Column) -> Option<Cell<'_>> {
+        self.get(column).filter(|cell| !cell.is_unknown())
+    }
+
     /// A cell's text; empty if the cell is missing or says the like of `n/a`.
     pub(crate) fn text(&self, column: &'static Column) -> &str {
-        self.get(column).filter(|cell| !cell.is_unknown()).map_or("", |cell| cell.text)
+        self.known(column).map_or("", |cell| cell.text)
     }
 
     /// What `read` takes from a cell's text. Bad bytes do no harm unless they are among the `used` parts of that.

@@ -26,7 +26,7 @@ impl CutValues {
         line: u64,
         column: &'static Column,
     ) -> Result<(), BadRow> {
-        let Some(cell) = row.get(column).filter(|cell| !cell.is_unknown()) else { return Ok(()) };
+        let Some(cell) = row.known(column) else { return Ok(()) };
         match row.fill(column) {
             Fill::Part => {}
             Fill::ToSeparator if !is_unfinished(cell.text) => self.doubt(column, line, cell),
@@ -42,7 +42,7 @@ impl CutValues {
         line: u64,
         column: &'static Column,
     ) -> Result<(), BadRow> {
-        let Some(cell) = row.get(column).filter(|cell| !cell.is_unknown()) else { return Ok(()) };
+        let Some(cell) = row.known(column) else { return Ok(()) };
         let last_word = cell.text.rsplit(':').next().unwrap_or_default();
         let has_count = cell.text.ends_with(')') || is_count(last_word);
         let is_full = row.fill(column) != Fill::Part;

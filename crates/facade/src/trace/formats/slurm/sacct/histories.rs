@@ -254,7 +254,7 @@ impl<'a> Directory<'a> {
                 said.max(seen)
             });
             let inferred = || {
-                let slots = self.apparent_throttle(tasks).filter(|_| infers)?;
+                let slots = infers.then(|| self.apparent_throttle(tasks))??;
                 remarks.count(
                     "arrays taken to have a throttle, as their tasks became eligible one by one",
                 );

@@ -175,10 +175,6 @@ pub(crate) fn read(
     trace.rebase_dates(&parser, header)
 }
 
-fn known<'a>(row: &'a Row<'_>, column: &'static Column) -> Option<Cell<'a>> {
-    row.get(column).filter(|cell| !cell.is_unknown())
-}
-
 fn logged_job(
     row: &Row<'_>,
     name: &str,
@@ -199,7 +195,7 @@ fn logged_job(
     let no_billing = facts.filter(|facts| facts.has_billing_weights).map(|_| 0);
     let limit = time_limit(row, run, facts.and_then(|facts| facts.max_time))?;
     let tres =
-        |column| known(row, column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
+        |column| row.known(column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (&tres(&GIVEN)?, &tres(&ASKED)?);
     let Some(Size { cpus, nodes, memory }) = size(row, given, asked, trace)? else {
         return Ok(Err(if history.outcome == Outcome::NeverStarted {
@@ -243,7 +239,7 @@ fn logged_job(
     let is_given_all = sharing == Sharing::Nobody && asked.cpus.is_some();
     let (cards, constraints) =
         cards(row, [if is_given_all { asked } else { given }, asked], nodes, trace)?;
-    let hosts = known(row, &HOSTS).filter(|_| is_in_place).map(Cell::hosts);
+    let hosts = row.known(&HOSTS).filter(|_| is_in_place).map(Cell::hosts);
     let constraints = NodeConstraints {
         hosts: hosts.transpose()?.unwrap_or_default().join(","),
         may_spread: given.nodes.or(asked.nodes).is_none() && !row.has_any(&[&NODES, &ASKED_NODES]),
@@ -292,7 +288,7 @@ fn logged_job(
 /// A job that names none has the longest that its partition allows.
 fn time_limit(row: &Row<'_>, run: Span, longest: Option<Span>) -> Result<Span, BadRow> {
     let own =
-        known(row, &LIMIT).filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"));
+        row.known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"));
     let limit = own.map(Cell::slurm_limit).transpose()?.or(longest.map(|most| most.max(run)));
     Ok(limit.filter(|limit| !limit.is_zero()).unwrap_or(run))
 }

@@ -2,7 +2,7 @@
 
 use resource_types::Dialect::Slurm;
 
-use super::{ASKED_CPUS, ASKED_GRES, ASKED_NODES, CPUS, GIVEN_GRES, MEMORY, NODES, known};
+use super::{ASKED_CPUS, ASKED_GRES, ASKED_NODES, CPUS, GIVEN_GRES, MEMORY, NODES};
 use crate::trace::error::BadRow;
 use crate::trace::formats::slurm::amounts::{Tres, requested_memory};
 use crate::trace::formats::slurm::gres::Gres;
@@ -27,7 +27,7 @@ pub(super) fn size(
     let count = |columns: [_; 2], most| {
         let counts = columns
             .into_iter()
-            .filter_map(|column| known(row, column))
+            .filter_map(|column| row.known(column))
             .map(|cell| cell.count(Slurm, most));
         // A job that has not started has been given none.
         { counts }.find(|count| !matches!(count, Ok(0))).transpose()
@@ -36,7 +36,7 @@ pub(super) fn size(
     let Some(cpus) = cpus.filter(|&cpus| cpus > 0) else { return Ok(None) };
     let nodes = given.nodes.or(count([&NODES, &ASKED_NODES], Machine::MAX_NODES)?).or(asked.nodes);
     let nodes = nodes.unwrap_or(1).max(1);
-    let memory = match (given.memory.or(asked.memory), known(row, &MEMORY)) {
+    let memory = match (given.memory.or(asked.memory), row.known(&MEMORY)) {
         // Where memory is no consumable resource, a request for it holds nothing.
         (wanted, cell) if given.cpus.is_some() && given.memory.is_none() => {
             if wanted.is_some() || cell.is_some() {
@@ -59,7 +59,7 @@ pub(super) fn cards(
     nodes: u32,
     trace: &mut Trace,
 ) -> Result<(u32, NodeConstraints), BadRow> {
-    let gres = |column| known(row, column).map(Gres::parse).transpose();
+    let gres = |column| row.known(column).map(Gres::parse).transpose();
     let (given_gres, asked_gres) = (gres(&GIVEN_GRES)?, gres(&ASKED_GRES)?);
     let cards = (given.cards.or(asked.cards).or(given_gres.as_ref().map(Gres::cards)))
         .or(asked_gres.as_ref().map(|on_each| on_each.cards().saturating_mul(nodes)))

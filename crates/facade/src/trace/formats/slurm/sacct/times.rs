@@ -4,7 +4,7 @@ use resource_types::Dialect::Slurm;
 use resource_types::Span;
 
 use super::histories::{History, Outcome};
-use super::{ELAPSED, ELIGIBLE, END, HOSTS, RAW_ID, START, STATE, SUBMIT, SUSPENDED, known};
+use super::{ELAPSED, ELIGIBLE, END, HOSTS, RAW_ID, START, STATE, SUBMIT, SUSPENDED};
 use crate::trace::error::BadRow;
 use crate::trace::log::Trace;
 use crate::trace::text::rows::Row;
@@ -16,8 +16,8 @@ pub(super) fn times(
     parser: &mut TimeParser,
     trace: &mut Trace,
 ) -> Result<Result<(History, Span), &'static str>, BadRow> {
-    let span = |column| known(row, column).map(|cell| cell.span(Slurm, Span::SECOND)).transpose();
-    let mut time = |column| known(row, column).map(|cell| cell.time(parser)).transpose();
+    let span = |column| row.known(column).map(|cell| cell.span(Slurm, Span::SECOND)).transpose();
+    let mut time = |column| row.known(column).map(|cell| cell.time(parser)).transpose();
     let times = [time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?];
     let is_in_state = |state| {
         trace.site.is_export
@@ -26,9 +26,9 @@ pub(super) fn times(
     // Before Slurm 22.05, a job that is cancelled while it waits has that time as its start.
     let is_unplaced =
         is_in_state("cancelled") && row.text(&HOSTS).eq_ignore_ascii_case("none assigned");
-    let never_started = (known(row, &START).is_none() && row.has(&START)) || is_unplaced;
+    let never_started = (row.known(&START).is_none() && row.has(&START)) || is_unplaced;
     let was_eligible =
-        known(row, &SUBMIT).is_some() && (known(row, &ELIGIBLE).is_some() || !row.has(&ELIGIBLE));
+        row.known(&SUBMIT).is_some() && (row.known(&ELIGIBLE).is_some() || !row.has(&ELIGIBLE));
     if never_started && !(trace.site.is_export && was_eligible && row.has(&END)) {
         return Ok(Err("never started"));
     }
@@ -36,7 +36,7 @@ pub(super) fn times(
         () if never_started => Outcome::NeverStarted,
         () if is_in_state("preempted") => Outcome::Preempted,
         () if is_in_state("running")
-            || (trace.site.is_export && row.has(&END) && known(row, &END).is_none()) =>
+            || (trace.site.is_export && row.has(&END) && row.known(&END).is_none()) =>
         {
             Outcome::Running
         }
@@ -53,7 +53,7 @@ pub(super) fn times(
         if row.has(&SUBMIT) { submit } else { start }.ok_or_else(|| row.missing(&SUBMIT))?;
     // Until it is eligible, a job waits for a dependency or a hold, and not for the scheduler.
     let eligible = submitted.max(eligible.unwrap_or(submitted));
-    let run = match (elapsed, start.zip(end).zip(known(row, &END))) {
+    let run = match (elapsed, start.zip(end).zip(row.known(&END))) {
         _ if never_started && end.is_some_and(|end| end <= eligible) => {
             return Ok(Err("never started"));
         }
