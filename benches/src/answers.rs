@@ -1,4 +1,4 @@
-//! What groups, causes and sizing add to a replay.
+//! What groups, causes, calibration and sizing add to a replay.
 
 use std::fs::File;
 use std::path::Path;
@@ -18,7 +18,11 @@ const BACKLOG: Workload = Workload::site(1000, 100_000, 1.2);
 const PEER: &str = "self, without";
 
 pub(crate) fn rows(suite: &mut Suite) {
-    for (flags, times) in [("--by user", 1.1), ("--size-for p90=1h", 12.0)] {
+    for (flags, times) in [
+        ("--by user", 1.1),
+        ("--calibrate", 4.0),
+        ("--size-for p90=1h --no-calibrate --repeats 0", 12.0),
+    ] {
         suite
             .row(&format!("replay SDSC-BLUE with {flags}"), PEER, 1.0 / times, move || {
                 Ok([of_log(&format!("{EASY} {flags}"))?, of_log(EASY)?])

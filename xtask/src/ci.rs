@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{api, cargo, conformance, e2e, features, logs, manual, package, peers, slurm};
+use crate::{
+    api, cargo, conformance, e2e, features, logs, manual, package, peers, slurm, what_ifs,
+};
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     cargo::run(&mut cargo::command("fmt --all --check"))?;
@@ -25,6 +27,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
     if let Some(shared) = shared {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
+        what_ifs::run(&shared.join("traces"))?;
         slurm::run(Some(&shared.join("slurm/sites")))?;
         slurm::run(Some(&shared.join("slurm/features")))?;
     }

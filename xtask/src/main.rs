@@ -18,6 +18,7 @@ mod peers;
 mod release;
 mod slurm;
 mod snapshots;
+mod what_ifs;
 
 use std::io;
 use std::path::PathBuf;
@@ -77,6 +78,11 @@ enum Task {
         #[arg(long)]
         review: bool,
     },
+    /// Calibrate public logs against their records, and ask what if of sites whose truth is known.
+    WhatIfs {
+        /// The folder that holds `swf/` and `sites/`.
+        folder: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -96,6 +102,7 @@ fn main() -> ExitCode {
         Task::Package => package::run(),
         Task::Slurm { folder } => slurm::run(folder.as_deref()),
         Task::Snapshots { review } => snapshots::run(review),
+        Task::WhatIfs { folder } => what_ifs::run(&folder),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

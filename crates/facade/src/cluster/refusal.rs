@@ -191,6 +191,12 @@ pub enum Obstacle {
         /// The limit.
         excess: Excess,
     },
+    /// The job alone is above a limit that a Slurm site is given in a simulation.
+    #[non_exhaustive]
+    SiteLimit {
+        /// The setting, such as `partition.gpu.MaxTime=12:00:00`.
+        setting: String,
+    },
     /// No node has enough devices of the models, or in the one group, that a container needs.
     #[non_exhaustive]
     DevicesShort {
@@ -357,6 +363,7 @@ impl Obstacle {
             Self::WrongDevices { node, given, needed } => {
                 write!(f, "the site on node {node} has a device count of {given}, not {needed}")
             }
+            Self::SiteLimit { ref setting } => write!(f, "it is above the limit {setting}"),
             Self::TenantLimit { ref tenant, excess } => {
                 write!(f, "{}", excess.display(tenant, schema))
             }

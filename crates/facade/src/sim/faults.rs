@@ -14,7 +14,8 @@ pub struct Faults {
 }
 
 impl Faults {
-    /// No faults yet. They stop at the end of `during`, or once all work is done.
+    /// No faults yet. They stop at the end of `during`, or once all work is done. After the last arrival, nodes and devices also stop failing
+    /// once no job has finished for ten times the longest run time, or after a million faults, so that every job gets through.
     pub fn new(during: Interval) -> Self {
         Self {
             during,
@@ -24,6 +25,12 @@ impl Faults {
             repeats: Ratio::ZERO,
             jitter: Span::ZERO,
         }
+    }
+
+    /// The same faults during another interval.
+    #[must_use]
+    pub fn with_interval(self, during: Interval) -> Self {
+        Self { during, ..self }
     }
 
     /// Loses a node, somewhere in the cluster, once in `every` on average.

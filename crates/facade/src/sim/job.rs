@@ -44,6 +44,12 @@ pub(crate) struct Details {
     pub(crate) past: Past,
     /// It does not start before then, when its reservation begins inside another.
     pub(crate) not_before: Option<Time>,
+    /// For how long after its arrival it may not start, though it counts as waiting.
+    pub(crate) hold: Span,
+    /// The caps that it counts towards, each with its share of that.
+    pub(crate) caps: Vec<(Arc<str>, Ratio)>,
+    /// How long after its arrival its recorded wait began.
+    pub(crate) recorded_delay: Span,
     /// For an exported job in a reservation: that one's next occurrences. If it misses them all, it is ordinary work.
     pub(crate) later_reservations: Option<Vec<ReservationId>>,
     pub(crate) speeds: Option<Speeds>,
@@ -173,6 +179,46 @@ impl Job {
     #[must_use]
     pub fn with_submit_time(self, submit: Time) -> Self {
         Self { submit, ..self }
+    }
+
+    /// The same job running for another time, or until its limit if that is shorter.
+    #[must_use]
+    pub fn with_run_time(self, run: Span) -> Self {
+        Self { run, ..self }
+    }
+
+    /// Keeps it from starting until so long after its arrival. Meanwhile it keeps its place in the queue and holds up nobody.
+    /// The time counts as waiting, with the cause [`Hold`](super::Cause::Hold).
+    #[must_use]
+    pub fn with_hold(mut self, hold: Span) -> Self {
+        self.details_mut().hold = hold;
+        self
+    }
+
+    /// Has it take `share` of the cap that is called `name`, or all of it if that is more, while it waits for room and while it runs. The shares
+    /// add up to one at most. A job that would exceed that keeps its place in the queue and holds up nobody, and an explanation gives `name` as the reason.
+    ///
+    /// ```
+    /// use allotter::queue::Policy;
+    /// use allotter::sim::{Job, Simulation};
+    /// use allotter::{Cluster, JobId, NodeSpec, Placement, Queue, Ratio, Request, Resource, Span, Time};
+    ///
+    /// let mut cluster = Cluster::new(allotter::schema());
+    /// cluster.add_node(NodeSpec::new("machine", Resource::new(0, 4000)))?;
+    /// let jobs = [1, 2, 3].map(|id| {
+    ///     Job::new(Request::new(JobId::new(id), Resource::new(0, 1000)), Time::ZERO, Span::HOUR)
+    ///         .with_cap("its user may run two jobs at once", Ratio::percent(50))
+    /// });
+    /// let figures = Simulation::new(cluster, Queue::new(Policy::Easy), Placement::best_fit()).run(jobs);
+    /// assert_eq!(figures.waits().total_secs(), 3600.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_cap(mut self, name: impl Into<Arc<str>>, share: Ratio) -> Self {
+        let (name, caps) = (name.into(), &mut self.details_mut().caps);
+        caps.retain(|(own, _)| *own != name);
+        caps.push((name, share));
+        self
     }
 
     /// The same job with its request changed.
@@ -348,6 +394,32 @@ impl Job {
     /// How long it waited on the real machine, if that is known. A trace counts it from when its parents had ended there.
     pub fn recorded_wait(&self) -> Option<Span> {
         self.recorded_wait
+    }
+
+    /// When it started on the real machine, if that is known. It moves with [its arrival](Self::with_submit_time).
+    pub fn recorded_start(&self) -> Option<Time> {
+        let delay = self.details.as_ref().map_or(Span::ZERO, |details| details.recorded_delay);
+        let wait = self.recorded_wait.or(self.is_in_place.then_some(Span::ZERO))?;
+        Some(self.submit.saturating_add(delay).saturating_add(wait))
+    }
+
+    /// Its [hold](Self::with_hold); zero if it has none.
+    #[inline]
+    pub fn hold(&self) -> Span {
+        self.details.as_ref().map_or(Span::ZERO, |details| details.hold)
+    }
+
+    /// When its [hold](Self::with_hold) ends, if it has one.
+    #[inline]
+    pub(super) fn held_until(&self) -> Option<Time> {
+        Some(self.hold())
+            .filter(|hold| !hold.is_zero())
+            .map(|hold| self.submit.saturating_add(hold))
+    }
+
+    #[inline]
+    pub(super) fn caps(&self) -> &[(Arc<str>, Ratio)] {
+        self.details.as_ref().map_or(&[], |details| &details.caps)
     }
 
     /// The Slurm array of a job that is called the like of `12_3`.

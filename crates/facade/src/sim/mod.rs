@@ -30,6 +30,8 @@ pub(crate) mod slurm;
 mod straddles;
 mod tally;
 
+use std::sync::Arc;
+
 pub use allocators::Allocators;
 pub use causes::Cause;
 use engine::Engine;
@@ -43,7 +45,7 @@ pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
 pub(crate) use random::Random;
 pub use record::Record;
-use resource_types::{Interval, Span};
+use resource_types::{Interval, Ratio, Span};
 pub use service::Service;
 pub use slurm::{Priority, Slurm};
 pub use straddles::Straddles;
@@ -68,6 +70,9 @@ pub struct Simulation {
     explained: Option<String>,
     slurm: Option<Slurm>,
     outages: Vec<(NodeId, Interval)>,
+    pauses: Vec<Interval>,
+    maintenance: Vec<Interval>,
+    shortages: Vec<(Arc<str>, Interval, Ratio)>,
     repins: Vec<Repin>,
     period: Option<Interval>,
     finds_causes: bool,
@@ -97,6 +102,9 @@ impl Simulation {
             explained: None,
             slurm: None,
             outages: Vec::new(),
+            pauses: Vec::new(),
+            maintenance: Vec::new(),
+            shortages: Vec::new(),
             repins: Vec::new(),
             period: None,
             finds_causes: false,
@@ -104,7 +112,7 @@ impl Simulation {
     }
 
     /// Hands opportunistic jobs to distributed allocators. Gangs, jobs confined to some nodes, those of tenants with limits,
-    /// and those that charge counters or wait for other jobs stay with the queue. Services use allocators in any case.
+    /// and those that charge counters, have caps or holds, or wait for other jobs stay with the queue. Services use allocators in any case.
     #[must_use]
     pub fn with_allocators(self, allocators: Allocators) -> Self {
         Self { allocators: Some(allocators), ..self }
@@ -122,6 +130,31 @@ impl Simulation {
     #[must_use]
     pub fn with_outages(mut self, outages: impl IntoIterator<Item = (NodeId, Interval)>) -> Self {
         self.outages.extend(outages);
+        self
+    }
+
+    /// Has the queue start nothing during these intervals, which it does not know beforehand. Running jobs go on. They may overlap.
+    #[must_use]
+    pub fn with_pauses(mut self, pauses: impl IntoIterator<Item = Interval>) -> Self {
+        self.pauses.extend(pauses);
+        self
+    }
+
+    /// Has the queue start no job whose limit reaches into one of these intervals. They may overlap.
+    #[must_use]
+    pub fn with_maintenance(mut self, maintenance: impl IntoIterator<Item = Interval>) -> Self {
+        self.maintenance.extend(maintenance);
+        self
+    }
+
+    /// Has each named [cap](Job::with_cap) bind only during its intervals, which must not overlap, and then at the share that is given.
+    /// This takes part of some nodes out of service, even of a single one, if each job's share of the cap is its share of those nodes.
+    #[must_use]
+    pub fn with_shortages(
+        mut self,
+        shortages: impl IntoIterator<Item = (Arc<str>, Interval, Ratio)>,
+    ) -> Self {
+        self.shortages.extend(shortages);
         self
     }
 

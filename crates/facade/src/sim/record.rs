@@ -67,7 +67,7 @@ pub enum Record<'a> {
         /// Its priority.
         priority: &'a Priority,
     },
-    /// Under [`Slurm`](super::Slurm), the job being explained is passed over, for another reason than before.
+    /// The job being explained is passed over, for another reason than before: a limit of [`Slurm`](super::Slurm), a [cap](Job::with_cap) or a pause.
     #[non_exhaustive]
     PassedOver {
         /// The job.

@@ -168,6 +168,7 @@ pub(super) fn reason(refusal: &Refusal) -> &'static str {
         | Obstacle::Fragmented
         | Obstacle::DevicesShort { .. } => "larger than the machine",
         Obstacle::TenantLimit { .. } => "above its tenant's limit",
+        Obstacle::SiteLimit { .. } => "above a new limit",
         Obstacle::DomainShort { .. } | Obstacle::DomainFragmented { .. } => {
             "larger than any domain that it must stay within"
         }

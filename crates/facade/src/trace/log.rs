@@ -229,6 +229,11 @@ impl Trace {
             job.recorded_wait =
                 logged.wait.map(|wait| wait.checked_sub(held_for).unwrap_or_default());
         }
+        if let Some((whole, own)) = logged.wait.zip(job.recorded_wait)
+            && own < whole
+        {
+            job.details_mut().recorded_delay = whole - own;
+        }
         job
     }
 

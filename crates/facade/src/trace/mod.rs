@@ -38,7 +38,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 pub use error::{ReadError, UnknownEncoding, UnknownReservation, UnknownTimeZone};
-pub use export::{Export, ExportError, Pinned};
+pub use export::{Export, ExportError, Pinned, Setting, SettingError};
 pub use formats::detect::Format;
 use formats::detect::{JobsFormat, NodesFormat};
 use formats::slurm::{sacct, scontrol_nodes};

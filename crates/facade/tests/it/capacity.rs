@@ -42,12 +42,17 @@ fn a_baseline_is_the_plain_replay() {
         ("--tenants t.toml", "--scale-nodes +2"),
     ];
     for (both, what_if) in cases {
-        let [plain, changed] =
-            ["", what_if].map(|flags| runs(&folder, &format!("--queue fifo,easy {both} {flags}")));
+        let [plain, changed] = ["", what_if].map(|flags| {
+            runs(&folder, &format!("--queue fifo,easy --no-calibrate {both} {flags}"))
+        });
         assert_eq!(changed.len(), 2);
-        for (plain, changed) in plain.into_iter().zip(changed) {
+        for (plain, mut changed) in plain.into_iter().zip(changed) {
             assert_ne!(changed["total_wait_s"], plain["total_wait_s"]);
-            assert_eq!(changed["baseline"], without(plain, "baseline"), "{what_if}");
+            // A baseline with tenants is judged without them, if the record is nearer to that.
+            let plain = ["baseline", "change_range", "jobs_dropped", "trust"]
+                .into_iter()
+                .fold(plain, without);
+            assert_eq!(without(changed["baseline"].take(), "trust"), plain, "{what_if}");
         }
     }
     assert_eq!(runs(&folder, "--queue easy --until 2d")[0].get("baseline"), None);
@@ -113,9 +118,12 @@ fn a_size_meets_its_target_and_the_next_smaller_does_not() {
         ("mean=2m", "mean_wait_s", 120.0),
         ("max=9d", "max_wait_s", 777_600.0),
     ] {
-        let run = runs(&folder, &format!("--size-for {target}")).remove(0);
-        let at =
-            |size: String| runs(&folder, &format!("--queue easy --scale-nodes {size}")).remove(0);
+        let run =
+            runs(&folder, &format!("--no-calibrate --repeats 1 --size-for {target}")).remove(0);
+        let at = |size: String| {
+            runs(&folder, &format!("--no-calibrate --repeats 1 --queue easy --scale-nodes {size}"))
+                .remove(0)
+        };
         assert_eq!(at(run["sizing"]["scale_nodes"].to_string()), without(run.clone(), "sizing"));
         let exact = at(format!("{}/{}", run["nodes"], run["baseline"]["nodes"]));
         assert_eq!(exact["start_checksum"], run["start_checksum"]);
@@ -128,8 +136,11 @@ fn a_size_meets_its_target_and_the_next_smaller_does_not() {
 #[test]
 fn the_fewest_copies_are_those_of_a_plain_replay() {
     let folder = site();
-    let run =
-        runs(&folder, "--add-nodes h100.csv --stand-in h100=a100:1.8 --size-for p99=4h").remove(0);
+    let run = runs(
+        &folder,
+        "--no-calibrate --add-nodes h100.csv --stand-in h100=a100:1.8 --size-for p99=4h",
+    )
+    .remove(0);
     let copies = run["sizing"]["copies"].as_u64().unwrap();
     let [fewer, enough] = [copies - 1, copies].map(|count| {
         std::fs::write(
@@ -137,7 +148,8 @@ fn the_fewest_copies_are_those_of_a_plain_replay() {
             folder.read("h100.csv").replace("h,1,", &format!("h,{count},")),
         )
         .unwrap();
-        runs(&folder, "--queue easy --add-nodes some.csv --stand-in h100=a100:1.8").remove(0)
+        runs(&folder, "--no-calibrate --queue easy --add-nodes some.csv --stand-in h100=a100:1.8")
+            .remove(0)
     });
     assert_eq!(enough["start_checksum"], run["start_checksum"]);
     assert!(number(&enough["p99_wait_s"]) <= 14_400.0 && number(&fewer["p99_wait_s"]) > 14_400.0);

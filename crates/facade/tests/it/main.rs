@@ -2,6 +2,8 @@
 
 mod backfill;
 #[cfg(feature = "cli")]
+mod calibration;
+#[cfg(feature = "cli")]
 mod capacity;
 #[cfg(feature = "sim")]
 mod causes;
@@ -41,6 +43,8 @@ mod replay;
 #[cfg(feature = "cli")]
 mod report;
 mod reservations;
+#[cfg(feature = "sim")]
+mod restraints;
 mod scheduler;
 #[cfg(feature = "sim")]
 mod shapes;

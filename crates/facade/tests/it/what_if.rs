@@ -123,3 +123,53 @@ fn questions_with_no_answer_are_told() {
     ];
     assert_snapshot!(cases.map(|case| folder.transcript(&format!("replay {case}"))).join("\n"));
 }
+
+#[test]
+fn faults_go_on_while_jobs_run_and_end_if_none_gets_through() {
+    let folder = Folder::new()
+        .with("jobs.csv", "id,submit,duration,cpus\na,0,2d,8\nb,0,2d,8")
+        .with("nodes.csv", "count,cpus\n2,8");
+    let arguments = "replay jobs.csv --nodes nodes.csv --queue easy --lose-node-every 1h";
+    let run = folder.json(arguments)["runs"][0].take();
+    let days = run["makespan_s"].as_f64().unwrap() / 86_400.0;
+    assert!(run["jobs"] == 2 && run["interruptions"].as_u64() > Some(100), "{run}");
+    assert!((20.0..23.0).contains(&days), "{days}");
+}
+
+#[test]
+fn a_scale_that_rounds_to_no_change_is_a_usage_error() {
+    let folder = Folder::with_samples();
+    let status = |flags| {
+        folder.run(&format!("replay sacct.txt --nodes sinfo.txt --scale-nodes {flags}")).status
+    };
+    assert_eq!(["1.05", "2,0.99", "1,2"].map(status), [2, 2, 0].map(Some));
+    assert_eq!(folder.run("replay --scale-nodes 0.999").status, Some(2));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_closed_pipe_loses_no_other_output() {
+    let folder = Folder::with_samples();
+    for arguments in [
+        "replay log.swf --schedule /dev/stdout --report kept",
+        "replay log.swf --report /dev/stdout --schedule kept",
+        "pack pods.csv --nodes nodes.csv --placements /dev/stdout --report kept",
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert!(
+            folder.command(arguments).stdout(writer).output().unwrap().status.success(),
+            "{arguments}"
+        );
+        std::fs::remove_file(folder.path("kept")).unwrap();
+    }
+}
+
+#[test]
+fn an_output_may_not_be_the_file_on_standard_input() {
+    let folder = Folder::with_samples();
+    let (before, input) =
+        (folder.read("log.swf"), std::fs::File::open(folder.path("log.swf")).unwrap());
+    let output = folder.command("replay - --schedule log.swf").stdin(input).output().unwrap();
+    assert_eq!((output.status.code(), folder.read("log.swf")), (Some(2), before));
+}

@@ -10,6 +10,8 @@ mod pack;
 mod plan;
 mod policies;
 mod replay;
+mod study;
+mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -80,8 +82,7 @@ fn main() -> ExitCode {
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error gone too, the status is all that is left to say it.
-            writeln!(io::stderr(), "error: {}", output::text::for_terminal(&format!("{error:#}")))
-                .ok();
+            writeln!(io::stderr(), "error: {}", text::for_terminal(&format!("{error:#}"))).ok();
             ExitCode::from(if error.is::<output::UsageError>() { 2 } else { 1 })
         }
     }

@@ -23,7 +23,7 @@ const EARLY_EVENTS: f64 = 1000.0;
 /// What a job costs a look, beside its nodes.
 const JOB_COST: usize = 8;
 
-/// What a job waits for at one instant. The first that applies counts, in this order.
+/// What a job waits for at one instant. The first that applies counts: a hold, a [pause](super::Simulation::with_pauses) or maintenance, and then the rest in this order.
 ///
 /// Free room is counted once, for the oldest of the jobs that could use the same nodes. So in a backlog that the
 /// cluster could not hold however it were arranged, most jobs are [short](Self::Short) of something.
@@ -32,11 +32,11 @@ const JOB_COST: usize = 8;
 pub enum Cause {
     /// A pool of licences, or another [counter](Cluster::set_counter) that it charges, has too little or keeps it for another job.
     Licence,
-    /// It would pass a limit of its tenant, or of its Slurm association or QOS.
+    /// It would pass a limit of its tenant, or of its Slurm association or QOS, or a [cap](super::Job::with_cap).
     Limit,
     /// Its own reservation is closed or full, or it fits on room that another holds.
     Reservation,
-    /// The amounts that it lacks are on nodes or devices that are out of service.
+    /// The amounts that it lacks are on nodes or devices that are out of service. Or the queue is paused, or its limit reaches into maintenance.
     Outage,
     /// The nodes that could hold it have too little of this between them. Of several, it is the scarcest.
     Short(Kind),
@@ -46,6 +46,8 @@ pub enum Cause {
     Turn,
     /// It runs, but will be preempted or interrupted, and start over.
     Restart,
+    /// It has a [hold](super::Job::with_hold) that has yet to end.
+    Hold,
 }
 
 /// Seconds for each cause.
@@ -144,13 +146,13 @@ impl<K: Key> Census<K> {
         }
     }
 
-    /// Accounts for the time from now `until` the next event. `counter_in_the_way` tells of a task that waits for a limit or a licence.
+    /// Accounts for the time from now `until` the next event. `rule_in_the_way` tells of a job's task that waits whatever room there is.
     pub(super) fn pass<'a>(
         &mut self,
         until: Time,
         cluster: &Cluster,
         request_of: impl Fn(K) -> &'a Request,
-        counter_in_the_way: impl Fn(JobId, &Request) -> Option<Cause>,
+        rule_in_the_way: impl Fn(K, JobId) -> Option<Cause>,
     ) {
         let seconds = until.saturating_since(cluster.now()).as_secs_f64();
         let Some(weight) = self.sampler.weight(seconds * self.waiting.len() as f64) else { return };
@@ -172,7 +174,7 @@ impl<K: Key> Census<K> {
                 Some(task) if entry.unstarted == 1 && awaits_victims(task, cluster) => {
                     blame(Cause::Turn, stride as u64);
                 }
-                Some(task) if let Some(cause) = counter_in_the_way(task, request) => {
+                Some(task) if let Some(cause) = rule_in_the_way(job, task) => {
                     blame(cause, stride as u64);
                 }
                 _ => {

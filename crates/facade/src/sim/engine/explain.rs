@@ -1,6 +1,6 @@
 //! Telling the observer what the explained jobs wait for.
 
-use super::{ContainerKey, Engine, job_of};
+use super::{ContainerKey, Engine, Owner, job_of};
 use crate::queue::Wait;
 use crate::sim::Record;
 use crate::sim::slurm::SlurmOrder;
@@ -31,7 +31,18 @@ impl Engine<'_> {
                 (self.observe)(Record::Prioritised { job: waiting, priority }, &self.cluster);
                 told.wait = None;
             }
-            let wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
+            let mut wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
+            let reason = match self.containers[*key].owner {
+                _ if self.downtime.is_paused() => Some("no job starts during an outage"),
+                _ if self.downtime.blocks(self.cluster.now(), waiting.request().time_limit()) => {
+                    Some("its limit reaches into an outage")
+                }
+                Owner::Job(job) => self.caps.in_the_way(job).map(|(name, _)| name),
+                Owner::Service(_) => None,
+            };
+            if let Some((wait, reason)) = wait.as_mut().zip(reason) {
+                *wait = Wait::PassedOver { reason: reason.into() };
+            }
             let record = match &wait {
                 None => return false,
                 _ if wait == told.wait => return true,

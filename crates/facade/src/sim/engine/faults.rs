@@ -1,7 +1,7 @@
 //! Nodes and devices that fail and come back.
 
 use opportunistic::NodeId;
-use resource_types::{Interval, Time};
+use resource_types::{Interval, Span, Time};
 
 use super::{Engine, Event};
 use crate::node::{Node, NodeStatus};
@@ -12,6 +12,35 @@ pub(super) enum Fault {
     FailDevice,
     RestoreNode(NodeId),
     RestoreDevice(NodeId, u16),
+}
+
+/// Faults end once no job has arrived or finished for so many times the longest run. Some job might otherwise never get through.
+const STALLED_RUNS: u64 = 10;
+
+/// The most faults after the last arrival.
+const MOST_LATE_FAULTS: u32 = 1_000_000;
+
+/// What bounds the faults that come after the last arrival.
+#[derive(Debug, Default)]
+pub(super) struct Overtime {
+    /// When a job last arrived or finished.
+    progress: Time,
+    longest_run: Span,
+    faults: u32,
+}
+
+impl Overtime {
+    #[inline]
+    pub(super) fn note_progress(&mut self, now: Time, run: Span) {
+        (self.progress, self.longest_run) = (now, self.longest_run.max(run));
+    }
+
+    /// Counts a fault that has come `now`, and returns whether another may follow.
+    fn goes_on(&mut self, now: Time) -> bool {
+        self.faults += 1;
+        let stalled = now.saturating_since(self.progress).as_millis();
+        self.faults < MOST_LATE_FAULTS && stalled / STALLED_RUNS < self.longest_run.as_millis()
+    }
 }
 
 impl Engine<'_> {
@@ -64,9 +93,12 @@ impl Engine<'_> {
             self.after(away, Event::Fault(repair));
         }
         self.needs_schedule = true;
+        if matches!(fault, Fault::RestoreNode(_) | Fault::RestoreDevice(..)) {
+            return;
+        }
         if self.arrivals_left
-            || !self.jobs.is_empty()
             || self.services.iter().any(|service| !service.ended)
+            || (!self.jobs.is_empty() && self.overtime.goes_on(self.cluster.now()))
         {
             self.plan_fault(fault);
         }

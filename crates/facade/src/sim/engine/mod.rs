@@ -1,7 +1,9 @@
 //! The event loop, and the jobs that the central queue places.
 
 mod agenda;
+mod caps;
 mod dependencies;
+mod downtime;
 mod explain;
 mod faults;
 mod messages;
@@ -17,14 +19,16 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
-use resource_types::{Span, Time};
+use resource_types::{Ratio, Span, Time};
 use rle_plan::ReservationId;
 use slotmap::{Key, KeyData, SlotMap};
 
 use self::agenda::Agenda;
+use self::caps::Caps;
 use self::dependencies::Dependencies;
+use self::downtime::Downtime;
 use self::explain::Told;
-use self::faults::Fault;
+use self::faults::{Fault, Overtime};
 use self::messages::{Message, Remote};
 use self::network::Network;
 use self::services::{Running, ServiceEvent};
@@ -37,7 +41,7 @@ use super::{Cause, Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
 use crate::queue::{Decision, Queue, earlier};
-use crate::request::{JobId, NodeSet, Request};
+use crate::request::{JobId, NodeSet};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
 /// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
@@ -99,6 +103,12 @@ enum Event {
     Service(usize, ServiceEvent),
     Fault(Fault),
     Drain(NodeId),
+    /// The hold of a job that has caps ends.
+    Admit(JobKey),
+    /// The cap of this number is lowered to a share, or lifted.
+    Shortage(usize, Option<Ratio>),
+    Pause,
+    Resume,
     Cancel(ContainerKey),
     MakeReservation(ReservationId),
     Repin(ReservationId, NodeSet),
@@ -116,9 +126,12 @@ pub(super) struct Engine<'a> {
     /// For each waiting task that has [twins](submit), all of them in the order of their partitions.
     twins: HashMap<ContainerKey, Arc<[ContainerKey]>>,
     dependencies: Dependencies,
+    caps: Caps,
+    downtime: Downtime,
     services: Vec<Running>,
     network: Network,
     faults: Option<Faults>,
+    overtime: Overtime,
     /// For each node, how many faults and planned outages keep it out of service.
     absences: HashMap<NodeId, u32>,
     /// The reservations that are yet to be made, with their nodes.
@@ -156,8 +169,11 @@ impl<'a> Engine<'a> {
             containers: SlotMap::default(),
             twins: HashMap::new(),
             dependencies: Dependencies::default(),
+            caps: Caps::default(),
+            downtime: Downtime::default(),
             services: Vec::new(),
             faults: setup.faults,
+            overtime: Overtime::default(),
             absences: HashMap::new(),
             unmade: HashMap::new(),
             changing: HashMap::new(),
@@ -177,6 +193,8 @@ impl<'a> Engine<'a> {
         engine.start_faults();
         engine.plan_outages(&setup.outages);
         engine.plan_repins(setup.repins);
+        engine.plan_shortages(setup.shortages);
+        engine.plan_downtime(&setup.pauses, setup.maintenance);
         engine
     }
 
@@ -193,7 +211,8 @@ impl<'a> Engine<'a> {
             let wake = self
                 .queue
                 .next_wake_in_this_order(&self.cluster)
-                .filter(|_| event.is_some() || idle_wakes < MOST_IDLE_WAKES);
+                .filter(|_| event.is_some() || idle_wakes < MOST_IDLE_WAKES)
+                .filter(|_| !self.downtime.is_paused());
             let next = earlier(event, wake);
             // A change of order alone does not keep the simulation going.
             let reorder = self.queue.next_change_of_order(self.cluster.now());
@@ -227,7 +246,9 @@ impl<'a> Engine<'a> {
                 self.arrive(job);
             }
             self.arrivals_left = jobs.peek().is_some();
-            if self.needs_schedule && !self.queue.is_empty() {
+            if self.downtime.is_paused() {
+                self.explain();
+            } else if self.needs_schedule && !self.queue.is_empty() {
                 self.schedule();
                 if !goes_on(self.queue.guaranteed_len()) {
                     return false;
@@ -246,9 +267,19 @@ impl<'a> Engine<'a> {
 
     /// Nothing changes `until` then.
     fn take_census(&mut self, until: Time) {
-        let Self { census: Some(census), cluster, queue, jobs, .. } = self else { return };
-        let counter_in_the_way = |task, request: &Request| {
-            if request.reservation().is_none() && queue.conditions(task).is_some() {
+        let Self { census: Some(census), cluster, queue, jobs, caps, downtime, .. } = self else {
+            return;
+        };
+        let rule_in_the_way = |key, task| {
+            let job = &jobs[key].job;
+            let request = job.request();
+            if job.held_until().is_some_and(|end| end > cluster.now()) {
+                Some(Cause::Hold)
+            } else if downtime.blocks(cluster.now(), request.time_limit()) {
+                Some(Cause::Outage)
+            } else if let Some((_, cause)) = caps.in_the_way(key) {
+                Some(cause)
+            } else if request.reservation().is_none() && queue.conditions(task).is_some() {
                 Some(Cause::Restart)
             } else if cluster.counters().is_empty() {
                 None
@@ -258,7 +289,7 @@ impl<'a> Engine<'a> {
                 queue.is_over_limit(task, cluster).then_some(Cause::Limit)
             }
         };
-        census.pass(until, cluster, |key| jobs[key].job.request(), counter_in_the_way);
+        census.pass(until, cluster, |key| jobs[key].job.request(), rule_in_the_way);
     }
 
     fn after(&mut self, delay: Span, event: Event) {
@@ -345,6 +376,7 @@ impl<'a> Engine<'a> {
         active.last_start = active.last_start.max(start);
         if active.unfinished == 0 {
             let now = self.cluster.now();
+            self.overtime.note_progress(now, active.run);
             let wait = self.tally.finish(&active.job, active.last_start, active.run, now);
             if let Some(census) = &mut self.census {
                 census.leave(key, wait, now);
@@ -358,6 +390,7 @@ impl<'a> Engine<'a> {
             } else if let Some(Active { job, .. }) = self.jobs.remove(key) {
                 self.release_dependants(key, &job);
             }
+            self.leave_caps(key);
         }
     }
 
@@ -371,6 +404,10 @@ impl<'a> Engine<'a> {
             Event::Review(owner) => self.review(owner),
             Event::Service(index, event) => self.handle_service(index, event),
             Event::Drain(node) => self.drain(node),
+            Event::Admit(key) => self.admit(key),
+            Event::Shortage(cap, left) => self.set_shortage(cap, left),
+            Event::Pause => self.downtime.pause(),
+            Event::Resume => self.resume(),
             Event::Cancel(key) => self.cancel(key),
             Event::MakeReservation(id) => self.make_reservation(id),
             Event::Repin(id, nodes) => self.change_reservation(id, &nodes),
@@ -409,10 +446,13 @@ impl<'a> Engine<'a> {
             && request.runs_anywhere()
             && request.charges().next().is_none()
             && !has_parents
+            && job.held_until().is_none()
+            && job.caps().is_empty()
             && !self.cluster.is_limited(request);
         let refusal = distributed.then(|| self.cluster.check(request).err()).flatten();
         let tasks = distributed.then(|| Box::new(Tasks::new(job.tasks(), &mut self.network)));
         let count = job.tasks();
+        self.overtime.note_progress(self.cluster.now(), job.run_time());
         let key = self.jobs.insert(Active {
             job,
             unfinished: count,
@@ -428,6 +468,13 @@ impl<'a> Engine<'a> {
         let is_held = has_parents && job.ready_time().is_none();
         if let Some(census) = &mut self.census {
             census.arrive(key, if is_held { 0 } else { count }, self.cluster.now());
+        }
+        if !job.caps().is_empty() && !job.is_in_place() {
+            self.caps.enter(key, job);
+            match job.held_until() {
+                Some(end) => self.agenda.push(end.max(self.cluster.now()), Event::Admit(key)),
+                None => self.admit(key),
+            }
         }
         if is_held {
             self.check_parents(key);
@@ -474,6 +521,7 @@ impl<'a> Engine<'a> {
     }
 
     fn serve(&mut self) {
+        self.heed_maintenance();
         self.queue.schedule(&mut self.cluster, &mut self.placement);
         self.take_decisions();
         self.drain_cluster_events();
@@ -512,7 +560,7 @@ impl<'a> Engine<'a> {
     /// With nothing left to wait for, gives up on the first job in the queue. Jobs that wait for their parents come last, so
     /// that they are refused for those. Returns whether there may be more.
     fn drop_stuck_job(&mut self) -> bool {
-        let first = if self.dependencies.holds_any() {
+        let first = if self.dependencies.holds_any() || !self.caps.is_empty() {
             self.queue.requests().find(|request| self.queue.conditions(request.job()).is_none())
         } else {
             self.queue.first()
@@ -558,6 +606,7 @@ impl<'a> Engine<'a> {
         parent: Option<&str>,
     ) -> Option<Job> {
         let Active { job, .. } = self.jobs.remove(key)?;
+        self.leave_caps(key);
         self.tally.refuse(reason);
         if let Some(census) = &mut self.census {
             census.leave(key, None, self.cluster.now());

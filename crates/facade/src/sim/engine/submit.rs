@@ -105,16 +105,22 @@ impl Engine<'_> {
         }
         let not_before = submission
             .requeued_for
-            .max(job.details.as_ref().and_then(|details| details.not_before));
+            .max(job.details.as_ref().and_then(|details| details.not_before))
+            .max(job.held_until());
+        let earliest = not_before.unwrap_or(now).max(now);
+        let not_before = self.downtime.put_off(key, earliest, request.time_limit()).or(not_before);
         let mut request = request.with_job(key.id());
         if let Some(slurm) = self.queue.keys_mut::<SlurmOrder>() {
-            request = slurm.submit(request, job, submission, &mut self.cluster);
+            match slurm.submit(request, job, submission, &mut self.cluster) {
+                Ok(charged) => request = charged,
+                Err(refusal) => return self.refuse_task(key, &refusal),
+            }
             self.needs_schedule = true;
         }
         if is_in_place {
             return self.put_in_place(owner, key, &request);
         }
-        let is_held = self.dependencies.hold(owner, key);
+        let is_held = self.dependencies.hold(owner, key) | self.caps.hold(owner, key);
         let pushed = if is_held || not_before.is_some() {
             let conditions = not_before.into_iter().fold(Conditions::new(), Conditions::not_before);
             self.queue.push_with(

@@ -4,9 +4,9 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 
-use super::limits::{Limit, SiteCounters};
+use super::limits::{JobLimit, Limit, SiteCounters};
 use super::preemption::Rights;
-use super::{Priority, Slurm, Tres};
+use super::{Association, Priority, Slurm, Tres};
 use crate::cluster::Cluster;
 use crate::sim::Job;
 
@@ -22,6 +22,7 @@ pub(super) struct Class {
     pub(super) priority: Priority,
     pub(super) usage_factor: f64,
     pub(super) limits: Vec<Limit>,
+    pub(super) per_job: Vec<JobLimit>,
     pub(super) rights: Rights,
     /// Partitions are numbered from 0.
     pub(super) partition: usize,
@@ -32,24 +33,40 @@ pub(super) struct Classes {
     all: Vec<Class>,
     /// The number of each class, by account, user, partition and QOS.
     numbers: HashMap<String, usize>,
-    /// The associations of users, by account, user and partition. With tenants there are none.
-    associations: HashMap<[String; 3], usize>,
+    /// With tenants there are none.
+    associations: Users,
     users: HashMap<String, usize>,
     /// The number of each partition that has had a job.
     partitions: HashMap<String, usize>,
     pub(super) counters: SiteCounters,
 }
 
-impl Classes {
-    pub(super) fn new(slurm: &Slurm, has_tenants: bool) -> Self {
-        let listed = slurm.associations.iter().enumerate().filter(|_| !has_tenants);
-        let associations = listed.filter_map(|(id, own)| {
+/// The associations of users, by account, user and partition.
+#[derive(Debug, Clone)]
+pub(super) struct Users(HashMap<[String; 3], usize>);
+
+impl Users {
+    pub(super) fn new(associations: &[Association]) -> Self {
+        let users = associations.iter().enumerate().filter_map(|(id, own)| {
             Some(([own.account.clone(), own.user.clone()?, own.partition.clone()], id))
         });
+        Self(users.collect())
+    }
+
+    /// The association that `job` has in `partition`.
+    pub(super) fn find(&self, job: &Job, partition: &str) -> Option<usize> {
+        let [account, user] = [job.account(), job.request().user()].map(Option::unwrap_or_default);
+        let find = |partition| self.0.get(&[account, user, partition].map(str::to_owned)).copied();
+        find(partition).or_else(|| find(""))
+    }
+}
+
+impl Classes {
+    pub(super) fn new(slurm: &Slurm, has_tenants: bool) -> Self {
         Self {
             all: Vec::new(),
             numbers: HashMap::new(),
-            associations: associations.collect(),
+            associations: Users::new(if has_tenants { &[] } else { &slurm.associations }),
             users: HashMap::new(),
             partitions: HashMap::new(),
             counters: SiteCounters::default(),
@@ -67,10 +84,7 @@ impl Classes {
         let [account, user, qos] =
             [job.account(), job.request().user(), job.qos()].map(Option::unwrap_or_default);
         *self.numbers.entry([account, user, partition, qos].join("\n")).or_insert_with(|| {
-            let find = |partition| {
-                self.associations.get(&[account, user, partition].map(str::to_owned)).copied()
-            };
-            let association = find(partition).or_else(|| find(""));
+            let association = self.associations.find(job, partition);
             let (settings, of_qos) = (slurm.partitions.get(partition), slurm.qos.get(qos));
             self.all.push(Class {
                 association,
@@ -87,6 +101,7 @@ impl Classes {
                 limits: association
                     .map(|user| self.counters.limits(slurm, user, qos, partition, cluster))
                     .unwrap_or_default(),
+                per_job: slurm.job_limits(qos, partition),
                 rights: if cluster.tenants().is_some() {
                     Rights::default()
                 } else {

@@ -9,8 +9,8 @@ use super::Association;
 #[derive(Debug, Clone)]
 pub(super) struct FairTree {
     nodes: Vec<Node>,
-    /// The share of use that is forgotten each second.
-    decay: f64,
+    /// Zero if use is never forgotten.
+    half_life: Span,
     users: usize,
 }
 
@@ -51,11 +51,17 @@ impl FairTree {
             if let Some(parent) = parent.filter(|_| is_user || shares.is_some()) {
                 nodes[parent].children.push(id);
             }
-            nodes.push(Node { parent, is_user, shares, ..Node::default() });
+            nodes.push(Node { parent, is_user, shares, since: Time::MIN, ..Node::default() });
         }
         let users = nodes.iter().filter(|node| node.is_user).count();
-        let decay = if half_life.is_zero() { 0.0 } else { LN_2 / half_life.as_secs_f64() };
-        Self { nodes, decay, users }
+        Self { nodes, half_life, users }
+    }
+
+    /// Has each association start with what it had `used` by `time`. Nothing that runs before then counts again.
+    pub(super) fn set_past_use(&mut self, time: Time, used: &[f64]) {
+        for (node, &used) in self.nodes.iter_mut().zip(used) {
+            (node.used, node.since) = (used, time);
+        }
     }
 
     /// As of the last calculation.
@@ -65,13 +71,13 @@ impl FairTree {
 
     pub(super) fn start(&mut self, user: usize, rate: f64, now: Time) {
         let node = &mut self.nodes[user];
-        node.accrue(self.decay, now);
+        node.accrue(self.half_life, now);
         (node.running, node.rate) = (node.running + 1, node.rate + rate);
     }
 
     pub(super) fn end(&mut self, user: usize, rate: f64, now: Time) {
         let node = &mut self.nodes[user];
-        node.accrue(self.decay, now);
+        node.accrue(self.half_life, now);
         node.running -= 1;
         // Rounding must not leave an idle user a rate.
         node.rate = if node.running == 0 { 0.0 } else { (node.rate - rate).max(0.0) };
@@ -80,7 +86,7 @@ impl FairTree {
     /// No job may have started or ended after `time`.
     pub(super) fn calculate(&mut self, time: Time) {
         for node in &mut self.nodes {
-            node.accrue(self.decay, time);
+            node.accrue(self.half_life, time);
             node.total = node.used;
         }
         for id in (0..self.nodes.len()).rev() {
@@ -136,12 +142,21 @@ impl FairTree {
 }
 
 impl Node {
-    fn accrue(&mut self, decay: f64, now: Time) {
-        let seconds = now.saturating_since(std::mem::replace(&mut self.since, now)).as_secs_f64();
-        let forgotten = -(-decay * seconds).exp_m1();
-        let counted = if decay > 0.0 { forgotten / decay } else { seconds };
+    fn accrue(&mut self, half_life: Span, now: Time) {
+        let (forgotten, counted) = fade(now.saturating_since(self.since), half_life);
         self.used = self.used * (1.0 - forgotten) + self.rate * counted;
+        self.since = self.since.max(now);
     }
+}
+
+/// The share of earlier use that is forgotten in `span`, and how many seconds of steady use throughout it still count at its end.
+pub(super) fn fade(span: Span, half_life: Span) -> (f64, f64) {
+    if half_life.is_zero() {
+        return (0.0, span.as_secs_f64());
+    }
+    let decay = LN_2 / half_life.as_secs_f64();
+    let forgotten = -(-decay * span.as_secs_f64()).exp_m1();
+    (forgotten, forgotten / decay)
 }
 
 #[cfg(test)]
@@ -209,7 +224,7 @@ mod tests {
     #[test]
     fn use_halves_with_each_half_life() {
         let mut node = Node { used: 8.0, ..Node::default() };
-        node.accrue(LN_2 / 3600.0, Time::ZERO + Span::from_hours(3));
+        node.accrue(Span::HOUR, Time::ZERO + Span::from_hours(3));
         assert!((node.used - 1.0).abs() < 1e-9);
     }
 }

@@ -1,9 +1,10 @@
 //! The limits of associations and QOS on what runs at once, as counters of the cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
-use resource_types::Time;
+use resource_types::{Span, Time};
 
 use super::{Kind, Qos, Slurm};
 use crate::cluster::Cluster;
@@ -17,6 +18,37 @@ pub(crate) struct Bound {
     /// Whether it bounds the amount times the minutes that running jobs have left, as `GrpTRESRunMins` does.
     pub(crate) counts_minutes: bool,
     pub(crate) most: u64,
+    /// The setting that a what-if gives it by. Only such a limit refuses a job, since the log's jobs did run under the site's own.
+    pub(crate) setting: Option<Arc<str>>,
+}
+
+/// A limit on each job that a what-if sets, with that setting.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum JobLimit {
+    Time(Span, Arc<str>),
+    Amount(Kind, u64, Arc<str>),
+}
+
+impl JobLimit {
+    /// The setting, if `job` is above it.
+    pub(super) fn refuses(&self, job: &Job) -> Option<&str> {
+        match self {
+            Self::Time(most, setting) => (job.request().time_limit() > *most).then_some(setting),
+            Self::Amount(kind, most, setting) => {
+                (kind.binds(job) && kind.of(job) > *most).then_some(setting)
+            }
+        }
+    }
+}
+
+impl Slurm {
+    /// The limits on each job of this QOS and partition.
+    pub(super) fn job_limits(&self, qos: &str, partition: &str) -> Vec<JobLimit> {
+        let partition = self.partitions.get(partition);
+        let names = partition.map(|partition| &*partition.qos).into_iter().chain([qos]);
+        let of_qos = names.filter_map(|name| self.qos.get(name)).flat_map(|qos| &qos.per_job);
+        partition.into_iter().flat_map(|own| &own.per_job).chain(of_qos).cloned().collect()
+    }
 }
 
 /// Whose running jobs are added up.
@@ -75,27 +107,36 @@ impl Bound {
         self.most.saturating_mul(if self.counts_minutes { 60 } else { 1 }).max(1)
     }
 
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "Slurm cuts it too"
+    )]
+    fn amount(&self, job: &Job, usage_factor: f64) -> u64 {
+        let seconds = (job.request().time_limit().as_millis() / 1000) as f64 * usage_factor;
+        self.kind.of(job).saturating_mul(if self.counts_minutes { seconds as u64 } else { 1 })
+    }
+
     fn measures_as(&self, other: &Self) -> bool {
         (&self.kind, self.counts_minutes) == (&other.kind, other.counts_minutes)
     }
 }
 
 impl Limit {
+    /// The setting, if it is a what-if's and `job` is above it on its own.
+    pub(super) fn refuses(&self, job: &Job, usage_factor: f64) -> Option<&str> {
+        let Self { bound, is_binding, .. } = self;
+        let setting = bound.setting.as_deref().filter(|_| *is_binding && bound.kind.binds(job))?;
+        let most = if bound.most == 0 { 0 } else { bound.capacity() };
+        (bound.amount(job, usage_factor) > most).then_some(setting)
+    }
+
     /// `None` if the job has none of the kind. A job that passes a limit on its own did run, so the limit was not the same then. It
     /// fills the counter, and so may run alone.
-    #[expect(
-        clippy::cast_possible_truncation,
-        clippy::cast_sign_loss,
-        reason = "Slurm cuts it too"
-    )]
     pub(super) fn charge(&self, job: &Job, usage_factor: f64) -> Option<(Charge, Option<Work>)> {
         let Self { counter, ref bound, is_binding } = *self;
         let (seconds, capacity) = (job.request().time_limit().as_millis() / 1000, bound.capacity());
-        let mut amount = bound.kind.of(job);
-        if bound.counts_minutes {
-            amount = amount.saturating_mul((seconds as f64 * usage_factor) as u64);
-        }
-        let amount = Some(amount.min(capacity)).filter(|&amount| amount > 0)?;
+        let amount = Some(bound.amount(job, usage_factor).min(capacity)).filter(|&all| all > 0)?;
         let work = bound.counts_minutes.then_some(Work { counter, capacity, amount, seconds });
         Some((Charge { counter, amount, is_binding: is_binding && bound.kind.binds(job) }, work))
     }
@@ -198,7 +239,7 @@ impl SiteCounters {
     ) -> Vec<Limit> {
         let mut opened = Vec::new();
         for &(bounds, elsewhere) in bounds {
-            for bound @ Bound { kind, counts_minutes, most } in bounds {
+            for bound @ Bound { kind, counts_minutes, most, .. } in bounds {
                 let open = || {
                     let unit = if *kind == Kind::Memory { "M" } else { "" };
                     let words = if *counts_minutes {

@@ -9,20 +9,23 @@ mod priority;
 mod terms;
 mod tres;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use limits::Bound;
+pub(crate) use limits::{Bound, JobLimit};
 pub(super) use order::{Fate, SlurmOrder, Submission};
 pub(crate) use preemption::{AsVictim, Mode, PreemptBy, Preemption};
 pub(crate) use priority::Multifactor;
 pub use priority::Priority;
-use resource_types::Span;
+use resource_types::{Span, Time};
 pub(crate) use terms::{NamedAmount, Terms};
 pub(crate) use tres::{Kind, Tres};
 
+use self::classes::Users;
+use super::Job;
+
 /// A site's scheduling settings, from [`Export::slurm`](crate::trace::Export::slurm): its priorities, its
 /// accounts and their limits, who preempts whom, and how it backfills. See [`Simulation::with_slurm`](super::Simulation::with_slurm).
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Slurm {
     pub(crate) multifactor: Multifactor,
     /// `bf_max_job_test`.
@@ -38,10 +41,13 @@ pub struct Slurm {
     pub(crate) associations: Vec<Association>,
     pub(crate) qos: BTreeMap<String, Qos>,
     pub(crate) partitions: BTreeMap<String, Partition>,
+    /// A time before the simulation's jobs, and what each association had used by then.
+    pub(crate) past_use: Option<(Time, Vec<f64>)>,
+    pub(crate) unmodelled: BTreeSet<String>,
 }
 
 /// An account, or a user of one.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Association {
     pub(crate) parent: Option<usize>,
     pub(crate) account: String,
@@ -56,7 +62,7 @@ pub(crate) struct Association {
     pub(crate) own: Vec<Bound>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Qos {
     pub(crate) priority: u32,
     /// Its priority factor.
@@ -65,6 +71,7 @@ pub(crate) struct Qos {
     pub(crate) group: Vec<Bound>,
     pub(crate) per_user: Vec<Bound>,
     pub(crate) per_account: Vec<Bound>,
+    pub(crate) per_job: Vec<JobLimit>,
     /// The names of the QOS that it may preempt.
     pub(crate) preempts: Vec<String>,
     pub(crate) as_victim: AsVictim,
@@ -72,7 +79,7 @@ pub(crate) struct Qos {
     pub(crate) overrides_partition: bool,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Partition {
     /// Its priority factor.
     pub(crate) factor: f64,
@@ -80,13 +87,37 @@ pub(crate) struct Partition {
     pub(crate) qos: String,
     /// What its nodes add up to.
     pub(crate) size: Tres<u64>,
+    pub(crate) per_job: Vec<JobLimit>,
     pub(crate) as_victim: AsVictim,
 }
 
 impl Slurm {
+    /// The settings in force that affect scheduling, are not at Slurm's defaults and are not modelled.
+    pub fn unmodelled(&self) -> impl Iterator<Item = &str> {
+        self.unmodelled.iter().map(String::as_str)
+    }
+
     /// Has backfill look at so many waiting jobs, in place of the site's `bf_max_job_test`; at least one.
     #[must_use]
     pub fn with_depth(self, depth: u32) -> Self {
         Self { depth: depth.max(1), ..self }
+    }
+
+    /// Has what `jobs` used on the real machine before `time` count towards fair shares, for a simulation that begins then.
+    #[must_use]
+    pub fn with_past_use(self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
+        let (users, mut used) =
+            (Users::new(&self.associations), vec![0.0; self.associations.len()]);
+        for job in jobs {
+            let user = users.find(&job, job.partition().unwrap_or_default());
+            let Some((user, start)) = user.zip(job.recorded_start()) else { continue };
+            let qos = job.qos().and_then(|name| self.qos.get(name));
+            let rate = Kind::Billing.of(&job) as f64 * qos.map_or(1.0, |qos| qos.usage_factor);
+            let ages = [start.saturating_add(job.run_time()), start];
+            let [newest, oldest] = ages.map(|then| time.saturating_since(then));
+            let counted = |age| fair_tree::fade(age, self.multifactor.half_life).1;
+            used[user] += rate * (counted(oldest) - counted(newest));
+        }
+        Self { past_use: Some((time, used)), ..self }
     }
 }

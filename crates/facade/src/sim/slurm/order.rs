@@ -11,7 +11,7 @@ use super::fair_tree::FairTree;
 use super::limits::Work;
 use super::preemption::{Mode, Victim};
 use super::{Kind, Priority, Slurm};
-use crate::cluster::{Allocation, Cluster};
+use crate::cluster::{Allocation, Cluster, Obstacle, Refusal};
 use crate::placement::by_node;
 use crate::queue::{Depths, Keys, Line, Queue, last_setting};
 use crate::request::{Charge, CounterKey, JobId, Request};
@@ -89,9 +89,13 @@ impl SlurmOrder {
             array: slurm.array_depth.max(1) as usize,
         };
         let (booked, window) = (slurm.depth, slurm.window);
+        let mut tree = FairTree::new(&slurm.associations, slurm.multifactor.half_life);
+        if let Some((time, used)) = &slurm.past_use {
+            tree.set_past_use(*time, used);
+        }
         let order = Self {
             all: [cluster.nodes().count() as u64, cluster.capacity().cpu() / 1000],
-            tree: FairTree::new(&slurm.associations, slurm.multifactor.half_life),
+            tree,
             calculated: Time::MIN,
             classes: Classes::new(&slurm, has_tenants),
             tasks: HashMap::new(),
@@ -117,19 +121,26 @@ impl SlurmOrder {
         Arc::new(self.spare_tokens.pop().unwrap_or_else(open))
     }
 
-    /// Takes in a task of `job`, and returns its `request` with what it charges to the site's limits.
+    /// Takes in a task of `job`, and returns its `request` with what it charges to the site's limits, unless a what-if's limit refuses it.
     pub(crate) fn submit(
         &mut self,
         request: Request,
         job: &Job,
         Submission { requeued_for, twin }: Submission,
         cluster: &mut Cluster,
-    ) -> Request {
+    ) -> Result<Request, Refusal> {
         let (slurm, terms) = (&self.slurm, job.terms());
         let listed = twin.as_ref().and_then(|&(position, _)| terms.partitions.get(position));
         let partition = listed.map_or(job.partition().unwrap_or_default(), |name| name);
         let number = self.classes.find(job, partition, slurm, cluster);
         let (class, token) = (&self.classes[number], twin.map(|(_, token)| token));
+        let too_large =
+            class.limits.iter().filter_map(|limit| limit.refuses(job, class.usage_factor));
+        let mut settings =
+            class.per_job.iter().filter_map(|limit| limit.refuses(job)).chain(too_large);
+        if let Some(setting) = settings.next().filter(|_| !job.is_in_place()) {
+            return Err(Refusal::never(Obstacle::SiteLimit { setting: setting.into() }));
+        }
         let (mut charges, mut work) = (Vec::new(), Vec::new());
         for (charge, minutes) in
             class.limits.iter().filter_map(|limit| limit.charge(job, class.usage_factor))
@@ -175,10 +186,10 @@ impl SlurmOrder {
         };
         self.tasks.insert(request.job(), task);
         if charges.is_empty() {
-            return request;
+            return Ok(request);
         }
         charges.extend_from_slice(request.named_charges());
-        request.with_charges(&charges)
+        Ok(request.with_charges(&charges))
     }
 
     /// Lets a task age from `now`, when the jobs that it waited for have ended.

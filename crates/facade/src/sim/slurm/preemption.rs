@@ -7,7 +7,7 @@ use super::Slurm;
 /// A QOS preempts no more levels of others than this, which bounds the search of a list that runs in a circle.
 const MOST_LEVELS: u8 = 8;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Preemption {
     /// `None` if nobody is preempted.
     pub(crate) by: Option<PreemptBy>,
@@ -35,7 +35,7 @@ pub(crate) enum Mode {
 }
 
 /// How the jobs of one QOS or partition are preempted.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct AsVictim {
     /// `None` for the site's.
     pub(crate) mode: Option<Mode>,

@@ -6,7 +6,7 @@ use super::{Kind, Tres};
 use crate::sim::Job;
 
 /// The `Priority*` settings. With no weights, jobs go in order of arrival.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Multifactor {
     /// `priority/basic`: jobs go by their nice values, and then by submission.
     pub(crate) is_basic: bool,

@@ -6,6 +6,7 @@ use resource_types::Dialect::Slurm;
 use super::config::Config;
 use super::folder::File;
 use super::qos::{GROUP, UNMODELLED};
+use super::setting::{Edits, Scope, Setting};
 use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
 use crate::sim::slurm::Association;
@@ -30,8 +31,9 @@ pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Vec<Associati
     let mut others = vec![&PARTITION, &JOBS];
     others.extend(GROUP.columns());
     others.extend(UNMODELLED.map(|(column, _)| column));
+    let settings = file.settings;
     let rows = file.table(&[&ACCOUNT, &USER, &PARENT, &SHARES], &others, |row, unmodelled| {
-        association(row, config, unmodelled)
+        association(row, settings, config, unmodelled)
     })?;
     let (mut tree, mut seen) = (vec![account(ROOT, None)], HashSet::new());
     let mut children = HashMap::<String, Vec<_>>::new();
@@ -120,6 +122,7 @@ fn account(name: &str, parent: Option<usize>) -> Association {
 /// With the name of the account above it.
 fn association(
     row: &Row<'_>,
+    settings: &[Setting],
     config: &Config,
     unmodelled: &mut Unmodelled,
 ) -> Result<(String, Association), BadRow> {
@@ -130,16 +133,20 @@ fn association(
         partition: text(&PARTITION).unwrap_or_default(),
         ..account(&name, None)
     };
-    if let Some(shares) = row.get(&SHARES) {
+    let edits = match &own.user {
+        Some(user) => Edits::new(settings, Scope::User, user),
+        None => Edits::new(settings, Scope::Account, &name),
+    };
+    if let Some(shares) = edits.get(SHARES.name()).map(Setting::cell).or(row.get(&SHARES)) {
         own.shares =
             (!shares.is_any_of("parent")).then(|| shares.count(Slurm, u32::MAX)).transpose()?;
     }
     if config.enforces_limits {
         tres::note_filled(row, &UNMODELLED, unmodelled);
-        own.group = GROUP.read(row, unmodelled)?;
+        own.group = GROUP.read(row, &edits, unmodelled)?;
         // An account's `MaxJobs` is the default for its users, whose rows show it.
         if own.user.is_some() {
-            own.own = OWN.read(row, unmodelled)?;
+            own.own = OWN.read(row, &edits, unmodelled)?;
         }
     }
     let parent = if own.user.is_some() { name } else { text(&PARENT).unwrap_or(ROOT.to_owned()) };

@@ -4,6 +4,7 @@ use resource_types::Dialect::Slurm;
 use resource_types::{Span, Time};
 
 use super::folder::File;
+use super::setting::{Edits, Scope, Setting};
 use super::{Unmodelled, tres};
 use crate::sim::slurm::{AsVictim, Mode, Multifactor, PreemptBy, Preemption};
 use crate::trace::error::{BadRow, ReadError};
@@ -61,6 +62,8 @@ pub(super) struct Config {
     pub(super) array_depth: u32,
     pub(super) window: Span,
     pub(super) preemption: Preemption,
+    /// The site's own `PreemptMode`, if a what-if sets another. `scontrol` shows it for the partitions that have none of their own.
+    pub(super) replaced_mode: Option<String>,
     pub(super) licences: Vec<(String, u64)>,
     /// Whether `PrivateData` hides other users' jobs.
     pub(super) hides_jobs: bool,
@@ -87,6 +90,7 @@ impl Default for Config {
             array_depth: 20,
             window: Span::DAY,
             preemption: Preemption { requeues: true, ..Preemption::default() },
+            replaced_mode: None,
             licences: Vec::new(),
             hides_jobs: false,
             enforces_limits: true,
@@ -121,7 +125,7 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
         is_multifactor: true,
         backfills: true,
     };
-    let mut is_known = false;
+    let (mut is_known, edits) = (false, Edits::new(file.settings, Scope::Site, ""));
     while let Some(line) = file.lines.next()? {
         let text = decode::text(line.bytes);
         let Some((key, value)) = text.split_once('=').filter(|_| !text.starts_with('#')) else {
@@ -129,9 +133,11 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
         };
         let value = Cell::keyed(key.trim(), value.trim());
         is_known |= key.trim().eq_ignore_ascii_case("SchedulerType");
-        if !value.text.is_empty() && !value.is_unknown()
-            || key.trim().eq_ignore_ascii_case("AccountingStorageEnforce")
-        {
+        if let Some(setting) = edits.get(key.trim()) {
+            if setting.field == "PreemptMode" {
+                reading.config.replaced_mode = Some(value.text.to_owned());
+            }
+        } else if is_given(key.trim(), value) {
             file.remarks.skip_or_fail(line.number, reading.set(key.trim(), value))?;
         }
     }
@@ -139,6 +145,9 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
         let cause =
             "there is no SchedulerType; export all that scontrol show config prints".to_owned();
         return Err(ReadError::Malformed { line: 1, cause });
+    }
+    for setting in edits.iter().chain(Edits::new(file.settings, Scope::Scheduler, "").iter()) {
+        file.remarks.skip_or_fail(1, reading.change(setting))?;
     }
     let Reading { mut config, unmodelled, unmodelled_preemption, .. } = reading;
     if !reading.is_multifactor {
@@ -149,10 +158,18 @@ pub(super) fn read(file: &mut File<'_>) -> Result<Config, ReadError> {
     }
     if config.preemption.by.is_some() {
         unmodelled.extend(unmodelled_preemption);
+        config.preemption.requeue_delay =
+            reading.requeue_delay.unwrap_or(reading.credential_life) + Span::SECOND;
+    } else {
+        config.preemption = Preemption::default();
     }
-    config.preemption.requeue_delay =
-        reading.requeue_delay.unwrap_or(reading.credential_life) + Span::SECOND;
     Ok(config)
+}
+
+/// A value that is empty, or the like of `none`, leaves most settings at their defaults.
+fn is_given(key: &str, value: Cell<'_>) -> bool {
+    !value.text.is_empty() && !value.is_unknown()
+        || key.eq_ignore_ascii_case("AccountingStorageEnforce")
 }
 
 /// From the `PreemptMode` and `GraceTime` of a QOS or partition. `owner` begins the name of a setting that is not modelled.
@@ -182,6 +199,17 @@ fn preempt_mode(list: Cell<'_>, owner: &str, unmodelled: &mut Unmodelled) -> Opt
 }
 
 impl Reading<'_> {
+    /// Takes in a what-if's setting, which must be modelled.
+    fn change(&mut self, setting: &Setting) -> Result<(), BadRow> {
+        let (value, before) = (setting.cell(), self.unmodelled.len());
+        if setting.scope == Scope::Scheduler {
+            self.set_parameter(value.part(&setting.to_string()))?;
+        } else if is_given(setting.field, value) {
+            self.set(setting.field, value)?;
+        }
+        if self.unmodelled.len() > before { Err(value.error("is not modelled")) } else { Ok(()) }
+    }
+
     fn set(&mut self, key: &str, value: Cell<'_>) -> Result<(), BadRow> {
         let words = || value.text.split(',').map(|word| value.part(word.trim()));
         let span = || value.span(Slurm, Span::MINUTE);

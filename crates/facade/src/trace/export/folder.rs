@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use jiff::tz::TimeZone;
 
 use super::Unmodelled;
+use super::setting::Setting;
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::text::decode;
 use crate::trace::text::header::{Column, Header};
@@ -43,9 +44,11 @@ pub enum ExportError {
 pub(super) struct Folder<'a, R> {
     open: &'a mut dyn FnMut(&str) -> io::Result<R>,
     pub(super) reader: Reader,
+    /// They take the place of what the files say.
+    settings: &'a [Setting],
     pub(super) notes: Vec<String>,
     missing: Vec<&'static str>,
-    unmodelled: Unmodelled,
+    pub(super) unmodelled: Unmodelled,
 }
 
 /// One that is being read.
@@ -54,11 +57,17 @@ pub(super) struct File<'a> {
     pub(super) zone: TimeZone,
     pub(super) remarks: Remarks,
     pub(super) unmodelled: &'a mut Unmodelled,
+    pub(super) settings: &'a [Setting],
 }
 
 impl<'a, R: Read> Folder<'a, R> {
-    pub(super) fn new(open: &'a mut dyn FnMut(&str) -> io::Result<R>, reader: Reader) -> Self {
-        Self { open, reader, notes: Vec::new(), missing: Vec::new(), unmodelled: Unmodelled::new() }
+    pub(super) fn new(
+        open: &'a mut dyn FnMut(&str) -> io::Result<R>,
+        reader: Reader,
+        settings: &'a [Setting],
+    ) -> Self {
+        let (notes, missing, unmodelled) = Default::default();
+        Self { open, reader, settings, notes, missing, unmodelled }
     }
 
     pub(super) fn required<T>(
@@ -80,7 +89,7 @@ impl<'a, R: Read> Folder<'a, R> {
         name: &'static str,
         read: impl FnOnce(&mut File<'_>) -> Result<T, ReadError>,
     ) -> Result<Option<T>, ExportError> {
-        let (mut unmodelled, mut notes) = (Unmodelled::new(), Vec::new());
+        let (mut unmodelled, mut notes, settings) = (Unmodelled::new(), Vec::new(), self.settings);
         let outcome = self.required(name, |reader, input| {
             let (lines, zone) =
                 (Lines::new(input, reader.encoding)?, reader.zone.clone().unwrap_or(TimeZone::UTC));
@@ -89,6 +98,7 @@ impl<'a, R: Read> Folder<'a, R> {
                 zone,
                 remarks: Remarks::new(reader.skips_bad),
                 unmodelled: &mut unmodelled,
+                settings,
             };
             let is_blank = file.lines.head().trim_ascii().is_empty();
             let value = (!is_blank).then(|| read(&mut file)).transpose()?;
@@ -111,14 +121,20 @@ impl<'a, R: Read> Folder<'a, R> {
         Ok(None)
     }
 
-    pub(super) fn finish(mut self) -> (Vec<String>, Unmodelled) {
+    /// Whether an optional file has been found to be missing or blank.
+    pub(super) fn lacks(&self, name: &str) -> bool {
+        self.missing.contains(&name)
+    }
+
+    /// Returns the notes.
+    pub(super) fn finish(mut self) -> Vec<String> {
         if !self.missing.is_empty() {
             self.notes.push(format!(
                 "Slurm's defaults stand in for what is missing or blank: {}",
                 self.missing.join(", ")
             ));
         }
-        (self.notes, self.unmodelled)
+        self.notes
     }
 }
 

@@ -8,6 +8,8 @@ mod licences;
 mod partitions;
 mod pinned;
 mod qos;
+mod rules;
+mod setting;
 mod tres;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,14 +21,17 @@ use folder::Folder;
 use opportunistic::NodeId;
 use pinned::Occurrence;
 pub use pinned::Pinned;
-use resource_types::{Interval, Time};
+use resource_types::{Interval, Span, Time};
+use rules::Rules;
+pub use setting::{Setting, SettingError};
 
 use super::licences::Pools;
 use super::logged_job::LoggedJob;
 use super::site::{Reach, SiteFacts};
-use super::{Machine, Reader, Trace};
+use super::{Machine, ReadError, Reader, Trace};
 use crate::cluster::Cluster;
 use crate::node::NodeSpec;
+use crate::sim::slurm::Multifactor;
 use crate::sim::{Job, Slurm};
 
 /// A job that has missed so many more occurrences of its reservation goes on as ordinary work.
@@ -55,6 +60,8 @@ type Unmodelled = BTreeSet<String>;
 /// ```
 #[derive(Debug, Clone)]
 pub struct Export {
+    /// What it was read with.
+    reader: Reader,
     trace: Trace,
     machine: Machine,
     slurm: Slurm,
@@ -62,7 +69,6 @@ pub struct Export {
     events: Vec<Event>,
     period: Option<Interval>,
     notes: Vec<String>,
-    unmodelled: Unmodelled,
 }
 
 impl Reader {
@@ -78,19 +84,14 @@ impl Reader {
         &self,
         mut open: impl FnMut(&str) -> io::Result<R>,
     ) -> Result<Export, ExportError> {
-        let mut folder = Folder::new(&mut open, self.clone());
+        let mut folder = Folder::new(&mut open, self.clone(), &[]);
         let period = folder.optional("period.txt", Period::read)?;
         if let Some(zone) = period.as_ref().and_then(|period| period.zone.clone()) {
             folder.reader.zone = Some(zone);
         }
         let period = period.map(|period| period.interval);
-        let config = folder.optional("config.txt", config::read)?.unwrap_or_default();
-        let (partitions, facts) = folder
-            .optional("partitions.txt", |file| partitions::read(file, &config))?
-            .unwrap_or_default();
-        let qos = folder.optional("qos.txt", |file| qos::read(file, &config))?.unwrap_or_default();
-        let associations =
-            folder.optional("associations.txt", |file| associations::read(file, &config))?;
+        let (rules, facts) = Rules::read(&mut folder)?;
+        let config = &rules.config;
         let listed = folder.optional("licences.txt", licences::read)?.unwrap_or_default();
         let pools = config.licences.iter().chain(&listed).map(|(name, count)| (&**name, *count));
         folder.reader.pools = Pools::new(pools.chain(self.pools.iter()));
@@ -116,27 +117,10 @@ impl Reader {
             trace.begin_at(period.start());
         }
 
-        let mut multifactor = config.multifactor;
-        multifactor.boot = config.boot.map_or(Time::ZERO, |boot| calendar::since(boot, origin));
-        let associations = associations::with_users_of(
-            associations,
-            &trace,
-            multifactor.fair_share > 0.0,
-            &mut folder.notes,
-        );
-        let slurm = Slurm {
-            multifactor,
-            depth: config.depth,
-            user_depth: config.user_depth,
-            array_depth: config.array_depth,
-            preemption: config.preemption,
-            window: config.window,
-            associations,
-            qos,
-            partitions,
-        };
-        let (mut notes, unmodelled) = folder.finish();
-        notes.extend(only_one_user(&slurm, &trace).filter(|_| config.hides_jobs));
+        let (hides_jobs, reader) = (config.hides_jobs, folder.reader.clone());
+        let slurm = rules.into_slurm(&trace, &mut folder);
+        let mut notes = folder.finish();
+        notes.extend(only_one_user(&slurm, &trace).filter(|_| hides_jobs));
         notes.extend(unlisted(&slurm, &trace));
         notes.extend(without_nodes(&machine, &trace));
         let hosts: BTreeSet<_> = machine.nodes().map(NodeSpec::host).collect();
@@ -146,6 +130,7 @@ impl Reader {
             notes.push(format!("outages of nodes that nodes.txt lacks are passed over: {count}"));
         }
         Ok(Export {
+            reader,
             trace,
             machine,
             slurm,
@@ -153,7 +138,6 @@ impl Reader {
             events: events.unwrap_or_default(),
             period,
             notes,
-            unmodelled,
         })
     }
 }
@@ -174,6 +158,55 @@ impl Export {
         &self.slurm
     }
 
+    /// How it would schedule with these settings. `open` gives the folder's files, as for [`Reader::read_export`]; the jobs are not read again.
+    ///
+    /// A job that is above one of these limits on its own is refused. One that is above a limit of the site's own did run, and runs alone.
+    ///
+    /// # Errors
+    ///
+    /// Refuses a value that is wrong or is not modelled, and a name that the files do not list. It needs `config.txt` for a key of that file.
+    pub fn slurm_with<R: Read>(
+        &self,
+        settings: &[Setting],
+        mut open: impl FnMut(&str) -> io::Result<R>,
+    ) -> Result<Slurm, SettingError> {
+        let mut folder = Folder::new(&mut open, self.reader.clone(), settings);
+        let (rules, _) = Rules::read(&mut folder).map_err(|error| match error {
+            ExportError::Read { cause: ReadError::BadRow { place, cause, .. }, .. } => {
+                SettingError(format!("{place}: {cause}"))
+            }
+            error => SettingError(error.to_string()),
+        })?;
+        for setting in settings {
+            rules.check(setting)?;
+            if setting.scope.prefix().is_none() && folder.lacks("config.txt") {
+                return Err(SettingError(format!("{setting}: the export has no config.txt")));
+            }
+        }
+        // A reader that goes on past bad rows only notes a bad value.
+        if let Some(note) = folder.notes.iter().find(|note| !self.notes.contains(note)) {
+            return Err(SettingError(note.clone()));
+        }
+        Ok(rules.into_slurm(&self.trace, &mut folder))
+    }
+
+    /// A sentence for the user if fair share counts under `slurm`, and the export is shorter than its half-life.
+    pub fn note_on_fair_share(&self, slurm: &Slurm) -> Option<String> {
+        let Multifactor { fair_share, half_life, .. } = slurm.multifactor;
+        let submitted = self.trace.logged().next()?.0.submit;
+        let length = self.period.map_or_else(
+            || self.trace.last_submission().unwrap_or(submitted) - submitted,
+            |period| period.end() - period.start(),
+        );
+        let fades = (!half_life.is_zero()).then_some(half_life);
+        (fair_share > 0.0 && length < fades.unwrap_or(Span::MAX)).then(|| {
+            let memory = fades.map_or("never forgets".into(), |span| format!("has a half-life of {span}"));
+            format!(
+                "the export covers {length} and fair share {memory}, so use from before it is missing; export a longer period, and play its end with --from"
+            )
+        })
+    }
+
     /// The period that was exported, in the trace's time, if `period.txt` notes it. Jobs that were running when it
     /// began are [in place](Job::is_in_place), and those that were waiting arrive then, with their age.
     pub fn period(&self) -> Option<Interval> {
@@ -187,7 +220,7 @@ impl Export {
 
     /// The settings in force that affect scheduling, are not at Slurm's defaults and are not modelled.
     pub fn unmodelled(&self) -> impl Iterator<Item = &str> {
-        self.unmodelled.iter().map(String::as_str)
+        self.slurm.unmodelled()
     }
 
     /// Pins the site's reservations on `cluster`. A node that two name goes to maintenance, and else to the one with `OVERLAP`; equals share it.

@@ -7,9 +7,10 @@ use resource_types::Dialect::Slurm;
 
 use super::config::{Config, as_victim};
 use super::folder::File;
+use super::setting::{Edits, Scope, Setting};
 use super::{Unmodelled, tres};
 use crate::request::Sharing;
-use crate::sim::slurm::{AsVictim, Partition, PreemptBy, Tres};
+use crate::sim::slurm::{AsVictim, JobLimit, Kind, Partition, PreemptBy, Tres};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
 use crate::trace::site::{Admission, PartitionFacts};
@@ -42,7 +43,12 @@ pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Partitions, R
             }
             Ok((
                 name.text.to_owned(),
-                partition(record, config, file.unmodelled)?,
+                partition(
+                    record,
+                    &Edits::new(file.settings, Scope::Partition, name.text),
+                    config,
+                    file.unmodelled,
+                )?,
                 facts(record, file.unmodelled)?,
             ))
         });
@@ -63,6 +69,7 @@ pub(super) fn read(file: &mut File<'_>, config: &Config) -> Result<Partitions, R
 
 fn partition(
     record: &Record,
+    edits: &Edits<'_>,
     config: &Config,
     unmodelled: &mut Unmodelled,
 ) -> Result<Partition, BadRow> {
@@ -76,16 +83,28 @@ fn partition(
             size.push((kind.clone(), tres::amount(&kind, value)?));
         }
     }
+    let edited = |key| edits.get(key).map(Setting::cell);
     let as_victim = if config.preemption.by == Some(PreemptBy::Partition) {
-        as_victim(record.get("PreemptMode"), record.get("GraceTime"), "a partition's ", unmodelled)?
+        let is_own = |mode: &Cell<'_>| config.replaced_mode.as_deref() != Some(mode.text);
+        let mode = edited("PreemptMode").or(record.get("PreemptMode").filter(is_own));
+        let grace = edited("GraceTime").or(record.get("GraceTime"));
+        as_victim(mode, grace, "a partition's ", unmodelled)?
     } else {
         AsVictim::default()
     };
+    let mut per_job = Vec::from_iter(tres::time_limit(edits.get("MaxTime"))?);
+    if let Some(setting) = edits.get("MaxNodes").filter(|own| !tres::lifts(own.cell())) {
+        let most = tres::amount(&Kind::Node, setting.cell())?;
+        per_job.push(JobLimit::Amount(Kind::Node, most, setting.label()));
+    }
+    let require = |key| edited(key).map_or_else(|| record.require(key), Ok);
+    let qos = edited("QoS").or(record.get("QoS")).filter(|qos| !qos.is_unknown());
     Ok(Partition {
-        factor: tres::factor(record.require("PriorityJobFactor")?)?,
-        tier: record.require("PriorityTier")?.count(Slurm, u32::MAX)?,
-        qos: record.get("QoS").map(|qos| qos.text.to_owned()).unwrap_or_default(),
+        factor: tres::factor(require("PriorityJobFactor")?)?,
+        tier: require("PriorityTier")?.count(Slurm, u32::MAX)?,
+        qos: qos.map(|qos| qos.text.to_owned()).unwrap_or_default(),
         size,
+        per_job,
         as_victim,
     })
 }

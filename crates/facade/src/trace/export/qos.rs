@@ -6,9 +6,10 @@ use resource_types::Dialect::Slurm;
 
 use super::config::{Config, as_victim};
 use super::folder::File;
+use super::setting::{Edits, Scope, Setting};
 use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::{AsVictim, PreemptBy, Qos};
+use crate::sim::slurm::{AsVictim, JobLimit, PreemptBy, Qos};
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::Row;
@@ -73,8 +74,10 @@ pub(super) fn read(
     let mut others = vec![&FLAGS, &USAGE_FACTOR, &PREEMPT, &PREEMPT_MODE, &GRACE, &EXEMPT];
     others.extend([&GROUP, &PER_USER, &PER_ACCOUNT].into_iter().flat_map(LimitColumns::columns));
     others.extend(UNMODELLED.map(|(column, _)| column));
-    let rows =
-        file.table(&[&NAME, &PRIORITY], &others, |row, unmodelled| qos(row, config, unmodelled))?;
+    let settings = file.settings;
+    let rows = file.table(&[&NAME, &PRIORITY], &others, |row, unmodelled| {
+        qos(row, settings, config, unmodelled)
+    })?;
     let most = rows
         .iter()
         .map(|(_, (_, qos))| qos.factor)
@@ -94,10 +97,14 @@ pub(super) fn read(
 
 fn qos(
     row: &Row<'_>,
+    settings: &[Setting],
     config: &Config,
     unmodelled: &mut Unmodelled,
 ) -> Result<(String, Qos), BadRow> {
     let name = row.get(&NAME).ok_or_else(|| row.missing(&NAME))?.text.to_owned();
+    let edits = Edits::new(settings, Scope::Qos, &name);
+    let get =
+        |column: &'static Column| edits.get(column.name()).map(Setting::cell).or(row.get(column));
     let has_flag = |flag: &str| row.get(&FLAGS).is_some_and(|flags| flags.lists(flag));
     unmodelled.extend(
         ["NoReserve", "NoDecay", "Relative"]
@@ -110,25 +117,34 @@ fn qos(
     }
     let as_victim = if config.preemption.by == Some(PreemptBy::Qos) {
         tres::note_filled(row, &[(&EXEMPT, "a QOS's PreemptExemptTime")], unmodelled);
-        as_victim(row.get(&PREEMPT_MODE), row.get(&GRACE), "a QOS's ", unmodelled)?
+        as_victim(get(&PREEMPT_MODE), get(&GRACE), "a QOS's ", unmodelled)?
     } else {
         AsVictim::default()
     };
     // Relative limits are percentages.
     let is_limited = config.enforces_limits && !has_flag("Relative");
     let mut limits = |columns: &LimitColumns| {
-        if is_limited { columns.read(row, unmodelled) } else { Ok(Vec::new()) }
+        if is_limited { columns.read(row, &edits, unmodelled) } else { Ok(Vec::new()) }
     };
-    let factor = row.get(&PRIORITY).map_or(Ok(0.0), tres::factor)?;
+    let mut per_job = Vec::new();
+    if config.enforces_limits {
+        per_job.extend(tres::time_limit(edits.get("MaxWall"))?);
+        if let Some(setting) = edits.get("MaxTRES") {
+            let limit =
+                |(kind, most): (_, Option<_>)| Some(JobLimit::Amount(kind, most?, setting.label()));
+            per_job.extend(tres::new_limits(setting.cell())?.into_iter().filter_map(limit));
+        }
+    }
+    let factor = get(&PRIORITY).map_or(Ok(0.0), tres::factor)?;
     let qos = Qos {
-        priority: row.get(&PRIORITY).and_then(|cell| cell.count(Slurm, u32::MAX).ok()).unwrap_or(0),
+        priority: get(&PRIORITY).and_then(|cell| cell.count(Slurm, u32::MAX).ok()).unwrap_or(0),
         factor,
-        usage_factor: row.get(&USAGE_FACTOR).map_or(Ok(1.0), tres::factor)?,
+        usage_factor: get(&USAGE_FACTOR).map_or(Ok(1.0), tres::factor)?,
         group: limits(&GROUP)?,
         per_user: limits(&PER_USER)?,
         per_account: limits(&PER_ACCOUNT)?,
-        preempts: row
-            .get(&PREEMPT)
+        per_job,
+        preempts: get(&PREEMPT)
             .into_iter()
             .flat_map(|list| list.items().map(str::to_owned))
             .collect(),

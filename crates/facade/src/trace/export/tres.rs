@@ -4,7 +4,8 @@ use resource_types::Dialect::Slurm;
 use resource_types::Unit;
 
 use super::Unmodelled;
-use crate::sim::slurm::{Bound, Kind};
+use super::setting::{Edits, Setting};
+use crate::sim::slurm::{Bound, JobLimit, Kind};
 use crate::trace::error::BadRow;
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::{Cell, Row};
@@ -43,6 +44,28 @@ pub(super) fn weight(cell: Cell<'_>) -> Result<f64, BadRow> {
     number.ok_or_else(|| cell.error("is not a number from -4294967295 to 4294967295"))
 }
 
+/// Whether a what-if's value takes a limit away, as in `sacctmgr`.
+pub(super) fn lifts(value: Cell<'_>) -> bool {
+    value.is_any_of("-1 unlimited infinite none")
+}
+
+/// The limit on each job's time that a what-if sets, if it does.
+pub(super) fn time_limit(setting: Option<&Setting>) -> Result<Option<JobLimit>, BadRow> {
+    let setting = setting.filter(|setting| !lifts(setting.cell()));
+    setting.map(|own| Ok(JobLimit::Time(own.cell().slurm_limit()?, own.label()))).transpose()
+}
+
+/// The kinds in a what-if's list, each with its new limit or with none.
+pub(super) fn new_limits(list: Cell<'_>) -> Result<Vec<(Kind, Option<u64>)>, BadRow> {
+    let limit = |(kind, value): Item<'_>| {
+        let kind =
+            kind.map_err(|other| list.part(other).error("is unknown, or is not modelled"))?;
+        let most = (!lifts(value)).then(|| amount(&kind, value)).transpose()?;
+        Ok((kind, most))
+    };
+    if lifts(list) { Ok(Vec::new()) } else { items(list)?.into_iter().map(limit).collect() }
+}
+
 impl LimitColumns {
     pub(super) fn columns(&self) -> impl Iterator<Item = &'static Column> {
         self.lists.iter().map(|&(column, _)| column).chain([self.jobs])
@@ -51,25 +74,34 @@ impl LimitColumns {
     pub(super) fn read(
         &self,
         row: &Row<'_>,
+        edits: &Edits<'_>,
         unmodelled: &mut Unmodelled,
     ) -> Result<Vec<Bound>, BadRow> {
-        let mut bounds = Vec::new();
-        if let Some(cell) = row.get(self.jobs) {
-            bounds.push(Bound {
-                kind: Kind::Jobs,
-                counts_minutes: false,
-                most: amount(&Kind::Jobs, cell)?,
-            });
+        let (mut bounds, edit) = (Vec::new(), edits.get(self.jobs.name()));
+        if let Some(cell) =
+            edit.map(Setting::cell).or(row.get(self.jobs)).filter(|&own| !lifts(own))
+        {
+            let (most, setting) = (amount(&Kind::Jobs, cell)?, edit.map(Setting::label));
+            bounds.push(Bound { kind: Kind::Jobs, counts_minutes: false, most, setting });
         }
         for (&(column, name), counts_minutes) in self.lists.iter().zip([false, true]) {
-            for (kind, value) in row.get(column).map(items).transpose()?.unwrap_or_default() {
+            let edit = edits.get(column.name());
+            let new = edit.map(|own| new_limits(own.cell())).transpose()?.unwrap_or_default();
+            let listed = row.get(column).filter(|_| !edit.is_some_and(|own| lifts(own.cell())));
+            // As in `sacctmgr`, the kinds that a setting does not name keep their limits.
+            for (kind, value) in listed.map(items).transpose()?.unwrap_or_default() {
                 match kind {
+                    Ok(kind) if new.iter().any(|(own, _)| *own == kind) => {}
                     Ok(kind) => {
-                        bounds.push(Bound { most: amount(&kind, value)?, kind, counts_minutes });
+                        let most = amount(&kind, value)?;
+                        bounds.push(Bound { kind, counts_minutes, most, setting: None });
                     }
                     Err(other) => drop(unmodelled.insert(format!("{name} {other:.40}"))),
                 }
             }
+            bounds.extend(new.into_iter().filter_map(|(kind, most)| {
+                Some(Bound { kind, counts_minutes, most: most?, setting: edit.map(Setting::label) })
+            }));
         }
         Ok(bounds)
     }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod promises;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;

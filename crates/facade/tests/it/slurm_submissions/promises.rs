@@ -99,9 +99,10 @@ proptest! {
 
     #[test]
     fn every_job_runs_and_gets_what_it_asked_for(
-        mut draws in prop::collection::vec(any_job(), 1..60),
+        // Only a long log is calibrated.
+        mut draws in prop_oneof![5 => prop::collection::vec(any_job(), 1..60), 1 => prop::collection::vec(any_job(), 260..280)],
         depths in select(&["bf_max_job_test=3", "bf_max_job_user=2", "bf_continue"][..]),
-        flags in select(&["", "", "--scale-load 3", "--scale-nodes 2", "--queue easy"][..]),
+        flags in select(&["", "--calibrate", "--scale-load 3 --repeats 1", "--scale-nodes 2 --repeats 1", "--queue easy"][..]),
     ) {
         let rows = rows(&mut draws);
         let settings = format!("{PREEMPTS}Licenses = cad:5\nPriorityWeightFairShare = 100\nPriorityCalcPeriod = 01:00\nSchedulerParameters = {depths}");

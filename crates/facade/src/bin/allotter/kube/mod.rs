@@ -31,8 +31,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::output::text;
 use crate::policies::PlacementName;
+use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:

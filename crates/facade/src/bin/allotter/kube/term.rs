@@ -140,7 +140,7 @@ impl Term<'_> {
             Outcome::Done => {
                 metric.filter(|_| !self.is_dry_run).map(Counter::inc);
                 // A log that cannot be written is no reason to stop scheduling.
-                output::print(output::text::for_terminal(&what)).ok();
+                output::print(crate::text::for_terminal(&what)).ok();
             }
             Outcome::Outdated => {}
             Outcome::Denied(cause) | Outcome::Unknown(cause) => {

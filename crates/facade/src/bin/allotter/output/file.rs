@@ -5,8 +5,9 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use same_file::Handle;
 
-use crate::output::text;
+use crate::text;
 
 /// Replaces its destination on [`finish`](Self::finish), and otherwise leaves it alone.
 /// A symbolic link is followed, and a pipe or a device is written as it is.
@@ -93,12 +94,14 @@ impl Write for OutputFile {
     }
 }
 
-/// Refuses an output that would replace an input or another output.
+/// Refuses an output that would replace an input, even one on standard input, or another output.
 pub(crate) fn require_distinct(inputs: &[Option<&Path>], outputs: &[Option<&Path>]) -> Result<()> {
     let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let mut taken: Vec<_> = inputs.iter().flatten().filter_map(|path| place(path)).collect();
+    let piped = inputs.contains(&Some(Path::new("-"))).then(Handle::stdin).and_then(Result::ok);
     for path in outputs.iter().flatten().filter(|path| path.is_file() || !path.exists()) {
-        if place(path).is_some_and(|place| taken.contains(&place)) {
+        let is_piped = piped.is_some() && Handle::from_path(path).ok() == piped;
+        if is_piped || place(path).is_some_and(|place| taken.contains(&place)) {
             return Err(super::usage("an output file is also an input or another output"))
                 .with_context(|| path.display().to_string());
         }

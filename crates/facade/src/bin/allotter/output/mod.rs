@@ -4,7 +4,6 @@ pub(crate) mod dates;
 mod file;
 pub(crate) mod report;
 pub(crate) mod table;
-pub(crate) mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -15,6 +14,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub(crate) use self::file::{CsvFile, OutputFile, require_distinct};
+use crate::text;
 
 /// In order, and as a set.
 static WARNINGS: Mutex<(Vec<String>, BTreeSet<String>)> = Mutex::new((Vec::new(), BTreeSet::new()));
@@ -30,6 +30,11 @@ pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
 
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// The worst outcome of writing several outputs. A closed pipe is the least, since it is no failure.
+pub(crate) fn all_written(outcomes: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+    outcomes.into_iter().filter_map(Result::err).min_by_key(is_closed_pipe).map_or(Ok(()), Err)
 }
 
 pub(crate) fn print(text: impl fmt::Display) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::output::text;
+use crate::text;
 
 /// The first column is set to the left and the others to the right. An empty row is a blank line.
 #[derive(Debug, Default)]

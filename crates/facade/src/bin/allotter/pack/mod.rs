@@ -7,6 +7,7 @@ mod summary;
 use std::collections::{BTreeMap, HashMap};
 use std::iter;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use allotter::sim::{Job, Packed, Packing};
 use allotter::{Cluster, Ratio};
@@ -16,9 +17,9 @@ use rayon::prelude::*;
 use summary::Run;
 
 use crate::input::{self, Input};
-use crate::output::text;
 use crate::output::{self, OutputFile};
 use crate::policies::PlacementName;
+use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -91,6 +92,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let skipped: BTreeMap<_, _> = trace.remarks().skipped().collect();
 
     let bar = output::progress(|| u64::from(seeds) * args.placement.len() as u64, "packing");
+    let finished = Mutex::new(Ok(()));
     let pack = |placement: &allotter::Placement, seed: u32| -> Result<Packed> {
         let packing = Packing::new(&cluster, &pods, args.load, args.seed.wrapping_add(seed.into()))
             .with_context(|| format!("{name} on {}", input::name(&args.nodes)))?;
@@ -101,7 +103,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 file.add(pod, sites, &cluster);
             }
         });
-        file.map(Placements::finish).transpose()?;
+        if let Some(file) = file {
+            *finished.lock().unwrap_or_else(PoisonError::into_inner) = file.finish();
+        }
         bar.inc(1);
         Ok(packed)
     };
@@ -115,7 +119,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     drop(bar);
 
     let setting = setting(pods.len(), &cluster, seeds);
-    report.map(|file| page::page(&name, &setting, &runs).write(file)).transpose()?;
+    let report = report.map_or(Ok(()), |file| page::page(&name, &setting, &runs).write(file));
+    output::all_written([finished.into_inner().unwrap_or_else(PoisonError::into_inner), report])?;
     if args.json {
         return output::print_runs(&runs);
     }

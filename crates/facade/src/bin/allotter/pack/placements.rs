@@ -9,7 +9,7 @@ use allotter::{Cluster, GPU};
 use anyhow::Result;
 
 use crate::output::CsvFile;
-use crate::output::text;
+use crate::text;
 
 const COLUMNS: [&str; 8] =
     ["pod", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec", "node", "gpus"];

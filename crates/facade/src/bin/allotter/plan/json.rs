@@ -7,7 +7,7 @@ use allotter::{Interval, Reservation, Resource, Schema};
 use serde::{Serialize, Serializer};
 
 use crate::output::dates::rfc_3339;
-use crate::output::text;
+use crate::text;
 
 #[derive(Serialize)]
 pub(super) struct Output<'a> {

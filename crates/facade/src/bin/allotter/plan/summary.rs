@@ -4,7 +4,7 @@ use allotter::config::{Admission, Rejection, Reservations, Zone};
 use allotter::{Interval, Reservation, Time};
 
 use crate::output::dates;
-use crate::output::text::{self, for_terminal};
+use crate::text::{self, for_terminal};
 
 pub(super) fn text(
     name: &str,

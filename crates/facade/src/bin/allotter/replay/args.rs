@@ -6,15 +6,14 @@ use allotter::config::{Zone, parse_span};
 use allotter::opportunistic::Selection;
 use allotter::sim::{Allocators, Faults};
 use allotter::trace::Generator;
-use allotter::{Interval, Ratio, Span, Time};
+use allotter::{Interval, Ratio, Span};
 use clap::value_parser;
 
-use super::groups::Grouping;
 use super::licences::Pool;
 use super::what_if::WhatIf;
-use super::window::Window;
 use crate::input::Input;
 use crate::policies::{PlacementName, QueueName};
+use crate::study::Grouping;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +24,7 @@ Examples:
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
   allotter replay site/ --by account --scale-nodes 1.1,1.25,1.5 --report report.html
   allotter replay site/ --add-nodes new.csv --stand-in h100=a100:1.8 --size-for p90=1h
+  allotter replay site/ --set PriorityWeightFairShare=100000 --set bf_window=2880
   allotter replay sacct.txt --nodes sinfo.txt --tenants teams.toml
   allotter replay --queue easy --allocators 8 --view-age 5s --lose-node-every 2h";
 
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(super) depth: Option<u32>,
 
-    /// How to choose a node; repeat it to compare [default: best-fit; first-fit for a folder].
+    /// How to choose a node; repeat it to compare [default: best-fit; slurm for a folder].
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(super) placement: Vec<PlacementName>,
 
@@ -79,8 +79,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
     pub(super) time_zone: Option<Zone>,
 
-    #[command(flatten)]
-    pub(super) window: Window,
+    /// Play only jobs submitted from then on: a date, or a duration from time zero.
+    #[arg(long, value_name = "TIME")]
+    pub(super) from: Option<String>,
+
+    /// Play only jobs submitted before then.
+    #[arg(long, value_name = "TIME", alias = "to")]
+    pub(super) until: Option<String>,
 
     /// Show who waits: jobs, waits and share of use for each group.
     #[arg(long, value_name = "GROUPING", ignore_case = true)]
@@ -94,7 +99,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "0")]
     pub(super) grace: Span,
 
-    /// Seeds the generated workload, the allocators and the faults.
+    /// Seeds the generated workload, the allocators, the faults and the repeats.
     #[arg(long, default_value_t = 1)]
     pub(super) seed: u64,
 
@@ -192,7 +197,7 @@ impl AllocatorFlags {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Faults (from the first submission to the last)")]
+#[command(next_help_heading = "Faults (from the first submission, while jobs run)")]
 pub(super) struct FaultArgs {
     /// The mean time between lost nodes, over the whole cluster.
     #[arg(long, value_name = "DURATION", value_parser = parse_period)]
@@ -216,15 +221,10 @@ pub(super) struct FaultArgs {
 }
 
 impl FaultArgs {
-    /// `submissions` gives the first and last, and is called only if there are faults.
-    pub(super) fn faults(
-        &self,
-        submissions: impl FnOnce() -> Option<(Time, Time)>,
-    ) -> Option<Faults> {
+    pub(super) fn faults(&self) -> Option<Faults> {
         let spans = self.lose_node_every.or(self.fail_device_every).or(self.reorder_messages);
-        let (first, last) =
-            (spans.is_some() || self.repeat_messages.is_some()).then(submissions)??;
-        let mut faults = Faults::new(Interval::new(first, last).ok()?)
+        (spans.is_some() || self.repeat_messages.is_some()).then_some(())?;
+        let mut faults = Faults::new(Interval::ALL)
             .with_repair(self.repair)
             .with_repeats(self.repeat_messages.unwrap_or(Ratio::ZERO))
             .with_jitter(self.reorder_messages.unwrap_or_default());

@@ -1,14 +1,11 @@
 //! The charts of a replay's page.
 
+use allotter::sim::Cause;
 use allotter::{GPU, Interval, Resource, Span, Time};
 
-use super::history::{History, Levels, WaitCounts};
-use super::run::{Comparison, Run};
-use super::scenario::Scenario;
-use super::study::Study;
-use super::waits::CAUSES;
-use crate::output::report::{self, Axis, Chart, Colour, Page, Panel, Series};
-use crate::output::text::{self, approximate};
+use crate::output::report::{self, Axis, Bar, Chart, Colour, Page, Panel, Series};
+use crate::study::{CAUSES, Change, Comparison, History, Run, Scenario, Study};
+use crate::text::{self, approximate};
 
 const WAIT_TICKS: [(f64, &str); 10] = [
     (1.0, "1 s"),
@@ -34,13 +31,31 @@ pub(super) struct Shown<'a> {
     pub(super) name: String,
     pub(super) colour: Colour,
     pub(super) run: &'a Run,
+    pub(super) baseline: Option<&'a Run>,
+}
+
+/// A run or the record through time, and how it is drawn.
+pub(super) struct Curve<'a> {
+    name: String,
+    colour: Colour,
+    capacity: &'a Resource,
+    history: &'a History,
+}
+
+impl Curve<'_> {
+    fn series(&self, points: Vec<(f64, f64)>) -> Series {
+        Series { name: self.name.clone(), colour: self.colour, points }
+    }
 }
 
 /// Waits against the size of the machine or the load, if there are several.
 pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
-    let what_if = &study.workload.args.what_if;
-    let by_size = what_if.scale_nodes.len() > 1;
-    if what_if.size_for.is_some() || !(by_size || what_if.scale_load.len() > 1) {
+    let changes = &study.question.what_ifs;
+    let varies =
+        |differ: fn(&Change, &Change) -> bool| changes.iter().any(|one| differ(one, &changes[0]));
+    let by_size = varies(|one, other| one.growth != other.growth);
+    if study.question.target.is_some() || !(by_size || varies(|one, other| one.load != other.load))
+    {
         return;
     }
     let (across, name): (Figure<Run>, _) = match by_size {
@@ -49,9 +64,14 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
         false => (|run| run.scale_load, "load"),
     };
     // A curve starts at the baseline only if nothing else sets its runs apart from that.
-    let is_only_change = what_if.add_nodes.is_none()
-        && what_if.stand_in.is_empty()
-        && (what_if.scale_load.is_empty() || what_if.scale_nodes.is_empty());
+    let is_only_change = changes.iter().all(|&change| {
+        let rest = if by_size {
+            Change { growth: None, ..change }
+        } else {
+            Change { load: None, ..change }
+        };
+        rest == study.question.baseline
+    });
     let figures: [(_, Figure<Run>); 2] = [
         ("Mean wait", |run| run.waits.mean_wait_s),
         ("90th percentile", |run| run.waits.p90_wait_s),
@@ -63,10 +83,10 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
         let most = drawn.iter().map(|one| peak(one)).fold(0.0, f64::max);
         let ((one, unit), mut series) = (text::unit([most.max(1.0)]), Vec::new());
         for comparison in drawn {
-            for runs in comparison
-                .runs
-                .chunk_by(|one, next| !by_size || one.change.load == next.change.load)
-            {
+            for runs in comparison.runs.chunk_by(|one, next| {
+                one.change.settings == next.change.settings
+                    && (!by_size || one.change.load == next.change.load)
+            }) {
                 let baseline = comparison.baseline.iter().filter(|_| is_only_change);
                 let mut points: Vec<_> =
                     baseline.chain(runs).map(|run| (across(run), figure(run) / one)).collect();
@@ -76,7 +96,11 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
                     .load
                     .filter(|_| by_size)
                     .map(|load| format!(", load {}", text::factor(load.to_f64())));
-                let name = study.policies(&runs[0]) + &load.unwrap_or_default();
+                let settings =
+                    runs[0].change.settings.map(|_| format!(", {}", study.settings(&runs[0])));
+                let name = study.policies(&runs[0])
+                    + &load.unwrap_or_default()
+                    + &settings.unwrap_or_default();
                 series.push(Series { name, colour: Colour::nth(series.len()), points });
             }
         }
@@ -107,6 +131,41 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
     }
 }
 
+/// The target's wait at each size that a search played.
+pub(super) fn sizes_tried(page: &mut Page, study: &Study<'_>) {
+    let Some(target) = study.question.target else { return };
+    let (mut series, mut sought) = (Vec::new(), target.most().as_secs_f64());
+    for run in study.comparisons.iter().flat_map(|one| &one.runs) {
+        let Some(sizing) = run.sizing.as_ref().filter(|sizing| sizing.tried.len() > 1) else {
+            continue;
+        };
+        let mut points = sizing.tried.clone();
+        points.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let name = format!("{}: {}", study.policies(run), study.label(run));
+        series.push(Series { name, colour: Colour::nth(series.len() + 1), points });
+        sought = sought.min(sizing.sought_s);
+    }
+    let points = || series.iter().flat_map(|series| &series.points);
+    let Some(least) = points().map(|point| point.0).reduce(f64::min) else { return };
+    let [most, longest] = [|&(size, _): &(f64, f64)| size, |&(_, wait): &(f64, f64)| wait]
+        .map(|part| points().map(part).fold(0.0, f64::max));
+    let points = vec![(least, sought), (most, sought)];
+    series.push(Series {
+        name: format!("target: {}", approximate(sought)),
+        colour: Colour::GREY,
+        points,
+    });
+    let (one, unit) = text::unit([longest.max(sought).max(1.0)]);
+    series.iter_mut().flat_map(|series| &mut series.points).for_each(|point| point.1 /= one);
+    let waits = Axis::linear(0.0, longest.max(sought).max(1.0) / one, &format!(" {unit}"));
+    let across = if study.workload.is_pooled() { "CPUs" } else { "nodes" };
+    page.chart(
+        "Sizes tried",
+        &format!("The {} against {across}. Each dot is a replay.", target.name()),
+        &report::dotted_lines(&series, &Axis::linear(least, most, ""), &waits),
+    );
+}
+
 /// The bars of `lead` and of the record are never broken off.
 pub(super) fn wait_bars(shown: &[Shown<'_>], lead: &Run) -> Chart {
     let figures = |run: &Run| [run.waits.mean_wait_s, run.waits.p90_wait_s, run.waits.max_wait_s];
@@ -122,11 +181,15 @@ pub(super) fn wait_bars(shown: &[Shown<'_>], lead: &Run) -> Chart {
     let panel = |(index, name)| {
         let values = waits.iter().map(|figures: &[f64; 3]| figures[index]);
         let show = text::alike(values.clone());
-        Panel {
-            name,
-            whole: whole[index],
-            values: values.map(|value| (value, show(value))).collect(),
-        }
+        let range = |one: &Shown<'_>| {
+            let ranges = one.run.change_range.filter(|_| !one.run.drops_jobs())?;
+            let range = [ranges.mean_wait, ranges.p90_wait].into_iter().nth(index)?;
+            let before = Some(figures(one.baseline?)[index]).filter(|&before| before > 0.0)?;
+            Some([range.low, range.high].map(|change| before * (1.0 + change)))
+        };
+        let bar =
+            |(row, value)| Bar { value, text: show(value), range: shown.get(row).and_then(range) };
+        Panel { name, whole: whole[index], bars: values.enumerate().map(bar).collect() }
     };
     report::panels(
         &rows,
@@ -145,26 +208,31 @@ pub(super) fn causes(shown: &[Shown<'_>]) -> Chart {
     let shares =
         |one: &Shown<'_>| present.iter().map(|&index| 100.0 * one.run.causes.0[index]).collect();
     let rows: Vec<_> = shown.iter().map(|one| (one.name.clone(), shares(one))).collect();
-    let colour = |index| if index + 1 < CAUSES.len() { Colour::nth(index) } else { Colour::GREY };
+    let colour = |index: usize| match CAUSES[index].0 {
+        Cause::Hold => Colour::GREY,
+        Cause::Restart => Colour::SLATE,
+        _ => Colour::nth(index),
+    };
     report::stacks(
         &rows,
         &present.iter().map(|&index| (CAUSES[index].2, colour(index))).collect::<Vec<_>>(),
     )
 }
 
-pub(super) fn wait_curves(shown: &[Shown<'_>]) -> Chart {
-    let curve = |name: &str, colour, counts: &WaitCounts| Series {
-        name: name.to_owned(),
-        colour,
-        points: counts.shares().collect(),
+/// Those of the runs, and then that of the record.
+pub(super) fn curves<'a>(shown: &[Shown<'a>], study: &'a Study<'_>) -> Vec<Curve<'a>> {
+    let curve = |name: &str, colour, run: &'a Run, history: Option<&'a History>| {
+        Some(Curve { name: name.to_owned(), colour, capacity: &run.capacity, history: history? })
     };
-    let histories = || shown.iter().filter_map(|one| Some((one, one.run.history.as_ref()?)));
-    let own = histories().map(|(one, history)| curve(&one.name, one.colour, &history.waits));
-    let recorded = histories()
-        .next()
-        .map(|(_, history)| curve("recorded", Colour::GREY, &history.recorded_waits));
-    let mut series: Vec<_> =
-        own.chain(recorded).filter(|series| !series.points.is_empty()).collect();
+    let own =
+        shown.iter().map(|one| curve(&one.name, one.colour, one.run, one.run.history.as_ref()));
+    let recorded = curve("recorded", Colour::GREY, study.lead().first(), study.recorded.as_ref());
+    own.chain([recorded]).flatten().collect()
+}
+
+pub(super) fn wait_curves(curves: &[Curve<'_>]) -> Chart {
+    let series = curves.iter().map(|curve| curve.series(curve.history.waits.shares().collect()));
+    let mut series: Vec<_> = series.filter(|series| !series.points.is_empty()).collect();
 
     let longest =
         series.iter().flat_map(|series| &series.points).map(|point| point.0).fold(1.0, f64::max);
@@ -176,12 +244,17 @@ pub(super) fn wait_curves(shown: &[Shown<'_>]) -> Chart {
 }
 
 /// Use and the backlog through time, and the reservations. `note` ends each caption.
-pub(super) fn over_time(page: &mut Page, scenario: &Scenario<'_>, shown: &[Shown<'_>], note: &str) {
+pub(super) fn over_time(
+    page: &mut Page,
+    scenario: &Scenario<'_>,
+    curves: &[Curve<'_>],
+    note: &str,
+) {
     let dates = &scenario.workload.dates;
     let unix = |time: Time| dates.unix(time).unwrap_or(time);
-    let periods = || shown.iter().flat_map(|one| periods_of(one.run));
+    let periods = || curves.iter().flat_map(|one| one.history.periods());
     let mut ends: Vec<_> =
-        shown.iter().filter_map(|one| Some(periods_of(one.run).last()?.1)).collect();
+        curves.iter().filter_map(|one| Some(one.history.periods().last()?.1)).collect();
     ends.sort_unstable();
     let (Some(first), Some(&latest)) = (periods().map(|period| period.0).min(), ends.last()) else {
         return;
@@ -206,16 +279,16 @@ pub(super) fn over_time(page: &mut Page, scenario: &Scenario<'_>, shown: &[Shown
         ("Tasks waiting", |_| 1.0, ""),
     ];
     for (level, (heading, one, unit)) in charts.into_iter().enumerate() {
-        let series = shown.iter().filter(|shown| one(&shown.run.capacity) > 0.0).map(|shown| {
-            let points = periods_of(shown.run).filter(|period| period.0 < end).map(
+        let series = curves.iter().filter(|curve| one(curve.capacity) > 0.0).map(|curve| {
+            let points = curve.history.periods().filter(|period| period.0 < end).map(
                 |(start, end, levels)| {
                     (
                         unix(start).as_secs_f64().midpoint(unix(end).as_secs_f64()),
-                        levels[level] / one(&shown.run.capacity),
+                        levels[level] / one(curve.capacity),
                     )
                 },
             );
-            Series { name: shown.name.clone(), colour: shown.colour, points: points.collect() }
+            curve.series(points.collect())
         });
         let mut series: Vec<_> = series.collect();
         let levels = match peaks(&series) {
@@ -244,10 +317,6 @@ pub(super) fn over_time(page: &mut Page, scenario: &Scenario<'_>, shown: &[Shown
             report::calendar(&reservations, range, &dates.zone, scenario.cluster.schema());
         page.chart("Reservation calendar", &caption, &chart);
     }
-}
-
-fn periods_of(run: &Run) -> impl Iterator<Item = (Time, Time, Levels)> {
-    run.history.iter().flat_map(History::periods)
 }
 
 /// The lowest and the highest of the curves' peaks.

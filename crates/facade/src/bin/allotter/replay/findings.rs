@@ -1,77 +1,25 @@
 //! What was asked and what was found, in sentences.
 
-use super::groups::{Agreement, Group, Grouping};
-use super::run::Run;
-use super::study::Study;
-use super::target::Target;
 use crate::output::report::file_name;
-use crate::output::text::{self, alike};
+use crate::study::{Group, Grouping, Run, Study, Target, Waits};
+use crate::text::{self, alike};
 
 /// How many groups stand for the few that wait the most.
 const FEW: usize = 3;
 
-/// A group with less of the waiting is never named as the worst.
-const LARGE: f64 = 0.02;
-
 /// What was asked, what was found, and what jobs wait for.
 pub(super) fn opening(study: &Study<'_>) -> Vec<String> {
-    let (asked, found) = match (study.unchanged, study.workload.args.what_if.size_for) {
-        (None, _) => plain(study),
-        (Some(_), None) => (what_if(study), changed(study)),
-        (Some(_), Some(target)) => (sizing(study, target), sized(study, target)),
+    let (asked, found) = match (study.question.is_what_if(), study.question.target) {
+        (false, _) => plain(study),
+        (true, None) => (what_if(study), changed(study)),
+        (true, Some(target)) => (sizing(study, target), sized(study, target)),
     };
     [asked, found].into_iter().chain(causes(study)).collect()
 }
 
-/// How near the replay comes to the recorded waits, if there are any.
-pub(super) fn trust(study: &Study<'_>) -> Option<String> {
-    let lead = study.lead();
-    let (run, subject) = match (&lead.baseline, study.unchanged) {
-        (Some(baseline), _) => (baseline, "baseline"),
-        (None, None) => (&lead.runs[0], "replay"),
-        (None, Some(_)) => return None,
-    };
-    let compare = |Agreement { jobs, replayed, recorded }| {
-        let means = [replayed, recorded].map(|sum| sum / jobs as f64);
-        let [ours, theirs] = means.map(alike(means));
-        format!("{ours} against a recorded {theirs} ({})", text::change(recorded, replayed))
-    };
-    let all = run.agreement()?;
-    let some = if all.jobs < run.waits.jobs {
-        format!(" of the {} with a record", text::counted(all.jobs, "job"))
-    } else {
-        String::new()
-    };
-    let tail = run.recorded().filter(|_| some.is_empty()).map(|recorded| {
-        let waits = [run.waits.p90_wait_s, recorded.p90_s];
-        let [ours, theirs] = waits.map(alike(waits));
-        format!(", and the 90th percentile {ours} against {theirs}")
-    });
-    let is_large = |one: &Agreement| {
-        one.recorded >= LARGE * all.recorded || one.replayed >= LARGE * all.replayed
-    };
-    let groups = run.agreements.iter().filter(|(name, one)| {
-        !name.is_empty() && one.jobs < all.jobs && one.gap() > 0.0 && is_large(one)
-    });
-    let worst =
-        groups.max_by(|one, other| one.1.gap().total_cmp(&other.1.gap())).map(|(name, one)| {
-            let group = match study.workload.args.by.unwrap_or(Grouping::User) {
-                Grouping::Size => format!("jobs of {name}"),
-                by => format!("{} {name:?}", by.noun()),
-            };
-            format!("; the mean is furthest off for {group}, with {}", compare(*one))
-        });
-    let (policies, worst) = (study.policies(run), worst.unwrap_or_default());
-    Some(format!(
-        "In the {subject} under {policies}, the mean wait{some} is {}{}{worst}.",
-        compare(all),
-        tail.unwrap_or_default()
-    ))
-}
-
 /// How much of the waiting falls on a few groups.
 pub(super) fn concentration(study: &Study<'_>) -> Option<String> {
-    let (run, by) = (study.lead().first(), study.workload.args.by?);
+    let (run, by) = (study.lead().first(), study.question.by?);
     let groups =
         run.groups.as_ref().filter(|groups| groups.len() > 2 * FEW && by != Grouping::Size)?;
     let of = |share: fn(&Group) -> f64, what: String| {
@@ -167,12 +115,11 @@ fn sizing(study: &Study<'_>, target: Target) -> String {
 
 /// The changes, other than to the number of nodes.
 fn conditions(study: &Study<'_>) -> Vec<String> {
-    let (workload, runs, before) =
-        (study.workload, &study.lead().runs, study.unchanged.unwrap_or_default());
+    let (workload, runs, before) = (study.workload, &study.lead().runs, study.question.baseline);
     let loads = either(
         runs.iter().filter(|run| run.change.load.is_some()).map(|run| text::factor(run.scale_load)),
     );
-    let stand_ins = workload.args.what_if.stand_in.iter().map(|one| {
+    let stand_ins = workload.stand_ins.iter().map(|one| {
         format!(
             "{} standing in for {} at {} times the speed",
             one.new,
@@ -189,7 +136,14 @@ fn conditions(study: &Study<'_>) -> Vec<String> {
     let reservations =
         reservations.map(|(_, name)| format!("the reservations of {}", file_name(name)));
     let loads = loads.map(|loads| format!("jobs arriving {loads} times as fast"));
-    stand_ins.chain(loads).chain(tenants).chain(reservations).collect()
+    let steps = workload.settings.iter();
+    let settings = steps.clone().take(1).flat_map(|first| first.given.iter().enumerate()).map(
+        |(index, first)| {
+            let values = either(steps.clone().map(|step| step.given[index].value().to_owned()));
+            format!("{}={}", first.key(), values.unwrap_or_default())
+        },
+    );
+    stand_ins.chain(loads).chain(settings).chain(tenants).chain(reservations).collect()
 }
 
 /// Each value once; `None` if there are none.
@@ -211,8 +165,11 @@ fn changed(study: &Study<'_>) -> String {
         (alike(lead.all().map(|run| run.waits.mean_wait_s)), study.policies(lead.first()));
     let before = lead.baseline.as_ref().map(|baseline| baseline.waits.mean_wait_s);
     let after = lead.ends().map(|run| {
-        let change =
-            before.map(|before| format!(" ({})", text::change(before, run.waits.mean_wait_s)));
+        let change = before.zip(run.change_range).map(|(before, ranges)| match ranges.mean_wait {
+            _ if run.drops_jobs() => " (of fewer jobs, so it does not compare)".to_owned(),
+            range if range.is_noise => format!(" (no change; range {range})"),
+            range => format!(" ({}; range {range})", text::change(before, run.waits.mean_wait_s)),
+        });
         let label = (lead.runs.len() > 1).then(|| format!(" with {}", study.label(run)));
         format!(
             "{}{}{}",
@@ -236,7 +193,7 @@ fn sized(study: &Study<'_>, target: Target) -> String {
         study.comparisons.iter().flat_map(|one| one.runs.iter().map(move |run| (one.first(), run)));
     let is_scaled = study.workload.added.is_none();
     let answers = answers.map(|(baseline, run)| {
-        let (waits, label) = ([run, baseline].map(|run| target.of(run)), study.label(run));
+        let (waits, label) = ([run, baseline].map(|run| target.of(&Waits::from(&run.waits))), study.label(run));
         let ([after, before], policies) = (waits.map(alike(waits)), study.policies(run));
         let size = match run.change.copies {
             _ if is_scaled && run.change.growth.is_none() => "today's size".to_owned(),
@@ -246,8 +203,13 @@ fn sized(study: &Study<'_>, target: Target) -> String {
             copies => format!("{copies} copies"),
         };
         let amounts = if study.workload.is_pooled() { String::new() } else { format!(" ({})", text::amounts(&run.capacity)) };
-        match run.sizing.as_ref().and_then(|sizing| sizing.obstacle.as_ref()) {
-            None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline."),
+        let sizing = run.sizing.clone().unwrap_or_default();
+        let shortened = (sizing.sought_s < target.most().as_secs_f64()).then(|| {
+            format!(" The record missed the target and the baseline did not, so the replay was held to {}.", text::approximate(sizing.sought_s))
+        });
+        match sizing.obstacle {
+            None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline.{}", shortened.unwrap_or_default()),
+            Some(obstacle) if sizing.is_withheld => format!("Under {policies} no size is given: {obstacle}."),
             Some(obstacle) if run.waits.jobs == 0 => format!("Under {policies} no size does: {obstacle}."),
             Some(obstacle) => format!("Under {policies} no size does: even with {label} that wait is {after}, and {obstacle}."),
         }

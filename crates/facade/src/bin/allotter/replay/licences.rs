@@ -1,13 +1,11 @@
-//! `--licences`: the pools, and the words for what a job needs of them.
+//! `--licences`: the pools.
 
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use allotter::trace::Machine;
-use allotter::{Cluster, Request};
 use anyhow::Result;
 
-use crate::output::{self, text};
+use crate::output;
 
 #[derive(Debug, Clone)]
 pub(super) struct Pool {
@@ -36,22 +34,4 @@ pub(super) fn check(pools: &[Pool]) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// Such as `solver:2 and cad:1`; `None` if the job needs none.
-pub(super) fn of(
-    request: &Request,
-    machine: Option<&Machine>,
-    cluster: &Cluster,
-) -> Option<String> {
-    let needed = machine?.licences().filter_map(|(name, _)| {
-        let id = cluster.counter(name)?.id;
-        let (_, count) = request.charges().find(|&(counter, _)| counter == id)?;
-        Some(format!("{name}:{count}"))
-    });
-    Some(text::list(needed, "and")).filter(|all| !all.is_empty())
-}
-
-pub(super) fn shortage(name: &str, asked: u64, free: u64) -> String {
-    format!("it needs {asked} of the licence {name:?}, which has {free} free")
 }

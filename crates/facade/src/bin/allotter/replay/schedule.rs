@@ -11,7 +11,7 @@ use allotter::{Cluster, GPU, Time};
 use anyhow::Result;
 
 use crate::output::CsvFile;
-use crate::output::text;
+use crate::text;
 
 /// The last is left out of a log with no dependencies, where it would only repeat `submit_s`.
 const COLUMNS: [&str; 17] = [

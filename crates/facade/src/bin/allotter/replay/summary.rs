@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::run::{Comparison, Run};
-use super::study::Study;
-use super::waits::{CAUSES, Waits, share};
 use crate::output::table::Table;
-use crate::output::text;
+use crate::study::{CAUSES, Comparison, Range, Run, Study, Waits, share};
+use crate::text;
 
 #[derive(Clone, Copy)]
 enum Unit {
@@ -34,11 +32,15 @@ const RECORDED: [fn(&Waits) -> f64; 6] = [
 /// Each is shown if it differs between the runs.
 const MACHINE: [Row; 2] = [("CPUs", Count, |run| run.cpus), ("GPUs", Count, |run| run.gpus)];
 
+/// The labels of the rows whose change has a range.
+const MEAN: &str = "mean wait";
+const P90: &str = "90th percentile";
+
 const ALWAYS: [Row; 9] = [
     ("jobs", Count, |run| run.waits.jobs as f64),
-    ("mean wait", Seconds, |run| run.waits.mean_wait_s),
+    (MEAN, Seconds, |run| run.waits.mean_wait_s),
     ("median wait", Seconds, |run| run.waits.p50_wait_s),
-    ("90th percentile", Seconds, |run| run.waits.p90_wait_s),
+    (P90, Seconds, |run| run.waits.p90_wait_s),
     ("99th percentile", Seconds, |run| run.waits.p99_wait_s),
     ("longest wait", Seconds, |run| run.waits.max_wait_s),
     ("mean bounded slowdown", Number, |run| run.mean_bounded_slowdown),
@@ -48,6 +50,7 @@ const ALWAYS: [Row; 9] = [
 
 /// Each is shown if one of its figures is above zero for some run.
 const SECTIONS: &[&[Row]] = &[
+    &[("lost to the what-if", Count, |run| run.jobs_dropped.unwrap_or(0) as f64)],
     &[("cut at their limit", Count, |run| run.cut_at_limit as f64)],
     &[("GPUs used", Share, |run| run.gpu_utilisation)],
     &[
@@ -81,7 +84,7 @@ const SECTIONS: &[&[Row]] = &[
 
 /// One table with a column for each pair of policies; or for a what-if, a table for each pair.
 pub(super) fn tables(study: &Study<'_>) -> Vec<Table> {
-    if study.unchanged.is_some() {
+    if study.question.is_what_if() {
         return study.comparisons.iter().map(|comparison| compared(study, comparison)).collect();
     }
     let (mut table, runs) =
@@ -98,7 +101,7 @@ pub(super) fn tables(study: &Study<'_>) -> Vec<Table> {
 
 fn compared(study: &Study<'_>, comparison: &Comparison) -> Table {
     let (mut table, has_baseline) = (Table::default(), comparison.baseline.is_some());
-    let what_ifs = comparison.runs.iter().flat_map(|run| {
+    let what_ifs = comparison.runs.iter().filter(|run| !run.is_withheld()).flat_map(|run| {
         [study.label(run)].into_iter().chain(has_baseline.then(|| "change".to_owned()))
     });
     let heads = has_baseline.then(|| "baseline".to_owned()).into_iter().chain(what_ifs);
@@ -106,7 +109,11 @@ fn compared(study: &Study<'_>, comparison: &Comparison) -> Table {
         &comparison.first().policies(),
         heads.chain(comparison.first().recorded().map(|_| "recorded".to_owned())),
     );
-    fill(&mut table, &comparison.all().collect::<Vec<_>>(), has_baseline);
+    fill(
+        &mut table,
+        &comparison.all().filter(|run| !run.is_withheld()).collect::<Vec<_>>(),
+        has_baseline,
+    );
     table
 }
 
@@ -114,7 +121,14 @@ fn compared(study: &Study<'_>, comparison: &Comparison) -> Table {
 fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
     let values =
         |figure: &dyn Fn(&Run) -> f64| runs.iter().map(|run| figure(run)).collect::<Vec<_>>();
-    let cells = |unit, values: &[f64], real| cells(unit, values, real, has_baseline);
+    let with_ranges = |unit, values: &[f64], real, ranges: &[Option<Range>]| {
+        let changes = runs.iter().zip(values).enumerate().map(|(index, (run, &value))| {
+            let range = ranges.get(index).copied().flatten();
+            (has_baseline && index > 0).then(|| change(unit, [values[0], value], run, range))
+        });
+        cells(unit, values, real, changes)
+    };
+    let cells = |unit, values: &[f64], real| with_ranges(unit, values, real, &[]);
     table.gap();
     for (label, unit, figure) in MACHINE {
         if runs.iter().any(|run| figure(run).to_bits() != figure(runs[0]).to_bits()) {
@@ -123,7 +137,14 @@ fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
     }
     for (index, (label, unit, figure)) in ALWAYS.iter().enumerate() {
         let real = RECORDED.get(index).zip(runs[0].recorded()).map(|(figure, waits)| figure(waits));
-        table.row(label, cells(*unit, &values(figure), real));
+        let ranges: Vec<_> = runs.iter().map(|run| range_of(label, run)).collect();
+        table.row(label, with_ranges(*unit, &values(figure), real, &ranges));
+        if ranges.iter().any(Option::is_some) {
+            let shown =
+                |range: &Option<Range>| range.map(|range| range.to_string()).unwrap_or_default();
+            let cells = ranges[1..].iter().flat_map(|range| [String::new(), shown(range)]);
+            table.row("  range", [String::new()].into_iter().chain(cells));
+        }
     }
     for rows in SECTIONS
         .iter()
@@ -153,7 +174,21 @@ fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
     }
 }
 
-fn cells(unit: Unit, values: &[f64], real: Option<f64>, has_baseline: bool) -> Vec<String> {
+fn range_of(label: &str, run: &Run) -> Option<Range> {
+    let ranges = run.change_range.filter(|_| !run.drops_jobs())?;
+    [(MEAN, ranges.mean_wait), (P90, ranges.p90_wait)]
+        .into_iter()
+        .find(|own| own.0 == label)
+        .map(|own| own.1)
+}
+
+/// Each value, followed by its change if it has one, and then the `real` one.
+fn cells(
+    unit: Unit,
+    values: &[f64],
+    real: Option<f64>,
+    changes: impl Iterator<Item = Option<String>>,
+) -> Vec<String> {
     let duration = text::alike(values.iter().copied().chain(real));
     let show = |value: f64| match unit {
         Count => format!("{value:.0}"),
@@ -161,15 +196,20 @@ fn cells(unit: Unit, values: &[f64], real: Option<f64>, has_baseline: bool) -> V
         Number => format!("{value:.2}"),
         Share => text::percent(value),
     };
-    let change = |value: f64| match unit {
-        Count | Share if show(value) == show(values[0]) => String::new(),
-        Share if (value - values[0]).abs() < 0.0005 => String::new(),
-        Count => format!("{:+.0}", value - values[0]),
-        Share => format!("{:+.1} pt", 100.0 * (value - values[0])),
-        Seconds | Number => text::change(values[0], value),
-    };
-    let runs = values.iter().enumerate().flat_map(|(index, &value)| {
-        [show(value)].into_iter().chain((has_baseline && index > 0).then(|| change(value)))
-    });
-    runs.chain(real.map(show)).collect()
+    let runs = values.iter().zip(changes).flat_map(|(&value, change)| [Some(show(value)), change]);
+    runs.flatten().chain(real.map(show)).collect()
+}
+
+/// From the baseline's figure to that of `run`.
+fn change(unit: Unit, [before, after]: [f64; 2], run: &Run, range: Option<Range>) -> String {
+    match unit {
+        Count if format!("{before:.0}") == format!("{after:.0}") => String::new(),
+        Share if text::percent(before) == text::percent(after) => String::new(),
+        Share if (after - before).abs() < 0.0005 => String::new(),
+        Count => format!("{:+.0}", after - before),
+        Share => format!("{:+.1} pt", 100.0 * (after - before)),
+        Seconds | Number if run.drops_jobs() => String::new(),
+        Seconds | Number if range.is_some_and(|range| range.is_noise) => "no change".to_owned(),
+        Seconds | Number => text::change(before, after),
+    }
 }

@@ -3,13 +3,19 @@
 use std::path::PathBuf;
 
 use allotter::Ratio;
+use allotter::trace::Setting;
 use anyhow::Result;
 
-use super::target::Target;
 use crate::input::parse_factor;
 use crate::output;
+use crate::study::{Change, Growth, Scenario, Source, StandIn, Target, Workload};
 
 const MOST_SCENARIOS: usize = 64;
+
+/// By default, the repeats of a scenario play about so many jobs between them, within these bounds.
+const REPEATED_JOBS: u64 = 200_000;
+const FEWEST_REPEATS: u32 = 2;
+const MOST_REPEATS: u32 = 20;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What if (each is shown beside the baseline)")]
@@ -34,31 +40,23 @@ pub(super) struct WhatIf {
     /// It may be mean, p50, p90, p99 or max.
     #[arg(long, value_name = "WAIT=DURATION")]
     pub(super) size_for: Option<Target>,
-}
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Growth {
-    Times(Ratio),
-    Nodes(i32),
-}
+    /// Change a setting of a site's export: bf_window=2880, qos.high.MaxTRESPU=gres/gpu=8, partition.gpu.MaxTime=12:00:00.
+    /// Naming a key several times makes a sweep.
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(super) set: Vec<Setting>,
 
-#[derive(Debug, Clone)]
-pub(super) struct StandIn {
-    pub(super) new: String,
-    pub(super) old: String,
-    pub(super) speed: Ratio,
-}
+    /// Infer outages, caps and holds from the recorded waits, as a what-if does by default.
+    #[arg(long, conflicts_with = "no_calibrate")]
+    pub(super) calibrate: bool,
 
-/// What is played otherwise than the log and its nodes say.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Change {
-    pub(super) growth: Option<Growth>,
-    pub(super) load: Option<Ratio>,
-    /// Of the added nodes.
-    pub(super) copies: u32,
-    pub(super) has_stand_ins: bool,
-    pub(super) has_tenants: bool,
-    pub(super) has_reservations: bool,
+    /// Infer nothing: play only what the files say.
+    #[arg(long)]
+    pub(super) no_calibrate: bool,
+
+    /// How often to play each what-if again with run times moved by up to 2%, for its range [default: 20, falling to 2 as the log grows].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=1000))]
+    pub(super) repeats: Option<u32>,
 }
 
 impl WhatIf {
@@ -68,7 +66,7 @@ impl WhatIf {
                 "--size-for finds the value of --scale-nodes; give one of them, as in --size-for p90=1h",
             ));
         }
-        if self.scale_nodes.len().max(1) * self.scale_load.len().max(1) > MOST_SCENARIOS {
+        if self.steps() > MOST_SCENARIOS {
             return Err(output::usage(format!("a sweep has at most {MOST_SCENARIOS} steps")));
         }
         let sizes = self
@@ -91,38 +89,92 @@ impl WhatIf {
         Ok(())
     }
 
-    /// The baseline, and each what-if. `rules` has the tenants and reservations that are given, and `needed` those that
-    /// the jobs cannot do without. They are the what-if only if nothing else is.
-    pub(super) fn changes(&self, rules: Change, needed: Change) -> (Change, Vec<Change>) {
-        let (copies, has_stand_ins) = (self.add_nodes.is_some().into(), !self.stand_in.is_empty());
-        let changes = each(&self.scale_load).flat_map(|load| {
-            each(&self.scale_nodes).map(move |growth| Change {
-                growth,
-                load,
-                copies,
-                has_stand_ins,
-                ..rules
-            })
-        });
-        let changes: Vec<_> = changes.collect();
-        match (changes == [rules] && self.size_for.is_none(), rules == needed) {
-            (true, true) => (rules, Vec::new()),
-            (true, false) => (needed, changes),
-            (false, _) => (rules, changes),
+    /// How many what-ifs the sweep has; 1 with none.
+    pub(super) fn steps(&self) -> usize {
+        let lengths = [self.scale_nodes.len(), self.scale_load.len()].into_iter();
+        let lengths = lengths.chain(self.values_by_key().into_iter().map(|values| values.len()));
+        lengths.fold(1, |steps, length| steps.saturating_mul(length.max(1)))
+    }
+
+    /// Each way to take one value of every key that is set.
+    pub(super) fn steps_of_settings(&self) -> Vec<Vec<Setting>> {
+        let mut steps = Vec::from_iter((!self.set.is_empty()).then(Vec::new));
+        for values in self.values_by_key() {
+            let with_each = |step: &Vec<Setting>| {
+                values
+                    .iter()
+                    .map(|&value| [&step[..], std::slice::from_ref(value)].concat())
+                    .collect::<Vec<_>>()
+            };
+            steps = steps.iter().flat_map(with_each).collect();
         }
+        steps
+    }
+
+    fn values_by_key(&self) -> Vec<Vec<&Setting>> {
+        let mut keys = Vec::<Vec<&Setting>>::new();
+        for setting in &self.set {
+            match keys.iter_mut().find(|values| values[0].key() == setting.key()) {
+                Some(values) if values.contains(&setting) => {}
+                Some(values) => values.push(setting),
+                None => keys.push(vec![setting]),
+            }
+        }
+        keys
+    }
+
+    pub(super) fn repeats(&self, workload: &Workload) -> u32 {
+        let affordable = u32::try_from(REPEATED_JOBS / workload.source.length().max(1));
+        self.repeats.unwrap_or(affordable.unwrap_or(u32::MAX).clamp(FEWEST_REPEATS, MOST_REPEATS))
+    }
+
+    /// The baseline, the same without the rules that no job needs, and each what-if. The tenants, and the reservations that no job names, are the what-if only if nothing else is.
+    pub(super) fn changes(&self, workload: &Workload) -> Result<(Change, Change, Vec<Change>)> {
+        self.scale_nodes.iter().try_for_each(|&growth| check_growth(growth, workload))?;
+        let has_reservations = workload.reservations.is_some();
+        let are_named = has_reservations
+            && matches!(&workload.source, Source::Read(trace, machine) if trace.jobs(machine).is_err());
+        let rules = Change {
+            has_reservations,
+            has_tenants: workload.tenants.is_some(),
+            ..Change::default()
+        };
+        let needed = Change { has_reservations: are_named, ..Change::default() };
+        let (copies, has_stand_ins) = (self.add_nodes.is_some().into(), !self.stand_in.is_empty());
+        let mut changes = Vec::new();
+        for settings in each(&Vec::from_iter(0..workload.settings.len())) {
+            for load in each(&self.scale_load) {
+                let change =
+                    |growth| Change { growth, load, copies, settings, has_stand_ins, ..rules };
+                changes.extend(each(&self.scale_nodes).map(change));
+            }
+        }
+        Ok(match (changes == [rules] && self.size_for.is_none(), rules == needed) {
+            (true, true) => (rules, needed, Vec::new()),
+            (true, false) => (needed, needed, changes),
+            (false, _) => (rules, needed, changes),
+        })
     }
 }
 
-impl Growth {
-    /// What to multiply so many nodes by.
-    pub(super) fn factor(self, nodes: u64) -> Ratio {
-        match self {
-            Self::Times(factor) => factor,
-            Self::Nodes(more) => {
-                Ratio::new(nodes.saturating_add_signed(more.into()), nodes).unwrap_or(Ratio::ONE)
-            }
+fn check_growth(growth: Growth, workload: &Workload) -> Result<()> {
+    let cause = match growth {
+        Growth::Nodes(_) if workload.is_pooled() => {
+            "this machine is one pool, so --scale-nodes takes a factor; or give --nodes".to_owned()
         }
-    }
+        _ if !Scenario::is_rounded_away(workload, growth) => return Ok(()),
+        Growth::Nodes(more) => {
+            format!("--scale-nodes {more:+} rounds to no change in this mix of nodes")
+        }
+        Growth::Times(factor) => {
+            let hint = if workload.is_pooled() { "" } else { ", or a number of nodes such as +1" };
+            format!(
+                "--scale-nodes {} rounds to no change; give a factor further from 1{hint}",
+                factor.to_f64()
+            )
+        }
+    };
+    Err(output::usage(cause))
 }
 
 /// Each value of a flag, or `None` once.

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::groups::{self, Group, Grouping};
-use super::run::Comparison;
-use super::study::Study;
-use super::waits::share;
 use crate::output::table::Table;
-use crate::output::text;
+use crate::study::{Comparison, Group, Grouping, Study, share};
+use crate::text;
 
 /// The other groups share a row.
 const MOST_ROWS: usize = 12;
@@ -38,7 +35,7 @@ pub(super) fn table(study: &Study<'_>, comparison: &Comparison, by: Grouping) ->
     }
     let mut rows: Vec<_> = groups
         .into_iter()
-        .map(|((_, name), runs)| (groups::shown(name).to_owned(), runs))
+        .map(|((_, name), runs)| (if name.is_empty() { "(none)" } else { name }.to_owned(), runs))
         .collect();
     if by != Grouping::Size {
         let weight = |runs: &[Sums]| {
@@ -55,10 +52,11 @@ pub(super) fn table(study: &Study<'_>, comparison: &Comparison, by: Grouping) ->
 
     let (has_gpus, has_record) =
         (comparison.all().any(|run| run.gpu_utilisation > 0.0), first.recorded().is_some());
-    let has_change = comparison.baseline.is_some() && comparison.runs.len() == 1;
+    let has_change =
+        comparison.baseline.is_some() && matches!(&*comparison.runs, [run] if !run.drops_jobs());
     let names = comparison.baseline.iter().map(|_| "baseline".to_owned());
     let labels = comparison.runs.iter().map(|run| {
-        if study.unchanged.is_some() { study.label(run) } else { "replayed".to_owned() }
+        if study.question.is_what_if() { study.label(run) } else { "replayed".to_owned() }
     });
     let names: Vec<_> = names.chain(labels).collect();
     // A sweep has too many runs to show each one's share.

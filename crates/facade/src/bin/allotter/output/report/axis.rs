@@ -5,7 +5,7 @@ use allotter::{Interval, Span, Time};
 use jiff::ToSpan;
 
 use crate::output::dates;
-use crate::output::text;
+use crate::text;
 
 const MOST_TIME_TICKS: u64 = 14;
 

@@ -1,7 +1,7 @@
 //! Bars, one row for each run. They are HTML, so that they reflow on a narrow screen.
 
 use super::{Chart, Colour};
-use crate::output::text::for_html;
+use crate::text::for_html;
 
 /// A bar that is so many times the middle one is broken off, or it would flatten the rest.
 const OUTLIER: f64 = 5.0;
@@ -9,22 +9,39 @@ const OUTLIER: f64 = 5.0;
 /// A part of a stack is labelled if it is at least this share of the longest.
 const LABELLED: f64 = 0.12;
 
-/// One figure for each row, and its text.
+pub(crate) struct Bar {
+    pub(crate) value: f64,
+    pub(crate) text: String,
+    /// The ends of its whisker.
+    pub(crate) range: Option<[f64; 2]>,
+}
+
+/// One bar for each row.
 pub(crate) struct Panel {
     pub(crate) name: &'static str,
-    pub(crate) values: Vec<(f64, String)>,
+    pub(crate) bars: Vec<Bar>,
     /// No bar up to this is broken off.
     pub(crate) whole: f64,
 }
 
 /// Panels side by side, each on a scale of its own.
 pub(crate) fn panels(rows: &[(String, Colour)], panels: &[Panel]) -> Chart {
-    let panel = |Panel { name, values, whole }: &Panel| {
-        let full = full_length(values.iter().map(|value| value.0).collect()).max(*whole);
-        let bars = values.iter().zip(rows).map(|((value, text), (name, colour))| {
+    let panel = |Panel { name, bars, whole }: &Panel| {
+        let full = full_length(bars.iter().map(|bar| bar.value).collect()).max(*whole);
+        let tips =
+            bars.iter().filter_map(|bar| Some(bar.range?[1])).filter(|&tip| tip <= 2.0 * full);
+        let full = tips.fold(full, f64::max);
+        let bars = bars.iter().zip(rows).map(|(Bar { value, text, range }, (name, colour))| {
             let broken = if *value > full { r#" class="broken""# } else { "" };
             let (width, text) = (percent(*value, full), for_html(text));
-            row(name, &format!(r#"<b{broken} style="width:{width:.1}%;background:{colour}"></b><em>{text}</em>"#))
+            // The whisker lies over the bar, and pushes the text past its own end.
+            let whisker = range.filter(|[low, high]| low < high).map(|ends| {
+                let [low, high] = ends.map(|end| percent(end, full));
+                let (back, length, rest) = (low - width, high - low, (width - high).max(0.0));
+                format!(r#"<i style="margin:0 {rest:.1}% 0 {back:.1}%;width:{length:.1}%"></i>"#)
+            });
+            let whisker = whisker.unwrap_or_default();
+            row(name, &format!(r#"<b{broken} style="width:{width:.1}%;background:{colour}"></b>{whisker}<em>{text}</em>"#))
         });
         format!(
             "<div class=\"bars\"><h3>{}</h3>\n{}</div>",

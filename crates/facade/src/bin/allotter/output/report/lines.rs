@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Axis, Chart, Colour};
-use crate::output::text::for_html;
+use crate::text::for_html;
 
 /// In percent of the width, and in pixels from the top.
 const ACROSS: (f64, f64) = (0.0, 100.0);

@@ -11,18 +11,25 @@ use std::io::Write;
 
 use anyhow::Result;
 pub(crate) use axis::Axis;
-pub(crate) use bars::{Panel, panels, stacks};
+pub(crate) use bars::{Bar, Panel, panels, stacks};
 pub(crate) use calendar::{CalendarRow, calendar};
 pub(crate) use lines::{Series, dotted_lines, lines};
 pub(crate) use svg::{Chart, Colour};
 
 use crate::output::OutputFile;
 use crate::output::table::Table;
-use crate::output::text::{counted, for_html};
+use crate::text::{counted, for_html};
 
 /// A path without its folders, for a title.
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit(std::path::is_separator).next().unwrap_or(path)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Good,
+    Doubtful,
+    Bad,
 }
 
 pub(crate) struct Page {
@@ -52,8 +59,17 @@ impl Page {
         self.opening = self.body.len();
     }
 
-    pub(crate) fn paragraph(&mut self, heading: &str, text: &str) {
-        self.section(heading, &caption(text));
+    /// How far to trust the page, in a coloured box.
+    pub(crate) fn verdict(&mut self, tone: Tone, headline: &str, text: &str) {
+        let class = match tone {
+            Tone::Good => "good",
+            Tone::Doubtful => "doubtful",
+            Tone::Bad => "bad",
+        };
+        let (headline, text) = (for_html(headline), caption(text));
+        self.body.push(format!(
+            "<section class=\"verdict {class}\"><h2>{headline}</h2>\n{text}</section>"
+        ));
     }
 
     pub(crate) fn tables(&mut self, heading: &str, text: &str, tables: &[Table]) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::output::text::for_html;
+use crate::text::for_html;
 
 pub(super) const WIDTH: f64 = 960.0;
 
@@ -12,6 +12,7 @@ pub(crate) struct Colour(&'static str);
 impl Colour {
     /// For what is not the result of a policy.
     pub(crate) const GREY: Self = Self("#8b94a3");
+    pub(crate) const SLATE: Self = Self("#55607a");
 
     /// Distinct on light and dark pages, and to most colour-blind readers.
     pub(crate) fn nth(index: usize) -> Self {
