@@ -99,6 +99,10 @@ impl Workload {
                 command.args(arguments.split(' '));
             }
         }
+        // Tenants and reservations make a what-if, whose repeats would only multiply the time.
+        if ["tenants.toml", "reservations.toml"].iter().any(|file| folder.join(file).exists()) {
+            command.args(["--repeats", "0"]);
+        }
         command.current_dir(folder);
         Ok(Side::command(command))
     }

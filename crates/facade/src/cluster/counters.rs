@@ -195,6 +195,12 @@ impl Counters {
         self.by_id.is_empty()
     }
 
+    /// Whether the caller has made any.
+    #[cfg(feature = "sim")]
+    pub(crate) fn has_named(&self) -> bool {
+        !self.by_name.is_empty()
+    }
+
     /// The limits of `tenant` itself, without those of its ancestors.
     pub(crate) fn limits_of(&self, tenant: AccountId) -> impl Iterator<Item = CounterKey> + use<> {
         self.limits_of.get(tenant).cloned().unwrap_or_default().map(CounterKey::Limit)

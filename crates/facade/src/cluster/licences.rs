@@ -1,7 +1,7 @@
 //! The counters that a caller makes, such as pools of licences and throttles.
 
 use super::{Cluster, Obstacle, Refusal};
-use crate::request::{CounterId, CounterKey, Request};
+use crate::request::{Charge, CounterId, CounterKey, Request};
 
 /// A [counter](Cluster::set_counter) as it stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -100,7 +100,9 @@ impl Cluster {
     }
 
     fn first_short_counter(&self, request: &Request, alone: bool) -> Option<Obstacle> {
-        let charges = request.named_charges().iter().copied();
+        // A simulation's limits refuse nobody: a job fills one at most, or waits for a shortage to end.
+        let counts = |charge: &Charge| !alone || !self.counters[charge.counter].is_site_limit();
+        let charges = request.named_charges().iter().copied().filter(counts);
         let short =
             self.counters.overdraft(charges, |_, counter| if alone { 0 } else { counter.used })?;
         let counter = &self.counters[short.counter];

@@ -194,8 +194,8 @@ pub enum Obstacle {
     /// The job alone is above a limit that a Slurm site is given in a simulation.
     #[non_exhaustive]
     SiteLimit {
-        /// The setting, such as `partition.gpu.MaxTime=12:00:00`.
-        setting: String,
+        /// The limit, in words.
+        limit: String,
     },
     /// No node has enough devices of the models, or in the one group, that a container needs.
     #[non_exhaustive]
@@ -363,7 +363,7 @@ impl Obstacle {
             Self::WrongDevices { node, given, needed } => {
                 write!(f, "the site on node {node} has a device count of {given}, not {needed}")
             }
-            Self::SiteLimit { ref setting } => write!(f, "it is above the limit {setting}"),
+            Self::SiteLimit { ref limit } => write!(f, "it is above a new limit: {limit}"),
             Self::TenantLimit { ref tenant, excess } => {
                 write!(f, "{}", excess.display(tenant, schema))
             }

@@ -30,6 +30,10 @@ pub(super) struct HeldJobs {
     triggers: BTreeSet<(Trigger, JobId)>,
     /// The jobs that each counter holds back, with what they would charge to it.
     by_counter: BTreeMap<CounterKey, BTreeMap<Rank, (JobId, u64)>>,
+    /// It takes the place of [`SPARE_JOBS`].
+    pub(super) spare_jobs: Option<usize>,
+    /// For each counter that has held jobs back, no more than the least that one of them would charge.
+    least: HashMap<CounterKey, u64>,
     /// The counters that have let go of only their first jobs.
     unfinished: Vec<CounterKey>,
     /// How far the releases from the cluster's counters have been taken in.
@@ -112,7 +116,8 @@ impl HeldJobs {
         }
         let changed = cluster.counters().changed(&mut self.mark).map(BTreeSet::from_iter);
         for counter in changed.unwrap_or_else(|| self.by_counter.keys().copied().collect()) {
-            let (mut room, mut spare) = (cluster.counters()[counter].room(), SPARE_JOBS);
+            let (mut room, mut spare) =
+                (cluster.counters()[counter].room(), self.spare_jobs.unwrap_or(SPARE_JOBS));
             let is_first = |&(_, amount): &(JobId, u64)| {
                 spare -= usize::from(amount > room);
                 room = room.saturating_sub(amount);
@@ -152,6 +157,8 @@ impl HeldJobs {
             let charge =
                 job.request.named_charges().iter().find(|charge| charge.counter == counter);
             let entry = (id, charge.map_or(0, |charge| charge.amount));
+            let least = self.least.entry(counter).or_insert(entry.1);
+            *least = entry.1.min(*least);
             self.by_counter.entry(counter).or_default().insert(job.rank.clone(), entry);
         }
     }
@@ -166,6 +173,7 @@ impl HeldJobs {
             && jobs.is_empty()
         {
             self.by_counter.remove(&counter);
+            self.least.remove(&counter);
         }
     }
 
@@ -178,7 +186,10 @@ impl HeldJobs {
         let counter = &cluster.counters()[key];
         // A job can share the nodes that already count towards a full limit.
         let may_share = counter.counts_nodes() && cluster.has_room_on(counter);
-        let jobs = self.by_counter.get(&key).filter(|_| counter.room() > 0 || may_share);
+        let jobs = self
+            .by_counter
+            .get(&key)
+            .filter(|_| counter.room() >= self.least[&key].max(1) || may_share);
         jobs.into_iter().flat_map(BTreeMap::values).copied().filter(move |&(id, amount)| {
             amount <= counter.room()
                 || (may_share

@@ -216,6 +216,15 @@ impl Queue {
         }
     }
 
+    /// Passes over the jobs that counters hold back, in place of keeping them in lines. No waiting job may charge one yet.
+    #[cfg(feature = "sim")]
+    pub(crate) fn pass_over_counters(&mut self) {
+        if self.shortlist.is_none() {
+            self.lines = CounterLines::default();
+            self.held.spare_jobs = Some(1);
+        }
+    }
+
     /// The keys that order the queue, if they are of this type.
     #[cfg(feature = "sim")]
     #[inline]

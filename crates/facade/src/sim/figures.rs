@@ -25,6 +25,7 @@ pub struct Figures {
     pub(super) idle_won_back: f64,
     pub(super) preemptions: u64,
     pub(super) interruptions: u64,
+    pub(super) faults_were_cut: bool,
     pub(super) cut_at_limit: u64,
     pub(super) work_lost: f64,
     pub(super) locality: [u64; 3],
@@ -106,6 +107,11 @@ impl Figures {
     /// How many were stopped by a lost node or a failed device.
     pub fn interruptions(&self) -> u64 {
         self.interruptions
+    }
+
+    /// Whether faults ended at [their bound](super::Faults::new) while jobs were left, which might otherwise never have finished.
+    pub fn faults_were_cut(&self) -> bool {
+        self.faults_were_cut
     }
 
     /// The CPU time of tasks that were stopped and had to start over, in the schema's units times seconds.

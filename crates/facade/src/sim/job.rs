@@ -195,8 +195,8 @@ impl Job {
         self
     }
 
-    /// Has it take `share` of the cap that is called `name`, or all of it if that is more, while it waits for room and while it runs. The shares
-    /// add up to one at most. A job that would exceed that keeps its place in the queue and holds up nobody, and an explanation gives `name` as the reason.
+    /// Has each of its tasks take `share` of the cap that is called `name`, or all of it if that is more. The running tasks' shares add up to
+    /// one at most, and the queue passes over a task that would exceed that. An explanation gives `name` as the reason.
     ///
     /// ```
     /// use allotter::queue::Policy;

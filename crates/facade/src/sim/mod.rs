@@ -147,7 +147,7 @@ impl Simulation {
         self
     }
 
-    /// Has each named [cap](Job::with_cap) bind only during its intervals, which must not overlap, and then at the share that is given.
+    /// Has each named [cap](Job::with_cap) bind only during its intervals, and then at the share that is given; of several, at the least.
     /// This takes part of some nodes out of service, even of a single one, if each job's share of the cap is its share of those nodes.
     #[must_use]
     pub fn with_shortages(

@@ -134,6 +134,7 @@ impl Tally {
             idle_won_back: share(self.opportunistic_cpu, cpu - self.guaranteed_cpu),
             preemptions: self.preemptions,
             interruptions: self.interruptions,
+            faults_were_cut: false,
             cut_at_limit: self.cut_at_limit,
             work_lost: self.lost_cpu,
             locality: self.locality,

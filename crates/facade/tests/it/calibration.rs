@@ -204,8 +204,8 @@ fn a_size_is_withheld_unless_the_record_bears_it_out() {
 
     let rough = later(|wait| wait * 13 / 10);
     let between = run(&rough, "log.swf")["mean_wait_s"].as_f64().unwrap() * 1.1;
-    let found = sizing(&rough, &format!("mean={between:.0}s"));
-    assert!(found["scale_nodes"].as_f64().unwrap() > 1.0, "{found}");
+    assert_eq!(sizing(&rough, &format!("mean={between:.0}s"))["met"], false);
+    assert_eq!(sizing(&rough, &format!("mean={:.0}s", between / 2.0))["met"], true);
 }
 
 #[test]
@@ -232,4 +232,25 @@ fn a_what_if_that_loses_jobs_says_so_first_and_claims_no_gain() {
     assert_snapshot!(folder.transcript("replay log.swf --queue easy --scale-nodes 0.5"));
     assert_eq!(run(&folder, "log.swf --scale-nodes 0.5")["jobs_dropped"], 1);
     assert_eq!(run(&folder, "log.swf --scale-nodes 2")["jobs_dropped"], 0);
+}
+
+#[test]
+fn injected_faults_are_not_held_against_the_record() {
+    let faulty =
+        run(&site(&jobs(), ""), "log.swf --scale-nodes 2 --repeats 0 --lose-node-every 3h");
+    assert!(
+        faulty["baseline"]["mean_wait_s"].as_f64()
+            > faulty["recorded_waits"]["mean_s"].as_f64().map(|mean| 1.5 * mean)
+    );
+    assert_eq!(faulty["trust"], "good");
+}
+
+#[test]
+fn a_machine_that_was_half_in_service_has_lost_capacity() {
+    let folder = site(&jobs(), "--scale-nodes 0.5");
+    let output = ask(&folder, "log.swf --calibrate");
+    let losses = output["inferred"]["lost_capacity"].as_array().unwrap();
+    assert!(losses.len() > 10 && losses.iter().all(|loss| loss["share"] == 0.5), "{losses:?}");
+    assert_ne!(output["runs"][0]["trust"], "poor");
+    assert!(output["runs"][0]["causes"]["outage"].as_f64() > Some(0.5));
 }

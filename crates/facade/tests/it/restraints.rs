@@ -35,8 +35,7 @@ fn minutes((start, length): (u32, u32)) -> Interval {
     Interval::new(minute(start), minute(start + length)).unwrap()
 }
 
-fn simulation(policy: Policy) -> Simulation {
-    let mut cluster = Cluster::new(allotter::schema());
+fn simulation(policy: Policy, mut cluster: Cluster) -> Simulation {
     for host in ["a", "b"] {
         cluster.add_node(NodeSpec::new(host, Resource::new(0, CPUS / 2 * 1000))).unwrap();
     }
@@ -74,11 +73,14 @@ proptest! {
         shortage in (0..100_u32, 1..60_u32, 0..CPUS),
         policy in select(Policy::ALL),
         has_faults: bool,
+        has_licences: bool,
     ) {
-        let mut submit = 0;
+        let (mut cluster, mut submit) = (Cluster::new(allotter::schema()), 0);
+        let licence = has_licences.then(|| cluster.set_counter("cad", 2));
         let jobs: Vec<_> = (0..).zip(&draws).map(|(id, draw)| {
             submit += draw.gap;
             job(id, submit, draw.cpus, draw.run, draw.run + draw.spare)
+                .map_request(|own| licence.filter(|_| draw.cpus == 2).into_iter().fold(own, |own, id| own.with_charge(id, 1)))
                 .with_hold(Span::from_mins(draw.hold))
                 .with_cap(format!("user {}", draw.user), Ratio::new(1, draw.user).unwrap())
                 .with_cap("machine", Ratio::new(draw.cpus, CPUS).unwrap())
@@ -87,7 +89,7 @@ proptest! {
         }).collect();
         let [pauses, maintenance] = [pauses, maintenance].map(|all| all.into_iter().map(minutes).collect::<Vec<_>>());
         let (short, left) = (minutes((shortage.0, shortage.1)), shortage.2);
-        let mut simulation = simulation(policy)
+        let mut simulation = simulation(policy, cluster)
             .with_pauses(pauses.clone())
             .with_maintenance(maintenance.clone())
             .with_shortages([(Arc::from("machine"), short, Ratio::new(left, CPUS).unwrap())]);
@@ -107,8 +109,7 @@ proptest! {
                     ("pause", !pauses.iter().any(|pause| pause.contains(now))),
                     ("maintenance", maintenance.iter().all(|down| end <= down.start() || now >= down.end())),
                     ("cap", running.values().filter(|other| other.user == draw.user).count() as u64 <= draw.user),
-                    // A job that a fault has stopped keeps its share.
-                    ("shortage", has_faults || !short.contains(now) || running.values().map(|one| one.cpus).sum::<u64>() <= left),
+                    ("shortage", !short.contains(now) || running.values().map(|one| one.cpus).sum::<u64>() <= left),
                     ("parent", job.ready_time().is_some_and(|ready| ready <= now)),
                 ];
                 broken.extend(rules.into_iter().filter(|rule| !rule.1).map(|rule| (id, rule.0)));
@@ -125,10 +126,11 @@ proptest! {
 
 #[test]
 fn each_delays_a_job_by_just_its_own_length_and_is_the_cause() {
-    let (plain, during) = (|| simulation(Policy::Easy), minutes((5, 10)));
+    let (plain, during) =
+        (|| simulation(Policy::Easy, Cluster::new(allotter::schema())), minutes((5, 10)));
     let late = job(2, 6, 1, 1, 1);
     let capped = |job: Job| job.with_cap("cap", Ratio::ONE);
-    let cases = [
+    let rules = vec![
         (plain(), vec![late.clone().with_hold(Span::from_mins(7))], Cause::Hold, 7),
         (plain(), vec![capped(job(1, 0, 1, 9, 9)), capped(late.clone())], Cause::Limit, 3),
         (plain().with_pauses([during]), vec![job(1, 4, 1, 9, 9), late.clone()], Cause::Outage, 9),
@@ -145,7 +147,7 @@ fn each_delays_a_job_by_just_its_own_length_and_is_the_cause() {
             9,
         ),
     ];
-    for (simulation, jobs, cause, minutes) in cases {
+    for (simulation, jobs, cause, minutes) in rules {
         let causes: Vec<_> = simulation.run(jobs).causes().collect();
         assert_eq!(causes, [(cause, f64::from(60 * minutes))]);
     }

@@ -134,6 +134,7 @@ fn faults_go_on_while_jobs_run_and_end_if_none_gets_through() {
     let days = run["makespan_s"].as_f64().unwrap() / 86_400.0;
     assert!(run["jobs"] == 2 && run["interruptions"].as_u64() > Some(100), "{run}");
     assert!((20.0..23.0).contains(&days), "{days}");
+    assert!(folder.run(arguments).stderr.contains("faults were ended"));
 }
 
 #[test]

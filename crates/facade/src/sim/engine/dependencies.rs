@@ -223,11 +223,8 @@ impl Engine<'_> {
                 slurm.age_from(task.id(), now);
             }
             // A task that has missed its reservation has left the queue, and another stands in for it.
-            if !self.caps.has(key) {
-                self.queue.release_hold(task.id(), &self.cluster).ok();
-            }
+            self.queue.release_hold(task.id(), &self.cluster).ok();
         }
-        self.admit(key);
         self.needs_schedule = true;
     }
 

@@ -1,6 +1,6 @@
 //! Telling the observer what the explained jobs wait for.
 
-use super::{ContainerKey, Engine, Owner, job_of};
+use super::{ContainerKey, Engine, job_of};
 use crate::queue::Wait;
 use crate::sim::Record;
 use crate::sim::slurm::SlurmOrder;
@@ -32,15 +32,15 @@ impl Engine<'_> {
                 told.wait = None;
             }
             let mut wait = self.queue.explain(key.id(), &self.cluster, &mut self.placement);
-            let reason = match self.containers[*key].owner {
-                _ if self.downtime.is_paused() => Some("no job starts during an outage"),
-                _ if self.downtime.blocks(self.cluster.now(), waiting.request().time_limit()) => {
-                    Some("its limit reaches into an outage")
-                }
-                Owner::Job(job) => self.caps.in_the_way(job).map(|(name, _)| name),
-                Owner::Service(_) => None,
-            };
-            if let Some((wait, reason)) = wait.as_mut().zip(reason) {
+            let now = self.cluster.now();
+            if let Some(wait) =
+                wait.as_mut().filter(|_| self.downtime.blocks(now, waiting.request().time_limit()))
+            {
+                let reason = if self.downtime.is_paused() {
+                    "no job starts during an outage"
+                } else {
+                    "its limit reaches into an outage"
+                };
                 *wait = Wait::PassedOver { reason: reason.into() };
             }
             let record = match &wait {

@@ -27,6 +27,8 @@ pub(super) struct Overtime {
     progress: Time,
     longest_run: Span,
     faults: u32,
+    /// Whether a bound has ended them.
+    pub(super) is_spent: bool,
 }
 
 impl Overtime {
@@ -39,7 +41,9 @@ impl Overtime {
     fn goes_on(&mut self, now: Time) -> bool {
         self.faults += 1;
         let stalled = now.saturating_since(self.progress).as_millis();
-        self.faults < MOST_LATE_FAULTS && stalled / STALLED_RUNS < self.longest_run.as_millis()
+        self.is_spent |= self.faults >= MOST_LATE_FAULTS
+            || stalled / STALLED_RUNS >= self.longest_run.as_millis();
+        !self.is_spent
     }
 }
 

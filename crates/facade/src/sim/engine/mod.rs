@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use opportunistic::{Class, NodeId};
-use resource_types::{Ratio, Span, Time};
+use resource_types::{Span, Time};
 use rle_plan::ReservationId;
 use slotmap::{Key, KeyData, SlotMap};
 
@@ -41,7 +41,7 @@ use super::{Cause, Faults, Figures, Job, Random, Record, Simulation};
 use crate::cluster::{Allocation, Cluster, Event as ClusterEvent, Refusal, Start, StopCause};
 use crate::placement::Placement;
 use crate::queue::{Decision, Queue, earlier};
-use crate::request::{JobId, NodeSet};
+use crate::request::{CounterKey, JobId, NodeSet};
 
 /// After so many reservation edges with no other event, a job is taken to be stuck for good. Only
 /// reservations that never leave it room *together* get this far; the queue refuses the rest at once.
@@ -103,10 +103,11 @@ enum Event {
     Service(usize, ServiceEvent),
     Fault(Fault),
     Drain(NodeId),
-    /// The hold of a job that has caps ends.
-    Admit(JobKey),
-    /// The cap of this number is lowered to a share, or lifted.
-    Shortage(usize, Option<Ratio>),
+    Shortage {
+        counter: CounterKey,
+        left: u64,
+        begins: bool,
+    },
     Pause,
     Resume,
     Cancel(ContainerKey),
@@ -262,7 +263,8 @@ impl<'a> Engine<'a> {
 
     pub(super) fn into_figures(self) -> Figures {
         let causes = self.census.map(|census| census.finish()).unwrap_or_default();
-        self.tally.into_figures(self.cluster.capacity(), causes)
+        let faults_were_cut = self.overtime.is_spent;
+        Figures { faults_were_cut, ..self.tally.into_figures(self.cluster.capacity(), causes) }
     }
 
     /// Nothing changes `until` then.
@@ -277,12 +279,14 @@ impl<'a> Engine<'a> {
                 Some(Cause::Hold)
             } else if downtime.blocks(cluster.now(), request.time_limit()) {
                 Some(Cause::Outage)
-            } else if let Some((_, cause)) = caps.in_the_way(key) {
-                Some(cause)
             } else if request.reservation().is_none() && queue.conditions(task).is_some() {
                 Some(Cause::Restart)
             } else if cluster.counters().is_empty() {
                 None
+            } else if caps.has_shortage()
+                && queue.get(task).is_some_and(|own| caps.is_short_for(own, cluster))
+            {
+                Some(Cause::Outage)
             } else if request.charges().next().is_some() && queue.awaits_counter(task, cluster) {
                 Some(Cause::Licence)
             } else {
@@ -390,7 +394,6 @@ impl<'a> Engine<'a> {
             } else if let Some(Active { job, .. }) = self.jobs.remove(key) {
                 self.release_dependants(key, &job);
             }
-            self.leave_caps(key);
         }
     }
 
@@ -404,8 +407,9 @@ impl<'a> Engine<'a> {
             Event::Review(owner) => self.review(owner),
             Event::Service(index, event) => self.handle_service(index, event),
             Event::Drain(node) => self.drain(node),
-            Event::Admit(key) => self.admit(key),
-            Event::Shortage(cap, left) => self.set_shortage(cap, left),
+            Event::Shortage { counter, left, begins } => {
+                self.change_shortage(counter, left, begins);
+            }
             Event::Pause => self.downtime.pause(),
             Event::Resume => self.resume(),
             Event::Cancel(key) => self.cancel(key),
@@ -468,13 +472,6 @@ impl<'a> Engine<'a> {
         let is_held = has_parents && job.ready_time().is_none();
         if let Some(census) = &mut self.census {
             census.arrive(key, if is_held { 0 } else { count }, self.cluster.now());
-        }
-        if !job.caps().is_empty() && !job.is_in_place() {
-            self.caps.enter(key, job);
-            match job.held_until() {
-                Some(end) => self.agenda.push(end.max(self.cluster.now()), Event::Admit(key)),
-                None => self.admit(key),
-            }
         }
         if is_held {
             self.check_parents(key);
@@ -560,7 +557,7 @@ impl<'a> Engine<'a> {
     /// With nothing left to wait for, gives up on the first job in the queue. Jobs that wait for their parents come last, so
     /// that they are refused for those. Returns whether there may be more.
     fn drop_stuck_job(&mut self) -> bool {
-        let first = if self.dependencies.holds_any() || !self.caps.is_empty() {
+        let first = if self.dependencies.holds_any() {
             self.queue.requests().find(|request| self.queue.conditions(request.job()).is_none())
         } else {
             self.queue.first()
@@ -606,7 +603,6 @@ impl<'a> Engine<'a> {
         parent: Option<&str>,
     ) -> Option<Job> {
         let Active { job, .. } = self.jobs.remove(key)?;
-        self.leave_caps(key);
         self.tally.refuse(reason);
         if let Some(census) = &mut self.census {
             census.leave(key, None, self.cluster.now());

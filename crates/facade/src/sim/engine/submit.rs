@@ -117,10 +117,11 @@ impl Engine<'_> {
             }
             self.needs_schedule = true;
         }
+        let request = self.caps.charge(request, job, &mut self.queue, &mut self.cluster);
         if is_in_place {
             return self.put_in_place(owner, key, &request);
         }
-        let is_held = self.dependencies.hold(owner, key) | self.caps.hold(owner, key);
+        let is_held = self.dependencies.hold(owner, key);
         let pushed = if is_held || not_before.is_some() {
             let conditions = not_before.into_iter().fold(Conditions::new(), Conditions::not_before);
             self.queue.push_with(

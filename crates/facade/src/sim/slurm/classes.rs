@@ -4,7 +4,8 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 
-use super::limits::{JobLimit, Limit, SiteCounters};
+use super::limits::{Limit, SiteCounters};
+use super::new_limits::NewLimits;
 use super::preemption::Rights;
 use super::{Association, Priority, Slurm, Tres};
 use crate::cluster::Cluster;
@@ -22,7 +23,7 @@ pub(super) struct Class {
     pub(super) priority: Priority,
     pub(super) usage_factor: f64,
     pub(super) limits: Vec<Limit>,
-    pub(super) per_job: Vec<JobLimit>,
+    pub(super) new_limits: Option<NewLimits>,
     pub(super) rights: Rights,
     /// Partitions are numbered from 0.
     pub(super) partition: usize,
@@ -101,7 +102,7 @@ impl Classes {
                 limits: association
                     .map(|user| self.counters.limits(slurm, user, qos, partition, cluster))
                     .unwrap_or_default(),
-                per_job: slurm.job_limits(qos, partition),
+                new_limits: NewLimits::new(slurm, association, qos, partition),
                 rights: if cluster.tenants().is_some() {
                     Rights::default()
                 } else {

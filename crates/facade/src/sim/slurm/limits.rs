@@ -1,10 +1,9 @@
 //! The limits of associations and QOS on what runs at once, as counters of the cluster.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use hashbrown::HashMap;
-use resource_types::{Span, Time};
+use resource_types::Time;
 
 use super::{Kind, Qos, Slurm};
 use crate::cluster::Cluster;
@@ -18,37 +17,6 @@ pub(crate) struct Bound {
     /// Whether it bounds the amount times the minutes that running jobs have left, as `GrpTRESRunMins` does.
     pub(crate) counts_minutes: bool,
     pub(crate) most: u64,
-    /// The setting that a what-if gives it by. Only such a limit refuses a job, since the log's jobs did run under the site's own.
-    pub(crate) setting: Option<Arc<str>>,
-}
-
-/// A limit on each job that a what-if sets, with that setting.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum JobLimit {
-    Time(Span, Arc<str>),
-    Amount(Kind, u64, Arc<str>),
-}
-
-impl JobLimit {
-    /// The setting, if `job` is above it.
-    pub(super) fn refuses(&self, job: &Job) -> Option<&str> {
-        match self {
-            Self::Time(most, setting) => (job.request().time_limit() > *most).then_some(setting),
-            Self::Amount(kind, most, setting) => {
-                (kind.binds(job) && kind.of(job) > *most).then_some(setting)
-            }
-        }
-    }
-}
-
-impl Slurm {
-    /// The limits on each job of this QOS and partition.
-    pub(super) fn job_limits(&self, qos: &str, partition: &str) -> Vec<JobLimit> {
-        let partition = self.partitions.get(partition);
-        let names = partition.map(|partition| &*partition.qos).into_iter().chain([qos]);
-        let of_qos = names.filter_map(|name| self.qos.get(name)).flat_map(|qos| &qos.per_job);
-        partition.into_iter().flat_map(|own| &own.per_job).chain(of_qos).cloned().collect()
-    }
 }
 
 /// Whose running jobs are added up.
@@ -58,6 +26,15 @@ enum Scope {
     Qos(String),
     QosUser(String, String),
     QosAccount(String, String),
+}
+
+/// The limits of one scope.
+pub(super) struct Scoped {
+    scope: Scope,
+    /// The scope in words.
+    pub(super) name: String,
+    /// Each with whether it binds, which it does not if one of the same kind that is set elsewhere takes its place.
+    pub(super) bounds: Vec<(Bound, bool)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -117,20 +94,29 @@ impl Bound {
         self.kind.of(job).saturating_mul(if self.counts_minutes { seconds as u64 } else { 1 })
     }
 
+    /// Whether `job` is above it on its own.
+    pub(super) fn is_passed_by(&self, job: &Job, usage_factor: f64) -> bool {
+        let most = if self.most == 0 { 0 } else { self.capacity() };
+        self.kind.binds(job) && self.amount(job, usage_factor) > most
+    }
+
+    /// `name` is that of its scope.
+    pub(super) fn words(&self, name: &str) -> String {
+        let Self { kind, counts_minutes, most } = self;
+        let unit = if *kind == Kind::Memory { "M" } else { "" };
+        if *counts_minutes {
+            format!("{name} may have {kind}={most}{unit} times minutes left to run")
+        } else {
+            format!("{name} may run {kind}={most}{unit} at once")
+        }
+    }
+
     fn measures_as(&self, other: &Self) -> bool {
         (&self.kind, self.counts_minutes) == (&other.kind, other.counts_minutes)
     }
 }
 
 impl Limit {
-    /// The setting, if it is a what-if's and `job` is above it on its own.
-    pub(super) fn refuses(&self, job: &Job, usage_factor: f64) -> Option<&str> {
-        let Self { bound, is_binding, .. } = self;
-        let setting = bound.setting.as_deref().filter(|_| *is_binding && bound.kind.binds(job))?;
-        let most = if bound.most == 0 { 0 } else { bound.capacity() };
-        (bound.amount(job, usage_factor) > most).then_some(setting)
-    }
-
     /// `None` if the job has none of the kind. A job that passes a limit on its own did run, so the limit was not the same then. It
     /// fills the counter, and so may run alone.
     pub(super) fn charge(&self, job: &Job, usage_factor: f64) -> Option<(Charge, Option<Work>)> {
@@ -142,30 +128,31 @@ impl Limit {
     }
 }
 
-impl SiteCounters {
-    /// The limits that the jobs of this association, QOS and partition count towards. Where two set the same limit, the
-    /// partition's QOS goes before the job's, and that before the associations.
-    pub(super) fn limits(
-        &mut self,
-        slurm: &Slurm,
-        association: usize,
-        qos: &str,
-        partition: &str,
-        cluster: &mut Cluster,
-    ) -> Vec<Limit> {
-        let own = &slurm.associations[association];
-        let (user, account) = (own.user.as_deref().unwrap_or_default(), &own.account);
-        let of_partition = slurm.partitions.get(partition).map_or("", |partition| &partition.qos);
+impl Slurm {
+    /// The QOS whose limits apply to a job of this QOS and partition. Where two set the same limit, the first counts.
+    pub(super) fn limiting_qos(&self, qos: &str, partition: &str) -> Vec<(&String, &Qos)> {
+        let of_partition = self.partitions.get(partition).map_or("", |partition| &partition.qos);
         let mut all: Vec<_> = [of_partition, qos]
             .into_iter()
-            .filter_map(|name| slurm.qos.get_key_value(name))
+            .filter_map(|name| self.qos.get_key_value(name))
             .collect();
         all.dedup_by_key(|(name, _)| *name);
         if all.last().is_some_and(|(_, qos)| qos.overrides_partition) {
             all.reverse();
         }
+        all
+    }
+
+    /// The scopes that the jobs of this association, QOS and partition count in. A QOS's limit goes before the same of an association.
+    pub(super) fn scopes(&self, association: usize, qos: &str, partition: &str) -> Vec<Scoped> {
+        let own = &self.associations[association];
+        let (user, account) = (own.user.as_deref().unwrap_or_default(), &own.account);
+        let beside = |bounds: &[Bound], elsewhere: &[Bound]| -> Vec<_> {
+            let binds = |bound: &Bound| !elsewhere.iter().any(|other| other.measures_as(bound));
+            bounds.iter().map(|bound| (bound.clone(), binds(bound))).collect()
+        };
         let (mut found, mut set) = (Vec::new(), <[Vec<Bound>; 3]>::default());
-        for (name, Qos { group, per_user, per_account, .. }) in all {
+        for (name, Qos { group, per_user, per_account, .. }) in self.limiting_qos(qos, partition) {
             let scopes = [
                 (Scope::Qos(name.clone()), group, format!("QOS {name:?}")),
                 (
@@ -180,22 +167,38 @@ impl SiteCounters {
                 ),
             ];
             for ((scope, bounds, name), set) in scopes.into_iter().zip(&mut set) {
-                found.extend(self.open(&scope, &name, &[(bounds, set)], cluster));
+                found.push(Scoped { scope, name, bounds: beside(bounds, set) });
                 set.extend_from_slice(bounds);
             }
         }
         let [group_set, per_user_set, _] = &set;
-        for id in std::iter::successors(Some(association), |&id| slurm.associations[id].parent) {
-            let above = &slurm.associations[id];
+        for id in std::iter::successors(Some(association), |&id| self.associations[id].parent) {
+            let above = &self.associations[id];
             let user =
                 above.user.as_ref().map(|user| format!("user {user:?} in ")).unwrap_or_default();
-            let (name, bounds) = (
-                format!("{user}account {:?}", above.account),
-                [(&*above.group, &**group_set), (&*above.own, &**per_user_set)],
-            );
-            found.extend(self.open(&Scope::Association(id), &name, &bounds, cluster));
+            found.push(Scoped {
+                scope: Scope::Association(id),
+                name: format!("{user}account {:?}", above.account),
+                bounds: [beside(&above.group, group_set), beside(&above.own, per_user_set)]
+                    .concat(),
+            });
         }
         found
+    }
+}
+
+impl SiteCounters {
+    /// The limits that the jobs of this association, QOS and partition count towards.
+    pub(super) fn limits(
+        &mut self,
+        slurm: &Slurm,
+        association: usize,
+        qos: &str,
+        partition: &str,
+        cluster: &mut Cluster,
+    ) -> Vec<Limit> {
+        let scopes = slurm.scopes(association, qos, partition).into_iter();
+        scopes.flat_map(|scope| self.open(scope, cluster)).collect()
     }
 
     pub(super) fn begin(&mut self, job: JobId, work: Work, start: Time) {
@@ -228,41 +231,19 @@ impl SiteCounters {
         }
     }
 
-    /// The limits of one scope, kind by kind and the lowest first. Each list of `bounds` comes with those that are set elsewhere
-    /// and take their place.
+    /// The limits of one scope, kind by kind and the lowest first.
     fn open(
         &mut self,
-        scope: &Scope,
-        name: &str,
-        bounds: &[(&[Bound], &[Bound])],
+        Scoped { scope, name, bounds }: Scoped,
         cluster: &mut Cluster,
     ) -> Vec<Limit> {
-        let mut opened = Vec::new();
-        for &(bounds, elsewhere) in bounds {
-            for bound @ Bound { kind, counts_minutes, most, .. } in bounds {
-                let open = || {
-                    let unit = if *kind == Kind::Memory { "M" } else { "" };
-                    let words = if *counts_minutes {
-                        format!("{name} may have {kind}={most}{unit} times minutes left to run")
-                    } else {
-                        format!("{name} may run {kind}={most}{unit} at once")
-                    };
-                    cluster.open_counter(
-                        words,
-                        bound.capacity(),
-                        *kind == Kind::Node && !counts_minutes,
-                    )
-                };
-                opened.push(Limit {
-                    counter: *self
-                        .opened
-                        .entry((scope.clone(), bound.clone()))
-                        .or_insert_with(open),
-                    bound: bound.clone(),
-                    is_binding: !elsewhere.iter().any(|other| other.measures_as(bound)),
-                });
-            }
-        }
+        let limit = |(bound, is_binding): (Bound, bool)| {
+            let counts_nodes = bound.kind == Kind::Node && !bound.counts_minutes;
+            let open = || cluster.open_counter(bound.words(&name), bound.capacity(), counts_nodes);
+            let counter = *self.opened.entry((scope.clone(), bound.clone())).or_insert_with(open);
+            Limit { counter, bound, is_binding }
+        };
+        let mut opened: Vec<_> = bounds.into_iter().map(limit).collect();
         opened.sort_by(|one, other| {
             (&one.bound, other.is_binding).cmp(&(&other.bound, one.is_binding))
         });

@@ -3,6 +3,7 @@
 mod classes;
 mod fair_tree;
 mod limits;
+mod new_limits;
 mod order;
 mod preemption;
 mod priority;
@@ -10,8 +11,9 @@ mod terms;
 mod tres;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-pub(crate) use limits::{Bound, JobLimit};
+pub(crate) use limits::Bound;
 pub(super) use order::{Fate, SlurmOrder, Submission};
 pub(crate) use preemption::{AsVictim, Mode, PreemptBy, Preemption};
 pub(crate) use priority::Multifactor;
@@ -43,6 +45,8 @@ pub struct Slurm {
     pub(crate) partitions: BTreeMap<String, Partition>,
     /// A time before the simulation's jobs, and what each association had used by then.
     pub(crate) past_use: Option<(Time, Vec<f64>)>,
+    /// The site as it is, if these are a what-if's settings.
+    pub(crate) unchanged: Option<Arc<Self>>,
     pub(crate) unmodelled: BTreeSet<String>,
 }
 
@@ -71,12 +75,22 @@ pub(crate) struct Qos {
     pub(crate) group: Vec<Bound>,
     pub(crate) per_user: Vec<Bound>,
     pub(crate) per_account: Vec<Bound>,
-    pub(crate) per_job: Vec<JobLimit>,
+    pub(crate) per_job: PerJob,
     /// The names of the QOS that it may preempt.
     pub(crate) preempts: Vec<String>,
     pub(crate) as_victim: AsVictim,
     /// `OverPartQOS`: its limits go before those of the partition's QOS.
     pub(crate) overrides_partition: bool,
+    /// `PartitionTimeLimit` and `PartitionMaxNodes`: its jobs may be above those limits of their partition.
+    pub(crate) waives_partition_time: bool,
+    pub(crate) waives_partition_nodes: bool,
+}
+
+/// The limits on each job of a partition or QOS.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct PerJob {
+    pub(crate) time: Option<Span>,
+    pub(crate) amounts: Vec<Bound>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -87,7 +101,7 @@ pub(crate) struct Partition {
     pub(crate) qos: String,
     /// What its nodes add up to.
     pub(crate) size: Tres<u64>,
-    pub(crate) per_job: Vec<JobLimit>,
+    pub(crate) per_job: PerJob,
     pub(crate) as_victim: AsVictim,
 }
 
@@ -106,17 +120,17 @@ impl Slurm {
     /// Has what `jobs` used on the real machine before `time` count towards fair shares, for a simulation that begins then.
     #[must_use]
     pub fn with_past_use(self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
-        let (users, mut used) =
-            (Users::new(&self.associations), vec![0.0; self.associations.len()]);
+        let associations = Users::new(&self.associations);
+        let mut used = vec![0.0; self.associations.len()];
         for job in jobs {
-            let user = users.find(&job, job.partition().unwrap_or_default());
-            let Some((user, start)) = user.zip(job.recorded_start()) else { continue };
+            let own = associations.find(&job, job.partition().unwrap_or_default());
+            let Some((own, start)) = own.zip(job.recorded_start()) else { continue };
             let qos = job.qos().and_then(|name| self.qos.get(name));
             let rate = Kind::Billing.of(&job) as f64 * qos.map_or(1.0, |qos| qos.usage_factor);
             let ages = [start.saturating_add(job.run_time()), start];
             let [newest, oldest] = ages.map(|then| time.saturating_since(then));
             let counted = |age| fair_tree::fade(age, self.multifactor.half_life).1;
-            used[user] += rate * (counted(oldest) - counted(newest));
+            used[own] += rate * (counted(oldest) - counted(newest));
         }
         Self { past_use: Some((time, used)), ..self }
     }

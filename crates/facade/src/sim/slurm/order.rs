@@ -134,12 +134,9 @@ impl SlurmOrder {
         let partition = listed.map_or(job.partition().unwrap_or_default(), |name| name);
         let number = self.classes.find(job, partition, slurm, cluster);
         let (class, token) = (&self.classes[number], twin.map(|(_, token)| token));
-        let too_large =
-            class.limits.iter().filter_map(|limit| limit.refuses(job, class.usage_factor));
-        let mut settings =
-            class.per_job.iter().filter_map(|limit| limit.refuses(job)).chain(too_large);
-        if let Some(setting) = settings.next().filter(|_| !job.is_in_place()) {
-            return Err(Refusal::never(Obstacle::SiteLimit { setting: setting.into() }));
+        let limit = class.new_limits.as_ref().and_then(|limits| limits.refusal(job));
+        if let Some(limit) = limit.filter(|_| !job.is_in_place()) {
+            return Err(Refusal::never(Obstacle::SiteLimit { limit: limit.into() }));
         }
         let (mut charges, mut work) = (Vec::new(), Vec::new());
         for (charge, minutes) in

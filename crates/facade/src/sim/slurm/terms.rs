@@ -46,7 +46,7 @@ impl Terms {
         self.jobs_on_a_cpu.map_or(1000, |jobs| (1000 / u64::from(jobs.max(1))).max(1))
     }
 
-    pub(super) fn amount(&self, name: &str) -> Option<&NamedAmount> {
+    pub(crate) fn amount(&self, name: &str) -> Option<&NamedAmount> {
         self.amounts.iter().find(|amount| *amount.name == *name)
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
+use opportunistic::NodeId;
 use resource_types::{Interval, Time};
 
 use super::folder::File;
@@ -239,4 +240,20 @@ fn during(row: &Row<'_>, times: &mut TimeParser, origin: Time) -> Result<Option<
     let end = cell.time(times)?;
     let end = [end.early, end.late].into_iter().find(|&end| end >= start);
     Ok(rebased(start, end.ok_or_else(|| cell.error("is before the start"))?, origin))
+}
+
+/// The times in which so many different `nodes` all have one of these `outages`.
+pub(super) fn shared_by(outages: &[(NodeId, Interval)], nodes: usize) -> Vec<Interval> {
+    let edges = outages
+        .iter()
+        .flat_map(|&(node, during)| [(during.start(), 1, node), (during.end(), -1, node)]);
+    let mut edges: Vec<_> = edges.collect();
+    edges.sort_unstable();
+    let (mut out, mut shared) = (BTreeMap::<_, i64>::new(), Vec::new());
+    for [(time, change, node), (next, ..)] in edges.array_windows().copied() {
+        let count = out.remove(&node).unwrap_or(0) + change;
+        out.extend((count > 0).then_some((node, count)));
+        shared.extend(Interval::new(time, next).ok().filter(|_| out.len() == nodes));
+    }
+    shared
 }

@@ -14,6 +14,7 @@ mod tres;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use calendar::{Event, Period, Reserved};
 pub use folder::ExportError;
@@ -23,15 +24,17 @@ use pinned::Occurrence;
 pub use pinned::Pinned;
 use resource_types::{Interval, Span, Time};
 use rules::Rules;
+use setting::Scope;
 pub use setting::{Setting, SettingError};
 
+use super::error::quote;
 use super::licences::Pools;
-use super::logged_job::LoggedJob;
+use super::logged_job::{Labels, LoggedJob};
 use super::site::{Reach, SiteFacts};
 use super::{Machine, ReadError, Reader, Trace};
 use crate::cluster::Cluster;
 use crate::node::NodeSpec;
-use crate::sim::slurm::Multifactor;
+use crate::sim::slurm::{Kind, Multifactor};
 use crate::sim::{Job, Slurm};
 
 /// A job that has missed so many more occurrences of its reservation goes on as ordinary work.
@@ -160,7 +163,7 @@ impl Export {
 
     /// How it would schedule with these settings. `open` gives the folder's files, as for [`Reader::read_export`]; the jobs are not read again.
     ///
-    /// A job that is above one of these limits on its own is refused. One that is above a limit of the site's own did run, and runs alone.
+    /// A job that is then above a limit on its own is refused, unless it is above one of the site's too: it did run, so those were not the same then.
     ///
     /// # Errors
     ///
@@ -187,7 +190,38 @@ impl Export {
         if let Some(note) = folder.notes.iter().find(|note| !self.notes.contains(note)) {
             return Err(SettingError(note.clone()));
         }
-        Ok(rules.into_slurm(&self.trace, &mut folder))
+        let unchanged = Some(Arc::new(self.slurm.clone()));
+        Ok(Slurm { unchanged, ..rules.into_slurm(&self.trace, &mut folder) })
+    }
+
+    /// What `setting` is about that no job has, such as `the QOS "high"`. A QOS also counts if a job's partition has it under `slurm`.
+    pub fn unused_subject(&self, setting: &Setting, slurm: &Slurm) -> Option<String> {
+        let (name, all) = (&*setting.name, self.trace.labels.values());
+        let is_used = |labels: &Labels| {
+            let listed = labels.terms.iter().flat_map(|terms| &terms.partitions).map(|own| &**own);
+            let mut partitions = listed.chain([&*labels.partition]);
+            match setting.scope {
+                Scope::Partition => partitions.any(|own| own == name),
+                Scope::Qos => {
+                    labels.qos == name
+                        || partitions
+                            .any(|own| slurm.partitions.get(own).is_some_and(|own| own.qos == name))
+                }
+                Scope::User => labels.user == name,
+                Scope::Site | Scope::Scheduler | Scope::Account => true,
+            }
+        };
+        if !all.iter().any(is_used) {
+            return Some(format!("the {} {}", setting.scope.prefix()?, quote(name)));
+        }
+        let kinds = tres::items(setting.cell()).ok().filter(|_| setting.field.contains("TRES"))?;
+        kinds.into_iter().find_map(|(kind, _)| {
+            let Ok(Kind::Named(name)) = kind else { return None };
+            let has = |labels: &Labels| {
+                labels.terms.as_ref().is_some_and(|terms| terms.amount(&name).is_some())
+            };
+            (!all.iter().any(has)).then(|| format!("the TRES {}", quote(&name)))
+        })
     }
 
     /// A sentence for the user if fair share counts under `slurm`, and the export is shorter than its half-life.
@@ -234,7 +268,7 @@ impl Export {
     }
 
     /// When each node of `cluster` was out of service, from the period's start. An outage that had not ended does so with
-    /// the log's last job, so that every job can run.
+    /// the log's last job, so that every job can run. Nodes that the export lacks are out while all of its own are.
     pub fn outages(&self, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
         let from = self.period.map_or(Time::ZERO, Interval::start);
         let end = |job: &LoggedJob| job.start().unwrap_or(job.submit).saturating_add(job.run);
@@ -244,7 +278,15 @@ impl Export {
             let during = Interval::new(event.during.start().max(from), until).ok()?;
             Some((cluster.find_node(&event.host)?.id(), during))
         };
-        self.events.iter().filter_map(outage).collect()
+        let mut outages: Vec<_> = self.events.iter().filter_map(outage).collect();
+        if cluster.nodes().count() > self.machine.nodes().len() {
+            let own: BTreeSet<_> = self.machine.nodes().map(NodeSpec::host).collect();
+            let added = || cluster.nodes().filter(|node| !own.contains(node.spec().host()));
+            for during in calendar::shared_by(&outages, own.len()) {
+                outages.extend(added().map(|node| (node.id(), during)));
+            }
+        }
+        outages
     }
 
     /// Like [`Trace::jobs`], with each job in its reservation.
@@ -306,7 +348,7 @@ fn only_one_user(slurm: &Slurm, trace: &Trace) -> Option<String> {
     let logged: BTreeSet<_> = trace.logged().map(|(_, labels)| &*labels.user).collect();
     let listed = slurm.associations.iter().filter_map(|own| own.user.as_deref());
     let has_others = listed.filter(|&user| user != "root").any(|user| !logged.contains(user));
-    let user = super::error::quote(logged.first().filter(|_| logged.len() == 1)?);
+    let user = quote(logged.first().filter(|_| logged.len() == 1)?);
     // `PrivateData=users` hides the other associations too.
     let hint = if has_others { "" } else { ", if there are others" };
     Some(format!(
@@ -327,7 +369,7 @@ fn unlisted(slurm: &Slurm, trace: &Trace) -> Vec<String> {
     }
     let note = |(file, names): (&str, BTreeSet<&str>)| {
         let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
-        let first = super::error::quote(names.first()?);
+        let first = quote(names.first()?);
         Some(format!(
             "names that jobs use and {file} lacks, such as {first}, give no priority and no limit: {}",
             names.len()
@@ -342,7 +384,7 @@ fn without_nodes(machine: &Machine, trace: &Trace) -> Option<String> {
         (machine.index(), trace.labels.values().iter().map(|labels| &*labels.partition));
     let mut names: BTreeSet<_> = names.collect();
     names.retain(|name| index.eligible("", name).is_some_and(|nodes| nodes.is_empty()));
-    let first = super::error::quote(names.first()?);
+    let first = quote(names.first()?);
     Some(format!(
         "partitions with no node in nodes.txt, such as {first}, whose jobs are skipped: {}",
         names.len()

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use resource_types::Dialect::Slurm;
+use resource_types::Span;
 
 use super::config::{Config, as_victim};
 use super::folder::File;
 use super::setting::{Edits, Scope, Setting};
 use super::{Unmodelled, tres};
 use crate::request::Sharing;
-use crate::sim::slurm::{AsVictim, JobLimit, Kind, Partition, PreemptBy, Tres};
+use crate::sim::slurm::{AsVictim, Kind, Partition, PerJob, PreemptBy, Tres};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::slurm::records::{Record, for_each_record};
 use crate::trace::site::{Admission, PartitionFacts};
@@ -92,11 +93,12 @@ fn partition(
     } else {
         AsVictim::default()
     };
-    let mut per_job = Vec::from_iter(tres::time_limit(edits.get("MaxTime"))?);
-    if let Some(setting) = edits.get("MaxNodes").filter(|own| !tres::lifts(own.cell())) {
-        let most = tres::amount(&Kind::Node, setting.cell())?;
-        per_job.push(JobLimit::Amount(Kind::Node, most, setting.label()));
-    }
+    let listed = record.get("MaxNodes").filter(|cell| cell.count(Slurm, u32::MAX).is_ok());
+    let per_job = PerJob {
+        time: tres::time_limit(edits.get("MaxTime"), record.get("MaxTime"))?
+            .filter(|&most| most < Span::MAX),
+        amounts: Vec::from_iter(tres::single(Kind::Node, edits.get("MaxNodes"), listed)?),
+    };
     let require = |key| edited(key).map_or_else(|| record.require(key), Ok);
     let qos = edited("QoS").or(record.get("QoS")).filter(|qos| !qos.is_unknown());
     Ok(Partition {

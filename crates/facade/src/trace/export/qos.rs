@@ -9,7 +9,7 @@ use super::folder::File;
 use super::setting::{Edits, Scope, Setting};
 use super::tres::LimitColumns;
 use super::{Unmodelled, tres};
-use crate::sim::slurm::{AsVictim, JobLimit, PreemptBy, Qos};
+use crate::sim::slurm::{AsVictim, PerJob, PreemptBy, Qos};
 use crate::trace::error::{BadRow, ReadError, quote};
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::Row;
@@ -23,6 +23,8 @@ static PREEMPT_MODE: Column = Column::plain("preemptmode");
 static GRACE: Column = Column::plain("gracetime");
 static EXEMPT: Column = Column::plain("preemptexempttime");
 
+static JOB_WALL: Column = Column::plain("maxwall maxwalldurationperjob");
+static JOB_TRES: Column = Column::plain("maxtres maxtresperjob");
 static GROUP_JOBS: Column = Column::plain("grpjobs");
 static GROUP_TRES: Column = Column::plain("grptres");
 static GROUP_MINUTES: Column = Column::plain("grptresrunmins");
@@ -71,7 +73,8 @@ pub(super) fn read(
     file: &mut File<'_>,
     config: &Config,
 ) -> Result<BTreeMap<String, Qos>, ReadError> {
-    let mut others = vec![&FLAGS, &USAGE_FACTOR, &PREEMPT, &PREEMPT_MODE, &GRACE, &EXEMPT];
+    let mut others =
+        vec![&FLAGS, &USAGE_FACTOR, &PREEMPT, &PREEMPT_MODE, &GRACE, &EXEMPT, &JOB_WALL, &JOB_TRES];
     others.extend([&GROUP, &PER_USER, &PER_ACCOUNT].into_iter().flat_map(LimitColumns::columns));
     others.extend(UNMODELLED.map(|(column, _)| column));
     let settings = file.settings;
@@ -126,14 +129,12 @@ fn qos(
     let mut limits = |columns: &LimitColumns| {
         if is_limited { columns.read(row, &edits, unmodelled) } else { Ok(Vec::new()) }
     };
-    let mut per_job = Vec::new();
-    if config.enforces_limits {
-        per_job.extend(tres::time_limit(edits.get("MaxWall"))?);
-        if let Some(setting) = edits.get("MaxTRES") {
-            let limit =
-                |(kind, most): (_, Option<_>)| Some(JobLimit::Amount(kind, most?, setting.label()));
-            per_job.extend(tres::new_limits(setting.cell())?.into_iter().filter_map(limit));
-        }
+    let mut per_job = PerJob::default();
+    if is_limited {
+        let listed =
+            row.get(&JOB_TRES).filter(|&cell| tres::list(None, Some(cell), false, |_| {}).is_ok());
+        per_job.time = tres::time_limit(edits.get(JOB_WALL.name()), row.get(&JOB_WALL))?;
+        per_job.amounts = tres::list(edits.get(JOB_TRES.name()), listed, false, |_| {})?;
     }
     let factor = get(&PRIORITY).map_or(Ok(0.0), tres::factor)?;
     let qos = Qos {
@@ -150,6 +151,8 @@ fn qos(
             .collect(),
         as_victim,
         overrides_partition: has_flag("OverPartQOS"),
+        waives_partition_time: has_flag("PartitionTimeLimit"),
+        waives_partition_nodes: has_flag("PartitionMaxNodes"),
     };
     Ok((name, qos))
 }

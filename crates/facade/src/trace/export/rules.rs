@@ -89,6 +89,7 @@ impl Rules {
             qos,
             partitions,
             past_use: None,
+            unchanged: None,
             unmodelled: std::mem::take(&mut folder.unmodelled),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use crate::trace::error::quote;
 use crate::trace::text::rows::Cell;
@@ -102,11 +101,6 @@ impl Setting {
 
     pub(super) fn cell(&self) -> Cell<'_> {
         Cell::keyed(self.field, &self.value)
-    }
-
-    /// What a refusal calls it.
-    pub(super) fn label(&self) -> Arc<str> {
-        self.to_string().into()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Lists of amounts, such as `cpu=24,mem=64G,gres/gpu=4`, and the limits made of them.
 
 use resource_types::Dialect::Slurm;
-use resource_types::Unit;
+use resource_types::{Span, Unit};
 
 use super::Unmodelled;
 use super::setting::{Edits, Setting};
-use crate::sim::slurm::{Bound, JobLimit, Kind};
+use crate::sim::slurm::{Bound, Kind};
 use crate::trace::error::BadRow;
 use crate::trace::text::header::Column;
 use crate::trace::text::rows::{Cell, Row};
@@ -45,18 +45,60 @@ pub(super) fn weight(cell: Cell<'_>) -> Result<f64, BadRow> {
 }
 
 /// Whether a what-if's value takes a limit away, as in `sacctmgr`.
-pub(super) fn lifts(value: Cell<'_>) -> bool {
+fn lifts(value: Cell<'_>) -> bool {
     value.is_any_of("-1 unlimited infinite none")
 }
 
-/// The limit on each job's time that a what-if sets, if it does.
-pub(super) fn time_limit(setting: Option<&Setting>) -> Result<Option<JobLimit>, BadRow> {
-    let setting = setting.filter(|setting| !lifts(setting.cell()));
-    setting.map(|own| Ok(JobLimit::Time(own.cell().slurm_limit()?, own.label()))).transpose()
+/// A limit on each job's time, as a what-if sets it or else as the file has it. The latter only matters to a what-if, so a bad one is none.
+pub(super) fn time_limit(
+    edit: Option<&Setting>,
+    listed: Option<Cell<'_>>,
+) -> Result<Option<Span>, BadRow> {
+    match edit.map(Setting::cell) {
+        Some(cell) => (!lifts(cell)).then(|| cell.slurm_limit()).transpose(),
+        None => Ok(listed.and_then(|cell| cell.slurm_limit().ok())),
+    }
+}
+
+/// A limit on one kind, as a what-if sets it or else as the file has it.
+pub(super) fn single(
+    kind: Kind,
+    edit: Option<&Setting>,
+    listed: Option<Cell<'_>>,
+) -> Result<Option<Bound>, BadRow> {
+    let cell = edit.map(Setting::cell).or(listed).filter(|&cell| !lifts(cell));
+    let most = cell.map(|cell| amount(&kind, cell)).transpose()?;
+    Ok(most.map(|most| Bound { kind, counts_minutes: false, most }))
+}
+
+/// The limits of a `listed` cell with a what-if's `edit`. As in `sacctmgr`, the kinds that it does not name keep theirs.
+/// `ignore` is told of the file's kinds that are not counted.
+pub(super) fn list(
+    edit: Option<&Setting>,
+    listed: Option<Cell<'_>>,
+    counts_minutes: bool,
+    mut ignore: impl FnMut(&str),
+) -> Result<Vec<Bound>, BadRow> {
+    let new = edit.map(|own| new_limits(own.cell())).transpose()?.unwrap_or_default();
+    let (listed, mut bounds) =
+        (listed.filter(|_| !edit.is_some_and(|own| lifts(own.cell()))), Vec::new());
+    for (kind, value) in listed.map(items).transpose()?.unwrap_or_default() {
+        match kind {
+            Ok(kind) if new.iter().any(|(own, _)| *own == kind) => {}
+            Ok(kind) => bounds.push(Bound { most: amount(&kind, value)?, kind, counts_minutes }),
+            Err(other) => ignore(other),
+        }
+    }
+    bounds.extend(
+        new.into_iter()
+            .filter_map(|(kind, most)| Some(Bound { kind, counts_minutes, most: most? })),
+    );
+    bounds.sort();
+    Ok(bounds)
 }
 
 /// The kinds in a what-if's list, each with its new limit or with none.
-pub(super) fn new_limits(list: Cell<'_>) -> Result<Vec<(Kind, Option<u64>)>, BadRow> {
+fn new_limits(list: Cell<'_>) -> Result<Vec<(Kind, Option<u64>)>, BadRow> {
     let limit = |(kind, value): Item<'_>| {
         let kind =
             kind.map_err(|other| list.part(other).error("is unknown, or is not modelled"))?;
@@ -77,31 +119,11 @@ impl LimitColumns {
         edits: &Edits<'_>,
         unmodelled: &mut Unmodelled,
     ) -> Result<Vec<Bound>, BadRow> {
-        let (mut bounds, edit) = (Vec::new(), edits.get(self.jobs.name()));
-        if let Some(cell) =
-            edit.map(Setting::cell).or(row.get(self.jobs)).filter(|&own| !lifts(own))
-        {
-            let (most, setting) = (amount(&Kind::Jobs, cell)?, edit.map(Setting::label));
-            bounds.push(Bound { kind: Kind::Jobs, counts_minutes: false, most, setting });
-        }
+        let mut bounds =
+            Vec::from_iter(single(Kind::Jobs, edits.get(self.jobs.name()), row.get(self.jobs))?);
         for (&(column, name), counts_minutes) in self.lists.iter().zip([false, true]) {
-            let edit = edits.get(column.name());
-            let new = edit.map(|own| new_limits(own.cell())).transpose()?.unwrap_or_default();
-            let listed = row.get(column).filter(|_| !edit.is_some_and(|own| lifts(own.cell())));
-            // As in `sacctmgr`, the kinds that a setting does not name keep their limits.
-            for (kind, value) in listed.map(items).transpose()?.unwrap_or_default() {
-                match kind {
-                    Ok(kind) if new.iter().any(|(own, _)| *own == kind) => {}
-                    Ok(kind) => {
-                        let most = amount(&kind, value)?;
-                        bounds.push(Bound { kind, counts_minutes, most, setting: None });
-                    }
-                    Err(other) => drop(unmodelled.insert(format!("{name} {other:.40}"))),
-                }
-            }
-            bounds.extend(new.into_iter().filter_map(|(kind, most)| {
-                Some(Bound { kind, counts_minutes, most: most?, setting: edit.map(Setting::label) })
-            }));
+            let ignore = |other: &str| unmodelled.extend([format!("{name} {other:.40}")]);
+            bounds.extend(list(edits.get(column.name()), row.get(column), counts_minutes, ignore)?);
         }
         Ok(bounds)
     }

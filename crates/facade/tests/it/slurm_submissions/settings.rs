@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use super::{PREEMPTS, QOS, Row, row, site, starts};
+use super::{PREEMPTS, QOS, Row, date, row, site, starts};
 use crate::command::Folder;
 
 const PARTITIONS: &str = "PartitionName=all PriorityJobFactor=1 PriorityTier=1 PreemptMode=REQUEUE\n\
@@ -76,6 +76,7 @@ fn a_new_limit_refuses_the_jobs_that_are_above_it() {
         ("qos.normal.MaxTRESPU=cpu=2", 0),
         ("account.a.GrpTRES=cpu=3", 2),
         ("user.u2.MaxJobs=0", 1),
+        ("PreemptType=preempt/qos --set PreemptMode=CANCEL", 1),
     ];
     for (setting, count) in cases {
         assert_eq!(dropped(setting), count, "{setting}");
@@ -127,5 +128,77 @@ fn use_from_before_the_window_counts_towards_fair_share() {
         site.run("replay .")
             .stderr
             .contains("the export covers 17m and fair share has a half-life of 7d")
+    );
+}
+
+#[test]
+fn only_a_limit_that_newly_binds_a_job_refuses_it() {
+    let qos = "Name|Priority|Flags|MaxWall|MaxTRESPU\nnormal|10|||\nhigh|100|OverPartQOS,PartitionTimeLimit|1:00:00|cpu=2\nlow|0||15:00|\n";
+    let site = busy("").with("qos.txt", qos);
+    let dropped = |setting| {
+        site.json(&format!("replay . --set {setting}"))["runs"][0]["jobs_dropped"].as_u64()
+    };
+    let cases = [
+        ("qos.high.MaxTRESPU=cpu=3", 0),
+        ("partition.first.MaxTime=1", 0),
+        ("partition.first.QoS=low --set qos.low.MaxWall=9", 1),
+        ("partition.all.QoS=low", 1),
+    ];
+    for (setting, count) in cases {
+        assert_eq!(dropped(setting), Some(count), "{setting}");
+    }
+}
+
+#[test]
+fn a_setting_that_no_job_is_under_gets_a_warning() {
+    let site = busy("").with("qos.txt", format!("{QOS}idle|0|\n"));
+    let warnings =
+        site.run("replay . --set qos.idle.MaxJobsPU=1 --set qos.high.GrpTRES=gres/fpag=1").stderr;
+    assert!(warnings.contains(r#"no job in jobs.txt has the qos "idle""#), "{warnings}");
+    assert!(warnings.contains(r#"no job in jobs.txt has the TRES "gres/fpag""#), "{warnings}");
+}
+
+#[test]
+fn added_nodes_share_an_outage_of_the_whole_machine_and_no_other() {
+    let events = |hosts: &[&str]| {
+        let rows = hosts.iter().map(|host| format!("{host}|{}|{}|DOWN\n", date(5), date(500)));
+        "NodeName|TimeStart|TimeEnd|State\n".to_owned() + &rows.collect::<String>()
+    };
+    let with = |hosts| {
+        site(2, "", &[row("1", 0, 1, 4, ""), Row { nodes: 2, ..row("2", 10, 10, 8, "") }])
+            .with("events.txt", events(hosts))
+    };
+    assert!(starts(&with(&["n1", "n2"][..]), "--scale-nodes 2").contains("2: 500 on"));
+    assert!(starts(&with(&["n1"]), "--scale-nodes 2").contains("2: 10 on"));
+}
+
+#[test]
+fn a_limit_that_the_files_give_is_not_inferred_again_so_that_it_can_be_raised() {
+    // Bursts of five jobs run one at a time. The scheduler stood still for the first two hours.
+    let job = |number: u32| {
+        let (burst, late) = (number / 5, if number < 25 { 7200 } else { 0 });
+        let submit = burst * 1500;
+        let start = if late > 0 {
+            late + number * 60
+        } else {
+            (submit + number % 5 * 300).max(8700 + (number - 25) * 60)
+        };
+        let user = if burst % 2 == 0 { "u1" } else { "u2" };
+        Row {
+            user,
+            eligible: submit,
+            ..row((number + 1).to_string(), submit, if number < 40 { 60 } else { 300 }, 1, "")
+                .held_until(start)
+        }
+    };
+    let site = site(1, "", &(0..250).map(job).collect::<Vec<_>>())
+        .with("qos.txt", "Name|Priority|MaxJobsPU\nnormal|0|1\n");
+    let output = site.json("replay . --set qos.normal.MaxJobsPU=4 --repeats 0");
+    let run = &output["runs"][0];
+    assert_eq!(output["inferred"]["caps"], serde_json::json!([]));
+    assert!(!output["inferred"]["outages"].as_array().unwrap().is_empty());
+    assert!(
+        run["p50_wait_s"] == 0.0 && run["baseline"]["p50_wait_s"].as_f64() >= Some(300.0),
+        "{run}"
     );
 }

@@ -197,7 +197,9 @@ impl AllocatorFlags {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Faults (from the first submission, while jobs run)")]
+#[command(
+    next_help_heading = "Faults (while jobs run, until none has finished for ten times the longest run)"
+)]
 pub(super) struct FaultArgs {
     /// The mean time between lost nodes, over the whole cluster.
     #[arg(long, value_name = "DURATION", value_parser = parse_period)]

@@ -3,7 +3,7 @@
 use allotter::sim::Cause;
 use allotter::{GPU, Interval, Resource, Span, Time};
 
-use crate::output::report::{self, Axis, Bar, Chart, Colour, Page, Panel, Series};
+use crate::output::report::{self, Axis, Bar, CalendarRow, Chart, Colour, Page, Panel, Series};
 use crate::study::{CAUSES, Change, Comparison, History, Run, Scenario, Study};
 use crate::text::{self, approximate};
 
@@ -134,7 +134,7 @@ pub(super) fn sweep(page: &mut Page, study: &Study<'_>) {
 /// The target's wait at each size that a search played.
 pub(super) fn sizes_tried(page: &mut Page, study: &Study<'_>) {
     let Some(target) = study.question.target else { return };
-    let (mut series, mut sought) = (Vec::new(), target.most().as_secs_f64());
+    let (mut series, sought) = (Vec::new(), target.most().as_secs_f64());
     for run in study.comparisons.iter().flat_map(|one| &one.runs) {
         let Some(sizing) = run.sizing.as_ref().filter(|sizing| sizing.tried.len() > 1) else {
             continue;
@@ -143,7 +143,6 @@ pub(super) fn sizes_tried(page: &mut Page, study: &Study<'_>) {
         points.sort_by(|one, other| one.0.total_cmp(&other.0));
         let name = format!("{}: {}", study.policies(run), study.label(run));
         series.push(Series { name, colour: Colour::nth(series.len() + 1), points });
-        sought = sought.min(sizing.sought_s);
     }
     let points = || series.iter().flat_map(|series| &series.points);
     let Some(least) = points().map(|point| point.0).reduce(f64::min) else { return };
@@ -311,7 +310,11 @@ pub(super) fn over_time(
         page.chart(heading, &caption, &report::lines(&series, &times, &levels));
     }
 
-    let reservations: Vec<_> = scenario.reservations.rows().collect();
+    let reservations: Vec<_> = scenario
+        .reservations
+        .entries()
+        .map(|(name, held)| CalendarRow { name, held: Some(held), nearest: None })
+        .collect();
     if !reservations.is_empty() {
         let (chart, caption) =
             report::calendar(&reservations, range, &dates.zone, scenario.cluster.schema());

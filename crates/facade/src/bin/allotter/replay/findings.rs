@@ -204,12 +204,10 @@ fn sized(study: &Study<'_>, target: Target) -> String {
         };
         let amounts = if study.workload.is_pooled() { String::new() } else { format!(" ({})", text::amounts(&run.capacity)) };
         let sizing = run.sizing.clone().unwrap_or_default();
-        let shortened = (sizing.sought_s < target.most().as_secs_f64()).then(|| {
-            format!(" The record missed the target and the baseline did not, so the replay was held to {}.", text::approximate(sizing.sought_s))
-        });
         match sizing.obstacle {
-            None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline.{}", shortened.unwrap_or_default()),
+            None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline."),
             Some(obstacle) if sizing.is_withheld => format!("Under {policies} no size is given: {obstacle}."),
+            Some(obstacle) if sizing.is_held_up => format!("Under {policies} no size is given: with {label} that wait is still {after}, and {obstacle}."),
             Some(obstacle) if run.waits.jobs == 0 => format!("Under {policies} no size does: {obstacle}."),
             Some(obstacle) => format!("Under {policies} no size does: even with {label} that wait is {after}, and {obstacle}."),
         }

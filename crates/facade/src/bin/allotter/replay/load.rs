@@ -55,7 +55,9 @@ pub(super) fn workload(args: &Args) -> Result<Workload> {
         stand_ins: args.what_if.stand_in.clone(),
         settings,
     };
-    study::unfit_additions(&workload).iter().for_each(|warning| output::warn(warning));
+    for warning in study::unfit_additions(&workload) {
+        output::warn(&warning);
+    }
     if let Some((StandIn { new, old, .. }, cause)) = study::useless_stand_in(&workload) {
         return Err(output::usage(format!(
             "--stand-in {new}={old}: {cause}; the new model comes first, as in --add-nodes new.csv --stand-in h100=a100:1.8"
@@ -92,7 +94,9 @@ fn settings(given: Vec<Setting>, export: &Export, folder: &Path) -> Result<Setti
     let slurm = with(&given).map_err(|error| output::usage(format!("--set {error}")))?;
     for setting in &given {
         let others: Vec<_> = given.iter().filter(|&other| other != setting).cloned().collect();
-        if with(&others).is_ok_and(|without| without == slurm) {
+        if let Some(subject) = export.unused_subject(setting, &slurm) {
+            output::warn(&format!("--set {setting}: no job in jobs.txt has {subject}"));
+        } else if with(&others).is_ok_and(|without| without == slurm) {
             output::warn(&format!(
                 "--set {setting} changes nothing: the site has it already, or another setting turns it off"
             ));

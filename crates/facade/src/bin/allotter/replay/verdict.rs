@@ -36,13 +36,14 @@ fn loss(study: &Study<'_>) -> Option<String> {
 
 /// How near `run` comes to the recorded waits.
 fn agreement(study: &Study<'_>, run: &Run) -> Option<String> {
-    let subject = match study.lead().bare {
-        Some(_) => {
-            "baseline without the tenants and reservations that are given, which is nearer to the record,"
-        }
-        None if study.question.is_what_if() => "baseline",
-        None => "replay",
-    };
+    let subject = if study.question.is_what_if() { "baseline" } else { "replay" };
+    let lacks = [
+        (run.change != study.question.baseline).then(|| "tenants and reservations".to_owned()),
+        study.question.faults.map(|_| "faults".to_owned()),
+    ];
+    let lacks = text::list(lacks.into_iter().flatten(), "or");
+    let subject =
+        if lacks.is_empty() { subject.to_owned() } else { format!("{subject} with no {lacks}") };
     let compare = |agreement: Agreement| {
         let means @ [replayed, recorded] = agreement.means();
         let [ours, theirs] = means.map(alike(means));

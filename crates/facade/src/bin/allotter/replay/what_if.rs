@@ -41,7 +41,7 @@ pub(super) struct WhatIf {
     #[arg(long, value_name = "WAIT=DURATION")]
     pub(super) size_for: Option<Target>,
 
-    /// Change a setting of a site's export: bf_window=2880, qos.high.MaxTRESPU=gres/gpu=8, partition.gpu.MaxTime=12:00:00.
+    /// Change a setting of a site's export: `bf_window=2880`, `qos.high.MaxTRESPU=gres/gpu=8`, `partition.gpu.MaxTime=12:00:00`.
     /// Naming a key several times makes a sweep.
     #[arg(long, value_name = "KEY=VALUE")]
     pub(super) set: Vec<Setting>,
@@ -142,7 +142,7 @@ impl WhatIf {
         let needed = Change { has_reservations: are_named, ..Change::default() };
         let (copies, has_stand_ins) = (self.add_nodes.is_some().into(), !self.stand_in.is_empty());
         let mut changes = Vec::new();
-        for settings in each(&Vec::from_iter(0..workload.settings.len())) {
+        for settings in each(&(0..workload.settings.len()).collect::<Vec<_>>()) {
             for load in each(&self.scale_load) {
                 let change =
                     |growth| Change { growth, load, copies, settings, has_stand_ins, ..rules };

@@ -49,6 +49,7 @@ impl<'a> Study<'a> {
             queue,
             placement,
             inferred: &nothing,
+            has_faults: false,
             progress,
         };
 
@@ -57,19 +58,23 @@ impl<'a> Study<'a> {
         let likeliest =
             policies.min_by_key(|&(queue, _)| (queue != QueueName::Slurm, queue != EASY));
         let likeliest = likeliest.expect("there is a policy");
-        scenarios.bare = scenarios.bare_if_nearer(player(likeliest));
+        scenarios.bare = scenarios.find_bare(player(likeliest));
         let calibrated =
             (scenarios.real(question).filter(|_| question.calibrates && !workload.is_generated()))
                 .and_then(|scenario| calibration::calibrate(scenario, player(likeliest)).ok());
-        let (calibration, played) =
+        let (calibration, fitted) =
             calibrated.map_or((Calibration::NotTried, None), |(found, run)| (found, Some(run)));
         let inferred =
-            if let Calibration::Found(inferred) = &calibration { inferred } else { &nothing };
+            if let Calibration::Found(inferred) = &calibration { &**inferred } else { &nothing };
 
         let watcher = watcher.map(Mutex::new);
         let compare = |&policies| {
-            let played = played.as_ref().filter(|_| policies == likeliest);
-            scenarios.compare(Player { inferred, ..player(policies) }, played, watcher.as_ref())
+            let fitted = fitted.as_ref().filter(|_| policies == likeliest);
+            scenarios.compare(
+                Player { inferred, has_faults: true, ..player(policies) },
+                fitted,
+                watcher.as_ref(),
+            )
         };
         let outcomes: Vec<_> = question.policies.par_iter().map(compare).collect::<Result<_>>()?;
         let (mut comparisons, notes): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
@@ -197,7 +202,7 @@ impl<'a> Study<'a> {
 
 struct Scenarios<'a> {
     baseline: Option<Scenario<'a>>,
-    /// The baseline without its tenants and reservations, if the record is of that.
+    /// What the record is of, if that is not the baseline.
     bare: Option<Scenario<'a>>,
     /// The what-ifs, or else the one that is played. With a target, they are where each search starts.
     asked: Vec<Scenario<'a>>,
@@ -234,34 +239,43 @@ impl<'a> Scenarios<'a> {
 
     /// The one that stands for the real machine, if it can be played.
     fn real(&self, question: &Question) -> Option<&Scenario<'a>> {
-        if question.is_what_if() {
-            self.bare.as_ref().or(self.baseline.as_ref())
-        } else {
-            self.asked.first()
-        }
+        self.bare.as_ref().or(self.unchanged(question))
     }
 
-    /// The baseline's tenants and reservations may be the site's own, or only planned. The record tells which.
-    fn bare_if_nearer(&self, player: Player<'_>) -> Option<Scenario<'a>> {
-        let baseline = self.baseline.as_ref().filter(|own| own.change != player.question.bare)?;
-        baseline.jobs().find(|job| job.recorded_wait().is_some())?;
-        let bare = Scenario::new(baseline.workload, player.question.bare).ok()?;
-        let play = |scenario| player.play(scenario, Extras::default()).ok();
-        let (without, with) = rayon::join(|| play(&bare), || play(baseline));
-        without?.is_nearer_than(&with?).then_some(bare)
+    fn unchanged(&self, question: &Question) -> Option<&Scenario<'a>> {
+        if question.is_what_if() { self.baseline.as_ref() } else { self.asked.first() }
     }
 
-    /// `played` is the run of the real machine's scenario, if calibration has made it. Also returns the notes on runs that were given up.
+    /// What the record is of, if that is not the baseline. Injected faults never happened. Tenants and reservations may be the
+    /// site's own or only planned, and the record tells which.
+    fn find_bare(&self, player: Player<'_>) -> Option<Scenario<'a>> {
+        let (question, own) = (player.question, self.unchanged(player.question)?);
+        (own.change != question.bare || question.faults.is_some()).then_some(())?;
+        own.jobs().find(|job| job.recorded_wait().is_some())?;
+        let play = |scenario: &Scenario<'_>| player.play(scenario, Extras::default()).ok();
+        let nearer = Scenario::new(own.workload, question.bare).ok().filter(|bare| {
+            let both = || rayon::join(|| play(bare), || play(own));
+            bare.change != own.change
+                && matches!(both(), (Some(without), Some(with)) if without.is_nearer_than(&with))
+        });
+        nearer
+            .or_else(|| question.faults.and_then(|_| Scenario::new(own.workload, own.change).ok()))
+    }
+
+    /// `calibrated` is the run of the real machine's scenario, if calibration has made it. Also returns the notes on runs that were given up.
     fn compare(
         &self,
         player: Player<'_>,
-        played: Option<&Run>,
+        calibrated: Option<&Run>,
         watcher: Option<&Mutex<Watcher<'_>>>,
     ) -> Result<(Comparison, Vec<String>)> {
         let (workload, question) = (self.asked[0].workload, player.question);
         let play = |scenario: &Scenario<'_>, watcher: Option<&Mutex<Watcher<'_>>>| {
             let mut watcher = watcher.map(|one| one.lock().unwrap_or_else(PoisonError::into_inner));
-            let mut run = match (played.filter(|run| run.change == scenario.change), &mut watcher) {
+            let mut run = match (
+                calibrated.filter(|run| self.bare.is_none() && run.change == scenario.change),
+                &mut watcher,
+            ) {
                 (Some(run), None) => run.clone(),
                 (_, Some(watcher)) => player.play(
                     scenario,
@@ -273,7 +287,10 @@ impl<'a> Scenarios<'a> {
             Ok(run)
         };
         let baseline = || self.baseline.as_ref().map(|scenario| play(scenario, None));
-        let bare = self.bare.as_ref().and_then(|scenario| play(scenario, None).ok());
+        let bare = self.bare.as_ref().and_then(|scenario| {
+            let judge = Player { has_faults: false, ..player };
+            calibrated.cloned().or_else(|| judge.play(scenario, Extras::default()).ok())
+        });
         let mut sized = Vec::new();
         let (baseline, mut runs): (_, Vec<_>) = match question.target {
             None => rayon::join(baseline, || {
@@ -315,7 +332,9 @@ impl<'a> Scenarios<'a> {
                 Repeats::new(player, scenario, baseline, bare.as_ref().unwrap_or(baseline));
             let scenarios = if sized.is_empty() { &self.asked } else { &sized };
             runs.par_iter_mut().zip(scenarios).for_each(|(run, scenario)| {
-                run.iter_mut().for_each(|run| repeats.compare(scenario, run));
+                if let Ok(run) = run {
+                    repeats.compare(scenario, run);
+                }
             });
         }
         let mut notes = Vec::new();

@@ -3,24 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use allotter::resource_types::Kind;
 use allotter::sim::Job;
 use allotter::{Cluster, GPU, Interval, Ratio, Resource, Span, Time};
 use hashbrown::HashMap;
 use serde::Serialize;
 
 use super::node_choice::NodeChoice;
+use crate::text;
 
 pub(crate) const WEEK: Span = Span::from_hours(7 * 24);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Inferred {
     pub(crate) outages: Vec<Outage>,
-    /// In order of time for each set of nodes.
     pub(crate) lost_capacity: Vec<LostCapacity>,
-    /// Whether those rest on weak evidence.
-    pub(crate) has_guesses: bool,
-    /// The number of the set of nodes that the job of each line may use, unless that is 0.
-    pub(crate) node_sets: HashMap<u64, usize>,
+    /// The lane of the job of each line, unless that is 0. A lane is the nodes that some jobs may use.
+    pub(crate) lanes: HashMap<u64, usize>,
     /// For each [`Owner`], by name.
     pub(crate) caps: [HashMap<String, Vec<Cap>>; 2],
     /// For how long the job of each line was not eligible.
@@ -31,7 +30,7 @@ pub(crate) struct Inferred {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Outage {
     pub(crate) during: Interval,
-    /// Its end, if the limit of no earlier job reached into that: the scheduler then knew of it beforehand.
+    /// The last part of it, into which the limit of no earlier job reached. The scheduler then knew of that part beforehand.
     pub(crate) announced: Option<Interval>,
 }
 
@@ -41,10 +40,12 @@ pub(crate) struct LostCapacity {
     pub(crate) during: Interval,
     /// The share of the nodes that was in use at the peak.
     pub(crate) left: Ratio,
-    /// The number of the set of nodes, which is 0 for the whole machine.
-    pub(crate) nodes: usize,
+    /// The number of the lane, which is 0 for the whole machine.
+    pub(crate) lane: usize,
     /// `None` for the whole machine, or nodes that no partition names.
     pub(crate) partition: Option<String>,
+    /// What an explanation says of its CPUs and of its GPUs. These name the caps that stand for the lane's losses.
+    pub(crate) reasons: [Arc<str>; 2],
 }
 
 /// Whose jobs a cap adds up.
@@ -71,9 +72,9 @@ pub(crate) struct Cap {
     /// The most that the owner ever ran.
     pub(crate) most: u64,
     /// The weeks in which it was less, by their [number](week_of).
-    pub(crate) weeks: BTreeMap<i64, u64>,
+    weeks: BTreeMap<i64, u64>,
     /// What an explanation says of it.
-    pub(crate) reason: Arc<str>,
+    reason: Arc<str>,
 }
 
 impl Inferred {
@@ -96,9 +97,11 @@ impl Inferred {
         self.outages.iter().filter_map(|outage| outage.announced)
     }
 
-    /// Each loss of capacity as a cap: its name, when it binds, and the share that is left.
+    /// Each loss of capacity as a cap on CPUs and one on GPUs: its name, when it binds, and the share that is left.
     pub(crate) fn shortages(&self) -> impl Iterator<Item = (Arc<str>, Interval, Ratio)> {
-        self.lost_capacity.iter().map(|loss| (shortage_of(loss.nodes), loss.during, loss.left))
+        self.lost_capacity
+            .iter()
+            .flat_map(|loss| loss.reasons.clone().map(|name| (name, loss.during, loss.left)))
     }
 
     /// Users before accounts, each by name.
@@ -115,54 +118,52 @@ impl Inferred {
     /// Gives each job, which is still at its time in the log, the caps of the time at which it really started, and perhaps its hold.
     /// Lost capacity is a cap too, and takes the same share of the job's nodes in `cluster` however many there now are.
     pub(crate) fn restrainer(&self, cluster: &Cluster, with_holds: bool) -> impl FnMut(Job) -> Job {
-        let names =
-            self.lost_capacity.iter().map(|loss| (loss.nodes, (shortage_of(loss.nodes), None)));
-        let mut shortages: HashMap<_, _> = names.collect();
+        let mut by_lane = HashMap::<_, (Vec<_>, _)>::new();
+        for loss in &self.lost_capacity {
+            by_lane.entry(loss.lane).or_insert_with(|| (Vec::new(), None)).0.push(loss);
+        }
+        by_lane.values_mut().for_each(|(losses, _)| losses.sort_by_key(|loss| loss.during.end()));
         move |mut job| {
-            // One that waits for its reservation, or in vain, would keep its owner's other jobs out all the while.
-            let is_exempt = job.request().reservation().is_some() || job.never_started();
-            let Some(line) = job.line().filter(|_| !is_exempt) else { return job };
-            let time = job.recorded_start().unwrap_or(job.submit_time());
+            let Some(line) = job.line() else { return job };
+            let start = job.recorded_start().unwrap_or(job.submit_time());
+            let end = start.saturating_add(job.run_time());
             for (owner, all) in
                 Owner::ALL.into_iter().zip(&self.caps).filter(|(_, all)| !all.is_empty())
             {
                 for cap in owner.of(&job).and_then(|name| all.get(name)).into_iter().flatten() {
-                    let share = Ratio::new(
-                        cap.measure.of(&job),
-                        cap.over(time, time.saturating_add(job.run_time())),
-                    )
-                    .unwrap_or(Ratio::ONE);
-                    job = job.with_cap(Arc::clone(&cap.reason), share);
+                    let share = Ratio::new(cap.measure.of(&job), cap.over(start, end));
+                    job = job.with_cap(Arc::clone(&cap.reason), share.unwrap_or(Ratio::ONE));
                 }
             }
-            if let Some((name, capacity)) =
-                shortages.get_mut(self.node_sets.get(&line).unwrap_or(&0))
-            {
-                let capacity =
-                    capacity.get_or_insert_with(|| NodeChoice::of(job.request()).capacity(cluster));
-                let share = share_of(&job, capacity).unwrap_or(Ratio::ONE);
-                job = job.with_cap(Arc::clone(name), share);
+            let own = self.lanes.get(&line).copied();
+            for lane in own.into_iter().chain([0]) {
+                let Some((losses, capacity)) = by_lane.get_mut(&lane) else { continue };
+                // A cap costs time, and a job will hardly meet a loss that is long after its end.
+                let next = losses
+                    .get(losses.partition_point(|loss| loss.during.end() <= job.submit_time()));
+                let Some(next) = next.filter(|loss| loss.during.start() < end.saturating_add(WEEK))
+                else {
+                    continue;
+                };
+                let choice = || {
+                    if lane == 0 { NodeChoice::default() } else { NodeChoice::of(job.request()) }
+                };
+                let capacity: &Resource =
+                    capacity.get_or_insert_with(|| choice().capacity(cluster));
+                let (total, reasons) = (job.request().total(), &next.reasons);
+                for (kind, reason) in [Kind::CPU, GPU].into_iter().zip(reasons) {
+                    if let Some(share) = Ratio::new(total.get(kind), capacity.get(kind))
+                        .filter(|&own| own > Ratio::ZERO)
+                    {
+                        job = job.with_cap(Arc::clone(reason), share);
+                    }
+                }
             }
             match self.holds.get(&line).filter(|_| with_holds) {
                 Some(&hold) => job.with_hold(hold),
                 None => job,
             }
         }
-    }
-}
-
-/// The name of the cap that stands for the lost capacity of a set of `nodes`, which is what an explanation says of it.
-fn shortage_of(nodes: usize) -> Arc<str> {
-    let nodes =
-        if nodes == 0 { "the machine".to_owned() } else { format!("its nodes (set {nodes})") };
-    format!("only part of {nodes} is in service, as inferred from the record").into()
-}
-
-/// The share that `job` takes of the GPUs of `capacity`, or of the CPUs if it has no GPU.
-fn share_of(job: &Job, capacity: &Resource) -> Option<Ratio> {
-    match Measure::Gpus.of(job) {
-        0 => Ratio::new(Measure::Cpus.of(job), capacity.cpu()),
-        gpus => Ratio::new(gpus, capacity.get(GPU)),
     }
 }
 
@@ -182,14 +183,13 @@ impl Owner {
 impl Measure {
     pub(crate) const ALL: [Self; 3] = [Self::Jobs, Self::Cpus, Self::Gpus];
 
-    /// What `job` has of it, in thousandths.
+    /// What each task of `job` has of it, in thousandths.
     pub(crate) fn of(self, job: &Job) -> u64 {
-        let each = match self {
+        match self {
             Self::Jobs => 1000,
             Self::Cpus => job.request().total().cpu(),
             Self::Gpus => job.request().total().get(GPU),
-        };
-        each.saturating_mul(job.tasks().into())
+        }
     }
 
     pub(crate) fn noun(self) -> &'static str {
@@ -202,6 +202,19 @@ impl Measure {
 }
 
 impl Cap {
+    pub(crate) fn new(
+        owner: Owner,
+        name: &str,
+        measure: Measure,
+        most: u64,
+        weeks: BTreeMap<i64, u64>,
+    ) -> Self {
+        let (owner, amount) = (owner.noun(), text::counted(most as f64 / 1000.0, measure.noun()));
+        let reason =
+            format!("{owner} {name:?} is at a cap of at most {amount}, inferred from the record");
+        Self { measure, most, weeks, reason: reason.into() }
+    }
+
     /// In its lowest week.
     pub(crate) fn least(&self) -> u64 {
         self.weeks.values().copied().min().unwrap_or(self.most)

@@ -18,7 +18,7 @@ use super::history::History;
 use super::inferred::Inferred;
 use super::question::{EASY, Question};
 use super::refusals;
-use super::run::{JobKey, Run};
+use super::run::{JobMark, Run};
 use super::scenario::{Jobs, Scenario};
 use super::target::Slack;
 use super::workload::Workload;
@@ -42,6 +42,8 @@ pub(crate) struct Player<'a> {
     pub(crate) queue: QueueName,
     pub(crate) placement: PlacementName,
     pub(crate) inferred: &'a Inferred,
+    /// Whether the question's faults are injected.
+    pub(crate) has_faults: bool,
     /// It is told how much more of the workload's [length](super::workload::Source::length) has been played.
     pub(crate) progress: &'a (dyn Fn(u64) + Sync),
 }
@@ -63,7 +65,9 @@ pub(crate) struct Variation<'a> {
     /// Seeds the moving of run times; with 0 they stay.
     pub(crate) repeat: u32,
     pub(crate) drops_holds: bool,
-    pub(crate) left_out: Option<&'a HashSet<JobKey>>,
+    /// Whether nothing that is inferred is played.
+    pub(crate) is_plain: bool,
+    pub(crate) left_out: Option<&'a HashSet<JobMark>>,
 }
 
 /// A run that was given up, and the warning if it was for being slow.
@@ -87,6 +91,7 @@ impl Player<'_> {
         let mut history = question.is_drawn.then(History::new);
         let mut groups = Groups::new(question.by);
         let (mut warnings, mut refused, mut waits_by_line) = (Vec::new(), Vec::new(), Vec::new());
+        let mut cancelled = 0;
         let mut patience = (self.queue == QueueName::Policy(Policy::Conservative)
             && !question.is_patient)
             .then(Patience::default);
@@ -123,8 +128,9 @@ impl Player<'_> {
                 Record::Finished { job, wait: Some(wait), .. } if keeps_waits => {
                     waits_by_line.extend(job.line().map(|line| (line, wait)));
                 }
+                Record::Cancelled { job, .. } => cancelled += usize::from(!job.never_started()),
                 Record::Refused { job, refusal, parent, .. } => {
-                    refused.push(JobKey::of(job));
+                    refused.push(JobMark::of(job));
                     if warnings.len() < REFUSALS_SHOWN {
                         let line = job.line().map(|line| format!(" line {line}:"));
                         warnings.push(format!(
@@ -146,23 +152,28 @@ impl Player<'_> {
                 "{name}: jobs that ran past their limit, and are cut there: {count}"
             ));
         }
+        if figures.faults_were_cut() {
+            warnings.push("faults were ended, as jobs did not get through them; how long those waited depends on when".to_owned());
+        }
         warnings.extend(scenario.reservations.note_on_shapeless(&shapeless));
         (run.groups, run.agreements) = groups.finish();
         (run.explanation, run.history) = (explanation.map(Explanation::finish), history);
         (run.warnings, run.refused, run.waits_by_line) = (warnings, refused, waits_by_line);
-        run.has_guesses = self.inferred.has_guesses;
+        run.cancelled = cancelled;
         run.meets_target = slack.get().is_some_and(Slack::is_left);
         Ok(run)
     }
 
     /// Plays it for the waits alone.
     pub(crate) fn waits(self, scenario: &Scenario<'_>, variation: Variation<'_>) -> Summary {
-        let simulation = self.simulation(scenario, scenario.placement(self.placement));
-        simulation.run(self.jobs(scenario, variation)).waits()
+        let nothing = Inferred::default();
+        let player = if variation.is_plain { Player { inferred: &nothing, ..self } } else { self };
+        let simulation = player.simulation(scenario, scenario.placement(self.placement));
+        simulation.run(player.jobs(scenario, variation)).waits()
     }
 
     fn jobs<'a>(&'a self, scenario: &'a Scenario<'_>, variation: Variation<'a>) -> Jobs<'a> {
-        let Variation { repeat, drops_holds, left_out } = variation;
+        let Variation { repeat, drops_holds, left_out, .. } = variation;
         let (counts_tasks, mut unreported) = (scenario.workload.is_generated(), 0);
         let mut jobs: Jobs<'_> = Box::new(scenario.logged().inspect(move |job| {
             unreported += if counts_tasks { job.tasks().into() } else { 1 };
@@ -177,7 +188,7 @@ impl Player<'_> {
             jobs = Box::new(jobs.map(move |job| moved(job, &mut random)));
         }
         if let Some(left_out) = left_out {
-            jobs = Box::new(jobs.filter(move |job| !left_out.contains(&JobKey::of(job))));
+            jobs = Box::new(jobs.filter(move |job| !left_out.contains(&JobMark::of(job))));
         }
         if !self.inferred.is_empty() {
             jobs = Box::new(jobs.map(self.inferred.restrainer(&scenario.cluster, !drops_holds)));
@@ -196,13 +207,9 @@ impl Player<'_> {
         .with_services(scenario.services())
         .with_grace(question.grace)
         .with_seed(question.seed)
-        .with_shortages(
-            inferred
-                .shortages()
-                .filter_map(|(name, during, left)| Some((name, scenario.moved(during)?, left))),
-        )
-        .with_pauses(inferred.pauses().filter_map(|during| scenario.moved(during)))
-        .with_maintenance(inferred.maintenance().filter_map(|during| scenario.moved(during)));
+        .with_shortages(inferred.shortages())
+        .with_pauses(inferred.pauses())
+        .with_maintenance(inferred.maintenance());
         if let Some(export) = scenario.workload.export() {
             simulation = simulation
                 .with_outages(export.outages(&scenario.cluster))
@@ -218,7 +225,7 @@ impl Player<'_> {
         if let Some(allocators) = question.allocators {
             simulation = simulation.with_allocators(allocators);
         }
-        if let Some(faults) = question.faults
+        if let Some(faults) = question.faults.filter(|_| self.has_faults)
             && let Some(first) = scenario.jobs().next()
             && let Ok(during) = Interval::new(first.submit_time(), Time::MAX)
         {

@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 use rayon::prelude::*;
 
 use super::play::{Player, Variation};
+use super::question::Question;
 use super::range::{self, Range, Ranges};
 use super::run::Run;
 use super::scenario::Scenario;
@@ -11,7 +12,7 @@ use super::scenario::Scenario;
 /// The mean wait and its 90th percentile, in seconds.
 type Figures = [f64; 2];
 
-/// A model that is further above the record says no more about the size of a change.
+/// A model whose waits are over so many times the record's widens a range no further.
 const MOST_FIT: f64 = 2.0;
 
 /// A baseline, and its figures under each variation.
@@ -41,7 +42,14 @@ impl<'a> Repeats<'a> {
         let own = Variation::default();
         let moved = (1..=player.question.repeats).map(|repeat| Variation { repeat, ..own });
         let unheld = player.inferred.has_holds().then_some(Variation { drops_holds: true, ..own });
-        let variations: Vec<_> = moved.chain(unheld).collect();
+        // What is inferred may stand in for the very rule that is changed.
+        let Question { baseline: before, what_ifs, .. } = player.question;
+        let changes_rules = what_ifs
+            .iter()
+            .any(|one| one.settings.is_some() || one.has_tenants != before.has_tenants);
+        let plain = (changes_rules && !player.inferred.is_empty())
+            .then_some(Variation { is_plain: true, ..own });
+        let variations: Vec<_> = moved.chain(unheld).chain(plain).collect();
         let varied = variations.into_par_iter().map(|one| (one, figures(player, scenario, one)));
         Self { player, scenario, baseline, fit, varied: varied.collect() }
     }
@@ -71,12 +79,13 @@ impl<'a> Repeats<'a> {
                 .map(|[before, after]| range::change(before[figure], after[figure]))
                 .collect();
             let (samples, doubts) = changes.split_at(1 + player.question.repeats as usize);
-            // The waiting by which the model is off the record might be none that the change bears on.
+            // The change may save as many seconds on the real machine, and those are another share of its waits.
             let of_record =
                 self.fit.map(|fit| changes[0] * fit[figure]).filter(|change| change.is_finite());
             Range::new(samples, doubts.iter().copied().chain(of_record))
         });
-        run.jobs_dropped = Some(dropped.len());
+        // Which jobs are preempted is much a matter of chance, so only their number counts.
+        run.jobs_dropped = Some(dropped.len() + run.cancelled.saturating_sub(baseline.cancelled));
         run.change_range = Some(Ranges { mean_wait, p90_wait });
     }
 }

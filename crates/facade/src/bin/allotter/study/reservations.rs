@@ -8,7 +8,6 @@ use allotter::{Cluster, Interval, Reservation, ReservationId, Span, Time};
 use anyhow::{Context, Result};
 
 use super::dates::Dates;
-use crate::output::report::CalendarRow;
 
 /// The entries of a file that were admitted.
 #[derive(Default)]
@@ -68,12 +67,9 @@ impl Admitted {
         ))
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = CalendarRow<'_>> {
-        self.entries.iter().map(|(name, (_, held))| CalendarRow {
-            name,
-            held: Some(held),
-            nearest: None,
-        })
+    /// Each with its name.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Reservation)> {
+        self.entries.iter().map(|(name, (_, held))| (name.as_str(), held))
     }
 
     /// `jobs` are in order of submission.

@@ -23,7 +23,7 @@ const FEW_STEPS: usize = 4;
 pub(crate) struct Comparison {
     /// `None` if the one run is no what-if, or the baseline could not be played.
     pub(crate) baseline: Option<Run>,
-    /// The baseline without its tenants and reservations, if the record is of that.
+    /// The baseline without its faults, and perhaps its tenants and reservations, if the record is of that.
     pub(crate) bare: Option<Run>,
     /// There is at least one.
     pub(crate) runs: Vec<Run>,
@@ -45,7 +45,7 @@ pub(crate) struct Run {
     settings: BTreeMap<String, String>,
     #[serde(flatten)]
     pub(crate) waits: JobWaits,
-    /// How many jobs it refuses that its baseline ran.
+    /// How many jobs it refuses that its baseline ran, and how many more of them it cancels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) jobs_dropped: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,13 +82,13 @@ pub(crate) struct Run {
     pub(crate) capacity: Resource,
     /// The jobs that could never start.
     #[serde(skip)]
-    pub(crate) refused: Vec<JobKey>,
+    pub(crate) refused: Vec<JobMark>,
+    /// How many jobs a preemption ended for good.
+    #[serde(skip)]
+    pub(crate) cancelled: usize,
     /// The wait of each job that has a record, by its line. Only calibration asks for them.
     #[serde(skip)]
     pub(crate) waits_by_line: Vec<(u64, Span)>,
-    /// Whether it was played with capacity that is taken away on weak evidence.
-    #[serde(skip)]
-    pub(crate) has_guesses: bool,
     /// Whether it has met the target that it was played against.
     #[serde(skip)]
     pub(crate) meets_target: bool,
@@ -115,9 +115,9 @@ pub(crate) struct Sizing {
     /// Whether no search was made, because the model cannot support an answer.
     #[serde(skip)]
     pub(crate) is_withheld: bool,
-    /// The target's seconds, or fewer if the baseline flatters the record.
+    /// Whether inferred holds are what keeps the largest size from the target.
     #[serde(skip)]
-    pub(crate) sought_s: f64,
+    pub(crate) is_held_up: bool,
     /// The nodes, or a pool's CPUs, of each size that was played to its end, with the target's figure in seconds.
     #[serde(skip)]
     pub(crate) tried: Vec<(f64, f64)>,
@@ -125,9 +125,9 @@ pub(crate) struct Sizing {
 
 /// What tells a job from the others of its workload in every scenario: its line, and its id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct JobKey(Option<u64>, u64);
+pub(crate) struct JobMark(Option<u64>, u64);
 
-impl JobKey {
+impl JobMark {
     pub(crate) fn of(job: &Job) -> Self {
         Self(job.line(), job.request().job().number())
     }
@@ -245,8 +245,8 @@ impl Run {
             change: scenario.change,
             capacity: capacity.clone(),
             refused: Vec::new(),
+            cancelled: 0,
             waits_by_line: Vec::new(),
-            has_guesses: false,
             meets_target: false,
             refused_reservations: scenario.reservations.refusals.len(),
             agreements: Vec::new(),
@@ -273,12 +273,7 @@ impl Run {
         // Percentiles compare only if they are of the same jobs.
         let tails =
             (agreement.jobs == self.waits.jobs).then_some([self.waits.p90_wait_s, recorded.p90_s]);
-        Some(Verdict::new(
-            agreement.means(),
-            tails,
-            self.causes.share(Cause::Hold),
-            self.has_guesses,
-        ))
+        Some(Verdict::new(agreement.means(), tails, self.causes.share(Cause::Hold)))
     }
 
     /// The replayed waiting over the recorded. A second is added to each mean, since either may be zero.

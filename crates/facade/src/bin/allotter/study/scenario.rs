@@ -3,7 +3,7 @@
 use allotter::resource_types::Rounding;
 use allotter::sim::{Job, Service, Slurm};
 use allotter::trace::{Export, Generator, Machine, Pinned, Trace, UnknownReservation};
-use allotter::{Cluster, Interval, Placement, Ratio, Time};
+use allotter::{Cluster, Interval, Placement, Ratio};
 use anyhow::{Context, Result, anyhow};
 
 use super::change::{Change, Growth};
@@ -183,13 +183,6 @@ impl<'a> Scenario<'a> {
             Some(arrivals) => Box::new(logged.filter_map(move |job| arrivals.apply(job))),
             None => logged,
         }
-    }
-
-    /// When an interval of the log comes in this scenario.
-    pub(crate) fn moved(&self, logged: Interval) -> Option<Interval> {
-        let moved =
-            |time: Time| self.arrivals.as_ref().map_or(time, |arrivals| arrivals.moved(time));
-        Interval::new(moved(logged.start()), moved(logged.end())).ok()
     }
 
     pub(crate) fn services(&self) -> Vec<Service> {

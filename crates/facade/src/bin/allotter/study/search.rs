@@ -10,7 +10,7 @@ const MULTIPLES: [u64; 4] = [18, 60, 640, 2560];
 const COUNTS: [u64; 4] = [4, 32, 256, 1024];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Outcome {
     Met,
     Missed,
     /// Nor can any larger size meet it.
@@ -22,15 +22,15 @@ pub(crate) enum Verdict {
 pub(crate) fn smallest(
     first: u64,
     most: u64,
-    mut try_size: impl FnMut(u64) -> Verdict,
+    mut try_size: impl FnMut(u64) -> Outcome,
 ) -> Option<u64> {
     let (mut missed, mut met, mut tries) = (None, None, 0);
     let mut next = Some(first);
     while let Some(size) = next.filter(|_| tries < MOST_TRIES) {
         tries += 1;
         match try_size(size) {
-            Verdict::Met => met = Some(size),
-            Verdict::Hopeless if met.is_none() => return None,
+            Outcome::Met => met = Some(size),
+            Outcome::Hopeless if met.is_none() => return None,
             _ => missed = Some(size),
         }
         next = match (missed, met) {
@@ -74,7 +74,7 @@ mod tests {
                 let mut tried = Vec::new();
                 let found = smallest(first, u64::MAX, |size| {
                     tried.push(size);
-                    if size >= needed { Verdict::Met } else { Verdict::Missed }
+                    if size >= needed { Outcome::Met } else { Outcome::Missed }
                 });
                 let is_near =
                     |found| found >= needed && (found == needed || found * 50 <= needed * 51);
@@ -92,13 +92,13 @@ mod tests {
 
     #[test]
     fn it_stops_where_there_is_no_hope_or_no_larger_size() {
-        for (verdict, expected) in
-            [(Verdict::Hopeless, vec![10]), (Verdict::Missed, vec![10, 18, 60, 99])]
+        for (outcome, expected) in
+            [(Outcome::Hopeless, vec![10]), (Outcome::Missed, vec![10, 18, 60, 99])]
         {
             let mut tried = Vec::new();
             let found = smallest(10, 99, |size| {
                 tried.push(size);
-                verdict
+                outcome
             });
             assert_eq!((found, tried), (None, expected));
         }

@@ -8,7 +8,7 @@ use super::change::{Change, Growth};
 use super::play::{Extras, Player};
 use super::run::{Run, Sizing};
 use super::scenario::Scenario;
-use super::search::{self, Verdict};
+use super::search::{self, Outcome};
 use super::target::Target;
 use super::trust::Trust;
 use super::waits::Waits;
@@ -17,6 +17,9 @@ use crate::text;
 
 /// A machine of so many times the size, or with so many copies, tells which jobs more nodes would let start.
 const AMPLE: u64 = 64;
+
+/// Where holds are over this share of the waiting, more nodes have little left to shorten.
+const MOSTLY: f64 = 0.98;
 
 /// What is searched for.
 #[derive(Clone, Copy)]
@@ -36,8 +39,8 @@ pub(crate) fn size(
     baseline: &Run,
     judged: &Run,
 ) -> Run {
-    let (mut run, sizing) = match supported_target(asked, judged, player.question.calibrates) {
-        Ok(target) => search(start, player, target, baseline),
+    let (mut run, sizing) = match check_record(asked, judged, player.question.calibrates) {
+        Ok(()) => search(start, player, asked, baseline),
         Err(cause) => {
             let obstacle = Some(format!("{cause}; {}", what_to_export(start.workload)));
             (
@@ -50,24 +53,15 @@ pub(crate) fn size(
     run
 }
 
-/// The target to search for, or why there is none. If the baseline meets what the record missed, its waits are too short, and
-/// the target is shortened in the same proportion. Today's machine then misses it, as it really did.
-fn supported_target(
-    asked: Target,
-    baseline: &Run,
-    calibrates: bool,
-) -> Result<Target, &'static str> {
-    let is_poor = baseline.verdict().is_some_and(|verdict| verdict.trust == Trust::Poor);
-    let (replayed, most) = (asked.of(&Waits::from(&baseline.waits)), asked.most().as_secs_f64());
-    let missed =
-        baseline.recorded().map(|waits| asked.of(waits)).filter(|&recorded| recorded > most);
-    match missed.filter(|_| replayed <= most) {
-        _ if is_poor && calibrates => Err("the baseline is too far from the record"),
-        Some(recorded) if !is_poor && replayed > 0.0 => Ok(asked.tightened(replayed / recorded)),
-        Some(_) => {
-            Err("today's machine meets the target in the replay, and missed it in the record")
-        }
-        None => Ok(asked),
+/// Says why the `judged` run cannot support an answer, if it cannot.
+fn check_record(target: Target, judged: &Run, calibrates: bool) -> Result<(), &'static str> {
+    let is_met = |waits: &Waits| target.of(waits) <= target.most().as_secs_f64();
+    if calibrates && judged.verdict().is_some_and(|verdict| verdict.trust == Trust::Poor) {
+        Err("the baseline is too far from the record")
+    } else if is_met(&Waits::from(&judged.waits)) && !judged.recorded().is_none_or(is_met) {
+        Err("today's machine meets the target in the replay, and missed it in the record")
+    } else {
+        Ok(())
     }
 }
 
@@ -114,58 +108,66 @@ fn search(
         player.play(&scenario, extras).ok()
     };
     // A job that never starts misses the target, unless no size would let it start.
-    let mut hopeless = baseline.refused.len();
-    if hopeless > 0 && most > first {
+    let mut unstartable = baseline.refused.len();
+    if unstartable > 0 && most > first {
         let ample = play(first.max(1).saturating_mul(AMPLE).min(most), Extras::default());
-        hopeless = ample.map_or(hopeless, |run| hopeless.min(run.refused.len()));
+        unstartable = ample.map_or(unstartable, |run| unstartable.min(run.refused.len()));
     }
-    let could_start = baseline.waits.jobs + (baseline.refused.len() - hopeless) as u64;
-    let slack = Some(target.slack(could_start, hopeless as u64));
+    let could_start = baseline.waits.jobs + (baseline.refused.len() - unstartable) as u64;
+    let slack = Some(target.slack(could_start, unstartable as u64));
     let is_met = |run: &Run| {
-        let has_all = run.refused.len() == hopeless;
+        let has_all = run.refused.len() == unstartable;
         (has_all || run.meets_target)
             && figure(run) <= target.most().as_secs_f64()
             && run.waits.jobs >= baseline.waits.jobs.max(1)
             && run.refused.len() <= baseline.refused.len()
+            && run.cancelled <= baseline.cancelled
             && run.refused_reservations <= baseline.refused_reservations
     };
     // The best so far is `None` while it is the baseline.
     let (mut best, mut is_found) = (None::<Run>, false);
     search::smallest(first, most, |size| {
         let mut run = None;
-        if at(size) != baseline.change || baseline.refused.len() > hopeless {
+        if at(size) != baseline.change || baseline.refused.len() > unstartable {
             let stops_early = is_found && !player.question.is_drawn;
             let extras = Extras { slack, stops_early, ..Extras::default() };
-            let Some(finished) = play(size, extras) else { return Verdict::Missed };
+            let Some(finished) = play(size, extras) else { return Outcome::Missed };
             run = Some(finished);
         }
         let (latest, before) =
             (run.as_ref().unwrap_or(baseline), best.as_ref().unwrap_or(baseline));
         let across = if workload.is_pooled() { latest.cpus } else { latest.nodes as f64 };
         tried.push((across, figure(latest)));
-        let verdict = match is_met(latest) {
-            true => Verdict::Met,
-            false
-                if size > first
-                    && latest.refused.len() <= hopeless
-                    && is_hopeless(latest, before) =>
-            {
-                Verdict::Hopeless
-            }
-            false => Verdict::Missed,
+        // Jobs that a new limit refuses are refused at any size.
+        let is_limited = start.change.settings.is_some()
+            && latest.refused.len() > baseline.refused.len()
+            && latest.refused.len() == before.refused.len();
+        let is_stuck =
+            is_limited || (latest.refused.len() <= unstartable && is_hopeless(latest, before));
+        let outcome = match is_met(latest) {
+            true => Outcome::Met,
+            false if size > first && is_stuck => Outcome::Hopeless,
+            false => Outcome::Missed,
         };
-        if verdict == Verdict::Met || !is_found {
-            (best, is_found) = (run, verdict == Verdict::Met);
+        if outcome == Outcome::Met || !is_found {
+            (best, is_found) = (run, outcome == Outcome::Met);
         }
-        verdict
+        outcome
     });
     let (run, adds_nodes) =
         (best.unwrap_or_else(|| baseline.clone()), matches!(unknown, Unknown::Copies));
+    let is_held_up = run.causes.ranked().first().is_some_and(|own| own.0 == Cause::Hold);
     let obstacle = || {
         if is_useless {
             "no job can use the added nodes".to_owned()
+        } else if is_held_up {
+            let share = 100.0 * run.causes.share(Cause::Hold);
+            format!(
+                "{share:.0}% of the waiting is inferred holds, which more nodes might or might not shorten; {}",
+                what_to_export(workload)
+            )
         } else {
-            obstacle(&run, baseline, hopeless, adds_nodes)
+            obstacle(&run, baseline, unstartable, adds_nodes)
         }
     };
     let sizing = Sizing {
@@ -174,7 +176,7 @@ fn search(
         copies: (is_found && adds_nodes).then_some(run.change.copies),
         replays,
         obstacle: (!is_found).then(obstacle),
-        sought_s: target.most().as_secs_f64(),
+        is_held_up: !is_found && is_held_up,
         tried,
         ..Sizing::default()
     };
@@ -203,13 +205,17 @@ fn is_hopeless(run: &Run, smaller: &Run) -> bool {
     let is_all =
         |test: fn(Cause) -> bool| run.causes.ranked().iter().all(|&(cause, ..)| test(cause));
     is_all(|cause| matches!(cause, Cause::Limit | Cause::Licence | Cause::Hold))
+        || run.causes.share(Cause::Hold) > MOSTLY
         || (is_all(|cause| !matches!(cause, Cause::Short(_) | Cause::Fragmentation))
             && run.waits.total_wait_s >= smaller.waits.total_wait_s)
 }
 
-fn obstacle(run: &Run, baseline: &Run, hopeless: usize, adds_nodes: bool) -> String {
-    if run.waits.jobs < baseline.waits.jobs.max(1) || run.refused.len() > hopeless {
+fn obstacle(run: &Run, baseline: &Run, unstartable: usize, adds_nodes: bool) -> String {
+    if run.waits.jobs < baseline.waits.jobs.max(1) || run.refused.len() > unstartable {
         return format!("{} can never start", text::counted(run.refused.len(), "job"));
+    }
+    if run.cancelled > baseline.cancelled {
+        return format!("preemption cancels {}", text::counted(run.cancelled, "job"));
     }
     let Some(&(cause, name, share)) = run.causes.ranked().first() else {
         return "a reservation is refused".to_owned();
@@ -219,7 +225,6 @@ fn obstacle(run: &Run, baseline: &Run, hopeless: usize, adds_nodes: bool) -> Str
             " on nodes other than the added ones"
         }
         Cause::Limit | Cause::Licence | Cause::Restart => ", which more nodes do not change",
-        Cause::Hold => ", which more nodes do not change; --no-calibrate infers none",
         Cause::Turn if run.opportunistic_waits.max_s >= run.waits.max_wait_s => {
             ", or to distributed allocators"
         }

@@ -2,11 +2,9 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
 use allotter::Span;
 use allotter::config::parse_span;
-use allotter::resource_types::Rounding;
 use allotter::sim::Record;
 
 use super::waits::Waits;
@@ -26,7 +24,7 @@ pub(crate) struct Slack {
     /// How many more jobs may be late or, for the mean, how many more milliseconds all may wait.
     waits: i128,
     /// How many more jobs may be refused at no cost.
-    hopeless: u64,
+    unstartable: u64,
 }
 
 impl Target {
@@ -55,19 +53,13 @@ impl Target {
         }
     }
 
-    /// The same target with so many times as long a wait, which is fewer than one.
-    pub(crate) fn tightened(self, by: f64) -> Self {
-        let most = Duration::from_secs_f64(self.most.as_secs_f64() * by);
-        Self { most: Span::from_duration(most, Rounding::Down).unwrap_or(self.most), ..self }
-    }
-
-    /// For a run of so many `jobs` that could start, and so many `hopeless` ones that no size lets start.
-    pub(crate) fn slack(self, jobs: u64, hopeless: u64) -> Slack {
+    /// For a run of so many `jobs` that could start, and so many `unstartable` ones that no size lets start.
+    pub(crate) fn slack(self, jobs: u64, unstartable: u64) -> Slack {
         let waits = match self.percentile {
             None => i128::from(jobs) * i128::from(self.most.as_millis()),
             Some(percentile) => (jobs - (jobs * percentile).div_ceil(100)).into(),
         };
-        Slack { target: self, waits, hopeless }
+        Slack { target: self, waits, unstartable }
     }
 }
 
@@ -75,7 +67,7 @@ impl Slack {
     pub(crate) fn observe(&mut self, record: Record<'_>) {
         let wait = match record {
             Record::Finished { wait: Some(wait), .. } => wait,
-            Record::Refused { .. } if self.hopeless > 0 => return self.hopeless -= 1,
+            Record::Refused { .. } if self.unstartable > 0 => return self.unstartable -= 1,
             // A job that never starts waits for ever.
             Record::Refused { .. } => Span::MAX,
             _ => return,

@@ -40,12 +40,7 @@ impl Trust {
 
 impl Verdict {
     /// Each pair is the replay's seconds and the record's: the mean waits, and their 90th percentiles if those compare.
-    pub(crate) fn new(
-        means: [f64; 2],
-        tails: Option<[f64; 2]>,
-        share_of_holds: f64,
-        has_guesses: bool,
-    ) -> Self {
+    pub(crate) fn new(means: [f64; 2], tails: Option<[f64; 2]>, share_of_holds: f64) -> Self {
         let is_near = |[one, other]: [f64; 2]| {
             (one - other).abs() <= SAME_S || one.max(other) <= NEAR * one.min(other)
         };
@@ -55,8 +50,6 @@ impl Verdict {
             (Trust::Rough, "the mean wait is off the record by more than 15%")
         } else if share_of_holds > GOOD_HOLDS {
             (Trust::Rough, "inferred holds are more than a tenth of the waiting")
-        } else if has_guesses {
-            (Trust::Rough, "capacity is copied from the record, three hours at a time")
         } else if !tails.is_none_or(is_near) {
             (Trust::Rough, "the 90th percentile is off the record by more than a factor of 1.5")
         } else {
@@ -91,9 +84,8 @@ mod tests {
             ([0.1, 0.0], None, 0.0, Trust::Poor),
         ];
         for (means, tails, holds, trust) in cases {
-            let verdict = Verdict::new(hours(means), tails.map(hours), holds, false);
+            let verdict = Verdict::new(hours(means), tails.map(hours), holds);
             assert_eq!(verdict.trust, trust, "{means:?} {tails:?} {holds}");
         }
-        assert_eq!(Verdict::new([1.0, 1.0], None, 0.0, true).trust, Trust::Rough);
     }
 }

@@ -34,6 +34,11 @@ struct CutParents {
 }
 
 impl Window {
+    pub(crate) fn overlaps(self, during: Interval) -> bool {
+        self.from.is_none_or(|from| from < during.end())
+            && self.until.is_none_or(|until| during.start() < until)
+    }
+
     /// `None` if nothing changes. `jobs` are in order of submission.
     pub(crate) fn arrivals(
         self,
@@ -119,9 +124,8 @@ impl Arrivals {
         Interval::new(period.start().max(self.from), self.moved(period.end().min(self.until))).ok()
     }
 
-    /// When a time of the log comes, now that jobs arrive faster or slower.
-    pub(crate) fn moved(&self, time: Time) -> Time {
-        self.stretch.filter(|&(first, _)| time > first).map_or(time, |(first, by)| {
+    fn moved(&self, time: Time) -> Time {
+        self.stretch.map_or(time, |(first, by)| {
             first.saturating_add(stretched(time.saturating_since(first), by))
         })
     }

@@ -11,7 +11,6 @@ use hashbrown::HashMap;
 use super::levels::{self, Amounts, Levels, ONE_JOB};
 use super::record::{Record, RecordedJob};
 use crate::study::inferred::{Cap, Measure, Owner, WEEK, week_of};
-use crate::text;
 
 /// How long a scheduler may take to start a job once it can.
 const REACTION: Span = Span::from_mins(5);
@@ -19,8 +18,8 @@ const REACTION: Span = Span::from_mins(5);
 /// A peak that binds so often is a cap.
 const LEAST_SIGHTINGS: u32 = 2;
 
-/// A peak above this share of the machine is the machine's own size.
-const MOST_OF_MACHINE: f64 = 0.9;
+/// A peak of this share of an amount is as near to it as jobs of mixed sizes can be expected to come.
+const NEARLY: f64 = 0.9;
 
 /// An owner whose jobs have this share of their recorded waiting in the replay is held back by what the files say.
 const ENFORCED: f64 = 0.8;
@@ -67,22 +66,38 @@ impl Caps {
         }))
     }
 
-    /// Whether a cap would have kept `job` from starting at `time`.
-    pub(super) fn bind(&self, job: &RecordedJob, time: Time, record: &Record) -> bool {
+    /// Whether the user of `job` has a cap on CPUs or GPUs.
+    pub(super) fn has_one_on_size(&self, job: &RecordedJob) -> bool {
+        let caps = job.user().map_or(&[][..], |user| &self.0[Owner::User as usize][user as usize]);
+        caps.iter().any(|cap| cap.measure != Measure::Jobs)
+    }
+
+    /// Whether a cap would have kept `job` from starting at `time`, were the job `ahead` of it running too.
+    pub(super) fn bind(
+        &self,
+        job: &RecordedJob,
+        ahead: Option<&RecordedJob>,
+        time: Time,
+        record: &Record,
+    ) -> bool {
         (0..Owner::ALL.len()).any(|kind| {
             let Some(owner) = job.owners[kind].map(|owner| owner as usize) else { return false };
             let caps = &self.0[kind][owner];
             !caps.is_empty() && {
-                let used = record.owners[kind][owner].1.at(time);
-                caps.iter().any(|cap| is_exceeded(cap.measure, job, used, cap.at(time)))
+                let mut used = *record.owners[kind][owner].1.at(time);
+                for (used, more) in used.iter_mut().zip(ahead.into_iter().flat_map(|job| job.size))
+                {
+                    *used = used.saturating_add(more);
+                }
+                caps.iter().any(|cap| is_exceeded(cap.measure, job, &used, cap.at(time)))
             }
         })
     }
 
-    /// The caps, by name, of the owners who wait much less in the replay than in the record. A limit that the files give must
-    /// not be inferred as well, or a what-if could not raise it.
-    pub(super) fn unenforced(&self, record: &Record) -> [HashMap<String, Vec<Cap>>; 2] {
-        [0, 1].map(|kind| {
+    /// These caps without those that the files may give already. Such a limit must not be inferred as well, or a what-if could not
+    /// raise it. An owner keeps theirs only if the replay passes them all, and has much less of that owner's waiting than the record.
+    pub(super) fn unenforced(&self, record: &Record) -> Self {
+        Self([0, 1].map(|kind| {
             let mut missing = vec![0.0; self.0[kind].len()];
             for job in &record.jobs {
                 if let Some((owner, replayed)) = job.owners[kind].zip(job.replayed) {
@@ -90,10 +105,46 @@ impl Caps {
                         ENFORCED * job.wait().as_secs_f64() - replayed.as_secs_f64();
                 }
             }
-            let all = record.owners[kind].iter().zip(&self.0[kind]).zip(missing);
-            all.filter(|((_, caps), missing)| !caps.is_empty() && *missing > 0.0)
-                .map(|(((name, _), caps), _)| (name.clone(), caps.clone()))
-                .collect()
+            let kept = |((caps, levels), missing): ((&Vec<Cap>, Levels), f64)| {
+                let peak = peak(&levels, Time::MIN, Time::MAX);
+                let is_passed = |cap: &Cap| peak[cap.measure as usize] > cap.most;
+                if missing > 0.0 && caps.iter().all(is_passed) { caps.clone() } else { Vec::new() }
+            };
+            self.0[kind].iter().zip(record.replayed_levels(kind)).zip(missing).map(kept).collect()
+        }))
+    }
+
+    /// Gives every user a cap that nobody ever passed and that two users were seen at. Sites set such limits for all, and one that did
+    /// not show on a full machine may well bind on a larger.
+    pub(super) fn share_among_users(&mut self, record: &Record) {
+        let (users, all) =
+            (&record.owners[Owner::User as usize], &mut self.0[Owner::User as usize]);
+        let peaks = users.iter().map(|(_, levels)| peak(levels, Time::MIN, Time::MAX));
+        let highest =
+            peaks.fold(Amounts::default(), |highest, own| levels::each_max(highest, &own));
+        for measure in Measure::ALL {
+            let most = highest[measure as usize];
+            let is_at_it =
+                |cap: &&Cap| cap.measure == measure && cap.most as f64 >= NEARLY * most as f64;
+            if all.iter().flatten().filter(is_at_it).count() < 2
+                || is_machine(measure, most, record)
+            {
+                continue;
+            }
+            for ((name, _), caps) in users.iter().zip(&mut *all) {
+                if caps.iter().all(|cap| cap.measure != measure) {
+                    caps.push(Cap::new(Owner::User, name, measure, most, BTreeMap::new()));
+                }
+            }
+        }
+    }
+
+    /// For each [`Owner`], the caps of those that have any.
+    pub(super) fn by_name(&self, record: &Record) -> [HashMap<String, Vec<Cap>>; 2] {
+        [0, 1].map(|kind| {
+            let all =
+                record.owners[kind].iter().zip(&self.0[kind]).filter(|(_, caps)| !caps.is_empty());
+            all.map(|((name, _), caps)| (name.clone(), caps.clone())).collect()
         })
     }
 }
@@ -153,13 +204,13 @@ fn cap(
     };
     let lower = weeks.filter(|(_, week)| is_likeliest(week) && week.peak[index] < most);
     let weeks: BTreeMap<_, _> = lower.map(|(&number, week)| (number, week.peak[index])).collect();
-    let is_machine = most as f64 > MOST_OF_MACHINE * record.lanes[0].capacity[index] as f64;
-    (most > 0 && !(is_machine && weeks.is_empty())).then(|| {
-        let (owner, amount) = (kind.noun(), text::counted(most as f64 / 1000.0, measure.noun()));
-        let reason =
-            format!("{owner} {name:?} is at a cap of at most {amount}, inferred from the record");
-        Cap { measure, most, weeks, reason: reason.into() }
-    })
+    let is_cap = most > 0 && !(is_machine(measure, most, record) && weeks.is_empty());
+    is_cap.then(|| Cap::new(kind, name, measure, most, weeks))
+}
+
+/// Whether a peak is only the machine's own size.
+fn is_machine(measure: Measure, peak: u64, record: &Record) -> bool {
+    peak as f64 > NEARLY * record.lanes[0].capacity[measure as usize] as f64
 }
 
 /// A job that runs alone may be above a cap on size, so its size does not count.

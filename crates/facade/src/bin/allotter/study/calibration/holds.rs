@@ -1,64 +1,51 @@
-//! Holds: a job was not eligible while later ones, no smaller and no shorter, overtook it.
-//!
-//! On a full machine that may as well be another user's priority, which more nodes would make up for. So it counts as a hold only if
-//! there was room for both jobs, or if they are of one user.
+//! Holds: for how long each job was not eligible.
 
 use allotter::{Span, Time};
 use hashbrown::HashMap;
 
 use super::caps::Caps;
+use super::line::{Line, looks};
+use super::overtaking::Overtaken;
 use super::record::{Record, RecordedJob};
 
-/// Of the starts during a job's wait, so many of the last are all looked at. Earlier ones are sampled, ever more thinly.
-const LOOKED_AT: usize = 128;
+/// The line is looked at so often, but no more often than jobs start on average.
+const LOOK_EVERY: Span = Span::HOUR;
 
-/// When a job was last overtaken; both are the start of its wait if it never was.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Overtaken {
-    /// For any reason.
-    pub(super) last: Time,
-    /// With no cap or priority to account for it.
-    unexplained: Time,
+/// Until each job was last overtaken.
+pub(super) fn while_overtaken(record: &Record, overtaken: &[Overtaken]) -> HashMap<u64, Span> {
+    holds(record, overtaken.iter().map(|own| own.unexplained))
 }
 
-/// In the order of the record's jobs.
-pub(super) fn overtaken(record: &Record, caps: &Caps) -> Vec<Overtaken> {
-    let of = |(position, job): (usize, &RecordedJob)| {
-        let mut found = Overtaken { last: job.ready, unexplained: job.ready };
-        let distances = std::iter::successors(Some(1), |&back| Some(back + 1 + back / LOOKED_AT));
-        let earlier = distances.map_while(|back| record.jobs.get(position.checked_sub(back)?));
-        for other in earlier.take_while(|other| other.start > job.ready) {
-            if !overtakes(other, job) {
-                continue;
-            }
-            found.last = found.last.max(other.start);
-            let is_same_user = job.user().is_some() && job.user() == other.user();
-            if (is_same_user || record.had_ample_room(job, other.start))
-                && !caps.bind(job, other.start, record)
-            {
-                found.unexplained = other.start;
-                break;
+/// Until each job was last seen at the front of the line beside idle room. That is weaker evidence: the room may have been in
+/// pieces, out of service, or under a limit. So it does not count for a user who is known to have a cap on size.
+pub(super) fn while_beside_room(
+    record: &Record,
+    caps: &Caps,
+    overtaken: &[Overtaken],
+) -> HashMap<u64, Span> {
+    let mut eligible: Vec<_> = record.jobs.iter().map(|job| job.ready).collect();
+    let Some((&first, last)) = eligible.iter().min().zip(record.jobs.last()) else {
+        return HashMap::new();
+    };
+    let mean_gap = Span::from_millis((last.start - first).as_millis() / record.jobs.len() as u64);
+    let mut waiting = Line::new(record, caps, overtaken, 0..record.jobs.len());
+    for time in looks(first, LOOK_EVERY.max(mean_gap), last.start) {
+        // Those behind a job that lacks room may be waiting for that one's turn.
+        let has_room = |&position: &usize| record.had_room(&record.jobs[position], time);
+        for position in waiting.front(time).take_while(has_room) {
+            if !caps.has_one_on_size(&record.jobs[position]) {
+                eligible[position] = time;
             }
         }
-        found
-    };
-    record.jobs.iter().enumerate().map(of).collect()
+    }
+    holds(record, eligible.into_iter())
 }
 
-/// The holds, by line, of the jobs that start in the replay before they were last overtaken.
-pub(super) fn holds(record: &Record, overtaken: &[Overtaken]) -> HashMap<u64, Span> {
-    let hold = |(job, overtaken): (&RecordedJob, &Overtaken)| {
-        let hold = overtaken.unexplained - job.ready;
+/// By line, for the jobs that start in the replay before they were `eligible`.
+fn holds(record: &Record, eligible: impl Iterator<Item = Time>) -> HashMap<u64, Span> {
+    let hold = |(job, eligible): (&RecordedJob, Time)| {
+        let hold = eligible - job.ready;
         (!job.has_conditions && job.replayed? < hold).then_some((job.line, hold))
     };
-    record.jobs.iter().zip(overtaken).filter_map(hold).collect()
-}
-
-fn overtakes(later: &RecordedJob, job: &RecordedJob) -> bool {
-    later.ready > job.ready
-        && later.start < job.start
-        && later.limit >= job.limit
-        && later.lane == job.lane
-        && later.size.iter().zip(&job.size).all(|(own, other)| own >= other)
-        && !later.has_conditions
+    record.jobs.iter().zip(eligible).filter_map(hold).collect()
 }

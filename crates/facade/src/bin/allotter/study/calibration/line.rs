@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use allotter::{Span, Time};
 
 use super::caps::Caps;
-use super::holds::Overtaken;
+use super::overtaking::Overtaken;
 use super::record::{Record, RecordedJob};
 
 /// A look takes in so many of the jobs that have waited longest.
@@ -67,7 +67,7 @@ impl<'a> Line<'a> {
     }
 
     /// The positions in the record of the first jobs that no cap held back at `time`, which is no earlier than in the call before.
-    fn front(&mut self, time: Time) -> impl Iterator<Item = usize> {
+    pub(super) fn front(&mut self, time: Time) -> impl Iterator<Item = usize> {
         let Self { record, caps, coming, waiting, leaving } = self;
         while let Some((_, position)) = coming.pop_if(|&mut (joins, _)| joins <= time) {
             if record.jobs[position].start > time {
@@ -82,6 +82,6 @@ impl<'a> Line<'a> {
             leaving.pop_first();
         }
         let front = waiting.iter().take(LONGEST_LINE).map(|&(_, position)| position);
-        front.filter(move |&position| !caps.bind(&record.jobs[position], time, record))
+        front.filter(move |&position| !caps.bind(&record.jobs[position], None, time, record))
     }
 }

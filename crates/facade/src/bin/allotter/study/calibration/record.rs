@@ -1,11 +1,11 @@
 //! The jobs as the real machine ran them.
 
 use allotter::sim::Job;
-use allotter::{GPU, Resource, Span, Time};
+use allotter::{GPU, Interval, Ratio, Resource, Span, Time};
 use hashbrown::HashMap;
 
 use super::levels::{self, Amounts, Levels, ONE_JOB};
-use crate::study::inferred::Owner;
+use crate::study::inferred::{LostCapacity, Owner};
 use crate::study::node_choice::NodeChoice;
 use crate::study::scenario::Scenario;
 
@@ -44,6 +44,8 @@ pub(super) struct Lane {
     pub(super) used: Levels,
     /// That of its first job, unless it is the whole machine.
     pub(super) partition: Option<String>,
+    /// The positions of its jobs in the record.
+    pub(super) jobs: Vec<usize>,
 }
 
 impl Record {
@@ -53,6 +55,7 @@ impl Record {
             capacity: capacity(cluster.capacity()),
             used: Levels::default(),
             partition: None,
+            jobs: Vec::new(),
         };
         let mut record = Self {
             jobs: Vec::new(),
@@ -63,7 +66,8 @@ impl Record {
         let mut lanes = HashMap::<_, _>::from([(NodeChoice::default(), 0)]);
         let mut owners = [(); 2].map(|()| HashMap::<String, u32>::new());
         for job in scenario.logged() {
-            let Some((start, line)) = job.recorded_start().zip(job.line()) else { continue };
+            let Some(start) = job.recorded_start() else { continue };
+            let ready = start.saturating_sub(job.recorded_wait().unwrap_or_default());
             let request = job.request();
             let lane = *lanes.entry(NodeChoice::of(request)).or_insert_with_key(|key| {
                 let capacity = capacity(&key.capacity(cluster));
@@ -71,6 +75,7 @@ impl Record {
                     capacity,
                     used: Levels::default(),
                     partition: job.partition().map(str::to_owned),
+                    jobs: Vec::new(),
                 });
                 record.lanes.len() - 1
             });
@@ -82,19 +87,22 @@ impl Record {
                 }))
             };
             record.jobs.push(RecordedJob {
-                line,
-                ready: start.saturating_sub(job.recorded_wait().unwrap_or_default()),
+                line: job.line().unwrap_or_default(),
+                ready,
                 start,
                 end: start.saturating_add(job.run_time()),
                 limit: request.time_limit(),
                 size: size(&job),
                 lane,
                 owners: [0, 1].map(owner),
-                has_conditions: job.ready_time().is_none() || request.reservation().is_some(),
+                has_conditions: job.ready_time() != Some(ready) || request.reservation().is_some(),
                 replayed: None,
             });
         }
         record.jobs.sort_by_key(|job| job.start);
+        for (position, job) in record.jobs.iter().enumerate() {
+            record.lanes[job.lane].jobs.push(position);
+        }
         record.add_up();
         record
     }
@@ -121,12 +129,45 @@ impl Record {
         }
     }
 
+    /// That lane `number` had only the share `left` in service `during` a time.
+    pub(super) fn loss(&self, number: usize, during: Interval, left: Ratio) -> LostCapacity {
+        let partition = self.lanes[number].partition.clone();
+        let namesakes =
+            self.lanes[..number].iter().filter(|other| other.partition == partition).count();
+        let nodes = match (&partition, namesakes) {
+            (None, 0) => "the machine".to_owned(),
+            (Some(name), 0) => format!("partition {name:?}"),
+            _ => format!("its nodes (group {number})"),
+        };
+        let reasons = ["CPUs", "GPUs"].map(|what| {
+            format!("too few {what} of {nodes} are in service, as inferred from the record").into()
+        });
+        LostCapacity { during, left, lane: number, partition, reasons }
+    }
+
     /// Notes the `waits` of a replay, which are by line.
     pub(super) fn set_replayed(&mut self, waits: &[(u64, Span)]) {
         let waits: HashMap<_, _> = waits.iter().copied().collect();
         for job in &mut self.jobs {
             job.replayed = waits.get(&job.line).copied();
         }
+    }
+
+    /// What each owner of one `kind` ran in the latest replay.
+    pub(super) fn replayed_levels(&self, kind: usize) -> Vec<Levels> {
+        let mut changes = Vec::new();
+        for job in &self.jobs {
+            let Some((owner, wait)) = job.owners[kind].zip(job.replayed) else { continue };
+            let start = job.ready.saturating_add(wait);
+            let end = start.saturating_add(job.end - job.start);
+            changes.extend([(start, true, owner, &job.size), (end, false, owner, &job.size)]);
+        }
+        changes.sort_by_key(|&(time, ..)| time);
+        let mut all = vec![Levels::default(); self.owners[kind].len()];
+        for (time, starts, owner, size) in changes {
+            all[owner as usize].change(time, size, starts);
+        }
+        all
     }
 
     /// Whether the amounts that `job` needs were idle at `time`, on the nodes that it may use.
