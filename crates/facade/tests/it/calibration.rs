@@ -254,3 +254,32 @@ fn a_machine_that_was_half_in_service_has_lost_capacity() {
     assert_ne!(output["runs"][0]["trust"], "poor");
     assert!(output["runs"][0]["causes"]["outage"].as_f64() > Some(0.5));
 }
+
+#[test]
+fn jobs_that_a_higher_load_moves_into_lost_capacity_meet_it() {
+    let lost =
+        MAINTENANCE.replace("nodes = ['ALL']", "resources = { cpu = 10 }").replace("12h", "36h");
+    let jobs = jobs();
+    let folder = site(&jobs, "").with("down.toml", lost);
+    let starts =
+        folder.starts("jobs.swf --trace-start 2027-01-01 --repeats 0 --reservations down.toml");
+    let folder = folder
+        .with("log.swf", swf(&jobs, |id| Some(starts[&id.to_string()] - jobs[id - 1].submit)));
+    let output = ask(&folder, "log.swf --scale-load 1.5 --repeats 0 --schedule out.csv");
+    let losses = output["inferred"]["lost_capacity"].as_array().unwrap();
+    let loss = losses.iter().find(|loss| loss["share"] == 0.625).unwrap();
+    let during = loss["start_s"].as_f64().unwrap()..loss["end_s"].as_f64().unwrap();
+    let schedule = folder.read("out.csv");
+    let run = |row: &str| {
+        [2, 3, 8].map(|column| row.split(',').nth(column).unwrap().parse::<f64>().unwrap())
+    };
+    let runs: Vec<_> = schedule.lines().skip(1).map(run).collect();
+    let in_use = |time: f64| {
+        runs.iter()
+            .filter(|[start, end, _]| (*start..*end).contains(&time))
+            .map(|run| run[2])
+            .sum::<f64>()
+    };
+    let starts = runs.iter().map(|run| run[0]).filter(|start| during.contains(start));
+    assert_eq!(starts.map(in_use).reduce(f64::max), Some(6000.0));
+}

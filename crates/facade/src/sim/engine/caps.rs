@@ -17,8 +17,8 @@ const WHOLE: u64 = 1 << 48;
 #[derive(Debug, Default)]
 pub(super) struct Caps {
     counters: HashMap<Arc<str>, CounterKey>,
-    /// The shortages that are under way: the counter of each, and what it leaves.
-    shortages: Vec<(CounterKey, u64)>,
+    /// For each counter that has shortages under way, what each of them leaves.
+    shortages: HashMap<CounterKey, Vec<u64>>,
 }
 
 impl Caps {
@@ -46,8 +46,7 @@ impl Caps {
     #[inline]
     pub(super) fn is_short_for(&self, request: &Request, cluster: &Cluster) -> bool {
         request.named_charges().iter().any(|&Charge { counter, amount, .. }| {
-            self.shortages.iter().any(|own| own.0 == counter)
-                && amount > cluster.counters()[counter].room()
+            self.shortages.contains_key(&counter) && amount > cluster.counters()[counter].room()
         })
     }
 
@@ -87,14 +86,14 @@ impl Engine<'_> {
 
     /// Has `counter` hold what the worst of its shortages leaves, now that one begins or ends.
     pub(super) fn change_shortage(&mut self, counter: CounterKey, left: u64, begins: bool) {
-        let shortages = &mut self.caps.shortages;
+        let mut all = self.caps.shortages.remove(&counter).unwrap_or_default();
         if begins {
-            shortages.push((counter, left));
-        } else if let Some(position) = shortages.iter().position(|&own| own == (counter, left)) {
-            shortages.swap_remove(position);
+            all.push(left);
+        } else if let Some(position) = all.iter().position(|&own| own == left) {
+            all.swap_remove(position);
         }
-        let least = shortages.iter().filter(|own| own.0 == counter).map(|own| own.1).min();
-        self.cluster.resize_counter(counter, least.unwrap_or(u64::MAX));
+        self.cluster.resize_counter(counter, all.iter().copied().min().unwrap_or(u64::MAX));
+        self.caps.shortages.extend((!all.is_empty()).then_some((counter, all)));
         self.needs_schedule = true;
     }
 }

@@ -103,21 +103,16 @@ fn calibration(study: &Study<'_>, run: &Run) -> Option<String> {
 }
 
 fn summary(inferred: &Inferred, run: &Run) -> String {
-    let total = |intervals: &mut dyn Iterator<Item = allotter::Interval>| {
-        text::approximate(intervals.map(|one| (one.end() - one.start()).as_secs_f64()).sum())
-    };
     let outages = (!inferred.outages.is_empty()).then(|| {
+        let seconds = inferred.pauses().map(|one| (one.end() - one.start()).as_secs_f64()).sum();
         format!(
             "{} of {} in all",
             text::counted(inferred.outages.len(), "outage"),
-            total(&mut inferred.pauses())
+            text::approximate(seconds)
         )
     });
     let lost = (!inferred.lost_capacity.is_empty()).then(|| {
-        format!(
-            "less capacity for {}",
-            total(&mut inferred.lost_capacity.iter().map(|one| one.during))
-        )
+        format!("less capacity for {}", text::approximate(inferred.time_with_less().as_secs_f64()))
     });
     let owners = Owner::ALL.into_iter().zip(&inferred.caps).filter(|(_, all)| !all.is_empty());
     let owners =

@@ -104,6 +104,18 @@ impl Inferred {
             .flat_map(|loss| loss.reasons.clone().map(|name| (name, loss.during, loss.left)))
     }
 
+    /// For how long some nodes or other have lost capacity.
+    pub(crate) fn time_with_less(&self) -> Span {
+        let mut all: Vec<_> = self.lost_capacity.iter().map(|loss| loss.during).collect();
+        all.sort_unstable();
+        let (mut total, mut counted_to) = (Span::ZERO, Time::MIN);
+        for during in all {
+            total += during.end().saturating_since(during.start().max(counted_to));
+            counted_to = counted_to.max(during.end());
+        }
+        total
+    }
+
     /// Users before accounts, each by name.
     pub(crate) fn listed_caps(&self) -> Vec<(Owner, &str, &Cap)> {
         let mut listed = Vec::new();
@@ -118,11 +130,8 @@ impl Inferred {
     /// Gives each job, which is still at its time in the log, the caps of the time at which it really started, and perhaps its hold.
     /// Lost capacity is a cap too, and takes the same share of the job's nodes in `cluster` however many there now are.
     pub(crate) fn restrainer(&self, cluster: &Cluster, with_holds: bool) -> impl FnMut(Job) -> Job {
-        let mut by_lane = HashMap::<_, (Vec<_>, _)>::new();
-        for loss in &self.lost_capacity {
-            by_lane.entry(loss.lane).or_insert_with(|| (Vec::new(), None)).0.push(loss);
-        }
-        by_lane.values_mut().for_each(|(losses, _)| losses.sort_by_key(|loss| loss.during.end()));
+        let losses = self.lost_capacity.iter().map(|loss| (loss.lane, (&loss.reasons, None)));
+        let mut by_lane: HashMap<_, _> = losses.collect();
         move |mut job| {
             let Some(line) = job.line() else { return job };
             let start = job.recorded_start().unwrap_or(job.submit_time());
@@ -137,21 +146,14 @@ impl Inferred {
             }
             let own = self.lanes.get(&line).copied();
             for lane in own.into_iter().chain([0]) {
-                let Some((losses, capacity)) = by_lane.get_mut(&lane) else { continue };
-                // A cap costs time, and a job will hardly meet a loss that is long after its end.
-                let next = losses
-                    .get(losses.partition_point(|loss| loss.during.end() <= job.submit_time()));
-                let Some(next) = next.filter(|loss| loss.during.start() < end.saturating_add(WEEK))
-                else {
-                    continue;
-                };
+                let Some((reasons, capacity)) = by_lane.get_mut(&lane) else { continue };
                 let choice = || {
                     if lane == 0 { NodeChoice::default() } else { NodeChoice::of(job.request()) }
                 };
                 let capacity: &Resource =
                     capacity.get_or_insert_with(|| choice().capacity(cluster));
-                let (total, reasons) = (job.request().total(), &next.reasons);
-                for (kind, reason) in [Kind::CPU, GPU].into_iter().zip(reasons) {
+                let total = job.request().total();
+                for (kind, reason) in [Kind::CPU, GPU].into_iter().zip(*reasons) {
                     if let Some(share) = Ratio::new(total.get(kind), capacity.get(kind))
                         .filter(|&own| own > Ratio::ZERO)
                     {

@@ -1,8 +1,10 @@
 //! The jobs as the real machine ran them.
 
+use std::sync::Arc;
+
 use allotter::sim::Job;
 use allotter::{GPU, Interval, Ratio, Resource, Span, Time};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::levels::{self, Amounts, Levels, ONE_JOB};
 use crate::study::inferred::{LostCapacity, Owner};
@@ -43,7 +45,9 @@ pub(super) struct Lane {
     pub(super) capacity: Amounts,
     pub(super) used: Levels,
     /// That of its first job, unless it is the whole machine.
-    pub(super) partition: Option<String>,
+    partition: Option<String>,
+    /// Those of its [losses](LostCapacity::reasons).
+    reasons: [Arc<str>; 2],
     /// The positions of its jobs in the record.
     pub(super) jobs: Vec<usize>,
 }
@@ -51,12 +55,8 @@ pub(super) struct Lane {
 impl Record {
     pub(super) fn new(scenario: &Scenario<'_>) -> Self {
         let cluster = &scenario.cluster;
-        let whole = Lane {
-            capacity: capacity(cluster.capacity()),
-            used: Levels::default(),
-            partition: None,
-            jobs: Vec::new(),
-        };
+        let whole = Lane::new(cluster.capacity(), None, "the machine");
+        let mut partitions = HashSet::new();
         let mut record = Self {
             jobs: Vec::new(),
             lanes: vec![whole],
@@ -70,13 +70,13 @@ impl Record {
             let ready = start.saturating_sub(job.recorded_wait().unwrap_or_default());
             let request = job.request();
             let lane = *lanes.entry(NodeChoice::of(request)).or_insert_with_key(|key| {
-                let capacity = capacity(&key.capacity(cluster));
-                record.lanes.push(Lane {
-                    capacity,
-                    used: Levels::default(),
-                    partition: job.partition().map(str::to_owned),
-                    jobs: Vec::new(),
-                });
+                let partition = job.partition();
+                // The words tell one lane's caps from another's.
+                let nodes = match partition.filter(|&name| partitions.insert(name.to_owned())) {
+                    Some(name) => format!("partition {name:?}"),
+                    None => format!("the nodes that job {} may use", job.label()),
+                };
+                record.lanes.push(Lane::new(&key.capacity(cluster), partition, &nodes));
                 record.lanes.len() - 1
             });
             let owner = |kind: usize| {
@@ -131,18 +131,14 @@ impl Record {
 
     /// That lane `number` had only the share `left` in service `during` a time.
     pub(super) fn loss(&self, number: usize, during: Interval, left: Ratio) -> LostCapacity {
-        let partition = self.lanes[number].partition.clone();
-        let namesakes =
-            self.lanes[..number].iter().filter(|other| other.partition == partition).count();
-        let nodes = match (&partition, namesakes) {
-            (None, 0) => "the machine".to_owned(),
-            (Some(name), 0) => format!("partition {name:?}"),
-            _ => format!("its nodes (group {number})"),
-        };
-        let reasons = ["CPUs", "GPUs"].map(|what| {
-            format!("too few {what} of {nodes} are in service, as inferred from the record").into()
-        });
-        LostCapacity { during, left, lane: number, partition, reasons }
+        let Lane { partition, reasons, .. } = &self.lanes[number];
+        LostCapacity {
+            during,
+            left,
+            lane: number,
+            partition: partition.clone(),
+            reasons: reasons.clone(),
+        }
     }
 
     /// Notes the `waits` of a replay, which are by line.
@@ -187,6 +183,22 @@ impl Record {
     }
 }
 
+impl Lane {
+    /// `nodes` names it in words.
+    fn new(all: &Resource, partition: Option<&str>, nodes: &str) -> Self {
+        let reason = |what| {
+            format!("too few {what} of {nodes} are in service, as inferred from the record").into()
+        };
+        Self {
+            capacity: [u64::MAX, all.cpu(), all.get(GPU), all.memory()],
+            used: Levels::default(),
+            partition: partition.map(str::to_owned),
+            reasons: ["CPUs", "GPUs"].map(reason),
+            jobs: Vec::new(),
+        }
+    }
+}
+
 impl RecordedJob {
     pub(super) fn wait(&self) -> Span {
         self.start - self.ready
@@ -201,8 +213,4 @@ fn size(job: &Job) -> Amounts {
     let total = job.request().total();
     [ONE_JOB, total.cpu(), total.get(GPU), total.memory()]
         .map(|one| one.saturating_mul(job.tasks().into()))
-}
-
-fn capacity(all: &Resource) -> Amounts {
-    [u64::MAX, all.cpu(), all.get(GPU), all.memory()]
 }
