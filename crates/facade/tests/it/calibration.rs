@@ -267,8 +267,8 @@ fn jobs_that_a_higher_load_moves_into_lost_capacity_meet_it() {
         .with("log.swf", swf(&jobs, |id| Some(starts[&id.to_string()] - jobs[id - 1].submit)));
     let output = ask(&folder, "log.swf --scale-load 1.5 --repeats 0 --schedule out.csv");
     let losses = output["inferred"]["lost_capacity"].as_array().unwrap();
-    let loss = losses.iter().find(|loss| loss["share"] == 0.625).unwrap();
-    let during = loss["start_s"].as_f64().unwrap()..loss["end_s"].as_f64().unwrap();
+    let found = losses.iter().find(|loss| loss["share"] == 0.625).unwrap();
+    let during = found["start_s"].as_f64().unwrap()..found["end_s"].as_f64().unwrap();
     let schedule = folder.read("out.csv");
     let run = |row: &str| {
         [2, 3, 8].map(|column| row.split(',').nth(column).unwrap().parse::<f64>().unwrap())
