@@ -50,9 +50,9 @@ const ALWAYS: [Row; 9] = [
 
 /// Each is shown if one of its figures is above zero for some run.
 const SECTIONS: &[&[Row]] = &[
-    &[("lost to the what-if", Count, |run| run.jobs_dropped.unwrap_or(0) as f64)],
     &[("cut at their limit", Count, |run| run.cut_at_limit as f64)],
     &[("GPUs used", Share, |run| run.gpu_utilisation)],
+    &[("lost to the what-if", Count, |run| run.jobs_dropped.unwrap_or(0) as f64)],
     &[
         ("jobs in reservations", Count, |run| run.reserved_waits.jobs as f64),
         ("  mean wait", Seconds, |run| run.reserved_waits.mean_s),
