@@ -181,7 +181,7 @@ pub(super) fn wait_bars(shown: &[Shown<'_>], lead: &Run) -> Chart {
         let values = waits.iter().map(|figures: &[f64; 3]| figures[index]);
         let show = text::alike(values.clone());
         let range = |one: &Shown<'_>| {
-            let ranges = one.run.change_range.filter(|_| !one.run.drops_jobs())?;
+            let ranges = one.run.ranges()?;
             let range = [ranges.mean_wait, ranges.p90_wait].into_iter().nth(index)?;
             let before = Some(figures(one.baseline?)[index]).filter(|&before| before > 0.0)?;
             Some([range.low, range.high].map(|change| before * (1.0 + change)))

@@ -208,7 +208,7 @@ fn sized(study: &Study<'_>, target: Target) -> String {
             None => format!("Under {policies} it takes {size}: with {label}{amounts} that wait is {after}, against {before} in the replayed baseline."),
             Some(obstacle) if sizing.is_withheld => format!("Under {policies} no size is given: {obstacle}."),
             Some(obstacle) if sizing.is_held_up => format!("Under {policies} no size is given: with {label} that wait is still {after}, and {obstacle}."),
-            Some(obstacle) if run.waits.jobs == 0 || waits[0] <= target.most().as_secs_f64() => format!("Under {policies} no size does: {obstacle}."),
+            Some(obstacle) if run.waits.jobs == 0 || target.is_met_by(&Waits::from(&run.waits)) => format!("Under {policies} no size does: {obstacle}."),
             Some(obstacle) => format!("Under {policies} no size does: even with {label} that wait is {after}, and {obstacle}."),
         }
     });

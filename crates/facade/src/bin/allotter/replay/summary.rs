@@ -175,7 +175,7 @@ fn fill(table: &mut Table, runs: &[&Run], has_baseline: bool) {
 }
 
 fn range_of(label: &str, run: &Run) -> Option<Range> {
-    let ranges = run.change_range.filter(|_| !run.drops_jobs())?;
+    let ranges = run.ranges()?;
     [(MEAN, ranges.mean_wait), (P90, ranges.p90_wait)]
         .into_iter()
         .find(|own| own.0 == label)

@@ -138,7 +138,7 @@ impl<'a> Study<'a> {
     /// The settings in which a run differs from the other steps of a sweep, or its only one.
     pub(crate) fn settings(&self, run: &Run) -> String {
         let steps = &self.workload.settings;
-        let given = run.change.settings.map_or(&[][..], |step| &steps[step].given);
+        let given = self.workload.settings_of(run.change).map_or(&[][..], |step| &step.given);
         let differs =
             |one: &&_| given.len() == 1 || steps.iter().any(|step| !step.given.contains(one));
         let named = text::list(given.iter().filter(differs).map(ToString::to_string), "and");

@@ -224,9 +224,8 @@ impl Cap {
 
     /// The highest from `start` to `end`, so that a long job does not carry a low week's cap into a higher one.
     pub(crate) fn over(&self, start: Time, end: Time) -> u64 {
-        let weeks = week_of(start)..=week_of(end);
-        let own: Option<Vec<_>> = weeks.map(|week| self.weeks.get(&week).copied()).collect();
-        own.and_then(|own| own.into_iter().max()).unwrap_or(self.most)
+        let higher = |highest: u64, week| Some(highest.max(*self.weeks.get(&week)?));
+        (week_of(start)..=week_of(end)).try_fold(0, higher).unwrap_or(self.most)
     }
 
     pub(crate) fn at(&self, time: Time) -> u64 {

@@ -86,7 +86,7 @@ pub(crate) struct Run {
     /// How many jobs a preemption ended for good.
     #[serde(skip)]
     pub(crate) cancelled: usize,
-    /// The wait of each job that has a record, by its line. Only calibration asks for them.
+    /// The wait of each job that finished, by its line. Only calibration asks for them.
     #[serde(skip)]
     pub(crate) waits_by_line: Vec<(u64, Span)>,
     /// Whether it has met the target that it was played against.
@@ -193,11 +193,8 @@ impl Run {
         }
         let (straddles, capacity) = (figures.straddles(), scenario.cluster.capacity());
         let [host, rack, any] = allotter::Locality::ALL.map(|near| figures.placed(near));
-        let given = scenario
-            .change
-            .settings
-            .iter()
-            .flat_map(|&step| &scenario.workload.settings[step].given);
+        let settings = scenario.workload.settings_of(scenario.change);
+        let given = settings.into_iter().flat_map(|settings| &settings.given);
         Self {
             queue: queue.name(),
             placement,
@@ -295,6 +292,11 @@ impl Run {
     /// Whether its waits are of fewer jobs than its baseline's, so that a change in them is no gain.
     pub(crate) fn drops_jobs(&self) -> bool {
         self.jobs_dropped > Some(0)
+    }
+
+    /// The ranges of its changes, unless it drops jobs and so does not compare.
+    pub(crate) fn ranges(&self) -> Option<Ranges> {
+        self.change_range.filter(|_| !self.drops_jobs())
     }
 
     pub(crate) fn policies(&self) -> String {

@@ -97,7 +97,7 @@ impl<'a> Scenario<'a> {
         })?;
         scenario.arrivals = workload.window.arrivals(change.load, dates, jobs)?;
         scenario.slurm = workload.export().map(|export| {
-            let own = change.settings.map_or(export.slurm(), |step| &workload.settings[step].slurm);
+            let own = workload.settings_of(change).map_or(export.slurm(), |step| &step.slurm);
             match workload.window.from {
                 Some(from) => own.clone().with_past_use(
                     scenario.logged().take_while(|job| job.submit_time() < from),

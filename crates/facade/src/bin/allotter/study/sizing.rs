@@ -55,7 +55,7 @@ pub(crate) fn size(
 
 /// Says why the `judged` run cannot support an answer, if it cannot.
 fn check_record(target: Target, judged: &Run, calibrates: bool) -> Result<(), &'static str> {
-    let is_met = |waits: &Waits| target.of(waits) <= target.most().as_secs_f64();
+    let is_met = |waits: &Waits| target.is_met_by(waits);
     if calibrates && judged.verdict().is_some_and(|verdict| verdict.trust == Trust::Poor) {
         Err("the baseline is too far from the record")
     } else if is_met(&Waits::from(&judged.waits)) && !judged.recorded().is_none_or(is_met) {
@@ -100,7 +100,6 @@ fn search(
             ..start.change
         },
     };
-    let figure = |run: &Run| target.of(&Waits::from(&run.waits));
     let (mut replays, mut tried) = (1, Vec::new());
     let mut play = |size, extras| {
         let scenario = Scenario::new(workload, at(size)).ok()?;
@@ -118,7 +117,7 @@ fn search(
     let is_met = |run: &Run| {
         let has_all = run.refused.len() == unstartable;
         (has_all || run.meets_target)
-            && figure(run) <= target.most().as_secs_f64()
+            && target.is_met_by(&Waits::from(&run.waits))
             && run.waits.jobs >= baseline.waits.jobs.max(1)
             && run.refused.len() <= baseline.refused.len()
             && run.cancelled <= baseline.cancelled
@@ -137,7 +136,7 @@ fn search(
         let (latest, before) =
             (run.as_ref().unwrap_or(baseline), best.as_ref().unwrap_or(baseline));
         let across = if workload.is_pooled() { latest.cpus } else { latest.nodes as f64 };
-        tried.push((across, figure(latest)));
+        tried.push((across, target.of(&Waits::from(&latest.waits))));
         // Jobs that a new limit refuses are refused at any size.
         let is_limited = start.change.settings.is_some()
             && latest.refused.len() > baseline.refused.len()

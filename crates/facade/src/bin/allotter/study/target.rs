@@ -53,6 +53,10 @@ impl Target {
         }
     }
 
+    pub(crate) fn is_met_by(self, waits: &Waits) -> bool {
+        self.of(waits) <= self.most.as_secs_f64()
+    }
+
     /// For a run of so many `jobs` that could start, and so many `unstartable` ones that no size lets start.
     pub(crate) fn slack(self, jobs: u64, unstartable: u64) -> Slack {
         let waits = match self.percentile {

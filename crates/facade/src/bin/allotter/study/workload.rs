@@ -5,7 +5,7 @@ use allotter::sim::Slurm;
 use allotter::tenants::Tenants;
 use allotter::trace::{Export, Generator, Machine, Setting, Trace};
 
-use super::change::StandIn;
+use super::change::{Change, StandIn};
 use super::dates::Dates;
 use super::window::Window;
 
@@ -45,6 +45,11 @@ impl Workload {
 
     pub(crate) fn is_pooled(&self) -> bool {
         self.source.machine().is_some_and(Machine::is_pooled)
+    }
+
+    /// The settings that `change` gives the site, if any.
+    pub(crate) fn settings_of(&self, change: Change) -> Option<&Settings> {
+        change.settings.map(|step| &self.settings[step])
     }
 
     pub(crate) fn export(&self) -> Option<&Export> {
