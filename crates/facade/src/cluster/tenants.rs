@@ -50,6 +50,20 @@ impl Cluster {
         Some(self.accounts.as_mut()?.open_user(request.owner()))
     }
 
+    /// Counts that so many `tasks` held what `request` needs while they `ran`, towards the shares as they are at `time`.
+    #[cfg(feature = "sim")]
+    pub(crate) fn add_past_use(
+        &mut self,
+        request: &Request,
+        tasks: u32,
+        ran: resource_types::Interval,
+        time: resource_types::Time,
+    ) {
+        if let Some(accounts) = &mut self.accounts {
+            accounts.add_past_use(request, tasks, ran, time);
+        }
+    }
+
     /// Whether the job's tenant, or one above it, has a limit.
     #[cfg(feature = "sim")]
     pub(crate) fn is_limited(&self, request: &Request) -> bool {

@@ -26,7 +26,11 @@ impl Queue {
         let Some(old) = self.find(job) else { return cluster.set_priority(job, priority) };
         if priority != old.request.priority() {
             self.replace(
-                self.order.with_request(old, old.request.clone().with_priority(priority)),
+                self.order.with_request(
+                    old,
+                    old.request.clone().with_priority(priority),
+                    self.run_times(),
+                ),
                 cluster,
             );
         }
@@ -35,7 +39,8 @@ impl Queue {
 
     /// Changes the time limit of a job that waits here or has been placed on `cluster`.
     ///
-    /// A waiting job keeps its place, and its booking if that still fits; this costs a [`Cluster::check`]. One that has
+    /// A waiting job keeps its place, unless a longer limit sets it back under [short first](Self::with_short_first), and its booking if that
+    /// still fits; this costs a [`Cluster::check`]. One that has
     /// been placed is changed as by [`Cluster::set_time_limit`], which is the way to overrule the bookings. Heeding them
     /// looks at the bookings on its nodes, or with reservations at all.
     ///
@@ -70,7 +75,7 @@ impl Queue {
         };
         let request = old.request.clone().with_time_limit(limit);
         cluster.check_form(&request)?;
-        let new = self.order.with_request(old, request);
+        let new = self.order.with_request(old, request, self.run_times());
         let is_parked = self.is_parked(job) || self.conditions(job).is_some();
         match cluster.check_nodes(&new.request) {
             Err(refusal) if !is_parked || !may_park(&new, &refusal, cluster) => {
@@ -95,7 +100,7 @@ impl Queue {
         let old = self.find(job).ok_or_else(|| Refusal::never(Obstacle::NotWaiting { job }))?;
         cluster.check_form(&request)?;
         let is_alike = old.request.clone().anywhere() == request.clone().anywhere();
-        let new = self.order.with_request(old, request);
+        let new = self.order.with_request(old, request, self.run_times());
         if !fits_or_parks(&new, cluster)? {
             self.take(job);
             self.park(new, cluster);

@@ -2,7 +2,7 @@
 
 use super::job::WaitingJob;
 use super::refusals::fits_or_parks;
-use super::{Conditions, Decision, Queue};
+use super::{Arrival, Conditions, Decision, Queue};
 use crate::cluster::{Allocation, Cluster, Obstacle, Refusal, UnknownJob};
 use crate::request::{Ending, JobId, Request};
 
@@ -19,12 +19,22 @@ impl Queue {
         conditions: Conditions,
         cluster: &Cluster,
     ) -> Result<(), Refusal> {
+        self.push_with_as(request, conditions, Arrival::at(cluster.now()), cluster)
+    }
+
+    pub(crate) fn push_with_as(
+        &mut self,
+        request: Request,
+        conditions: Conditions,
+        arrival: Arrival,
+        cluster: &Cluster,
+    ) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
         self.check_conditions(request.job(), &conditions, cluster)?;
         let request = request.reopened();
         cluster.check_form(&request)?;
         let job =
-            WaitingJob { may_park: conditions.may_park, ..self.next_arrival(request, cluster) };
+            WaitingJob { may_park: conditions.may_park, ..self.next_arrival(request, arrival) };
         let fits = fits_or_parks(&job, cluster)?;
         self.arrivals += 1;
         self.unmet.set(job.id(), conditions, cluster.now());
@@ -38,6 +48,7 @@ impl Queue {
 
     /// [Releases](Cluster::release) a job that is over for good, and tells those that [wait for it](Conditions::after). Those that needed it to
     /// succeed, if it has not, are [refused](Decision::Refused) at once, and so on down the line. It costs O(log n) for each.
+    /// A queue that [learns](Self::with_run_times) notes how long the job ran, unless it was told to stop.
     ///
     /// A job that is only released, as one is that has been preempted, is expected to be pushed again, and the others go on waiting. To give
     /// it up after all, call this then; it returns `None`.
@@ -55,6 +66,11 @@ impl Queue {
             Err(_) if self.unmet.is_awaited(job) && self.find(job).is_none() => None,
             released => Some(released?),
         };
+        if let Some((model, job)) = self.run_times_mut().zip(allocation.as_ref())
+            && let Some(started) = job.started().filter(|_| job.stopping().is_none())
+        {
+            model.learn(job.request(), cluster.now().saturating_since(started));
+        }
         self.note_end(job, ending);
         Ok(allocation)
     }

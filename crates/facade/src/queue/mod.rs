@@ -23,7 +23,9 @@ mod policy;
 mod rank;
 mod refusals;
 mod rules;
+mod run_times;
 mod schedule;
+mod short_first;
 mod shortlist;
 mod shortlisting;
 #[cfg(feature = "serde")]
@@ -59,6 +61,7 @@ pub use outcome::{Booking, Decision, Wait};
 pub use policy::{ParsePolicyError, Policy};
 use resource_types::{Span, Time};
 use rules::Hold;
+pub use run_times::RunTimes;
 #[cfg(feature = "sim")]
 pub(crate) use shortlist::Depths;
 use shortlist::Shortlist;
@@ -103,6 +106,8 @@ use crate::request::{Ending, JobId, Request, Tier};
 pub struct Queue {
     policy: Policy,
     order: Order,
+    /// `None` unless it learns.
+    run_times: Option<Box<RunTimes>>,
     /// How many jobs have ever been pushed.
     arrivals: u64,
     /// The guaranteed jobs. Under `fifo` it has only those with a reservation, which go as they fit.
@@ -120,6 +125,21 @@ pub struct Queue {
     decisions: VecDeque<Decision>,
 }
 
+/// How a job comes to the queue.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) submitted: Time,
+    /// Under short first, what it is [set back](RunTimes::setback) by, if that is not for the queue to say.
+    pub(crate) setback: Option<Span>,
+}
+
+impl Arrival {
+    #[inline]
+    fn at(submitted: Time) -> Self {
+        Self { submitted, setback: None }
+    }
+}
+
 impl Queue {
     /// An empty queue, ordered by priority and then by arrival.
     pub fn new(policy: Policy) -> Self {
@@ -131,6 +151,7 @@ impl Queue {
         Self {
             policy,
             order: Order::Priority,
+            run_times: None,
             arrivals: 0,
             guaranteed: Backlog::new(Class::Guaranteed, backfill),
             guaranteed_fifo: Box::new(Backlog::fifo(Class::Guaranteed)),
@@ -272,10 +293,36 @@ impl Queue {
     /// Refuses a job that could never start on `cluster`, so that it cannot block the others, and an id that
     /// waits here or has not been released there, so that a job which is submitted twice runs once.
     pub fn push(&mut self, request: Request, cluster: &Cluster) -> Result<(), Refusal> {
+        self.push_since(request, cluster.now(), cluster)
+    }
+
+    /// Like [`push`](Self::push), for a job that has waited since it was `submitted` elsewhere, or to a scheduler that has gone. Only the
+    /// orders that [go by time](Self::with_short_first) heed that. A time in the future is taken as now.
+    ///
+    /// # Errors
+    ///
+    /// Refuses what [`push`](Self::push) does.
+    #[inline]
+    pub fn push_since(
+        &mut self,
+        request: Request,
+        submitted: Time,
+        cluster: &Cluster,
+    ) -> Result<(), Refusal> {
+        self.push_as(request, Arrival::at(submitted.min(cluster.now())), cluster)
+    }
+
+    #[inline]
+    pub(crate) fn push_as(
+        &mut self,
+        request: Request,
+        arrival: Arrival,
+        cluster: &Cluster,
+    ) -> Result<(), Refusal> {
         self.check_new(request.job(), cluster)?;
         let request = request.reopened();
         cluster.check(&request)?;
-        let job = self.next_arrival(request, cluster);
+        let job = self.next_arrival(request, arrival);
         self.arrivals += 1;
         self.add(job);
         Ok(())
@@ -356,11 +403,22 @@ impl Queue {
 
     /// `request` as the next job to be pushed.
     #[inline]
-    fn next_arrival(&self, request: Request, cluster: &Cluster) -> WaitingJob {
+    fn next_arrival(
+        &self,
+        request: Request,
+        Arrival { submitted, setback }: Arrival,
+    ) -> WaitingJob {
         let arrival = self.arrivals + 1;
         let tie = self.order.keys().map_or(arrival, |keys| keys.tie(&request, arrival));
-        let rank = self.order.rank(&request, cluster.now(), tie);
-        WaitingJob::new(request, rank, cluster.now())
+        let rank = match (&self.order, setback) {
+            (Order::ShortFirst, Some(setback)) => rank::Rank::by_minute(
+                &request,
+                short_first::counted_minute(submitted, setback),
+                tie,
+            ),
+            (order, _) => order.rank(&request, submitted, tie, self.run_times()),
+        };
+        WaitingJob::new(request, rank, submitted)
     }
 
     /// Adds a job that no pass has seen to its backlog, or has it compete for the shortlist, unless it has conditions to meet.
@@ -450,19 +508,18 @@ impl Queue {
             jobs.into_iter().map(WaitingJob::id).zip(self.arrivals + 1..).collect();
         self.arrivals += arrivals.len() as u64;
         self.order = order;
-        self.set_ranks(|order, job| order.rank(&job.request, job.submitted, arrivals[&job.id()]));
+        self.set_ranks(|job| arrivals[&job.id()]);
         self
     }
 
-    /// Gives every job its present key.
-    fn rank_again(&mut self) {
-        self.set_ranks(|order, job| order.rank(&job.request, job.submitted, job.rank.arrival()));
-    }
-
-    /// Gives every job the key and arrival that `rank_of` says. It keeps its turn.
-    fn set_ranks(&mut self, rank_of: impl Fn(&Order, &WaitingJob) -> rank::Rank) {
-        let Self { order, guaranteed, guaranteed_fifo, opportunistic, held, .. } = self;
-        let rank_of = |job: &WaitingJob| rank_of(order, job).in_turn_of(&job.rank);
+    /// Gives every job its present key, and the arrival that `arrival_of` says. It keeps its turn.
+    fn set_ranks(&mut self, arrival_of: impl Fn(&WaitingJob) -> u64) {
+        let Self { order, run_times, guaranteed, guaranteed_fifo, opportunistic, held, .. } = self;
+        let rank_of = |job: &WaitingJob| {
+            order
+                .rank(&job.request, job.submitted, arrival_of(job), run_times.as_deref())
+                .in_turn_of(&job.rank)
+        };
         for backlog in [guaranteed, guaranteed_fifo, opportunistic] {
             backlog.rank_again(rank_of);
         }

@@ -7,6 +7,8 @@ use resource_types::{Span, Time};
 
 use super::job::WaitingJob;
 use super::rank::{Compare, Rank};
+use super::run_times::RunTimes;
+use super::short_first::counted_minute;
 use crate::cluster::{Allocation, Cluster};
 use crate::request::Request;
 
@@ -60,6 +62,8 @@ pub(crate) struct Line {
 pub(super) enum Order {
     /// By the requests' own priorities.
     Priority,
+    /// By those, and then by submission, set back for each job's expected run time.
+    ShortFirst,
     /// By a caller's comparison of requests.
     Fixed(Arc<Compare>),
     /// By keys that change. Every waiting job has its key as of `set_at`, or of its submission if that was later.
@@ -71,19 +75,47 @@ impl Order {
         Self::Changing { keys: Box::new(keys), set_at: Time::MIN }
     }
 
+    /// `model` is the queue's, which it has under short first.
     #[inline]
-    pub(super) fn rank(&self, request: &Request, submitted: Time, arrival: u64) -> Rank {
-        let key = match self {
-            Self::Priority => request.priority().into(),
-            Self::Fixed(compare) => return Rank::compared(request, compare, arrival),
-            Self::Changing { keys, set_at } => keys.key(request, submitted, submitted.max(*set_at)),
+    pub(super) fn rank(
+        &self,
+        request: &Request,
+        submitted: Time,
+        arrival: u64,
+        model: Option<&RunTimes>,
+    ) -> Rank {
+        let key = match (self, model) {
+            (Self::ShortFirst, Some(model)) => {
+                return Rank::by_minute(
+                    request,
+                    counted_minute(submitted, model.setback(request)),
+                    arrival,
+                );
+            }
+            (Self::Priority | Self::ShortFirst, _) => request.priority().into(),
+            (Self::Fixed(compare), _) => return Rank::compared(request, compare, arrival),
+            (Self::Changing { keys, set_at }, _) => {
+                keys.key(request, submitted, submitted.max(*set_at))
+            }
         };
         Rank::new(request.tier(), key, arrival)
     }
 
     /// The same job with another request, as if no pass had seen it. It keeps its place among its equals.
-    pub(super) fn with_request(&self, job: &WaitingJob, request: Request) -> WaitingJob {
-        let rank = self.rank(&request, job.submitted, job.rank.arrival());
+    ///
+    /// Under short first a longer limit can set it back, or a job could take its place with a short one and then ask for more.
+    pub(super) fn with_request(
+        &self,
+        job: &WaitingJob,
+        request: Request,
+        model: Option<&RunTimes>,
+    ) -> WaitingJob {
+        let mut rank = self.rank(&request, job.submitted, job.rank.arrival(), model);
+        if let Some(minute) = self.minute(job) {
+            let is_longer = request.time_limit() > job.request.time_limit();
+            let minute = if is_longer { minute.max(rank.minute()) } else { minute };
+            rank = Rank::by_minute(&request, minute, rank.arrival());
+        }
         WaitingJob {
             owed_until: job.owed_until.filter(|_| request.reservation().is_some()),
             may_park: job.may_park,
@@ -96,6 +128,11 @@ impl Order {
             starts_only: job.starts_only,
             ..WaitingJob::new(request, rank, job.submitted)
         }
+    }
+
+    /// Under short first, the minute at which a job counts as having come.
+    pub(super) fn minute(&self, job: &WaitingJob) -> Option<i32> {
+        matches!(self, Self::ShortFirst).then(|| job.rank.minute())
     }
 
     /// Moves on to the keys of `now`. Returns whether those are new, so that every job must be ranked again.
@@ -175,7 +212,7 @@ mod tests {
 
         assert_eq!([-1, 25, 29].map(|now| order.advance(at(now))), [true, true, false]);
         assert_eq!(order.next_change(at(29)), Some(at(30)));
-        assert_eq!(order.rank(&request, at(3), 1), Rank::new(request.tier(), 20, 1));
-        assert_eq!(order.rank(&request, at(27), 1), Rank::new(request.tier(), 27, 1));
+        assert_eq!(order.rank(&request, at(3), 1, None), Rank::new(request.tier(), 20, 1));
+        assert_eq!(order.rank(&request, at(27), 1, None), Rank::new(request.tier(), 27, 1));
     }
 }

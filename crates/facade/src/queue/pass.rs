@@ -7,6 +7,7 @@ use super::job::WaitingJob;
 use super::order::Keys;
 use super::outcome::Decision;
 use super::rules::Hold;
+use super::run_times::RunTimes;
 use crate::cluster::{Cluster, Proposal, Refusal, Start};
 use crate::placement::Placement;
 use crate::request::JobId;
@@ -16,6 +17,7 @@ pub(super) struct Pass<'a> {
     pub(super) placement: &'a mut Placement,
     pub(super) decisions: &'a mut VecDeque<Decision>,
     pub(super) lines: &'a mut CounterLines,
+    pub(super) run_times: Option<&'a mut RunTimes>,
     /// The keys of a Slurm site, while jobs run there that others could preempt.
     pub(super) preemption: Option<&'a dyn Keys>,
     /// The jobs that a rule has held back, which the queue sets aside afterwards.
@@ -31,18 +33,16 @@ impl Pass<'_> {
     /// Carries out a proposal whose victims, if any, are opportunistic. Returns false if the job is refused instead, as one
     /// whose id is in use is.
     #[inline]
-    pub(super) fn commit(&mut self, proposal: Proposal) -> bool {
+    pub(super) fn commit(&mut self, job: &WaitingJob, proposal: Proposal) -> bool {
         if let Some(proposal) = self.cluster.displace_under_limits(&proposal) {
-            return self.preempt(proposal);
+            return self.preempt(job, proposal);
         }
-        let job = proposal.request().job();
         let outcome = self.cluster.commit(proposal);
         self.announce(job, outcome)
     }
 
     /// Like [`Self::commit`], for a proposal whose victims may be guaranteed work.
-    pub(super) fn preempt(&mut self, proposal: Proposal) -> bool {
-        let job = proposal.request().job();
+    pub(super) fn preempt(&mut self, job: &WaitingJob, proposal: Proposal) -> bool {
         let outcome = self.cluster.preempt(proposal);
         self.announce(job, outcome)
     }
@@ -61,8 +61,11 @@ impl Pass<'_> {
     }
 
     #[inline]
-    fn announce(&mut self, job: JobId, outcome: Result<Start, Refusal>) -> bool {
-        let is_placed = outcome.is_ok();
+    fn announce(&mut self, waiting: &WaitingJob, outcome: Result<Start, Refusal>) -> bool {
+        let (job, is_placed) = (waiting.id(), outcome.is_ok());
+        if let Some(model) = self.run_times.as_mut().filter(|_| is_placed) {
+            model.note_wait(self.cluster.now().saturating_since(waiting.submitted));
+        }
         self.lines.forget(job);
         self.is_stopped |= is_placed && !(self.goes_on)(job);
         self.decisions.push_back(match outcome {

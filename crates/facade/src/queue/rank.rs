@@ -42,6 +42,19 @@ impl Rank {
         Self { section: section(tier, NO_TURN), key, arrival, compared: None }
     }
 
+    /// By priority, and then by the minute at which the job [counts as having come](super::short_first).
+    pub(super) fn by_minute(request: &Request, minute: i32, arrival: u64) -> Self {
+        let key =
+            (i64::from(request.priority()) << i32::BITS) + i64::from(minute.abs_diff(i32::MIN));
+        Self::new(request.tier(), key, arrival)
+    }
+
+    /// The minute of a rank that goes [by one](Self::by_minute).
+    #[expect(clippy::cast_possible_truncation, reason = "the priority is cut off")]
+    pub(super) fn minute(&self) -> i32 {
+        self.key as i32 ^ i32::MIN
+    }
+
     pub(super) fn compared(request: &Request, compare: &Arc<Compare>, arrival: u64) -> Self {
         let compared = Some(Arc::new((request.clone(), Arc::clone(compare))));
         Self { compared, ..Self::new(request.tier(), 0, arrival) }

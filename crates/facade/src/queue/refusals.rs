@@ -101,7 +101,7 @@ impl Queue {
         let is_too_late = job.owed_until.is_some_and(|end| !is_unknown || end <= cluster.now());
         let request = job.request.clone().without_reservation();
         if is_too_late && cluster.check(&request).is_ok() {
-            self.add_changed(self.order.with_request(&job, request));
+            self.add_changed(self.order.with_request(&job, request, self.run_times()));
         } else {
             self.forget(job.id());
             self.decisions.push_back(Decision::Refused { job: job.id(), refusal });

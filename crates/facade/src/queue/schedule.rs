@@ -73,7 +73,7 @@ impl Queue {
     ) -> bool {
         // 1. Keys are set again, if their time has come.
         if self.order.advance(cluster.now()) {
-            self.rank_again();
+            self.set_ranks(|job| job.rank.arrival());
         }
 
         // 2. Jobs whose holds may have ended come back, and those that have missed their reservations leave.
@@ -156,7 +156,16 @@ impl Queue {
         if self.shortlist.is_some() {
             self.wake_preemptors(cluster);
         }
-        let Self { guaranteed, guaranteed_fifo, opportunistic, decisions, lines, order, .. } = self;
+        let Self {
+            guaranteed,
+            guaranteed_fifo,
+            opportunistic,
+            decisions,
+            lines,
+            order,
+            run_times,
+            ..
+        } = self;
         for backlog in [&mut *guaranteed, guaranteed_fifo, opportunistic] {
             backlog.begin_pass(is_outdated, cluster);
         }
@@ -166,6 +175,7 @@ impl Queue {
             placement,
             decisions,
             lines,
+            run_times: run_times.as_deref_mut(),
             preemption: order.keys().filter(|keys| keys.has_victims()),
             held: Vec::new(),
             borrowers,

@@ -38,14 +38,14 @@ use engine::Engine;
 pub(crate) use engine::Repin;
 pub use faults::Faults;
 pub use figures::{Figures, Summary};
-pub use job::Job;
 pub(crate) use job::{Details, Past, Speeds};
+pub use job::{Job, Stage};
 use opportunistic::NodeId;
 pub use pack::{Packing, PackingError};
 pub use packed::{Leftover, Packed};
 pub(crate) use random::Random;
 pub use record::Record;
-use resource_types::{Interval, Ratio, Span};
+use resource_types::{Interval, Ratio, Span, Time};
 pub use service::Service;
 pub use slurm::{Priority, Slurm};
 pub use straddles::Straddles;
@@ -68,6 +68,8 @@ pub struct Simulation {
     services: Vec<Service>,
     seed: u64,
     explained: Option<String>,
+    all_explained_at: Option<Time>,
+    horizon: Option<Time>,
     slurm: Option<Slurm>,
     outages: Vec<(NodeId, Interval)>,
     pauses: Vec<Interval>,
@@ -100,6 +102,8 @@ impl Simulation {
             services: Vec::new(),
             seed: 0,
             explained: None,
+            all_explained_at: None,
+            horizon: None,
             slurm: None,
             outages: Vec::new(),
             pauses: Vec::new(),
@@ -199,6 +203,43 @@ impl Simulation {
     #[must_use]
     pub fn with_explained(self, label: impl Into<String>) -> Self {
         Self { explained: Some(label.into()), ..self }
+    }
+
+    /// Records what every job waits for, once and in the queue's order, when the first instant from `time` on has been played.
+    #[must_use]
+    pub fn with_all_explained_at(self, time: Time) -> Self {
+        Self { all_explained_at: Some(time), ..self }
+    }
+
+    /// Plays nothing after `horizon`. Jobs that still wait or run then are in no figure, and none is refused for waiting on them.
+    #[must_use]
+    pub fn with_horizon(self, horizon: Time) -> Self {
+        Self { horizon: Some(horizon), ..self }
+    }
+
+    /// Has what `jobs` used on the real machine before `time` count towards the shares of tenants and of a [Slurm site](Self::with_slurm), for a
+    /// simulation that begins then.
+    #[must_use]
+    pub fn with_past_use(mut self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
+        let cluster = &mut self.cluster;
+        let counts = cluster.tenants().is_some();
+        let jobs = jobs.into_iter().inspect(|job| {
+            let start = job.recorded_start().filter(|_| counts);
+            let end = |start: Time| {
+                job.recorded_end().unwrap_or(time).min(start.saturating_add(job.run_time()))
+            };
+            if let Some(ran) =
+                start.and_then(|start| Interval::new(start, end(start).min(time)).ok())
+            {
+                cluster.add_past_use(job.request(), job.tasks(), ran, time);
+            }
+        });
+        match self.slurm {
+            Some(slurm) => self.slurm = Some(slurm.with_past_use(jobs, time)),
+            None if counts => jobs.for_each(drop),
+            None => {}
+        }
+        self
     }
 
     /// Works out [why jobs wait](Figures::causes).

@@ -192,6 +192,26 @@ impl Accounts {
         user
     }
 
+    /// No job may have been counted yet. Those that then run before `time` add nothing to the past.
+    #[cfg(feature = "sim")]
+    pub(crate) fn add_past_use(
+        &mut self,
+        request: &Request,
+        tasks: u32,
+        ran: resource_types::Interval,
+        time: Time,
+    ) {
+        let (user, total, half_life) =
+            (self.open_user(request.owner()), request.total(), self.half_life());
+        let left_of = |then| (-super::history::half_lives(then, time, half_life)).exp2();
+        let fraction = f64::from(tasks) * (left_of(ran.end()) - left_of(ran.start()));
+        self.for_each_above(user, |account| {
+            account.history.at = time;
+            account.history.charge(&total, fraction);
+        });
+        self.note_change(user, 0);
+    }
+
     /// Takes in a new priority of a job that has not been told to stop.
     pub(crate) fn replace(&mut self, user: AccountId, old: &Request, new: &Request, jobs: usize) {
         self.set_kept(user, old, false);

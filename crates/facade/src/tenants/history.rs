@@ -62,6 +62,6 @@ pub(super) fn dominant_share(
     types.map(|(part, whole)| part / (whole as f64 * f64::from(weight))).fold(0.0, f64::max)
 }
 
-fn half_lives(from: Time, to: Time, half_life: Span) -> f64 {
+pub(super) fn half_lives(from: Time, to: Time, half_life: Span) -> f64 {
     to.as_millis().saturating_sub(from.as_millis()) as f64 / half_life.as_millis() as f64
 }

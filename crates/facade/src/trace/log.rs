@@ -18,11 +18,17 @@ use super::request_builder::{RequestBuilder, Tables};
 use super::site::{Reach, SiteFacts};
 use super::text::header::Header;
 use super::text::time::TimeParser;
-use crate::request::{GPU, SLOTS_PER_DEVICE};
-use crate::sim::Job;
+use crate::cluster::Cluster;
+use crate::host_list;
+use crate::request::{GPU, NodeSet, SLOTS_PER_DEVICE};
+use crate::sim::{Job, Past};
 
 /// The jobs of a log, in order of submission, ties in the order of the file.
 #[derive(Debug, Clone)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are facts of the file, of which any may hold"
+)]
 pub struct Trace {
     jobs: Vec<LoggedJob>,
     /// The further components of each heterogeneous job, by its line. Its times are theirs.
@@ -35,6 +41,10 @@ pub struct Trace {
     pub(super) dependencies: Dependencies,
     /// By line.
     pub(super) stays: HashMap<u64, Stay>,
+    /// Whether jobs that still run or wait are [kept](super::Reader::with_unfinished).
+    pub(super) keeps_unfinished: bool,
+    /// If so, the list of hosts on which each job last ran, by its line.
+    pub(super) hosts: HashMap<u64, Box<str>>,
     /// An export's recorded starts outside reservations.
     pub(super) reaches: Vec<Reach>,
     /// How many tasks the counts in the file have added.
@@ -124,6 +134,12 @@ impl Trace {
         &self.remarks
     }
 
+    /// The nodes of `cluster` on which one of its jobs ran, if it is Slurm's and was read [with unfinished jobs](super::Reader::with_unfinished).
+    pub fn recorded_nodes(&self, job: &Job, cluster: &Cluster) -> Option<NodeSet> {
+        let hosts = host_list::expand(self.hosts.get(&job.line()?)?)?;
+        hosts.iter().map(|host| Some(cluster.find_node(host)?.id())).collect()
+    }
+
     /// The GPU models that each job allows, as written, in the order of [`Self::jobs`].
     pub fn models(&self) -> impl ExactSizeIterator<Item = &str> {
         self.jobs.iter().map(|job| &*self.constraints.values()[job.constraints_id as usize].models)
@@ -181,7 +197,7 @@ impl Trace {
     /// The jobs as requests on [`machine`'s cluster](Machine::cluster). Each is made as it is asked for,
     /// so that a long log is not held twice.
     ///
-    /// Jobs with the same constraint share one [`NodeSet`](crate::NodeSet). On many nodes, an SWF job
+    /// Jobs with the same constraint share one [`NodeSet`]. On many nodes, an SWF job
     /// becomes a gang of pieces so small that it fits whenever enough processors are free. A job on several
     /// nodes keeps its exact totals, divided as evenly as its nodes allow.
     ///
@@ -225,7 +241,11 @@ impl Trace {
         if let Some(&Stay { past, held_for }) =
             (!self.stays.is_empty()).then(|| self.stays.get(&logged.line)).flatten()
         {
-            job.details_mut().past = past;
+            let details = job.details_mut();
+            details.past = past;
+            if logged.wait.is_none() {
+                details.recorded_delay = held_for;
+            }
             job.recorded_wait =
                 logged.wait.map(|wait| wait.checked_sub(held_for).unwrap_or_default());
         }
@@ -275,7 +295,10 @@ impl Trace {
             let started = job.start();
             if let Some(started) = started.filter(|&started| started < start) {
                 (job.submit, job.wait) = (started, None);
-                self.stays.remove(&job.line);
+                if let Some(stay) = self.stays.get_mut(&job.line) {
+                    let past = Past { really_ran: stay.past.really_ran, ..Past::default() };
+                    *stay = Stay { past, ..Stay::default() };
+                }
             } else {
                 let (Stay { past, held_for }, early) =
                     (self.stays.entry(job.line).or_default(), start - job.submit);
@@ -323,6 +346,8 @@ impl Trace {
             pools: Arc::default(),
             dependencies: Dependencies::default(),
             stays: HashMap::new(),
+            keeps_unfinished: false,
+            hosts: HashMap::new(),
             reaches: Vec::new(),
             copies: 0,
             machine: None,
@@ -331,6 +356,11 @@ impl Trace {
             site: SiteFacts::default(),
             remarks,
         }
+    }
+
+    /// Whether the record of a job that has not ended is read, in place of being skipped or taken for ended.
+    pub(super) fn tells_states(&self) -> bool {
+        self.site.is_export || self.keeps_unfinished
     }
 
     /// An id for the next job, if it has none.

@@ -18,6 +18,8 @@ pub(super) struct LoggedJob {
     pub(super) submit: Time,
     pub(super) run: Span,
     pub(super) limit: Span,
+    /// False if the file gives none, so that the run time stands in for it.
+    pub(super) has_limit: bool,
     pub(super) wait: Option<Span>,
     /// The amounts are those of all its nodes together.
     pub(super) memory: u64,
@@ -100,7 +102,7 @@ pub(super) enum Division {
     Tasks(u32),
 }
 
-/// A Slurm job's time in the queue, where there is more to it than a wait from its arrival.
+/// A job's time in the queue, where there is more to it than a wait from its arrival.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Stay {
     pub(super) past: Past,
@@ -129,6 +131,7 @@ impl LoggedJob {
             submit,
             run,
             limit: run,
+            has_limit: false,
             wait: None,
             memory: 0,
             cpu: MILLICORES,
@@ -142,6 +145,12 @@ impl LoggedJob {
             constraints_id: 0,
             labels_id: 0,
         }
+    }
+
+    /// With no `limit`, or one of zero, the run time stands in for it.
+    pub(super) fn with_limit(self, limit: Option<Span>) -> Self {
+        let limit = limit.filter(|limit| !limit.is_zero());
+        Self { limit: limit.unwrap_or(self.run), has_limit: limit.is_some(), ..self }
     }
 
     /// When it started on the real machine, if that is known.

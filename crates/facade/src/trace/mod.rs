@@ -63,6 +63,7 @@ pub struct Reader {
     format: Option<Format>,
     skips_bad: bool,
     ignores_times: bool,
+    keeps_unfinished: bool,
     encoding: Option<&'static Encoding>,
     zone: Option<TimeZone>,
     date_order: Option<DateOrder>,
@@ -93,6 +94,15 @@ impl Reader {
     #[must_use]
     pub fn without_times(self) -> Self {
         Self { ignores_times: true, ..self }
+    }
+
+    /// Reads the state of a cluster and not only its past, as a forecast needs; see [`Job::stage_at`](crate::sim::Job::stage_at).
+    ///
+    /// Jobs that still run or wait are kept. In a table, those have a start and no end, or neither. So are the [nodes](Trace::recorded_nodes)
+    /// that Slurm gave each job, and a node that is [out of service](Machine::out_of_service) draws no remark.
+    #[must_use]
+    pub fn with_unfinished(self) -> Self {
+        Self { keeps_unfinished: true, ..self }
     }
 
     /// Says which pools of licences there are, and how many each has. Names match in any case, and of two alike the later count is taken.
@@ -155,6 +165,7 @@ impl Reader {
         let mut lines = Lines::new(input, self.encoding)?;
         let mut trace = Trace::new(Remarks::new(self.skips_bad));
         (trace.site, trace.pools) = (site, Arc::clone(&self.pools));
+        trace.keeps_unfinished = self.keeps_unfinished;
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
         let parser = TimeParser::new(zone, self.date_order);
         match detect::jobs(&mut lines, self.format, &mut trace.remarks)? {
@@ -184,6 +195,7 @@ impl Reader {
             NodesFormat::Scontrol => scontrol_nodes::read(&mut lines, &mut nodes)?,
             NodesFormat::Sls => sls::read_nodes(&mut lines, &mut nodes)?,
         }
+        nodes.states.report(!self.keeps_unfinished, &mut nodes.remarks);
         Ok(nodes.finish()?.with_pools(&self.pools))
     }
 }

@@ -204,6 +204,7 @@ impl RequestBuilder {
         let mut job = Job::new(request, logged.submit, logged.run)
             .with_tasks(logged.tasks)
             .with_line(logged.line);
+        job.has_limit = logged.has_limit;
         job.details.clone_from(details);
         let mut hardware = [logged].into_iter().chain(components).map(|part| self.hardware(part));
         if let Some(speeds) = hardware.find_map(|hardware| hardware.speeds.as_ref()) {

@@ -20,6 +20,8 @@ mod extras;
 #[cfg(feature = "cli")]
 mod files;
 mod fixtures;
+#[cfg(feature = "cli")]
+mod forecast;
 mod hardware;
 #[cfg(feature = "cli")]
 mod job_columns;
@@ -48,6 +50,7 @@ mod restraints;
 mod scheduler;
 #[cfg(feature = "sim")]
 mod shapes;
+mod short_first;
 mod sim;
 #[cfg(feature = "cli")]
 mod site_tables;

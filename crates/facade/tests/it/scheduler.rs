@@ -50,7 +50,7 @@ pub(crate) enum Call {
     AddNode(Host, Option<Index>),
     UpdateNode(Index, Host),
     /// With whether the new order changes with time.
-    Reorder(bool),
+    Reorder(u8),
     /// Victims take so many ticks to leave.
     Grace(usize),
     Copy,
@@ -93,7 +93,7 @@ fn call() -> impl Strategy<Value = Call> {
         5 => (0..9_u8, index()).prop_map(|(what, node)| Call::Node(what, node)),
         1 => (host(), prop::option::of(index())).prop_map(|(host, name)| Call::AddNode(host, name)),
         1 => (index(), host()).prop_map(|(node, host)| Call::UpdateNode(node, host)),
-        1 => any::<bool>().prop_map(Call::Reorder),
+        1 => (0..3_u8).prop_map(Call::Reorder),
         1 => (0..3_usize).prop_map(Call::Grace),
         1 => Just(Call::Copy),
         1 => org().prop_map(Call::Tenants),
@@ -342,8 +342,9 @@ impl Scheduler {
             Call::UpdateNode(index, host) => {
                 cluster.update_node(node(index), host.spec(node(index).index())).ok()?;
             }
-            Call::Reorder(false) => *queue = queue.clone().with_order(Request::time_limit),
-            Call::Reorder(true) => {
+            Call::Reorder(0) => *queue = queue.clone().with_order(Request::time_limit),
+            Call::Reorder(1) => *queue = queue.clone().with_short_first(),
+            Call::Reorder(_) => {
                 *queue = queue.clone().with_changing_order(span(3), by_age_and_size);
             }
             Call::Grace(ticks) => cluster.set_grace(span(ticks)),

@@ -12,6 +12,7 @@ use allotter::trace::{
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::output;
+use crate::study::StandIn;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(crate) enum FormatName {
@@ -93,6 +94,25 @@ pub(crate) fn parse_factor(text: &str) -> Result<Ratio, String> {
         .ok_or_else(|| "it must be a number above zero, such as 1.25".into())
 }
 
+/// Reads `h100=a100:1.8`.
+pub(crate) fn parse_stand_in(text: &str) -> Result<StandIn, String> {
+    let error = |cause| format!("{cause}, as in h100=a100:1.8");
+    let form =
+        || error("it must be the new model, the old one, and how many times as fast the new is");
+    let (new, rest) = text.split_once('=').ok_or_else(form)?;
+    let (old, speed) = rest.rsplit_once(':').unwrap_or((rest, "1"));
+    let [new, old] = [new, old].map(str::trim);
+    if [new, old].iter().any(|model| model.is_empty() || model.contains(['=', '|'])) {
+        return Err(form());
+    } else if new.to_lowercase() == old.to_lowercase() {
+        return Err(error("the two models must differ"));
+    }
+    let speed = parse_factor(speed.trim().trim_end_matches(['x', 'X'])).ok();
+    let speed = speed.filter(|speed| (Ratio::percent(1)..=Ratio::whole(100)).contains(speed));
+    let speed = speed.ok_or_else(|| error("the speed must be a number from 0.01 to 100"))?;
+    Ok(StandIn { new: new.to_owned(), old: old.to_owned(), speed })
+}
+
 /// What messages call the file.
 pub(crate) fn name(path: &Path) -> String {
     if is_standard_input(path) { "standard input".to_owned() } else { path.display().to_string() }
@@ -146,9 +166,7 @@ fn check_jobs(trace: &Trace, path: &Path, machine: Option<&Machine>) -> Result<(
     Ok(())
 }
 
-pub(crate) fn require_one_standard_input<const N: usize>(
-    paths: [Option<&PathBuf>; N],
-) -> Result<()> {
+pub(crate) fn require_one_standard_input<const N: usize>(paths: [Option<&Path>; N]) -> Result<()> {
     if paths.into_iter().flatten().filter(|path| is_standard_input(path)).count() > 1 {
         return Err(output::usage("only one file can come from standard input"));
     }

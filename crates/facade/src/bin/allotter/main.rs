@@ -2,9 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod forecast;
 mod input;
 #[cfg(feature = "kube")]
 mod kube;
+mod licences;
+mod load;
 mod output;
 mod pack;
 mod plan;
@@ -23,6 +26,7 @@ const EXAMPLES: &str = "\
 Examples:
   allotter replay                                   a generated cluster, under every queue policy
   allotter replay sacct.txt --nodes sinfo.txt       your own log on your own nodes
+  allotter forecast site/                           when the jobs that wait will start
   allotter pack pods.csv --nodes nodes.csv          how much of a GPU cluster can be used
   allotter plan reservations.toml                   which reservations fit, and when
 
@@ -38,6 +42,7 @@ Examples:
 #[command(name = "allotter", version, propagate_version = true, after_help = EXAMPLES)]
 enum Command {
     Replay(Box<replay::Args>),
+    Forecast(Box<forecast::Args>),
     Pack(pack::Args),
     Plan(plan::Args),
     #[cfg(feature = "kube")]
@@ -67,6 +72,7 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Replay(args) => replay::run(&args),
+        Command::Forecast(args) => forecast::run(&args),
         Command::Pack(args) => pack::run(&args),
         Command::Plan(args) => plan::run(&args),
         #[cfg(feature = "kube")]

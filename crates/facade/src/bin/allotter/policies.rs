@@ -1,9 +1,56 @@
 //! The policies that flags can name.
 
+use std::fmt;
 use std::str::FromStr;
 
 use allotter::queue::Policy;
-use allotter::{Cluster, Placement, Request};
+use allotter::{Cluster, Placement, Queue, Request};
+
+/// Who goes next, and where.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Policies {
+    pub(crate) queue: QueueName,
+    pub(crate) order: OrderName,
+    pub(crate) placement: PlacementName,
+}
+
+impl Policies {
+    /// Under `slurm`, a simulation puts the site's own in its place.
+    pub(crate) fn queue(self) -> Queue {
+        let policy = if let QueueName::Policy(policy) = self.queue { policy } else { Policy::Easy };
+        match self.order {
+            OrderName::Arrival => Queue::new(policy),
+            OrderName::ShortFirst => Queue::new(policy).with_short_first(),
+        }
+    }
+}
+
+/// The queue, with its order unless that is the usual one.
+impl fmt::Display for Policies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.order != OrderName::Arrival {
+            write!(f, "{} ", self.order.name())?;
+        }
+        f.write_str(self.queue.name())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum OrderName {
+    /// By priority, and then by arrival.
+    Arrival,
+    /// Within a priority, a job that is expected to be shorter may pass those that came a bounded time before it.
+    ShortFirst,
+}
+
+impl OrderName {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Arrival => "arrival",
+            Self::ShortFirst => "short-first",
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum QueueName {

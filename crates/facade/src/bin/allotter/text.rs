@@ -71,6 +71,11 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>, conjunction: &str) -
     }
 }
 
+/// Each sentence on a line of its own, safe for a terminal.
+pub(crate) fn lines(sentences: impl IntoIterator<Item = String>) -> String {
+    sentences.into_iter().map(|one| for_terminal(&one).into_owned()).collect::<Vec<_>>().join("\n")
+}
+
 /// To three decimals at most.
 pub(crate) fn factor(factor: f64) -> String {
     ((factor * 1000.0).round() / 1000.0).to_string()

@@ -321,7 +321,7 @@ impl Backlog {
             .as_ref()
             .is_some_and(|old| self.bookings.is_used_up_by(old, &proposal, pass.cluster.now()));
         let job = self.take_out(key);
-        let is_placed = pass.commit(proposal);
+        let is_placed = pass.commit(&job, proposal);
         if is_placed && means == Means::Backfill {
             self.bookings.note_start(job.id(), pass.cluster);
             // Bookings in the far future may have counted on its end.

@@ -49,7 +49,7 @@ impl Backlog {
     /// Carries out a proposal of [`Self::find_victims`].
     pub(super) fn preempt_for(&mut self, key: JobKey, proposal: Proposal, pass: &mut Pass<'_>) {
         let (victims, job) = (proposal.victims().to_vec(), self.remove(key));
-        if !pass.preempt(proposal) {
+        if !pass.preempt(&job, proposal) {
             return;
         }
         let successor = job.id();

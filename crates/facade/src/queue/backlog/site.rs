@@ -31,8 +31,7 @@ impl Backlog {
 
     /// Carries out a proposal of [`Self::find_site_victims`]. The next walk offers what the victims leave over.
     pub(super) fn preempt_at_site(&mut self, key: JobKey, proposal: Proposal, pass: &mut Pass<'_>) {
-        self.remove(key);
-        pass.preempt(proposal);
+        pass.preempt(&self.remove(key), proposal);
         self.bookings.catch_up(pass.cluster, self.wakeups.news());
     }
 }

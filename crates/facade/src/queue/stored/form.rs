@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::StoredSite;
 use crate::queue::counters::Place;
 use crate::queue::job::{LimitTurn, Vigil};
+use crate::queue::run_times::StoredRunTimes;
 use crate::queue::{Conditions, Decision, Policy};
 use crate::request::{CounterId, JobId, NodeSet, RequestAdditions, StoredRequest};
 use crate::stored::Format;
@@ -36,6 +37,8 @@ pub(super) struct Form {
     pub(super) taken_for_permanent: Vec<Vec<JobId>>,
     /// The counters that booked jobs have lent some of, each with what running jobs held at the last pass.
     pub(super) lent: Vec<(CounterId, u64)>,
+    /// `None` unless the queue learns.
+    pub(super) run_times: Option<StoredRunTimes>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -74,6 +77,8 @@ pub(super) struct StoredJob {
     pub(super) conditions: Option<Conditions>,
     /// Where it stands with its counters, if it charges any, and among tenants its round in line.
     pub(super) counters: Option<(Place, Option<u64>)>,
+    /// Under short first, the minute at which it counts as having come.
+    pub(super) counted_minute: Option<i32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -95,6 +95,7 @@ impl From<Job> for StoredJob {
             additions: None,
             conditions: None,
             counters: None,
+            counted_minute: None,
         }
     }
 }

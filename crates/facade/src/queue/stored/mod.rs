@@ -16,6 +16,8 @@ use super::bookings::{Backfill, Standing};
 use super::counters::Place;
 use super::job::WaitingJob;
 use super::last_pass::LastPass;
+use super::order::Order;
+use super::rank::Rank;
 use super::rules::Hold;
 use crate::cluster::{
     Cluster, FAR_FUTURE, Occupancy, StoredSite, check_parts, checked_sites, stored_tasks,
@@ -27,7 +29,7 @@ use crate::stored::Format;
 /// Arrivals and turns count on from below this.
 const MOST_COUNT: u64 = 1 << 60;
 
-/// A [`Queue`]'s jobs, their bookings, and its decisions that have not been polled, for serde. It carries a format
+/// A [`Queue`]'s jobs, their bookings, its decisions that have not been polled and the run times that it has learnt, for serde. It carries a format
 /// version, now 2.
 ///
 /// Format 1 is read too. It had no submission times, so its jobs count as submitted when they are restored.
@@ -87,11 +89,13 @@ impl Queue {
             keys_set_at: self.order.set_at(),
             taken_for_permanent: self.guaranteed.bookings().taken_for_permanent(),
             lent: self.lines.lent(),
+            run_times: self.run_times().map(Into::into),
         };
         SavedQueue { form }
     }
 
     /// Replaces its jobs and decisions with those that were [saved](Self::save). It keeps its own policy, depth and order.
+    /// If both queues [learn](Self::with_run_times), it takes over what the saved one had learnt.
     ///
     /// If those and `cluster` are as they were, it goes on to make the very decisions that the saved queue would have.
     /// Otherwise the jobs keep their places. Either way, the next [`schedule`](Self::schedule) looks at all of them.
@@ -108,6 +112,9 @@ impl Queue {
             .filter(|last| is_same_cluster && is_same_policy && last.time <= cluster.now());
         let mut queue = Self {
             order: self.order.clone(),
+            run_times: (self.run_times.as_ref()).map(|own| {
+                form.run_times.map_or_else(|| own.clone(), |saved| Box::new(saved.into()))
+            }),
             arrivals: form.arrivals.min(MOST_COUNT),
             decisions: form.decisions,
             ..Self::new(self.policy).with_depth(self.depth().unwrap_or(0))
@@ -222,6 +229,7 @@ impl Queue {
             additions,
             conditions: self.conditions(job.id()).cloned(),
             counters: self.lines.place(job.id()).map(|place| (place, self.lines.round(job.id()))),
+            counted_minute: self.order.minute(job),
         }
     }
 
@@ -249,6 +257,7 @@ impl Queue {
             additions,
             conditions: _,
             counters,
+            counted_minute,
         } = stored;
         let request = request.load(additions, node_sets)?.reopened();
         match (counters.map(|(place, _)| place), &state) {
@@ -292,7 +301,11 @@ impl Queue {
             }
         };
         let submitted = submitted.unwrap_or(now);
-        let rank = self.order.rank(&request, submitted, arrival).with_turn(turn.filter(|_| books));
+        let rank = match (&self.order, counted_minute) {
+            (Order::ShortFirst, Some(minute)) => Rank::by_minute(&request, minute, arrival),
+            (order, _) => order.rank(&request, submitted, arrival, self.run_times()),
+        };
+        let rank = rank.with_turn(turn.filter(|_| books));
         Ok((
             WaitingJob {
                 owed_until,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::form::{Form, StoredJob, StoredPass};
 use super::format_1;
+use crate::queue::run_times::StoredRunTimes;
 use crate::queue::{Decision, Policy};
 use crate::request::{CounterId, JobId, NodeSet};
 use crate::stored::Format;
@@ -35,6 +36,7 @@ struct Fields {
     taken_for_permanent: Vec<Vec<JobId>>,
     #[serde(default)]
     lent: Vec<(CounterId, u64)>,
+    run_times: Option<StoredRunTimes>,
 }
 
 const FIELDS: &[&str] = &[
@@ -53,6 +55,7 @@ const FIELDS: &[&str] = &[
     "keys_set_at",
     "taken_for_permanent",
     "lent",
+    "run_times",
 ];
 
 impl<'de> Deserialize<'de> for Form {
@@ -70,6 +73,7 @@ impl<'de> Deserialize<'de> for Form {
             keys_set_at,
             taken_for_permanent,
             lent,
+            run_times,
             ..
         } = fields;
         let has_pass_of_1 = fields.pending.is_some() || fields.are_parked_checked.is_some();
@@ -97,6 +101,7 @@ impl<'de> Deserialize<'de> for Form {
             keys_set_at,
             taken_for_permanent,
             lent,
+            run_times,
         })
     }
 }
@@ -134,6 +139,7 @@ impl<'de> Visitor<'de> for FieldsVisitor {
             keys_set_at: if is_2 { next(seq)? } else { None },
             taken_for_permanent: if is_2 { next(seq)? } else { Vec::new() },
             lent: if is_2 { next(seq)? } else { Vec::new() },
+            run_times: if is_2 { next(seq)? } else { None },
         })
     }
 }

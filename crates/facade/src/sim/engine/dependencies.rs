@@ -109,9 +109,14 @@ impl Engine<'_> {
         if let Some((name, id)) = refused {
             self.refuse_for_parent(key, failed(id), &name);
         } else if self.explained.as_ref().is_some_and(|label| job.is_called(label)) {
-            let parents: Vec<_> = self.dependencies.open_parents(job).map(|name| &**name).collect();
-            (self.observe)(Record::Held { job, parents: &parents }, &self.cluster);
+            self.tell_parents(key);
         }
+    }
+
+    pub(super) fn tell_parents(&mut self, key: JobKey) {
+        let job = &self.jobs[key].job;
+        let parents: Vec<_> = self.dependencies.open_parents(job).map(|name| &**name).collect();
+        (self.observe)(Record::Held { job, parents: &parents }, &self.cluster);
     }
 
     /// Frees the jobs that waited only for `parent`, which has finished.

@@ -146,7 +146,10 @@ pub(super) struct Engine<'a> {
     /// Whether anything has happened that could let a waiting job start.
     needs_schedule: bool,
     arrivals_left: bool,
+    horizon: Option<Time>,
     explained: Option<String>,
+    /// `None` once that has been done.
+    all_explained_at: Option<Time>,
     watched: Vec<(ContainerKey, Told)>,
     observe: &'a mut dyn FnMut(Record<'_>, &Cluster),
 }
@@ -184,7 +187,9 @@ impl<'a> Engine<'a> {
             distributes: setup.allocators.is_some(),
             needs_schedule: false,
             arrivals_left: true,
+            horizon: setup.horizon,
             explained: setup.explained,
+            all_explained_at: setup.all_explained_at,
             watched: Vec::new(),
             observe,
         };
@@ -214,7 +219,8 @@ impl<'a> Engine<'a> {
                 .next_wake_in_this_order(&self.cluster)
                 .filter(|_| event.is_some() || idle_wakes < MOST_IDLE_WAKES)
                 .filter(|_| !self.downtime.is_paused());
-            let next = earlier(event, wake);
+            let next =
+                earlier(event, wake).filter(|&time| self.horizon.is_none_or(|last| time <= last));
             // A change of order alone does not keep the simulation going.
             let reorder = self.queue.next_change_of_order(self.cluster.now());
             let is_reorder = reorder.is_some_and(|time| Some(time) < next);
@@ -226,7 +232,7 @@ impl<'a> Engine<'a> {
                     self.needs_schedule |=
                         self.cluster.advance(time).is_ok() && [wake, reorder].contains(&Some(time));
                 }
-                None if self.drop_stuck_job() => idle_wakes = 0,
+                None if self.horizon.is_none() && self.drop_stuck_job() => idle_wakes = 0,
                 None => break,
             }
             if idle_wakes == IDLE_WAKES_BEFORE_PURGE {
@@ -256,6 +262,9 @@ impl<'a> Engine<'a> {
                 }
             }
             self.needs_schedule = false;
+            if self.all_explained_at.take_if(|time| *time <= now).is_some() {
+                self.explain_all();
+            }
         }
         (self.observe)(Record::Done, &self.cluster);
         true
@@ -340,6 +349,11 @@ impl<'a> Engine<'a> {
             let job = job_of(&self.jobs, container.owner);
             if stopped.is_none() {
                 self.tally.straddles.count(allocation.sites(), &self.cluster);
+                if let Some((model, job)) = self.queue.run_times_mut().zip(job)
+                    && !job.never_started()
+                {
+                    model.learn(&job.stated_request(), self.cluster.now() - start);
+                }
             }
             // What an executor did before it was stopped is not known to be lost.
             self.tally.work(

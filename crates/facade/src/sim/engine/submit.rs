@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
+use opportunistic::Class;
 use resource_types::{Span, Time};
 
 use super::explain::Told;
 use super::{Active, Container, ContainerKey, Engine, Event, JobKey, Owner};
 use crate::cluster::{Cluster, Refusal};
 use crate::placement::Placement;
-use crate::queue::Conditions;
-use crate::request::Request;
+use crate::queue::{Arrival, Conditions};
+use crate::request::{self, Request};
 use crate::sim::slurm::{SlurmOrder, Submission};
 
 impl Engine<'_> {
@@ -30,6 +31,12 @@ impl Engine<'_> {
         if let Some(id) = request.reservation() {
             self.make_reservation(id);
         }
+        // A task that is stopped starts over at the back, and a Slurm site counts ages in its own way.
+        let keeps_age = stopped.is_none() && self.queue.keys::<SlurmOrder>().is_none();
+        let job = &self.jobs[owner].job;
+        let submitted = if keeps_age { now.saturating_sub(job.past().held) } else { now };
+        let arrival =
+            Arrival { submitted, setback: self.queue.run_times().map(|model| job.setback(model)) };
         let mut attempt = || {
             self.containers.insert(Container {
                 owner: Owner::Job(owner),
@@ -46,7 +53,7 @@ impl Engine<'_> {
                 owner,
                 key,
                 request,
-                is_in_place,
+                (!is_in_place).then_some(arrival),
                 Submission { requeued_for, twin: None },
             );
         };
@@ -55,7 +62,13 @@ impl Engine<'_> {
         self.twins.extend(twins.iter().map(|&key| (key, Arc::clone(&twins))));
         for (position, (&key, request)) in twins.iter().zip(request.alternatives()).enumerate() {
             let twin = Some((position, Arc::clone(&token)));
-            self.push(owner, key, request.alone(), false, Submission { requeued_for, twin });
+            self.push(
+                owner,
+                key,
+                request.alone(),
+                Some(arrival),
+                Submission { requeued_for, twin },
+            );
         }
     }
 
@@ -82,12 +95,13 @@ impl Engine<'_> {
         }
     }
 
+    /// A task that has no `arrival` is put in place.
     fn push(
         &mut self,
         owner: JobKey,
         key: ContainerKey,
         request: Request,
-        is_in_place: bool,
+        arrival: Option<Arrival>,
         submission: Submission,
     ) {
         let (job, now) = (&self.jobs[owner].job, self.cluster.now());
@@ -118,19 +132,18 @@ impl Engine<'_> {
             self.needs_schedule = true;
         }
         let request = self.caps.charge(request, job, &mut self.queue, &mut self.cluster);
-        if is_in_place {
-            return self.put_in_place(owner, key, &request);
-        }
+        let Some(arrival) = arrival else { return self.put_in_place(owner, key, &request) };
         let is_held = self.dependencies.hold(owner, key);
         let pushed = if is_held || not_before.is_some() {
             let conditions = not_before.into_iter().fold(Conditions::new(), Conditions::not_before);
-            self.queue.push_with(
+            self.queue.push_with_as(
                 request,
                 if is_held { conditions.held() } else { conditions },
+                arrival,
                 &self.cluster,
             )
         } else {
-            self.queue.push(request, &self.cluster)
+            self.queue.push_as(request, arrival, &self.cluster)
         };
         match pushed {
             Ok(()) => self.needs_schedule |= !is_held,
@@ -155,14 +168,24 @@ impl Engine<'_> {
     }
 }
 
-/// Starts a job on the nodes that it prefers, or else on others, whatever is reserved later.
+/// Starts a job on the nodes that it prefers, or else on others, whatever is reserved or limited.
 fn adopt(request: &Request, cluster: &mut Cluster, placement: &mut Placement) -> bool {
     let instant = request.clone().with_time_limit(Span::from_millis(1)).with_charges(&[]);
+    // Opportunistic work heeds no reservation, and work that is nobody's no tenant's limit.
+    let heedless = |request: Request| {
+        request
+            .without_reservation()
+            .with_class(Class::Opportunistic)
+            .with_owner(request::Owner::default())
+    };
     let recorded = request.preferred().map(|nodes| instant.clone().with_eligible(nodes.clone()));
-    let proposal = recorded
+    let mut attempts = recorded
         .into_iter()
         .chain([instant])
-        .find_map(|request| cluster.try_propose(&request, placement));
+        .flat_map(|request| [request.clone(), heedless(request)]);
+    let proposal = attempts.find_map(|request| {
+        cluster.try_propose(&request, placement).filter(|proposal| proposal.victims().is_empty())
+    });
     proposal.is_some_and(|proposal| {
         cluster
             .adopt(

@@ -247,6 +247,11 @@ impl Export {
         self.period
     }
 
+    /// The name of the zone that its dates were read in, if `period.txt` or the reader gave one.
+    pub fn time_zone(&self) -> Option<&str> {
+        self.reader.zone.as_ref()?.iana_name()
+    }
+
     /// Sentences for the user on what was left out or assumed, beside the remarks of the trace and the machine.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         self.notes.iter().map(String::as_str)
@@ -270,11 +275,27 @@ impl Export {
     /// When each node of `cluster` was out of service, from the period's start. An outage that had not ended does so with
     /// the log's last job, so that every job can run. Nodes that the export lacks are out while all of its own are.
     pub fn outages(&self, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
-        let from = self.period.map_or(Time::ZERO, Interval::start);
         let end = |job: &LoggedJob| job.start().unwrap_or(job.submit).saturating_add(job.run);
         let last = self.trace.logged().map(|(job, _)| end(job)).max().unwrap_or_default();
+        self.outages_until(cluster, |during| {
+            Some(if during.end() < Time::MAX { during.end() } else { last })
+        })
+    }
+
+    /// Like [`outages`](Self::outages), as they were known at `now`: those under way, which have no end.
+    pub fn outages_at(&self, now: Time, cluster: &Cluster) -> Vec<(NodeId, Interval)> {
+        self.outages_until(cluster, |during| during.contains(now).then_some(Time::MAX))
+    }
+
+    /// `end` says when an outage ends, unless it is left out.
+    fn outages_until(
+        &self,
+        cluster: &Cluster,
+        end: impl Fn(Interval) -> Option<Time>,
+    ) -> Vec<(NodeId, Interval)> {
+        let from = self.period.map_or(Time::ZERO, Interval::start);
         let outage = |event: &Event| {
-            let until = Some(event.during.end()).filter(|&end| end < Time::MAX).unwrap_or(last);
+            let until = end(event.during)?;
             let during = Interval::new(event.during.start().max(from), until).ok()?;
             Some((cluster.find_node(&event.host)?.id(), during))
         };

@@ -283,7 +283,6 @@ fn logged_job(record: &Record, line: u64) -> Result<JobOrSkip, BadRow> {
         (.., None) => Err("no size"),
         (Some(submit), Some(run), Some(cpu)) => Ok(LoggedJob {
             cpu: cpu.next_multiple_of(MILLICORES),
-            limit: Span::from_millis(positive(limit).unwrap_or(run)),
             wait: wait.map(Span::from_millis),
             ..LoggedJob::new(
                 line,
@@ -291,6 +290,7 @@ fn logged_job(record: &Record, line: u64) -> Result<JobOrSkip, BadRow> {
                 Time::from_millis(submit.cast_signed()),
                 Span::from_millis(run),
             )
+            .with_limit(limit.map(Span::from_millis))
         }),
     })
 }

@@ -45,8 +45,7 @@ impl Parts {
         for (mut job, run) in self.jobs.into_values() {
             trace.remarks.count("jobs listed in parts, which are played without the pauses");
             if let Ok(job) = &mut job {
-                // A part with no limit has its own run time for one.
-                job.limit = if job.limit == job.run { run } else { job.limit };
+                job.limit = if job.has_limit { job.limit } else { run };
                 job.run = run;
             }
             trace.add(job)?;

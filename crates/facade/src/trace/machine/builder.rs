@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::states::NodeStates;
 use super::{BLOCK, Machine, Member, RACK, Sharing, devices};
 use crate::placement::Listing;
 use crate::trace::error::{BadRow, ReadError, quote};
@@ -17,6 +18,7 @@ pub(in crate::trace) struct MachineBuilder {
     seen: HashMap<String, (usize, u64)>,
     devices: u64,
     mentions: u64,
+    pub(in crate::trace) states: NodeStates,
     pub(in crate::trace) remarks: Remarks,
 }
 
@@ -25,7 +27,14 @@ impl MachineBuilder {
     const MOST_MENTIONS: u64 = 4 * Machine::MAX_NODES as u64;
 
     pub(in crate::trace) fn new(remarks: Remarks) -> Self {
-        Self { members: Vec::new(), seen: HashMap::new(), devices: 0, mentions: 0, remarks }
+        Self {
+            members: Vec::new(),
+            seen: HashMap::new(),
+            devices: 0,
+            mentions: 0,
+            states: NodeStates::default(),
+            remarks,
+        }
     }
 
     pub(in crate::trace) fn add(&mut self, line: u64, new: Member) -> Result<(), ReadError> {
@@ -97,6 +106,7 @@ impl MachineBuilder {
         Ok(Machine {
             members: self.members,
             is_pooled: false,
+            out_of_service: self.states.out_of_service.into_iter().collect(),
             stand_ins: Vec::new(),
             pools: Arc::default(),
             remarks: self.remarks,

@@ -3,6 +3,7 @@
 pub(super) mod additions;
 pub(super) mod builder;
 pub(super) mod index;
+mod states;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub struct Machine {
     members: Vec<Member>,
     /// Whether its one node stands for a whole machine.
     is_pooled: bool,
+    out_of_service: Vec<String>,
     stand_ins: Vec<StandIn>,
     pub(super) pools: Arc<Pools>,
     remarks: Remarks,
@@ -121,6 +123,11 @@ impl Machine {
     /// Whether it is one node that stands for a whole machine, as an SWF log's is.
     pub fn is_pooled(&self) -> bool {
         self.is_pooled
+    }
+
+    /// The names of the nodes that Slurm listed as down or drained. Its [cluster](Self::cluster) has them in service.
+    pub fn out_of_service(&self) -> impl Iterator<Item = &str> {
+        self.out_of_service.iter().map(String::as_str)
     }
 
     /// What was left out or assumed.
@@ -230,6 +237,7 @@ impl Machine {
         Self {
             members: vec![member],
             is_pooled: true,
+            out_of_service: Vec::new(),
             stand_ins: Vec::new(),
             pools: Arc::default(),
             remarks: Remarks::default(),

@@ -165,12 +165,17 @@ proptest! {
 
     #[test]
     fn after_each_pass_nobody_could_start_and_easy_has_booked_the_earliest(world in world().prop_map(with_daily_owners), depth in select(&[0, 1, 1, 2, 4, 32])) {
-        check_each_pass(&world, depth, false);
+        check_each_pass(&world, depth, Order::Arrival);
     }
 
     #[test]
     fn that_holds_under_an_order_that_changes(world in world().prop_map(with_daily_owners), depth in select(&[0, 1, 1, 2, 4, 32])) {
-        check_each_pass(&world, depth, true);
+        check_each_pass(&world, depth, Order::Changing);
+    }
+
+    #[test]
+    fn that_holds_when_short_jobs_go_first(world in world().prop_map(with_daily_owners), depth in select(&[0, 1, 1, 2, 4, 32])) {
+        check_each_pass(&world, depth, Order::ShortFirst);
     }
 }
 
@@ -179,19 +184,28 @@ proptest! {
 
     #[test]
     fn that_holds_on_200_nodes(world in large_world().prop_map(with_daily_owners), depth in 1..3_u32, order_changes: bool) {
-        check_each_pass(&world, depth, order_changes);
+        check_each_pass(&world, depth, if order_changes { Order::Changing } else { Order::Arrival });
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Arrival,
+    Changing,
+    ShortFirst,
+}
+
 /// A depth of 0 stands for `greedy`.
-fn check_each_pass(world: &World, depth: u32, order_changes: bool) {
+fn check_each_pass(world: &World, depth: u32, order: Order) {
     let mut queue = if depth == 0 {
         Queue::new(Policy::Greedy)
     } else {
         Queue::new(Policy::Easy).with_depth(depth)
     };
-    if order_changes {
-        queue = queue.with_changing_order(span(3), by_age_and_size);
+    match order {
+        Order::Arrival => {}
+        Order::Changing => queue = queue.with_changing_order(span(3), by_age_and_size),
+        Order::ShortFirst => queue = queue.with_short_first(),
     }
     world.play(
         queue,
@@ -202,7 +216,10 @@ fn check_each_pass(world: &World, depth: u32, order_changes: bool) {
                 let key = by_age_and_size(request, submitted, submitted.max(time(now - now % 3)));
                 (request.reservation().is_none(), key, request.job())
             };
-            assert!(!order_changes || queue.requests().is_sorted_by_key(place), "at {now}");
+            assert!(
+                order != Order::Changing || queue.requests().is_sorted_by_key(place),
+                "at {now}"
+            );
             let (mut model, mut booked) =
                 (running(world, runs, now, |_, _| true).keeping(cluster), Vec::<&Task>::new());
             for id in queue.requests().map(|request| index(request.job())) {

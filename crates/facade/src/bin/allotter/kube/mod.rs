@@ -31,7 +31,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::policies::PlacementName;
+use crate::policies::{OrderName, PlacementName};
 use crate::text;
 
 const EXAMPLES: &str = "\
@@ -58,6 +58,10 @@ pub(crate) struct Args {
     /// fifo, greedy, easy or conservative, as in `allotter replay`.
     #[arg(long, value_name = "QUEUE", default_value = "greedy")]
     queue: Policy,
+
+    /// The order of the waiting pods.
+    #[arg(long, ignore_case = true, default_value = "arrival")]
+    order: OrderName,
 
     /// How to choose a node.
     #[arg(long, ignore_case = true, default_value = "best-fit")]
@@ -118,6 +122,7 @@ async fn serve(args: &Args, mut files: Files, aside: &Handle) -> Result<()> {
     let settings = Rc::new(Settings {
         name: args.scheduler_name.clone(),
         policy: args.queue,
+        order: args.order,
         placement: args.placement,
         gpu_resource: args.gpu_resource.clone(),
         gpu_driver: args.gpu_driver.clone(),

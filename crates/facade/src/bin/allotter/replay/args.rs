@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use allotter::config::{Zone, parse_span};
+use allotter::config::parse_span;
 use allotter::opportunistic::Selection;
 use allotter::sim::{Allocators, Faults};
 use allotter::trace::Generator;
 use allotter::{Interval, Ratio, Span};
 use clap::value_parser;
 
-use super::licences::Pool;
 use super::what_if::WhatIf;
 use crate::input::Input;
-use crate::policies::{PlacementName, QueueName};
+use crate::load::{ClusterFlags, Files, Jobs};
+use crate::policies::{OrderName, PlacementName, QueueName};
 use crate::study::Grouping;
 
 const EXAMPLES: &str = "\
@@ -20,6 +20,7 @@ Examples:
   allotter replay
   allotter replay log.swf.gz --queue easy --queue conservative --report report.html
   allotter replay log.swf.gz --queue easy --schedule schedule.csv --json
+  allotter replay log.swf.gz --queue easy --order arrival,short-first
   allotter replay sacct.txt --nodes sinfo.txt --scale-nodes +20 --from 2024-03-01
   allotter replay jobs.csv --nodes nodes.csv --reservations nights.toml --explain 4711
   allotter replay site/ --by account --scale-nodes 1.1,1.25,1.5 --report report.html
@@ -36,14 +37,17 @@ pub(crate) struct Args {
     /// input. Without it, a generated cluster and workload are played.
     pub(super) trace: Option<PathBuf>,
 
-    /// The nodes: CSV, sinfo output or an SLS topology [default: the trace's own machine].
-    #[arg(long, value_name = "FILE", requires = "trace")]
-    pub(super) nodes: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// fifo, greedy, easy, conservative or, for a folder, slurm; repeat it to compare [default: slurm for a folder, else
     /// the others; easy with --schedule or --size-for].
     #[arg(long, value_name = "QUEUE", value_delimiter = ',')]
     pub(super) queue: Vec<QueueName>,
+
+    /// The order of the waiting jobs, for any queue but slurm; repeat it to compare.
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "arrival")]
+    pub(super) order: Vec<OrderName>,
 
     /// How many waiting jobs `easy` books on the same nodes [default: 1], or `slurm` looks at [default: the site's].
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -52,32 +56,6 @@ pub(crate) struct Args {
     /// How to choose a node; repeat it to compare [default: best-fit; slurm for a folder].
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(super) placement: Vec<PlacementName>,
-
-    /// Hold the reservations in this file, as `allotter plan` reads it, while the workload plays.
-    #[arg(long, value_name = "FILE.toml")]
-    pub(super) reservations: Option<PathBuf>,
-
-    /// Share the cluster among the teams in this file: weights, guarantees, limits and preemption.
-    #[arg(long, value_name = "FILE.toml")]
-    pub(super) tenants: Option<PathBuf>,
-
-    /// How many there are of each licence that the jobs of a CSV file ask for: solver=3,cad=4.
-    #[arg(
-        long,
-        alias = "licenses",
-        value_name = "NAME=COUNT",
-        value_delimiter = ',',
-        requires = "trace"
-    )]
-    pub(super) licences: Vec<Pool>,
-
-    /// The date and time of time zero, for a workload that does not say.
-    #[arg(long, value_name = "TIME")]
-    pub(super) trace_start: Option<String>,
-
-    /// The zone of dates with no offset, such as Europe/Helsinki [default: the reservations file's, or UTC].
-    #[arg(long, value_name = "ZONE", value_parser = Zone::named)]
-    pub(super) time_zone: Option<Zone>,
 
     /// Play only jobs submitted from then on: a date, or a duration from time zero.
     #[arg(long, value_name = "TIME")]
@@ -254,8 +232,16 @@ fn parse_share(text: &str) -> Result<Ratio, String> {
 }
 
 impl Args {
-    /// The site's export, if that is what is played.
-    pub(super) fn folder(&self) -> Option<&std::path::Path> {
-        self.trace.as_deref().filter(|path| path.is_dir())
+    pub(super) fn files(&self) -> Files<'_> {
+        let Generated { generate_nodes: nodes, generate_tasks: tasks } = self.generated;
+        Files {
+            jobs: (self.trace.as_deref())
+                .map_or(Jobs::Generated { seed: self.seed, nodes, tasks }, Jobs::Logged),
+            cluster: &self.cluster,
+            reader: self.input.reader(),
+            added_nodes: self.what_if.add_nodes.as_deref(),
+            stand_ins: &self.what_if.stand_in,
+            settings: self.what_if.steps_of_settings(),
+        }
     }
 }

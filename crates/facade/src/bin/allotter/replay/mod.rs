@@ -4,8 +4,6 @@ mod args;
 mod charts;
 mod findings;
 mod json;
-mod licences;
-mod load;
 mod page;
 mod schedule;
 mod story;
@@ -18,31 +16,28 @@ use allotter::Cluster;
 use allotter::queue::Policy;
 use allotter::sim::Record;
 use allotter::trace::Trace;
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub(crate) use args::Args;
 use schedule::Schedule;
 
+use crate::load::{self, Files};
 use crate::output::{self, OutputFile};
-use crate::policies::{PlacementName, QueueName};
-use crate::study::{EASY, Question, Study, Workload};
-use crate::{input, text};
+use crate::policies::{Policies, QueueName};
+use crate::study::{Dates, EASY, Question, Study, Window, Workload};
+use crate::text::{self, lines};
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     args.what_if.check()?;
-    licences::check(&args.licences)?;
-    let policies = policies(args)?;
-    let exported: Vec<_> = args.folder().into_iter().flat_map(input::export_files).collect();
-    let inputs =
-        [&args.trace, &args.nodes, &args.what_if.add_nodes, &args.reservations, &args.tenants];
-    let mut inputs = inputs.map(Option::as_deref).to_vec();
-    inputs.extend(exported.iter().map(|file| Some(file.as_path())));
-    output::require_distinct(&inputs, &[args.schedule.as_deref(), args.report.as_deref()])?;
+    let files = args.files();
+    let policies = policies(args, &files)?;
+    files.check(&[args.schedule.as_deref(), args.report.as_deref()])?;
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
 
-    let workload = load::workload(args)?;
+    let mut workload = files.read()?;
+    workload.window = window(args, &workload.dates)?;
     let question = question(args, &workload, policies)?;
-    if question.policies.iter().any(|&(queue, _)| queue == QueueName::Slurm) {
-        warn_of_settings(&workload);
+    if question.policies.iter().any(|one| one.queue == QueueName::Slurm) {
+        load::warn_of_settings(&workload);
     }
     let has_dependencies = workload.source.trace().is_some_and(Trace::has_dependencies);
     let schedule = args.schedule.as_deref().map(|path| Schedule::create(path, has_dependencies));
@@ -62,11 +57,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     story.map_or(Ok(()), output::print)
 }
 
-fn question(
-    args: &Args,
-    workload: &Workload,
-    policies: Vec<(QueueName, PlacementName)>,
-) -> Result<Question> {
+fn question(args: &Args, workload: &Workload, policies: Vec<Policies>) -> Result<Question> {
     let flags = &args.what_if;
     let (baseline, bare, what_ifs) = flags.changes(workload)?;
     if what_ifs.is_empty() && flags.repeats.is_some() {
@@ -111,65 +102,34 @@ fn play<'a>(
     Study::play(workload, question, &|done| bar.inc(done), watcher.as_mut().map(|one| one as _))
 }
 
-/// Warns of what the model of a site lacks, under its own settings and under each what-if's.
-fn warn_of_settings(workload: &Workload) {
-    let (name, Some(export)) = (&workload.name, workload.export()) else { return };
-    for slurm in [export.slurm()].into_iter().chain(workload.settings.iter().map(|one| &one.slurm))
-    {
-        let unmodelled = slurm.unmodelled().collect::<Vec<_>>().join(", ");
-        if !unmodelled.is_empty() {
-            output::warn(&format!(
-                "{name}: these settings affect scheduling and are not modelled: {unmodelled}"
-            ));
-        }
-        if let Some(note) = export.note_on_fair_share(slurm) {
-            output::warn(&format!("{name}: {note}"));
-        }
+fn window(args: &Args, dates: &Dates) -> Result<Window> {
+    let time = |text: &Option<String>| text.as_deref().map(|text| dates.parse(text)).transpose();
+    let (from, until) =
+        (time(&args.from).context("--from")?, time(&args.until).context("--until")?);
+    if from.zip(until).is_some_and(|(from, until)| from >= until) {
+        return Err(output::usage("--from must be before --until"));
     }
+    Ok(Window { from, until })
 }
 
-fn policies(args: &Args) -> Result<Vec<(QueueName, PlacementName)>> {
-    let (is_export, what_if) = (args.folder().is_some(), &args.what_if);
+fn policies(args: &Args, files: &Files<'_>) -> Result<Vec<Policies>> {
+    let what_if = &args.what_if;
     let queues = match &*args.queue {
-        [] if is_export => vec![QueueName::Slurm],
+        [] if files.folder().is_some() => vec![QueueName::Slurm],
         [] if args.schedule.is_some() || what_if.size_for.is_some() => vec![EASY],
         [] => Policy::ALL.iter().copied().map(QueueName::Policy).collect(),
         named => named.to_vec(),
     };
-    let placements = match &*args.placement {
-        [] if is_export => &[PlacementName::Slurm],
-        [] => &[PlacementName::BestFit],
-        named => named,
-    };
-    if !is_export && queues.contains(&QueueName::Slurm) {
+    let policies = files.policies(&queues, &args.order, &args.placement, args.depth)?;
+    if args.schedule.is_some() && policies.len().max(what_if.steps()) > 1 {
         return Err(output::usage(
-            "--queue slurm needs the folder of a site's export, which has its settings",
+            "--schedule needs a single run: name one queue, one order and one placement, and no sweep",
         ));
     }
-    if !what_if.set.is_empty() && queues != [QueueName::Slurm] {
-        return Err(output::usage(
-            "--set needs the folder of a site's export, and no queue but slurm, which has its settings",
-        ));
-    }
-    let counts = [queues.len(), placements.len(), what_if.steps()];
-    if args.schedule.is_some() && counts.iter().any(|&count| count > 1) {
-        return Err(output::usage(
-            "--schedule needs a single run: name one queue and one placement, and no sweep",
-        ));
-    }
-    if args.depth > Some(1) && !queues.contains(&EASY) && !queues.contains(&QueueName::Slurm) {
-        output::warn("--depth is ignored, as it applies to easy alone");
-    }
-    Ok(queues
-        .iter()
-        .flat_map(|&queue| placements.iter().map(move |&placement| (queue, placement)))
-        .collect())
+    Ok(policies)
 }
 
 fn print(study: &Study<'_>) -> Result<()> {
-    let lines = |sentences: Vec<String>| {
-        sentences.iter().map(|one| text::for_terminal(one)).collect::<Vec<_>>().join("\n")
-    };
     let title = format!("{} on {}", study.workload.name, text::cluster(&study.scenario.cluster));
     let mut blocks = vec![lines(vec![title]), lines(verdict::sentences(study))];
     blocks.extend(study.question.is_what_if().then(|| lines(findings::opening(study))));
@@ -182,7 +142,7 @@ fn print(study: &Study<'_>) -> Result<()> {
                 .map(|comparison| who::table(study, comparison, by).to_string()),
         );
     }
-    blocks.push(lines(findings::concentration(study).into_iter().collect()));
+    blocks.push(lines(findings::concentration(study)));
     blocks.retain(|block| !block.is_empty());
     output::print(blocks.join("\n\n"))
 }

@@ -94,6 +94,9 @@ pub(super) fn tables(study: &Study<'_>) -> Vec<Table> {
         "queue",
         runs.iter().map(|run| run.queue).chain(real.map(|_| "recorded")).map(str::to_owned),
     );
+    if runs.iter().any(|run| run.is_reordered()) {
+        table.row("order", runs.iter().map(|run| run.order.to_owned()));
+    }
     table.row("placement", runs.iter().map(|run| run.placement.clone()));
     fill(&mut table, &runs, false);
     vec![table]

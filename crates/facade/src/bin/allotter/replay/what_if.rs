@@ -6,9 +6,9 @@ use allotter::Ratio;
 use allotter::trace::Setting;
 use anyhow::Result;
 
-use crate::input::parse_factor;
+use crate::input::{parse_factor, parse_stand_in};
 use crate::output;
-use crate::study::{Change, Growth, Scenario, Source, StandIn, Target, Workload};
+use crate::study::{Change, Growth, Scenario, StandIn, Target, Workload};
 
 const MOST_SCENARIOS: usize = 64;
 
@@ -132,14 +132,13 @@ impl WhatIf {
     pub(super) fn changes(&self, workload: &Workload) -> Result<(Change, Change, Vec<Change>)> {
         self.scale_nodes.iter().try_for_each(|&growth| check_growth(growth, workload))?;
         let has_reservations = workload.reservations.is_some();
-        let are_named = has_reservations
-            && matches!(&workload.source, Source::Read(trace, machine) if trace.jobs(machine).is_err());
         let rules = Change {
             has_reservations,
             has_tenants: workload.tenants.is_some(),
             ..Change::default()
         };
-        let needed = Change { has_reservations: are_named, ..Change::default() };
+        let needed =
+            Change { has_reservations: workload.needs_reservations(), ..Change::default() };
         let (copies, has_stand_ins) = (self.add_nodes.is_some().into(), !self.stand_in.is_empty());
         let mut changes = Vec::new();
         for settings in each(&(0..workload.settings.len()).collect::<Vec<_>>()) {
@@ -190,22 +189,4 @@ fn parse_growth(text: &str) -> Result<Growth, String> {
             .map_err(|_| "a sign goes with a whole number of nodes".into());
     }
     parse_factor(text).map(Growth::Times)
-}
-
-fn parse_stand_in(text: &str) -> Result<StandIn, String> {
-    let error = |cause| format!("{cause}, as in h100=a100:1.8");
-    let form =
-        || error("it must be the new model, the old one, and how many times as fast the new is");
-    let (new, rest) = text.split_once('=').ok_or_else(form)?;
-    let (old, speed) = rest.rsplit_once(':').unwrap_or((rest, "1"));
-    let [new, old] = [new, old].map(str::trim);
-    if [new, old].iter().any(|model| model.is_empty() || model.contains(['=', '|'])) {
-        return Err(form());
-    } else if new.to_lowercase() == old.to_lowercase() {
-        return Err(error("the two models must differ"));
-    }
-    let speed = parse_factor(speed.trim().trim_end_matches(['x', 'X'])).ok();
-    let speed = speed.filter(|speed| (Ratio::percent(1)..=Ratio::whole(100)).contains(speed));
-    let speed = speed.ok_or_else(|| error("the speed must be a number from 0.01 to 100"))?;
-    Ok(StandIn { new: new.to_owned(), old: old.to_owned(), speed })
 }

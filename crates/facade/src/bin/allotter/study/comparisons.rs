@@ -18,7 +18,7 @@ use super::run::{Comparison, Run};
 use super::scenario::Scenario;
 use super::workload::Workload;
 use super::{search, sizing};
-use crate::policies::QueueName;
+use crate::policies::{OrderName, QueueName};
 use crate::text;
 
 pub(crate) struct Study<'a> {
@@ -44,10 +44,9 @@ impl<'a> Study<'a> {
         let mut warnings = Vec::new();
         let mut scenarios = Scenarios::new(workload, question, &mut warnings)?;
         let nothing = Inferred::default();
-        let player = |(queue, placement)| Player {
+        let player = |policies| Player {
             question,
-            queue,
-            placement,
+            policies,
             inferred: &nothing,
             has_faults: false,
             progress,
@@ -55,8 +54,9 @@ impl<'a> Study<'a> {
 
         // One model serves every policy, or they could not be compared. It is fitted under the likeliest.
         let policies = question.policies.iter().copied();
-        let likeliest =
-            policies.min_by_key(|&(queue, _)| (queue != QueueName::Slurm, queue != EASY));
+        let likeliest = policies.min_by_key(|one| {
+            (one.queue != QueueName::Slurm, one.queue != EASY, one.order != OrderName::Arrival)
+        });
         let likeliest = likeliest.expect("there is a policy");
         scenarios.bare = scenarios.find_bare(player(likeliest));
         let calibrated =
@@ -109,7 +109,12 @@ impl<'a> Study<'a> {
     pub(crate) fn lead(&self) -> &Comparison {
         let key = |one: &Comparison| {
             let gap = one.judged().agreement().map_or(0.0, Agreement::gap);
-            (one.first().queue != "slurm", gap, one.first().queue != "easy")
+            (
+                one.first().queue != "slurm",
+                one.first().is_reordered(),
+                gap,
+                one.first().queue != "easy",
+            )
         };
         let lead = self
             .comparisons
@@ -154,10 +159,14 @@ impl<'a> Study<'a> {
         }
     }
 
-    /// The queue, and the placement if there are several.
+    /// The queue in its order, and the placement if there are several.
     pub(crate) fn policies(&self, run: &Run) -> String {
         let is_one = self.comparisons.iter().all(|one| one.first().placement == run.placement);
-        if is_one { run.queue.to_owned() } else { format!("{} with {}", run.queue, run.placement) }
+        if is_one {
+            run.played_with.to_string()
+        } else {
+            format!("{} with {}", run.played_with, run.placement)
+        }
     }
 
     /// Says which scenario a warning is of, if there are several and it is not of all.

@@ -3,8 +3,7 @@
 use std::fmt::Write;
 use std::mem::{Discriminant, discriminant};
 
-use allotter::cluster::{Obstacle, Refusal, StopCause};
-use allotter::placement::Site;
+use allotter::cluster::{Obstacle, StopCause};
 use allotter::queue::{Booking, Wait};
 use allotter::request::Part;
 use allotter::sim::{Job, Priority, Record};
@@ -13,13 +12,11 @@ use allotter::{Cluster, JobId, Span, Time};
 use serde::Serialize;
 
 use super::dates::Dates;
-use super::refusals;
+use super::reasons::{self, Reason, place};
 use crate::text::{self, exact};
 
 /// Of a longer story, the start and the end are told.
 const MOST_STEPS: usize = 200;
-/// Of more nodes or jobs, the rest are only counted.
-const MOST_NAMED: usize = 4;
 
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Step {
@@ -67,17 +64,12 @@ impl<'a> Explanation<'a> {
                 self.has_hold = !job.hold().is_zero();
                 ("submitted", needs(job, self.machine, cluster))
             }
-            Record::Held { parents: [], .. } => {
-                cause = Some(Cause::Parents);
-                ("held", "its array may run only so many tasks at once".to_owned())
-            }
             Record::Cancelled { job, .. } if is_ours(job) => {
                 ("cancelled", "it will not start".to_owned())
             }
             Record::Held { parents, .. } => {
                 cause = Some(Cause::Parents);
-                let noun = if parents.len() == 1 { "job" } else { "jobs" };
-                ("held", format!("it waits for {noun} {} to end", first_few(parents)))
+                ("held", Reason::parents(parents).sentence)
             }
             Record::Ready { job, parent, .. } if is_ours(job) => {
                 ("ready", format!("job {parent} has ended, and its wait counts from now"))
@@ -101,16 +93,27 @@ impl<'a> Explanation<'a> {
                 if cause == self.cause {
                     return;
                 }
-                ("waiting", self.wait(wait, other, cluster))
+                (
+                    "waiting",
+                    match wait {
+                        Wait::Conditions { .. } if self.has_hold => {
+                            "it has a hold, inferred from later jobs that overtook it in the record"
+                                .to_owned()
+                        }
+                        _ => {
+                            Reason::waiting(wait, other, cluster, self.dates).sentence
+                                + &self.booking(wait, cluster)
+                        }
+                    },
+                )
             }
             Record::Prioritised { priority, .. } => ("priority", parts(priority)),
             Record::PassedOver { reason, .. } => {
                 cause = Some(Cause::PassedOver);
-                ("waiting", format!("it is passed over: {reason}"))
+                ("waiting", Reason::passed_over(reason).sentence)
             }
             Record::Refused { job, refusal, parent, .. } if is_ours(job) => {
-                let obstacle = refusals::words(refusal, parent, cluster, self.dates);
-                ("refused", format!("it can never start: {obstacle}"))
+                ("refused", Reason::never(refusal, parent, cluster, self.dates).sentence)
             }
             Record::Started { job: Some(job), allocation, .. } if is_ours(job) => {
                 self.has_hold = false;
@@ -156,58 +159,13 @@ impl<'a> Explanation<'a> {
         self.steps
     }
 
-    fn wait(&self, wait: &Wait, other: Option<&Job>, cluster: &Cluster) -> String {
-        let other = other.map_or("another job".to_owned(), |job| format!("job {}", job.label()));
-        let show = |time| self.dates.show(time);
-        let cause = match *wait {
-            Wait::Room {
-                refusal: ref refusal @ Refusal::NotNow { from: Some(from), .. },
-                booking: None,
-                ..
-            } => {
-                format!(
-                    "{}; time limits leave room from {}",
-                    self.obstacle(refusal, cluster),
-                    show(from)
-                )
-            }
-            Wait::Room { ref refusal, .. } => self.obstacle(refusal, cluster),
-            Wait::Turn { ref tenant, ref user, ref refusal, .. } => {
-                let room = refusal
-                    .as_ref()
-                    .map_or("it fits".to_owned(), |refusal| self.obstacle(refusal, cluster));
-                let user =
-                    user.as_ref().map(|user| format!("user {user:?} of ")).unwrap_or_default();
-                format!("{room}; it is the turn of {user}tenant {tenant:?}, with {other}")
-            }
-            Wait::Counter { ref counter, asked, free, behind, from, .. } => {
-                let first = behind.map(|_| format!("; {other} goes first"));
-                let booked =
-                    from.map(|from| format!("; it is booked on its licences for {}", show(from)));
-                refusals::licence_shortage(counter, asked, free)
-                    + &first.unwrap_or_default()
-                    + &booked.unwrap_or_default()
-            }
-            Wait::Conditions { .. } if self.has_hold => {
-                "it has a hold, inferred from later jobs that overtook it in the record".to_owned()
-            }
-            Wait::Behind { .. } => format!("it fits, but may not pass {other}"),
-            Wait::WouldDelay { due, .. } | Wait::Booked { delays: Some((_, due)), .. } => match due
-            {
-                Time::MAX => {
-                    format!("it fits, but would delay {other}, which waits for jobs with no limit")
-                }
-                due => format!("it fits, but would delay {other}, which is due at {}", show(due)),
-            },
-            _ => return wait.display(cluster.schema(), show).to_string(),
-        };
-        let Some(booking) = wait.booking() else { return cause };
-        let start = booking.start().map_or("when jobs with no limit have ended".to_owned(), show);
-        format!("{cause}; it is booked on {} for {start}", place(booking.sites(), cluster))
-    }
-
-    fn obstacle(&self, refusal: &Refusal, cluster: &Cluster) -> String {
-        refusals::words(refusal, None, cluster, self.dates)
+    /// The end of a sentence, which is empty if the job has no booking.
+    fn booking(&self, wait: &Wait, cluster: &Cluster) -> String {
+        let Some(booking) = wait.booking() else { return String::new() };
+        let start = booking
+            .start()
+            .map_or("when jobs with no limit have ended".to_owned(), |time| self.dates.show(time));
+        format!("; it is booked on {} for {start}", place(booking.sites(), cluster))
     }
 }
 
@@ -245,22 +203,8 @@ fn needs(job: &Job, machine: Option<&Machine>, cluster: &Cluster) -> String {
         limit => format!("for up to {}", exact(limit)),
     };
     let licences =
-        refusals::licences(request, machine, cluster).map(|all| format!(", and licences ({all})"));
+        reasons::licences(request, machine, cluster).map(|all| format!(", and licences ({all})"));
     format!("it needs {needs} {limit}{}", licences.unwrap_or_default())
-}
-
-fn place(sites: &[Site], cluster: &Cluster) -> String {
-    let mut nodes: Vec<_> = text::nodes(sites, cluster).collect();
-    nodes.sort_unstable();
-    nodes.dedup();
-    first_few(&nodes)
-}
-
-fn first_few(names: &[&str]) -> String {
-    match names.split_at_checked(MOST_NAMED) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }
 
 fn parts(priority: &Priority) -> String {

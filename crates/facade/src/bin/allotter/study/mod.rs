@@ -2,6 +2,7 @@
 //!
 //! Values come in and go out: nothing here reads a flag or prints. A [`Workload`] is what was read, and a [`Question`] what is asked of
 //! it. Each [`Change`] makes a scenario, which is played under each pair of policies to give a [`Run`]. A [`Study`] has them all.
+//! A [`forecast`] plays a scenario on from one moment of its record.
 
 mod additions;
 mod backlog;
@@ -10,14 +11,16 @@ mod change;
 mod comparisons;
 mod dates;
 mod explanation;
+pub(crate) mod forecast;
 mod groups;
 mod history;
 mod inferred;
 mod node_choice;
+mod parents;
 mod play;
 mod question;
 mod range;
-mod refusals;
+mod reasons;
 mod repeats;
 mod reservations;
 mod run;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use allotter::queue::Policy;
 use allotter::resource_types::Rounding;
-use allotter::sim::{Job, Record, Simulation, Slurm, Summary};
-use allotter::{Cluster, Interval, Placement, Queue, Ratio, Span, Time};
+use allotter::sim::{Job, Record, Simulation, Summary};
+use allotter::{Cluster, Interval, Placement, Ratio, Span, Time};
 use hashbrown::HashSet;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -17,12 +17,12 @@ use super::groups::Groups;
 use super::history::History;
 use super::inferred::Inferred;
 use super::question::{EASY, Question};
-use super::refusals;
+use super::reasons;
 use super::run::{JobMark, Run};
 use super::scenario::{Jobs, Scenario};
 use super::target::Slack;
 use super::workload::Workload;
-use crate::policies::{PlacementName, QueueName};
+use crate::policies::{Policies, QueueName};
 
 /// More jobs that can never start than this are only counted.
 const REFUSALS_SHOWN: usize = 5;
@@ -39,8 +39,7 @@ pub(crate) type Watcher<'a> = &'a mut (dyn FnMut(Record<'_>, &Cluster) + Send);
 #[derive(Clone, Copy)]
 pub(crate) struct Player<'a> {
     pub(crate) question: &'a Question,
-    pub(crate) queue: QueueName,
-    pub(crate) placement: PlacementName,
+    pub(crate) policies: Policies,
     pub(crate) inferred: &'a Inferred,
     /// Whether the question's faults are injected.
     pub(crate) has_faults: bool,
@@ -77,7 +76,7 @@ impl Player<'_> {
     pub(crate) fn play(self, scenario: &Scenario<'_>, extras: Extras<'_>) -> Result<Run, GivenUp> {
         let (question, Workload { name, dates, source, .. }) = (self.question, scenario.workload);
         let Extras { slack, stops_early, keeps_waits, mut watcher } = extras;
-        let built = scenario.placement(self.placement);
+        let built = scenario.placement(self.policies.placement);
         let placement_name = built.name().to_owned();
         let mut simulation = self.simulation(scenario, built).with_causes();
         if let Some(label) = &question.explained {
@@ -92,13 +91,13 @@ impl Player<'_> {
         let mut groups = Groups::new(question.by);
         let (mut warnings, mut refused, mut waits_by_line) = (Vec::new(), Vec::new(), Vec::new());
         let mut cancelled = 0;
-        let mut patience = (self.queue == QueueName::Policy(Policy::Conservative)
+        let mut patience = (self.policies.queue == QueueName::Policy(Policy::Conservative)
             && !question.is_patient)
             .then(Patience::default);
         let jobs = || self.jobs(scenario, Variation::default());
         let is_easy_within = |most| {
-            let easy = Self { queue: EASY, ..self };
-            let easy = easy.simulation(scenario, scenario.placement(self.placement));
+            let easy = Self { policies: Policies { queue: EASY, ..self.policies }, ..self };
+            let easy = easy.simulation(scenario, scenario.placement(self.policies.placement));
             easy.run_while(|waiting| waiting <= most, jobs(), |_, _| {}).is_some()
         };
         let (mut shapeless, slack) = (BTreeSet::new(), Cell::new(slack));
@@ -137,7 +136,7 @@ impl Player<'_> {
                             "{name}:{} job {} is skipped, as it can never start: {}",
                             line.unwrap_or_default(),
                             job.label(),
-                            refusals::words(refusal, parent, cluster, dates)
+                            reasons::words(refusal, parent, cluster, dates)
                         ));
                     }
                 }
@@ -146,7 +145,7 @@ impl Player<'_> {
         });
         let figures = figures
             .ok_or_else(|| GivenUp(patience.map(|patience| patience.note(&placement_name))))?;
-        let mut run = Run::new(scenario, self.queue, placement_name, &figures);
+        let mut run = Run::new(scenario, self.policies, placement_name, &figures);
         if let count @ 1.. = run.cut_at_limit {
             warnings.push(format!(
                 "{name}: jobs that ran past their limit, and are cut there: {count}"
@@ -168,7 +167,7 @@ impl Player<'_> {
     pub(crate) fn waits(self, scenario: &Scenario<'_>, variation: Variation<'_>) -> Summary {
         let nothing = Inferred::default();
         let player = if variation.is_plain { Player { inferred: &nothing, ..self } } else { self };
-        let simulation = player.simulation(scenario, scenario.placement(self.placement));
+        let simulation = player.simulation(scenario, scenario.placement(self.policies.placement));
         simulation.run(player.jobs(scenario, variation)).waits()
     }
 
@@ -197,30 +196,24 @@ impl Player<'_> {
     }
 
     fn simulation(self, scenario: &Scenario<'_>, placement: Placement) -> Simulation {
-        let Self { question, queue, inferred, .. } = self;
-        let policy = if let QueueName::Policy(policy) = queue { policy } else { Policy::Easy };
-        let mut simulation = Simulation::new(
-            scenario.cluster.clone(),
-            Queue::new(policy).with_depth(question.depth.unwrap_or(1)),
-            placement,
-        )
-        .with_services(scenario.services())
-        .with_grace(question.grace)
-        .with_seed(question.seed)
-        .with_shortages(inferred.shortages())
-        .with_pauses(inferred.pauses())
-        .with_maintenance(inferred.maintenance());
+        let Self { question, policies, inferred, .. } = self;
+        let mut simulation = scenario
+            .simulation(policies, question.depth, placement)
+            .with_services(scenario.services())
+            .with_grace(question.grace)
+            .with_seed(question.seed)
+            .with_shortages(inferred.shortages())
+            .with_pauses(inferred.pauses())
+            .with_maintenance(inferred.maintenance());
         if let Some(export) = scenario.workload.export() {
-            simulation = simulation
-                .with_outages(export.outages(&scenario.cluster))
-                .with_pinned(&scenario.pinned);
+            simulation = simulation.with_outages(export.outages(&scenario.cluster));
         }
         if let Some(period) = scenario.period() {
             simulation = simulation.with_period(period);
         }
-        if let Some(slurm) = scenario.slurm.clone().filter(|_| queue == QueueName::Slurm) {
-            simulation =
-                simulation.with_slurm(question.depth.into_iter().fold(slurm, Slurm::with_depth));
+        if let Some(from) = scenario.workload.window.from {
+            simulation = simulation
+                .with_past_use(scenario.logged().take_while(|job| job.submit_time() < from), from);
         }
         if let Some(allocators) = question.allocators {
             simulation = simulation.with_allocators(allocators);

@@ -7,13 +7,13 @@ use allotter::sim::{Allocators, Faults};
 use super::change::Change;
 use super::groups::Grouping;
 use super::target::Target;
-use crate::policies::{PlacementName, QueueName};
+use crate::policies::{Policies, QueueName};
 
 pub(crate) const EASY: QueueName = QueueName::Policy(Policy::Easy);
 
 pub(crate) struct Question {
     /// Each scenario is played under each of these. There is at least one.
-    pub(crate) policies: Vec<(QueueName, PlacementName)>,
+    pub(crate) policies: Vec<Policies>,
     pub(crate) baseline: Change,
     /// The baseline without the tenants and reservations that its jobs can do without. The record may be of either.
     pub(crate) bare: Change,

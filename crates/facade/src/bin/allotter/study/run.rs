@@ -14,7 +14,7 @@ use super::range::Ranges;
 use super::scenario::Scenario;
 use super::trust::Verdict;
 use super::waits::{Causes, JobWaits, Waits};
-use crate::policies::QueueName;
+use crate::policies::{OrderName, Policies};
 
 const FEW_STEPS: usize = 4;
 
@@ -32,6 +32,7 @@ pub(crate) struct Comparison {
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Run {
     pub(crate) queue: &'static str,
+    pub(crate) order: &'static str,
     pub(crate) placement: String,
     /// That of its baseline, if it has one; `None` with no record to compare with.
     pub(crate) trust: Option<Verdict>,
@@ -76,6 +77,8 @@ pub(crate) struct Run {
     pub(crate) explanation: Option<Vec<Step>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sizing: Option<Sizing>,
+    #[serde(skip)]
+    pub(crate) played_with: Policies,
     #[serde(skip)]
     pub(crate) change: Change,
     #[serde(skip)]
@@ -177,7 +180,7 @@ impl Comparison {
 impl Run {
     pub(crate) fn new(
         scenario: &Scenario<'_>,
-        queue: QueueName,
+        policies: Policies,
         placement: String,
         figures: &Figures,
     ) -> Self {
@@ -196,7 +199,8 @@ impl Run {
         let settings = scenario.workload.settings_of(scenario.change);
         let given = settings.into_iter().flat_map(|settings| &settings.given);
         Self {
-            queue: queue.name(),
+            queue: policies.queue.name(),
+            order: policies.order.name(),
             placement,
             trust: None,
             nodes: scenario.cluster.nodes().count(),
@@ -239,6 +243,7 @@ impl Run {
             groups: None,
             explanation: None,
             sizing: None,
+            played_with: policies,
             change: scenario.change,
             capacity: capacity.clone(),
             refused: Vec::new(),
@@ -300,7 +305,11 @@ impl Run {
     }
 
     pub(crate) fn policies(&self) -> String {
-        format!("{}, {}", self.queue, self.placement)
+        format!("{}, {}", self.played_with, self.placement)
+    }
+
+    pub(crate) fn is_reordered(&self) -> bool {
+        self.played_with.order != OrderName::Arrival
     }
 }
 

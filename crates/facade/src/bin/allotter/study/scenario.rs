@@ -1,7 +1,7 @@
 //! A workload with one set of changes: the cluster, and the jobs as they come to it.
 
 use allotter::resource_types::Rounding;
-use allotter::sim::{Job, Service, Slurm};
+use allotter::sim::{Job, Service, Simulation, Slurm};
 use allotter::trace::{Export, Generator, Machine, Pinned, Trace, UnknownReservation};
 use allotter::{Cluster, Interval, Placement, Ratio};
 use anyhow::{Context, Result, anyhow};
@@ -11,7 +11,7 @@ use super::reservations::Admitted;
 use super::window::Arrivals;
 use super::workload::{Source, Workload};
 use super::{additions, tenants};
-use crate::policies::PlacementName;
+use crate::policies::{PlacementName, Policies, QueueName};
 
 /// Enough generated jobs to show their mix.
 const GENERATED_SAMPLE: usize = 2000;
@@ -28,10 +28,8 @@ pub(crate) struct Scenario<'a> {
     pub(crate) reservations: Admitted,
     /// `None` for a generated workload.
     machine: Option<Machine>,
-    pub(crate) pinned: Pinned,
+    pinned: Pinned,
     arrivals: Option<Arrivals>,
-    /// How a site schedules, if it is one.
-    pub(crate) slurm: Option<Slurm>,
 }
 
 impl<'a> Scenario<'a> {
@@ -85,7 +83,6 @@ impl<'a> Scenario<'a> {
             machine,
             pinned,
             arrivals: None,
-            slurm: None,
         };
         let jobs = scenario.logged_jobs().map_err(|error| {
             let refusals =
@@ -96,16 +93,6 @@ impl<'a> Scenario<'a> {
             )
         })?;
         scenario.arrivals = workload.window.arrivals(change.load, dates, jobs)?;
-        scenario.slurm = workload.export().map(|export| {
-            let own = workload.settings_of(change).map_or(export.slurm(), |step| &step.slurm);
-            match workload.window.from {
-                Some(from) => own.clone().with_past_use(
-                    scenario.logged().take_while(|job| job.submit_time() < from),
-                    from,
-                ),
-                None => own.clone(),
-            }
-        });
         Ok(scenario)
     }
 
@@ -126,26 +113,33 @@ impl<'a> Scenario<'a> {
     /// What does not go together in it. This goes through the jobs.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let Workload { name, dates, .. } = self.workload;
-        let mut warnings: Vec<_> =
-            self.pinned.notes().map(|note| format!("{name}: {note}")).collect();
-        warnings.extend_from_slice(&self.reservations.refusals);
+        let mut warnings = self.warnings_of_files();
         if let Some((_, name)) =
             self.workload.reservations.as_ref().filter(|_| self.change.has_reservations)
         {
             warnings.extend(self.reservations.note_if_elsewhere(name, self.jobs(), dates));
-        }
-        if let Some((_, name)) = &self.workload.tenants {
-            warnings.extend(tenants::mismatches(name, &self.cluster, self.jobs()));
         }
         if let Some(arrivals) = self.arrivals.as_ref().filter(|arrivals| arrivals.cuts_parents())
             && let Ok(jobs) = self.logged_jobs()
         {
             warnings.extend(arrivals.note_on_parents(jobs).map(|note| format!("{name}: {note}")));
         }
-        warnings.extend(self.added_use().warnings);
         if self.workload.is_generated() && self.change.load.is_some() {
             warnings.push("with --scale-load, the generated workload has no executor services, as its baseline may".to_owned());
         }
+        warnings
+    }
+
+    /// Those of its warnings that hold whichever part of the log is played.
+    pub(crate) fn warnings_of_files(&self) -> Vec<String> {
+        let name = &self.workload.name;
+        let mut warnings: Vec<_> =
+            self.pinned.notes().map(|note| format!("{name}: {note}")).collect();
+        warnings.extend_from_slice(&self.reservations.refusals);
+        if let Some((_, name)) = &self.workload.tenants {
+            warnings.extend(tenants::mismatches(name, &self.cluster, self.jobs()));
+        }
+        warnings.extend(self.added_use().warnings);
         warnings
     }
 
@@ -193,7 +187,35 @@ impl<'a> Scenario<'a> {
         }
     }
 
+    /// The cluster under its rules, with nothing yet that happens to it.
+    pub(crate) fn simulation(
+        &self,
+        policies: Policies,
+        depth: Option<u32>,
+        placement: Placement,
+    ) -> Simulation {
+        let queue = policies.queue().with_depth(depth.unwrap_or(1));
+        let simulation = Simulation::new(self.cluster.clone(), queue, placement);
+        let Some(export) = self.workload.export() else { return simulation };
+        let simulation = simulation.with_pinned(&self.pinned);
+        if policies.queue != QueueName::Slurm {
+            return simulation;
+        }
+        let slurm =
+            self.workload.settings_of(self.change).map_or(export.slurm(), |step| &step.slurm);
+        simulation.with_slurm(depth.into_iter().fold(slurm.clone(), Slurm::with_depth))
+    }
+
     pub(crate) fn placement(&self, name: PlacementName) -> Placement {
+        self.placement_for(name, || self.jobs())
+    }
+
+    /// One that goes by the mix of jobs takes that from `jobs`.
+    pub(crate) fn placement_for<I: Iterator<Item = Job>>(
+        &self,
+        name: PlacementName,
+        jobs: impl FnOnce() -> I,
+    ) -> Placement {
         let count = match name {
             PlacementName::Slurm if let Some(machine) = &self.machine => {
                 return machine.slurm_placement();
@@ -204,7 +226,7 @@ impl<'a> Scenario<'a> {
             PlacementName::Fgd | PlacementName::Frag => usize::MAX,
             _ => 0,
         };
-        let sample: Vec<_> = self.jobs().take(count).collect();
+        let sample: Vec<_> = jobs().take(count).collect();
         name.build(&self.cluster, sample.iter().map(Job::request))
     }
 

@@ -5,9 +5,9 @@ use allotter::sim::Job;
 use allotter::trace::HORIZON;
 use allotter::{Interval, Ratio, Span, Time};
 use anyhow::{Context, Result, ensure};
-use hashbrown::HashMap;
 
 use super::dates::Dates;
+use super::parents::CutParents;
 
 /// The times of submission of the jobs that are played.
 #[derive(Debug, Clone, Copy)]
@@ -22,15 +22,8 @@ pub(crate) struct Arrivals {
     until: Time,
     /// What the time since the first arrival is multiplied by.
     stretch: Option<(Time, Ratio)>,
-    /// The awaited jobs that are not played, by their id.
-    cut_parents: HashMap<String, CutParents>,
-}
-
-/// Of the jobs that have one id, how many are outside the window, and how many there are in all.
-#[derive(Debug, Clone, Copy)]
-struct CutParents {
-    outside: u32,
-    all: u32,
+    /// The machine starts empty, so the jobs outside the window are taken to have ended.
+    cut_parents: CutParents,
 }
 
 impl Window {
@@ -53,14 +46,14 @@ impl Window {
         let widen = |range: Option<(Time, Time)>, time| {
             Some((range.map_or(time, |(first, _)| first), time))
         };
-        let (mut all, mut played, mut cut_parents) = (None, None, HashMap::new());
+        let (mut all, mut played, mut cut_parents) = (None, None, CutParents::default());
         for job in jobs.filter(|job| !job.is_in_place()) {
             let time = job.submit_time();
             all = widen(all, time);
             if (from..until).contains(&time) {
                 played = widen(played, time);
-            } else if let Some((id, all)) = job.awaited() {
-                cut_parents.entry_ref(id).or_insert(CutParents { outside: 0, all }).outside += 1;
+            } else {
+                cut_parents.add(&job);
             }
         }
         let (first, last) = played.with_context(|| {
@@ -80,10 +73,8 @@ impl Window {
 }
 
 impl Arrivals {
-    pub(crate) fn apply(&self, mut job: Job) -> Option<Job> {
-        if self.cuts_parents() {
-            job = self.without_cut_parents(job);
-        }
+    pub(crate) fn apply(&self, job: Job) -> Option<Job> {
+        let job = self.cut_parents.apply(job);
         if job.is_in_place() {
             return Some(job);
         }
@@ -99,24 +90,10 @@ impl Arrivals {
     /// A warning if some of `jobs`, which are those of the whole log, are played without a parent.
     pub(crate) fn note_on_parents(&self, jobs: impl Iterator<Item = Job>) -> Option<String> {
         let played = jobs.filter(|job| (self.from..self.until).contains(&job.submit_time()));
-        let count =
-            played.filter(|job| job.after().any(|id| self.cut_parents.contains_key(id))).count();
+        let count = played.filter(|job| self.cut_parents.has_parent_of(job)).count();
         (count > 0).then(|| {
             format!("jobs after one that --from or --until leaves out, which do not wait for that: {count}")
         })
-    }
-
-    /// The machine starts empty, so a job that is not played is taken to have ended.
-    fn without_cut_parents(&self, mut job: Job) -> Job {
-        let is_gone = |id: &str| self.cut_parents.get(id).is_some_and(|cut| cut.outside == cut.all);
-        if job.after().any(is_gone) {
-            let left: Vec<_> = job.after().filter(|id| !is_gone(id)).map(str::to_owned).collect();
-            job = job.with_after(left);
-        }
-        match job.awaited().and_then(|(id, _)| self.cut_parents.get_key_value(id)) {
-            Some((id, cut)) => job.awaited_as(id.as_str(), cut.all - cut.outside),
-            None => job,
-        }
     }
 
     /// The part of `period` in which jobs still arrive.

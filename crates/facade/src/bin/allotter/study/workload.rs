@@ -47,6 +47,12 @@ impl Workload {
         self.source.machine().is_some_and(Machine::is_pooled)
     }
 
+    /// Whether jobs name the reservations of its file, and so cannot be played without them.
+    pub(crate) fn needs_reservations(&self) -> bool {
+        self.reservations.is_some()
+            && matches!(&self.source, Source::Read(trace, machine) if trace.jobs(machine).is_err())
+    }
+
     /// The settings that `change` gives the site, if any.
     pub(crate) fn settings_of(&self, change: Change) -> Option<&Settings> {
         change.settings.map(|step| &self.settings[step])

@@ -6,6 +6,7 @@ use resource_types::{Span, Time, Unit};
 
 use super::requirements::{AFTER, CONSTRAINT, LICENCES, Requirements};
 use crate::request::SLOTS_PER_DEVICE;
+use crate::sim::Past;
 use crate::trace::dependencies::RowKind;
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::formats::fields::{
@@ -13,7 +14,7 @@ use crate::trace::formats::fields::{
     class_named,
 };
 use crate::trace::log::Trace;
-use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints};
+use crate::trace::logged_job::{JobOrSkip, Labels, LoggedJob, NodeConstraints, Stay};
 use crate::trace::machine::{BLOCK, Machine, RACK};
 use crate::trace::remarks::Remarks;
 use crate::trace::text::header::{Column, Header, Measure, Scale, UNUSED};
@@ -122,7 +123,9 @@ pub(crate) fn read(
     if let Some(parser) = &mut parser {
         preview_dates(lines, header, &[&SUBMIT, &START, &END], parser);
         let advice = ", and a replay needs times; `allotter pack` needs none";
-        header.require(&[&DURATION, &END, &WALLTIME], advice)?;
+        if !trace.keeps_unfinished {
+            header.require(&[&DURATION, &END, &WALLTIME], advice)?;
+        }
         header.require(&[&SUBMIT, &START], "")?;
     } else if !header.has(&PLANNED_GPU) {
         header.require(&[&GPUS, &SHARE], "")?;
@@ -259,7 +262,7 @@ fn logged_job(
         job = job.named(name.text);
     }
     match parser {
-        Some(parser) => with_times(job, row, parser),
+        Some(parser) => with_times(job, row, parser, trace),
         None => Ok(Ok(job)),
     }
 }
@@ -328,7 +331,12 @@ fn devices(row: &Row<'_>) -> Result<(u32, u16), BadRow> {
     }
 }
 
-fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<JobOrSkip, BadRow> {
+fn with_times(
+    job: LoggedJob,
+    row: &Row<'_>,
+    parser: &mut TimeParser,
+    trace: &mut Trace,
+) -> Result<JobOrSkip, BadRow> {
     // Batsim writes -1 for the start of a job that it rejected, and for no limit.
     let is_minus_one = |text: &str| text.parse() == Ok(-1.0);
     if is_minus_one(row.text(&START)) {
@@ -362,16 +370,36 @@ fn with_times(job: LoggedJob, row: &Row<'_>, parser: &mut TimeParser) -> Result<
 
     // A wall time is the run time unless something else gives that; then it is the limit.
     let gives_run = row.has(&DURATION) || row.has(&END);
-    let run = match if gives_run { duration } else { span(known(&WALLTIME))? }.or(between) {
+    let limit = || match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
+        Some(cell) if cell.is_any_of("unlimited infinite") => Ok(Some(Span::MAX)),
+        cell => span(cell.filter(|cell| !is_minus_one(cell.text))),
+    };
+    let run = if gives_run { duration } else { span(known(&WALLTIME))? }.or(between);
+    if trace.keeps_unfinished {
+        let wait = wait.or((!row.has(&SUBMIT)).then_some(Span::ZERO));
+        // A duration beside an empty end says how long the job has run so far.
+        let has_ended = if row.has(&END) { end.is_some() } else { run.is_some() };
+        let past = match wait {
+            None if row.has(&START) || run.is_none() => Past {
+                waited_in_vain: Some(end.map_or(Span::ZERO, |end| end.saturating_since(submit))),
+                is_cancelled: end.is_some(),
+                ..Past::default()
+            },
+            Some(_) if !has_ended => Past { really_ran: Some(Span::MAX), ..Past::default() },
+            _ => {
+                return Ok(Ok(LoggedJob { submit, run: run.unwrap_or_default(), wait, ..job }
+                    .with_limit(limit()?)));
+            }
+        };
+        trace.stays.insert(job.line, Stay { past, ..Stay::default() });
+        let job = LoggedJob { submit, run: Span::MAX, wait, ..job }.with_limit(limit()?);
+        return Ok(Ok(LoggedJob { run: job.limit, ..job }));
+    }
+    let run = match run {
         Some(run) => run,
         None if began.is_none() => return Ok(Err("never started")),
         None if row.has(&END) => return Ok(Err("never ended")),
         None => return Err(row.missing(if gives_run { &DURATION } else { &WALLTIME })),
     };
-    let limit = match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
-        Some(cell) if cell.is_any_of("unlimited infinite") => Span::MAX,
-        Some(cell) if is_minus_one(cell.text) => run,
-        cell => span(cell)?.filter(|limit| !limit.is_zero()).unwrap_or(run),
-    };
-    Ok(Ok(LoggedJob { submit, run, limit, wait, ..job }))
+    Ok(Ok(LoggedJob { submit, run, wait, ..job }.with_limit(limit()?)))
 }

@@ -11,7 +11,6 @@ use crate::trace::formats::fields::{
 };
 use crate::trace::formats::slurm::cut_values::CutValues;
 use crate::trace::formats::slurm::gres::Gres;
-use crate::trace::formats::slurm::node_states::NodeStates;
 use crate::trace::machine::builder::MachineBuilder;
 use crate::trace::machine::{BLOCK, MILLICORES, Machine, Member};
 use crate::trace::text::header::{Column, Header, Measure, UNUSED};
@@ -105,7 +104,7 @@ pub(crate) fn read(
     }
     machine.remarks.note_any(header.unknown());
     let dialect = if is_sinfo { Dialect::Slurm } else { Dialect::Kubernetes };
-    let (mut memory_note, mut states) = (None, NodeStates::default());
+    let mut memory_note = None;
     let mut cut_values = CutValues::default();
     for_each_row(lines, header, |line, row| {
         let nodes = row.and_then(|row| {
@@ -119,7 +118,7 @@ pub(crate) fn read(
             let weight = row.get(&WEIGHT).filter(|cell| is_sinfo && !cell.is_unknown());
             let weight = weight.map_or(Ok(0), |cell| cell.count(dialect, u32::MAX))?;
             if is_sinfo && row.has(&STATE) {
-                names.retain(|name| states.admit(name, row.text(&STATE)));
+                names.retain(|name| machine.states.admit(name, row.text(&STATE)));
             }
             Ok((member, names, weight))
         });
@@ -131,7 +130,6 @@ pub(crate) fn read(
             .try_for_each(|name| machine.add_weighted(line, member.named(name), weight))
     })?;
     machine.remarks.note_any(memory_note);
-    states.report(&mut machine.remarks);
     cut_values.report(header, &mut machine.remarks);
     Ok(())
 }

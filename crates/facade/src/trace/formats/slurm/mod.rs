@@ -3,7 +3,6 @@
 pub(crate) mod amounts;
 pub(super) mod cut_values;
 pub(super) mod gres;
-pub(super) mod node_states;
 pub(crate) mod records;
 pub(crate) mod sacct;
 pub(crate) mod scontrol_nodes;

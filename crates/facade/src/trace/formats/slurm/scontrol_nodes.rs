@@ -4,7 +4,6 @@ use resource_types::Dialect::Slurm;
 use resource_types::{Resource, Unit};
 
 use super::gres::Gres;
-use super::node_states::NodeStates;
 use super::records::{self, Record, for_each_record};
 use crate::node::NodeSpec;
 use crate::placement::Listing;
@@ -24,10 +23,9 @@ pub(crate) fn is_first_line(text: &str) -> bool {
 }
 
 pub(crate) fn read(lines: &mut Lines<'_>, machine: &mut MachineBuilder) -> Result<(), ReadError> {
-    let mut states = NodeStates::default();
     for_each_record(lines, NAME, |record| {
         let state = record.get("State").map_or("", |state| state.text);
-        if record.get(NAME).is_some_and(|name| !states.admit(name.text, state)) {
+        if record.get(NAME).is_some_and(|name| !machine.states.admit(name.text, state)) {
             return Ok(());
         }
         match machine.remarks.skip_or_fail(record.line, member_and_weight(record))? {
@@ -35,7 +33,6 @@ pub(crate) fn read(lines: &mut Lines<'_>, machine: &mut MachineBuilder) -> Resul
             None => Ok(()),
         }
     })?;
-    states.report(&mut machine.remarks);
     machine.drop_nodes_in_no_partition();
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use allotter::cluster::Refusal;
 use allotter::request::Part;
-use allotter::{Class, JobId, NodeId, NodeSet, Queue, Request, ReservationId, Span};
+use allotter::{Class, JobId, NodeId, NodeSet, Request, ReservationId, Span};
 
 use super::eligibility::{FilterId, Setting};
 use super::tracked::State;
@@ -194,9 +194,13 @@ impl Scheduler {
                 if let Some(refusal) = refusals.get(&like) {
                     return Err(Blocker::Never(refusal.clone()));
                 }
-                let enter =
-                    if model.queue.get(job).is_some() { Queue::update } else { Queue::push };
-                enter(&mut model.queue, request, &model.cluster).map_err(|refusal| {
+                let entered = match model.queue.get(job) {
+                    Some(_) => model.queue.update(request, &model.cluster),
+                    None => {
+                        model.queue.push_since(request, self.pods[&job].pod.created, &model.cluster)
+                    }
+                };
+                entered.map_err(|refusal| {
                     Blocker::Never(refusals.entry(like).or_insert(refusal).clone())
                 })
             });

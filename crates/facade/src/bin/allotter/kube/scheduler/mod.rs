@@ -46,12 +46,13 @@ use tracked::Tracked;
 pub(super) use watched::Change;
 
 use super::objects::{Gang, Needs, Node};
-use crate::policies::PlacementName;
+use crate::policies::{OrderName, PlacementName};
 
 pub(super) struct Settings {
     /// The `schedulerName` of its pods.
     pub(super) name: String,
     pub(super) policy: Policy,
+    pub(super) order: OrderName,
     pub(super) placement: PlacementName,
     /// Kubernetes' name for what the files call `gpu`.
     pub(super) gpu_resource: String,
@@ -199,7 +200,11 @@ impl Scheduler {
 
     /// Builds the model afresh, for the two things that a cluster cannot change: its time going back, and its types.
     fn start_over(&mut self) {
-        self.model = Model::new(&self.settings, &self.rules, self.now);
+        let mut old =
+            std::mem::replace(&mut self.model, Model::new(&self.settings, &self.rules, self.now));
+        if let Some((new, old)) = self.model.queue.run_times_mut().zip(old.queue.run_times_mut()) {
+            std::mem::swap(new, old);
+        }
         self.pods.values_mut().for_each(|tracked| tracked.start_over(self.now));
         self.changes = Changes {
             nodes: self.nodes.keys().cloned().collect(),
@@ -217,9 +222,14 @@ impl Model {
     fn new(settings: &Settings, rules: &Rules, now: Time) -> Self {
         let mut cluster = Cluster::new(rules.schema());
         cluster.advance(now).ok();
+        let queue = Queue::new(settings.policy);
         Self {
-            queue: Queue::new(settings.policy)
-                .with_order(|request| (request.priority(), request.job())),
+            queue: match settings.order {
+                OrderName::Arrival => {
+                    queue.with_order(|request| (request.priority(), request.job()))
+                }
+                OrderName::ShortFirst => queue.with_short_first(),
+            },
             placement: settings.placement.build(&cluster, []),
             sampled: 0,
             schema: rules.schema(),

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use allotter::JobId;
 use kube::ResourceExt;
 
-use super::tracked::{State, Tracked};
-use super::{PodId, Scheduler};
+use super::tracked::{Eviction, State, Tracked};
+use super::{Model, PodId, Scheduler};
 use crate::kube::objects::{Gang, Node, NodeObject, Pod, PodObject};
 
 /// The low bits of a pod's id count the pods seen, and the rest is the second of its creation.
@@ -85,6 +85,9 @@ impl Scheduler {
             let second = u64::try_from(pod.created.as_millis() / 1000).unwrap_or(0);
             JobId::new(second << COUNT_BITS | (self.pods_seen % (1 << COUNT_BITS)))
         });
+        if State::shown_by(&pod) == Some(State::Succeeded) {
+            self.learn_run_time(id);
+        }
         let Some(tracked) = self.pods.get_mut(&id) else {
             self.join_gang(id, pod.gang.clone());
             self.stores.add_pod(id, &pod);
@@ -129,7 +132,22 @@ impl Scheduler {
         }
     }
 
+    /// Takes in how long a pod has run, now that it has ended. A gang's oldest pod stands for it, and one that was evicted says nothing.
+    fn learn_run_time(&mut self, id: PodId) {
+        let Model { queue, cluster, .. } = &mut self.model;
+        if let Some((model, tracked)) = queue.run_times_mut().zip(self.pods.get(&id))
+            && let (State::Bound(_), true) = (&tracked.state, tracked.pod.is_ours)
+            && !matches!(tracked.eviction, Eviction::Ordered(_))
+            && let Some(job) = cluster.job(id)
+        {
+            model.learn(job.request(), self.now.saturating_since(tracked.started()));
+        }
+    }
+
     fn forget(&mut self, uid: &str) {
+        if let Some(&id) = self.by_uid.get(uid) {
+            self.learn_run_time(id);
+        }
         let Some((id, tracked)) =
             self.by_uid.remove(uid).and_then(|id| self.pods.remove_entry(&id))
         else {

@@ -10,7 +10,6 @@ use crate::output::dates;
 const MOST_ROWS: usize = 60;
 const ROW: f64 = 28.0;
 const ACROSS: (f64, f64) = (170.0, WIDTH - 2.0);
-const LABEL: f64 = 50.0;
 
 /// Occurrences closer together than this part of the width are drawn as one.
 const RESOLUTION: u64 = 200;
@@ -31,15 +30,7 @@ pub(crate) fn calendar(
     schema: &Schema,
 ) -> (Chart, String) {
     let (axis, shown) = (Axis::time(range, Some(zone)), &rows[..rows.len().min(MOST_ROWS)]);
-    let mut chart = Chart::new(ROW * (shown.len() + 1) as f64);
-    for (value, label) in &axis.ticks {
-        let at = axis.place(*value, ACROSS);
-        // A label names the period that begins at its line.
-        if at < ACROSS.1 - LABEL {
-            chart.label((at + 4.0, ROW * 0.4), Anchor::Start, label);
-        }
-        chart.rule((at, 0.0), (at, ROW * (shown.len() + 1) as f64));
-    }
+    let mut chart = Chart::with_periods(ROW * (shown.len() + 1) as f64, &axis, ACROSS);
     let ends = |when: Interval| {
         let [start, end] =
             [when.start(), when.end()].map(|time| axis.place(time.as_secs_f64(), ACROSS));

@@ -6,6 +6,7 @@ mod bars;
 mod calendar;
 mod lines;
 mod svg;
+mod timeline;
 
 use std::io::Write;
 
@@ -15,6 +16,7 @@ pub(crate) use bars::{Bar, Panel, panels, stacks};
 pub(crate) use calendar::{CalendarRow, calendar};
 pub(crate) use lines::{Series, dotted_lines, lines};
 pub(crate) use svg::{Chart, Colour};
+pub(crate) use timeline::{TimelineRow, timeline};
 
 use crate::output::OutputFile;
 use crate::output::table::Table;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Axis;
 use crate::text::for_html;
 
 pub(super) const WIDTH: f64 = 960.0;
@@ -49,6 +50,21 @@ impl Chart {
         Self { height: Some(height), marks: Vec::new(), legend: Vec::new() }
     }
 
+    /// With a line down it for each tick of an axis of time, which lies `across` it.
+    pub(super) fn with_periods(height: f64, axis: &Axis, across: (f64, f64)) -> Self {
+        const LABEL_WIDTH: f64 = 50.0;
+        let mut chart = Self::new(height);
+        for (value, label) in &axis.ticks {
+            let at = axis.place(*value, across);
+            // A label names the period that begins at its line.
+            if at < across.1 - LABEL_WIDTH {
+                chart.label((at + 4.0, 11.2), Anchor::Start, label);
+            }
+            chart.rule((at, 0.0), (at, height));
+        }
+        chart
+    }
+
     /// The text in `html` must be escaped.
     pub(super) fn of_html(html: String) -> Self {
         Self { height: None, marks: vec![html], legend: Vec::new() }
@@ -83,6 +99,14 @@ impl Chart {
         let (top, width, tip) = (y - THICKNESS / 2.0, (right - left).max(1.0), for_html(tip));
         self.marks.push(format!(
             r#"<rect x="{left:.1}" y="{top:.1}" width="{width:.1}" height="{THICKNESS}" rx="2" fill="{colour}"><title>{tip}</title></rect>"#
+        ));
+    }
+
+    /// A line with a tick at each end, whose middle is at `y`.
+    pub(super) fn whisker(&mut self, (left, right): (f64, f64), y: f64) {
+        self.marks.push(format!(
+            r#"<path d="M{left:.1} {:.1}v8m0 -4H{right:.1}m0 -4v8" fill="none" stroke="currentColor"/>"#,
+            y - 4.0
         ));
     }
 

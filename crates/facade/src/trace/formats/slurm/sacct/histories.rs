@@ -44,9 +44,11 @@ pub(super) struct History {
     pub(super) throttle: Option<u32>,
     /// Whether it was submitted with `--hold` or `--begin`.
     pub(super) is_held: bool,
+    /// Whether it still waits, and has never been eligible or is shut out of its partition.
+    pub(super) is_blocked: bool,
 }
 
-/// Only an export tells the others from the first.
+/// Only a trace that [tells states](Trace::tells_states) has any but the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
     Ended,
@@ -126,6 +128,9 @@ impl Histories {
             return false;
         }
         let is_in_place = trace.site.is_before_period(first.start);
+        if let Some(hosts) = trace.hosts.remove(&run.line) {
+            trace.hosts.insert(trace.logged_jobs()[position].line, hosts);
+        }
         let job = &mut trace.jobs_mut()[position];
         (job.run, job.limit) = (
             if history.outcome == Outcome::Ended { run.run } else { job.run.max(run.run) },
@@ -199,6 +204,11 @@ impl Histories {
                 held: arrival.saturating_since(submitted),
                 waited_in_vain: waited_until.map(|time| time.saturating_since(arrival)),
                 is_cancelled: waited_until.and(end).is_some(),
+                is_blocked: history.is_blocked,
+                really_ran: job.start().filter(|_| outcome != Outcome::Ended).map(|_| {
+                    let ran = history.last_start.zip(end).filter(|_| outcome == Outcome::Preempted);
+                    ran.map_or(Span::MAX, |(start, end)| end.saturating_since(start))
+                }),
                 ..Past::default()
             };
             let (stay, line) = (Stay { past, held_for: sooner }, job.line);
@@ -206,6 +216,7 @@ impl Histories {
                 trace.stays.insert(line, stay);
             }
             match outcome {
+                _ if trace.keeps_unfinished => {}
                 Outcome::Ended => {}
                 Outcome::Preempted => trace.remarks.count("jobs that a preemption ended for good, which run to their limits unless it does so again"),
                 Outcome::Running => trace.remarks.count("jobs that still ran at the export, which run to their limits"),

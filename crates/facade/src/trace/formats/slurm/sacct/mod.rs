@@ -26,7 +26,6 @@ use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{Labels, LoggedJob, NodeConstraints};
 use crate::trace::machine::MILLICORES;
-use crate::trace::remarks::Remarks;
 use crate::trace::text::header::{Column, Header, Measure};
 use crate::trace::text::lines::Lines;
 use crate::trace::text::rows::{Cell, Row, for_each_row, preview_dates};
@@ -126,7 +125,7 @@ pub(crate) fn read(
     preview_dates(lines, header, &[&SUBMIT, &ELIGIBLE, &START, &END], &mut parser);
     (trace.has_whole_cpus, trace.may_omit_gpus) = (true, true);
     let (mut heterogeneous, mut features) = (Heterogeneous::default(), Features::default());
-    let has_histories = header.has(&SUBMIT_LINE) || (trace.site.is_export && header.has(&START));
+    let has_histories = header.has(&SUBMIT_LINE) || (trace.tells_states() && header.has(&START));
     let (mut histories, mut clusters) = (has_histories.then(Histories::default), BTreeSet::new());
     for_each_row(lines, header, |line, row| {
         let job = row.and_then(|row| {
@@ -193,7 +192,8 @@ fn logged_job(
     let counts_memory =
         !trace.site.ignores_memory || facts.is_some_and(|facts| facts.counts_memory);
     let no_billing = facts.filter(|facts| facts.has_billing_weights).map(|_| 0);
-    let limit = time_limit(row, run, facts.and_then(|facts| facts.max_time))?;
+    let own_limit = time_limit(row, run, facts.and_then(|facts| facts.max_time))?;
+    let limit = own_limit.unwrap_or(run);
     let tres =
         |column| row.known(column).map(Tres::parse).transpose().map(Option::unwrap_or_default);
     let (given, asked) = (&tres(&GIVEN)?, &tres(&ASKED)?);
@@ -232,16 +232,18 @@ fn logged_job(
         limit,
     };
     if history.outcome == Outcome::NeverStarted && wishes.is_shut_out(&trace.site) {
-        return Ok(Err("never started"));
+        if !trace.keeps_unfinished {
+            return Ok(Err("never started"));
+        }
+        history.is_blocked = true;
     }
     let sharing = wishes.sharing(&trace.site, &mut trace.remarks);
     // A job that has its nodes to itself is given all their cards.
     let is_given_all = sharing == Sharing::Nobody && asked.cpus.is_some();
     let (cards, constraints) =
         cards(row, [if is_given_all { asked } else { given }, asked], nodes, trace)?;
-    let hosts = row.known(&HOSTS).filter(|_| is_in_place).map(Cell::hosts);
     let constraints = NodeConstraints {
-        hosts: hosts.transpose()?.unwrap_or_default().join(","),
+        hosts: hosts(row, line, is_in_place, trace)?,
         may_spread: given.nodes.or(asked.nodes).is_none() && !row.has_any(&[&NODES, &ASKED_NODES]),
         partitions: partition.to_owned(),
         sharing,
@@ -266,7 +268,6 @@ fn logged_job(
     let labels =
         Labels { tenant: account.clone(), user, account, partition, qos, reservation, terms };
     let job = LoggedJob {
-        limit,
         wait: history
             .start
             .filter(|_| row.has(&SUBMIT))
@@ -275,26 +276,37 @@ fn logged_job(
         memory: if counts_memory { memory } else { 0 },
         cards,
         nodes,
-        tasks: waiting_tasks.map_or(1, |tasks| count_tasks(tasks, &mut trace.remarks)),
+        tasks: waiting_tasks.map_or(1, |tasks| count_tasks(tasks, trace)),
         billing: given.billing.or(asked.billing).or(no_billing),
         constraints_id,
         labels_id: trace.labels.intern(labels),
         ..LoggedJob::new(line, history.raw_id.unwrap_or(trace.next_id()), history.eligible, run)
+            .with_limit(own_limit)
             .named(name)
     };
     Ok(Ok((job, history)))
 }
 
+/// The hosts that a job prefers, which are those that it ran on if it `is_in_place`. A trace that keeps unfinished jobs notes them for any.
+fn hosts(row: &Row<'_>, line: u64, is_in_place: bool, trace: &mut Trace) -> Result<String, BadRow> {
+    let Some(hosts) = row.known(&HOSTS) else { return Ok(String::new()) };
+    if trace.keeps_unfinished {
+        trace.hosts.insert(line, hosts.text.into());
+    }
+    Ok(if is_in_place { hosts.hosts()?.join(",") } else { String::new() })
+}
+
 /// A job that names none has the longest that its partition allows.
-fn time_limit(row: &Row<'_>, run: Span, longest: Option<Span>) -> Result<Span, BadRow> {
+fn time_limit(row: &Row<'_>, run: Span, longest: Option<Span>) -> Result<Option<Span>, BadRow> {
     let own =
         row.known(&LIMIT).filter(|cell| !cell.is_any_of("partition_limit partition+ invalid"));
     let limit = own.map(Cell::slurm_limit).transpose()?.or(longest.map(|most| most.max(run)));
-    Ok(limit.filter(|limit| !limit.is_zero()).unwrap_or(run))
+    Ok(limit.filter(|limit| !limit.is_zero()))
 }
 
 /// How many of the tasks in the like of `3-100:2,200%8` compete. Backfill looks at only the first, and a throttle lets only so many go.
-fn count_tasks(tasks: &str, remarks: &mut Remarks) -> u32 {
+/// All of them are yet to run, so a trace that keeps unfinished jobs has as many as it can.
+fn count_tasks(tasks: &str, trace: &mut Trace) -> u32 {
     /// Slurm's default for `bf_max_job_array_resv`.
     const MOST: u32 = 20;
     let count = |range: &str| {
@@ -305,9 +317,20 @@ fn count_tasks(tasks: &str, remarks: &mut Remarks) -> u32 {
     };
     let ranges = tasks.split('%').take(1).flat_map(|ranges| ranges.split(','));
     let all = ranges.filter_map(count).fold(0, u32::saturating_add);
-    let competing = all.min(throttle_of(tasks).unwrap_or(MOST)).clamp(1, MOST);
+    let (most, remark) = if trace.keeps_unfinished {
+        (
+            Trace::MAX_COUNT,
+            "arrays with waiting tasks, of which only the first 10,000 or a throttle's worth are played",
+        )
+    } else {
+        (
+            MOST,
+            "arrays with tasks that never started, of which only the first 20 or a throttle's worth are played",
+        )
+    };
+    let competing = all.min(throttle_of(tasks).unwrap_or(most)).clamp(1, most);
     if competing < all {
-        remarks.count("arrays with tasks that never started, of which only the first 20 or a throttle's worth are played");
+        trace.remarks.count(remark);
     }
     competing
 }

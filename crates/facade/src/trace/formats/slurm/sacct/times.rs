@@ -20,7 +20,7 @@ pub(super) fn times(
     let mut time = |column| row.known(column).map(|cell| cell.time(parser)).transpose();
     let times = [time(&SUBMIT)?, time(&ELIGIBLE)?, time(&START)?, time(&END)?];
     let is_in_state = |state| {
-        trace.site.is_export
+        trace.tells_states()
             && row.text(&STATE).split(' ').next().is_some_and(|own| own.eq_ignore_ascii_case(state))
     };
     // Before Slurm 22.05, a job that is cancelled while it waits has that time as its start.
@@ -29,14 +29,19 @@ pub(super) fn times(
     let never_started = (row.known(&START).is_none() && row.has(&START)) || is_unplaced;
     let was_eligible =
         row.known(&SUBMIT).is_some() && (row.known(&ELIGIBLE).is_some() || !row.has(&ELIGIBLE));
-    if never_started && !(trace.site.is_export && was_eligible && row.has(&END)) {
+    let is_pending = row.known(&SUBMIT).is_some()
+        && row.known(&END).is_none()
+        && (row.has(&END) || is_in_state("pending"));
+    let is_kept = (trace.tells_states() && was_eligible && row.has(&END))
+        || (trace.keeps_unfinished && is_pending);
+    if never_started && !is_kept {
         return Ok(Err("never started"));
     }
     let outcome = match () {
         () if never_started => Outcome::NeverStarted,
         () if is_in_state("preempted") => Outcome::Preempted,
         () if is_in_state("running")
-            || (trace.site.is_export && row.has(&END) && row.known(&END).is_none()) =>
+            || (trace.tells_states() && row.has(&END) && row.known(&END).is_none()) =>
         {
             Outcome::Running
         }
@@ -84,6 +89,7 @@ pub(super) fn times(
             dependency: None,
             throttle: None,
             is_held: false,
+            is_blocked: never_started && !was_eligible,
         },
         run,
     )))

@@ -89,9 +89,14 @@ impl World {
     }
 
     fn with(nodes: &[&str], policy: Policy, rules: Rules) -> Self {
+        Self::ordered(nodes, policy, OrderName::Arrival, rules)
+    }
+
+    fn ordered(nodes: &[&str], policy: Policy, order: OrderName, rules: Rules) -> Self {
         let settings = Settings {
             name: "allotter".to_owned(),
             policy,
+            order,
             placement: PlacementName::FirstFit,
             gpu_resource: "nvidia.com/gpu".to_owned(),
             gpu_driver: "gpu.nvidia.com".to_owned(),

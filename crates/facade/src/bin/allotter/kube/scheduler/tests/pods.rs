@@ -158,3 +158,26 @@ fn a_resize_takes_room_and_gives_it_back() {
     world.pod("old", &json!({"status": {"containerStatuses": size("2")}}));
     assert_eq!(world.moves(), ["new -> a"]);
 }
+
+#[test]
+fn short_first_learns_from_the_pods_that_have_ended() {
+    let next_pod = |order| {
+        let mut world = World::ordered(&["a"], Policy::Easy, order, rules("", ""));
+        for (name, seconds) in [("slow/1", 7200), ("quick/1", 30)] {
+            world.pod(name, &gpus(4, ""));
+            world.pass();
+            world.wait(seconds);
+            world.pass();
+            world.pod(name, &json!({"status": {"phase": "Succeeded"}}));
+        }
+        for name in ["slow/2", "quick/2"] {
+            let mut pod = gpus(4, "");
+            pod["metadata"]["creationTimestamp"] = json!(show(world.now));
+            world.pod(name, &pod);
+            world.wait(60);
+        }
+        world.moves()
+    };
+    assert_eq!(next_pod(OrderName::Arrival), ["slow/2 -> a"]);
+    assert_eq!(next_pod(OrderName::ShortFirst), ["quick/2 -> a"]);
+}

@@ -247,9 +247,10 @@ proptest! {
         steps in prop::collection::vec((step(), prop::bool::weighted(0.7)), 0..40),
         policy in prop::sample::select(&[Policy::Fifo, Policy::Greedy, Policy::Greedy, Policy::Easy, Policy::Conservative]),
         (has_reservation, has_teams) in any::<(bool, bool)>(),
+        order in prop::sample::select(&[OrderName::Arrival, OrderName::ShortFirst]),
     ) {
         let rules = rules(if has_reservation { NIGHTLY } else { "" }, if has_teams { TEAMS } else { "" });
-        let mut trial = Trial { world: World::with(&NODES, policy, rules.clone()), rules, nodes: [(4, false); 3], made: 0 };
+        let mut trial = Trial { world: World::ordered(&NODES, policy, order, rules.clone()), rules, nodes: [(4, false); 3], made: 0 };
         for (step, is_followed_by_pass) in &steps {
             trial.take(step);
             if *is_followed_by_pass {

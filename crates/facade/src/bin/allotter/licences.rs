@@ -8,9 +8,9 @@ use anyhow::Result;
 use crate::output;
 
 #[derive(Debug, Clone)]
-pub(super) struct Pool {
-    pub(super) name: String,
-    pub(super) count: u64,
+pub(crate) struct Pool {
+    pub(crate) name: String,
+    pub(crate) count: u64,
 }
 
 impl FromStr for Pool {
@@ -26,7 +26,7 @@ impl FromStr for Pool {
 }
 
 /// Refuses a name that is given twice.
-pub(super) fn check(pools: &[Pool]) -> Result<()> {
+pub(crate) fn check(pools: &[Pool]) -> Result<()> {
     let mut names = HashSet::new();
     match pools.iter().find(|pool| !names.insert(pool.name.to_lowercase())) {
         Some(Pool { name, .. }) => {

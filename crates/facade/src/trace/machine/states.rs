@@ -14,7 +14,7 @@ const NAMES_SHOWN: usize = 10;
 /// The nodes whose state is worth a warning.
 #[derive(Default)]
 pub(crate) struct NodeStates {
-    out_of_service: BTreeSet<String>,
+    pub(crate) out_of_service: BTreeSet<String>,
     future: BTreeSet<String>,
 }
 
@@ -35,11 +35,10 @@ impl NodeStates {
         true
     }
 
-    pub(crate) fn report(&self, remarks: &mut Remarks) {
-        for (names, what) in [
-            (&self.out_of_service, "nodes that are down or drained count as working"),
-            (&self.future, "future nodes are left out"),
-        ] {
+    pub(crate) fn report(&self, all_count_as_working: bool, remarks: &mut Remarks) {
+        let down = (&self.out_of_service, "nodes that are down or drained count as working");
+        let down = all_count_as_working.then_some(down);
+        for (names, what) in down.into_iter().chain([(&self.future, "future nodes are left out")]) {
             let shown: Vec<_> = names.iter().take(NAMES_SHOWN).map(String::as_str).collect();
             match names.len() - shown.len() {
                 _ if shown.is_empty() => {}

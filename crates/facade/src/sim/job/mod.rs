@@ -1,14 +1,19 @@
 //! The jobs that a simulation plays.
 
+mod known;
+
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+pub use known::Stage;
 use resource_types::{Ratio, Rounding, Span, Time};
 use rle_plan::ReservationId;
 
 use super::slurm::Terms;
 use crate::cluster::Cluster;
 use crate::placement::Site;
+use crate::queue::RunTimes;
 use crate::request::Request;
 
 /// Models of device, each with how many times as fast a job runs on it. On others it runs as logged.
@@ -29,6 +34,8 @@ pub struct Job {
     /// What Slurm charged it for each second.
     pub(crate) billing: Option<u32>,
     pub(crate) is_in_place: bool,
+    /// False if its log gives it no limit, so that its run time stands in for one.
+    pub(crate) has_limit: bool,
     /// `None` until one is set.
     pub(crate) details: Option<Arc<Details>>,
 }
@@ -46,6 +53,8 @@ pub(crate) struct Details {
     pub(crate) not_before: Option<Time>,
     /// For how long after its arrival it may not start, though it counts as waiting.
     pub(crate) hold: Span,
+    /// Under short first, what it is set back by, if that is known already.
+    pub(crate) setback: Option<Span>,
     /// The caps that it counts towards, each with its share of that.
     pub(crate) caps: Vec<(Arc<str>, Ratio)>,
     /// How long after its arrival its recorded wait began.
@@ -63,7 +72,7 @@ pub(crate) struct Details {
     pub(crate) frees_dependants: bool,
 }
 
-/// What Slurm's record says of a job's time in the queue. The spans count back or on from its arrival.
+/// What the record says of a job's time in the queue. The spans count back or on from its arrival.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Past {
     /// How long ago it was submitted.
@@ -73,6 +82,10 @@ pub(crate) struct Past {
     /// If it never started: how long it is known to have waited, until it was cancelled or until the export.
     pub(crate) waited_in_vain: Option<Span>,
     pub(crate) is_cancelled: bool,
+    /// Whether it has never been eligible, for a cause that the record lacks.
+    pub(crate) is_blocked: bool,
+    /// If it is played to its limit because it did not run to its end: how long it did run, which is [`Span::MAX`] if it still did.
+    pub(crate) really_ran: Option<Span>,
 }
 
 impl Job {
@@ -88,6 +101,7 @@ impl Job {
             recorded_wait: None,
             billing: None,
             is_in_place: false,
+            has_limit: true,
             details: None,
         }
     }
@@ -221,6 +235,13 @@ impl Job {
         self
     }
 
+    /// Under [short first](crate::Queue::with_short_first), has it [set back](RunTimes::setback) by so much, whatever the queue has learnt.
+    #[must_use]
+    pub fn with_setback(mut self, setback: Span) -> Self {
+        self.details_mut().setback = Some(setback);
+        self
+    }
+
     /// The same job with its request changed.
     #[must_use]
     pub fn map_request(self, change: impl FnOnce(Request) -> Request) -> Self {
@@ -230,6 +251,21 @@ impl Job {
     /// What each of its tasks needs.
     pub fn request(&self) -> &Request {
         &self.request
+    }
+
+    /// Its request as a model of run times may see it: with no limit, if the log gives none.
+    #[inline]
+    pub(super) fn stated_request(&self) -> Cow<'_, Request> {
+        if self.has_limit {
+            Cow::Borrowed(&self.request)
+        } else {
+            Cow::Owned(self.request.clone().with_time_limit(Span::MAX))
+        }
+    }
+
+    pub(super) fn setback(&self, model: &RunTimes) -> Span {
+        let own = self.details.as_ref().and_then(|details| details.setback);
+        own.unwrap_or_else(|| model.setback(&self.stated_request()))
     }
 
     /// When it arrives.
