@@ -20,6 +20,7 @@ mod backlog;
 mod calendar;
 mod devices;
 mod features;
+mod forecast;
 mod heartbeat;
 mod inputs;
 mod jvm;
@@ -60,6 +61,7 @@ pub fn suite() -> Suite {
             features::rows,
             tenants::rows,
             answers::rows,
+            forecast::rows,
         ],
     );
     suite

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::{
-    api, cargo, conformance, e2e, features, logs, manual, package, peers, slurm, what_ifs,
+    api, cargo, conformance, e2e, features, forecasts, logs, manual, package, peers, slurm,
+    what_ifs,
 };
 
 pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
@@ -28,6 +29,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
         conformance::run(&shared.join("conformance"))?;
         logs::run(&shared.join("traces/swf"))?;
         what_ifs::run(&shared.join("traces"))?;
+        forecasts::run(shared)?;
         slurm::run(Some(&shared.join("slurm/sites")))?;
         slurm::run(Some(&shared.join("slurm/features")))?;
     }

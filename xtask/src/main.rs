@@ -11,6 +11,7 @@ mod conformance;
 mod diff;
 mod e2e;
 mod features;
+mod forecasts;
 mod logs;
 mod manual;
 mod package;
@@ -56,6 +57,11 @@ enum Task {
     },
     /// Build each crate with each feature alone, and check what it depends on by default.
     Features,
+    /// Check forecasts and the short-first order on public logs, and a forecast against Slurm's own.
+    Forecasts {
+        /// The folder that holds `traces/` and `slurm/`.
+        folder: PathBuf,
+    },
     /// Replay SWF logs and compare the figures with those in the folder's `expected.csv`.
     Logs {
         /// A folder of logs.
@@ -96,6 +102,7 @@ fn main() -> ExitCode {
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Divergences { file } => peers::confirm(&file),
         Task::Features => features::run(),
+        Task::Forecasts { folder } => forecasts::run(&folder),
         Task::Logs { folder } => logs::run(&folder),
         Task::E2e(options) => e2e::run(&options),
         Task::Manual(options) => manual::run(&options),
