@@ -18,7 +18,7 @@ slotmap::new_key_type! {
 pub(super) struct WaitingJob {
     pub(super) request: Request,
     pub(super) rank: Rank,
-    /// The cluster's time when the job was pushed.
+    /// When the job was pushed, unless it had waited elsewhere before.
     pub(super) submitted: Time,
     /// The end of the job's pooled reservation, once that has had room for it while the nodes had none. The job then
     /// goes on as ordinary work when the reservation ends. The time is kept here because the cluster may forget it.

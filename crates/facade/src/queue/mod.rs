@@ -296,8 +296,8 @@ impl Queue {
         self.push_since(request, cluster.now(), cluster)
     }
 
-    /// Like [`push`](Self::push), for a job that has waited since it was `submitted` elsewhere, or to a scheduler that has gone. Only the
-    /// orders that [go by time](Self::with_short_first) heed that. A time in the future is taken as now.
+    /// Like [`push`](Self::push), for a job that has waited since it was `submitted` elsewhere, or to a scheduler that has gone. That time
+    /// counts for the orders that [go by it](Self::with_short_first), and for how long the job backs off. A time in the future is taken as now.
     ///
     /// # Errors
     ///
@@ -340,7 +340,7 @@ impl Queue {
         self.find(job).map(|job| &job.request)
     }
 
-    /// The cluster's time when a waiting job was pushed. Changing the job does not change it. O(1).
+    /// The cluster's time when a waiting job was pushed, or the one that it was [pushed with](Self::push_since). Changing the job does not change it. O(1).
     pub fn submitted(&self, job: JobId) -> Option<Time> {
         self.find(job).map(|job| job.submitted)
     }

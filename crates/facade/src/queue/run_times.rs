@@ -348,9 +348,9 @@ mod tests {
             model.learn(&job("a", 1, hours(16)), Span::MINUTE);
             (0..6).for_each(|_| model.learn(&job("b", 1, hours(64)), hours(30)));
         }
-        let median = |user, limit| model.outcomes(&job(user, 1, hours(limit)), Span::ZERO, 1)[0];
-        assert_eq!([median("a", 1), median("a", 16)], [Span::from_mins(50), Span::MINUTE]);
-        assert_eq!([median("a", 64), median("new", 64)], [Span::from_mins(2), hours(30)]);
+        let low = |user, limit| model.outcomes(&job(user, 1, hours(limit)), Span::ZERO, 2)[0];
+        assert_eq!([low("a", 1), low("a", 16)], [Span::from_mins(50), Span::MINUTE]);
+        assert_eq!([low("a", 64), low("new", 64)], [Span::from_mins(2), hours(30)]);
     }
 
     #[test]

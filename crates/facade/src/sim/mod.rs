@@ -218,7 +218,7 @@ impl Simulation {
     }
 
     /// Has what `jobs` used on the real machine before `time` count towards the shares of tenants and of a [Slurm site](Self::with_slurm), for a
-    /// simulation that begins then.
+    /// simulation that begins then. Give the site first.
     #[must_use]
     pub fn with_past_use(mut self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
         let cluster = &mut self.cluster;

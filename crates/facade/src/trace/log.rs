@@ -296,7 +296,8 @@ impl Trace {
             if let Some(started) = started.filter(|&started| started < start) {
                 (job.submit, job.wait) = (started, None);
                 if let Some(stay) = self.stays.get_mut(&job.line) {
-                    let past = Past { really_ran: stay.past.really_ran, ..Past::default() };
+                    let Past { really_ran, ran_so_far, .. } = stay.past;
+                    let past = Past { really_ran, ran_so_far, ..Past::default() };
                     *stay = Stay { past, ..Stay::default() };
                 }
             } else {

@@ -271,8 +271,8 @@ fn named<T>(
     path.map(|path| Ok((read(path)?, input::name(path)))).transpose()
 }
 
-/// Warns of what the model of a site lacks, under its own settings and under each what-if's.
-pub(crate) fn warn_of_settings(workload: &Workload) {
+/// Warns of what the model of a site lacks, under its own settings and under each what-if's. `advice` ends the warning on a short export.
+pub(crate) fn warn_of_settings(workload: &Workload, advice: &str) {
     let (name, Some(export)) = (&workload.name, workload.export()) else { return };
     for slurm in [export.slurm()].into_iter().chain(workload.settings.iter().map(|one| &one.slurm))
     {
@@ -283,7 +283,7 @@ pub(crate) fn warn_of_settings(workload: &Workload) {
             ));
         }
         if let Some(note) = export.note_on_fair_share(slurm) {
-            output::warn(&format!("{name}: {note}"));
+            output::warn(&format!("{name}: {note}{advice}"));
         }
     }
 }

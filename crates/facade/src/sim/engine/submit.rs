@@ -31,8 +31,8 @@ impl Engine<'_> {
         if let Some(id) = request.reservation() {
             self.make_reservation(id);
         }
-        // A task that is stopped starts over at the back, and a Slurm site counts ages in its own way.
-        let keeps_age = stopped.is_none() && self.queue.keys::<SlurmOrder>().is_none();
+        // Short first goes by the real submission, but a task that is stopped starts over at the back.
+        let keeps_age = stopped.is_none() && self.queue.run_times().is_some();
         let job = &self.jobs[owner].job;
         let submitted = if keeps_age { now.saturating_sub(job.past().held) } else { now };
         let arrival =

@@ -41,6 +41,13 @@ impl Job {
         Some(self.start_or_arrival().saturating_add(run))
     }
 
+    /// The last time of which its record says anything.
+    pub fn last_recorded(&self) -> Time {
+        let running =
+            self.recorded_start().map(|start| start.saturating_add(self.past().ran_so_far));
+        self.recorded_end().or(running).unwrap_or(self.recorded_submit())
+    }
+
     /// Where the record has it at `now`, after all that happened at that instant.
     pub fn stage_at(&self, now: Time) -> Stage {
         let past = self.past();

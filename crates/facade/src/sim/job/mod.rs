@@ -86,6 +86,8 @@ pub(crate) struct Past {
     pub(crate) is_blocked: bool,
     /// If it is played to its limit because it did not run to its end: how long it did run, which is [`Span::MAX`] if it still did.
     pub(crate) really_ran: Option<Span>,
+    /// If it still ran when the log was taken, for how long it had, or zero if the log does not say.
+    pub(crate) ran_so_far: Span,
 }
 
 impl Job {

@@ -119,7 +119,7 @@ impl Slurm {
 
     /// Has what `jobs` used on the real machine before `time` count towards fair shares, for a simulation that begins then.
     #[must_use]
-    pub fn with_past_use(self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
+    pub(super) fn with_past_use(self, jobs: impl IntoIterator<Item = Job>, time: Time) -> Self {
         let associations = Users::new(&self.associations);
         let mut used = vec![0.0; self.associations.len()];
         for job in jobs {

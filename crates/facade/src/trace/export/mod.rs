@@ -236,7 +236,7 @@ impl Export {
         (fair_share > 0.0 && length < fades.unwrap_or(Span::MAX)).then(|| {
             let memory = fades.map_or("never forgets".into(), |span| format!("has a half-life of {span}"));
             format!(
-                "the export covers {length} and fair share {memory}, so use from before it is missing; export a longer period, and play its end with --from"
+                "the export covers {length} and fair share {memory}, so use from before it is missing; export a longer period"
             )
         })
     }

@@ -281,7 +281,8 @@ impl<'a> Cell<'a> {
     }
 
     pub(crate) fn is_unknown(self) -> bool {
-        const WORDS: [&str; 8] = ["unknown", "none", "n/a", "na", "null", "(null)", "nan", "-"];
+        const WORDS: [&str; 9] =
+            ["unknown", "none", "n/a", "na", "null", "(null)", "nan", "nat", "-"];
         WORDS.iter().any(|word| word.eq_ignore_ascii_case(self.text))
     }
 

@@ -130,6 +130,15 @@ fn waits_that_the_files_do_not_explain_make_likely_starts_later() {
         "{forecast}"
     );
     assert!(forecast["model_agreement"].as_f64() < Some(0.2));
+
+    // Maintenance begins in half an hour and lasts ten days. No start is in it, and it does not multiply the misses.
+    let down = "[[reservation]]\nid = 'down'\nnodes = ['ALL']\nstart = '2027-03-09 08:00'\nduration = '10d'";
+    let flags = "--at 199h30m --job 195 --trace-start 2027-03-01 --reservations down.toml";
+    let forecast = folder(&jobs).with("down.toml", down).json(&format!("{FORECAST} {flags}"));
+    assert_eq!(
+        [column(&forecast, "likely_start_s"), column(&forecast, "latest_s")],
+        ["195 865800.0"; 2]
+    );
 }
 
 #[test]
@@ -150,4 +159,41 @@ fn the_page_draws_each_job_and_keeps_names_as_text() {
     let page = folder.read("page.html");
     assert_eq!(page.matches("<rect").count(), 3);
     assert!(page.contains("5 of &lt;i&gt;") && page.contains("&lt;b&gt;") && !page.contains("<b>"));
+}
+
+#[test]
+fn the_state_is_read_as_people_write_it() {
+    for jobs in [
+        "id,submit,start,end,limit,cpus\nr,0,0,NaT,4h,4\nw,3600,NaT,NaT,1h,4",
+        "id,submit,start,end,limit,cpus\nr,0,0,-1,4h,4\nw,3600,,-1,1h,4",
+        "id,submit,start,walltime,cpus\nr,0,0,4h,4\nw,3600,,1h,4",
+        "id,submit,start,elapsed,limit,cpus,state\nr,0,0,1h,4h,4,RUNNING\nx,5,,0,9h,4,CANCELLED by 7\nw,9,,0,1h,4,PENDING",
+        "id,submit,wait,elapsed,limit,cpus,status\nr,0,0,3600,4h,4,running\nw,600,3000,0,1h,4,Queued",
+        "id,submit,start,end,limit,cpus,state\nr,0,0,14400,4h,4,R\nw,3600,14400,18000,1h,4,PD",
+    ] {
+        assert_eq!(column(&folder(jobs).json(FORECAST), "start_s"), "w 10800.0", "{jobs}");
+    }
+}
+
+#[test]
+fn a_job_that_starts_by_preempting_names_its_victim_and_takes_no_place() {
+    let jobs =
+        "id,submit,start,limit,cpus,class\nspot,0,0,4h,4,opportunistic\na,5,,1h,4,\nb,9,,1h,4,";
+    let forecast = folder(jobs).json(FORECAST);
+    assert_eq!(forecast["jobs"][0]["reason"], "it starts by stopping job spot");
+    assert_eq!(column(&forecast, "place"), "a null, b 1");
+}
+
+#[test]
+fn one_recorded_wait_is_no_check_of_the_model_and_a_skipped_row_is_said() {
+    let jobs = "id,submit,start,end,limit,cpus\na,0,0,3600,1h,4\nb,0,3600,,4h,4\nz,0,0,0,1h,1\nw,3700,,,1h,4";
+    let forecast = folder(jobs).json(FORECAST);
+    assert!(forecast["model_agreement"].is_null());
+    assert_eq!(forecast["warnings"][0], "jobs.csv: rows skipped for no run time: 1");
+}
+
+#[test]
+fn now_is_the_clock() {
+    let forecast = folder("id,submit,limit\nw,2020-01-01,1h").json(&format!("{FORECAST} --at now"));
+    assert!(forecast["jobs"][0]["waited_s"].as_f64() > Some(1e8));
 }

@@ -98,7 +98,7 @@ fn flags(queue: &str, order: &str, rules: &str) -> String {
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded(3))]
 
     #[test]
     fn nothing_after_the_moment_changes_a_forecast(
@@ -116,6 +116,10 @@ proptest! {
             prop_assert!(starts.is_sorted() && job["reason"].is_string(), "{job}");
         }
     }
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
 
     #[test]
     fn starts_by_limits_come_true_if_jobs_run_to_them_and_no_other_comes(

@@ -33,10 +33,10 @@ fn a_running_job_is_on_its_recorded_nodes() {
     let folder =
         site(&(pending("2", "big", "T10:30:00") + &pending("3", "batch", "T10:30:00")), "IDLE");
     assert_eq!(column(&folder.json("forecast ."), "start_s"), "3 0.0, 2 3600.0");
-    // The log alone has no end of the export, and its last event is the submissions.
+    // The log alone has no end of the export, but says for how long job 1 has run.
     assert_eq!(
         column(&folder.json("forecast jobs.txt --nodes nodes.txt"), "start_s"),
-        "3 0.0, 2 5400.0"
+        "3 0.0, 2 3600.0"
     );
 }
 
@@ -70,6 +70,7 @@ fn every_waiting_task_of_an_array_is_in_the_way() {
     for id in ["2", "2_7"] {
         assert_eq!(column(&folder.json(&format!("forecast . --job {id}")), "place"), "2_[1-30] 1");
     }
+    assert_eq!(folder.run("forecast . --job 2_31").status, Some(1));
 }
 
 #[test]
@@ -88,4 +89,49 @@ fn a_job_that_a_preemption_ended_does_not_run() {
     let forecast = site(&(preempted.to_owned() + &pending("3", "batch", "T10:30:00")), "IDLE")
         .json("forecast .");
     assert_eq!((&*column(&forecast, "start_s"), &forecast["learnt_from"]), ("3 0.0", &0.into()));
+}
+
+#[test]
+fn a_job_runs_until_it_is_preempted_and_waits_only_then() {
+    let runs = "2|u1|a|batch|T10:00:00|T10:00:00|T10:00:00|T10:20:00|00:20:00|05:00:00|PREEMPTED|n1|cpu=4,node=1\n\
+        2|u1|a|batch|T10:20:00|T10:20:00|T10:40:00|Unknown|00:20:00|05:00:00|RUNNING|n1|cpu=4,node=1\n";
+    let folder = site(runs, "ALLOCATED");
+    let running = ["10:10", "10:30", "10:50"]
+        .map(|time| folder.json(&format!("forecast . --at 2027-03-01T{time}"))["running"].take());
+    assert_eq!(running, [2, 1, 2]);
+}
+
+#[test]
+fn a_job_that_is_not_eligible_waits_for_the_jobs_that_its_submit_line_names() {
+    let folder = site(&pending("2", "batch", "Unknown"), "IDLE");
+    let lines = ["SubmitLine", "sbatch run.sh", "sbatch --dependency=afterok:1 run.sh"];
+    let jobs: Vec<_> = folder
+        .read("jobs.txt")
+        .lines()
+        .zip(lines)
+        .map(|(row, line)| format!("{row}|{line}"))
+        .collect();
+    let forecast = folder.with("jobs.txt", jobs.join("\n")).json("forecast .");
+    assert_eq!(
+        ["cause", "start_s"].map(|key| column(&forecast, key)),
+        ["2 \"dependency\"", "2 3600.0"]
+    );
+}
+
+#[test]
+fn a_job_that_needs_a_node_that_is_down_says_so() {
+    let wide = pending("2", "batch", "T10:30:00").replace("cpu=4,node=1", "cpu=8,node=2");
+    let forecast = site(&wide, "IDLE+DRAIN").json("forecast .");
+    assert_eq!(
+        ["cause", "likely_start_s"].map(|key| column(&forecast, key)),
+        ["2 \"outage\"", "2 null"],
+        "{forecast}"
+    );
+}
+
+#[test]
+fn dates_are_in_the_zone_of_the_site() {
+    let period = "Start=2027-03-01T00:00:00\nEnd=2027-03-01T11:00:00\nTimeZone=Europe/Helsinki\n";
+    let folder = site(&pending("2", "big", "T10:30:00"), "IDLE").with("period.txt", period);
+    assert_eq!(folder.json("forecast . --at 2027-03-01T10:45")["now"], "2027-03-01T08:45:00Z");
 }

@@ -49,7 +49,7 @@ pub(crate) struct Args {
         require_equals = true,
         default_missing_value = "200",
         value_parser = value_parser!(u32).range(1..=100_000),
-        conflicts_with_all = ["at", "job", "user", "report", "add_nodes"]
+        conflicts_with_all = ["at", "job", "user", "report", "add_nodes", "set"]
     )]
     pub(super) backtest: Option<u32>,
 

@@ -62,18 +62,19 @@ struct Seconds {
 
 impl<'a> Output<'a> {
     pub(super) fn new(Answer { log, forecast, jobs, .. }: &'a Answer<'a>) -> Self {
-        let job =
-            |&Outlook { job, place, reason, starts, baseline, .. }: &&'a Outlook<'a>| WaitingJob {
-                id: job.label().to_string(),
-                user: job.request().user(),
-                team: Some(Team::name_of(job)).filter(|name| !name.is_empty()),
-                place: *place,
-                waited_s: forecast.now.saturating_since(job.recorded_submit()).as_secs_f64(),
-                cause: reason.cause,
-                reason: &reason.sentence,
-                starts: Seconds::new(*starts),
-                baseline: baseline.map(Seconds::new),
-            };
+        let job = |&Outlook { job, place, waited, reason, starts, baseline, .. }: &&'a Outlook<
+            'a,
+        >| WaitingJob {
+            id: job.label().to_string(),
+            user: job.request().user(),
+            team: Some(Team::name_of(job)).filter(|name| !name.is_empty()),
+            place: *place,
+            waited_s: waited.as_secs_f64(),
+            cause: reason.cause,
+            reason: &reason.sentence,
+            starts: Seconds::new(*starts),
+            baseline: baseline.map(Seconds::new),
+        };
         Self {
             now_s: forecast.now.as_secs_f64(),
             now: log.scenario.workload.dates.unix(forecast.now).and_then(dates::rfc_3339),

@@ -5,8 +5,8 @@ mod json;
 mod page;
 mod summary;
 
-use allotter::Time;
-use allotter::sim::Stage;
+use allotter::sim::{Job, Stage};
+use allotter::{Span, Time};
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use args::Args;
 
@@ -36,7 +36,12 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let report = args.report.as_deref().map(OutputFile::create).transpose()?;
     let workload = files.read()?;
     if queue == QueueName::Slurm {
-        load::warn_of_settings(&workload);
+        load::warn_of_settings(&workload, "");
+    }
+    for (reason, count) in
+        workload.source.trace().into_iter().flat_map(|trace| trace.remarks().skipped())
+    {
+        output::warn(&format!("{}: rows skipped for {reason}: {count}", workload.name));
     }
     let settings = Settings { policies, depth: args.depth, seed: args.seed };
     let scenario = Scenario::new(&workload, change(&workload))?;
@@ -123,7 +128,7 @@ fn now(at: Option<&str>, log: &Log<'_>, workload: &Workload) -> Result<Time> {
     let now = match at {
         None => return Ok(last),
         Some(text) if text.eq_ignore_ascii_case("now") => {
-            dates.parse(&jiff::Timestamp::now().to_string())
+            dates.parse(&format!("{:.0}", jiff::Timestamp::now()))
         }
         Some(text) => dates.parse(text),
     };
@@ -134,7 +139,9 @@ fn now(at: Option<&str>, log: &Log<'_>, workload: &Workload) -> Result<Time> {
         dates.show(now),
         dates.show(first)
     );
-    if now > last && workload.export().is_some_and(|export| export.period().is_some()) {
+    // A log says nothing of when it was taken, so it may have been a while after its last event.
+    let slack = if log.scenario.period().is_some() { Span::ZERO } else { Span::DAY };
+    if now > last.saturating_add(slack) {
         output::warn(&format!(
             "{name} ends at {}, so nothing is known of what has happened since",
             dates.show(last)
@@ -150,13 +157,6 @@ fn chosen<'a>(
     log: &Log<'_>,
     Workload { name, dates, .. }: &Workload,
 ) -> Result<impl Iterator<Item = &'a Outlook<'a>> + use<'a>> {
-    // An array is asked for by its number, and a task that still waits is in a row such as `12_[3-100]`.
-    let is_called = |job: &allotter::sim::Job, id: &str| {
-        let (label, array) = (job.label().to_string(), id.split('_').next().unwrap_or(id));
-        job.is_called(id)
-            || label.starts_with(&format!("{id}_"))
-            || label.starts_with(&format!("{array}_["))
-    };
     for id in
         args.job.iter().filter(|id| !forecast.waiting.iter().any(|one| is_called(one.job, id)))
     {
@@ -182,4 +182,22 @@ fn chosen<'a>(
             && (args.user.is_empty()
                 || args.user.iter().any(|user| job.request().user() == Some(user)))
     }))
+}
+
+/// An array is asked for by its number, and its tasks that still wait may be one row, such as `12_[3-100:2%8]`.
+fn is_called(job: &Job, id: &str) -> bool {
+    let label = job.label().to_string();
+    let Some((array, tasks)) = label.split_once('_') else { return job.is_called(id) };
+    let is_among_tasks = || {
+        let task: u64 = id.strip_prefix(array)?.strip_prefix('_')?.parse().ok()?;
+        let mut ranges = tasks.strip_prefix('[')?.split(['%', ']']).next()?.split(',');
+        ranges.find_map(|range| {
+            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let distance = task.checked_sub(first.parse().ok()?)?;
+            (task <= last.parse().ok()? && distance.is_multiple_of(step.parse().ok()?))
+                .then_some(())
+        })
+    };
+    label == id || array == id || is_among_tasks().is_some()
 }

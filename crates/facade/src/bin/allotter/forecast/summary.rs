@@ -42,6 +42,12 @@ pub(super) fn opening(answer: &Answer<'_>) -> Vec<String> {
             .then(|| "--at names an earlier moment, and --backtest tries many.".to_owned());
         return [state].into_iter().chain(hint).collect();
     }
+    if answer.jobs.is_empty() {
+        return vec![
+            state,
+            "None of those that wait is among the jobs that were asked for.".to_owned(),
+        ];
+    }
     let basis = match forecast.ended {
         0 => "Starts count from then. No job has ended, so likely starts go by limits too."
             .to_owned(),
@@ -91,11 +97,13 @@ pub(super) fn jobs(answer: &Answer<'_>, most: usize) -> Table {
     let heads = heads.chain(["place", "waited", "waits for", "by limits", "likely", "range"]);
     table.row("job", heads.chain(has_baseline.then_some("likely without")).map(str::to_owned));
     table.gap();
-    for Outlook { job, place, reason, starts, baseline, .. } in answer.jobs.iter().take(most) {
+    for Outlook { job, place, waited, reason, starts, baseline, .. } in
+        answer.jobs.iter().take(most)
+    {
         let user = has_users.then(|| job.request().user().unwrap_or_default().to_owned());
         let cells = [
             place.map(|place| place.to_string()).unwrap_or_default(),
-            approximate(answer.forecast.now.saturating_since(job.recorded_submit()).as_secs_f64()),
+            approximate(waited.as_secs_f64()),
             reason.cause.to_owned(),
             start(starts.by_limits),
             start(starts.likely),
@@ -191,8 +199,7 @@ pub(super) fn backtest(backtest: &Backtest, log: &Log<'_>) -> String {
     table.row("error of the start", ["by limits", "likely"].map(str::to_owned));
     table.gap();
     let mut row = |label, figure: fn(&Errors) -> Option<f64>| {
-        let show = text::alike(all.into_iter().filter_map(figure));
-        table.row(label, all.map(|errors| figure(errors).map(&show).unwrap_or_default()));
+        table.row(label, all.map(|errors| figure(errors).map(approximate).unwrap_or_default()));
     };
     row("median", |errors| errors.median_s);
     row("90th percentile", |errors| errors.p90_s);

@@ -37,7 +37,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     workload.window = window(args, &workload.dates)?;
     let question = question(args, &workload, policies)?;
     if question.policies.iter().any(|one| one.queue == QueueName::Slurm) {
-        load::warn_of_settings(&workload);
+        load::warn_of_settings(&workload, ", and play its end with --from");
     }
     let has_dependencies = workload.source.trace().is_some_and(Trace::has_dependencies);
     let schedule = args.schedule.as_deref().map(|path| Schedule::create(path, has_dependencies));

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::mem::{Discriminant, discriminant};
 
-use allotter::cluster::{Obstacle, StopCause};
+use allotter::cluster::{Obstacle, Refusal, StopCause};
 use allotter::queue::{Booking, Wait};
 use allotter::request::Part;
 use allotter::sim::{Job, Priority, Record};
@@ -159,9 +159,15 @@ impl<'a> Explanation<'a> {
         self.steps
     }
 
-    /// The end of a sentence, which is empty if the job has no booking.
+    /// The end of a sentence, which says when the job could start if `wait` tells.
     fn booking(&self, wait: &Wait, cluster: &Cluster) -> String {
-        let Some(booking) = wait.booking() else { return String::new() };
+        let booking = match (wait.booking(), wait) {
+            (Some(booking), _) => booking,
+            (None, Wait::Room { refusal: Refusal::NotNow { from: Some(from), .. }, .. }) => {
+                return format!("; time limits leave room from {}", self.dates.show(*from));
+            }
+            (None, _) => return String::new(),
+        };
         let start = booking
             .start()
             .map_or("when jobs with no limit have ended".to_owned(), |time| self.dates.show(time));

@@ -1,6 +1,7 @@
 //! What a job waits for or is refused for, in the words of its files.
 
 use allotter::cluster::{Obstacle, Refusal};
+use allotter::node::NodeStatus;
 use allotter::placement::Site;
 use allotter::queue::Wait;
 use allotter::sim::Job;
@@ -13,7 +14,14 @@ use crate::text;
 /// Of more nodes or jobs, the rest are only counted.
 const MOST_NAMED: usize = 4;
 
-const NEVER: &str = "refused";
+/// Where a reason leaves a job, in the order in which such jobs are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Starting,
+    Queued,
+    Refused,
+    Held,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Reason {
@@ -21,10 +29,11 @@ pub(crate) struct Reason {
     pub(crate) cause: &'static str,
     /// With no capital and no full stop.
     pub(crate) sentence: String,
+    pub(super) standing: Standing,
 }
 
 impl Reason {
-    /// `other` is the job that `wait` names. It leaves out the booking.
+    /// `other` is the job that `wait` names. It leaves out when the job could start.
     pub(super) fn waiting(
         wait: &Wait,
         other: Option<&Job>,
@@ -32,41 +41,44 @@ impl Reason {
         dates: &Dates,
     ) -> Self {
         let cause = match wait {
-            Wait::Room { refusal, .. } => match refusal.obstacle() {
-                Obstacle::Reserved { .. }
-                | Obstacle::Pinned { .. }
-                | Obstacle::Kept { .. }
-                | Obstacle::ReservationClosed { .. }
-                | Obstacle::ReservationShort { .. } => "reservation",
-                Obstacle::CounterShort { .. } => "licence",
-                _ => "room",
-            },
+            Wait::Room { refusal, .. } => cause_of(refusal),
             Wait::Parked { .. } => "room",
             Wait::Limit { .. } => "limit",
             Wait::Counter { .. } => "licence",
             Wait::Conditions { .. } => "reservation",
             _ => "turn",
         };
-        Self { cause, sentence: sentence(wait, other, cluster, dates) }
+        Self::queued(cause, sentence(wait, other, cluster, dates))
     }
 
     /// With no `parents`, it waits for the throttle of its array.
     pub(super) fn parents(parents: &[&str]) -> Self {
-        let sentence = match parents {
-            [] => {
-                return Self {
-                    cause: "limit",
-                    sentence: "its array may run only so many tasks at once".into(),
-                };
-            }
-            [parent] => format!("it waits for job {parent} to end"),
-            _ => format!("it waits for jobs {} to end", first_few(parents)),
-        };
-        Self { cause: "dependency", sentence }
+        match parents {
+            [] => Self::queued("limit", "its array may run only so many tasks at once".into()),
+            _ => Self::queued("dependency", format!("it waits for {} to end", jobs(parents))),
+        }
     }
 
     pub(super) fn passed_over(rule: &str) -> Self {
-        Self { cause: "limit", sentence: format!("it is passed over: {rule}") }
+        Self::queued("limit", format!("it is passed over: {rule}"))
+    }
+
+    /// For a job that an `idle` cluster refuses too.
+    pub(super) fn even_when_idle(refusal: &Refusal, idle: &Cluster, dates: &Dates) -> Self {
+        let obstacle = words(refusal, None, idle, dates);
+        match *refusal {
+            Refusal::NotNow { from: Some(from), .. } if from > idle.now() => Self::queued(
+                "reservation",
+                format!("reservations leave it no room before {}: {obstacle}", dates.show(from)),
+            ),
+            _ if idle.nodes().all(|node| node.status() == NodeStatus::Open) => {
+                Self::queued(cause_of(refusal), obstacle)
+            }
+            _ => Self::queued(
+                "outage",
+                format!("it does not fit on the nodes that are in service: {obstacle}"),
+            ),
+        }
     }
 
     pub(super) fn never(
@@ -75,44 +87,53 @@ impl Reason {
         cluster: &Cluster,
         dates: &Dates,
     ) -> Self {
-        Self {
-            cause: NEVER,
-            sentence: format!("it can never start: {}", words(refusal, parent, cluster, dates)),
-        }
+        let sentence = format!("it can never start: {}", words(refusal, parent, cluster, dates));
+        Self { cause: "refused", sentence, standing: Standing::Refused }
     }
 
-    pub(super) fn ready() -> Self {
-        Self {
-            cause: "nothing",
-            sentence: "it fits now, and nothing that is modelled holds it back".into(),
-        }
+    /// For a job that has been placed, in the room of these `victims` if it has any.
+    pub(super) fn placed(victims: &[&str]) -> Self {
+        let (cause, sentence) = match victims {
+            [] => ("nothing", "it fits now, and nothing that is modelled holds it back".into()),
+            _ => ("preemption", format!("it starts by stopping {}", jobs(victims))),
+        };
+        Self { cause, sentence, standing: Standing::Starting }
     }
 
     pub(super) fn held() -> Self {
-        Self {
-            cause: "hold",
-            sentence: "it is not eligible: it is held, or waits for a time, a job or its partition"
-                .into(),
-        }
-    }
-
-    /// For a job that has been placed, or is out of the queue for a while.
-    pub(super) fn displacing() -> Self {
-        Self { cause: "room", sentence: "it waits for its nodes to be given up to it".into() }
+        let sentence =
+            "it is not eligible: it is held, or waits for a time, a job or its partition".into();
+        Self { cause: "hold", sentence, standing: Standing::Held }
     }
 
     /// The same, for a job that does not start if all run to their limits.
     pub(super) fn without_start(mut self) -> Self {
-        if !self.is_final() {
+        if self.standing == Standing::Queued {
             self.sentence += "; it has no start by limits, since jobs with no limit, holds or outages are in its way";
         }
         self
     }
 
-    /// Whether the job can never start.
-    pub(super) fn is_final(&self) -> bool {
-        self.cause == NEVER
+    fn queued(cause: &'static str, sentence: String) -> Self {
+        Self { cause, sentence, standing: Standing::Queued }
     }
+}
+
+fn cause_of(refusal: &Refusal) -> &'static str {
+    match refusal.obstacle() {
+        Obstacle::Reserved { .. }
+        | Obstacle::Pinned { .. }
+        | Obstacle::Kept { .. }
+        | Obstacle::ReservationClosed { .. }
+        | Obstacle::ReservationShort { .. } => "reservation",
+        Obstacle::CounterShort { .. } => "licence",
+        _ => "room",
+    }
+}
+
+/// Such as `job 7`, or `jobs 7, 8`.
+fn jobs(labels: &[&str]) -> String {
+    format!("{} {}", if labels.len() == 1 { "job" } else { "jobs" }, first_few(labels))
 }
 
 fn sentence(wait: &Wait, other: Option<&Job>, cluster: &Cluster, dates: &Dates) -> String {
@@ -120,13 +141,6 @@ fn sentence(wait: &Wait, other: Option<&Job>, cluster: &Cluster, dates: &Dates) 
     let show = |time| dates.show(time);
     let obstacle = |refusal| words(refusal, None, cluster, dates);
     match *wait {
-        Wait::Room {
-            refusal: ref refusal @ Refusal::NotNow { from: Some(from), .. },
-            booking: None,
-            ..
-        } => {
-            format!("{}; time limits leave room from {}", obstacle(refusal), show(from))
-        }
         Wait::Room { ref refusal, .. } => obstacle(refusal),
         Wait::Turn { ref tenant, ref user, ref refusal, .. } => {
             let room = refusal.as_ref().map_or("it fits".to_owned(), obstacle);

@@ -69,6 +69,7 @@ static NEAR: Column = Column::plain("near");
 static TENANT: Column = Column::of(Measure::Label, "tenant");
 static TEAM: Column = Column::of(Measure::Label, "team");
 static PROJECT: Column = Column::of(Measure::Label, "project").or_else("organization organisation");
+static STATE: Column = Column::of(Measure::Label, "state status podphase");
 static OWNER: Column = Column::of(Measure::Label, "owner");
 
 pub(crate) static COLUMNS: &[&Column] = &[
@@ -109,6 +110,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &PROJECT,
     &USER,
     &OWNER,
+    &STATE,
     &UNUSED,
 ];
 
@@ -343,7 +345,8 @@ fn with_times(
         return Ok(Err("never started"));
     }
     let known = |column| row.get(column).filter(|cell| !cell.is_unknown());
-    let mut time = |column| known(column).map(|cell| cell.time(parser)).transpose();
+    let is_time = |cell: &Cell<'_>| !(trace.keeps_unfinished && is_minus_one(cell.text));
+    let mut time = |column| known(column).filter(is_time).map(|cell| cell.time(parser)).transpose();
     let times = [time(&SUBMIT)?, time(&START)?, time(&END)?];
     let span =
         |cell: Option<Cell<'_>>| cell.map(|cell| cell.span(Kubernetes, Span::SECOND)).transpose();
@@ -368,8 +371,8 @@ fn with_times(
     let between =
         began.zip(end).map(|(began, end)| since(&END, end, began, "start")).transpose()?;
 
-    // A wall time is the run time unless something else gives that; then it is the limit.
-    let gives_run = row.has(&DURATION) || row.has(&END);
+    // A wall time is the run time unless something else gives that; then it is the limit. It is that too in a table of jobs that may not have ended.
+    let gives_run = row.has_any(&[&DURATION, &END]) || (trace.keeps_unfinished && !row.has(&LIMIT));
     let limit = || match known(&LIMIT).or(known(&WALLTIME).filter(|_| gives_run)) {
         Some(cell) if cell.is_any_of("unlimited infinite") => Ok(Some(Span::MAX)),
         cell => span(cell.filter(|cell| !is_minus_one(cell.text))),
@@ -377,21 +380,13 @@ fn with_times(
     let run = if gives_run { duration } else { span(known(&WALLTIME))? }.or(between);
     if trace.keeps_unfinished {
         let wait = wait.or((!row.has(&SUBMIT)).then_some(Span::ZERO));
-        // A duration beside an empty end says how long the job has run so far.
-        let has_ended = if row.has(&END) { end.is_some() } else { run.is_some() };
-        let past = match wait {
-            None if row.has(&START) || run.is_none() => Past {
-                waited_in_vain: Some(end.map_or(Span::ZERO, |end| end.saturating_since(submit))),
-                is_cancelled: end.is_some(),
-                ..Past::default()
-            },
-            Some(_) if !has_ended => Past { really_ran: Some(Span::MAX), ..Past::default() },
-            _ => {
-                return Ok(Ok(LoggedJob { submit, run: run.unwrap_or_default(), wait, ..job }
-                    .with_limit(limit()?)));
-            }
+        let Some(past) = unfinished(row, wait, run, end.map(|end| end.saturating_since(submit)))
+        else {
+            return Ok(Ok(LoggedJob { submit, run: run.unwrap_or_default(), wait, ..job }
+                .with_limit(limit()?)));
         };
         trace.stays.insert(job.line, Stay { past, ..Stay::default() });
+        let wait = wait.filter(|_| past.waited_in_vain.is_none());
         let job = LoggedJob { submit, run: Span::MAX, wait, ..job }.with_limit(limit()?);
         return Ok(Ok(LoggedJob { run: job.limit, ..job }));
     }
@@ -402,4 +397,40 @@ fn with_times(
         None => return Err(row.missing(if gives_run { &DURATION } else { &WALLTIME })),
     };
     Ok(Ok(LoggedJob { submit, run, wait, ..job }.with_limit(limit()?)))
+}
+
+/// What is known of a job that has not run to its end; `None` for one that has. It may have a `wait`, a `run`, and an end so long
+/// after its submission. Its state overrules those, which are then estimates or counted so far.
+fn unfinished(
+    row: &Row<'_>,
+    wait: Option<Span>,
+    run: Option<Span>,
+    end: Option<Span>,
+) -> Option<Past> {
+    let state = row.get(&STATE);
+    let is = |words| state.is_some_and(|state| state.is_any_of(words));
+    let is_over = state.is_some_and(|state| {
+        let word = state.text.split(' ').next().unwrap_or_default();
+        ["cancelled", "canceled", "failed", "killed", "deleted", "completed", "timeout"]
+            .iter()
+            .any(|over| word.eq_ignore_ascii_case(over))
+    });
+    let is_pending = is("pending pd queued waiting");
+    let has_ended =
+        if row.has(&END) { end.is_some() || (is_over && run.is_some()) } else { run.is_some() };
+    if is_pending || (wait.is_none() && (row.has(&START) || run.is_none()) && !is("running r")) {
+        let end = end.or(is_over.then_some(Span::ZERO)).filter(|_| !is_pending);
+        return Some(Past {
+            waited_in_vain: Some(end.unwrap_or_default()),
+            is_cancelled: end.is_some(),
+            ..Past::default()
+        });
+    }
+    let ran_so_far =
+        run.filter(|_| row.get(&DURATION).is_some() && end.is_none()).unwrap_or_default();
+    (is("running r") || !(has_ended || is_over)).then(|| Past {
+        really_ran: Some(Span::MAX),
+        ran_so_far,
+        ..Past::default()
+    })
 }

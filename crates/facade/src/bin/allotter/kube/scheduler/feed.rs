@@ -11,6 +11,7 @@ use super::eligibility::{FilterId, Setting};
 use super::tracked::State;
 use super::{Group, PodId, Scheduler, Stage};
 use crate::kube::objects::{Needs, Pod, Topology};
+use crate::policies::OrderName;
 
 pub(super) struct Waiting {
     /// One for each part.
@@ -196,6 +197,9 @@ impl Scheduler {
                 }
                 let entered = match model.queue.get(job) {
                     Some(_) => model.queue.update(request, &model.cluster),
+                    None if self.settings.order == OrderName::Arrival => {
+                        model.queue.push(request, &model.cluster)
+                    }
                     None => {
                         model.queue.push_since(request, self.pods[&job].pod.created, &model.cluster)
                     }

@@ -56,7 +56,7 @@ impl Log<'_> {
 }
 
 impl Backtest {
-    /// Each forecast comes after the real start.
+    /// Each is a real start, with what was forecast for it.
     fn new(moments: u32, scored: &[(Span, Starts)]) -> Self {
         let share = |is_so: &dyn Fn(Span, [Span; 2]) -> bool| {
             let range = |starts: &Starts| {

@@ -69,19 +69,22 @@ impl Moment<'_> {
             self.play(simulation.clone(), present.chain(self.arrivals(future, model)), |_, _, _| {})
         };
         let played: Vec<_> = (0..count).into_par_iter().map(play).collect();
-        let mut misses = misses.spread(count);
-        misses.shuffle(&mut self.random(count + 1));
+        let mut drawn = misses.spread(count);
+        drawn.shuffle(&mut self.random(count + 1));
         let starts_of = |position: usize| {
-            let all = played.iter().zip(&misses);
+            let all = played.iter().zip(&drawn);
             let mut all: Vec<_> = all
-                .map(|(starts, miss)| Some(miss.moved(starts[position]?, self.waited(position))))
+                .map(|(starts, miss)| {
+                    Some(misses.moved(*miss, starts[position]?, self.queued_for(position)))
+                })
                 .collect();
             all.sort_unstable_by_key(|start| start.unwrap_or(Span::MAX));
             let [earliest, likely, latest] =
                 [1, 5, 9].map(|tenths| all[(count + 1) / 10 * tenths - 1]);
             let by_limits = by_limits[position];
-            if let Some(start) = by_limits.filter(|_| self.ended.is_empty()) {
+            if self.ended.is_empty() {
                 // With nothing learnt, limits are the best guide, and the futures tell only the range.
+                let Some(start) = by_limits else { return Starts::default() };
                 let earliest = Some(earliest.map_or(start, |own| own.min(start)));
                 return Starts {
                     by_limits,
@@ -92,7 +95,11 @@ impl Moment<'_> {
             }
             Starts { by_limits, likely, earliest, latest }
         };
-        self.waiting().map(starts_of).collect()
+        let mut starts: Vec<_> = self.waiting().map(starts_of).collect();
+        if misses.agreement().is_some() {
+            self.clear_reservations(&mut starts);
+        }
+        starts
     }
 
     /// How many are drawn. It is one less than a multiple of ten, so that their starts divide all starts into tenths.

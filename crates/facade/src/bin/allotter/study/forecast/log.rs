@@ -48,9 +48,11 @@ impl<'a> Log<'a> {
         if settings.policies.order == OrderName::ShortFirst {
             jobs = with_setbacks(&jobs);
         }
-        let submits = || jobs.iter().map(Job::recorded_submit);
-        let later = jobs.iter().filter_map(|job| job.recorded_start().max(job.recorded_end()));
-        let own = [submits().min(), submits().chain(later).max()].map(Option::unwrap_or_default);
+        let ends = [
+            jobs.iter().map(Job::recorded_submit).min(),
+            jobs.iter().map(Job::last_recorded).max(),
+        ];
+        let own = ends.map(Option::unwrap_or_default);
         let period = scenario.period().map_or(own, |period| [period.start(), period.end()]);
         Ok(Self { scenario, settings, jobs, period })
     }

@@ -5,11 +5,13 @@
 
 use allotter::sim::Job;
 use allotter::{Span, Time};
+use hashbrown::HashSet;
 use rayon::prelude::*;
 
 use super::futures::known_run;
 use super::moment::Moment;
 use crate::study::parents::CutParents;
+use crate::study::run::JobMark;
 
 /// The moments lie evenly within so long before now.
 const LOOKS_BACK: Span = Span::from_hours(8 * 7 * 24);
@@ -19,19 +21,27 @@ const PLAYED_JOBS: usize = 50_000;
 const FEWEST_MOMENTS: usize = 8;
 const MOST_MOMENTS: usize = 64;
 
-/// It takes so many recorded starts to say anything.
+/// It takes the recorded starts of so many jobs to say anything.
 const FEWEST_STARTS: usize = 30;
 
 /// A miss below this share counts as none.
 const NEAR: f64 = 0.1;
 
-/// How much later a job started than in the model, as a share of the whole wait that the model gave it.
+/// How much later a job started than in the model.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Miss(f64);
+pub(super) struct Miss {
+    seconds: f64,
+    /// Of the whole wait that the model gave it.
+    share: f64,
+}
 
-/// The least first, and none if the log has too few waits to tell.
 #[derive(Debug, Default)]
-pub(super) struct Misses(Vec<Miss>);
+pub(super) struct Misses {
+    /// The least share first, and none if the log has too few waits to tell.
+    all: Vec<Miss>,
+    /// The seconds of the largest miss, either way.
+    largest: f64,
+}
 
 impl Moment<'_> {
     /// Those of the moments before it.
@@ -58,13 +68,18 @@ impl Moment<'_> {
             })
             .collect();
         let waited = moments.iter().flat_map(|moment| &moment.logged[moment.waiting()]);
-        if waited.filter(|job| has_started(job)).count() < FEWEST_STARTS {
+        let started: HashSet<_> =
+            waited.filter(|job| has_started(job)).map(|job| JobMark::of(job)).collect();
+        if started.len() < FEWEST_STARTS {
             return Misses::default();
         }
         let mut misses: Vec<_> =
             moments.par_iter().flat_map(|moment| moment.misses_until(&recent, now)).collect();
-        misses.sort_by(|one, other| one.0.total_cmp(&other.0));
-        Misses(misses)
+        misses.sort_by(|one, other| one.share.total_cmp(&other.share));
+        Misses {
+            largest: misses.iter().map(|miss| miss.seconds.abs()).fold(0.0, f64::max),
+            all: misses,
+        }
     }
 
     /// Plays on to `end` with all that is known there. `jobs` are those of the log until then.
@@ -99,10 +114,8 @@ impl Moment<'_> {
                 (Some(real), played) => [real, played.unwrap_or(end - self.now)],
                 (None, played) => [seen, played.filter(|&played| played < seen)?],
             };
-            Some(Miss(
-                (real.as_secs_f64() - played.as_secs_f64())
-                    / whole_wait(played, self.waited(position)),
-            ))
+            let seconds = real.as_secs_f64() - played.as_secs_f64();
+            Some(Miss { seconds, share: seconds / whole_wait(played, self.queued_for(position)) })
         };
         self.waiting().filter_map(miss).collect()
     }
@@ -111,26 +124,27 @@ impl Moment<'_> {
 impl Misses {
     /// The share of starts that the model found or came near.
     pub(super) fn agreement(&self) -> Option<f64> {
-        let near = self.0.iter().filter(|miss| miss.0.abs() < NEAR).count();
-        (!self.0.is_empty()).then(|| near as f64 / self.0.len() as f64)
+        let near = self.all.iter().filter(|miss| miss.share.abs() < NEAR).count();
+        (!self.all.is_empty()).then(|| near as f64 / self.all.len() as f64)
     }
 
     /// So many equally likely ones.
     pub(super) fn spread(&self, count: usize) -> Vec<Miss> {
-        let at = |index: usize| self.0.get((2 * index + 1) * self.0.len() / (2 * count)).copied();
+        let at =
+            |index: usize| self.all.get((2 * index + 1) * self.all.len() / (2 * count)).copied();
         (0..count).map(|index| at(index).unwrap_or_default()).collect()
     }
-}
 
-impl Miss {
-    /// The real `start` of a job that has `waited`, if it is missed by this much.
+    /// The real `start` of a job that has `waited`, if it is missed by the share of `miss`. A long wait for a known
+    /// cause, such as maintenance, must not multiply that, so it is missed by no more than any job was.
     #[expect(
         clippy::cast_possible_truncation,
         clippy::cast_sign_loss,
         reason = "a start in the past is now"
     )]
-    pub(super) fn moved(self, start: Span, waited: Span) -> Span {
-        let seconds = (self.0 * whole_wait(start, waited)).round();
+    pub(super) fn moved(&self, miss: Miss, start: Span, waited: Span) -> Span {
+        let seconds =
+            (miss.share * whole_wait(start, waited)).clamp(-self.largest, self.largest).round();
         Span::from_millis((start.as_millis() as f64 + 1000.0 * seconds) as u64)
     }
 }

@@ -5,11 +5,13 @@
 
 mod backtest;
 mod futures;
+mod idle;
 mod log;
 mod misses;
 mod moment;
 mod teams;
 
+use allotter::cluster::StopCause;
 use allotter::sim::{Job, Record, Simulation};
 use allotter::{Span, Time};
 pub(crate) use backtest::{Backtest, Errors};
@@ -21,14 +23,14 @@ use moment::{Moment, Played};
 pub(crate) use teams::Team;
 
 use super::change::Change;
-use super::reasons::Reason;
+use super::reasons::{Reason, Standing};
 use super::run::JobMark;
 
 pub(crate) struct Forecast<'a> {
     pub(crate) now: Time,
     /// Each with its likely end, from now.
     pub(crate) running: Vec<(&'a Job, Option<Span>)>,
-    /// In the order of their places, and then those that have none.
+    /// Those that start at once, then the others by place, and then those that have none.
     pub(crate) waiting: Vec<Outlook<'a>>,
     pub(crate) teams: Vec<Team>,
     /// How many jobs the run times are learnt from.
@@ -44,8 +46,10 @@ pub(crate) struct Forecast<'a> {
 /// What is said of one job that waits.
 pub(crate) struct Outlook<'a> {
     pub(crate) job: &'a Job,
-    /// From 1; `None` if it is held or can never start.
+    /// From 1; `None` if it starts at once, is held or can never start.
     pub(crate) place: Option<usize>,
+    /// Since its submission.
+    pub(crate) waited: Span,
     pub(crate) reason: Reason,
     pub(crate) starts: Starts,
     /// Its starts without the what-if, if there is one.
@@ -86,6 +90,7 @@ impl<'a> Forecast<'a> {
         let outlook = |job: &'a Job, reason| Outlook {
             job,
             place: None,
+            waited: now.saturating_since(job.recorded_submit()),
             reason,
             starts: Starts::default(),
             baseline: baseline
@@ -93,14 +98,15 @@ impl<'a> Forecast<'a> {
                 .map(|all| all.get(&JobMark::of(job)).copied().unwrap_or_default()),
             likely_run: Span::ZERO,
         };
-        let placed = waiting.into_iter().zip(1..).map(|((position, reason), place)| Outlook {
-            place: (!reason.is_final()).then_some(place),
+        let mut places = 1..;
+        let played = waiting.into_iter().map(|(position, reason)| Outlook {
+            place: (reason.standing == Standing::Queued).then(|| places.next()).flatten(),
             starts: starts[position - moment.running],
             likely_run: likely_run(position),
             ..outlook(moment.logged[position], reason)
         });
         let waiting: Vec<_> =
-            placed.chain(moment.held.iter().map(|job| outlook(job, Reason::held()))).collect();
+            played.chain(moment.held.iter().map(|job| outlook(job, Reason::held()))).collect();
         let with_end = |position: usize| {
             let run = Some(likely_run(position)).filter(|&run| run < Span::MAX);
             let end = run.map(|run| {
@@ -111,7 +117,7 @@ impl<'a> Forecast<'a> {
         Self {
             now,
             running: (0..moment.running).map(with_end).collect(),
-            teams: teams::teams(&moment.logged[..moment.running], &waiting, now),
+            teams: teams::teams(&moment.logged[..moment.running], &waiting),
             waiting,
             ended: moment.ended.len(),
             futures: moment.futures(),
@@ -127,20 +133,32 @@ impl Moment<'_> {
         let dates = &self.log.scenario.workload.dates;
         let (mut order, mut reasons, mut misfits) =
             (Vec::new(), vec![None; self.jobs.len()], Vec::new());
+        // The labels of the jobs that have been stopped, by the cluster's id of the one that gets their room.
+        let mut victims = HashMap::<_, Vec<_>>::new();
         let simulation = simulation.with_all_explained_at(self.now);
         let starts =
             self.play(simulation, self.jobs.iter().cloned(), |position, record, cluster| {
                 let reason = match record {
-                    Record::Refused { .. } if position < self.running => {
+                    Record::Ended {
+                        job: Some(job),
+                        stopped: Some(StopCause::Preempted { by, .. }),
+                        ..
+                    } => {
+                        return victims.entry(by).or_default().push(job.label().to_string());
+                    }
+                    Record::Refused { .. }
+                        if position < self.running && cluster.now() <= self.now =>
+                    {
                         return misfits.push(position);
                     }
+                    _ if position < self.running => return,
                     Record::Refused { refusal, parent, .. } => {
                         Reason::never(refusal, parent, cluster, dates)
                     }
-                    Record::Started { .. }
-                        if position >= self.running && cluster.now() == self.now =>
-                    {
-                        Reason::ready()
+                    // A job that has not been explained was placed at once, and may have waited for its victims since.
+                    Record::Started { allocation, .. } if reasons[position].is_none() => {
+                        let own = victims.get(&allocation.request().job()).into_iter().flatten();
+                        Reason::placed(&own.map(String::as_str).collect::<Vec<_>>())
                     }
                     Record::Held { parents, .. } => Reason::parents(parents),
                     Record::PassedOver { reason, .. } => Reason::passed_over(reason),
@@ -150,21 +168,35 @@ impl Moment<'_> {
                     _ => return,
                 };
                 order.extend(reasons[position].is_none().then_some(position));
-                if reasons[position].is_none() || reason.is_final() {
+                if reasons[position].is_none() || reason.standing == Standing::Refused {
                     reasons[position] = Some(reason);
                 }
             });
-        // A job that has preempted others has left the queue, and starts when they have gone.
-        order.splice(..0, self.waiting().filter(|&position| reasons[position].is_none()));
+        order.extend(self.waiting().filter(|&position| reasons[position].is_none()));
+
+        // What would hold a job back with no other job there is the deeper reason.
+        let mut idle = self.idle();
         let with_reason = |position: usize| {
-            let reason = reasons[position].take().unwrap_or_else(Reason::displacing);
-            (position, if starts[position].is_some() { reason } else { reason.without_start() })
+            let mut reason = reasons[position]
+                .take()
+                .unwrap_or_else(|| Reason::passed_over("its reservation has yet to get its nodes"));
+            let job = &self.jobs[position];
+            if let Some(idle) = idle
+                .as_mut()
+                .filter(|_| reason.standing == Standing::Queued && job.after().len() == 0)
+                && let Some(refusal) = idle.refusal(job.request(), self.now)
+            {
+                return (position, Reason::even_when_idle(&refusal, idle.cluster(), dates));
+            } else if starts[position].is_none() {
+                reason = reason.without_start();
+            }
+            (position, reason)
         };
         let mut waiting: Vec<_> = order.into_iter().map(with_reason).collect();
         // Among tenants, whose turn it is changes with every start.
         let takes_turns = self.log.scenario.cluster.tenants().is_some();
         waiting.sort_by_key(|(position, reason)| {
-            (reason.is_final(), takes_turns.then(|| starts[*position].unwrap_or(Span::MAX)))
+            (reason.standing, takes_turns.then(|| starts[*position].unwrap_or(Span::MAX)))
         });
         Explained { starts, waiting, misfits }
     }

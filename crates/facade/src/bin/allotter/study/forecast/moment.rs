@@ -118,8 +118,8 @@ impl<'a> Moment<'a> {
         self.running..self.jobs.len()
     }
 
-    /// How long the job at `position` has waited.
-    pub(super) fn waited(&self, position: usize) -> Span {
+    /// How long the job at `position` has been eligible.
+    pub(super) fn queued_for(&self, position: usize) -> Span {
         self.now.saturating_since(self.logged[position].submit_time())
     }
 
@@ -156,7 +156,8 @@ impl<'a> Moment<'a> {
         let step = |record: Record<'_>, cluster: &Cluster| {
             let (job, settles) = match record {
                 Record::Started { job: Some(job), .. } | Record::Refused { job, .. } => (job, true),
-                Record::Waiting { job, .. }
+                Record::Ended { job: Some(job), .. }
+                | Record::Waiting { job, .. }
                 | Record::PassedOver { job, .. }
                 | Record::Held { job, .. } => (job, false),
                 _ => return,

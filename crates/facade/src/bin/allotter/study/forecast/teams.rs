@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use allotter::sim::Job;
-use allotter::{GPU, Span, Time};
+use allotter::{GPU, Span};
 use serde::Serialize;
 
 use super::Outlook;
@@ -28,16 +28,15 @@ pub(crate) struct Work {
 }
 
 /// The team that uses most comes first.
-pub(super) fn teams<'a>(running: &[&'a Job], waiting: &[Outlook<'a>], now: Time) -> Vec<Team> {
+pub(super) fn teams<'a>(running: &[&'a Job], waiting: &[Outlook<'a>]) -> Vec<Team> {
     let mut teams = BTreeMap::<_, Team>::new();
     for job in running {
         teams.entry(Team::name_of(job)).or_default().running.add(job);
     }
-    for Outlook { job, starts, .. } in waiting {
+    for Outlook { job, waited, starts, .. } in waiting {
         let team = teams.entry(Team::name_of(job)).or_default();
         team.waiting.add(job);
-        let waited = now.saturating_since(job.recorded_submit()).as_secs_f64();
-        team.longest_wait_s = team.longest_wait_s.max(waited);
+        team.longest_wait_s = team.longest_wait_s.max(waited.as_secs_f64());
         let both = team.last_likely_start_s.into_iter().chain(starts.likely.map(Span::as_secs_f64));
         team.last_likely_start_s = both.reduce(f64::max);
     }

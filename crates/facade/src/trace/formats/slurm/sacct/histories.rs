@@ -110,14 +110,17 @@ impl History {
 
 impl Histories {
     /// Makes `run` part of an earlier job, if that was preempted and this is its next run. Returns whether it is.
+    ///
+    /// The state of a cluster needs each run as it was, so a trace that keeps unfinished jobs joins none.
     pub(super) fn continues(
         &mut self,
         run: &LoggedJob,
         history: &History,
         trace: &mut Trace,
     ) -> bool {
-        let Some(position) =
-            (!self.preempted.is_empty()).then(|| self.preempted.remove(&run.label())).flatten()
+        let Some(position) = (!self.preempted.is_empty() && !trace.keeps_unfinished)
+            .then(|| self.preempted.remove(&run.label()))
+            .flatten()
         else {
             return false;
         };
@@ -128,9 +131,6 @@ impl Histories {
             return false;
         }
         let is_in_place = trace.site.is_before_period(first.start);
-        if let Some(hosts) = trace.hosts.remove(&run.line) {
-            trace.hosts.insert(trace.logged_jobs()[position].line, hosts);
-        }
         let job = &mut trace.jobs_mut()[position];
         (job.run, job.limit) = (
             if history.outcome == Outcome::Ended { run.run } else { job.run.max(run.run) },
@@ -178,19 +178,22 @@ impl Histories {
         let exported = trace.logged_jobs().iter().zip(&self.all).map(last_seen).max();
         for (position, (history, (arrival, throttle))) in self.all.iter().zip(holds).enumerate() {
             let History { submitted, eligible, end, outcome, .. } = *history;
-            let arrival = arrival.unwrap_or(eligible);
-            if throttle.is_some() || outcome == Outcome::Preempted {
+            // A job arrives at another time than its eligibility only if parents or a throttle explain that.
+            let (is_blocked, arrival) =
+                (history.is_blocked && arrival.is_none(), arrival.unwrap_or(eligible));
+            let is_last_run = outcome == Outcome::Preempted && !trace.keeps_unfinished;
+            if throttle.is_some() || is_last_run {
                 trace.relabel(position, |labels| {
                     let terms = Arc::make_mut(labels.terms.get_or_insert_default());
                     // A job that was preempted and has no later run could not be requeued.
-                    terms.requeues =
-                        (outcome == Outcome::Preempted).then_some(false).or(terms.requeues);
+                    terms.requeues = is_last_run.then_some(false).or(terms.requeues);
                     terms.throttle = throttle;
                 });
             }
             let job = &mut trace.jobs_mut()[position];
             let sooner = job.submit.saturating_since(arrival);
             (job.submit, job.wait) = (job.submit.min(arrival), job.wait.map(|wait| wait + sooner));
+            let ran_so_far = if outcome == Outcome::Running { job.run } else { Span::ZERO };
             if outcome != Outcome::Ended {
                 // With no limit, it is taken to be halfway through.
                 let unlimited = (job.run + job.run).max(Span::HOUR);
@@ -204,7 +207,8 @@ impl Histories {
                 held: arrival.saturating_since(submitted),
                 waited_in_vain: waited_until.map(|time| time.saturating_since(arrival)),
                 is_cancelled: waited_until.and(end).is_some(),
-                is_blocked: history.is_blocked,
+                is_blocked,
+                ran_so_far,
                 really_ran: job.start().filter(|_| outcome != Outcome::Ended).map(|_| {
                     let ran = history.last_start.zip(end).filter(|_| outcome == Outcome::Preempted);
                     ran.map_or(Span::MAX, |(start, end)| end.saturating_since(start))
@@ -283,6 +287,10 @@ impl<'a> Directory<'a> {
             let eligible = holds[position].0.unwrap_or(history.eligible);
             let is_explained = |own: &[Parent]| {
                 let last = own.iter().filter_map(|&parent| self.end(parent)).max();
+                if history.is_blocked {
+                    return !history.is_held
+                        && own.iter().any(|&parent| self.end(parent).is_none());
+                }
                 last.is_some_and(|last| eligible <= last.saturating_add(NOTICED_WITHIN))
             };
             let dependency = history.dependency.as_deref().unwrap_or_default();
@@ -306,9 +314,10 @@ impl<'a> Directory<'a> {
         self.dependencies(&parents)
     }
 
-    /// The parents in a list such as `afterok:7:8_1,afterany:9` that had ended when the job at `position` started.
+    /// The parents in a list such as `afterok:7:8_1,afterany:9` that had ended when the job at `position` started or, if it is still blocked, that have not.
     fn named(&self, dependency: &str, position: usize) -> Vec<Parent> {
-        let (History { eligible, start, end, .. }, mut parents) = (&self.all[position], Vec::new());
+        let (History { eligible, start, end, is_blocked, .. }, mut parents) =
+            (&self.all[position], Vec::new());
         for item in dependency.split([',', '?']).filter(|item| !item.is_empty()) {
             let (kind, ids) = item.split_once(':').unwrap_or(("afterany", item));
             let ids = ids
@@ -330,7 +339,7 @@ impl<'a> Directory<'a> {
         }
         let by = start.or(*end).unwrap_or(*eligible);
         parents.retain(|&parent| {
-            parent != Parent::Job(position) && self.end(parent).is_some_and(|end| end <= by)
+            parent != Parent::Job(position) && self.end(parent).map_or(*is_blocked, |end| end <= by)
         });
         if dependency.contains('?') {
             let in_time =

@@ -320,7 +320,7 @@ fn count_tasks(tasks: &str, trace: &mut Trace) -> u32 {
     let (most, remark) = if trace.keeps_unfinished {
         (
             Trace::MAX_COUNT,
-            "arrays with waiting tasks, of which only the first 10,000 or a throttle's worth are played",
+            "arrays with waiting tasks, of which only the first 10,000 or a throttle's worth are played, so that later starts may be too early",
         )
     } else {
         (
