@@ -3,3 +3,4 @@
 pub(crate) mod jobs;
 pub(crate) mod nodes;
 mod requirements;
+mod times;
