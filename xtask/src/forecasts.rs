@@ -1,16 +1,17 @@
 //! Checks forecasts and the short-first order on real logs, and a forecast against Slurm's own.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{Write, read_to_string, stdout};
+use std::fs;
+use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::GzDecoder;
 use serde_json::Value;
 
 use crate::cargo::{self, Profile};
+use crate::output::{self, number};
+use crate::swf;
 
 const KTH: &str = "swf/KTH-SP2-1996-2.1-cln.swf.gz";
 const THETA: &str = "sites/theta.swf.gz";
@@ -181,35 +182,20 @@ impl Checker<'_> {
             &format!("--queue easy --order {order} --schedule schedule.csv"),
         )?["runs"][0]
             .take();
-        let wait = |row: csv::Result<csv::StringRecord>| {
-            let row = row?;
-            Ok((row[0].parse()?, row[2].parse::<i64>()? - row[1].parse::<i64>()?))
-        };
-        Ok((
-            run,
-            csv::Reader::from_path(self.scratch.join("schedule.csv"))?
-                .records()
-                .map(wait)
-                .collect::<Result<_>>()?,
-        ))
+        Ok((run, output::waits(&self.scratch.join("schedule.csv"))?))
     }
 
     fn json(&self, verb: &str, input: &Path, flags: &str) -> Result<Value> {
         let mut command = Command::new(self.allotter);
-        command.current_dir(self.scratch).args([verb, "--json"]).arg(input.canonicalize()?);
-        let output = command.args(flags.split_whitespace()).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(serde_json::from_slice(&output.stdout)?)
+        command.current_dir(self.scratch).arg(verb).arg(input.canonicalize()?);
+        output::json(command.args(flags.split_whitespace()))
     }
 }
 
 impl Log {
     /// From a gzipped SWF log. Each record gets the size that a replay gives it, and a run that is within its limit.
     fn read(path: &Path) -> Result<Self> {
-        let text = read_to_string(GzDecoder::new(
-            File::open(path).with_context(|| path.display().to_string())?,
-        ))?;
-        let processors = text.lines().find_map(|line| line.strip_prefix("; MaxProcs:"));
+        let (processors, text) = swf::read(path)?;
         let record = |line: &str| {
             let fields: Vec<_> =
                 line.split_whitespace().map(|field| field.parse().unwrap_or(-1)).collect();
@@ -220,10 +206,7 @@ impl Log {
                 if record[LIMIT] > 0 { record[RUN].min(record[LIMIT]) } else { record[RUN] };
             Some(record)
         };
-        Ok(Self {
-            processors: processors.context("the log has no MaxProcs")?.trim().parse()?,
-            records: text.lines().filter_map(record).collect(),
-        })
+        Ok(Self { processors, records: text.lines().filter_map(record).collect() })
     }
 
     fn write(&self, path: &Path) -> Result<()> {
@@ -258,8 +241,4 @@ impl Log {
             .collect();
         waits.iter().copied().sum::<i64>() as f64 / waits.len() as f64
     }
-}
-
-fn number(value: &Value) -> Result<f64> {
-    value.as_f64().context("a figure is missing from the output")
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use crate::cargo::{self, Profile};
+use crate::output;
 
 /// The columns of `expected.csv` that are also keys of a run.
 const FIGURES: [&str; 9] = [
@@ -47,13 +47,8 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 fn check(allotter: &Path, folder: &Path, row: &Row) -> Result<()> {
     let cell = |column| row.get(column).with_context(|| format!("no column {column}"));
     let mut replay = Command::new(allotter);
-    let output = replay
-        .arg("replay")
-        .arg(folder.join(cell("trace")?))
-        .args(["--json", "--queue", cell("queue")?])
-        .output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let report: Value = serde_json::from_slice(&output.stdout)?;
+    replay.arg("replay").arg(folder.join(cell("trace")?)).args(["--queue", cell("queue")?]);
+    let report = output::json(&mut replay)?;
     for key in FIGURES {
         let expected = cell(key)?;
         let places = expected.split_once('.').map_or(0, |(_, fraction)| fraction.len());

@@ -14,11 +14,13 @@ mod features;
 mod forecasts;
 mod logs;
 mod manual;
+mod output;
 mod package;
 mod peers;
 mod release;
 mod slurm;
 mod snapshots;
+mod swf;
 mod what_ifs;
 
 use std::io;

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use self::runs::{Jobs, cell, distance, recorded, replayed, rows};
 use crate::cargo::{self, Profile};
+use crate::output;
 
 const MOST_SECONDS_OFF: f64 = 3.0;
 
@@ -64,12 +65,8 @@ fn unpack(recordings: &Path, into: &Path) -> Result<()> {
 
 /// Says how near the replay came.
 fn check(allotter: &Path, site: &Path, all: &[PathBuf]) -> Result<String> {
-    let replay = |flags: &[&str]| {
-        let output =
-            Command::new(allotter).arg("replay").arg(site).arg("--json").args(flags).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(serde_json::from_slice::<Value>(&output.stdout)?)
-    };
+    let replay =
+        |flags: &[&str]| output::json(Command::new(allotter).arg("replay").arg(site).args(flags));
     let scratch = tempfile::tempdir()?;
     let schedule = scratch.path().join("schedule.csv");
     replay(&["--schedule", &schedule.to_string_lossy()])?;

@@ -6,11 +6,12 @@ use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use self::site::{Hidden, Site};
 use crate::cargo::{self, Profile};
+use crate::output::{self, number};
 
 /// Each log that has recorded waits, with the file of its nodes if it needs one.
 const RECORDED: [(&str, Option<&str>); 7] = [
@@ -113,17 +114,11 @@ fn check_truths(allotter: &Path, folder: &Path) -> Result<()> {
 /// The one run of a replay under `easy` in `folder`.
 fn replay(allotter: &Path, folder: &Path, flags: &str) -> Result<Value> {
     let mut command = Command::new(allotter);
-    command.current_dir(folder).args(["replay", "--queue", "easy", "--json"]);
-    let output = command.args(flags.split_whitespace()).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(serde_json::from_slice::<Value>(&output.stdout)?["runs"][0].take())
+    command.current_dir(folder).args(["replay", "--queue", "easy"]);
+    Ok(output::json(command.args(flags.split_whitespace()))?["runs"][0].take())
 }
 
 /// That of the mean wait, in percent.
 fn change(run: &Value) -> Result<f64> {
     Ok(100.0 * (number(&run["mean_wait_s"])? / number(&run["baseline"]["mean_wait_s"])? - 1.0))
-}
-
-fn number(value: &Value) -> Result<f64> {
-    value.as_f64().context("a figure is missing from the output")
 }

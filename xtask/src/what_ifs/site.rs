@@ -1,13 +1,13 @@
 //! A site whose truth is known: real jobs, played under rules that its log then leaves out.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::fs::{self, File};
-use std::io::read_to_string;
+use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use flate2::read::GzDecoder;
+use anyhow::Result;
+
+use crate::{output, swf};
 
 /// So many of a log's first jobs are taken.
 const JOBS: usize = 15_000;
@@ -57,10 +57,7 @@ impl Hidden {
 impl Site {
     /// From a gzipped SWF log.
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let file = File::open(path).with_context(|| path.display().to_string())?;
-        let text = read_to_string(GzDecoder::new(file))?;
-        let processors = text.lines().find_map(|line| line.strip_prefix("; MaxProcs:"));
-        let processors = processors.context("the log has no MaxProcs")?.trim().parse()?;
+        let (processors, text) = swf::read(path)?;
         let job = |line: &str| {
             let fields: Vec<_> = line.split_whitespace().collect();
             let field = |number: usize| fields.get(number - 1)?.parse::<i64>().ok();
@@ -118,16 +115,12 @@ impl Site {
 
     /// Writes the jobs that ran, with the waits of a replay's `schedule` and no groups.
     pub(super) fn write_log(&self, schedule: &Path, log: &Path) -> Result<()> {
-        let mut waits = HashMap::new();
-        for row in csv::Reader::from_path(schedule)?.records() {
-            let row = row?;
-            waits.insert(row[0].parse::<usize>()?, row[2].parse::<i64>()? - row[1].parse::<i64>()?);
-        }
+        let waits = output::waits(schedule)?;
         Ok(fs::write(log, self.swf(|id| waits.get(&id).copied(), |_| -1))?)
     }
 
     /// Leaves out the jobs whose id has no `wait`.
-    fn swf(&self, wait: impl Fn(usize) -> Option<i64>, group: fn(&Job) -> i64) -> String {
+    fn swf(&self, wait: impl Fn(i64) -> Option<i64>, group: fn(&Job) -> i64) -> String {
         let mut text = format!("; MaxProcs: {}\n", self.processors);
         for (id, job @ Job { submit, run, size, limit, user }) in (1..).zip(&self.jobs) {
             if let (Some(wait), group) = (wait(id), group(job)) {

@@ -181,8 +181,12 @@ pub(crate) fn read_nodes(reader: &Reader, path: &Path) -> Result<Machine> {
 
 fn warn_of_nodes(path: &Path, machine: &Machine) {
     warn(path, machine.remarks());
-    for (reason, count) in machine.remarks().skipped() {
-        output::warn(&format!("{}: rows skipped for {reason}: {count}", name(path)));
+    warn_of_skipped(&name(path), machine.remarks());
+}
+
+pub(crate) fn warn_of_skipped(name: &str, remarks: &Remarks) {
+    for (reason, count) in remarks.skipped() {
+        output::warn(&format!("{name}: rows skipped for {reason}: {count}"));
     }
 }
 

@@ -98,30 +98,36 @@ impl Files<'_> {
             named => named,
         };
         let is_only_slurm = queues == [QueueName::Slurm];
-        let complaint = if self.folder().is_none() && queues.contains(&QueueName::Slurm) {
-            "--queue slurm needs the folder of a site's export, which has its settings"
-        } else if !self.settings.is_empty() && !is_only_slurm {
-            "--set needs the folder of a site's export, and no queue but slurm, which has its settings"
-        } else if is_only_slurm && orders.contains(&OrderName::ShortFirst) {
-            "the slurm queue goes by the site's priorities, so --order short-first needs another, as with --queue easy"
-        } else {
-            if depth > Some(1) && !queues.contains(&EASY) && !queues.contains(&QueueName::Slurm) {
-                output::warn("--depth is ignored, as it applies to easy alone");
+        if self.folder().is_none() && queues.contains(&QueueName::Slurm) {
+            return Err(output::usage(
+                "--queue slurm needs the folder of a site's export, which has its settings",
+            ));
+        }
+        if !self.settings.is_empty() && !is_only_slurm {
+            return Err(output::usage(
+                "--set needs the folder of a site's export, and no queue but slurm, which has its settings",
+            ));
+        }
+        if is_only_slurm && orders.contains(&OrderName::ShortFirst) {
+            return Err(output::usage(
+                "the slurm queue goes by the site's priorities, so --order short-first needs another, as with --queue easy",
+            ));
+        }
+        if depth > Some(1) && !queues.contains(&EASY) && !queues.contains(&QueueName::Slurm) {
+            output::warn("--depth is ignored, as it applies to easy alone");
+        }
+        let mut all = Vec::new();
+        for &queue in queues {
+            let orders = if queue == QueueName::Slurm { &[OrderName::Arrival] } else { orders };
+            for &order in orders {
+                all.extend(placements.iter().map(|&placement| Policies {
+                    queue,
+                    order,
+                    placement,
+                }));
             }
-            let mut all = Vec::new();
-            for &queue in queues {
-                for &order in if queue == QueueName::Slurm { &[OrderName::Arrival] } else { orders }
-                {
-                    all.extend(placements.iter().map(|&placement| Policies {
-                        queue,
-                        order,
-                        placement,
-                    }));
-                }
-            }
-            return Ok(all);
-        };
-        Err(output::usage(complaint))
+        }
+        Ok(all)
     }
 
     /// The site's export, if that is what is read.

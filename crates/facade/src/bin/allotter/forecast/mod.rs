@@ -10,12 +10,11 @@ use allotter::{Span, Time};
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use args::Args;
 
-use crate::load;
 use crate::output::{self, OutputFile};
 use crate::policies::QueueName;
 use crate::study::forecast::{Forecast, Log, Outlook, Settings};
 use crate::study::{Change, EASY, Scenario, Workload};
-use crate::text;
+use crate::{input, load, text};
 
 /// A forecast, and the part of it that was asked for.
 struct Answer<'a> {
@@ -38,10 +37,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     if queue == QueueName::Slurm {
         load::warn_of_settings(&workload, "");
     }
-    for (reason, count) in
-        workload.source.trace().into_iter().flat_map(|trace| trace.remarks().skipped())
-    {
-        output::warn(&format!("{}: rows skipped for {reason}: {count}", workload.name));
+    if let Some(trace) = workload.source.trace() {
+        input::warn_of_skipped(&workload.name, trace.remarks());
     }
     let settings = Settings { policies, depth: args.depth, seed: args.seed };
     let scenario = Scenario::new(&workload, change(&workload))?;

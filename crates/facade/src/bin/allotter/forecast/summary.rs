@@ -116,15 +116,19 @@ pub(super) fn jobs(answer: &Answer<'_>, most: usize) -> Table {
     table
 }
 
-pub(super) fn start(start: Option<Span>) -> String {
-    match start {
+fn start(start: Option<Span>) -> String {
+    start_in(start.map(Span::as_secs_f64))
+}
+
+fn start_in(seconds: Option<f64>) -> String {
+    match seconds {
         None => "unknown".to_owned(),
-        Some(Span::ZERO) => "now".to_owned(),
-        Some(span) => approximate(span.as_secs_f64()),
+        Some(0.0) => "now".to_owned(),
+        Some(seconds) => approximate(seconds),
     }
 }
 
-pub(super) fn range(Starts { earliest, latest, .. }: Starts) -> String {
+fn range(Starts { earliest, latest, .. }: Starts) -> String {
     match [earliest, latest].map(start) {
         [earliest, latest] if earliest == latest => String::new(),
         [earliest, latest] => format!("{earliest} to {latest}"),
@@ -173,11 +177,7 @@ pub(super) fn teams(Answer { forecast, .. }: &Answer<'_>) -> Option<Table> {
         let work = [running, waiting].map(|work| {
             with_amounts(work.jobs.to_string(), text::factor(work.cpus), text::factor(work.gpus))
         });
-        let last = match *last_likely_start_s {
-            None => "unknown".to_owned(),
-            Some(0.0) => "now".to_owned(),
-            Some(seconds) => approximate(seconds),
-        };
+        let last = start_in(*last_likely_start_s);
         let waits = [approximate(*longest_wait_s), last].into_iter().filter(|_| waiting.jobs > 0);
         table.row(team_name(name), work.into_iter().flatten().chain(waits));
     }
