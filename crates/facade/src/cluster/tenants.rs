@@ -1,7 +1,9 @@
 //! The tenants that share a cluster.
 
+use resource_types::{Kind, Time};
+
 use super::{Allocation, Cluster, Counter, Obstacle, Overdraft, Refusal};
-use crate::request::{Charge, CounterKey, JobId, Request};
+use crate::request::{Charge, CounterKey, JobId, Owner, Request};
 use crate::tenants::{AccountId, Accounts, Excess, Tenants, Usage};
 
 impl Cluster {
@@ -35,6 +37,28 @@ impl Cluster {
         Some(&accounts[accounts.find_tenant(tenant)?].usage)
     }
 
+    /// Each user's past use: the tenant, the user (empty for jobs that name none), a type, and the fading average of
+    /// what was held of it until the cluster's present time. Averages of zero are left out, and there are none without
+    /// tenants. O(users × types).
+    pub fn past_use(&self) -> impl Iterator<Item = (&str, &str, Kind, f64)> {
+        self.accounts().into_iter().flat_map(|accounts| accounts.past_use(self.now))
+    }
+
+    /// Adds an average that [`past_use`](Self::past_use) gave at the time `at`, perhaps on another cluster, to the user
+    /// and every tenant above it. It fades from then to now, and a time in the future counts as now.
+    ///
+    /// Jobs may be running or waiting. The call does nothing without tenants, or if `average` is not finite and
+    /// positive.
+    pub fn add_past_use(&mut self, tenant: &str, user: &str, kind: Kind, average: f64, at: Time) {
+        if let Some(accounts) = &mut self.accounts
+            && average.is_finite()
+            && average > 0.0
+        {
+            let owner = Owner::new(tenant, user);
+            accounts.add_past_use(&owner, kind, average, at, self.now, self.jobs.len());
+        }
+    }
+
     pub(crate) fn accounts(&self) -> Option<&Accounts> {
         self.accounts.as_deref()
     }
@@ -52,15 +76,15 @@ impl Cluster {
 
     /// Counts that so many `tasks` held what `request` needs while they `ran`, towards the shares as they are at `time`.
     #[cfg(feature = "sim")]
-    pub(crate) fn add_past_use(
+    pub(crate) fn add_past_run(
         &mut self,
         request: &Request,
         tasks: u32,
         ran: resource_types::Interval,
-        time: resource_types::Time,
+        time: Time,
     ) {
         if let Some(accounts) = &mut self.accounts {
-            accounts.add_past_use(request, tasks, ran, time);
+            accounts.add_past_run(request, tasks, ran, time);
         }
     }
 

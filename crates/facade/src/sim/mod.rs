@@ -231,7 +231,7 @@ impl Simulation {
             if let Some(ran) =
                 start.and_then(|start| Interval::new(start, end(start).min(time)).ok())
             {
-                cluster.add_past_use(job.request(), job.tasks(), ran, time);
+                cluster.add_past_run(job.request(), job.tasks(), ran, time);
             }
         });
         match self.slurm {

@@ -6,7 +6,7 @@ use std::f64::consts::LN_2;
 use hashbrown::HashMap;
 use resource_types::{Kind, Resource, Span, Time};
 
-use super::history::{History, dominant_share};
+use super::history::{History, dominant_share, half_lives};
 use super::tenant::Tenant;
 use super::tree::Tenants;
 use super::usage::Usage;
@@ -192,9 +192,43 @@ impl Accounts {
         user
     }
 
+    /// The tenant, user, type and average of each past use that is not zero at `now`.
+    pub(crate) fn past_use(&self, now: Time) -> impl Iterator<Item = (&str, &str, Kind, f64)> {
+        self.by_id.iter().filter(|account| account.is_user).flat_map(move |user| {
+            let mut history = user.history.clone();
+            history.advance(&user.usage.held, now, self.half_life());
+            let used = (0..).zip(history.averages).filter(|&(_, average)| average > 0.0);
+            used.map(move |(index, average)| {
+                (&*self[user.parent].name, &*user.name, Kind::new(index), average)
+            })
+        })
+    }
+
+    /// Adds what is left at `now` of an `average` that was taken `at` some time, among so many `jobs`.
+    pub(crate) fn add_past_use(
+        &mut self,
+        owner: &Owner,
+        kind: Kind,
+        average: f64,
+        at: Time,
+        now: Time,
+        jobs: usize,
+    ) {
+        let (user, half_life) = (self.open_user(owner), self.half_life());
+        // Nobody can have held more, and sums of larger averages could be infinite.
+        let average = average.min(u64::MAX as f64);
+        let left = average * (-half_lives(at.min(now), now, half_life)).exp2();
+        let one = Resource::ZERO.with(kind, 1);
+        self.for_each_above(user, |account| {
+            account.history.advance(&account.usage.held, now, half_life);
+            account.history.charge(&one, left);
+        });
+        self.note_change(user, jobs);
+    }
+
     /// No job may have been counted yet. Those that then run before `time` add nothing to the past.
     #[cfg(feature = "sim")]
-    pub(crate) fn add_past_use(
+    pub(crate) fn add_past_run(
         &mut self,
         request: &Request,
         tasks: u32,
@@ -203,7 +237,7 @@ impl Accounts {
     ) {
         let (user, total, half_life) =
             (self.open_user(request.owner()), request.total(), self.half_life());
-        let left_of = |then| (-super::history::half_lives(then, time, half_life)).exp2();
+        let left_of = |then| (-half_lives(then, time, half_life)).exp2();
         let fraction = f64::from(tasks) * (left_of(ran.end()) - left_of(ran.start()));
         self.for_each_above(user, |account| {
             account.history.at = time;

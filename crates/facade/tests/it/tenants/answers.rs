@@ -503,3 +503,68 @@ fn a_job_that_awaits_its_victims_goes_back_to_the_queue_for_a_more_urgent_one() 
         matches!(events(&mut site.cluster)[..], [Event::Started { job, .. }] if job.number() == 3)
     );
 }
+
+/// Eight CPUs with a half-life of an hour, at hour 2. Ann of `a` held them all in the first hour, and `b` two in the second.
+fn site_with_a_past() -> Site {
+    let tenants = Tenants::new([]).unwrap().with_half_life(Span::HOUR);
+    let mut site = Site::new(Policy::Greedy, [size(8, 0)], tenants);
+    let job = |cpus| request(0, cpus, 0).with_time_limit(Span::HOUR);
+    site.submit(1, &job(8).with_tenant("a").with_user("ann")).schedule().advance(hour(1));
+    site.submit(1, &job(2).with_tenant("b")).schedule().advance(hour(2));
+    site
+}
+
+fn past_use(cluster: &Cluster) -> Vec<String> {
+    let show = |(tenant, user, kind, average): (_, _, Kind, f64)| {
+        format!("{tenant}/{user} {} {average:.0}", kind.index())
+    };
+    cluster.past_use().map(show).collect()
+}
+
+#[test]
+fn past_use_that_is_carried_over_gives_the_same_turn() {
+    let mut old = site_with_a_past();
+    assert_eq!(past_use(&old.cluster), ["a/ann 1 2000", "b/ 1 1000"]);
+    let saved = old.cluster.clone();
+    let mut new = Site::new(Policy::Greedy, [size(8, 0)], saved.tenants().unwrap().clone());
+    new.advance(hour(2));
+    let mut forgetful = Site::new(Policy::Greedy, [size(8, 0)], saved.tenants().unwrap().clone());
+    forgetful.advance(hour(2));
+
+    // The queues have ranked both tenants, behind a job that runs, before the past is added.
+    for site in [&mut old, &mut new, &mut forgetful] {
+        let job = request(0, 8, 0).with_time_limit(Span::HOUR);
+        site.submit(1, &job.clone().with_tenant("c")).schedule();
+        site.submit(1, &job.clone().with_tenant("a")).submit(1, &job.with_tenant("b")).schedule();
+    }
+    new.cluster.advance(hour(3)).unwrap();
+    for (tenant, user, kind, average) in saved.past_use() {
+        new.cluster.add_past_use(tenant, user, kind, average, saved.now());
+    }
+    let turns = [&mut old, &mut new, &mut forgetful].map(|site| {
+        site.advance(hour(3)).schedule();
+        site.queue.check_invariants(&site.cluster);
+        ["a", "b"].map(|tenant| site.cluster.tenant_usage(tenant).unwrap().jobs())
+    });
+    assert_eq!(turns, [[0, 1], [0, 1], [1, 0]]);
+    for site in [&old, &new] {
+        let mut found = past_use(&site.cluster);
+        found.sort();
+        assert_eq!(found, ["a/ann 1 1000", "b/ 1 500", "c/ 1 4000"]);
+    }
+}
+
+#[test]
+fn past_use_counts_what_still_runs_and_ignores_nonsense() {
+    let mut bare = cluster([size(8, 0)]);
+    bare.add_past_use("a", "", GPU, 1.0, hour(0));
+    assert_eq!(bare.past_use().count(), 0);
+
+    let mut site = site_with_a_past();
+    site.submit(1, &request(0, 4, 0).with_tenant("b")).schedule().advance(hour(3));
+    for average in [0.0, -1.0, f64::NAN, f64::INFINITY] {
+        site.cluster.add_past_use("a", "ann", GPU, average, hour(3));
+    }
+    site.cluster.add_past_use("b", "", GPU, 64.0, hour(9));
+    assert_eq!(past_use(&site.cluster), ["a/ann 1 1000", "b/ 1 2500", "b/ 2 64"]);
+}
