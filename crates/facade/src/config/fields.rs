@@ -106,6 +106,15 @@ impl<'a> Fields<'a> {
         self.get(key).map(|field| field.items()).unwrap_or_default()
     }
 
+    /// Its keys and values, whatever the comments, spacing, quotes and order of keys. This text is stored, so its form
+    /// must not change.
+    pub(super) fn canonical(&self) -> Result<String> {
+        let pair = |(key, field): (_, Field<'_>)| Ok(format!("{key}={}", field.canonical_value()?));
+        let mut pairs: Vec<_> = self.iter().map(pair).collect::<Result<_>>()?;
+        pairs.sort_unstable();
+        Ok(format!("{{{}}}", pairs.join(",")))
+    }
+
     /// Refuses any key but these.
     pub(super) fn allow(&self, keys: &[&str]) -> Result<()> {
         let Some((_, field)) = self.iter().find(|(key, _)| !keys.contains(key)) else {
@@ -136,6 +145,19 @@ impl<'a> Field<'a> {
             place: Place { line: self.lines.at(value.span().start), path: self.place.path.clone() },
         };
         items.iter().map(item).collect()
+    }
+
+    /// The value as [`Fields::canonical`] writes it. A list of one is the same as its item.
+    fn canonical_value(&self) -> Result<String> {
+        match self.value {
+            DeValue::Table(_) => self.table()?.canonical(),
+            DeValue::Array(_) => {
+                let items: Vec<_> =
+                    self.items().iter().map(Self::canonical_value).collect::<Result<_>>()?;
+                Ok(if items.len() == 1 { items.concat() } else { format!("[{}]", items.join(",")) })
+            }
+            _ => Ok(format!("'{}'", self.text()?.trim().replace('\'', "''"))),
+        }
     }
 
     /// A string, or a number or date written without quotes.

@@ -22,7 +22,7 @@ mod tenants;
 mod zone;
 
 pub use error::ConfigError;
-pub use reservations::{Admission, Rejection, Reservations};
+pub use reservations::{Admission, ChosenTimes, Rejection, Reservations};
 pub use tenants::{parse_namespaces, parse_resource_names, parse_tenants};
 pub use zone::Zone;
 

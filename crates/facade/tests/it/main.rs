@@ -7,6 +7,8 @@ mod calibration;
 mod capacity;
 #[cfg(feature = "sim")]
 mod causes;
+#[cfg(feature = "config")]
+mod chosen_times;
 mod cluster;
 mod cluster_model;
 #[cfg(feature = "cli")]

@@ -11,7 +11,7 @@ use rle_plan::{
 use super::continuation::continued;
 use super::entry::{ALL, Entry, Schedule, Staged};
 use super::series::{END_EARLIER, MOST_LISTED};
-use super::{Rejection, Reservations};
+use super::{ChosenTimes, Rejection, Reservations};
 use crate::cluster::{self, Cluster, Pins};
 use crate::config::error::{ConfigError, Result};
 use crate::config::fields::overlay;
@@ -131,13 +131,45 @@ impl Reservations {
     ///
     /// As for [`reserve_on`](Self::reserve_on).
     pub fn adopt_on(&self, cluster: &mut Cluster) -> Result<Vec<Admission<'_>>> {
-        self.admit_on(cluster, Planner::adopt_on)
+        self.adopt_keeping(cluster, &mut ChosenTimes::default())
+    }
+
+    /// Like [`adopt_on`](Self::adopt_on), but an entry that has not changed keeps the times that an agent chose for it
+    /// in the last call with `chosen`.
+    ///
+    /// If those no longer fit, it is cut or rejected as an entry with fixed times would be. Only if it has not begun,
+    /// and an entry before it is new or changed, does the agent first try for other times from now on. Changed entries
+    /// are placed afresh, and removed ones are forgotten.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reserve_on`](Self::reserve_on). `chosen` too is then left as it was.
+    pub fn adopt_keeping(
+        &self,
+        cluster: &mut Cluster,
+        chosen: &mut ChosenTimes,
+    ) -> Result<Vec<Admission<'_>>> {
+        let (mut by_text, mut follows_change) = (BTreeMap::new(), false);
+        let admissions = self.admit_on(cluster, |planner, entry, trial| {
+            let is_staged = matches!(entry.schedule, Schedule::Staged(_));
+            let known = chosen.by_text.get(&entry.text);
+            let kept = known.and_then(Option::as_ref).filter(|_| is_staged);
+            let outcome = planner.adopt_on(entry, trial, kept, follows_change)?;
+            let times =
+                outcome.as_ref().ok().filter(|_| is_staged).map(|(_, asked)| asked).or(kept);
+            // An entry that finds room for the first time is as new to those after it as one just written.
+            follows_change |= known.is_none() || times != kept;
+            by_text.insert(entry.text.clone(), times.cloned());
+            Ok(outcome)
+        })?;
+        chosen.by_text = by_text;
+        Ok(admissions)
     }
 
     fn admit_on<'a>(
         &'a self,
         cluster: &mut Cluster,
-        admit: impl Fn(&mut Planner<'a>, &'a Entry, &mut Cluster) -> Result<Outcome>,
+        mut admit: impl FnMut(&mut Planner<'a>, &'a Entry, &mut Cluster) -> Result<Outcome>,
     ) -> Result<Vec<Admission<'a>>> {
         let mut planner = Planner::new(self, cluster.capacity().clone())?;
         let mut trial = cluster.clone();
@@ -253,7 +285,14 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn adopt_on(&mut self, entry: &'a Entry, cluster: &mut Cluster) -> Result<Outcome> {
+    /// `kept` are the times that an agent chose before, and `follows_change` says that an earlier entry is new or changed.
+    fn adopt_on(
+        &mut self,
+        entry: &'a Entry,
+        cluster: &mut Cluster,
+        kept: Option<&Reservation>,
+        follows_change: bool,
+    ) -> Result<Outcome> {
         let find = |name: &'a String| Some((name.as_str(), cluster.find_node(name)?.id()));
         let (nodes, absent) = nodes_on(entry, cluster).map_or_else(
             |_| {
@@ -270,21 +309,33 @@ impl<'a> Planner<'a> {
         let size = (!entry.nodes.is_empty()).then(|| sizes.sum::<Resource>());
         let pinning = Pinning { pins: cluster.pins(), nodes: &nodes, origin: Time::ZERO };
         let is_announced = |at| self.file.changes.iter().any(|change| change.during.contains(at));
-        let (asked, planned) = match (self.propose(entry, size.clone(), pinning)?, &entry.schedule)
-        {
-            (Ok(reservation), _) => (reservation.clone(), reservation),
-            (Err(Rejection { shortfall: Some(_), at: Some(at), .. }), Schedule::Fixed(fixed))
+        let proposed = match kept {
+            Some(kept) => self.check(entry, kept.clone(), pinning).or_else(|rejection| {
+                let may_move = follows_change && cluster.now() < kept.start();
+                may_move.then(|| self.place_from(entry, cluster.now())).flatten().ok_or(rejection)
+            }),
+            None => self.propose(entry, size.clone(), pinning)?,
+        };
+        let fixed = || match &entry.schedule {
+            Schedule::Fixed(fixed) => {
+                Some(size.map_or_else(|| fixed.clone(), |size| fixed.resized(size)).without_zone())
+            }
+            Schedule::Staged(_) => kept.cloned(),
+        };
+        let (asked, planned) = match proposed {
+            Ok(reservation) => (reservation.clone(), reservation),
+            Err(rejection @ Rejection { shortfall: Some(_), at: Some(at), .. })
                 if !is_announced(at) =>
             {
-                let asked = entry.owned(
-                    size.map_or_else(|| fixed.clone(), |size| fixed.resized(size)).without_zone(),
-                );
+                let Some(asked) = fixed().map(|times| entry.owned(times)) else {
+                    return Ok(Err(rejection));
+                };
                 match self.check(entry, self.plan.cut_to_fit(&asked), pinning) {
                     Ok(cut) => (asked, cut),
                     Err(rejection) => return Ok(Err(rejection)),
                 }
             }
-            (Err(rejection), _) => return Ok(Err(rejection)),
+            Err(rejection) => return Ok(Err(rejection)),
         };
         let nodes = nodes.into_iter().map(|(_, node)| node).collect();
         match cluster.adopt_reservation(&asked, nodes, &absent, &entry.companions) {
@@ -375,6 +426,20 @@ impl<'a> Planner<'a> {
             Ok(proposal) => Ok(Ok(proposal.into_reservation())),
             Err(error) => self.agent_rejection(entry, &error).map(Err),
         }
+    }
+
+    /// New times for a staged entry, if its agent finds some of which none has passed at `now`.
+    fn place_from(&self, entry: &Entry, now: Time) -> Option<Reservation> {
+        let Schedule::Staged(staged) = &entry.schedule else { return None };
+        if entry.every.is_some() {
+            // The windows of a series are all alike, so the first cannot be shortened.
+            return self.place(entry, staged).ok()?.ok().filter(|times| times.start() >= now);
+        }
+        let window = staged.first_window;
+        let rest = Interval::new(window.start().max(now), window.end()).ok()?;
+        Some(
+            staged.agent.propose(&self.plan, &staged.once_in(rest, entry)).ok()?.into_reservation(),
+        )
     }
 
     fn place_in_each_window(

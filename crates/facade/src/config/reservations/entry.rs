@@ -20,6 +20,8 @@ pub(super) struct Entry {
     pub(super) every: Option<Span>,
     /// Whether it is a series that only a horizon stops.
     pub(super) is_endless: bool,
+    /// What it asks, in a form that changes only when that does. Stored [`ChosenTimes`](super::ChosenTimes) hold it.
+    pub(super) text: String,
     pub(super) place: Place,
     pub(super) schedule: Schedule,
 }

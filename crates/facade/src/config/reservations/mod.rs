@@ -1,6 +1,7 @@
 //! The reservations file. docs/reservations.md describes it.
 
 mod admit;
+mod chosen;
 mod continuation;
 mod entry;
 mod nearest;
@@ -12,6 +13,7 @@ mod series;
 use std::collections::HashMap;
 
 pub use admit::Admission;
+pub use chosen::ChosenTimes;
 use entry::Entry;
 use reader::Reader;
 pub use rejection::Rejection;

@@ -1,6 +1,8 @@
 //! Reading one `[[reservation]]`.
 
-use resource_types::{Interval, Resource};
+use std::collections::BTreeSet;
+
+use resource_types::{Interval, Kind, Resource};
 use rle_plan::{Agent, Order, Reservation, Stage, StagedRequest};
 
 use super::entry::{Entry, Schedule, Staged};
@@ -63,21 +65,41 @@ impl Reader<'_> {
             companions,
             every,
             is_endless,
+            text: self.text(table, is_endless)?,
             place: table.place.clone(),
             schedule,
         })
     }
 
-    /// Some memory and some CPU, if an entry that has been read names GPUs somewhere and that type nowhere.
-    fn companions(&self, table: &Fields<'_>) -> Result<Resource> {
+    /// The keys and values of an entry that has been read, and what else in the file gives them their meaning.
+    fn text(&self, table: &Fields<'_>, is_endless: bool) -> Result<String> {
+        let mut words = vec![table.canonical()?, format!("zone={}", self.zone.name())];
+        let horizon = self.stated_horizon.filter(|_| is_endless);
+        words.extend(horizon.map(|horizon| format!("horizon={}", horizon.as_millis())));
+        // A reservation holds its types by their numbers, which follow from what the file declares.
+        let kinds: BTreeSet<_> = self.amounts(table)?.into_iter().map(|(kind, _)| kind).collect();
+        let named = self.schema.types().filter(|(kind, ..)| kinds.contains(kind));
+        words.extend(named.map(|(kind, name, _)| format!("{name}#{}", kind.index())));
+        Ok(words.join(" "))
+    }
+
+    /// Every amount that an entry names, in its intervals and stages too.
+    fn amounts(&self, table: &Fields<'_>) -> Result<Vec<(Kind, u64)>> {
         let items = table.list("intervals").into_iter().chain(table.list("stage"));
         let items: Vec<_> = items.map(|item| item.table()).collect::<Result<_>>()?;
-        let (mut types, mut has_devices) = (Resource::new(1, 1), false);
+        let mut amounts = Vec::new();
         for resources in items.iter().chain([table]).filter_map(|table| table.get("resources")) {
-            for (kind, amount) in resources.amounts(self.schema)? {
-                types.set(kind, 0);
-                has_devices |= kind == crate::GPU && amount > 0;
-            }
+            amounts.extend(resources.amounts(self.schema)?);
+        }
+        Ok(amounts)
+    }
+
+    /// Some memory and some CPU, if an entry that has been read names GPUs somewhere and that type nowhere.
+    fn companions(&self, table: &Fields<'_>) -> Result<Resource> {
+        let (mut types, mut has_devices) = (Resource::new(1, 1), false);
+        for (kind, amount) in self.amounts(table)? {
+            types.set(kind, 0);
+            has_devices |= kind == crate::GPU && amount > 0;
         }
         Ok(if has_devices { types } else { Resource::ZERO })
     }

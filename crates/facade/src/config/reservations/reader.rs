@@ -12,6 +12,8 @@ pub(super) struct Reader<'a> {
     pub(super) zone: &'a Zone,
     pub(super) schema: &'a Schema,
     pub(super) horizon: Option<Time>,
+    /// The horizon if the file states one. A default horizon moves whenever other entries come and go.
+    pub(super) stated_horizon: Option<Time>,
     pub(super) last_named: Time,
     /// How many clock changes the series so far span together.
     pub(super) clock_changes: usize,
@@ -40,10 +42,12 @@ impl<'a> Reader<'a> {
         entries: &[(String, Fields<'_>)],
     ) -> Result<Self> {
         let horizon = horizon.map(|field| field.parse(|text| zone.parse(text))).transpose()?;
+        let stated_horizon = horizon;
         let reader = |horizon| Self {
             zone,
             schema,
             horizon,
+            stated_horizon,
             last_named: Time::MIN,
             clock_changes: 0,
             listed_occurrences: 0,
