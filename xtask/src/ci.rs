@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::{
-    api, cargo, conformance, e2e, features, forecasts, logs, manual, package, peers, slurm,
+    api, cargo, chart, conformance, e2e, features, forecasts, logs, manual, package, peers, slurm,
     what_ifs,
 };
 
@@ -34,6 +34,7 @@ pub(crate) fn run(shared: Option<&Path>) -> Result<()> {
         slurm::run(Some(&shared.join("slurm/features")))?;
     }
     manual::run(&manual::Options { shared: shared.map(Path::to_owned), write: false })?;
+    chart::run(false)?;
     e2e::run(&e2e::Options::default())
 }
 

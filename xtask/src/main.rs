@@ -5,8 +5,10 @@
 mod api;
 mod bench;
 mod cargo;
+mod chart;
 mod checkout;
 mod ci;
+mod conda;
 mod conformance;
 mod diff;
 mod e2e;
@@ -41,6 +43,12 @@ enum Task {
     },
     /// Run the benchmarks and print each beside its peer and its target, or time them with criterion.
     Bench(bench::Options),
+    /// Check the Helm chart, and compare `deploy/allotter.yaml` with what it renders.
+    Chart {
+        /// Rewrite the manifest.
+        #[arg(long)]
+        write: bool,
+    },
     /// Run everything that CI runs.
     Ci {
         /// The folder that holds `conformance/`, `traces/` and `slurm/`; their checks are left out without it.
@@ -100,6 +108,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Api { write } => api::run(write),
         Task::Bench(options) => bench::run(&options),
+        Task::Chart { write } => chart::run(write),
         Task::Ci { shared } => ci::run(shared.as_deref()),
         Task::Conformance { folder } => conformance::run(&folder),
         Task::Divergences { file } => peers::confirm(&file),
