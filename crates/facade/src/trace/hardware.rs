@@ -21,7 +21,8 @@ pub(super) struct Hardware {
 }
 
 impl Hardware {
-    /// `selector` narrows only the sizes, since the job's request has it too.
+    /// `selector` narrows only the sizes, since the job's request has it too. Each part of a gang has a selector of its
+    /// own, which a request cannot hold, so there it narrows the eligible nodes.
     pub(super) fn new(
         wanted: &NodeConstraints,
         selector: Option<&Selector>,
@@ -48,6 +49,14 @@ impl Hardware {
             (DeviceFilter::default().with_models(models), index.eligible("", &wanted.partitions));
         let [eligible, partitions] =
             [eligible, partitions].map(|nodes| index.narrowed(nodes, wanted.named.as_deref()));
+        let eligible = match selector.filter(|_| wanted.division.is_gang()) {
+            Some(selector) => {
+                let members = index.members(eligible.as_ref());
+                let selected = members.filter(|(_, member)| member.spec.is_selected_by(selector));
+                Some(selected.map(|(node, _)| node).collect())
+            }
+            None => eligible,
+        };
         let on = |eligible: Option<NodeSet>, with_cardless| Self {
             sizes: sizes(index, eligible.as_ref(), selector, &filter, wanted.within, cpu_unit),
             eligible,

@@ -72,6 +72,9 @@ impl Trace {
     /// The most tasks that the counts in a file may add to those that it spells out.
     pub const MAX_COPIES: u32 = 1_000_000;
 
+    /// The most components of one job, which is Slurm's own limit.
+    pub(super) const MOST_COMPONENTS: usize = 128;
+
     /// How many jobs it has.
     pub fn len(&self) -> usize {
         self.jobs.len()

@@ -58,6 +58,8 @@ pub(super) struct NodeConstraints {
     pub(super) partitions: String,
     /// The nodes that it prefers.
     pub(super) hosts: String,
+    /// If it is a part of a gang that runs, how many of its containers prefer each list of nodes.
+    pub(super) running_on: Vec<(String, u32)>,
     pub(super) named: Option<Box<NamedHosts>>,
     pub(super) sharing: request::Sharing,
     pub(super) division: Division,
@@ -100,6 +102,14 @@ pub(super) enum Division {
     Uneven(u32),
     /// Its tasks may go on any number of nodes.
     Tasks(u32),
+    /// It is a part of a gang: so many like containers, which divide all its amounts and may share nodes.
+    Gang(u32),
+}
+
+impl Division {
+    pub(super) fn is_gang(self) -> bool {
+        matches!(self, Self::Gang(_))
+    }
 }
 
 /// A job's time in the queue, where there is more to it than a wait from its arrival.

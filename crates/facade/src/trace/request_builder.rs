@@ -61,6 +61,7 @@ pub(super) struct RequestBuilder {
 struct ResolvedConstraints {
     hardware: Arc<Hardware>,
     preferred: Option<NodeSet>,
+    running_on: Vec<(NodeSet, u32)>,
     required: Option<NodeSet>,
     sharing: Sharing,
     division: Division,
@@ -117,7 +118,9 @@ impl RequestBuilder {
             wanted.features_id.filter(|_| has_features).map(|id| &tables.features[id as usize])
         };
         let for_sizes = |wanted: &NodeConstraints| {
-            features(wanted).filter(|wanted| wanted.spans_nodes).map(|wanted| &wanted.selector)
+            features(wanted)
+                .filter(|own| own.spans_nodes || wanted.division.is_gang())
+                .map(|own| &own.selector)
         };
         let resolve = |constraints: &NodeConstraints| ResolvedConstraints {
             hardware: Arc::clone(
@@ -128,6 +131,7 @@ impl RequestBuilder {
                         constraints.named.clone(),
                         constraints.shards,
                         constraints.within,
+                        constraints.division.is_gang(),
                         for_sizes(constraints),
                     ))
                     .or_insert_with(|| {
@@ -142,11 +146,16 @@ impl RequestBuilder {
             within: constraints.within.filter(|&level| levels.contains(&Some(level))),
             near: constraints.near,
             may_spread: constraints.may_spread,
-            selector: features(constraints).map(|wanted| wanted.selector.clone()),
+            selector: features(constraints)
+                .filter(|_| !constraints.division.is_gang())
+                .map(|wanted| wanted.selector.clone()),
             charges: (tables.licences[constraints.licences_id as usize].iter())
                 .filter_map(|&(pool, count)| Some((counters[pool]?, count)))
                 .collect(),
             preferred: index.named(&constraints.hosts),
+            running_on: (constraints.running_on.iter())
+                .filter_map(|(hosts, count)| Some((index.named(hosts)?, *count)))
+                .collect(),
             required: constraints.named.as_ref().and_then(|hosts| index.named(&hosts.required)),
             sharing: constraints.sharing,
             division: constraints.division,
@@ -194,6 +203,10 @@ impl RequestBuilder {
             let (request, part_names) = self.heterogeneous_request(logged, components);
             (self.constrained(request, logged), part_names)
         };
+        let request = match self.request_as_it_runs(logged, components) {
+            Some(exact) => self.constrained(exact, logged).or(request),
+            None => request,
+        };
         let SharedLabels { owner, details } = &self.labels[logged.labels_id as usize];
         let request = request
             .with_job(JobId::new(logged.id))
@@ -211,7 +224,8 @@ impl RequestBuilder {
             job.details_mut().speeds = Some(Arc::clone(speeds));
         }
         if let Some(name) = &logged.name {
-            job = match name.split_once('+').filter(|_| !components.is_empty()) {
+            let is_gang = self.resolved[logged.constraints_id as usize].division.is_gang();
+            job = match name.split_once('+').filter(|_| !components.is_empty() && !is_gang) {
                 Some((number, _)) => job.with_name(number).with_part_names(part_names),
                 None => job.with_name(name.clone()),
             };
@@ -222,6 +236,28 @@ impl RequestBuilder {
             job = job.with_recorded_wait(wait);
         }
         job
+    }
+
+    /// A running gang with each container on the nodes that its row names, if any does. A preference for all those nodes
+    /// would let placement pack the containers on some of them, and free the others.
+    fn request_as_it_runs(&self, first: &LoggedJob, others: &[LoggedJob]) -> Option<Request> {
+        let running_on = |job: &LoggedJob| &self.resolved[job.constraints_id as usize].running_on;
+        let components = [first].into_iter().chain(others);
+        components.clone().find(|component| !running_on(component).is_empty())?;
+        let (mut placed, mut unplaced) = (Vec::new(), Vec::new());
+        for component in components {
+            let part = self.sized_request(component, None).parts()[0].clone();
+            let mut left = part.gang();
+            for (nodes, count) in running_on(component) {
+                placed.push(part.clone().with_gang(*count).with_eligible(nodes.clone()));
+                left -= count;
+            }
+            let eligible = self.hardware(component).eligible.iter().cloned();
+            unplaced.extend(
+                (left > 0).then(|| eligible.fold(part.with_gang(left), Part::with_eligible)),
+            );
+        }
+        Some(request_of(JobId::new(first.id), placed.into_iter().chain(unplaced)))
     }
 
     /// For a job with no further components. Its id may be another's.
@@ -300,7 +336,7 @@ impl RequestBuilder {
             (Division::Even, Some(nodes)) => {
                 request_of(even.job(), division::on_required(even.parts(), nodes))
             }
-            (Division::Even, None) => even,
+            (Division::Even, None) | (Division::Gang(_), _) => even,
         };
         hardware.eligible.iter().cloned().fold(request, Request::with_eligible)
     }
@@ -390,7 +426,7 @@ impl RequestBuilder {
             Some((cards, slots)) => (cards.saturating_mul(logged.nodes), slots),
             None => (logged.cards, logged.slots),
         };
-        let ResolvedConstraints { gres, cpu_share, .. } =
+        let ResolvedConstraints { gres, cpu_share, division, .. } =
             &self.resolved[logged.constraints_id as usize];
         let part = |size: Resource, cards| {
             let cpu = cpu_share.map_or(size.cpu(), |share| size.cpu() / MILLICORES * share);
@@ -401,6 +437,10 @@ impl RequestBuilder {
                 part.with_devices(cards, slots).with_filter(hardware.filter.clone())
             }
         };
+        if let Division::Gang(count) = *division {
+            let size = Resource::new(memory / u64::from(count), logged.cpu / u64::from(count));
+            return Request::from_part(id, part(size, cards / count).with_gang(count));
+        }
         if logged.nodes == 1 || self.is_one_node {
             if let Some(taken) = taken {
                 taken.push(([memory, logged.cpu / self.cpu_unit, cards.into()], 1));

@@ -24,6 +24,8 @@ mod files;
 mod fixtures;
 #[cfg(feature = "cli")]
 mod forecast;
+#[cfg(feature = "cli")]
+mod gangs;
 mod hardware;
 #[cfg(feature = "cli")]
 mod job_columns;

@@ -333,6 +333,11 @@ impl Header {
         self.found.len()
     }
 
+    /// How many of its names are known, and do not mean `column`.
+    pub(crate) fn known_besides(&self, column: &Column) -> usize {
+        self.found.iter().filter(|(found, ..)| !found.is(column)).count()
+    }
+
     pub(crate) fn position(&self, column: &Column) -> Option<(usize, Scale)> {
         let found = self.found.iter().find(|(found, ..)| found.is(column));
         found.map(|&(_, index, scale)| (index, scale))

@@ -4,6 +4,7 @@ use opportunistic::Class;
 use resource_types::Dialect::{Kubernetes, Slurm};
 use resource_types::{Span, Time, Unit};
 
+use super::gangs::{self, GANG, Gangs};
 use super::requirements::{AFTER, CONSTRAINT, LICENCES, Requirements};
 use super::times::{DURATION, END, LIMIT, START, STATE, SUBMIT, WAIT, WALLTIME, with_times};
 use crate::request::SLOTS_PER_DEVICE;
@@ -51,6 +52,8 @@ static TENANT: Column = Column::of(Measure::Label, "tenant");
 static TEAM: Column = Column::of(Measure::Label, "team");
 static PROJECT: Column = Column::of(Measure::Label, "project").or_else("organization organisation");
 static OWNER: Column = Column::of(Measure::Label, "owner");
+/// A recorder of Kubernetes clusters writes these, which are of no use here.
+pub(crate) static NODE_OR_UID: Column = Column::of(Measure::Label, "node uid");
 
 pub(crate) static COLUMNS: &[&Column] = &[
     &ID,
@@ -73,6 +76,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &MODEL,
     &PARTITION,
     &NODES,
+    &GANG,
     &TASKS,
     &WORKERS,
     &PRIORITY,
@@ -91,6 +95,7 @@ pub(crate) static COLUMNS: &[&Column] = &[
     &USER,
     &OWNER,
     &STATE,
+    &NODE_OR_UID,
     &UNUSED,
 ];
 
@@ -116,6 +121,7 @@ pub(crate) fn read(
     note_assumptions(header, &mut trace.remarks);
     let (mut memory_note, mut rows) = (None, 0);
     let mut requirements = Requirements::new(header, parser.is_some(), trace);
+    let mut gangs = Gangs::default();
     for_each_row(lines, header, |line, row| {
         rows += 1;
         // Where rows name each other by their numbers, one that is skipped must not shift the rest.
@@ -131,12 +137,14 @@ pub(crate) fn read(
             logged_job(row, [line, number], parser.as_mut(), &mut requirements, trace)
         });
         let played_before = trace.len();
-        let kind =
-            match trace.remarks.skip_or_fail(line, job)?.map(|job| trace.add(job)).transpose()? {
-                None => RowKind::Bad,
-                Some(()) if trace.len() == played_before => RowKind::Unplayed,
-                Some(()) => RowKind::Played,
-            };
+        let gang =
+            split_row.as_ref().filter(|_| parser.is_some()).map_or("", |row| row.text(&GANG));
+        let job = trace.remarks.skip_or_fail(line, job)?;
+        let kind = match job.map(|job| gangs.add(gang, job, trace)).transpose()? {
+            None => RowKind::Bad,
+            Some(()) if trace.len() == played_before => RowKind::Unplayed,
+            Some(()) => RowKind::Played,
+        };
         let Some(row) = split_row.filter(|_| requirements.has_parents()) else { return Ok(()) };
         match row.get(if row.has(&ID) { &ID } else { &NAME }) {
             Some(id) => requirements.add_parents(&row, line, id.text, kind),
@@ -144,6 +152,7 @@ pub(crate) fn read(
             None => requirements.add_parents(&row, line, &number.to_string(), kind),
         }
     })?;
+    gangs.finish(trace)?;
     trace.remarks.note_any(memory_note);
     parser.map_or(Ok(()), |parser| trace.rebase_dates(&parser, header))?;
     requirements.finish(header, trace)
@@ -244,7 +253,10 @@ fn logged_job(
         job = job.named(name.text);
     }
     match parser {
-        Some(parser) => with_times(job, row, parser, trace),
+        Some(parser) => {
+            gangs::check(row, job.tasks, nodes)?;
+            with_times(job, row, parser, trace)
+        }
         None => Ok(Ok(job)),
     }
 }

@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 
+use super::gangs::GANG;
 use crate::trace::dependencies::{Graph, RowKind};
 use crate::trace::error::{BadRow, ReadError};
 use crate::trace::log::Trace;
@@ -23,9 +24,9 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    /// Licences and parents mean nothing without times, and are then passed over with a note.
+    /// Licences, parents and gangs mean nothing without times, and are then passed over with a note.
     pub(super) fn new(header: &Header, has_times: bool, trace: &mut Trace) -> Self {
-        for column in [&LICENCES, &AFTER].into_iter().filter(|column| header.has(column)) {
+        for column in [&LICENCES, &AFTER, &GANG].into_iter().filter(|column| header.has(column)) {
             let note = || {
                 format!("{} is ignored, as it means nothing without times", header.place_of(column))
             };

@@ -6,9 +6,6 @@ use crate::trace::error::ReadError;
 use crate::trace::log::Trace;
 use crate::trace::logged_job::JobOrSkip;
 
-/// Slurm's own limit.
-const MOST_COMPONENTS: usize = 128;
-
 /// For each such job's number, its position in the trace and the components that it has so far.
 #[derive(Default)]
 pub(super) struct Heterogeneous(HashMap<u64, (usize, Vec<u32>)>);
@@ -25,8 +22,8 @@ impl Heterogeneous {
         match self.0.get_mut(&number) {
             // A component that comes again belongs to a later run.
             Some((position, known)) if !known.contains(&component) => {
-                if known.len() == MOST_COMPONENTS {
-                    let (what, most) = ("components of one job", MOST_COMPONENTS as u64);
+                if known.len() == Trace::MOST_COMPONENTS {
+                    let (what, most) = ("components of one job", Trace::MOST_COMPONENTS as u64);
                     return Err(ReadError::TooLarge { line: logged.line, what, most });
                 }
                 known.push(component);

@@ -22,6 +22,7 @@ use super::amounts::Tres;
 use crate::request::Sharing;
 use crate::sim::slurm::Terms;
 use crate::trace::error::{BadRow, ReadError, quote};
+use crate::trace::formats::csv::jobs::NODE_OR_UID;
 use crate::trace::formats::fields::{ACCOUNT, PARTITION, USER};
 use crate::trace::log::Trace;
 use crate::trace::logged_job::{Labels, LoggedJob, NodeConstraints};
@@ -102,11 +103,13 @@ static SIZES: [&Column; 4] = [&GIVEN, &ASKED, &CPUS, &ASKED_CPUS];
 pub(crate) fn is_header(header: &Header, plain: Option<&Header>) -> bool {
     let has_id = header.has(&ID) || header.has(&RAW_ID);
     let has_size = SIZES.iter().any(|size| header.has(size));
+    // `sacct` has a field UID too, so that is no sign of a plain table.
+    let known_as_plain = plain.map_or(0, |plain| plain.known_besides(&NODE_OR_UID));
     header.has(&GIVEN)
         || header.has(&ASKED)
         || (has_id
             && (has_size || header.separator == '|' || header.has_fixed_widths())
-            && header.known() >= plain.map_or(0, Header::known))
+            && header.known() >= known_as_plain)
 }
 
 pub(crate) fn read(
