@@ -51,6 +51,11 @@ pub(super) const SHORTEST: Span = Span::from_secs(10);
 /// assert_eq!(model.outcomes(&job, Span::from_mins(5), 2), [long, long]);
 /// ```
 #[derive(Debug, Clone, Default, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(from = "StoredRunTimes", into = "StoredRunTimes")
+)]
 pub struct RunTimes {
     users: HashMap<String, User>,
     /// The newest first.
@@ -289,7 +294,7 @@ fn scaled(span: Span, doublings: f32) -> Span {
 #[cfg(feature = "serde")]
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 #[serde(rename = "RunTimes", deny_unknown_fields)]
-pub(super) struct StoredRunTimes {
+struct StoredRunTimes {
     /// In the order in which their last jobs ended. Every list of jobs has the newest first.
     users: Vec<(String, Vec<(Span, JobKind)>)>,
     all: Vec<(Span, JobKind)>,
@@ -297,8 +302,8 @@ pub(super) struct StoredRunTimes {
 }
 
 #[cfg(feature = "serde")]
-impl From<&RunTimes> for StoredRunTimes {
-    fn from(model: &RunTimes) -> Self {
+impl From<RunTimes> for StoredRunTimes {
+    fn from(model: RunTimes) -> Self {
         let store = |jobs: &VecDeque<PastJob>| jobs.iter().map(|job| (job.run, job.kind)).collect();
         let mut users: Vec<_> = model.users.iter().collect();
         users.sort_unstable_by_key(|(_, user)| user.last);

@@ -196,7 +196,7 @@ pub(crate) fn read_reservations(path: &Path) -> Result<Reservations> {
 
 pub(crate) fn read_toml<T>(
     path: &Path,
-    parse: impl Fn(&str) -> Result<T, ConfigError>,
+    parse: impl FnOnce(&str) -> Result<T, ConfigError>,
 ) -> Result<T> {
     const MOST_BYTES: u64 = 64 << 20;
     let read = || {

@@ -47,8 +47,10 @@ enum Command {
     Plan(plan::Args),
     #[cfg(feature = "kube")]
     Kube(kube::Args),
+    #[cfg(feature = "kube")]
+    Record(kube::record::Args),
     #[cfg(not(feature = "kube"))]
-    #[command(hide = true, disable_help_flag = true)]
+    #[command(hide = true, alias = "record", disable_help_flag = true)]
     Kube {
         #[arg(allow_hyphen_values = true)]
         _flags: Vec<String>,
@@ -77,10 +79,12 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&args),
         #[cfg(feature = "kube")]
         Command::Kube(args) => kube::run(&args),
+        #[cfg(feature = "kube")]
+        Command::Record(args) => kube::record::run(&args),
         #[cfg(not(feature = "kube"))]
-        Command::Kube { .. } => {
-            Err(output::usage("this build lacks `kube`; install it with --features kube"))
-        }
+        Command::Kube { .. } => Err(output::usage(
+            "this build lacks `kube` and `record`; install it with --features kube",
+        )),
         Command::Completions { shell } => print_completions(shell),
     };
     match outcome {

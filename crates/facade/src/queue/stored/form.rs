@@ -7,9 +7,9 @@ use resource_types::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::StoredSite;
+use crate::queue::RunTimes;
 use crate::queue::counters::Place;
 use crate::queue::job::{LimitTurn, Vigil};
-use crate::queue::run_times::StoredRunTimes;
 use crate::queue::{Conditions, Decision, Policy};
 use crate::request::{CounterId, JobId, NodeSet, RequestAdditions, StoredRequest};
 use crate::stored::Format;
@@ -38,7 +38,7 @@ pub(super) struct Form {
     /// The counters that booked jobs have lent some of, each with what running jobs held at the last pass.
     pub(super) lent: Vec<(CounterId, u64)>,
     /// `None` unless the queue learns.
-    pub(super) run_times: Option<StoredRunTimes>,
+    pub(super) run_times: Option<RunTimes>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -89,7 +89,7 @@ impl Queue {
             keys_set_at: self.order.set_at(),
             taken_for_permanent: self.guaranteed.bookings().taken_for_permanent(),
             lent: self.lines.lent(),
-            run_times: self.run_times().map(Into::into),
+            run_times: self.run_times().cloned(),
         };
         SavedQueue { form }
     }
@@ -112,9 +112,8 @@ impl Queue {
             .filter(|last| is_same_cluster && is_same_policy && last.time <= cluster.now());
         let mut queue = Self {
             order: self.order.clone(),
-            run_times: (self.run_times.as_ref()).map(|own| {
-                form.run_times.map_or_else(|| own.clone(), |saved| Box::new(saved.into()))
-            }),
+            run_times: (self.run_times.as_ref())
+                .map(|own| form.run_times.map_or_else(|| own.clone(), Box::new)),
             arrivals: form.arrivals.min(MOST_COUNT),
             decisions: form.decisions,
             ..Self::new(self.policy).with_depth(self.depth().unwrap_or(0))

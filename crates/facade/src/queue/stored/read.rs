@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::form::{Form, StoredJob, StoredPass};
 use super::format_1;
-use crate::queue::run_times::StoredRunTimes;
+use crate::queue::RunTimes;
 use crate::queue::{Decision, Policy};
 use crate::request::{CounterId, JobId, NodeSet};
 use crate::stored::Format;
@@ -36,7 +36,7 @@ struct Fields {
     taken_for_permanent: Vec<Vec<JobId>>,
     #[serde(default)]
     lent: Vec<(CounterId, u64)>,
-    run_times: Option<StoredRunTimes>,
+    run_times: Option<RunTimes>,
 }
 
 const FIELDS: &[&str] = &[

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::wire::or_empty;
-use super::{Labels, Node};
+use super::json::{Labels, or_empty};
+use super::node::{Node, Taint};
 
 /// Words that follow a count of nodes, in two pieces.
 pub(crate) type Objection<'a> = (&'static str, &'a str);
@@ -13,8 +13,8 @@ pub(crate) type Objection<'a> = (&'static str, &'a str);
 /// What a pod demands of a node itself, whatever runs there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Constraints {
-    pub(super) selector: Labels,
-    pub(super) affinity: Option<NodeSelector>,
+    pub(crate) selector: Labels,
+    pub(crate) affinity: Option<NodeSelector>,
     pub(super) tolerations: Vec<Toleration>,
 }
 
@@ -24,9 +24,12 @@ impl Constraints {
         self.taint_objection(node).or_else(|| self.selector_objection(node))
     }
 
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|one| one.tolerates(taint))
+    }
+
     pub(crate) fn taint_objection<'a>(&self, node: &'a Node) -> Option<Objection<'a>> {
-        let tolerates = |taint| self.tolerations.iter().any(|one| one.tolerates(taint));
-        Some(match &*node.taints.iter().find(|taint| !tolerates(taint))?.key {
+        Some(match &*node.taints.iter().find(|taint| !self.tolerates(taint))?.key {
             Taint::CORDON => ("cordoned", ""),
             key => ("tainted with ", key),
         })
@@ -51,29 +54,20 @@ fn compare(one: &str, other: &str) -> Option<Ordering> {
     Some(one.parse::<i64>().ok()?.cmp(&other.parse().ok()?))
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+/// A toleration of a pod, or of a request for devices.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Taint {
-    pub(super) key: String,
-    pub(super) value: String,
-    pub(super) effect: String,
-}
-
-impl Taint {
-    pub(super) const CORDON: &str = "node.kubernetes.io/unschedulable";
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
-pub(super) struct Toleration {
+pub(crate) struct Toleration {
     key: String,
     operator: String,
     value: String,
     effect: String,
+    #[serde(rename = "tolerationSeconds")]
+    seconds: Option<i64>,
 }
 
 impl Toleration {
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         let covers = |own: &str, other: &str| own.is_empty() || own == other;
         covers(&self.key, &taint.key)
             && covers(&self.effect, &taint.effect)
@@ -92,7 +86,7 @@ impl Toleration {
 #[serde(default)]
 pub(crate) struct NodeSelector {
     #[serde(rename = "nodeSelectorTerms", deserialize_with = "or_empty")]
-    terms: Vec<NodeTerm>,
+    pub(crate) terms: Vec<NodeTerm>,
 }
 
 impl NodeSelector {
@@ -128,14 +122,23 @@ impl NodeSelector {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeTerm {
-    match_expressions: Vec<Requirement>,
-    match_fields: Vec<Requirement>,
+pub(crate) struct NodeTerm {
+    pub(crate) match_expressions: Vec<Requirement>,
+    pub(crate) match_fields: Vec<Requirement>,
+}
+
+/// One term of a preferred node affinity.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodePreference {
+    pub(crate) weight: i32,
+    #[serde(rename = "preference")]
+    pub(crate) term: NodeTerm,
 }
 
 impl NodeTerm {
     /// An empty term matches no node.
-    fn matches(&self, node: &Node) -> bool {
+    pub(crate) fn matches(&self, node: &Node) -> bool {
         let field = |key: &str| (key == "metadata.name").then_some(&node.name);
         !(self.match_expressions.is_empty() && self.match_fields.is_empty())
             && self.match_expressions.iter().all(|one| one.accepts(node.labels.get(&one.key)))
@@ -145,10 +148,10 @@ impl NodeTerm {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
-struct Requirement {
-    key: String,
+pub(crate) struct Requirement {
+    pub(crate) key: String,
     operator: String,
-    values: Vec<String>,
+    pub(crate) values: Vec<String>,
 }
 
 impl Requirement {
@@ -156,7 +159,7 @@ impl Requirement {
         Self { key: key.to_owned(), operator: "In".to_owned(), values }
     }
 
-    fn accepts(&self, value: Option<&String>) -> bool {
+    pub(crate) fn accepts(&self, value: Option<&String>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));
         match (&*self.operator, value, &*self.values) {
             ("In", ..) => is_listed,
@@ -169,7 +172,7 @@ impl Requirement {
     }
 }
 
-/// One term of a required affinity or anti-affinity. The API server has merged its `matchLabelKeys` in.
+/// One term of an affinity or anti-affinity to pods. The API server has merged its `matchLabelKeys` in.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PodTerm {
@@ -179,13 +182,22 @@ pub(crate) struct PodTerm {
     pub(crate) topology_key: String,
 }
 
+/// One term of a preferred affinity to pods. The weight of an anti-affinity is made negative.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct PodPreference {
+    pub(crate) weight: i32,
+    #[serde(rename = "podAffinityTerm")]
+    pub(crate) term: PodTerm,
+}
+
 /// One of a pod's `topologySpreadConstraints`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spread {
     pub(crate) max_skew: usize,
     pub(crate) topology_key: String,
-    pub(super) when_unsatisfiable: String,
+    when_unsatisfiable: String,
     pub(crate) label_selector: Option<LabelSelector>,
     pub(crate) min_domains: usize,
     pub(crate) node_affinity_policy: String,
@@ -194,6 +206,10 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
+    pub(crate) fn is_required(&self) -> bool {
+        self.when_unsatisfiable != "ScheduleAnyway"
+    }
+
     /// Merges in the pod's own values of `matchLabelKeys`, which only newer API servers do.
     pub(super) fn narrowed(mut self, labels: &Labels) -> Self {
         let own = std::mem::take(&mut self.match_label_keys)

@@ -1,4 +1,4 @@
-//! Devices, their classes and their claims, as `resource.k8s.io/v1` has them.
+//! The devices that drivers publish in slices.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -8,17 +8,14 @@ use allotter::resource_types::{Dialect, Quantity, Rounding, Unit};
 use kube::api::ObjectMeta;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 
-use super::constraints::Taint;
-use super::pod::owner;
-use super::wire::{lenient, metadata, or_empty, resources};
-use super::{NodeSelector, selector};
+use super::constraints::NodeSelector;
+use super::json::{lenient, metadata, served};
+use super::mig;
+use super::node::Taint;
 
-resources! {
-    DeviceClaimObject: "resource.k8s.io" "v1" "ResourceClaim" "resourceclaims" NamespaceResourceScope;
-    DeviceClassObject: "resource.k8s.io" "v1" "DeviceClass" "deviceclasses" ClusterResourceScope;
-    SliceObject: "resource.k8s.io" "v1" "ResourceSlice" "resourceslices" ClusterResourceScope;
+served! {
+    SliceObject: "resource.k8s.io" ["v1"] "ResourceSlice" "resourceslices" ClusterResourceScope;
 }
 
 /// A quantity, in thousandths.
@@ -28,28 +25,6 @@ pub(crate) struct Milli(pub(crate) u64);
 pub(crate) type Capacities = BTreeMap<String, Milli>;
 
 lenient! {
-    pub(crate) struct DeviceClassObject {
-        #[serde(deserialize_with = "metadata")]
-        metadata: ObjectMeta,
-        pub(crate) spec: DeviceClass,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct DeviceClass {
-        pub(crate) selectors: Vec<Selector>,
-        pub(crate) config: Vec<Value>,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Selector {
-        pub(crate) cel: Cel,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Cel {
-        pub(crate) expression: String,
-    }
-
     pub(crate) struct SliceObject {
         #[serde(deserialize_with = "metadata")]
         metadata: ObjectMeta,
@@ -62,6 +37,17 @@ lenient! {
         #[serde(flatten)]
         place: Place,
         devices: Vec<DeviceSpec>,
+        shared_counters: Vec<Counters>,
+    }
+
+    /// Amounts of one of a pool's sets of counters: all that it has, or what a device uses. The partitions of one card share a set,
+    /// so that those which overlap are never given out together.
+    #[derive(PartialEq)]
+    pub(crate) struct Counters {
+        #[serde(rename = "name", alias = "counterSet")]
+        pub(crate) set: String,
+        pub(crate) counters: BTreeMap<String, Capacity>,
+        compatibility_groups: Vec<IgnoredAny>,
     }
 
     #[derive(PartialEq)]
@@ -86,7 +72,8 @@ lenient! {
         #[serde(flatten)]
         place: Place,
         taints: Vec<Taint>,
-        consumes_counters: Vec<IgnoredAny>,
+        consumes_counters: Vec<Counters>,
+        node_allocatable_resources: Option<IgnoredAny>,
         binding_conditions: Vec<IgnoredAny>,
         binds_to_node: bool,
     }
@@ -119,85 +106,6 @@ lenient! {
         step: Milli,
     }
 
-    pub(crate) struct DeviceClaimObject {
-        #[serde(deserialize_with = "metadata")]
-        metadata: ObjectMeta,
-        spec: ClaimSpec,
-        status: ClaimStatus,
-    }
-
-    struct ClaimSpec {
-        devices: Wanted,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Wanted {
-        #[serde(deserialize_with = "or_empty")]
-        pub(crate) requests: Vec<DeviceRequest>,
-        pub(crate) constraints: Vec<DeviceConstraint>,
-        pub(crate) config: Vec<Value>,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct DeviceRequest {
-        pub(crate) name: String,
-        /// `None` if it lists alternatives.
-        pub(crate) exactly: Option<Exactly>,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Exactly {
-        pub(crate) device_class_name: String,
-        pub(crate) selectors: Vec<Selector>,
-        pub(crate) allocation_mode: String,
-        pub(crate) count: usize,
-        pub(crate) admin_access: bool,
-        pub(crate) capacity: CapacityRequests,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct CapacityRequests {
-        pub(crate) requests: Capacities,
-    }
-
-    #[derive(PartialEq, Eq, Hash)]
-    pub(crate) struct DeviceConstraint {
-        /// None means all.
-        pub(crate) requests: Vec<String>,
-        pub(crate) match_attribute: Option<String>,
-        pub(crate) distinct_attribute: Option<String>,
-    }
-
-    struct ClaimStatus {
-        allocation: Option<Allocation>,
-        reserved_for: Vec<Value>,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Allocation {
-        pub(crate) devices: Results,
-        pub(crate) node_selector: Option<NodeSelector>,
-    }
-
-    #[derive(PartialEq)]
-    pub(crate) struct Results {
-        pub(crate) results: Vec<Grant>,
-    }
-
-    /// One device of a claim.
-    #[derive(PartialEq, Serialize)]
-    pub(crate) struct Grant {
-        pub(crate) request: String,
-        #[serde(flatten)]
-        pub(crate) device: DeviceId,
-        /// A grant that has one shares its device.
-        #[serde(rename = "shareID")]
-        pub(crate) share_id: Option<String>,
-        pub(crate) consumed_capacity: Capacities,
-        #[serde(skip_serializing)]
-        pub(crate) admin_access: bool,
-    }
-
     #[derive(PartialEq, Eq, Hash, Serialize)]
     pub(crate) struct DeviceId {
         pub(crate) driver: String,
@@ -212,6 +120,7 @@ pub(crate) struct Slice {
     pub(crate) driver: String,
     pub(crate) pool: Pool,
     pub(crate) devices: Vec<Rc<Device>>,
+    pub(crate) counter_sets: Vec<Counters>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -221,10 +130,12 @@ pub(crate) struct Device {
     pub(super) attributes: BTreeMap<String, Attribute>,
     pub(crate) capacity: BTreeMap<String, Capacity>,
     pub(crate) is_shareable: bool,
+    pub(crate) taints: Vec<Taint>,
+    pub(crate) consumes: Vec<Counters>,
     /// What keeps this scheduler from giving it out.
     pub(crate) unimplemented: Option<&'static str>,
-    /// By expression.
-    verdicts: RefCell<HashMap<String, Result<bool, String>>>,
+    /// What the selectors that have been evaluated gave, by expression.
+    pub(super) verdicts: RefCell<HashMap<String, Result<bool, String>>>,
 }
 
 /// The nodes that can use a device.
@@ -233,18 +144,6 @@ pub(crate) enum Reach {
     Node(String),
     Some(NodeSelector),
     All,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct DeviceClaim {
-    pub(crate) version: String,
-    pub(crate) owner: Option<String>,
-    pub(crate) is_leaving: bool,
-    pub(crate) finalizers: Vec<String>,
-    pub(crate) wanted: Wanted,
-    pub(crate) allocation: Option<Allocation>,
-    /// As the API server has them, to be written back.
-    pub(crate) consumers: Vec<Value>,
 }
 
 impl Place {
@@ -258,13 +157,19 @@ impl Place {
 
 impl From<SliceObject> for Slice {
     fn from(
-        SliceObject { spec: SliceSpec { driver, pool, place, devices }, .. }: SliceObject,
+        SliceObject { spec: SliceSpec { driver, pool, place, devices, shared_counters }, .. }: SliceObject,
     ) -> Self {
         let reach = place.reach();
         let device = |spec: DeviceSpec| {
             let features = [
-                (spec.taints.iter().any(|taint| taint.effect != "None"), "device taints"),
-                (!spec.consumes_counters.is_empty(), "partitionable devices"),
+                (
+                    spec.consumes_counters.iter().any(|own| !own.compatibility_groups.is_empty()),
+                    "compatibility groups of devices",
+                ),
+                (
+                    spec.node_allocatable_resources.is_some(),
+                    "devices that take a node's own resources",
+                ),
                 (
                     !spec.binding_conditions.is_empty() || spec.binds_to_node,
                     "binding conditions of devices",
@@ -276,35 +181,24 @@ impl From<SliceObject> for Slice {
                 attributes: spec.attributes,
                 capacity: spec.capacity,
                 is_shareable: spec.allow_multiple_allocations,
+                taints: spec.taints,
+                consumes: spec.consumes_counters,
                 unimplemented: features
                     .into_iter()
                     .find_map(|(is_used, name)| is_used.then_some(name)),
                 verdicts: RefCell::default(),
             }))
         };
-        Self { devices: devices.into_iter().filter_map(device).collect(), driver, pool }
+        Self {
+            devices: devices.into_iter().filter_map(device).collect(),
+            driver,
+            pool,
+            counter_sets: shared_counters,
+        }
     }
 }
 
 impl Device {
-    /// So many verdicts are remembered.
-    const MOST_VERDICTS: usize = 256;
-
-    /// Evaluates a CEL selector, once.
-    pub(crate) fn matches(&self, expression: &str) -> Result<bool, String> {
-        let mut verdicts = self.verdicts.borrow_mut();
-        if let Some(verdict) = verdicts.get(expression) {
-            return verdict.clone();
-        }
-        if verdicts.len() == Self::MOST_VERDICTS {
-            verdicts.clear();
-        }
-        verdicts
-            .entry(expression.to_owned())
-            .or_insert(selector::evaluate(expression, self))
-            .clone()
-    }
-
     /// `name` has its domain, which the device may leave out if that is its driver.
     pub(crate) fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes
@@ -312,14 +206,18 @@ impl Device {
             .or_else(|| self.attributes.get(name.strip_prefix(&self.id.driver)?.strip_prefix('/')?))
     }
 
-    /// A driver's other types, such as MIG instances, are not whole cards.
-    pub(crate) fn is_card_of(&self, driver: &str) -> bool {
-        self.id.driver == driver
-            && self
-                .attributes
-                .get("type")
-                .and_then(|kind| kind.string.as_ref())
-                .is_none_or(|kind| kind == "gpu")
+    fn text(&self, attribute: &str) -> Option<&str> {
+        self.attributes.get(attribute)?.string.as_deref()
+    }
+
+    /// Whether a GPU driver's device is a whole card. Its other types, such as MIG slices, are not.
+    pub(crate) fn is_card(&self) -> bool {
+        self.text("type").is_none_or(|kind| kind == "gpu")
+    }
+
+    /// The share of a card that a GPU driver's device is if it is a MIG slice, in the library's slots.
+    pub(crate) fn slice_slots(&self) -> Option<u64> {
+        mig::slots(self.text("profile").filter(|_| self.text("type") == Some("mig"))?)
     }
 
     /// What a grant for these requests would consume of a shareable device; `None` if it cannot serve them even when idle.
@@ -349,30 +247,6 @@ impl Capacity {
             (Some(asked), None) => *valid_values.iter().filter(|&&value| value >= asked).min()?,
         };
         (amount <= self.value).then_some(amount)
-    }
-}
-
-impl From<DeviceClaimObject> for DeviceClaim {
-    fn from(DeviceClaimObject { metadata, spec, status }: DeviceClaimObject) -> Self {
-        Self {
-            owner: owner(&metadata),
-            version: metadata.resource_version.unwrap_or_default(),
-            is_leaving: metadata.deletion_timestamp.is_some(),
-            finalizers: metadata.finalizers.unwrap_or_default(),
-            wanted: spec.devices,
-            allocation: status.allocation,
-            consumers: status.reserved_for,
-        }
-    }
-}
-
-impl DeviceClaim {
-    pub(crate) fn grants(&self) -> &[Grant] {
-        self.allocation.as_ref().map_or(&[], |allocation| &allocation.devices.results)
-    }
-
-    pub(crate) fn is_reserved_for(&self, uid: &str) -> bool {
-        self.consumers.iter().any(|consumer| consumer["uid"] == uid)
     }
 }
 

@@ -1,83 +1,93 @@
-//! What is kept of Jobs, disruption budgets and pod groups.
-
-use std::collections::BTreeMap;
+//! Jobs, disruption budgets and namespaces.
 
 use allotter::Span;
+use kube::api::ObjectMeta;
 
 use super::constraints::LabelSelector;
-use super::pod::seconds;
-use super::wire::PodGroupSpec;
-use super::{BudgetObject, JobObject, Pod, PodGroupObject, VolcanoGroupObject};
+use super::json::{controller, lenient, metadata, seconds, served};
+use super::pod::Identity;
+
+served! {
+    NamespaceObject: "" ["v1"] "Namespace" "namespaces" ClusterResourceScope;
+    JobObject: "batch" ["v1"] "Job" "jobs" NamespaceResourceScope;
+    BudgetObject: "policy" ["v1"] "PodDisruptionBudget" "poddisruptionbudgets" NamespaceResourceScope;
+}
+
+lenient! {
+    pub(crate) struct NamespaceObject {
+        #[serde(deserialize_with = "metadata")]
+        pub(crate) metadata: ObjectMeta,
+    }
+
+    pub(crate) struct JobObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        spec: JobSpec,
+    }
+
+    struct JobSpec {
+        active_deadline_seconds: Option<u64>,
+        parallelism: Option<usize>,
+        completions: Option<usize>,
+    }
+
+    pub(crate) struct BudgetObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        spec: BudgetSpec,
+        status: BudgetStatus,
+    }
+
+    struct BudgetSpec {
+        selector: Option<LabelSelector>,
+    }
+
+    struct BudgetStatus {
+        disruptions_allowed: usize,
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Job {
+    pub(crate) deadline: Option<Span>,
+    /// The most pods that it runs at once.
+    pub(crate) width: usize,
+    /// The uid of what controls it, such as a `JobSet`.
+    pub(crate) controller: Option<String>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Budget {
     namespace: String,
-    selector: LabelSelector,
+    /// With none, the budget covers no pod.
+    selector: Option<LabelSelector>,
     /// How many more of its ready pods may be evicted.
     pub(crate) allowed: usize,
 }
 
-impl JobObject {
-    pub(crate) fn deadline(self) -> Option<Span> {
-        self.spec.active_deadline_seconds.and_then(seconds)
+impl From<JobObject> for Job {
+    fn from(JobObject { metadata, spec }: JobObject) -> Self {
+        Self {
+            deadline: spec.active_deadline_seconds.and_then(seconds),
+            width: spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(usize::MAX)),
+            controller: controller(&metadata).map(|owner| owner.uid.clone()),
+        }
+    }
+}
+
+impl From<BudgetObject> for Budget {
+    fn from(BudgetObject { metadata, spec, status }: BudgetObject) -> Self {
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            selector: spec.selector,
+            allowed: status.disruptions_allowed,
+        }
     }
 }
 
 impl Budget {
-    /// `None` for one that selects no pod.
-    pub(crate) fn new(BudgetObject { metadata, spec, status }: BudgetObject) -> Option<Self> {
-        Some(Self {
-            namespace: metadata.namespace?,
-            selector: spec.selector?,
-            allowed: status.disruptions_allowed,
-        })
-    }
-
-    pub(crate) fn covers(&self, pod: &Pod) -> bool {
-        self.namespace == pod.namespace && self.selector.selects(&pod.identity.labels)
-    }
-}
-
-/// Of scheduler-plugins or of Volcano.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct PodGroup {
-    pub(crate) size: usize,
-    /// How many of those must be of each task.
-    pub(crate) tasks: BTreeMap<String, usize>,
-    pub(crate) unimplemented: Option<&'static str>,
-}
-
-impl PodGroup {
-    fn new(spec: PodGroupSpec) -> Self {
-        let count = |count: i64| usize::try_from(count).unwrap_or(0);
-        let size = count(spec.min_member).max(1);
-        let mut tasks: BTreeMap<_, _> =
-            spec.min_task_member.into_iter().map(|(task, least)| (task, count(least))).collect();
-        // As in Volcano.
-        if tasks.values().fold(0, |sum, &least| least.saturating_add(sum)) > size {
-            tasks.clear();
-        }
-        let unimplemented = spec
-            .network_topology
-            .filter(|topology| topology.mode != "soft")
-            .map(|_| "networkTopology");
-        Self {
-            size,
-            tasks,
-            unimplemented: unimplemented
-                .or((!spec.sub_group_policy.is_empty()).then_some("subGroupPolicy")),
-        }
-    }
-}
-
-impl From<PodGroupObject> for PodGroup {
-    fn from(object: PodGroupObject) -> Self {
-        Self::new(object.spec)
-    }
-}
-
-impl From<VolcanoGroupObject> for PodGroup {
-    fn from(object: VolcanoGroupObject) -> Self {
-        Self::new(object.spec)
+    pub(crate) fn covers(&self, pod: &Identity) -> bool {
+        self.namespace == pod.namespace
+            && self.selector.as_ref().is_some_and(|selector| selector.selects(&pod.labels))
     }
 }

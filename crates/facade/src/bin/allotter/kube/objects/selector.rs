@@ -18,7 +18,9 @@ use super::devices::{Attribute, Device, Milli};
 const MOST_ITERATIONS: u64 = 1000;
 const MOST_DEPTH: u16 = 16;
 
+/// So many parsed expressions are remembered, and so many verdicts for each device.
 const MOST_PROGRAMS: usize = 1000;
+const MOST_VERDICTS: usize = 256;
 
 type Numbers = Arc<Vec<Value>>;
 
@@ -32,7 +34,21 @@ thread_local! {
     static INTERPRETER: RefCell<Interpreter> = RefCell::new(Interpreter::new().expect("the functions' names are distinct"));
 }
 
-pub(super) fn evaluate(expression: &str, device: &Device) -> Result<bool, String> {
+impl Device {
+    /// Evaluates a CEL selector, once.
+    pub(crate) fn matches(&self, expression: &str) -> Result<bool, String> {
+        let mut verdicts = self.verdicts.borrow_mut();
+        if let Some(verdict) = verdicts.get(expression) {
+            return verdict.clone();
+        }
+        if verdicts.len() == MOST_VERDICTS {
+            verdicts.clear();
+        }
+        verdicts.entry(expression.to_owned()).or_insert(evaluate(expression, self)).clone()
+    }
+}
+
+fn evaluate(expression: &str, device: &Device) -> Result<bool, String> {
     INTERPRETER.with_borrow_mut(|Interpreter { env, functions, programs }| {
         if programs.len() == MOST_PROGRAMS {
             programs.clear();

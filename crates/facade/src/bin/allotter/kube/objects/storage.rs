@@ -3,21 +3,33 @@
 use std::collections::BTreeMap;
 
 use kube::api::ObjectMeta;
-use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::pod::owner;
-use super::wire::{Resources, lenient, metadata, or_empty, resources};
-use super::{Amounts, LabelSelector, Labels, NodeSelector};
+use super::amounts::{Amounts, Resources};
+use super::constraints::{LabelSelector, NodeSelector};
+use super::json::{Labels, controller, lenient, metadata, or_empty, served};
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 /// It goes before the field that has replaced it.
 const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
-resources! {
-    VolumeClaimObject: "" "v1" "PersistentVolumeClaim" "persistentvolumeclaims" NamespaceResourceScope;
-    VolumeObject: "" "v1" "PersistentVolume" "persistentvolumes" ClusterResourceScope;
-    StorageClassObject: "storage.k8s.io" "v1" "StorageClass" "storageclasses" ClusterResourceScope;
-    CsiNodeObject: "storage.k8s.io" "v1" "CSINode" "csinodes" ClusterResourceScope;
+/// The disks that Kubernetes once attached itself: the field of a volume, the provisioner of a class, and the CSI driver that has
+/// taken them over.
+const MIGRATED: [(&str, &str, &str); 6] = [
+    ("awsElasticBlockStore", "kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    ("azureDisk", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("cinder", "kubernetes.io/cinder", "cinder.csi.openstack.org"),
+    ("gcePersistentDisk", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    ("portworxVolume", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
+    ("vsphereVolume", "kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
+];
+
+served! {
+    VolumeClaimObject: "" ["v1"] "PersistentVolumeClaim" "persistentvolumeclaims" NamespaceResourceScope;
+    VolumeObject: "" ["v1"] "PersistentVolume" "persistentvolumes" ClusterResourceScope;
+    StorageClassObject: "storage.k8s.io" ["v1"] "StorageClass" "storageclasses" ClusterResourceScope;
+    CsiNodeObject: "storage.k8s.io" ["v1"] "CSINode" "csinodes" ClusterResourceScope;
+    AttachmentObject: "storage.k8s.io" ["v1"] "VolumeAttachment" "volumeattachments" ClusterResourceScope;
 }
 
 lenient! {
@@ -47,6 +59,9 @@ lenient! {
         claim_ref: Option<Reference>,
         node_affinity: VolumeAffinity,
         csi: Option<Csi>,
+        #[serde(flatten)]
+        #[expect(clippy::zero_sized_map_values, reason = "it is a JSON object, of which only the keys matter")]
+        other_sources: BTreeMap<String, IgnoredAny>,
     }
 
     struct Reference {
@@ -104,6 +119,26 @@ lenient! {
     struct CsiLimit {
         count: Option<usize>,
     }
+
+    pub(crate) struct AttachmentObject {
+        #[serde(deserialize_with = "metadata")]
+        metadata: ObjectMeta,
+        pub(crate) spec: Attachment,
+    }
+
+    /// A volume that is attached to a node, which it can be for some time after its pod has gone.
+    #[derive(PartialEq)]
+    pub(crate) struct Attachment {
+        #[serde(rename = "attacher")]
+        pub(crate) driver: String,
+        pub(crate) node_name: String,
+        pub(crate) source: AttachmentSource,
+    }
+
+    #[derive(PartialEq)]
+    pub(crate) struct AttachmentSource {
+        pub(crate) persistent_volume_name: Option<String>,
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -112,7 +147,7 @@ pub(crate) struct VolumeClaim {
     pub(crate) version: String,
     pub(crate) owner: Option<String>,
     pub(crate) is_leaving: bool,
-    pub(crate) wish: VolumeWish,
+    pub(crate) request: VolumeRequest,
     /// The volume that it names, and whether the controller has completed the binding.
     pub(crate) volume: Option<(String, bool)>,
     /// The node for which a provisioner is making its volume.
@@ -121,7 +156,7 @@ pub(crate) struct VolumeClaim {
 
 /// What a claim asks of a volume.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct VolumeWish {
+pub(crate) struct VolumeRequest {
     pub(crate) traits: Traits,
     pub(crate) bytes: u64,
     access_modes: Vec<String>,
@@ -158,6 +193,14 @@ pub(crate) struct StorageClass {
     pub(crate) nodes: Option<NodeSelector>,
 }
 
+/// The CSI driver that has taken over a kind of disk, which is named by its field or its provisioner.
+pub(super) fn migrated_driver(name: &str) -> Option<&'static str> {
+    MIGRATED
+        .iter()
+        .find(|(field, provisioner, _)| [*field, *provisioner].contains(&name))
+        .map(|disk| disk.2)
+}
+
 impl Traits {
     fn new(metadata: &ObjectMeta, spec: &Spec) -> Self {
         let beta = metadata.annotations.as_ref().and_then(|all| all.get(BETA_CLASS));
@@ -175,7 +218,8 @@ impl VolumeClaim {
 
 impl From<VolumeClaimObject> for VolumeClaim {
     fn from(VolumeClaimObject { metadata, spec }: VolumeClaimObject) -> Self {
-        let (traits, owner) = (Traits::new(&metadata, &spec), owner(&metadata));
+        let (traits, owner) =
+            (Traits::new(&metadata, &spec), controller(&metadata).map(|owner| owner.uid.clone()));
         let mut annotations = metadata.annotations.unwrap_or_default();
         let bytes = spec.resources.requests.get("storage");
         Self {
@@ -183,7 +227,7 @@ impl From<VolumeClaimObject> for VolumeClaim {
             version: metadata.resource_version.unwrap_or_default(),
             owner,
             is_leaving: metadata.deletion_timestamp.is_some(),
-            wish: VolumeWish {
+            request: VolumeRequest {
                 traits,
                 bytes,
                 access_modes: spec.access_modes,
@@ -195,7 +239,7 @@ impl From<VolumeClaimObject> for VolumeClaim {
     }
 }
 
-impl VolumeWish {
+impl VolumeRequest {
     pub(crate) fn has_mode(&self, mode: &str) -> bool {
         self.access_modes.iter().any(|own| own == mode)
     }
@@ -226,7 +270,12 @@ impl From<VolumeObject> for Volume {
             bytes: spec.capacity.get("storage"),
             labels: metadata.labels.unwrap_or_default(),
             nodes: spec.node_affinity.required,
-            driver: spec.csi.map(|csi| csi.driver),
+            driver: spec.csi.map(|csi| csi.driver).or_else(|| {
+                spec.other_sources
+                    .keys()
+                    .find_map(|source| migrated_driver(source))
+                    .map(str::to_owned)
+            }),
             claim: spec
                 .claim_ref
                 .map(|claim| (format!("{}/{}", claim.namespace, claim.name), claim.uid)),
@@ -255,8 +304,10 @@ impl From<StorageClassObject> for StorageClass {
         let terms = Some(class.allowed_topologies).filter(|terms| !terms.is_empty());
         Self {
             waits_for_pod: class.volume_binding_mode == "WaitForFirstConsumer",
-            provisioner: Some(class.provisioner)
-                .filter(|name| !matches!(&**name, "" | "kubernetes.io/no-provisioner")),
+            provisioner: Some(
+                migrated_driver(&class.provisioner).map_or(class.provisioner, str::to_owned),
+            )
+            .filter(|name| !matches!(&**name, "" | "kubernetes.io/no-provisioner")),
             nodes: terms.map(|terms| NodeSelector::from_values(terms.into_iter().map(values))),
         }
     }
