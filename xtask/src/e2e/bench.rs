@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write as _, stdout};
-use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
@@ -167,12 +166,8 @@ pub(super) fn kube_scheduler(plane: &ControlPlane, name: &str) -> Result<Process
         "profiles": [{"schedulerName": name}],
     });
     fs::write(plane.folder.join("scheduler.json"), config.to_string())?;
-    let mut command = Command::new(plane.tools.join("kube-scheduler"));
-    command.env_clear().current_dir(&plane.folder).args([
-        "--config=scheduler.json",
-        "--secure-port=0",
-        super::control_plane::FEATURES,
-    ]);
+    let mut command = plane.program("kube-scheduler");
+    command.args(["--config=scheduler.json", "--secure-port=0"]);
     Process::start(&mut command, plane.folder.join("kube-scheduler.log"))
 }
 

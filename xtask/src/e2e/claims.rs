@@ -6,6 +6,9 @@ use super::objects::{node, with};
 
 pub(super) const SLICES: &str = "/apis/resource.k8s.io/v1/resourceslices";
 pub(super) const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+pub(super) const DEVICE_CLASSES: &str = "/apis/resource.k8s.io/v1/deviceclasses";
+pub(super) const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
+pub(super) const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
 pub(super) const VOLUMES: &str = "/api/v1/persistentvolumes";
 pub(super) const VOLUME_CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 pub(super) const STORAGE_CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
@@ -58,6 +61,11 @@ pub(super) fn volume(name: &str, class: &str, size: &str, host: &str) -> Value {
 pub(super) fn volume_claim(name: &str, class: &str) -> Value {
     let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});
     json!({"metadata": {"name": name}, "spec": spec})
+}
+
+/// It has the name of its volume.
+pub(super) fn attachment(volume: &str, driver: &str, node: &str) -> Value {
+    json!({"metadata": {"name": volume}, "spec": {"attacher": driver, "nodeName": node, "source": {"persistentVolumeName": volume}}})
 }
 
 pub(super) fn mounting(pod: Value, claims: &[String]) -> Value {

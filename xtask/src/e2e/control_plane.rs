@@ -10,14 +10,25 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Setup;
+use super::claims::{DEVICE_CLAIMS, DEVICE_CLASSES, SLICES, gpu_class};
 use super::client::Client;
-use super::objects::{ALL_PODS, BUDGETS, JOBS, NODES};
+use super::objects::{ALL_PODS, BUDGETS, DAEMON_SETS, JOBS, NODES};
 use super::process::{Process, free_ports, wait_for};
 use crate::cargo;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/allotter/leases";
 
-pub(super) const FEATURES: &str = "--feature-gates=DRAConsumableCapacity=true";
+pub(super) const CONFIG_MAPS: &str = "/api/v1/namespaces/allotter/configmaps";
+
+/// The gates of the features that the scheduler supports, each with the first release that has it.
+const GATES: [(u32, &str); 6] = [
+    (34, "DRAConsumableCapacity"),
+    (34, "DRADeviceTaints"),
+    (34, "DRAExtendedResource"),
+    (34, "DRAPartitionableDevices"),
+    (35, "DRADeviceTaintRules"),
+    (35, "GenericWorkload"),
+];
 
 const NAMESPACES: [&str; 4] = ["default", "red", "crimson", "blue"];
 
@@ -25,7 +36,10 @@ pub(super) struct ControlPlane {
     pub(super) admin: Client,
     pub(super) folder: PathBuf,
     pub(super) allotter: PathBuf,
-    pub(super) tools: PathBuf,
+    /// The minor version of Kubernetes, such as 34.
+    pub(super) release: u32,
+    tools: PathBuf,
+    kubernetes: PathBuf,
     launches: u32,
     server_command: Command,
     server: Process,
@@ -36,15 +50,18 @@ impl ControlPlane {
     pub(super) fn start(setup: &Setup) -> Result<Self> {
         // Another program may take a port between our choosing it and the server's binding it.
         let plane = Self::launch(setup).or_else(|_| Self::launch(setup))?;
-        plane.apply_manifest()?;
-        let path = "/api/v1/namespaces/allotter/serviceaccounts/allotter/token";
-        let granted = plane.admin.create(path, &json!({"spec": {"expirationSeconds": 86400}}))?;
-        let token = granted["status"]["token"].as_str().context("no token was granted")?;
-        plane.write_kubeconfig("allotter.kubeconfig", token)?;
-        plane
-            .admin
-            .create("/apis/resource.k8s.io/v1/deviceclasses", &super::claims::gpu_class())?;
+        plane.apply("allotter.yaml")?;
+        plane.sign_in("allotter")?;
+        plane.admin.create(DEVICE_CLASSES, &gpu_class())?;
         plane.write_kubeconfig("admin.kubeconfig", &plane.admin.token)?;
+        plane.admin.create(
+            "/apis/scheduling.k8s.io/v1/priorityclasses",
+            &json!({"metadata": {"name": "high"}, "value": 9}),
+        )?;
+        plane.admin.create(
+            "/apis/scheduling.k8s.io/v1/priorityclasses",
+            &json!({"metadata": {"name": "polite"}, "value": 9, "preemptionPolicy": "Never"}),
+        )?;
         for name in &NAMESPACES[1..] {
             plane.admin.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))?;
         }
@@ -57,17 +74,23 @@ impl ControlPlane {
         fs::create_dir_all(&folder)?;
         let [store, peer, port] = free_ports()?;
         let [store, peer] = [store, peer].map(|port| format!("http://127.0.0.1:{port}"));
-        let command = |program, flags: &str| {
-            let mut command = Command::new(setup.tools.join(program));
-            command.env_clear().current_dir(&folder).args(flags.split_whitespace());
-            command
-        };
+        let version =
+            cargo::read(Command::new(setup.kubernetes.join("kube-apiserver")).arg("--version"))?;
+        let release = version
+            .split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok())
+            .context("no version of Kubernetes")?;
 
         let flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store}
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         );
-        let mut etcd = Process::start(&mut command("etcd", &flags), folder.join("etcd.log"))?;
+        let mut etcd = Command::new(setup.tools.join("etcd"));
+        let mut etcd = Process::start(
+            etcd.env_clear().current_dir(&folder).args(flags.split_whitespace()),
+            folder.join("etcd.log"),
+        )?;
 
         let token = format!("{:x}", RandomState::new().hash_one(port));
         fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
@@ -77,10 +100,11 @@ impl ControlPlane {
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --token-auth-file=tokens.csv
              --authorization-mode=RBAC --service-account-issuer=allotter-e2e
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key
-             --service-cluster-ip-range=10.0.0.0/24 {FEATURES}
+             --service-cluster-ip-range=10.0.0.0/24 --runtime-config=api/all=true
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
         );
-        let mut server_command = command("kube-apiserver", &flags);
+        let mut server_command = program(&setup.kubernetes, "kube-apiserver", release, &folder);
+        server_command.args(flags.split_whitespace());
         let mut server = Process::start(&mut server_command, folder.join("apiserver.log"))?;
         let url = format!("https://127.0.0.1:{port}");
         let admin = wait_for("the API server", || {
@@ -93,7 +117,9 @@ impl ControlPlane {
             admin,
             folder,
             allotter,
+            release,
             tools,
+            kubernetes: setup.kubernetes.clone(),
             launches: 0,
             server_command,
             server,
@@ -118,13 +144,12 @@ impl ControlPlane {
 
     /// All but the one that would find the nodes dead, as they have no kubelet.
     pub(super) fn controllers(&self) -> Result<Process> {
-        let mut command = Command::new(self.tools.join("kube-controller-manager"));
-        command.env_clear().current_dir(&self.folder).args([
+        let mut command = self.program("kube-controller-manager");
+        command.args([
             "--kubeconfig=admin.kubeconfig",
             "--controllers=*,-node-lifecycle-controller",
             "--leader-elect=false",
             "--secure-port=0",
-            FEATURES,
             "--kube-api-qps=500",
             "--kube-api-burst=500",
         ]);
@@ -156,10 +181,21 @@ impl ControlPlane {
     }
 
     fn scheduler_with(&mut self, flags: &str, variables: &[(&str, &str)]) -> Result<Process> {
+        self.start_allotter(&format!("kube --kubeconfig=allotter.kubeconfig {flags}"), variables)
+    }
+
+    pub(super) fn start_allotter(
+        &mut self,
+        arguments: &str,
+        variables: &[(&str, &str)],
+    ) -> Result<Process> {
         self.launches += 1;
         let mut command = Command::new(&self.allotter);
-        command.env_clear().envs(variables.iter().copied()).current_dir(&self.folder);
-        command.args(["kube", "--kubeconfig=allotter.kubeconfig"]).args(flags.split_whitespace());
+        command
+            .env_clear()
+            .envs(variables.iter().copied())
+            .current_dir(&self.folder)
+            .args(arguments.split_whitespace());
         Process::start(&mut command, self.folder.join(format!("allotter-{}.log", self.launches)))
     }
 
@@ -182,9 +218,8 @@ impl ControlPlane {
     }
 
     pub(super) fn clear(&self) -> Result<()> {
-        [JOBS, BUDGETS, NODES, LEASES, super::claims::SLICES, super::claims::DEVICE_CLAIMS]
-            .into_iter()
-            .try_for_each(|all| self.admin.delete(all))?;
+        let kinds = [JOBS, DAEMON_SETS, BUDGETS, NODES, LEASES, CONFIG_MAPS, SLICES, DEVICE_CLAIMS];
+        kinds.into_iter().try_for_each(|all| self.admin.delete(all))?;
         // A Job's controller may make another pod yet, and has a finalizer on each.
         wait_for("the pods to go", || {
             let is_clear = self.admin.list(ALL_PODS)?.is_empty();
@@ -195,20 +230,49 @@ impl ControlPlane {
         })
     }
 
-    fn apply_manifest(&self) -> Result<()> {
+    /// Applies a file of `deploy/` as `kubectl apply --server-side` would.
+    pub(super) fn apply(&self, file: &str) -> Result<()> {
         for document in
-            fs::read_to_string(cargo::root().join("deploy/allotter.yaml"))?.split("\n---\n")
+            fs::read_to_string(cargo::root().join("deploy").join(file))?.split("\n---\n")
         {
             let field = |key| document.lines().find_map(|line| line.strip_prefix(key));
             let (version, kind) = field("apiVersion: ").zip(field("kind: ")).context("no kind")?;
             let root = if version == "v1" { "api" } else { "apis" };
             let scope = field("  namespace: ").map(|name| format!("namespaces/{name}/"));
-            let (scope, kind) = (scope.unwrap_or_default(), kind.to_lowercase());
-            let path = format!("/{root}/{version}/{scope}{kind}s?fieldValidation=Strict");
-            self.admin.send("POST", &path, "yaml", document)?;
+            let (scope, name) = (scope.unwrap_or_default(), field("  name: ").context("no name")?);
+            let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+            let path = format!(
+                "/{root}/{version}/{scope}{plural}/{name}?fieldValidation=Strict&fieldManager=e2e&force=true"
+            );
+            self.admin.send("PATCH", &path, "apply-patch+yaml", document)?;
         }
         Ok(())
     }
+
+    /// Writes a kubeconfig for a service account of the namespace `allotter`, and names it after that.
+    pub(super) fn sign_in(&self, account: &str) -> Result<()> {
+        let path = format!("/api/v1/namespaces/allotter/serviceaccounts/{account}/token");
+        let granted = self.admin.create(&path, &json!({"spec": {"expirationSeconds": 86400}}))?;
+        self.write_kubeconfig(
+            &format!("{account}.kubeconfig"),
+            granted["status"]["token"].as_str().context("no token was granted")?,
+        )
+    }
+
+    /// A command for one of Kubernetes' programs, with the gates on.
+    pub(super) fn program(&self, name: &str) -> Command {
+        program(&self.kubernetes, name, self.release, &self.folder)
+    }
+}
+
+fn program(kubernetes: &Path, name: &str, release: u32, folder: &Path) -> Command {
+    let gates = GATES
+        .iter()
+        .filter(|&&(since, _)| since <= release)
+        .map(|(_, gate)| format!("--feature-gates={gate}=true"));
+    let mut command = Command::new(kubernetes.join(name));
+    command.env_clear().current_dir(folder).args(gates);
+    command
 }
 
 /// `None` until the server is ready for pods.

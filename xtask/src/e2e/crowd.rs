@@ -129,11 +129,6 @@ fn measure(
         (PODS.to_owned(), crowd.member(&format!("crowd-{number}")))
     })?;
 
-    admin.create(
-        "/apis/scheduling.k8s.io/v1/priorityclasses",
-        &json!({"metadata": {"name": "high"}, "value": 9}),
-    )?;
-
     let (scheduler, began) = (start(&mut plane)?, Instant::now());
     let admin = &plane.admin;
     let first = probe(admin, pod("first", "1"))?;

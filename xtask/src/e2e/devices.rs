@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 use super::claims::{DEVICE_CLAIMS, DRIVER, SLICES, bare_node, claiming, device_claim, gpu, slice};
 use super::client::Client;
 use super::control_plane::ControlPlane;
-use super::objects::{NODES, gpu_pod, node_of, pod, with};
-use super::process::wait_for;
+use super::objects::{NODES, gpu_pod, pod, with};
 
-fn add_node(admin: &Client, name: &str, gpus: usize) -> Result<()> {
+pub(super) fn add_node(admin: &Client, name: &str, gpus: usize) -> Result<()> {
     admin.add(NODES, [bare_node(name, "64")])?;
     admin.add(SLICES, [slice(name, (0..gpus).map(gpu))])
 }
@@ -63,21 +62,9 @@ pub(super) fn shares(plane: &mut ControlPlane) -> Result<()> {
 
 pub(super) fn pod_group(plane: &mut ControlPlane) -> Result<()> {
     let admin = &plane.admin;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition = json!({
-        "metadata": {"name": "podgroups.scheduling.x-k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
-        "spec": {
-            "group": "scheduling.x-k8s.io", "scope": "Namespaced", "names": {"plural": "podgroups", "kind": "PodGroup"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    admin.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition)?;
+    let groups = admin.define_pod_groups("scheduling.x-k8s.io", "v1alpha1", &json!({}))?;
     let group = json!({"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "trio"}, "spec": {"minMember": 3}});
-    wait_for("the resource", || {
-        Ok(admin
-            .create("/apis/scheduling.x-k8s.io/v1alpha1/namespaces/default/podgroups", &group)
-            .ok())
-    })?;
+    admin.create(&groups, &group)?;
     let scheduler = plane.scheduler("")?;
     let admin = &plane.admin;
     add_node(admin, "a", 2)?;
@@ -97,7 +84,7 @@ pub(super) fn pod_group(plane: &mut ControlPlane) -> Result<()> {
         .try_for_each(|name| admin.expect_waiting(name, "its gang \"trio\" does not fit"))?;
     ensure!(allocated(admin)?.is_empty(), "a gang that waits has devices");
     add_node(admin, "b", 1)?;
-    admin.find("binds", 3, |pod| node_of(pod).is_some())?;
+    admin.bound(3)?;
     scheduler.stop()
 }
 
@@ -142,7 +129,7 @@ pub(super) fn killed(plane: &mut ControlPlane) -> Result<()> {
     first.kill();
     let second = plane.scheduler("")?;
     let admin = &plane.admin;
-    admin.find("binds", 80, |pod| node_of(pod).is_some())?;
+    admin.bound(80)?;
     let devices = allocated(admin)?;
     ensure!(
         devices.len() == 80 && HashSet::<_>::from_iter(&devices).len() == 80,

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::bench::kube_scheduler;
 use super::claims::{
-    DEVICE_CLAIMS, DRIVER, SELECTED_NODE, SLICES, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES,
-    bare_node, claiming, device_claim, gpu, mounting, slice, storage_class, volume, volume_claim,
+    ATTACHMENTS, CSI_NODES, DEVICE_CLAIMS, DRIVER, SELECTED_NODE, SLICES, STORAGE_CLASSES,
+    VOLUME_CLAIMS, VOLUMES, attachment, bare_node, claiming, device_claim, gpu, mounting, slice,
+    storage_class, volume, volume_claim,
 };
 use super::control_plane::ControlPlane;
 use super::objects::{NODES, PODS, explanation, name_of, node_of, pod, with};
@@ -137,10 +138,7 @@ impl Case {
         self.listed = (class["provisioner"] != "disk.example.com").then_some("at the volume limit");
         self.add(STORAGE_CLASSES, with(class, "allowedTopologies", zones));
         let driver = json!({"name": "disk.example.com", "nodeID": name, "allocatable": {"count": self.pick(&[1, 2, 9])}});
-        self.add(
-            "/apis/storage.k8s.io/v1/csinodes",
-            json!({"metadata": {"name": name}, "spec": {"drivers": [driver]}}),
-        );
+        self.add(CSI_NODES, json!({"metadata": {"name": name}, "spec": {"drivers": [driver]}}));
         let claims: Vec<_> = (0..3).map(|number| format!("{name}-{number}")).collect();
         for (number, own) in claims.iter().enumerate() {
             let (size, host) = (
@@ -174,6 +172,12 @@ impl Case {
                 ),
             );
         }
+        if self.pick(&[true, false, false]) {
+            // kube-scheduler counts an attachment only if its volume is there.
+            let left = format!("{name}-left");
+            self.add(VOLUMES, volume(&left, "", "1Gi", &name));
+            self.add(ATTACHMENTS, attachment(&left, "disk.example.com", &name));
+        }
         mounting(own, &claims[self.pick(&[0..1, 0..2, 1..2, 1..3])])
     }
 
@@ -187,7 +191,8 @@ impl Case {
         let devices: Vec<_> = (0..=last).map(|number| {
             let attributes = json!({"model": {"string": self.pick(&["a100", "h100"])}, "numa": {"int": self.pick(&[0, 1])}});
             let device = with(with(gpu(number), "attributes", attributes), "capacity.memory.value", json!(self.pick(&sizes)));
-            with(device, "allowMultipleAllocations", json!(is_shared))
+            let taints = self.pick(&[json!([]), json!([]), json!([]), json!([{"key": "hot", "effect": "NoSchedule"}])]);
+            with(with(device, "taints", taints), "allowMultipleAllocations", json!(is_shared))
         }).collect();
         self.add(SLICES, slice(&name, devices));
         if self.pick(&[true, false]) {
@@ -221,10 +226,26 @@ impl Case {
             ])
         };
         self.listed = exactly.get("allocationMode").map(|_| "short of gpu");
-        let claim = device_claim(
+        let exactly = with(
+            exactly,
+            "tolerations",
+            self.pick(&[json!([]), json!([{"key": "hot", "operator": "Exists"}])]),
+        );
+        let mut claim = device_claim(
             &name,
             with(exactly, "selectors", json!([{"cel": {"expression": expression}}])),
         );
+        if self.pick(&[true, false, false]) {
+            let first = with(
+                claim["spec"]["devices"]["requests"][0]["exactly"].take(),
+                "name",
+                json!("first"),
+            );
+            let second =
+                json!({"name": "second", "deviceClassName": "gpu", "count": self.pick(&[2, 3, 4])});
+            claim["spec"]["devices"]["requests"] =
+                json!([{"name": "gpu", "firstAvailable": [first, second]}]);
+        }
         let constraints =
             self.pick(&[json!([]), json!([{"matchAttribute": "gpu.nvidia.com/numa"}])]);
         self.add(DEVICE_CLAIMS, with(claim, "spec.devices.constraints", constraints));

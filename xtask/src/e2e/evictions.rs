@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::control_plane::ControlPlane;
-use super::objects::{ALL_PODS, BUDGETS, NODES, PODS, gpu_pod, name_of, node, node_of, with};
+use super::objects::{
+    ALL_PODS, BUDGETS, NODES, PODS, gpu_pod, name_of, node, node_of, urgent, with,
+};
 use super::process::wait_for;
 
 fn borrower(name: &str, gpus: u32) -> Value {
@@ -78,7 +80,7 @@ pub(super) fn gang(plane: &mut ControlPlane) -> Result<()> {
     admin.submit(
         ["x", "y"].map(|name| gpu_pod(name, 4, "class=opportunistic gang=g gang-size=2")),
     )?;
-    admin.find("binds", 2, |pod| node_of(pod).is_some())?;
+    admin.bound(2)?;
     admin.submit([gpu_pod("urgent", 1, "")])?;
     admin.expect_evicted(&["x", "y"])?;
     scheduler.stop()
@@ -119,5 +121,17 @@ pub(super) fn unsent(plane: &mut ControlPlane) -> Result<()> {
     // Evicting a pod that is not bound deletes it at once.
     let left = admin.list(ALL_PODS)?.len();
     ensure!(left == 5 * COUNT, "only {left} pods are left");
+    scheduler.stop()
+}
+
+pub(super) fn priority(plane: &mut ControlPlane) -> Result<()> {
+    let scheduler = plane.scheduler("")?;
+    let admin = &plane.admin;
+    admin.add(NODES, [node("only", "8")])?;
+    admin.run(gpu_pod("red/low", 4, ""), "only")?;
+    admin.submit([urgent(gpu_pod("blue/high", 4, ""), true)])?;
+    admin.expect_evicted(&["red/low"])?;
+    admin.remove("red/low")?;
+    admin.expect_bound("blue/high", "only")?;
     scheduler.stop()
 }

@@ -11,6 +11,7 @@ pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
 /// But for those of the manifest's Deployment, which nothing runs.
 pub(super) const ALL_PODS: &str = "/api/v1/pods?fieldSelector=metadata.namespace!%3Dallotter";
 pub(super) const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
+pub(super) const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/default/daemonsets";
 pub(super) const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
 
 /// With 4 GPUs, and plenty of memory.
@@ -62,6 +63,11 @@ pub(super) fn gpu_pod(name: &str, gpus: u32, annotations: &str) -> Value {
     )
 }
 
+/// Has a pod go before others. Unless it `preempts`, it only waits.
+pub(super) fn urgent(pod: Value, preempts: bool) -> Value {
+    with(pod, "spec.priorityClassName", json!(if preempts { "high" } else { "polite" }))
+}
+
 /// A Job of so many pods like `pod`.
 pub(super) fn job(name: &str, count: u32, pod: &Value) -> Value {
     let spec = with(pod["spec"].clone(), "restartPolicy", json!("Never"));
@@ -91,6 +97,26 @@ pub(super) fn explanation(pod: &Value) -> Option<(&str, &str)> {
 impl Client {
     pub(super) fn add(&self, path: &str, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         objects.into_iter().try_for_each(|object| self.create(path, &object).map(drop))
+    }
+
+    /// Defines a custom kind `PodGroup` with any fields, and returns the path of those in the namespace `default`.
+    pub(super) fn define_pod_groups(
+        &self,
+        group: &str,
+        version: &str,
+        subresources: &Value,
+    ) -> Result<String> {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let definition = json!({
+            "metadata": {"name": format!("podgroups.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
+            "spec": {
+                "group": group, "scope": "Namespaced", "names": {"plural": "podgroups", "kind": "PodGroup"},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": subresources}],
+            },
+        });
+        self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition)?;
+        let path = format!("/apis/{group}/{version}/namespaces/default/podgroups");
+        wait_for("the resource", || Ok(self.get(&path).ok())).map(|_| path)
     }
 
     pub(super) fn pod(&self, name: &str) -> Result<Value> {
@@ -134,6 +160,10 @@ impl Client {
                 self.list(ALL_PODS)?.iter().filter(|pod| is_chosen(pod)).map(name_of).collect();
             Ok((names.len() >= count).then_some(names))
         })
+    }
+
+    pub(super) fn bound(&self, count: usize) -> Result<Vec<String>> {
+        self.find("binds", count, |pod| node_of(pod).is_some())
     }
 
     pub(super) fn evicted(&self, count: usize) -> Result<Vec<String>> {

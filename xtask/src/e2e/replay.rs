@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::control_plane::ControlPlane;
@@ -14,34 +15,35 @@ use super::process::wait_for;
 use crate::cargo;
 
 /// Names, CPUs and GPUs. Each has 256 GiB.
-const MACHINE: [(&str, u32, u32); 4] = [("a", 32, 8), ("b", 16, 4), ("c", 48, 4), ("d", 24, 0)];
+pub(super) const MACHINE: [(&str, u32, u32); 4] =
+    [("a", 32, 8), ("b", 16, 4), ("c", 48, 4), ("d", 24, 0)];
 const TEAMS: &str =
     "[[tenant]]\nname = 'red'\nweight = 2\nlimit.gpu = 12\n[[tenant]]\nname = 'blue'";
-const JOB_COUNT: u32 = 40;
+pub(super) const JOB_COUNT: u32 = 40;
 
 /// Times are in seconds.
-struct Job {
-    name: String,
+pub(super) struct Job {
+    pub(super) name: String,
     tenant: &'static str,
     submit: u32,
     duration: u32,
     limit: u32,
-    cpus: u32,
-    memory_gib: u32,
-    gpus: u32,
+    pub(super) cpus: u32,
+    pub(super) memory_gib: u32,
+    pub(super) gpus: u32,
 }
 
 #[derive(Deserialize)]
-struct Run {
-    job: String,
-    start_s: u32,
-    end_s: u32,
-    node: String,
+pub(super) struct Run<Seconds> {
+    pub(super) job: String,
+    pub(super) start_s: Seconds,
+    end_s: Seconds,
+    pub(super) node: String,
 }
 
 impl Job {
     /// No two jobs arrive or end at once, since live one would be seen first.
-    fn nth(number: u32) -> Self {
+    pub(super) fn nth(number: u32) -> Self {
         let pick = |choices: &[u32], stride| {
             choices[(number * stride + number / 3) as usize % choices.len()]
         };
@@ -66,7 +68,7 @@ impl Job {
         format!("{name},{tenant},{submit}s,{duration}s,{limit}s,{cpus},{memory_gib}Gi,{gpus}\n")
     }
 
-    fn pod(&self) -> Value {
+    pub(super) fn pod(&self) -> Value {
         let main = with(
             container("main", &self.cpus.to_string()),
             "resources.limits",
@@ -92,34 +94,44 @@ pub(super) fn same_schedule(plane: &mut ControlPlane) -> Result<()> {
     plane.write("teams.toml", TEAMS)?;
     for flags in ["--queue=greedy", "--queue=easy --tenants=teams.toml", "--queue=conservative"] {
         let flags = format!("{flags} --placement=best-fit");
-        let runs = offline(plane, &flags)?;
+        let runs = offline(plane, ".", &flags)?;
         live(plane, &flags, &jobs, &runs).and_then(|()| plane.clear()).context(flags)?;
     }
     Ok(())
 }
 
-fn offline(plane: &ControlPlane, flags: &str) -> Result<Vec<Run>> {
+/// Replays the tables in a folder.
+pub(super) fn offline<Seconds: DeserializeOwned>(
+    plane: &ControlPlane,
+    folder: &str,
+    flags: &str,
+) -> Result<Vec<Run<Seconds>>> {
     let mut command = Command::new(&plane.allotter);
-    command.current_dir(&plane.folder).args([
+    let folder = plane.folder.join(folder);
+    command.current_dir(&folder).args([
         "replay",
         "jobs.csv",
         "--nodes=nodes.csv",
         "--schedule=schedule.csv",
     ]);
     cargo::read(command.args(flags.split(' ')))?;
-    let runs: Vec<Run> = csv::Reader::from_path(plane.folder.join("schedule.csv"))?
+    let runs: Vec<_> = csv::Reader::from_path(folder.join("schedule.csv"))?
         .deserialize()
         .collect::<Result<_, _>>()?;
     ensure!(runs.len() == JOB_COUNT as usize, "the replay made {} runs", runs.len());
     Ok(runs)
 }
 
-fn live(plane: &mut ControlPlane, flags: &str, jobs: &[Job], runs: &[Run]) -> Result<()> {
+pub(super) fn add_nodes(plane: &ControlPlane) -> Result<()> {
     let nodes = MACHINE.map(|(name, cpus, gpus)| {
         let size = json!({"cpu": cpus, "memory": "256Gi", "nvidia.com/gpu": gpus, "pods": 110});
         with(node(name, "0"), "status", json!({"capacity": size, "allocatable": size}))
     });
-    plane.admin.add(NODES, nodes)?;
+    plane.admin.add(NODES, nodes)
+}
+
+fn live(plane: &mut ControlPlane, flags: &str, jobs: &[Job], runs: &[Run<u32>]) -> Result<()> {
+    add_nodes(plane)?;
     let zero = Timestamp::from_second(Timestamp::now().as_second())?;
     let scheduler = plane.scheduler_at(zero, flags)?;
     let (admin, mut starts) = (&plane.admin, BTreeMap::new());

@@ -116,3 +116,16 @@ pub(super) fn clock(plane: &mut ControlPlane) -> Result<()> {
     admin.run(gpu_pod("owner", 4, OWNER), "only")?;
     scheduler.stop()
 }
+
+pub(super) fn crowded(plane: &mut ControlPlane) -> Result<()> {
+    plane.admin.add(NODES, [node("only", "8")])?;
+    plane.admin.submit([with(gpu_pod("endless", 3, ""), "spec.nodeName", json!("only"))])?;
+    book(plane, 4, 3600, "")?;
+    let mut scheduler = plane.scheduler("--reservations=booked.toml --listen=127.0.0.1:0")?;
+    let standing = scheduler.wait_for_line("reservation \"booked\" is ")?;
+    ensure!(standing.starts_with("short of gpu"), "it is {standing}");
+    scheduler.expect_page("metrics", r#"allotter_reservation_held{reservation="booked"} 0"#)?;
+    plane.admin.remove("endless")?;
+    scheduler.wait_for_line("reservation \"booked\" is held")?;
+    scheduler.stop()
+}

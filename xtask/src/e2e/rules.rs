@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::control_plane::ControlPlane;
-use super::objects::{NODES, PODS, container, gpu_pod, node, node_of, path_of, pod, with};
+use super::objects::{
+    DAEMON_SETS, NODES, PODS, container, gpu_pod, node, node_of, path_of, pod, with,
+};
 
 pub(super) fn requests(plane: &mut ControlPlane) -> Result<()> {
     let scheduler = plane.scheduler("")?;
@@ -42,10 +44,6 @@ pub(super) fn requests(plane: &mut ControlPlane) -> Result<()> {
 
 pub(super) fn constraints(plane: &mut ControlPlane) -> Result<()> {
     let admin = &plane.admin;
-    admin.create(
-        "/apis/scheduling.k8s.io/v1/priorityclasses",
-        &json!({"metadata": {"name": "high"}, "value": 9}),
-    )?;
     admin.add(
         NODES,
         [
@@ -158,5 +156,51 @@ pub(super) fn resize(plane: &mut ControlPlane) -> Result<()> {
     admin.expect_waiting("after", "3 asked, 0 available")?;
     in_force(["1", "1"])?;
     admin.expect_bound("after", "only")?;
+    scheduler.stop()
+}
+
+pub(super) fn preferences(plane: &mut ControlPlane) -> Result<()> {
+    let soft = json!([{"key": "spot", "effect": "PreferNoSchedule"}]);
+    plane
+        .admin
+        .add(NODES, [with(node("a", "8"), "spec.taints", soft), node("b", "8"), node("c", "8")])?;
+    let scheduler = plane.scheduler("")?;
+    let (admin, host) = (&plane.admin, "kubernetes.io/hostname");
+    let on_c = json!([{"weight": 1, "preference": {"matchExpressions": [{"key": host, "operator": "In", "values": ["c"]}]}}]);
+    admin.run(
+        with(
+            pod("choosy", "1"),
+            "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+            on_c,
+        ),
+        "c",
+    )?;
+    let spread = json!([{"topologyKey": host, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "x"}}}]);
+    for (name, node) in [("first", "c"), ("second", "b")] {
+        let pod = with(pod(name, "6"), "metadata.labels.app", json!("x"));
+        admin.run(with(pod, "spec.topologySpreadConstraints", spread.clone()), node)?;
+    }
+    admin.run(pod("last", "6"), "a")?;
+    scheduler.stop()
+}
+
+/// A gang that could never fit beside a `DaemonSet` holds up no other pod.
+pub(super) fn permanent(plane: &mut ControlPlane) -> Result<()> {
+    let scheduler = plane.scheduler("--queue=easy")?;
+    let (admin, labels) = (&plane.admin, json!({"app": "agent"}));
+    admin.add(NODES, [node("a", "8"), node("b", "8")])?;
+    let template = json!({"metadata": {"labels": labels}, "spec": pod("", "1")["spec"]});
+    admin.create(DAEMON_SETS, &json!({"metadata": {"name": "agent"}, "spec": {"selector": {"matchLabels": labels}, "template": template}}))?;
+    admin.bound(2)?;
+    admin.submit(["x", "y"].map(|name| {
+        with(
+            pod(name, "8"),
+            "metadata.annotations",
+            json!({"allotter/gang": "g", "allotter/gang-size": "2"}),
+        )
+    }))?;
+    admin.expect_waiting("y", "Unschedulable: its gang \"g\" does not fit")?;
+    admin.submit([gpu_pod("small", 4, "")])?;
+    admin.bound(3)?;
     scheduler.stop()
 }

@@ -1,9 +1,10 @@
 //! Teams that share the cluster.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::control_plane::ControlPlane;
-use super::objects::{NODES, gpu_pod, node, node_of};
+use super::objects::{NODES, container, gpu_pod, node, node_of, pod, with};
 use super::reservations::book;
 
 const TEAMS: &str = "preempt = ['reclaim']
@@ -26,7 +27,7 @@ pub(super) fn reclaim(plane: &mut ControlPlane) -> Result<()> {
     admin.submit((0..9).map(|number| {
         gpu_pod(&format!("{}/pod-{number}", ["red", "crimson"][number % 2]), 1, "")
     }))?;
-    admin.find("binds", 7, |pod| node_of(pod).is_some())?;
+    admin.bound(7)?;
     let waiting = admin.find("pods that wait", 0, |pod| node_of(pod).is_none())?;
     ensure!(waiting.len() == 2, "{waiting:?} wait");
     admin.expect_waiting(&waiting[0], "Waiting: it needs 1 gpu, and tenant \"red\"")?;
@@ -48,18 +49,29 @@ pub(super) fn reclaim(plane: &mut ControlPlane) -> Result<()> {
     scheduler.stop()
 }
 
-pub(super) fn outstay(plane: &mut ControlPlane) -> Result<()> {
-    plane.write("teams.toml", TEAMS)?;
-    plane.admin.add(NODES, [node("only", "8")])?;
-    let began = jiff::Timestamp::now();
-    let scheduler = plane.scheduler_at(began, "--tenants=teams.toml")?;
-    let admin = &plane.admin;
-    admin.run(gpu_pod("red/slow", 4, "time-limit=1h"), "only")?;
-    admin.submit([gpu_pod("red/next", 3, "")])?;
-    admin.expect_waiting("red/next", "short of gpu")?;
-    admin.expect_evicted(&[])?;
-    plane.set_clock(began + jiff::SignedDuration::from_hours(2))?;
-    admin.expect_evicted(&["red/slow"])?;
+pub(super) fn mig(plane: &mut ControlPlane) -> Result<()> {
+    const SLICE: &str = "nvidia.com/mig-3g.40gb";
+    plane.write("teams.toml", "[[tenant]]\nname = 'red'\nlimit.gpu = 1")?;
+    let mut scheduler = plane.scheduler("--tenants=teams.toml --listen=127.0.0.1:0")?;
+    let (admin, size) =
+        (&plane.admin, json!({"cpu": "8", "memory": "64Gi", "pods": "110", SLICE: "4"}));
+    admin.add(
+        NODES,
+        [with(node("only", "8"), "status", json!({"capacity": size, "allocatable": size}))],
+    )?;
+    let sliced = |name| {
+        with(
+            pod(name, "1"),
+            "spec.containers",
+            json!([with(container("main", "1"), "resources.limits", json!({SLICE: 1}))]),
+        )
+    };
+    ["red/x", "red/y"].into_iter().try_for_each(|name| admin.run(sliced(name), "only"))?;
+    admin.submit([sliced("red/z")])?;
+    admin.expect_waiting("red/z", "of its limit of 1 gpu")?;
+    scheduler
+        .expect_page("metrics", r#"allotter_tenant_used{tenant="red",resource="gpu"} 0.856"#)?;
+    scheduler.expect_page("metrics", "allotter_wait_seconds_count 2")?;
     scheduler.stop()
 }
 

@@ -1,11 +1,11 @@
-//! Handing a claim to a provisioner, and a role that allows no volumes.
+//! Handing a claim to a provisioner, attach limits, and a role that allows no volumes.
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::claims::{
-    SELECTED_NODE, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, mounting, storage_class, volume,
-    volume_claim,
+    ATTACHMENTS, CSI_NODES, SELECTED_NODE, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, attachment,
+    mounting, storage_class, volume, volume_claim,
 };
 use super::control_plane::ControlPlane;
 use super::objects::{NODES, node, pod, with};
@@ -55,5 +55,30 @@ pub(super) fn released_role(plane: &mut ControlPlane) -> Result<()> {
     scheduler
         .wait_for_line("warning: its role lacks `list` or `watch` on persistentvolumeclaims")?;
     admin.patch(ROLE, &json!({"rules": rules}))?;
+    scheduler.stop()
+}
+
+/// The node has two places. A disk that Kubernetes once attached itself takes one, and an attachment with no pod the other.
+pub(super) fn attachments(plane: &mut ControlPlane) -> Result<()> {
+    const EBS: &str = "ebs.csi.aws.com";
+    let scheduler = plane.scheduler("")?;
+    let admin = &plane.admin;
+    admin.add(NODES, [node("ebs", "8")])?;
+    let driver = json!({"name": EBS, "nodeID": "ebs", "allocatable": {"count": 2}});
+    admin
+        .create(CSI_NODES, &json!({"metadata": {"name": "ebs"}, "spec": {"drivers": [driver]}}))?;
+    admin.create(ATTACHMENTS, &attachment("left-behind", EBS, "ebs"))?;
+    for name in ["old-1", "old-2"] {
+        let disk =
+            with(volume(name, "", "2Gi", "ebs"), "spec.awsElasticBlockStore.volumeID", json!(name));
+        admin.create(VOLUMES, &with(disk, "spec.csi", json!(null)))?;
+        admin
+            .create(VOLUME_CLAIMS, &with(volume_claim(name, ""), "spec.volumeName", json!(name)))?;
+    }
+    admin.run(mounting(pod("x", "1"), &["old-1".to_owned()]), "ebs")?;
+    admin.submit([mounting(pod("y", "1"), &["old-2".to_owned()])])?;
+    admin.expect_waiting("y", "at the volume limit of ebs.csi.aws.com")?;
+    admin.delete(ATTACHMENTS)?;
+    admin.expect_bound("y", "ebs")?;
     scheduler.stop()
 }

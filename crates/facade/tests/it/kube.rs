@@ -63,8 +63,10 @@ fn an_expired_watch_and_throttling_are_routine() {
             let Some(request) = read_request(&stream) else { continue };
             let has = |text| request.contains(text);
             // The pod is there only for a client that lists again.
-            let (code, body) = if has("/leases") {
+            let (code, body) = if has("/leases") || has("/configmaps") {
                 (200, json!({}))
+            } else if has("/podgroups") {
+                (404, json!({"code": 404}))
             } else if has("watch=true") && has("resourceVersion=old") {
                 has_expired = true;
                 (200, json!({"type": "ERROR", "object": {"status": "Failure", "code": 410}}))
