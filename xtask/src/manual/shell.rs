@@ -38,7 +38,7 @@ impl Shell {
         }
         let starts =
             |program| command.split(['|', '(']).any(|part| part.trim().starts_with(program));
-        if starts("allotter kube") {
+        if starts("allotter kube") || starts("allotter record") {
             // It would reach the reader's own cluster. With `--help` it stops once the flags are read.
             let flags = command.split_whitespace().skip(1).take_while(|&word| word != "#");
             cargo::read(Command::new(&self.with_kube).args(flags).arg("--help"))?;

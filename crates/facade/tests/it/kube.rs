@@ -19,19 +19,22 @@ fn bad_input_stops_it_before_it_connects() {
         "[[tenant]]\nname = 'a'\nnamespaces = ['x']\n[[tenant]]\nname = 'b'\nnamespaces = ['x']";
     let folder = Folder::new().with("r.toml", early).with("t.toml", twice).with("empty", "");
     let cases = [
-        ("", 1, "there is no --kubeconfig, and this is not inside a cluster"),
-        ("--kubeconfig empty", 1, "error: empty: "),
+        ("kube", 1, "there is no --kubeconfig, and this is not inside a cluster"),
+        ("kube --kubeconfig empty", 1, "error: empty: "),
         (
-            "--reservations r.toml",
+            "kube --reservations r.toml",
             1,
             "r.toml: line 1: reservation \"a\": the deadline is too early",
         ),
-        ("--tenants t.toml", 1, "t.toml: line 6: tenant \"b\": "),
-        ("--scheduler-name a/b", 2, "lower-case letters"),
-        ("--lease-duration 0", 2, "from a second to an hour"),
+        ("kube --tenants t.toml", 1, "t.toml: line 6: tenant \"b\": "),
+        ("kube --scheduler-name a/b", 2, "lower-case letters"),
+        ("kube --lease-duration 0", 2, "from a second to an hour"),
+        ("record out", 1, "there is no --kubeconfig, and this is not inside a cluster"),
+        ("record out --kubeconfig empty", 1, "error: empty: "),
+        ("record out --tenants t.toml", 1, "t.toml: line 6: tenant \"b\": "),
     ];
-    for (flags, status, message) in cases {
-        let output = folder.command(&format!("kube {flags}")).env_clear().output().unwrap();
+    for (line, status, message) in cases {
+        let output = folder.command(line).env_clear().output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(status), "{stderr}");
         assert!(stderr.contains(message), "{stderr}");

@@ -117,7 +117,7 @@ fn of_another_scheduler(
     } else if begins("apiVersion: ") || (has_key("apiVersion") && has_key("metadata")) {
         (
             "a list of Kubernetes objects",
-            "export pods as CSV with columns such as id,submit,start,end,cpus,memory,gpus, and nodes with name,cpus,memory,gpus",
+            "run `allotter record`, or export pods as CSV with columns such as id,submit,start,end,cpus,memory,gpus, and nodes with name,cpus,memory,gpus",
         )
     } else {
         let mut tables = TABLES.iter();

@@ -26,6 +26,7 @@ use allotter::queue::Policy;
 use allotter::{Span, Time};
 use serde_json::{Value, json};
 
+pub(super) use self::server::end_lists;
 use super::model::Memory;
 use super::objects::*;
 use super::outbox::{Action, Verb};
@@ -35,7 +36,7 @@ use super::watched::{Change, Watched};
 use crate::policies::{OrderName, PlacementName};
 
 /// 2027-03-01 21:00 UTC.
-const START: Time = Time::from_millis(1_803_934_800_000);
+pub(super) const START: Time = Time::from_millis(1_803_934_800_000);
 const NIGHTLY: &str = "[[reservation]]\nid = 'nightly'\nresources.gpu = 6\n\
     start = '2027-03-01 22:00'\nduration = '4h'\nevery = '1d'";
 
@@ -68,12 +69,12 @@ fn container(cpu: &str) -> Value {
     json!({"name": cpu, "resources": {"requests": {"cpu": cpu}}})
 }
 
-fn cpus(cpu: &str) -> Value {
+pub(super) fn cpus(cpu: &str) -> Value {
     json!({"spec": {"containers": [container(cpu)]}})
 }
 
 /// A pod of so many GPUs with the `allotter/` annotations in `annotations`, as `key=value`.
-fn gpus(count: u32, annotations: &str) -> Value {
+pub(super) fn gpus(count: u32, annotations: &str) -> Value {
     let pairs = annotations.split_whitespace().filter_map(|pair| pair.split_once('='));
     let annotations: BTreeMap<_, _> =
         pairs.map(|(key, value)| (format!("allotter/{key}"), value)).collect();
@@ -90,7 +91,7 @@ fn files(reservations: &str, tenants: &str) -> Files {
     }
 }
 
-fn show(time: Time) -> String {
+pub(super) fn show(time: Time) -> String {
     jiff::Timestamp::from_millisecond(time.as_millis()).unwrap().to_string()
 }
 
@@ -101,13 +102,13 @@ fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
 }
 
 /// `base` with `extra` merged in.
-fn with(mut base: Value, extra: &Value) -> Value {
+pub(super) fn with(mut base: Value, extra: &Value) -> Value {
     merge(&mut base, extra);
     base
 }
 
 /// What makes a pod that of a controller, whose uid is its name.
-fn owned_by(api_version: &str, kind: &str, name: &str) -> Value {
+pub(super) fn owned_by(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"metadata": {"ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": true}]}})
 }
 

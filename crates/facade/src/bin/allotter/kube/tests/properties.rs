@@ -385,7 +385,7 @@ impl Trial {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: std::env::var("CASES").map_or(96, |n| n.parse().unwrap()), max_shrink_iters: 1500, rng_seed: RngSeed::Fixed(std::env::var("SEED").map_or(1, |n| n.parse().unwrap())), failure_persistence: None, ..ProptestConfig::default()
+        cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
     })]
 
     #[test]

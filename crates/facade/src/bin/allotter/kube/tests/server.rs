@@ -39,6 +39,10 @@ fn end_list<T: Stored>(stores: &mut Stores) {
     T::handle(Change::Listed, stores);
 }
 
+pub(crate) fn end_lists(stores: &mut Stores) {
+    for_each_kind!(end_list(stores));
+}
+
 /// One whose lists have all come, and were empty.
 pub(super) fn new_leader(
     settings: &Rc<Settings>,
@@ -47,7 +51,7 @@ pub(super) fn new_leader(
     now: Time,
 ) -> Scheduler {
     let mut watched = Watched::new(settings, Some(START));
-    for_each_kind!(end_list(&mut watched.stores));
+    end_lists(&mut watched.stores);
     watched.handle_pod(Change::Listed, now);
     Scheduler::new(Rc::clone(settings), files.clone(), memory, watched, now)
 }
