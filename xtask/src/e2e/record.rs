@@ -52,6 +52,14 @@ pub(super) fn same_schedule(plane: &mut ControlPlane) -> Result<()> {
     });
     plane.admin.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding)?;
     plane.sign_in("recorder")?;
+    // The manifest's own pods would be recorded too.
+    plane.admin.patch(
+        "/apis/apps/v1/namespaces/allotter/deployments/allotter",
+        &json!({"spec": {"replicas": 0}}),
+    )?;
+    wait_for("the manifest's pods to go", || {
+        Ok(plane.admin.list("/api/v1/pods")?.is_empty().then_some(()))
+    })?;
     add_nodes(plane)?;
     let (scheduler, mut recorder) =
         (plane.scheduler("--queue=greedy")?, Some(start_recorder(plane)?));

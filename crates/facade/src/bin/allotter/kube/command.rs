@@ -126,7 +126,7 @@ async fn serve(args: &Args, aside: &Handle) -> Result<()> {
         Term { client: &client, settings: &settings, status: &status, is_dry_run: args.dry_run };
     if args.dry_run {
         log("dry run: these decisions are not carried out");
-        term.run(&mut files, || true, stop).await;
+        Box::pin(term.run(&mut files, || true, stop)).await;
         return Ok(());
     }
 

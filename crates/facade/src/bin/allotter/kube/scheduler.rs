@@ -171,7 +171,9 @@ impl Scheduler {
     fn bind(&mut self, groups: Vec<Vec<PodId>>) {
         for pods in groups {
             if pods.iter().all(|&id| self.watched.pods[id].pod.claims.is_empty()) {
-                pods.into_iter().for_each(|id| self.binds.push(id));
+                for id in pods {
+                    self.binds.push(id);
+                }
             } else {
                 self.claims.begin(&pods, &mut self.watched);
             }
@@ -262,7 +264,7 @@ impl Scheduler {
                 }
             }
             Verb::Evict { pod, is_dry_run: true, .. } => {
-                self.evictions.handle_dry_run(*pod, outcome, model, watched)
+                self.evictions.handle_dry_run(*pod, outcome, model, watched);
             }
             Verb::Evict { pod, .. } => self.evictions.handle_outcome(
                 (*pod, &action.subject),
@@ -272,10 +274,10 @@ impl Scheduler {
                 watched,
             ),
             Verb::Claim { pod, claim, .. } => {
-                self.claims.handle_outcome(*pod, claim, outcome, watched, model.now())
+                self.claims.handle_outcome(*pod, claim, outcome, watched, model.now());
             }
             Verb::Explain { pod, .. } if *outcome != Outcome::Done => {
-                self.conditions.handle_failure(*pod)
+                self.conditions.handle_failure(*pod);
             }
             Verb::Explain { .. } | Verb::Seal | Verb::Event | Verb::GroupStatus => {}
         }

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::step::{Step, Write};
 use crate::kube::objects::{
-    Call, ClaimId, ClaimRef, DeviceClaim, DeviceClaimObject, Grant, Method, NodeSelector, Opaque,
-    Origin, Pod, PodObject, covers,
+    Call, ClaimId, ClaimRef, DeviceClaim, DeviceClaimObject, DeviceRequest, Grant, Method,
+    NodeSelector, Opaque, Origin, Pod, PodObject, covers,
 };
 use crate::kube::rules::are_free;
 use crate::kube::watched::{Choice, Stores, Tracked};
@@ -140,7 +140,7 @@ fn with_share_ids(grants: &[Grant]) -> Vec<Grant> {
 /// What drivers read: the configuration of the classes and then the claim's own, for the alternatives that were chosen.
 fn config<'a>(claim: &'a DeviceClaim, grants: &[Grant], stores: &'a Stores) -> Vec<Config<'a>> {
     let mut config = Vec::new();
-    for (name, exactly) in claim.wanted.requests.iter().flat_map(|request| request.alternatives()) {
+    for (name, exactly) in claim.wanted.requests.iter().flat_map(DeviceRequest::alternatives) {
         let class = stores.device_classes.get(&exactly.device_class_name);
         let entries = class
             .filter(|_| grants.iter().any(|grant| grant.request == name))

@@ -160,7 +160,7 @@ impl Writer {
                     return Err(format!("the provisioner of {claim} has refused {node}"));
                 }
                 Step::Write(write) => {
-                    self.push(Unsent { pod: id, claim: claim.clone(), write, takes: true })
+                    self.push(Unsent { pod: id, claim: claim.clone(), write, takes: true });
                 }
                 Step::Wait => {}
             }
@@ -227,7 +227,7 @@ impl Writer {
         let cause = format!("writing {claim} has failed: {cause}");
         match watched.pods.get_mut(id) {
             Some(tracked) if tracked.preparing.is_some() => {
-                self.finish(id, Some(cause), watched, now)
+                self.finish(id, Some(cause), watched, now);
             }
             Some(tracked) if tracked.state == State::Waiting => {
                 tracked.set_back(now, cause);

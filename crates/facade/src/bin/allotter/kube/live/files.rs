@@ -122,7 +122,7 @@ impl OpenFiles {
             match &file.error {
                 None => log(&format!("{} has been read again", file.path.display())),
                 Some(error) => {
-                    output::log_warning(&format!("{error:#}; the last good file stays in force"))
+                    output::log_warning(&format!("{error:#}; the last good file stays in force"));
                 }
             }
             has_changed |= file.error.is_none();

@@ -62,12 +62,11 @@ impl Term<'_> {
         let state = tokio::select! { state = keeper.load(!self.is_dry_run) => state, () = &mut stop => return Some(true) };
         files.refresh(true);
         files.fall_back(&state.files).ok();
-        let watched = Watched::new(self.settings, keeper.created);
         let mut scheduler = Scheduler::new(
             Rc::clone(self.settings),
             files.in_force(),
             state.memory,
-            watched,
+            Watched::new(self.settings, keeper.created),
             now(),
         );
         // A gang counts its pods that have succeeded.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use futures_util::StreamExt;
 use kube::runtime::watcher::{Config, Error, Event, watcher};
 use kube::{Api, Client};
@@ -173,8 +174,13 @@ async fn follow<T: Served>(
 /// Also says whether only a new list can go on, though the watcher would not make one: its version is from a server that has lost it,
 /// or an event could not be read.
 fn failure(error: Error) -> (api::Failure, bool) {
-    let is_unread = matches!(error, Error::WatchFailed(kube::Error::SerdeError(_)));
+    let is_unread = match &error {
+        // The client takes an event that it cannot read for a status with nothing in it.
+        Error::WatchFailed(kube::Error::Api(status)) => status.code == 0,
+        other => matches!(other, Error::WatchFailed(kube::Error::SerdeError(_))),
+    };
     let failure = match error {
+        _ if is_unread => api::Failure::other(anyhow!("an event could not be read")),
         Error::InitialListFailed(cause)
         | Error::WatchStartFailed(cause)
         | Error::WatchFailed(cause) => cause.into(),

@@ -133,7 +133,9 @@ impl Backlog {
         self.completing.extend(waiting.completes.clone().map(|gang| (job, gang)));
         self.waiting.insert(job, waiting);
         if first.is_none_or(|first| job < first) {
-            first.into_iter().for_each(|first| self.leave_front(first));
+            if let Some(first) = first {
+                self.leave_front(first);
+            }
             self.enter_front(job);
         }
     }

@@ -84,11 +84,15 @@ impl Books {
         if self.try_adopt(job, &places) {
             return BTreeSet::new();
         }
-        places.iter_mut().for_each(|place| place.cards.clear());
+        for place in &mut places {
+            place.cards.clear();
+        }
         let overfull = self.clamp(&mut places);
         // Shares that fit in total may not fit on the cards, and the rest must count even so.
         if !self.try_adopt(job, &places) {
-            places.iter_mut().for_each(|place| place.size.set(GPU, 0));
+            for place in &mut places {
+                place.size.set(GPU, 0);
+            }
             self.try_adopt(job, &places);
         }
         self.overfull.extend(&overfull);

@@ -1,6 +1,6 @@
 //! Having the library place the waiting groups, and giving its decisions to the pods.
 
-use allotter::cluster::{Event, StopCause};
+use allotter::cluster::{Allocation, Event, StopCause};
 use allotter::node::NodeStatus;
 use allotter::placement::Site;
 use allotter::queue::Decision;
@@ -62,8 +62,7 @@ fn try_to_complete(
         vacancies.iter().map(|vacancy| vacancy.job).filter(|&job| !is_stopping(job)).collect();
     let lifted: Vec<_> =
         lifted.into_iter().filter_map(|job| books.cluster.release(job).ok()).collect();
-    let nodes: NodeSet =
-        lifted.iter().flat_map(|vacancy| vacancy.sites()).map(Site::node).collect();
+    let nodes: NodeSet = lifted.iter().flat_map(Allocation::sites).map(Site::node).collect();
     let request =
         if nodes.is_empty() { request.clone() } else { request.clone().with_preferred(nodes) };
 
@@ -93,7 +92,7 @@ fn run_queue(model: &mut Model, watched: &Watched, mut room: usize) -> Vec<JobId
         match decision {
             Decision::Placed { job, .. } => placed.push(job),
             Decision::Refused { job, refusal, .. } => {
-                backlog.set_blocker(job, Some(Blocker::Never(refusal)))
+                backlog.set_blocker(job, Some(Blocker::Never(refusal)));
             }
             _ => {}
         }
@@ -126,7 +125,9 @@ fn admit(job: JobId, model: &mut Model, watched: &mut Watched) -> Option<Vec<Pod
     let (allocation, now) = (model.books.cluster.job(job)?, model.now());
     let (sites, starts) =
         (model.groups.get(job)?.sites(allocation), allocation.started().is_some());
-    sites.iter().for_each(|&(id, _)| model.eligibility.leave(id));
+    for &(id, _) in &sites {
+        model.eligibility.leave(id);
+    }
     if until_stuck(sites.iter().collect(), |(id, site)| {
         model.eligibility.try_enter(*id, site, starts, watched)
     }) {
@@ -180,11 +181,15 @@ fn stop(job: JobId, by: JobId, model: &mut Model, watched: &mut Watched) {
         watched.changes.groups.insert(job);
     } else if has_begun {
         model.groups.change(job, |group| group.stage = Stage::Stopping(by));
-        members.into_iter().for_each(|id| watched.pods[id].is_victim = true);
+        for id in members {
+            watched.pods[id].is_victim = true;
+        }
     } else {
         // It waits again. If it was only promised, its own victims now leave for the other.
         model.groups.change(job, |group| group.stage = Stage::Placed);
-        members.into_iter().for_each(|id| watched.take_back(id));
+        for id in members {
+            watched.take_back(id);
+        }
     }
 }
 

@@ -141,7 +141,9 @@ fn dissolve_changed(model: &mut Model, watched: &mut Watched) -> (BTreeSet<PodId
                 .chain(model.groups.stopping().keys())
                 .copied()
                 .collect();
-            jobs.into_iter().for_each(|job| model.dissolve(job, watched));
+            for job in jobs {
+                model.dissolve(job, watched);
+            }
         } else if let Some(gang) = changes.gangs.pop_first() {
             if !gangs.contains(&gang) {
                 changes.pods.extend(pods.members_of(&gang));

@@ -8,7 +8,7 @@ use allotter::{JobId, NodeId, Placement, Request, Time};
 
 use super::backlog::Backlog;
 use super::books::Books;
-use super::groups::{Groups, Stage};
+use super::groups::{Group, Groups, Stage};
 use super::job::Job;
 use super::memory::{Memory, PastUse};
 use super::reservations::{Admitted, Standing};
@@ -168,11 +168,7 @@ impl Model {
         id: PodId,
         pods: &Pods,
     ) -> impl Iterator<Item = PodId> + Clone + use<'_> {
-        pods[id]
-            .group
-            .and_then(|job| self.groups.get(job))
-            .into_iter()
-            .flat_map(|group| group.members())
+        pods[id].group.and_then(|job| self.groups.get(job)).into_iter().flat_map(Group::members)
     }
 
     /// Has a victim counted afresh once its role has changed by its eviction.

@@ -53,7 +53,9 @@ pub(crate) fn victims(model: &mut Model, watched: &mut Watched) -> Victims {
     }
 
     if !needless.is_empty() {
-        needless.into_iter().for_each(|job| model.dissolve(job, watched));
+        for job in needless {
+            model.dissolve(job, watched);
+        }
         return Victims::new();
     }
     for &id in victims.keys() {

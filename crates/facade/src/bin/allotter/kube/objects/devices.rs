@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::constraints::NodeSelector;
-use super::json::{lenient, metadata, served};
+use super::json::{lenient, metadata, or_empty, served};
 use super::mig;
 use super::node::Taint;
 
@@ -36,6 +36,7 @@ lenient! {
         pool: Pool,
         #[serde(flatten)]
         place: Place,
+        #[serde(deserialize_with = "or_empty")]
         devices: Vec<DeviceSpec>,
         shared_counters: Vec<Counters>,
     }
@@ -46,7 +47,8 @@ lenient! {
     pub(crate) struct Counters {
         #[serde(rename = "name", alias = "counterSet")]
         pub(crate) set: String,
-        pub(crate) counters: BTreeMap<String, Capacity>,
+        #[serde(rename = "counters")]
+        pub(crate) amounts: BTreeMap<String, Capacity>,
         compatibility_groups: Vec<IgnoredAny>,
     }
 

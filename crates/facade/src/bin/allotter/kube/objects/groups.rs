@@ -24,6 +24,7 @@ lenient! {
 
     struct PodGroupSpec {
         scheduling_policy: Policy,
+        #[serde(deserialize_with = "or_empty")]
         scheduling_constraints: SchedulingConstraints,
         /// It is a word in Kubernetes 1.36, and an object with one key from 1.37 on.
         disruption_mode: serde_json::Value,

@@ -90,10 +90,10 @@ lenient! {
     }
 }
 
-/// Go writes an empty list as `null` where the field is required.
-pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+/// Go writes what is empty as `null` in some fields.
+pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
-) -> Result<Vec<T>, D::Error> {
+) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 

@@ -25,8 +25,8 @@ pub(super) use constraints::{
     Requirement, Spread, Toleration,
 };
 pub(super) use device_claims::{
-    DeviceClaim, DeviceClaimObject, DeviceClass, DeviceClassObject, DeviceConstraint, Exactly,
-    Grant, Opaque, Selector, TaintRule, TaintRuleObject, covers,
+    DeviceClaim, DeviceClaimObject, DeviceClass, DeviceClassObject, DeviceConstraint,
+    DeviceRequest, Exactly, Grant, Opaque, Selector, TaintRule, TaintRuleObject, covers,
 };
 pub(super) use devices::{Capacities, Counters, Device, DeviceId, Reach, Slice, SliceObject};
 pub(super) use groups::{

@@ -149,14 +149,14 @@ impl Pod {
         let [namespace, name] = [metadata.namespace, metadata.name].map(Option::unwrap_or_default);
         let [labels, annotations] =
             [metadata.labels, metadata.annotations].map(Option::unwrap_or_default);
-        let read = is_ours.then(|| Markers::read(&annotations, &labels, &namespace, &spec));
-        let (mut markers, flaw) = match read.transpose() {
+        let marked = is_ours.then(|| Markers::read(&annotations, &labels, &namespace, &spec));
+        let (mut markers, flaw) = match marked.transpose() {
             Ok(markers) => (markers.unwrap_or_default(), None),
             Err(flaw) => (Markers::default(), Some(flaw)),
         };
         let (claims, lacks_claim) = claims(&namespace, &name, &spec, &status);
-        let scheduled = |is| status.condition("PodScheduled").filter(|one| one.status == is);
-        let bound = scheduled("True").and_then(|one| one.last_transition_time.as_ref()).map(time);
+        let verdict = |is| status.condition("PodScheduled").filter(|one| one.status == is);
+        let bound = verdict("True").and_then(|one| one.last_transition_time.as_ref()).map(time);
         let ends = status.container_statuses.iter().chain(&status.init_container_statuses);
         let seal = status.condition(Terms::SEAL).filter(|_| is_ours);
         Self {
@@ -173,7 +173,7 @@ impl Pod {
             phase: Phase::of(&status),
             is_gated: !spec.scheduling_gates.is_empty(),
             node: spec.node_name.clone(),
-            explained: scheduled("False").map(|one| (one.reason.clone(), one.message.clone())),
+            explained: verdict("False").map(|one| (one.reason.clone(), one.message.clone())),
             created: metadata.creation_timestamp.as_ref().map_or(Time::ZERO, time),
             bound,
             started: status.start_time.as_ref().map(time).or(bound),

@@ -61,7 +61,9 @@ impl Evictions {
                 protected.extend(staying.into_iter().filter(|id| going.binary_search(id).is_err()));
             }
         }
-        protected.into_iter().for_each(|id| protect(id, model, watched));
+        for id in protected {
+            protect(id, model, watched);
+        }
     }
 
     /// Orders the evictions once all can be made, and returns whether it has. Several promises may rest on one victim, so they all go

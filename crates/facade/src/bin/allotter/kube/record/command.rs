@@ -132,7 +132,7 @@ async fn catch_up(client: &Client, recorder: &mut Recorder) -> Result<(), Failur
         while let Some(event) = events.try_next().await? {
             match event {
                 WatchEvent::Added(pod) | WatchEvent::Modified(pod) => {
-                    recorder.handle_pod(Change::Put(Box::new(pod)), now())
+                    recorder.handle_pod(Change::Put(Box::new(pod)), now());
                 }
                 WatchEvent::Deleted(pod) => recorder.handle_pod(Change::Gone(Box::new(pod)), now()),
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),

@@ -40,6 +40,8 @@ pub(super) struct Progress {
     runs: BTreeMap<String, (String, usize)>,
     /// The labels that some pod has selected nodes by.
     keys: BTreeSet<String>,
+    /// How many pods have been seen to be created in each recent second.
+    arrivals: BTreeMap<Time, u64>,
 }
 
 pub(super) struct Recorder {
@@ -53,8 +55,6 @@ pub(super) struct Recorder {
     pods: HashMap<String, Seen>,
     /// The uids of the pods that have changed since their rows were made, in the order of that.
     changed: Vec<String>,
-    /// How many pods have been seen to be created in each recent second.
-    arrivals: BTreeMap<Time, u64>,
     /// While a list of pods comes in, the uids that it has yet to confirm.
     unconfirmed: Option<HashSet<String>>,
     /// The pods that are gone. If only a list has shown that, a watch from `version` would tell of them again, until that has moved on.
@@ -78,7 +78,6 @@ impl Recorder {
             features: Features::default(),
             pods: HashMap::new(),
             changed: Vec::new(),
-            arrivals: BTreeMap::new(),
             unconfirmed: Some(HashSet::new()),
             vanished: Vec::new(),
             forgettable: Vec::new(),
@@ -192,7 +191,8 @@ impl Recorder {
 
     /// Kubernetes gives whole seconds. The thousandths number the pods of one second, so that a replay keeps their order.
     fn new_row(&mut self, pod: &Pod) -> Row {
-        let earlier = self.arrivals.entry(pod.created).and_modify(|count| *count += 1).or_default();
+        let earlier =
+            self.progress.arrivals.entry(pod.created).and_modify(|count| *count += 1).or_default();
         let tenant = self
             .tenancy
             .as_ref()
@@ -325,13 +325,13 @@ impl Recorder {
 
     /// Forgets the rows of the pods that have ended, once they are in the table for good.
     pub(super) fn close_ended(&mut self, now: Time) {
-        let Progress { rows, closed, runs, .. } = &mut self.progress;
+        let Progress { rows, closed, runs, arrivals, .. } = &mut self.progress;
         closed.extend(rows.extract_if(.., |_, row| row.end.is_some()).map(|(uid, _)| uid));
         for uid in self.forgettable.drain(..) {
             closed.remove(&uid);
         }
         let open: HashSet<_> = rows.values().filter_map(|row| row.gang.as_ref()).collect();
         runs.retain(|gang, _| open.contains(gang));
-        self.arrivals.retain(|&second, _| now.saturating_since(second) < Span::MINUTE);
+        arrivals.retain(|&second, _| now.saturating_since(second) < Span::MINUTE);
     }
 }

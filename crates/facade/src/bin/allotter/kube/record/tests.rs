@@ -317,7 +317,7 @@ proptest! {
                     }
                     let name = format!("p{number}-{}", *stage / 4);
                     for scene in [&mut steady, &mut broken] {
-                        scene.wait(1);
+                        scene.wait((kind == 4).into());
                         match *stage % 4 {
                             0 => scene.pod(&name, &gpus(1, "")),
                             1 => scene.bind(&name, "a"),

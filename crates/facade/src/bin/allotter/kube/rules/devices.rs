@@ -80,7 +80,9 @@ impl Demand {
             Hindrance::Pause(cause) => Hindrance::Pause(format!("for {id}, {cause}")),
             other @ Hindrance::GivingBack(_) => other,
         })?;
-        own.iter_mut().for_each(|way| way.key.clone_from(&id.key));
+        for way in &mut own {
+            way.key.clone_from(&id.key);
+        }
         self.ways = product(&self.ways, &own);
         Ok(())
     }

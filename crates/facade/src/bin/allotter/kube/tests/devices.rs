@@ -80,7 +80,7 @@ fn nothing_is_allocated_from_a_pool_until_all_its_slices_are_there() {
     assert_eq!(place(&mut world, "pod", &json!({"exactly": of_model("x", 1)})), None);
     world.put::<SliceObject>(with(
         first,
-        &json!({"metadata": {"name": "rest"}, "spec": {"devices": []}}),
+        &json!({"metadata": {"name": "rest"}, "spec": {"devices": null}}),
     ));
     assert!(world.moves().contains(&"pod -> a".to_owned()));
 }

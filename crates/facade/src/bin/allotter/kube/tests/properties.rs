@@ -293,7 +293,9 @@ impl Trial {
             }
             Step::ChangeLeader => self.world.change_leader(),
             Step::Delete(index) => {
-                pick(&self.world, index).into_iter().for_each(|name| self.world.delete(&name));
+                if let Some(name) = pick(&self.world, index) {
+                    self.world.delete(&name);
+                }
             }
             Step::Succeed(index) => {
                 if let Some(name) = pick(&self.world, index)
@@ -313,7 +315,7 @@ impl Trial {
             }
             Step::Decide => drop(self.world.scheduler.pass(self.world.now)),
             Step::LoseAnswers => {
-                self.lost.extend(self.world.answer(&Outcome::Unknown(String::new())))
+                self.lost.extend(self.world.answer(&Outcome::Unknown(String::new())));
             }
             Step::Deny => drop(self.world.answer(&Outcome::Denied(String::new()))),
             Step::SendOne => self.world.send(1),
@@ -352,7 +354,7 @@ impl Trial {
         }
         let claims = self.world.all::<DeviceClaimObject>();
         let grants = claims
-            .flat_map(|claim| claim["status"]["allocation"]["devices"]["results"].as_array())
+            .filter_map(|claim| claim["status"]["allocation"]["devices"]["results"].as_array())
             .flatten();
         let devices: Vec<_> =
             grants.map(|grant| format!("{}/{}", grant["pool"], grant["device"])).collect();

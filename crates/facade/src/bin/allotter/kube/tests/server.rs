@@ -161,7 +161,7 @@ impl World {
                 self.patch_pod(pod, json!({"spec": {"nodeName": body["target"]["name"]}, "status": {"conditions": [bound]}}));
             }
             _ if call.path.contains("/pods/") => {
-                self.patch_pod(pod, json!({"status": body["status"]}))
+                self.patch_pod(pod, json!({"status": body["status"]}));
             }
             "resourceclaims" => {
                 body["metadata"]["namespace"] = self.pods[pod]["metadata"]["namespace"].clone();

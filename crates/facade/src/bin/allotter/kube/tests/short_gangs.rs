@@ -194,7 +194,7 @@ fn gangs_from_one_template_are_apart_and_jobs_that_make_one_gang_are_not() {
 fn pods_beyond_a_gangs_size_are_victims_one_by_one() {
     let mut world = World::new(&["a", "b", "c", "d"], None);
     (0..4).for_each(|number| {
-        world.pod(&number.to_string(), &gpus(4, "gang=g gang-size=2 class=opportunistic"))
+        world.pod(&number.to_string(), &gpus(4, "gang=g gang-size=2 class=opportunistic"));
     });
     assert_eq!(world.moves().len(), 4);
     world.pod("first", &gpus(4, ""));

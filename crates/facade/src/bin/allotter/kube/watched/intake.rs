@@ -112,7 +112,7 @@ impl Stored for VolcanoGroupObject {
         match &change {
             Change::Listing => stores.volcano_statuses.clear(),
             Change::Put(group) => {
-                drop(stores.volcano_statuses.insert(key(&**group), group.status.clone()))
+                drop(stores.volcano_statuses.insert(key(&**group), group.status.clone()));
             }
             Change::Gone(group) => drop(stores.volcano_statuses.remove(&key(&**group))),
             Change::Listed | Change::Failed(_) => {}

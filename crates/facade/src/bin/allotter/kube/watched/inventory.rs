@@ -112,14 +112,14 @@ impl Offer {
         self.counter_sets.iter().all(|set| {
             let held =
                 set.devices.iter().filter(|other| other.id == self.device.id || is_held(&other.id));
-            let uses =
+            let draws =
                 held.flat_map(|device| &device.consumes).filter(|own| own.set == set.total.set);
             let mut used = HashMap::<_, u128>::new();
-            for (name, amount) in uses.flat_map(|own| &own.counters) {
+            for (name, amount) in draws.flat_map(|own| &own.amounts) {
                 *used.entry(name).or_default() += u128::from(amount.value.0);
             }
             used.into_iter().all(|(name, used)| {
-                set.total.counters.get(name).is_some_and(|total| used <= total.value.0.into())
+                set.total.amounts.get(name).is_some_and(|total| used <= total.value.0.into())
             })
         })
     }

@@ -101,13 +101,13 @@ impl Source {
 
     /// Those, and the sources that bear on the pod where they can be watched.
     pub(crate) fn used_by(pod: &Pod) -> impl Iterator<Item = Self> {
-        let uses = [
+        let others = [
             (pod.controller.job().is_some(), Self::Jobs),
             (has_volumes(pod), Self::Attachments),
             (has_devices(pod), Self::TaintRules),
             (!pod.needs.gpu_requests.is_empty(), Self::DeviceClasses),
         ];
-        let used = uses.into_iter().filter(|&(is_used, _)| is_used && pod.is_ours);
+        let used = others.into_iter().filter(|&(is_used, _)| is_used && pod.is_ours);
         Self::needed_by(pod).chain(used.map(|(_, source)| source))
     }
 }

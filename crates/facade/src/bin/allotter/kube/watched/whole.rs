@@ -62,7 +62,7 @@ impl Watched {
     pub(crate) fn handle_pod(&mut self, change: Change<PodObject>, now: Time) {
         match change {
             Change::Listing => {
-                self.unconfirmed = Some(self.pods.iter().map(|(id, _)| id).collect())
+                self.unconfirmed = Some(self.pods.iter().map(|(id, _)| id).collect());
             }
             Change::Listed => {
                 for id in self.unconfirmed.take().unwrap_or_default() {
