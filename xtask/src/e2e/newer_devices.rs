@@ -119,7 +119,11 @@ pub(super) fn partitions(plane: &mut ControlPlane) -> Result<()> {
             "only",
             [part(0, "whole", "80Gi"), part(1, "half", "40Gi"), part(2, "half", "40Gi")],
         )),
-        with(of_two(slice("only", [])), "metadata.name", json!("rest")),
+        with(
+            with(of_two(slice("only", [])), "metadata.name", json!("rest")),
+            "spec.devices",
+            Value::Null,
+        ),
     ];
     // From Kubernetes 1.35 on, the counters have a slice of their own.
     slices[usize::from(release > 34)]["spec"]["sharedCounters"] =

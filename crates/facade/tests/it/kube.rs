@@ -103,6 +103,6 @@ fn an_expired_watch_and_throttling_are_routine() {
     let seen: Vec<_> =
         (0..3).map_while(|_| binds.recv_timeout(Duration::from_mins(2)).ok()).collect();
     child.kill().and_then(|()| child.wait()).unwrap();
-    let bind = "POST /api/v1/namespaces/ns/pods/p/binding? HTTP/1.1";
+    let bind = "POST /api/v1/namespaces/ns/pods/p/binding HTTP/1.1";
     assert_eq!(seen, [429, 409, 201].map(|code| (bind.to_owned(), code)));
 }

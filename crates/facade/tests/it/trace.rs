@@ -317,7 +317,7 @@ fn times_come_from_whichever_columns_there_are() {
         &[
             "submit,wait,end,cpus\n10,5,45,1\n11,,n/a,1",
             "submit,start,end,walltime,cpus\n10,15,45,60,1\n20,,50,60,1\n5,5,5,60,1",
-            "arrival,walltime,limit,cpus,tasks,priority,prefer\n0,30,unlimited,1,3,-2,small|gone\n1,30,0,1,0,,",
+            "arrival,walltime,limit,cpus,tasks,priority,prefer\n0,30,unlimited,1,3,-2.0,small|gone\n1,30,0,1,0,,",
             "start,duration,gpu_milli,nodes,memory\n0,30,500,,64",
         ],
         |case| jobs(case)

@@ -240,7 +240,8 @@ fn logged_job(
         nodes,
         tasks: count(if row.has(&TASKS) { &TASKS } else { &WORKERS }, Trace::MAX_COUNT)?,
         priority: row.get(&PRIORITY).map_or(Ok(0), |cell| {
-            cell.text.parse().map_err(|_| cell.error("is not a whole number in range"))
+            let text = cell.text.strip_suffix(".0").unwrap_or(cell.text);
+            text.parse().map_err(|_| cell.error("is not a whole number in range"))
         })?,
         class: row.get(&CLASS).map_or(Ok(Class::Guaranteed), |cell| {
             class_named(cell.text).map_err(|complaint| cell.error(complaint))
