@@ -10,7 +10,7 @@ use allotter::{JobId, Span, Time};
 
 use super::objects::{Gang, GroupKind, Needs, PodGroup, Topology, quote};
 use super::rules::Hindrance;
-use super::watched::{GpuUse, PodId, State, Tracked, Watched};
+use super::watched::{GpuUse, PodId, Role, State, Tracked, Watched};
 
 /// How long a vacancy is kept. A Job waits for up to ten minutes before it replaces a pod.
 const KEEP_VACANCY_FOR: Span = Span::from_mins(11);
@@ -37,7 +37,7 @@ pub(super) struct Roll<'a> {
     pub(super) leaving: Vec<PodId>,
     /// Those that the gang needs most come first.
     waiting: Vec<PodId>,
-    succeeded: usize,
+    succeeded: Vec<PodId>,
 }
 
 /// Waiting pods that start together.
@@ -55,6 +55,8 @@ pub(super) struct ShortGangs(BTreeMap<Gang, Shortage>);
 #[derive(Default)]
 struct Shortage {
     vacancies: Vec<Vacancy>,
+    /// Whether a pod that was bound has gone.
+    has_lost: bool,
     /// When the gang is evicted, unless its waiting pods have been placed by then.
     deadline: Option<Time>,
 }
@@ -69,6 +71,17 @@ pub(super) struct Vacancy {
     pub(super) until: Time,
 }
 
+/// `None` while nothing says how large a gang is. Once it runs, that is in its pods' seals.
+pub(super) fn size_of(gang: &Gang, Watched { pods, stores, .. }: &Watched) -> Option<usize> {
+    if let GroupKind::Annotated(size) = gang.kind {
+        return Some(size);
+    }
+    let mut placed = pods.members_of(gang).filter(|&id| pods[id].node().is_some());
+    placed
+        .find_map(|id| pods[id].pod.terms.gang_size)
+        .or(stores.pod_group(gang).map(|group| group.size))
+}
+
 impl<'a> Roll<'a> {
     pub(super) fn new(gang: &'a Gang, watched: &'a Watched) -> Self {
         let pods = &watched.pods;
@@ -76,18 +89,10 @@ impl<'a> Roll<'a> {
             pods.members_of(gang).filter(|&id| is_chosen(&pods[id])).collect()
         };
         let group = watched.stores.pod_group(gang);
-        let sealed = pods
-            .members_of(gang)
-            .filter(|&id| pods[id].node().is_some())
-            .find_map(|id| pods[id].pod.terms.gang_size);
         let mut roll = Self {
             gang,
             watched,
-            size: if let GroupKind::Annotated(size) = gang.kind {
-                Some(size)
-            } else {
-                sealed.or(group.map(|group| group.size))
-            },
+            size: size_of(gang, watched),
             running: by_need(
                 members(|one| one.node().is_some() && one.leaves_by().is_none() && !one.is_victim),
                 group,
@@ -96,7 +101,7 @@ impl<'a> Roll<'a> {
             doomed: Vec::new(),
             leaving: members(|one| one.node().is_some() && one.leaves_by().is_some()),
             waiting: by_need(members(Tracked::is_waiting), group, watched),
-            succeeded: members(|one| one.state == State::Succeeded).len(),
+            succeeded: members(|one| one.state == State::Succeeded),
         };
         let has_victim =
             pods.members_of(gang).any(|id| pods[id].is_victim && pods[id].leaves_by().is_none());
@@ -110,19 +115,30 @@ impl<'a> Roll<'a> {
         self.watched.stores.pod_group(self.gang)
     }
 
-    pub(super) fn size(&self) -> Option<usize> {
-        self.size
-    }
-
-    /// How many more pods it must have before it is whole. Those that succeeded in whole earlier runs do not count.
+    /// How many more pods it must have before it is whole. Those that succeeded in whole earlier runs do not count, and the last run
+    /// of a Job has only the pods that are left.
     fn missing(&self) -> usize {
-        let size = self.size.unwrap_or(0);
-        size.saturating_sub(self.running.len() + self.succeeded.checked_rem(size).unwrap_or(0))
+        let (size, succeeded) = (self.size.unwrap_or(0), self.succeeded.len());
+        let job = self.watched.stores.jobs.get(&self.gang.instance);
+        let left = job
+            .and_then(|job| job.completions)
+            .map_or(usize::MAX, |all| all.saturating_sub(succeeded));
+        (size - succeeded.checked_rem(size).unwrap_or(0))
+            .min(left)
+            .saturating_sub(self.running.len())
     }
 
-    /// Here every pod that has succeeded counts, since the last pods of a Job may run with fewer beside them.
+    /// Nor is it short if it was whole with pods that have succeeded since, as when a Job starts each pod as another ends.
     pub(super) fn is_short(&self) -> bool {
-        !self.running.is_empty() && self.running.len() + self.succeeded < self.size.unwrap_or(0)
+        let pods = &self.watched.pods;
+        let Some(began) = self.running.iter().map(|&id| pods[id].started()).min() else {
+            return false;
+        };
+        let ran_beside =
+            |id: &&PodId| pods[**id].started() >= began || pods[**id].pod.finished > Some(began);
+        self.missing() > 0
+            && self.running.len() + self.succeeded.iter().filter(ran_beside).count()
+                < self.size.unwrap_or(0)
     }
 
     /// Divides the running pods into those that are evicted only together, and those that it can spare one by one.
@@ -217,9 +233,9 @@ impl<'a> Roll<'a> {
     }
 
     /// Whether it is short with pods that have no place, and none that is about to leave them one.
-    fn is_stuck(&self) -> bool {
+    fn is_stuck(&self, now: Time) -> bool {
         self.is_short()
-            && self.leaving.is_empty()
+            && self.leaving.iter().all(|&id| self.watched.pods[id].role(now).0 != Role::Leaving)
             && self.waiting.iter().any(|&id| self.watched.pods[id].state == State::Waiting)
     }
 
@@ -257,6 +273,7 @@ impl ShortGangs {
         let (shortage, job) =
             (self.0.entry(gang.clone()).or_default(), JobId::new(id.number() | VACANCY_BIT));
         shortage.deadline.take_if(|_| lost.is_bound());
+        shortage.has_lost |= lost.is_bound();
         shortage.vacancies.retain(|vacancy| vacancy.job != job);
         let (node, needs) = (node.to_owned(), Rc::clone(&lost.pod.needs));
         shortage.vacancies.push(Vacancy {
@@ -287,14 +304,17 @@ impl ShortGangs {
         let mut shortage = self.0.remove(roll.gang).unwrap_or_default();
         shortage.vacancies.retain(|vacancy| vacancy.until > now);
         shortage.vacancies.truncate(if roll.is_short() { roll.missing() } else { 0 });
-        if roll.is_stuck() {
-            let patience =
-                if roll.is_half_bound() { PATIENCE_IF_HALF_BOUND } else { PATIENCE_AFTER_LOSS };
+        if roll.is_stuck(now) {
+            let patience = if roll.is_half_bound() && !shortage.has_lost {
+                PATIENCE_IF_HALF_BOUND
+            } else {
+                PATIENCE_AFTER_LOSS
+            };
             shortage.deadline.get_or_insert(now + patience);
         }
         // A bind that is under way may be denied again, and must not win the gang more time.
         let has_binds = roll.running.iter().any(|&id| !roll.watched.pods[id].is_bound());
-        shortage.deadline.take_if(|_| !roll.is_stuck() && !has_binds);
+        shortage.deadline.take_if(|_| !roll.is_stuck(now) && !has_binds);
         if shortage.deadline.is_some() || !shortage.vacancies.is_empty() {
             self.0.insert(roll.gang.clone(), shortage);
         }
@@ -313,7 +333,7 @@ impl ShortGangs {
         let late =
             self.0.iter().filter(|(_, shortage)| shortage.deadline.is_some_and(|time| time <= now));
         late.map(|(gang, _)| Roll::new(gang, watched))
-            .filter(Roll::is_stuck)
+            .filter(|roll| roll.is_stuck(now))
             .map(|roll| roll.running)
             .collect()
     }

@@ -10,7 +10,7 @@ use super::arrange::until_stuck;
 use super::backlog::Blocker;
 use super::groups::Stage;
 use super::state::Model;
-use crate::kube::gangs::Roll;
+use crate::kube::gangs::size_of;
 use crate::kube::objects::Gang;
 use crate::kube::watched::{PodId, State, Watched};
 
@@ -31,7 +31,8 @@ pub(crate) fn schedule(model: &mut Model, watched: &mut Watched, most: usize) ->
     let completing: Vec<_> =
         model.backlog.completing().iter().map(|(&job, gang)| (job, gang.clone())).collect();
     let completed = completing.into_iter().find(|(job, gang)| try_to_complete(*job, gang, model));
-    let placed = completed.map_or_else(|| run_queue(model, watched, most), |(job, _)| vec![job]);
+    let passed = completed.map(|(job, _)| job).or_else(|| resume(model));
+    let placed = passed.map_or_else(|| run_queue(model, watched, most), |job| vec![job]);
     let started = placed.into_iter().filter_map(|job| promise(job, model, watched)).collect();
     while let Some(event) = model.books.cluster.poll_event() {
         if let Event::Stop { job, cause: StopCause::Preempted { by, .. }, .. } = event {
@@ -70,11 +71,27 @@ fn try_to_complete(
     let proposal =
         proposal.filter(|own| has_had_turn(own.request()) && books.is_within_limits(own.request()));
     let is_placed = proposal.is_some_and(|proposal| books.cluster.commit(proposal).is_ok());
-    for vacancy in lifted {
+    // Vacancies that it has outgrown would only be in its way in the queue.
+    for vacancy in
+        lifted.into_iter().filter(|_| request.alternatives().any(|own| has_had_turn(&own)))
+    {
         let since = vacancy.started().unwrap_or(books.cluster.now());
         books.cluster.adopt(vacancy.request().clone(), vacancy.sites().to_vec(), since).ok();
     }
     is_placed
+}
+
+/// Places one of the jobs whose promises were withdrawn.
+fn resume(Model { backlog, books, resumed, placement, .. }: &mut Model) -> Option<JobId> {
+    std::iter::from_fn(|| resumed.pop_first()).find(|&job| {
+        let proposal = backlog
+            .queue
+            .get(job)
+            .and_then(|request| books.cluster.try_propose(request, placement));
+        proposal
+            .filter(|own| books.is_within_limits(own.request()))
+            .is_some_and(|own| books.cluster.commit(own).is_ok())
+    })
 }
 
 /// Returns the jobs that the queue has placed.
@@ -147,7 +164,7 @@ fn admit(job: JobId, model: &mut Model, watched: &mut Watched) -> Option<Vec<Pod
 
 fn start(job: JobId, model: &mut Model, watched: &mut Watched) -> Vec<PodId> {
     let (members, gang) = (model.groups.members(job), watched.pods[job].gang().cloned());
-    let gang_size = gang.as_ref().and_then(|gang| Roll::new(gang, watched).size());
+    let gang_size = gang.as_ref().and_then(|gang| size_of(gang, watched));
     for &id in &members {
         let tracked = &mut watched.pods[id];
         let State::Promised(node) = tracked.state.clone() else { continue };

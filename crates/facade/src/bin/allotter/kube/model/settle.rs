@@ -133,6 +133,7 @@ fn dissolve_changed(model: &mut Model, watched: &mut Watched) -> (BTreeSet<PodId
     loop {
         let Watched { changes, pods, .. } = watched;
         if std::mem::take(&mut model.withdraws_promises) {
+            model.resumed.extend(model.groups.promised());
             // Promises go first: releasing a victim would start the job that waits for it.
             let jobs: Vec<_> = model
                 .groups

@@ -37,6 +37,8 @@ pub(crate) struct Model {
     pub(crate) short_gangs: ShortGangs,
     /// The pods on nodes that are not there.
     pub(super) strays: BTreeSet<PodId>,
+    /// The jobs whose promises were withdrawn only to count their victims afresh. They have had their turn, and get one try before the queue.
+    pub(super) resumed: BTreeSet<JobId>,
     /// What an earlier model knew of past use, until the nodes have given the resources their types.
     pub(super) inherited: Vec<PastUse>,
 
@@ -72,6 +74,7 @@ impl Model {
             groups: Groups::default(),
             short_gangs: ShortGangs::default(),
             strays: BTreeSet::new(),
+            resumed: BTreeSet::new(),
             inherited: memory.past_use,
             has_new_files: true,
             withdraws_promises: false,

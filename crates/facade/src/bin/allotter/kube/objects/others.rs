@@ -52,6 +52,7 @@ pub(crate) struct Job {
     pub(crate) deadline: Option<Span>,
     /// The most pods that it runs at once.
     pub(crate) width: usize,
+    pub(crate) completions: Option<usize>,
     /// The uid of what controls it, such as a `JobSet`.
     pub(crate) controller: Option<String>,
 }
@@ -70,6 +71,7 @@ impl From<JobObject> for Job {
         Self {
             deadline: spec.active_deadline_seconds.and_then(seconds),
             width: spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(usize::MAX)),
+            completions: spec.completions,
             controller: controller(&metadata).map(|owner| owner.uid.clone()),
         }
     }

@@ -53,6 +53,8 @@ pub(crate) struct Pod {
     pub(crate) started: Option<Time>,
     /// When the last of its containers that have ended did so.
     pub(crate) finished: Option<Time>,
+    /// When one of its conditions last changed.
+    pub(crate) changed: Option<Time>,
     /// If it is terminating, when its grace ends.
     pub(crate) leaves_by: Option<Time>,
 }
@@ -179,6 +181,12 @@ impl Pod {
             started: status.start_time.as_ref().map(time).or(bound),
             finished: ends
                 .filter_map(|one| one.state.terminated.finished_at.as_ref())
+                .map(time)
+                .max(),
+            changed: status
+                .conditions
+                .iter()
+                .filter_map(|one| one.last_transition_time.as_ref())
                 .map(time)
                 .max(),
             leaves_by: metadata.deletion_timestamp.as_ref().map(time),

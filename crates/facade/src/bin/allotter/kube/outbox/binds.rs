@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::action::{Action, Verb, patch_status, timestamp};
 use super::events::Events;
+use crate::kube::gangs::Roll;
 use crate::kube::model::{Model, Reason, still_suits};
 use crate::kube::objects::{Call, ClaimKind, ClaimRef, Method, Outcome, Pod, PodObject, Terms};
 use crate::kube::watched::{PodId, State, Watched};
@@ -133,7 +134,19 @@ fn confirm(id: PodId, model: &Model, watched: &mut Watched) -> Option<String> {
     let group = model.group_of(id, &watched.pods);
     let is_first = group.clone().all(|id| watched.pods[id].is_unsent());
     let suits = |id| still_suits(id, model, watched);
-    if suits(id) && (!is_first || group.clone().all(|other| other == id || suits(other))) {
+    // A pod of its gang may have been deleted since it was placed.
+    let is_whole = |gang| {
+        watched
+            .pods
+            .members_of(gang)
+            .any(|id| watched.pods[id].node().is_some() && !watched.pods[id].is_unsent())
+            || !Roll::new(gang, watched).is_short()
+    };
+    let group_suits = || {
+        group.clone().all(|other| other == id || suits(other))
+            && tracked.gang().is_none_or(is_whole)
+    };
+    if suits(id) && (!is_first || group_suits()) {
         watched.pods[id].state = State::Sent(node.clone());
         return Some(node);
     }

@@ -7,22 +7,11 @@ use crate::kube::objects::{Constraints, Node, NodeTerm, Requirement, Taint};
 /// A node affinity may go by a node's name, which is then taken for a label with this key.
 const NAME: &str = "metadata.name";
 
-/// Kubernetes puts taints with this prefix on nodes that are cordoned or unwell, and takes them off again.
-const PASSING: &str = "node.kubernetes.io/";
-
 /// The labels and taints that the nodes have.
 #[derive(Default)]
 pub(super) struct Features {
     values: BTreeMap<String, BTreeSet<String>>,
     taints: BTreeMap<String, Taint>,
-}
-
-/// Where a pod is, which decides the taints that count for it.
-#[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
-    Waiting,
-    /// It has, or had, this node. A taint that the node has got since must not keep it off.
-    Placed(Option<&'a Node>),
 }
 
 fn labels(node: &Node) -> impl Iterator<Item = (&str, &String)> {
@@ -38,7 +27,8 @@ pub(super) fn of_node(node: &Node, keys: &BTreeSet<String>) -> String {
     let labels = labels(node)
         .filter(|(key, _)| keys.contains(*key))
         .map(|(key, value)| format!("{key}={value}"));
-    labels.chain(node.taints.iter().map(of_taint)).collect::<Vec<_>>().join("|")
+    Vec::from_iter(labels.chain(node.taints.iter().map(of_taint)).collect::<BTreeSet<_>>())
+        .join("|")
 }
 
 impl Features {
@@ -55,29 +45,33 @@ impl Features {
         features
     }
 
-    /// Also adds the keys of the labels that it names to `keys`.
+    /// What a pod demands, but for what its `node` has ceased to meet since it came there. Also adds the keys of the labels that it
+    /// names to `keys`.
     pub(super) fn constraint(
         &self,
         own: &Constraints,
-        place: Place<'_>,
+        node: Option<&Node>,
         keys: &mut BTreeSet<String>,
     ) -> String {
-        keys.extend(own.selector.keys().cloned());
-        let mut all: Vec<_> =
-            own.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        if let Some(affinity) = &own.affinity {
-            let terms: Option<Vec<_>> =
-                affinity.terms.iter().map(|term| self.of_term(term, keys)).collect();
+        let mut all = Vec::new();
+        if node.is_none_or(|node| own.selector_objection(node).is_none()) {
+            keys.extend(own.selector.keys().cloned());
+            all.extend(own.selector.iter().map(|(key, value)| format!("{key}={value}")));
+            let terms: Option<Vec<_>> = own
+                .affinity
+                .iter()
+                .flat_map(|nodes| &nodes.terms)
+                .map(|term| self.of_term(term, keys))
+                .collect();
             all.extend(terms.and_then(|terms| joined(&terms, "|")));
         }
-        let counts = |taint: &Taint| match place {
-            Place::Waiting => true,
-            Place::Placed(node) => {
-                !taint.key.starts_with(PASSING)
-                    && !node.is_some_and(|node| node.taints.contains(taint))
-            }
+        let is_on_node = |feature: &String| {
+            node.is_some_and(|node| node.taints.iter().any(|taint| of_taint(taint) == *feature))
         };
-        let barred = self.taints.iter().filter(|(_, taint)| counts(taint) && !own.tolerates(taint));
+        let barred = self
+            .taints
+            .iter()
+            .filter(|(feature, taint)| !own.tolerates(taint) && !is_on_node(feature));
         all.extend(barred.map(|(feature, _)| format!("!{feature}")));
         all.join("&")
     }

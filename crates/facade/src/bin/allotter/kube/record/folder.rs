@@ -93,10 +93,11 @@ impl Folder {
 
         let mut rows: Vec<_> = recorder.progress.rows.iter().collect();
         rows.sort_by_key(|(_, row)| row.submit);
+        let begun = &rows.iter().filter_map(|(_, row)| row.start.and(row.run.as_ref())).collect();
         let cells = |have_ended| {
             rows.iter()
                 .filter(move |(_, row)| row.end.is_some() == have_ended)
-                .map(|(uid, row)| row.cells(uid, now))
+                .map(|(uid, row)| row.cells(uid, begun, now))
         };
         self.closed = self.replace(JOBS, |file| {
             let mut summed = CrcWriter::new(file);

@@ -7,7 +7,7 @@ use allotter::request::SLOTS_PER_DEVICE;
 use allotter::{Span, Time};
 use serde::{Deserialize, Serialize};
 
-use super::features::{self, Features, Place};
+use super::features::{self, Features};
 use super::row::{Ending, Row, Size};
 use crate::kube::objects::{ClaimKind, Controller, GroupKind, Origin, Phase, Pod, PodObject};
 use crate::kube::rules::unallocated_gpus;
@@ -25,6 +25,9 @@ const SOURCES: [Source; 8] = [
     Source::DeviceClasses,
     Source::Slices,
 ];
+
+const UNSEEN: &str =
+    "some pods went while nothing was recording, and are taken to have ended when that was noticed";
 
 /// What a recorder must know to go on where another has stopped.
 #[derive(Default, Serialize, Deserialize)]
@@ -68,6 +71,20 @@ struct Seen {
     is_gone: bool,
 }
 
+/// When a pod ended, supposing that it has. It `is_new` if it has not been seen before.
+fn end_of(pod: &Pod, is_new: bool, now: Time) -> Time {
+    let removed = pod.leaves_by.map_or(now, |time| time.min(now));
+    match pod.phase {
+        // One that was evicted or never admitted has no container's end, and may have been over for days.
+        Phase::Succeeded | Phase::Failed => pod.finished.unwrap_or(if is_new {
+            pod.changed.unwrap_or(pod.created)
+        } else {
+            removed
+        }),
+        Phase::Ready | Phase::Unready => removed,
+    }
+}
+
 impl Recorder {
     pub(super) fn new(stores: Stores, tenancy: Option<Tenancy>, progress: Progress) -> Self {
         Self {
@@ -89,6 +106,7 @@ impl Recorder {
             Change::Put(object) => (object, false),
             Change::Gone(object) => (object, true),
             Change::Listing => {
+                self.omissions.extend(self.unconfirmed.is_none().then_some("the watch of the pods was broken for too long, so pods that came and went meanwhile may be missing"));
                 let known =
                     self.progress.rows.keys().chain(&self.progress.closed).chain(self.pods.keys());
                 return self.unconfirmed = Some(known.cloned().collect());
@@ -120,12 +138,13 @@ impl Recorder {
     fn vanish(&mut self, uid: String, now: Time) {
         if let Some(seen) = self.pods.get_mut(&uid) {
             seen.is_gone = true;
+            self.omissions.insert(UNSEEN);
             self.changed.push(uid);
             return;
         }
         if let Some(row) = self.progress.rows.get_mut(&uid).filter(|row| row.end.is_none()) {
             row.end = Some((now.max(row.start.unwrap_or(row.submit)), Ending::Cancelled));
-            self.omissions.insert("some pods went while nothing was recording, and are taken to have ended when that was noticed");
+            self.omissions.insert(UNSEEN);
         }
         self.vanished.push(uid);
     }
@@ -162,24 +181,28 @@ impl Recorder {
     fn update_row(&mut self, uid: String, now: Time) {
         let Some(seen) = self.pods.remove(&uid) else { return };
         let (pod, is_gone) = (&seen.pod, seen.is_gone);
+        // A kubelet reports a pod that it has stopped for a deletion as failed.
+        let was_stopped = pod.leaves_by.is_some_and(|by| {
+            pod.finished.is_none_or(|end| end.saturating_add(pod.needs.grace) >= by)
+        });
         let ending = match pod.phase {
             Phase::Succeeded => Some(Ending::Completed),
+            Phase::Failed if was_stopped => Some(Ending::Cancelled),
             Phase::Failed => Some(Ending::Failed),
             Phase::Ready | Phase::Unready => is_gone.then_some(Ending::Cancelled),
         };
         // The pods that every node has are part of the node, and no jobs.
         if pod.controller != Controller::Daemon {
-            let mut row = self.progress.rows.remove(&uid).unwrap_or_else(|| self.new_row(pod));
+            let known = self.progress.rows.remove(&uid);
+            let is_new = known.is_none();
+            let mut row = known.unwrap_or_else(|| self.new_row(pod));
             if row.end.is_none() {
                 self.fill(&mut row, pod);
-                // Where a pod was deleted while a container ran, an earlier end of another is not the pod's.
-                let time = pod
-                    .finished
-                    .filter(|_| ending != Some(Ending::Cancelled))
-                    .or(pod.leaves_by)
-                    .unwrap_or(now);
-                let time = if pod.finished == Some(time) { time } else { time.min(now) };
-                row.end = ending.map(|ending| (time.max(row.start.unwrap_or(row.submit)), ending));
+                let time = end_of(pod, is_new, now).max(row.start.unwrap_or(row.submit));
+                row.end = ending.map(|ending| (time, ending));
+                if row.end.is_some() && row.start.is_none() {
+                    self.leave_run(&mut row);
+                }
             }
             self.progress.rows.insert(uid.clone(), row);
             self.vanished.extend(is_gone.then(|| uid.clone()));
@@ -209,11 +232,18 @@ impl Recorder {
 
     fn fill(&mut self, row: &mut Row, pod: &Pod) {
         if row.start.is_none() {
-            let is_refused = pod.explained.as_ref().is_some_and(|(reason, _)| reason == "Refused");
             row.limit = Some(pod.limit_with_grace()).filter(|&limit| limit < Span::MAX);
             row.is_opportunistic = pod.terms.is_opportunistic;
-            row.reservation =
-                pod.terms.reservation.clone().filter(|_| !is_refused && !row.is_opportunistic);
+            // Any pod can name a reservation, so only one that `allotter kube` has sealed or has told to wait counts.
+            let is_accepted = pod.explained.as_ref().is_some_and(|(reason, _)| reason == "Waiting");
+            let terms = if pod.node.is_some() {
+                pod.seal.as_ref()
+            } else {
+                is_accepted.then_some(&pod.terms)
+            };
+            row.reservation = terms
+                .filter(|terms| !terms.is_opportunistic)
+                .and_then(|terms| terms.reservation.clone());
             self.join_run(row, pod);
         }
         row.node.clone_from(&pod.node);
@@ -228,11 +258,9 @@ impl Recorder {
             .saturating_add(self.claimed_slots(pod))
             .max(if pod.node.is_some() { row.size.slots } else { 0 });
         row.size = size;
-        let place = pod.node.as_ref().map_or(Place::Waiting, |node| {
-            Place::Placed(self.stores.nodes.get(node).map(Rc::as_ref))
-        });
+        let node = pod.node.as_ref().and_then(|node| self.stores.nodes.get(node)).map(Rc::as_ref);
         row.constraint =
-            self.features.constraint(&pod.needs.constraints, place, &mut self.progress.keys);
+            self.features.constraint(&pod.needs.constraints, node, &mut self.progress.keys);
         self.note_omissions(pod);
     }
 
@@ -254,7 +282,16 @@ impl Recorder {
         let name = || format!("{}-{:.8}", gang.key(), pod.uid);
         let (name, count) = self.progress.runs.entry(key.clone()).or_insert_with(|| (name(), 0));
         (row.gang, row.run) = (Some(key), (*count < size && size > 1).then(|| name.clone()));
-        *count += 1;
+        *count += usize::from(*count < size);
+    }
+
+    /// A pod that never started leaves its place to its replacement.
+    fn leave_run(&mut self, row: &mut Row) {
+        let run =
+            row.run.take().and(row.gang.as_ref()).and_then(|gang| self.progress.runs.get_mut(gang));
+        if let Some((_, count)) = run {
+            *count = count.saturating_sub(1);
+        }
     }
 
     /// A claim that pods share counts for the first of them.
@@ -292,6 +329,14 @@ impl Recorder {
             (
                 !pod.claims.is_empty(),
                 "it is not recorded which nodes a pod's volumes and devices allow",
+            ),
+            (
+                pod.is_gated,
+                "scheduling gates are not recorded, so a pod that has one seems ready to start",
+            ),
+            (
+                pod.explained.as_ref().is_some_and(|(_, words)| words.contains("Too many pods")),
+                "it is not recorded how many pods a node may have",
             ),
             (needs.topology.is_some(), "it is not recorded that a gang keeps to one domain"),
         ];

@@ -1,5 +1,7 @@
 //! What is recorded of one pod.
 
+use std::collections::HashSet;
+
 use allotter::request::SLOTS_PER_DEVICE;
 use allotter::{Span, Time};
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::kube::objects::Amounts;
 use crate::output;
 
-pub(super) const JOB_COLUMNS: [&str; 19] = [
+pub(super) const JOB_COLUMNS: [&str; 20] = [
     "id",
     "gang",
     "tenant",
@@ -17,6 +19,7 @@ pub(super) const JOB_COLUMNS: [&str; 19] = [
     "end",
     "duration",
     "limit",
+    "nodes",
     "cpus",
     "memory",
     "gpus",
@@ -113,8 +116,9 @@ impl Size {
 }
 
 impl Row {
-    /// A pod that still runs has its time so far, and prefers its node so that a forecast finds it there.
-    pub(super) fn cells(&self, uid: &str, now: Time) -> [String; 19] {
+    /// A pod that still runs has its time so far, and prefers its node so that a forecast finds it there. One that waits
+    /// while its run has `begun` is a job of its own.
+    pub(super) fn cells(&self, uid: &str, begun: &HashSet<&String>, now: Time) -> [String; 20] {
         let date = |time: Option<Time>| time.and_then(output::dates::rfc_3339).unwrap_or_default();
         let seconds = |span: Span| format!("{}s", span.as_millis().div_ceil(1000).max(1));
         let running = self.start.filter(|_| self.end.is_none());
@@ -129,7 +133,10 @@ impl Row {
             (self.size.cells(true), self.node.clone().unwrap_or_default());
         [
             self.id.clone(),
-            self.run.clone().unwrap_or_default(),
+            self.run
+                .clone()
+                .filter(|run| self.start.is_some() || !begun.contains(run))
+                .unwrap_or_default(),
             self.tenant.clone(),
             state.to_owned(),
             date(Some(self.submit)),
@@ -137,6 +144,8 @@ impl Row {
             date(self.end.map(|(time, _)| time)),
             running.map(|start| seconds(now.saturating_since(start))).unwrap_or_default(),
             self.limit.map_or("unlimited".to_owned(), seconds),
+            // A job with no number of nodes is divided if it is too large for any, and a pod is not.
+            "1".to_owned(),
             cpus,
             memory,
             gpus,

@@ -167,7 +167,9 @@ fn ordinary() -> Scene {
             &json!({"spec": {"nodeSelector": {"model": "a100"}}}),
         ),
     );
-    scene.pod("waiting", &gpus(8, ""));
+    scene.pod("waiting", &gpus(8, "reservation=unknown"));
+    let seal = json!({"type": "allotter/Terms", "status": "True", "message": r#"{"reservation":"nightly"}"#});
+    scene.pod("running", &json!({"status": {"conditions": [seal]}}));
     scene.wait(10);
     for name in ["agent", "done", "failed", "deleted", "running"] {
         scene.bind(name, "a");
@@ -203,6 +205,10 @@ fn affinity_and_tolerations_become_constraints() {
     }
     scene.pod("intolerant", &json!({}));
     scene.pod("there-before-the-taint", &json!({"spec": {"nodeName": "b"}}));
+    scene.pod(
+        "there-before-the-label",
+        &json!({"spec": {"nodeName": "a", "nodeSelector": {"model": "h100"}}}),
+    );
     insta::assert_snapshot!(scene.cells(&["id", "constraint"]).join("\n"));
 }
 
@@ -214,6 +220,7 @@ fn the_first_pods_of_a_gang_are_one_job_and_so_are_those_of_its_next_run() {
         scene.start(true);
     }
     for name in ["a0", "a1", "a2"] {
+        scene.bind(name, "a");
         scene.delete(name);
     }
     scene.write();
@@ -228,6 +235,35 @@ fn the_first_pods_of_a_gang_are_one_job_and_so_are_those_of_its_next_run() {
         "ns/b1 ns/train-uid-b0",
     ];
     assert_eq!(scene.cells(&["id", "gang"]), expected);
+}
+
+#[test]
+fn a_replacement_takes_a_waiting_pods_place_and_one_that_is_left_behind_waits_alone() {
+    let (mut scene, member) = (Scene::new(), gpus(1, "gang=g gang-size=2"));
+    scene.pod("a", &member);
+    scene.pod("b", &member);
+    scene.delete("b");
+    scene.pod("c", &member);
+    assert_eq!(scene.cells(&["id", "gang"]), ["ns/a ns/g-uid-a", "ns/b ", "ns/c ns/g-uid-a"]);
+    scene.bind("a", "a");
+    assert_eq!(scene.cells(&["id", "gang"]), ["ns/a ns/g-uid-a", "ns/b ", "ns/c "]);
+}
+
+#[test]
+fn a_pod_that_failed_long_ago_or_for_its_deletion_ends_as_it_did() {
+    let mut scene = Scene::new();
+    scene.pod("stopped", &json!({}));
+    scene.bind("stopped", "a");
+    scene.wait(86_400);
+    scene.pod("stopped", &json!({"metadata": {"deletionTimestamp": show(scene.now)}}));
+    scene.end("stopped", "Failed");
+    let evicted = json!({"type": "DisruptionTarget", "status": "True", "lastTransitionTime": show(START + Span::HOUR)});
+    let status = json!({"phase": "Failed", "startTime": show(START), "conditions": [evicted]});
+    scene.pod("old", &json!({"metadata": {"creationTimestamp": show(START)}, "spec": {"nodeName": "a"}, "status": status}));
+    assert_eq!(
+        scene.cells(&["id", "state", "end"]),
+        ["ns/old failed 2027-03-01T22:00:00Z", "ns/stopped cancelled 2027-03-02T21:00:00Z"]
+    );
 }
 
 #[test]

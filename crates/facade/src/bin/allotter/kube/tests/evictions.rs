@@ -151,3 +151,32 @@ fn a_budget_over_many_pods_holds_up_no_bind() {
     assert_eq!(world.scheduler.poll_action().unwrap().subject, "ns/small");
     assert_eq!(world.moves(), NOTHING);
 }
+
+#[test]
+fn a_preemptor_keeps_its_room_from_a_booking_whatever_else_leaves_its_node() {
+    for marks in ["", "gang=g gang-size=2"] {
+        let mut world = World::with(
+            &["a", "b"],
+            Policy::Easy,
+            files("", "preempt = ['reclaim', 'global-priority']"),
+        );
+        let urgent = |priority| with(gpus(4, ""), &json!({"spec": {"priority": priority}}));
+        world.pod("low/x", &gpus(2, marks));
+        world.pod("low/y", &gpus(2, marks));
+        world.pod("low/bystander", &cpus("1"));
+        world.pass();
+        world.pod("high/first", &urgent(9));
+        world.pass();
+        world.wait(600);
+        world.pod("high/second", &urgent(5));
+        assert_eq!(world.moves().len(), 2);
+        for name in ["third/0", "third/1"] {
+            world.pod(name, &gpus(4, "gang=t gang-size=2"));
+        }
+        for name in ["low/bystander", "low/y", "low/x"] {
+            assert_eq!(world.moves(), NOTHING);
+            world.delete(name);
+        }
+        assert_eq!(world.moves(), ["high/second -> a"]);
+    }
+}

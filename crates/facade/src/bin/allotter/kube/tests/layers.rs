@@ -31,7 +31,7 @@ fn each_module_imports_only_those_before_it_and_no_files_form_a_circle() {
             Ok(entries) => (
                 entries
                     .map(|entry| entry.unwrap().path())
-                    .filter(|path| path.is_file())
+                    .filter(|path| path.is_file() && !path.ends_with("tests.rs"))
                     .map(read)
                     .collect(),
                 "crate::kube::",

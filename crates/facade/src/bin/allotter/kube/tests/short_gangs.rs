@@ -205,3 +205,101 @@ fn pods_beyond_a_gangs_size_are_victims_one_by_one() {
     world.pod("second", &with(gpus(4, ""), &json!({"spec": {"nodeSelector": {"host": "a"}}})));
     assert_eq!(world.moves(), ["evict 0", "evict 1", "evict 2"]);
 }
+
+/// One of a gang of two, created now.
+fn of_pair(world: &World, count: u32) -> Value {
+    with(
+        gpus(count, "gang=g gang-size=2"),
+        &json!({"metadata": {"creationTimestamp": show(world.now)}}),
+    )
+}
+
+/// Pods of a gang of two, with these numbers of GPUs, have been there for an hour.
+fn pair(nodes: &[&str], pods: &[(&str, u32)]) -> World {
+    let mut world =
+        World::with(nodes, Policy::Easy, files("", "preempt = ['reclaim', 'global-priority']"));
+    for &(name, count) in pods {
+        world.pod(name, &of_pair(&world, count));
+    }
+    world.pass();
+    world.wait(3600);
+    world
+}
+
+fn succeed(world: &mut World, names: [&str; 2]) {
+    for name in names {
+        world.pod(name, &json!({"status": {"phase": "Succeeded"}}));
+    }
+}
+
+#[test]
+fn a_rank_that_never_finishes_terminating_does_not_keep_its_gang_for_ever() {
+    let mut world = pair(&["a", "b"], &[("x", 4), ("y", 4)]);
+    world.terminate("y");
+    world.pod("again", &of_pair(&world, 4));
+    for seconds in [91, 301] {
+        assert_eq!(world.moves(), NOTHING);
+        world.wait(seconds);
+    }
+    assert_eq!(world.moves(), ["evict x"]);
+}
+
+#[test]
+fn a_larger_replacement_may_have_the_room_of_the_pod_that_it_replaces() {
+    let mut world = pair(&["a"], &[("x", 2), ("y", 1)]);
+    world.delete("y");
+    world.pod("again", &of_pair(&world, 2));
+    assert_eq!(world.moves(), ["again -> a"]);
+}
+
+#[test]
+fn a_spare_that_has_waited_from_the_start_does_not_shorten_the_patience_after_a_loss() {
+    let mut world = pair(&["a", "b"], &[("x", 4), ("y", 4), ("z", 4)]);
+    world.remove_node("b");
+    world.delete("y");
+    for seconds in [11, 290] {
+        assert_eq!(world.moves(), NOTHING);
+        world.wait(seconds);
+    }
+    assert_eq!(world.moves(), ["evict x"]);
+}
+
+#[test]
+fn a_second_run_keeps_the_room_of_a_failed_rank_as_the_first_does() {
+    let mut world = pair(&["a", "b"], &[("x", 4), ("y", 4)]);
+    succeed(&mut world, ["x", "y"]);
+    for name in ["x2", "y2"] {
+        world.pod(name, &of_pair(&world, 4));
+    }
+    assert_eq!(world.moves(), ["x2 -> a", "y2 -> b"]);
+    world.pod("other/rival", &gpus(4, ""));
+    world.delete("y2");
+    assert_eq!(world.moves(), NOTHING);
+    world.pod("y3", &of_pair(&world, 4));
+    assert_eq!(world.moves(), ["y3 -> b"]);
+}
+
+#[test]
+fn the_last_pod_of_a_job_starts_without_the_mates_that_will_never_come() {
+    let mut world = pair(&["a", "b"], &[]);
+    world.put::<JobObject>(json!({"metadata": {"name": "j", "uid": "j"}, "spec": {"parallelism": 2, "completions": 3}}));
+    let member = with(of_pair(&world, 4), &owned_by("batch/v1", "Job", "j"));
+    for name in ["x", "y"] {
+        world.pod(name, &member);
+    }
+    world.pass();
+    succeed(&mut world, ["x", "y"]);
+    world.pod("z", &member);
+    assert_eq!(world.moves(), ["z -> a"]);
+}
+
+#[test]
+fn a_gang_that_loses_a_pod_before_its_first_bind_is_not_bound() {
+    let mut world = pair(&["a", "b"], &[]);
+    for name in ["x", "y"] {
+        world.pod(name, &of_pair(&world, 4));
+    }
+    world.scheduler.pass(world.now);
+    world.delete("y");
+    assert_eq!(world.moves(), NOTHING);
+}

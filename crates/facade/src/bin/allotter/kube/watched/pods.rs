@@ -15,7 +15,8 @@ const COUNT_BITS: u32 = 30;
 
 #[derive(Default)]
 pub(crate) struct Pods {
-    all: HashMap<PodId, Tracked>,
+    /// They are boxed, since they are large and the table may be half empty.
+    all: HashMap<PodId, Box<Tracked>>,
     by_uid: HashMap<String, PodId>,
     by_gang: Members<Gang, PodId>,
     /// The keys are the uids of Jobs.
@@ -32,15 +33,15 @@ impl Pods {
     }
 
     pub(crate) fn get(&self, id: PodId) -> Option<&Tracked> {
-        self.all.get(&id)
+        self.all.get(&id).map(Box::as_ref)
     }
 
     pub(crate) fn get_mut(&mut self, id: PodId) -> Option<&mut Tracked> {
-        self.all.get_mut(&id)
+        self.all.get_mut(&id).map(Box::as_mut)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (PodId, &Tracked)> {
-        self.all.iter().map(|(&id, tracked)| (id, tracked))
+        self.all.iter().map(|(&id, tracked)| (id, &**tracked))
     }
 
     pub(crate) fn ids_where(&self, is_chosen: impl Fn(&Tracked) -> bool) -> Vec<PodId> {
@@ -89,14 +90,14 @@ impl Pods {
     pub(super) fn insert(&mut self, id: PodId, tracked: Tracked) {
         self.by_uid.insert(tracked.pod.uid.clone(), id);
         self.set_member(id, &tracked, true);
-        self.all.insert(id, tracked);
+        self.all.insert(id, Box::new(tracked));
     }
 
     pub(super) fn remove(&mut self, id: PodId) -> Option<Tracked> {
         let tracked = self.all.remove(&id)?;
         self.by_uid.remove(&tracked.pod.uid);
         self.set_member(id, &tracked, false);
-        Some(tracked)
+        Some(*tracked)
     }
 
     fn set_member(&mut self, id: PodId, tracked: &Tracked, is_member: bool) {

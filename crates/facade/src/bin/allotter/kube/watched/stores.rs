@@ -29,7 +29,7 @@ pub(crate) struct Stores {
 
     pub(crate) nodes: Store<Rc<Node>>,
     /// The keys are uids.
-    pub(super) jobs: Store<Job>,
+    pub(crate) jobs: Store<Job>,
     pub(crate) budgets: Store<Budget>,
     pub(crate) namespaces: Store<Labels>,
     pub(super) pod_groups: BTreeMap<Source, Store<PodGroups>>,
@@ -62,7 +62,7 @@ pub(crate) struct News {
     pub(super) nodes: BTreeSet<String>,
     /// The sources of which anything may have changed.
     pub(super) sources: BTreeSet<Source>,
-    pub(super) jobs: BTreeSet<String>,
+    pub(crate) jobs: BTreeSet<String>,
     /// The keys of objects that say how large gangs are.
     pub(super) pod_groups: BTreeSet<String>,
     pub(super) claims: BTreeSet<ClaimId>,
