@@ -29,6 +29,9 @@ const MOST_IN_FLIGHT: usize = 32;
 /// Conditions and events are sent only while fewer requests are in flight, so that they never hold up a bind.
 const REPORTS_BELOW: usize = 4;
 
+/// While several requests are in flight, the thread pauses so long after an answer. More have come by then, and it wakes once for all.
+const GATHER: Duration = Duration::from_millis(1);
+
 /// How long requests in flight get at shutdown, and then the last write of the state. By default Kubernetes waits 30 seconds.
 const GRACE: Duration = Duration::from_secs(20);
 const GRACE_FOR_STATE: Duration = Duration::from_secs(3);
@@ -117,9 +120,15 @@ impl Term<'_> {
                 biased;
                 () = &mut stop => break,
                 Some(failure) = saving.next() => failure.into_iter().for_each(|cause| keeper.handle_failure(&cause)),
-                Some((action, outcome)) = in_flight.next() => {
-                    window.adjust(&outcome);
-                    scheduler.handle_outcome(&action, &outcome);
+                Some(first) = in_flight.next() => {
+                    let more = std::iter::from_fn(|| in_flight.next().now_or_never().flatten());
+                    for (action, outcome) in std::iter::once(first).chain(more) {
+                        window.adjust(&outcome);
+                        scheduler.handle_outcome(&action, &outcome);
+                    }
+                    if in_flight.len() > 1 {
+                        std::thread::sleep(GATHER);
+                    }
                 }
                 Some(update) = watches.updates.recv() => apply(update, &mut scheduler.watched),
                 _ = ticks.tick() => has_ticked = true,

@@ -178,7 +178,7 @@ fn begin_waiting(start: Start, bounds: Bounds, model: &mut Model, watched: &mut 
     let tie = model.eligibility.tie(&mates, watched).filter(|tie| tie.binds_all);
     let by_affinity = tie.map(|tie| Topology { key: tie.key, is_required: true });
     let level = by_affinity.into_iter().chain(bounds.level).max_by_key(|level| level.is_required);
-    let (hindrance, gang) = (hindrance.or(start.hindrance), mates[0].terms.gang.as_ref());
+    let (hindrance, gang) = (hindrance.or(start.hindrance), mates[0].terms.gang.as_deref());
     let is_in_line = is_sensitive && gang.is_none() && timer.is_none() && hindrance.is_none();
     let line = is_in_line.then(|| Likeness::new(mates[0], &variants[0]));
     let completes = gang.filter(|_| start.completes_gang).cloned();

@@ -108,7 +108,7 @@ impl Markers {
                 is_opportunistic,
                 limit: limit.transpose()?,
                 reservation: all.get(RESERVATION).cloned(),
-                gang,
+                gang: gang.map(Box::new),
                 gang_size: None,
             },
             task: all.get(VOLCANO_TASK).cloned(),

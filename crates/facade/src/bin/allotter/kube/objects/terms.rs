@@ -13,7 +13,7 @@ pub(crate) struct Terms {
     /// The limit that its annotation or its Job declares. The pod's own deadline is not here, since nobody can extend that.
     pub(crate) limit: Option<Span>,
     pub(crate) reservation: Option<String>,
-    pub(crate) gang: Option<Gang>,
+    pub(crate) gang: Option<Box<Gang>>,
     /// How many pods its gang needed when this one was placed.
     pub(crate) gang_size: Option<usize>,
 }

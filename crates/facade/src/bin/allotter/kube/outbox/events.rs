@@ -42,7 +42,8 @@ impl Events {
         Call {
             method: Method::Create,
             path: format!("/api/v1/namespaces/{}/events", pod.namespace),
-            body: event.to_string(),
+            // Thousands may wait, so none keeps spare capacity.
+            body: event.to_string().into_boxed_str().into(),
         }
     }
 

@@ -18,8 +18,11 @@ pub(crate) fn resolve(pod: &mut Pod, has_node: bool, sealing_began: Option<Time>
             Terms { reservation: None, gang: None, ..pod.asked.clone() }
         }
         None => {
-            let gang =
-                pod.asked.gang.clone().map(|gang| with_instance(gang, &pod.controller, stores));
+            let gang = pod
+                .asked
+                .gang
+                .clone()
+                .map(|gang| Box::new(with_instance(*gang, &pod.controller, stores)));
             Terms { gang, ..pod.asked.clone() }
         }
     };

@@ -171,7 +171,7 @@ impl Tracked {
     }
 
     pub(crate) fn gang(&self) -> Option<&Gang> {
-        self.pod.terms.gang.as_ref()
+        self.pod.terms.gang.as_deref()
     }
 
     /// The node that it is on, or is about to be.

@@ -219,7 +219,7 @@ impl Watched {
         if (&terms, &claims) == (&tracked.pod.terms, &tracked.pod.claims) {
             self.pods.insert(id, tracked);
         } else {
-            self.changes.gangs.extend(terms.gang);
+            self.changes.gangs.extend(terms.gang.map(|gang| *gang));
             self.enter(id, tracked);
         }
     }
