@@ -140,9 +140,9 @@ impl Client {
     }
 
     pub(super) fn set_status(&self, name: &str, status: &Value) -> Result<()> {
-        let (path, patch) = (format!("{}/status", path_of(name)), json!({"status": status}));
+        let (path, change) = (format!("{}/status", path_of(name)), json!({"status": status}));
         // As in a kubelet's patch, the conditions of others stay.
-        self.send("PATCH", &path, "strategic-merge-patch+json", &patch.to_string()).map(drop)
+        self.send("PATCH", &path, "strategic-merge-patch+json", &change.to_string()).map(drop)
     }
 
     /// As the kubelet does once it has stopped.
