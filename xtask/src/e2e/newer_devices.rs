@@ -10,7 +10,8 @@ use super::claims::{
 use super::client::Client;
 use super::control_plane::ControlPlane;
 use super::devices::add_node;
-use super::objects::{NODES, gpu_pod, pod, with};
+use super::objects::{NODES, gpu_pod, name_of, pod, with};
+use super::process::wait_for;
 
 fn first_grant(admin: &Client, claim: &str) -> Result<Value> {
     Ok(admin.get(&format!("{DEVICE_CLAIMS}/{claim}"))?["status"]["allocation"]["devices"]["results"][0].take())
@@ -98,6 +99,12 @@ pub(super) fn extended(plane: &mut ControlPlane) -> Result<()> {
     admin.expect_waiting("y", "short of gpu")?;
     admin.remove("x")?;
     admin.expect_bound("y", "only")?;
+    // Such a claim goes with its pod. One that is deleted before its pod would keep its devices into the next test.
+    admin.remove("y")?;
+    let is_made = |claim: &Value| name_of(claim).starts_with("extended-resources-");
+    wait_for("the claims to go", || {
+        Ok((!admin.list(DEVICE_CLAIMS)?.iter().any(is_made)).then_some(()))
+    })?;
     admin.delete(&format!("{DEVICE_CLASSES}/serving"))?;
     scheduler.stop()
 }
